@@ -1,0 +1,119 @@
+# yaml-language-server: $schema=profile.schema.json
+# The 27 Secrets that Karmada's manifests mount, under four CAs, and an identity for each member's agent.
+apiVersion: certgen/v1
+kind: Profile
+name: karmada
+
+vars:
+  namespace: karmada-system
+  clusterDomain: cluster.local
+  # What the administrator and the members dial. Its host is added to the apiserver's certificate.
+  apiserverUrl: https://karmada-apiserver.${namespace}.svc.${clusterDomain}:5443
+  apiserverSans: []
+  etcdSans: [] # with replicas: "*.etcd.karmada-system.svc.cluster.local"
+  interpreterWebhookSans: []
+  members: []
+  key: ecdsa-p256
+  validity: 5y
+  agentValidity: 365d
+  internalEtcd: true # false drops the etcd CA and its five Secrets
+
+defaults: {cluster: karmada-host, namespace: "${namespace}", key: "${key}", validity: "${validity}"}
+
+# Karmada binds the user system:karmada:agent:rbac-generator to every verb on every resource.
+fleet: {reservedNames: [rbac-generator], maxNameLength: 48}
+
+authorities:
+  main: {cn: karmada, file: ca}
+  etcd: {cn: karmada-etcd-ca, enabled: "${internalEtcd}"}
+  front-proxy: {cn: karmada-front-proxy-ca}
+  estimator: {cn: karmada-estimator-ca}
+
+components:
+  # Servers of the Karmada API. ${component} is the entry's name, and its Secret is ${component}-cert.
+  karmada-aggregated-apiserver: &server
+    role: server
+    authority: main
+    cn: system:karmada:${component}
+    sans: ["${component}.${namespace}.svc", "${component}.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1]
+  karmada-webhook: *server
+  karmada-search: *server
+  karmada-metrics-adapter: *server
+  karmada-apiserver:
+    <<: *server
+    sans: ["${component}.${namespace}.svc", "${component}.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
+           "${apiserverUrl:host}", "${apiserverSans}"]
+  karmada-interpreter-webhook-example:
+    <<: *server
+    sans: ["${component}.${namespace}.svc", "${component}.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
+           "${interpreterWebhookSans}"]
+
+  # Its clients.
+  kube-controller-manager-config: &config
+    role: client
+    authority: main
+    cn: system:kube-controller-manager
+    secret:
+      name: ${component}
+      template: kubeconfig
+      dataKey: karmada.config
+      context: karmada-apiserver
+      server: https://karmada-apiserver.${namespace}.svc.${clusterDomain}:5443
+      servedBy: karmada-apiserver
+  karmada-controller-manager-config: &master {<<: *config, o: "system:masters", cn: "system:karmada:karmada-controller-manager"}
+  karmada-aggregated-apiserver-config: {<<: *master, cn: "system:karmada:karmada-aggregated-apiserver"}
+  karmada-scheduler-config: {<<: *master, cn: "system:karmada:karmada-scheduler"}
+  karmada-descheduler-config: {<<: *master, cn: "system:karmada:karmada-descheduler"}
+  karmada-metrics-adapter-config: {<<: *master, cn: "system:karmada:karmada-metrics-adapter"}
+  karmada-search-config: {<<: *master, cn: "system:karmada:karmada-search"}
+  karmada-webhook-config: {<<: *master, cn: "system:karmada:karmada-webhook"}
+  karmada-interpreter-webhook-example-config: {<<: *master, cn: "system:karmada:karmada-interpreter-webhook-example"}
+
+  admin: # in no Secret: --cert-dir writes client.crt, client.key and admin.kubeconfig
+    role: client
+    authority: main
+    cn: system:admin
+    o: system:masters
+    secret: false
+    file: client
+    kubeconfig: &outside {context: karmada-apiserver, server: "${apiserverUrl}", servedBy: karmada-apiserver}
+  agent: # one for each member, in that member's cluster
+    each: members
+    role: client
+    authority: main
+    cn: system:karmada:agent:${member}
+    o: system:karmada:agents
+    validity: ${agentValidity}
+    secret: {<<: *outside, name: karmada-agent-config, template: kubeconfig, dataKey: karmada.config}
+
+  etcd:
+    role: peer # etcd dials itself with its server certificate
+    authority: etcd
+    cn: system:karmada:etcd-server
+    sans: ["etcd.${namespace}.svc", "etcd.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
+           "etcd-client.${namespace}.svc", "etcd-client.${namespace}.svc.${clusterDomain}", "${etcdSans}"]
+  etcd-etcd-client: &etcd-client {role: client, authority: etcd, cn: "system:karmada:${component}"}
+  karmada-apiserver-etcd-client: *etcd-client
+  karmada-aggregated-apiserver-etcd-client: *etcd-client
+  karmada-search-etcd-client: *etcd-client
+
+  karmada-apiserver-front-proxy-client: {role: client, authority: front-proxy, cn: front-proxy-client}
+
+  karmada-scheduler-estimator:
+    <<: *server
+    authority: estimator # all estimators mount one Secret; on its own CA the wildcard can pose as nothing else
+    sans: ["*.${namespace}.svc", "*.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1]
+  karmada-scheduler-scheduler-estimator-client: {role: client, authority: estimator, cn: "system:karmada:karmada-scheduler-grpc"}
+  karmada-descheduler-scheduler-estimator-client: {role: client, authority: estimator, cn: "system:karmada:karmada-descheduler-grpc"}
+
+keyPairs:
+  service-account: {file: sa}
+
+secrets:
+  kube-controller-manager-ca-cert: {ca: main} # it signs agents' requests
+  karmada-apiserver-service-account-key-pair: {keyPair: service-account}
+  kube-controller-manager-service-account-key-pair: {keyPair: service-account}
+
+manifests:
+  cluster-namespace: {enabled: "${members}", cluster: karmada-apiserver, namespace: karmada-cluster, template: namespace}
+  agent-access: {each: members, cluster: karmada-apiserver, template: karmada/agent-access}

@@ -1,0 +1,83 @@
+// The flags that commands share, and their meaning as library options.
+import { type Command, Option } from "commander";
+import { fail } from "../errors.js";
+import { quote } from "../input/words.js";
+import type { FileOptions } from "../install/files.js";
+import type { InstallOptions } from "../install/open.js";
+import { printNotice } from "./terminal.js";
+
+export interface InstallFlags {
+  profile?: string;
+  state?: string;
+  set?: string[];
+  values?: string[];
+  unset?: string[];
+  add?: string[];
+  remove?: string[];
+  cluster?: string[];
+  output: string;
+}
+
+export function repeatable(flags: string, description: string): Option {
+  return new Option(flags, description).argParser((value, earlier: string[] | undefined) => [...(earlier ?? []), value]);
+}
+
+export function outputFlag(...extra: string[]): Option {
+  return new Option("-o, --output <format>", "format of stdout").choices(["text", "json", ...extra]).default("text");
+}
+
+export function withExamples(command: Command, ...examples: string[]): Command {
+  return command.addHelpText("after", `\nExamples:\n${examples.map((example) => `  ${example}`).join("\n")}`);
+}
+
+export function withInstallFlags(command: Command, ...formats: string[]): Command {
+  return command
+    .option("--profile <file>", "a profile, or the name of a bundled one")
+    .addOption(repeatable("--set <name=value>", "set a var, which state remembers; a list takes commas"))
+    .addOption(repeatable("--values <file>", "set vars from a YAML or JSON file"))
+    .addOption(repeatable("--unset <name>", "drop a stored var"))
+    .addOption(repeatable("--add <name=item>", "add to a list var"))
+    .addOption(repeatable("--remove <name=item>", "remove from a list var"))
+    .option("--state <place>", "where state lies (default: .certgen)")
+    .addOption(repeatable("--cluster <name>", "only this cluster"))
+    .addOption(outputFlag(...formats));
+}
+
+export function withFileFlags(command: Command): Command {
+  return command
+    .option("--out-dir <dir>", "where manifests go (default: out)")
+    .option("--cert-dir <dir>", "also write PEM files and kubeconfigs here")
+    .option("--record <file>", "also write the keyless record here")
+    .option("--dry-run", "say what would happen, and write nothing");
+}
+
+export function pairs(flag: string, values: readonly string[] = []): [string, string][] {
+  return values.map((text) => {
+    const at = text.indexOf("=");
+    return at > 0 ? [text.slice(0, at), text.slice(at + 1)] : fail("usage", `${quote(text)} has no name and value.`, `Write ${flag} NAME=VALUE.`, flag);
+  });
+}
+
+function lists(flag: string, values?: readonly string[]): Record<string, string[]> {
+  const items = new Map<string, string[]>();
+  for (const [name, text] of pairs(flag, values)) items.set(name, [...(items.get(name) ?? []), ...text.split(",").map((item) => item.trim()).filter(Boolean)]);
+  return Object.fromEntries(items);
+}
+
+export function installOptions(flags: InstallFlags): InstallOptions {
+  return {
+    profile: flags.profile ?? fail("usage", "No profile was named.", "Pass --profile karmada.yaml, or start your own with certgen init."),
+    state: flags.state,
+    set: Object.fromEntries(pairs("--set", flags.set)),
+    values: flags.values,
+    unset: flags.unset,
+    add: lists("--add", flags.add),
+    remove: lists("--remove", flags.remove),
+    clusters: flags.cluster,
+    onNotice: printNotice,
+  };
+}
+
+export function fileOptions({ outDir, certDir, record, dryRun }: FileOptions): FileOptions {
+  return { outDir, certDir, record, dryRun };
+}

@@ -1,0 +1,28 @@
+import type { Command } from "commander";
+import type { FileOptions } from "../install/files.js";
+import { fileOptions, type InstallFlags, installOptions, repeatable, withExamples, withFileFlags, withInstallFlags } from "./flags.js";
+import { generateText } from "./plan-text.js";
+import { print, printJson } from "./terminal.js";
+
+interface Flags extends InstallFlags, FileOptions {
+  renew?: string[];
+}
+
+export function addGenerate(program: Command): void {
+  const command = program.command("generate", { isDefault: true }).description("bring state and output in line with the profile (the default)");
+  withFileFlags(withInstallFlags(command)).addOption(repeatable("--renew <name>", "reissue a component, Secret or member now, or all"));
+  withExamples(
+    command,
+    "certgen --profile karmada.yaml --set apiserverUrl=https://10.0.0.7:5443",
+    "certgen --profile karmada.yaml --add members=member1",
+    "certgen --profile webhook.yaml --set service=cache-server --set namespace=kubeflow",
+  ).action(async (flags: Flags) => {
+    const { generate } = await import("../install/generate.js");
+    const json = flags.output === "json";
+    const renew = flags.renew?.flatMap((names) => names.split(","));
+    const report = await generate({ ...installOptions(flags), ...fileOptions(flags), renew, listUnchanged: json });
+    if (json) printJson(report);
+    else print(generateText(report, flags));
+    if (report.summary.blocked + report.summary.pending > 0) process.exitCode = 1;
+  });
+}

@@ -1,0 +1,55 @@
+import { readFileSync } from "node:fs";
+import { Command, CommanderError } from "commander";
+import { bundledPath } from "../bundled.js";
+import { CertgenError, errno, fail } from "../errors.js";
+import { printable, quote, suggest } from "../input/words.js";
+import { withExamples } from "./flags.js";
+import { addGenerate } from "./generate.js";
+import { addInit } from "./init.js";
+import { paint } from "./terminal.js";
+
+function buildProgram(): Command {
+  const { version } = JSON.parse(readFileSync(bundledPath("package.json"), "utf8")) as { version: string };
+  const program = new Command("certgen")
+    .description("A distinct certificate for every component, from one declarative profile.")
+    .version(version)
+    .exitOverride()
+    .hook("preAction", (_, command) => {
+      // An unset shell variable must not quietly mean the current folder, or no cluster at all.
+      const empty = command.options.find((option) => [command.getOptionValue(option.attributeName())].flat().includes(""));
+      if (empty) fail("usage", "Its value is empty.", "Give a value, or leave the flag out.", empty.long);
+    });
+  for (const add of [addGenerate, addInit]) add(program);
+  return withExamples(program, "certgen --profile karmada.yaml", "certgen help generate");
+}
+
+function report(error: unknown): void {
+  const known = error instanceof CertgenError;
+  const message = error instanceof Error ? error.message : String(error);
+  const remedy = known ? error.remedy : "This is a fault in certgen. Please report it; CERTGEN_DEBUG=1 shows where it arose.";
+  const lines = [`${paint("error:", "red", process.stderr)} ${printable(message)}`, ...remedy.split("\n").map((line) => `  ${printable(line)}`)];
+  if (process.env.CERTGEN_DEBUG && error instanceof Error) lines.push(...(error.stack ?? "").split("\n").filter((line) => /^\s+at /.test(line)));
+  process.stderr.write(`${lines.join("\n")}\n`);
+}
+
+async function main(argv: string[]): Promise<void> {
+  try {
+    const program = buildProgram();
+    const names = ["help", ...program.commands.map((command) => command.name())];
+    const [first = "--help"] = argv;
+    if (!first.startsWith("-") && !names.includes(first)) fail("usage", `Unknown command ${quote(first)}.`, suggest(first, names));
+    await program.parseAsync(argv, { from: "user" });
+  } catch (error) {
+    // Commander has already printed its own.
+    if (!(error instanceof CommanderError)) report(error);
+    process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : 2;
+  }
+}
+
+// `certgen ... | head` closes the pipe early, which is no fault of ours.
+process.stdout.on("error", (error) => {
+  if (errno(error) === "EPIPE") return;
+  process.stderr.write(`error: Cannot write to stdout: ${error.message}\n`);
+  process.exit(2);
+});
+void main(process.argv.slice(2));

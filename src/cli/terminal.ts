@@ -1,0 +1,30 @@
+// Data goes to stdout and messages to stderr. Colour appears only on a terminal.
+import { printable } from "../input/words.js";
+import type { Notice } from "../install/open.js";
+
+const COLOURS = { red: 31, green: 32, yellow: 33, cyan: 36, dim: 2, bold: 1 };
+export type Colour = keyof typeof COLOURS;
+export type Cell = string | readonly [text: string, colour: Colour | undefined];
+
+export function paint(text: string, colour: Colour | undefined, stream: NodeJS.WriteStream = process.stdout): string {
+  return colour && stream.isTTY && stream.hasColors() ? `\x1b[${COLOURS[colour]}m${text}\x1b[0m` : text;
+}
+
+export function print(lines: readonly string[]): void {
+  if (lines.length > 0) process.stdout.write(`${lines.join("\n")}\n`);
+}
+
+export function printJson(value: unknown): void {
+  print([JSON.stringify(value, null, 2)]);
+}
+
+export function printNotice({ level, message }: Notice): void {
+  const prefix = level === "warning" ? `${paint("warning:", "yellow", process.stderr)} ` : "";
+  process.stderr.write(`${prefix}${printable(message)}\n`);
+}
+
+export function table(rows: readonly (readonly Cell[])[]): string[] {
+  const cells = rows.map((row) => row.map((cell) => (typeof cell === "string" ? ([printable(cell), undefined] as const) : ([printable(cell[0]), cell[1]] as const))));
+  const widths = (cells[0] ?? []).map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.[0].length ?? 0), 0));
+  return cells.map((row) => row.map(([text, colour], column) => paint(text, colour) + " ".repeat((widths[column] ?? 0) - text.length)).join("  ").trimEnd());
+}

@@ -1,0 +1,70 @@
+/** Stable names for what can go wrong. A later release may add more. */
+export type ErrorCode =
+  | "usage"
+  | "file"
+  | "syntax"
+  | "limit"
+  | "profile"
+  | "var"
+  | "template"
+  | "ca-invalid"
+  | "ca-expired"
+  | "ca-key-mismatch"
+  | "ca-key-missing"
+  | "ca-changed"
+  | "name-constraints"
+  | "verification"
+  | "state-missing"
+  | "state-exists"
+  | "state-damaged"
+  | "state-newer"
+  | "state-stale"
+  | "state-busy"
+  | "state-encrypted"
+  | "foreign-file"
+  | "source"
+  | "adoption"
+  | "cluster"
+  | "rotation"
+  | "signer"
+  | "token"
+  | "discovery";
+
+export interface Fault {
+  readonly code: ErrorCode;
+  readonly message: string;
+  /** What the user can do about it. */
+  readonly remedy: string;
+  /** A file and line, a flag or an object. */
+  readonly where?: string | undefined;
+}
+
+/** The one error that certgen throws on purpose. Its text never holds key bytes. */
+export class CertgenError extends Error {
+  override readonly name = "CertgenError";
+  readonly code: ErrorCode;
+  readonly remedy: string;
+  readonly where: string | undefined;
+
+  constructor(fault: Fault) {
+    super(fault.where === undefined ? fault.message : `${fault.where}: ${fault.message}`);
+    this.code = fault.code;
+    this.remedy = fault.remedy;
+    this.where = fault.where;
+  }
+}
+
+/** Throws a CertgenError; being an expression, it can follow `??`. */
+export function fail(code: ErrorCode, message: string, remedy: string, where?: string): never {
+  throw new CertgenError({ code, message, remedy, where });
+}
+
+export function errno(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
+/** An error and its remedy on one line, for reports that go on after it. */
+export function explain(error: unknown): string {
+  if (error instanceof CertgenError) return `${error.message} ${error.remedy}`;
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,126 @@
+import * as yaml from "js-yaml";
+import { fail } from "../errors.js";
+
+export type Path = readonly PropertyKey[];
+export type Mapping = Record<string, unknown>;
+
+const MAX_DEPTH = 100;
+/** How many values, and how many characters, aliases may add to a file beyond its own size. */
+const MAX_ALIASED_VALUES = 200_000;
+const MAX_ALIASED_CHARACTERS = 16_000_000;
+
+const SCHEMAS = {
+  /** Every scalar stays as it was written, so `007` and `1.10` are names, not numbers. */
+  text: yaml.FAILSAFE_SCHEMA.withTags(yaml.nullCoreTag, yaml.mergeTag),
+  typed: yaml.CORE_SCHEMA.withTags(yaml.mergeTag),
+};
+
+export function isMapping(value: unknown): value is Mapping {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** The value at a path in parsed data, or undefined. */
+export function dig(value: unknown, ...path: Path): unknown {
+  let at = value;
+  for (const key of path) {
+    if (typeof at !== "object" || at === null || !Object.hasOwn(at, key)) return undefined;
+    at = (at as Record<PropertyKey, unknown>)[key];
+  }
+  return at;
+}
+
+export function digText(value: unknown, ...path: Path): string | undefined {
+  const found = dig(value, ...path);
+  return typeof found === "string" ? found : undefined;
+}
+
+export function digList(value: unknown, ...path: Path): unknown[] {
+  const found = dig(value, ...path);
+  return Array.isArray(found) ? found : [];
+}
+
+export function digMapping(value: unknown, ...path: Path): Mapping {
+  const found = dig(value, ...path);
+  return isMapping(found) ? found : {};
+}
+
+/** The documents of a file that are not empty. An error names the line but never quotes it: it may hold a key. */
+export function parseDocuments(text: string, file: string, scalars: keyof typeof SCHEMAS): unknown[] {
+  let documents: unknown[];
+  try {
+    documents = yaml.loadAll(text, { schema: SCHEMAS[scalars], maxDepth: MAX_DEPTH, maxTotalMergeKeys: MAX_ALIASED_VALUES });
+  } catch (error) {
+    if (!(error instanceof yaml.YAMLException)) throw error;
+    const line = (error.mark?.line ?? 0) + 1;
+    const remedy = /[[{][^"']*\$\{/.test(text.split("\n", line).at(-1) ?? "")
+      ? 'Inside [ ] or { }, put quotes around a value that holds a var: "${name}".'
+      : "Fix the syntax at this line or just above it.";
+    const reason = error.reason.replace(/[\w+/=]{24,}/g, "…");
+    fail("syntax", `This is not valid YAML: ${reason}.`, remedy, `${file}:${line}`);
+  }
+  if (text.includes("*")) refuseAliasBomb(documents, text, file);
+  return documents.filter((document) => document !== null && document !== undefined && document !== "");
+}
+
+export function parseMapping(text: string, file: string, what: string): Mapping {
+  const documents = parseDocuments(text, file, "text");
+  const [document] = documents;
+  if (documents.length > 1) fail("syntax", `It holds ${documents.length} documents.`, `Keep one: ${what}.`, `${file}:1`);
+  if (isMapping(document)) return document;
+  fail("syntax", document === undefined ? "It is empty." : "It is not a mapping.", `It must hold ${what}.`, `${file}:1`);
+}
+
+/** Walks the data as a reader would, aliases expanded, and stops as soon as it outgrows the file. */
+function refuseAliasBomb(documents: unknown[], text: string, file: string): void {
+  let values = text.length + MAX_ALIASED_VALUES;
+  let characters = text.length + MAX_ALIASED_CHARACTERS;
+  const visit = (value: unknown, depth: number): void => {
+    if (typeof value === "string") characters -= value.length;
+    if (--values < 0 || characters < 0 || depth > MAX_DEPTH + 1) {
+      const alias = yaml.parseEvents(text, {}).findLast((event) => event.type === yaml.EVENT_ID.ALIAS);
+      const where = `${file}:${lineAt(text, alias?.anchorStart ?? 0)}`;
+      fail("limit", "Its aliases expand past the limit, or refer to themselves.", "Use fewer nested aliases.", where);
+    }
+    if (typeof value === "object" && value !== null) for (const child of Object.values(value)) visit(child, depth + 1);
+  };
+  visit(documents, 0);
+}
+
+function lineAt(text: string, offset: number): number {
+  return text.slice(0, offset).split("\n").length;
+}
+
+/** The line of the value at a path, or of its nearest parent. It parses the file again, so call it for errors only. */
+export function lineOf(text: string, path: Path): number {
+  const events = yaml.parseEvents(text, {});
+  const { SCALAR, ALIAS, MAPPING, SEQUENCE, POP } = yaml.EVENT_ID;
+  const after = (start: number): number => {
+    let [index, depth] = [start, 0];
+    do {
+      const type = events[index++]?.type;
+      if (type === MAPPING || type === SEQUENCE) depth++;
+      else if (type === POP || type === undefined) depth--;
+    } while (depth > 0);
+    return index;
+  };
+  let index = events.findIndex((event) => event.type === MAPPING);
+  let offset = 0;
+  for (const key of path) {
+    const parent = events[index++]?.type;
+    if (parent !== MAPPING && parent !== SEQUENCE) break;
+    for (let position = 0; ; position++) {
+      const event = events[index];
+      if (event === undefined || event.type === POP) return lineAt(text, offset);
+      const name = parent === SEQUENCE ? position : event.type === SCALAR && yaml.getScalarValue(text, event);
+      if (parent === MAPPING) index = after(index);
+      if (name === key) {
+        if (event.type === SCALAR) offset = Math.max(offset, event.valueStart);
+        else if (event.type === ALIAS) offset = event.anchorStart;
+        else if ("start" in event) offset = event.start;
+        break;
+      }
+      index = after(index);
+    }
+  }
+  return lineAt(text, offset);
+}

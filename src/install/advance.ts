@@ -1,0 +1,38 @@
+// plan, issue, verify and render: the next state, in memory. Nothing is stored here.
+import { ensureAuthorities, warnOfExpiry } from "../issuance/authorities.js";
+import { issueCertificates } from "../issuance/certificates.js";
+import { planCertificates, renewedIds, type Step } from "../plan/material.js";
+import { type Rendering, renderOutputs } from "../render/outputs.js";
+import { emptyState, type State } from "../state/state.js";
+import type { Install, Snapshot } from "./open.js";
+
+export interface Advance extends Snapshot {
+  /** The very object `before`, if nothing changed. */
+  readonly state: State;
+  readonly steps: readonly Step[];
+  readonly rendering: Rendering;
+}
+
+export interface AdvanceOptions {
+  readonly renew?: readonly string[] | undefined;
+  /** The state to start from, if the command has already changed it. */
+  readonly from?: State | undefined;
+}
+
+export async function advance(install: Install, snapshot: Snapshot, options: AdvanceOptions = {}): Promise<Advance> {
+  const { before, spec, vars, now } = snapshot;
+  const { warn } = install.voice;
+  const renew = renewedIds(spec, options.renew ?? []);
+  let state = options.from ?? before ?? emptyState(spec.name);
+  if (JSON.stringify([...vars]) !== JSON.stringify([...state.vars])) state = { ...state, vars };
+
+  state = await ensureAuthorities(spec, state, now, warn);
+  const issued = await issueCertificates(state, planCertificates(spec, state, renew, now), now, warn);
+  state = issued.state;
+  warnOfExpiry(spec, state, now, warn);
+
+  const revision = state.revision + 1;
+  const rendering = await renderOutputs(spec, state, revision);
+  if (state !== before || rendering.changed) state = { ...state, revision, outputs: rendering.outputs };
+  return { ...snapshot, state, steps: issued.steps, rendering };
+}

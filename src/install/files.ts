@@ -1,0 +1,51 @@
+// commit, for files: the state first, then the output, all under one lock.
+import { relative, resolve } from "node:path";
+import { fail } from "../errors.js";
+import { planCertDir } from "../render/cert-dir.js";
+import { type FileChanges, hasChanges, noChanges, refuseForeign, refuseLater, writeChanges } from "../render/file-changes.js";
+import { type OutDirPlan, planOutDir } from "../render/out-dir.js";
+import { readRecordIfPresent, recordText } from "../state/record.js";
+import type { Advance } from "./advance.js";
+import type { Install } from "./open.js";
+
+export interface FileOptions {
+  /** Default `out`. */
+  readonly outDir?: string | undefined;
+  /** Also write PEM files and kubeconfigs here. */
+  readonly certDir?: string | undefined;
+  /** Also write the keyless record here. */
+  readonly record?: string | undefined;
+  /** Report, and write nothing. */
+  readonly dryRun?: boolean | undefined;
+}
+
+export function planRecord(file: string, { before, state }: Advance): FileChanges {
+  const changes = noChanges();
+  const held = readRecordIfPresent(file);
+  if (held && before === undefined && held.name === state.name) {
+    const remedy = "Pass the --state that wrote it, or run certgen adopt against the install. A new CA would split it.";
+    fail("state-missing", "There is no state, but this records an install of the profile.", remedy, file);
+  }
+  if (held && held.id !== state.id) refuseForeign(file);
+  if (held && held.revision > (before?.revision ?? 0)) refuseLater(file, held.revision, before?.revision ?? 0);
+  if (held?.revision !== state.revision || state !== before) changes.write.push({ path: file, mode: 0o644, text: () => recordText(state) });
+  return changes;
+}
+
+/** With nothing to do it takes no lock, so not even a folder's time changes. */
+export async function commitFiles(install: Install, run: Advance, options: FileOptions): Promise<OutDirPlan> {
+  const { outDir = "out", certDir, record } = options;
+  const { before, state, spec, rendering } = run;
+  if (!relative(resolve(outDir), resolve(install.store.place)).startsWith("..")) {
+    install.voice.warn(`The state lies inside the output folder. Removing ${outDir} would lose the CAs: use another --state.`);
+  }
+  const plan = planOutDir(outDir, before, state, rendering, (cluster) => install.includes(cluster));
+  const changes = [plan.changes];
+  if (certDir !== undefined) changes.push(planCertDir(certDir, before, state, spec));
+  if (record !== undefined) changes.push(planRecord(record, run));
+  if (options.dryRun || (state === before && !changes.some(hasChanges))) return plan;
+  await install.store.commit(before, state, async () => {
+    for (const part of changes) await writeChanges(part);
+  });
+  return plan;
+}

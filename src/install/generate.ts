@@ -1,0 +1,26 @@
+import { advance } from "./advance.js";
+import { commitFiles, type FileOptions } from "./files.js";
+import { type GenerateReport, reportOf } from "./generate-report.js";
+import { Install, type InstallOptions } from "./open.js";
+
+export interface GenerateOptions extends InstallOptions, FileOptions {
+  /** Components, Secrets or members to reissue now, or `all`. */
+  readonly renew?: readonly string[] | undefined;
+  /** false leaves unchanged RBAC and other objects out of the report, which is quicker for a large fleet. */
+  readonly listUnchanged?: boolean | undefined;
+}
+
+/**
+ * Brings state and output in line with a profile.
+ *
+ * @example
+ * const report = await generate({ profile: "karmada.yaml", set: { members: ["member1"] } });
+ */
+export async function generate(options: GenerateOptions): Promise<GenerateReport> {
+  const install = new Install(options);
+  return install.transact(async (snapshot) => {
+    const run = await advance(install, snapshot, options);
+    const plan = await commitFiles(install, run, options);
+    return reportOf(run, options.outDir ?? "out", plan, (cluster) => install.includes(cluster), options.listUnchanged ?? true);
+  });
+}

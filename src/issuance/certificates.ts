@@ -1,0 +1,85 @@
+// Issuing the certificates that the plan asks for, and checking each before it is stored.
+import type { KeyObject } from "node:crypto";
+import pMap from "p-map";
+import { fail } from "../errors.js";
+import { day } from "../input/time.js";
+import { some } from "../input/words.js";
+import { Certificate } from "../pki/certificate.js";
+import { generateKey, privatePem, readPrivateKey } from "../pki/keys.js";
+import { compareCertificate } from "../plan/certificate.js";
+import { checkedDigest, type Step } from "../plan/material.js";
+import type { CertificateSpec } from "../profile/spec.js";
+import { servedChain } from "../render/material.js";
+import { aboveOf, caOf, damaged, expiryOf, type State, type StoredCertificate } from "../state/state.js";
+import { lifetimeFrom, refuseExpired, type Warn } from "./authorities.js";
+
+/** Enough to keep every core making keys while the main thread encodes. */
+const IN_FLIGHT = 128;
+
+type Issue = (wanted: CertificateSpec) => Promise<StoredCertificate>;
+
+/** Reads the new certificate back with OpenSSL, and holds it to the same comparison as any other. */
+export function verified(wanted: CertificateSpec, pem: string, key: KeyObject, issuer: Certificate, now: number): StoredCertificate {
+  const certificate = new Certificate(pem);
+  const faults = compareCertificate(wanted, { certificate, key }, [issuer], now).filter(({ code }) => code !== "expiring");
+  if (faults.length > 0) {
+    fail("verification", `The new certificate of ${wanted.id} is wrong: ${faults.map(({ message }) => message).join("; ")}.`, "It was not stored.", wanted.where());
+  }
+  const stored = { cert: pem, key: privatePem(key) };
+  const { notBefore, notAfter } = certificate;
+  return { ...stored, checked: { digest: checkedDigest(wanted, issuer.fingerprint, stored, certificate), notBefore, notAfter } };
+}
+
+/** Refuses, before any key is made, what this CA may not sign. */
+async function issuerFor(state: State, signer: string, wanted: readonly CertificateSpec[], now: number): Promise<Issue> {
+  const [{ leafSigner }, { constraintsOf }] = await Promise.all([import("../pki/x509.js"), import("../pki/constraints.js")]);
+  const ca = caOf(state, signer);
+  for (const link of [ca, ...aboveOf(state, signer)]) {
+    const forbidden = constraintsOf(link);
+    for (const leaf of wanted) {
+      const what = forbidden(leaf);
+      if (what) fail("name-constraints", `The CA ${link.label} forbids ${what}, which ${leaf.id} asks for.`, "Change the component, or use another CA.", leaf.where());
+    }
+  }
+  const sign = await leafSigner(ca, readPrivateKey(state.cas.get(signer)?.key ?? "") ?? damaged(`the key of ${ca.label} cannot be read`));
+  const [chain, limit] = [servedChain(state, signer), expiryOf(state, signer)];
+  return async (leaf) => {
+    const { publicKey, privateKey } = await generateKey(leaf.key);
+    return verified(leaf, (await sign(leaf, publicKey, lifetimeFrom(now, leaf.validity, limit))) + chain, privateKey, ca, now);
+  };
+}
+
+export function needsIssuing({ action }: Step): boolean {
+  return action === "create" || action === "reissue";
+}
+
+/** Carries out the steps. One that its CA cannot sign, for want of the key, comes back as blocked. */
+export async function issueCertificates(state: State, steps: readonly Step[], now: number, warn: Warn): Promise<{ state: State; steps: Step[] }> {
+  const byAuthority = new Map<string, CertificateSpec[]>();
+  for (const { certificate } of steps.filter(needsIssuing)) {
+    const list = byAuthority.get(certificate.authority) ?? [];
+    byAuthority.set(certificate.authority, list);
+    list.push(certificate);
+  }
+  const work: (readonly [CertificateSpec, Issue])[] = [];
+  const keyless = new Set<string>();
+  for (const [name, wanted] of byAuthority) {
+    const signer = state.authorities.get(name)?.signer ?? damaged(`the authority ${name} is missing`);
+    const ids = (list: CertificateSpec[]): string => some(list.map(({ id }) => id), 4);
+    if (state.cas.get(signer)?.key === undefined) {
+      keyless.add(name);
+      warn(`State has no key for the CA of ${name}, so it cannot issue ${ids(wanted)}. Supply the key with import, or move off it with: certgen rotate-ca ${name}`);
+      continue;
+    }
+    refuseExpired(state, name, signer, now);
+    const issue = await issuerFor(state, signer, wanted, now);
+    const cut = wanted.filter(({ validity }) => now - 1000 + validity > expiryOf(state, signer));
+    if (cut.length > 0) warn(`The CA of ${name} expires on ${day(expiryOf(state, signer))}, which shortens the life of ${ids(cut)}.`);
+    for (const leaf of wanted) work.push([leaf, issue]);
+  }
+  const issued = await pMap(work, async ([leaf, issue]) => [leaf.id, await issue(leaf)] as const, { concurrency: IN_FLIGHT });
+  return {
+    state: issued.length > 0 ? { ...state, certificates: new Map([...state.certificates, ...issued]) } : state,
+    steps: steps.map((step) => (needsIssuing(step) && keyless.has(step.certificate.authority) ? { ...step, action: "blocked" } : step)),
+  };
+}

@@ -1,0 +1,149 @@
+import { type KeyObject, X509Certificate } from "node:crypto";
+import { MINUTE } from "../input/time.js";
+import { sha256 } from "./digest.js";
+import { keyId, keyTypeOf } from "./keys.js";
+import { canonicalSan, type San } from "./names.js";
+import { isCertificateBlock, scanPem } from "./pem.js";
+
+export type Role = "server" | "client" | "peer";
+
+export const SERVER_AUTH = "1.3.6.1.5.5.7.3.1";
+export const CLIENT_AUTH = "1.3.6.1.5.5.7.3.2";
+const ANY_USAGE = "2.5.29.37.0";
+export const USAGES: Record<Role, string[]> = { server: [SERVER_AUTH], client: [CLIENT_AUTH], peer: [SERVER_AUTH, CLIENT_AUTH] };
+
+/** Certificates start this long before they are issued, for clocks that run behind. */
+export const BACKDATE = 5 * MINUTE;
+
+export interface Lifetime {
+  readonly notBefore: number;
+  readonly notAfter: number;
+}
+
+/** When 80% of the life has passed, counted from issuance. */
+export function renewalTime({ notBefore, notAfter }: Lifetime): number {
+  const issued = notAfter - notBefore > BACKDATE ? notBefore + BACKDATE : notBefore;
+  return issued + 0.8 * (notAfter - issued);
+}
+
+const SAN_TYPES: Record<string, San["type"]> = { DNS: "dns", "IP Address": "ip", URI: "uri", email: "email" };
+
+/** A certificate as OpenSSL reads it, which is not the code that writes ours. */
+export class Certificate implements Lifetime {
+  readonly fingerprint: string;
+  readonly cn: string;
+  readonly o: readonly string[];
+  readonly sans: readonly San[];
+  /** Extended key usages; undefined if none is listed, which makes it good for all. */
+  readonly usages: readonly string[] | undefined;
+  readonly notBefore: number;
+  readonly notAfter: number;
+  readonly isCA: boolean;
+  readonly subject: string;
+  readonly issuer: string;
+  readonly #x509: X509Certificate;
+  readonly #signers = new Map<string, boolean>();
+  #keyId: string | undefined;
+
+  constructor(encoded: string | Buffer) {
+    const x509 = (this.#x509 = new X509Certificate(encoded));
+    const names = x509.toLegacyObject().subject as Partial<Record<string, string | string[]>> | undefined;
+    this.fingerprint = sha256(x509.raw);
+    // Of several CNs, Go takes the last.
+    this.cn = [names?.CN ?? ""].flat().at(-1) ?? "";
+    this.o = [names?.O ?? []].flat();
+    // Node writes a name as a JSON string when it holds a comma or a quote.
+    this.sans = [...(x509.subjectAltName ?? "").matchAll(/(?:^|, )([^:]+):("(?:[^"\\]|\\.)*"|[^,]*)/g)].map(
+      ([, type = "", value = ""]) =>
+        canonicalSan(SAN_TYPES[type] ?? "other", value.startsWith('"') ? (JSON.parse(value) as string) : value),
+    );
+    this.usages = x509.keyUsage;
+    this.notBefore = Date.parse(x509.validFrom);
+    this.notAfter = Date.parse(x509.validTo);
+    this.isCA = x509.ca;
+    this.subject = x509.subject;
+    this.issuer = x509.issuer;
+    if (Number.isNaN(this.notBefore + this.notAfter)) throw new RangeError("The certificate's dates are not valid.");
+  }
+
+  get pem(): string {
+    return this.#x509.toString();
+  }
+
+  get der(): Buffer {
+    return this.#x509.raw;
+  }
+
+  get publicKey(): KeyObject {
+    return this.#x509.publicKey;
+  }
+
+  get keyType(): string {
+    return keyTypeOf(this.publicKey);
+  }
+
+  get keyId(): string {
+    return (this.#keyId ??= keyId(this.publicKey));
+  }
+
+  /** Its CN and the start of its fingerprint: two CAs can have one subject. */
+  get label(): string {
+    return `${JSON.stringify(this.cn.slice(0, 100))} (${this.fingerprint.slice(0, 12)})`;
+  }
+
+  get isSelfSigned(): boolean {
+    return this.isSignedBy(this);
+  }
+
+  allows(usage: string): boolean {
+    return this.usages === undefined || this.usages.includes(usage) || this.usages.includes(ANY_USAGE);
+  }
+
+  isValidAt(now: number): boolean {
+    return this.notBefore <= now && now <= this.notAfter;
+  }
+
+  /** The signature decides. The name must agree too, or no client would try this CA. */
+  isSignedBy(ca: Certificate): boolean {
+    if (this.issuer !== ca.subject) return false;
+    const signed = this.#signers.get(ca.fingerprint) ?? this.#x509.verify(ca.publicKey);
+    this.#signers.set(ca.fingerprint, signed);
+    return signed;
+  }
+
+  matchesKey(privateKey: KeyObject): boolean {
+    return this.#x509.checkPrivateKey(privateKey);
+  }
+}
+
+export function readCertificate(encoded: string | Buffer): Certificate | undefined {
+  try {
+    const certificate = new Certificate(encoded);
+    // OpenSSL decodes the public key on first use, and throws there if it is garbled.
+    return certificate.publicKey.type === "public" ? certificate : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Every certificate in a text, or undefined if one of them is garbled. */
+export function readCertificates(text: string): Certificate[] | undefined {
+  const { blocks, truncated } = scanPem(text);
+  const certificates = blocks.filter(isCertificateBlock).map((block) => readCertificate(block.pem));
+  return truncated || !certificates.every((certificate) => certificate !== undefined) ? undefined : certificates;
+}
+
+const authorities = new Map<string, Certificate | undefined>();
+
+/** readCertificate for the CAs, which recur in every Secret of a fleet. */
+export function readRecurring(pem: string): Certificate | undefined {
+  if (!authorities.has(pem)) {
+    if (authorities.size >= 256) authorities.clear();
+    authorities.set(pem, readCertificate(pem));
+  }
+  return authorities.get(pem);
+}
+
+export function distinct(certificates: Iterable<Certificate>): Certificate[] {
+  return [...new Map([...certificates].map((certificate) => [certificate.fingerprint, certificate])).values()];
+}

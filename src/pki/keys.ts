@@ -1,0 +1,61 @@
+import { createPrivateKey, createPublicKey, generateKeyPair, type KeyObject } from "node:crypto";
+import { promisify } from "node:util";
+import { sha256 } from "./digest.js";
+
+export const KEY_TYPES = ["ecdsa-p256", "ecdsa-p384", "rsa-2048", "rsa-3072", "rsa-4096", "ed25519"] as const;
+export type KeyType = (typeof KEY_TYPES)[number];
+
+export interface KeyPair {
+  readonly privateKey: KeyObject;
+  readonly publicKey: KeyObject;
+}
+
+const generate = promisify(generateKeyPair);
+const CURVES: Record<string, string> = { prime256v1: "p256", secp384r1: "p384", secp521r1: "p521", secp224r1: "p224" };
+
+/** Runs on libuv's thread pool, so keys asked for together are made on all cores. */
+export function generateKey(type: KeyType): Promise<KeyPair> {
+  if (type === "ed25519") return generate("ed25519");
+  if (type.startsWith("rsa")) return generate("rsa", { modulusLength: Number(type.slice(4)) });
+  return generate("ec", { namedCurve: `P-${type.slice(-3)}` });
+}
+
+/** A KeyType, or a name in the same style for a key that certgen would not make. */
+export function keyTypeOf(key: KeyObject): string {
+  const { namedCurve = "", modulusLength } = key.asymmetricKeyDetails ?? {};
+  if (key.asymmetricKeyType === "ec") return `ecdsa-${CURVES[namedCurve] ?? namedCurve}`;
+  return `${key.asymmetricKeyType ?? "unknown"}${modulusLength === undefined ? "" : `-${modulusLength}`}`;
+}
+
+export function privatePem(key: KeyObject): string {
+  return key.export({ type: "pkcs8", format: "pem" }).toString();
+}
+
+function publicHalf(key: KeyObject): KeyObject {
+  return key.type === "public" ? key : createPublicKey(key);
+}
+
+export function publicPem(key: KeyObject): string {
+  return publicHalf(key).export({ type: "spki", format: "pem" }).toString();
+}
+
+/** SHA-256 of the SubjectPublicKeyInfo: the same for both halves of a pair, and safe to print. */
+export function keyId(key: KeyObject): string {
+  return sha256(publicHalf(key).export({ type: "spki", format: "der" }));
+}
+
+export function readPrivateKey(pem: string, passphrase = ""): KeyObject | undefined {
+  try {
+    return createPrivateKey({ key: pem, passphrase });
+  } catch {
+    return undefined;
+  }
+}
+
+export function readPublicKey(pem: string): KeyObject | undefined {
+  try {
+    return createPublicKey(pem);
+  } catch {
+    return undefined;
+  }
+}

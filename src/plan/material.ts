@@ -1,0 +1,69 @@
+// Spec against state: which certificates must be issued, and why.
+import { fail } from "../errors.js";
+import { quote, suggest } from "../input/words.js";
+import { type Lifetime, readCertificate } from "../pki/certificate.js";
+import { digest } from "../pki/digest.js";
+import { readPrivateKey } from "../pki/keys.js";
+import type { CertificateSpec, Spec } from "../profile/spec.js";
+import { caOf, damaged, expiryOf, type State, type StoredCertificate } from "../state/state.js";
+import { compareContent, compareDates } from "./certificate.js";
+import { CREATE, type Reason, type Verdict } from "./report.js";
+
+/** Raise this when the comparison becomes stricter, so that earlier verdicts are not believed. */
+const COMPARISON = 1;
+
+export interface Step extends Verdict {
+  readonly certificate: CertificateSpec;
+}
+
+export function checkedDigest(wanted: CertificateSpec, signer: string, stored: StoredCertificate, { notBefore, notAfter }: Lifetime): string {
+  const { role, cn, o, sans, key, validity } = wanted;
+  return digest(`${JSON.stringify([COMPARISON, role, cn, o, sans, key, validity, signer, notBefore, notAfter])}${stored.cert ?? ""}${stored.key ?? ""}`);
+}
+
+/** The ids that `--renew` names: by component, `component/member`, member, Secret or authority. */
+export function renewedIds(spec: Spec, names: readonly string[]): Set<string> {
+  const ids = new Set<string>();
+  const certificates = [...spec.certificates.values()];
+  const secrets = spec.outputs.flatMap(({ name, holds }) => (holds.kind === "certificate" ? [{ name, id: holds.certificate.id }] : []));
+  for (const name of names) {
+    const found = [
+      certificates.filter(({ id, component }) => name === "all" || name === id || name === component),
+      secrets.filter((secret) => secret.name === name),
+      certificates.filter(({ member }) => member === name),
+    ].find((list) => list.length > 0);
+    if (found === undefined && name !== "all") {
+      const ca = spec.authorities.has(name) || spec.keyPairs.has(name);
+      const remedy = ca ? `Only certgen rotate-ca ${name} replaces a CA or a key pair.` : suggest(name, new Set(["all", ...certificates.map(({ component }) => component)]));
+      fail("usage", `There is no component ${quote(name)}.`, remedy, "--renew");
+    }
+    for (const { id } of found ?? []) ids.add(id);
+  }
+  return ids;
+}
+
+function reasonsFor(wanted: CertificateSpec, stored: StoredCertificate, state: State, signer: string, now: number): Reason[] {
+  let lifetime: Lifetime | undefined = stored.checked;
+  const reasons: Reason[] = [];
+  if (lifetime === undefined || stored.checked?.digest !== checkedDigest(wanted, signer, stored, lifetime)) {
+    const certificate = readCertificate(stored.cert ?? "") ?? damaged(`the certificate of ${wanted.id} cannot be read`);
+    const key = readPrivateKey(stored.key ?? "") ?? damaged(`the key of ${wanted.id} cannot be read`);
+    reasons.push(...compareContent(wanted, { certificate, key }, [caOf(state, signer)]));
+    lifetime = certificate;
+  }
+  const dates = compareDates(lifetime, now);
+  // One that already ends with its CA would gain nothing from renewal, and would be renewed ever more often.
+  return dates[0]?.code === "expiring" && lifetime.notAfter >= expiryOf(state, signer) ? reasons : [...reasons, ...dates];
+}
+
+/** `state` must already hold the authorities. */
+export function planCertificates(spec: Spec, state: State, renew: ReadonlySet<string>, now: number): Step[] {
+  return [...spec.certificates.values()].map((certificate): Step => {
+    const stored = state.certificates.get(certificate.id);
+    const signer = state.authorities.get(certificate.authority)?.signer;
+    if (stored?.cert === undefined || signer === undefined) return { certificate, ...CREATE };
+    const reasons = reasonsFor(certificate, stored, state, signer, now);
+    if (renew.has(certificate.id)) reasons.push({ code: "requested", message: "renewal was asked for" });
+    return { certificate, action: reasons.length > 0 ? "reissue" : "keep", reasons };
+  });
+}

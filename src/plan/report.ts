@@ -1,0 +1,78 @@
+// The JSON that generate, diff and apply print. Fields and codes may be added; none is ever renamed.
+
+export type ReasonCode =
+  | "missing" | "missing-key" | "extra-key" | "type" | "immutable" | "unreadable" | "subject" | "sans" | "usage"
+  | "key-algorithm" | "key-mismatch" | "shared-key" | "issuer" | "trust" | "server" | "expired" | "expiring"
+  | "not-yet-valid" | "stale" | "requested" | "validity" | "metadata" | "content" | "old-layout" | "revision" | "owner";
+
+export interface Reason {
+  readonly code: ReasonCode;
+  readonly message: string;
+  readonly old?: string;
+  readonly new?: string;
+}
+
+export const ACTIONS = ["keep", "create", "reissue", "update", "pending", "blocked", "orphan"] as const;
+export type Action = (typeof ACTIONS)[number];
+
+export interface Verdict {
+  readonly action: Action;
+  readonly reasons: readonly Reason[];
+}
+
+export interface SecretPlan extends Verdict {
+  readonly cluster: string;
+  readonly namespace: string;
+  readonly name: string;
+  /** When the certificate in it ends. */
+  readonly notAfter?: string | undefined;
+  /** Where generate wrote it. */
+  readonly file?: string | undefined;
+}
+
+export interface ObjectPlan extends Verdict {
+  readonly cluster: string;
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly namespace?: string | undefined;
+  readonly name: string;
+}
+
+export interface ClusterStatus {
+  readonly name: string;
+  readonly status: "ok" | "unreachable" | "skipped";
+  readonly message?: string | undefined;
+}
+
+export interface Restart {
+  readonly cluster: string;
+  readonly namespace: string;
+  readonly kind: string;
+  readonly name: string;
+}
+
+export interface Report {
+  readonly secrets: readonly SecretPlan[];
+  readonly objects: readonly ObjectPlan[];
+  readonly clusters: readonly ClusterStatus[];
+  readonly restarts: readonly Restart[];
+  readonly summary: Readonly<Record<Action, number>>;
+}
+
+export const KEEP: Verdict = { action: "keep", reasons: [] };
+export const CREATE: Verdict = { action: "create", reasons: [{ code: "missing", message: "does not exist" }] };
+export const ORPHAN: Verdict = { action: "orphan", reasons: [] };
+
+export function summarize(verdicts: readonly Verdict[]): Report["summary"] {
+  const summary = Object.fromEntries(ACTIONS.map((action) => [action, 0])) as Record<Action, number>;
+  for (const { action } of verdicts) summary[action]++;
+  return summary;
+}
+
+export function makeReport(parts: Omit<Report, "summary">): Report {
+  return { ...parts, summary: summarize([...parts.secrets, ...parts.objects]) };
+}
+
+export function hasDifferences({ summary }: Report): boolean {
+  return ACTIONS.some((action) => action !== "keep" && summary[action] > 0);
+}

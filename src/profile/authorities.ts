@@ -1,0 +1,59 @@
+import { YEAR } from "../input/time.js";
+import { type Expansion, KEY_TYPE } from "./expansion.js";
+import { DURATION, type Fields, FILE_NAME, TEXT } from "./fields.js";
+import type { AuthoritySpec, KeyPairSpec } from "./spec.js";
+
+function sourceOf(expansion: Expansion, entry: Fields, install: string): AuthoritySpec["source"] {
+  if (entry.has("import")) {
+    const files = entry.at("import");
+    return {
+      kind: "import",
+      cert: files.file("cert") ?? files.need("cert", TEXT),
+      key: files.file("key"),
+      passphraseEnv: files.get("passphraseEnv", TEXT),
+      passphraseFile: files.file("passphraseFile"),
+    };
+  }
+  return {
+    kind: "own",
+    cn: entry.get("cn", TEXT) ?? `${install}-${entry.name}-ca`,
+    o: entry.list("o", TEXT),
+    key: expansion.inherited(entry, "key").get("key", KEY_TYPE) ?? "ecdsa-p256",
+    validity: entry.get("validity", DURATION) ?? 10 * YEAR,
+  };
+}
+
+export function expandAuthorities(expansion: Expansion, install: string): Map<string, AuthoritySpec> {
+  const entries = expansion.root.entries("authorities");
+  if (entries.length === 0) expansion.root.fail(["authorities"], "there is none.", 'Add one, as in "main: {}".');
+  const only = expansion.root.at("authorities").keys().length === 1;
+  return new Map(
+    entries.map((entry) => [
+      entry.name,
+      {
+        name: entry.name,
+        file: entry.get("file", FILE_NAME) ?? (only ? "ca" : `${entry.name}-ca`),
+        source: sourceOf(expansion, entry, install),
+        where: () => entry.where(),
+      },
+    ]),
+  );
+}
+
+export function expandKeyPairs(expansion: Expansion): Map<string, KeyPairSpec> {
+  return new Map(
+    expansion.root.entries("keyPairs").map((entry) => {
+      const { name } = entry;
+      if (expansion.root.at("authorities").has(name)) entry.fail([], "an authority has the same name.", "Rename one of them.");
+      const tokens = entry.flag("tokens", true);
+      let key = expansion.inherited(entry, "key").get("key", KEY_TYPE) ?? "ecdsa-p256";
+      if (tokens && key === "ed25519") {
+        const cause = "Kubernetes cannot sign tokens with ed25519.";
+        if (entry.has("key")) entry.fail(["key"], cause, "Use an ecdsa or rsa key, or set tokens: false if it signs none.");
+        expansion.warnings.add(`${cause} The key pair ${name} uses ecdsa-p256.`);
+        key = "ecdsa-p256";
+      }
+      return [name, { name, key, tokens, file: entry.get("file", FILE_NAME) ?? name }];
+    }),
+  );
+}

@@ -1,0 +1,65 @@
+import { expandAuthorities, expandKeyPairs } from "./authorities.js";
+import { type Component, expandComponent, expandKubeconfig } from "./components.js";
+import { Expansion } from "./expansion.js";
+import { CLUSTER, Fields, FILE_NAME, NAMESPACE, pattern } from "./fields.js";
+import type { Profile } from "./load.js";
+import { Outputs } from "./outputs.js";
+import { Scope } from "./scope.js";
+import type { CertificateSpec, Spec } from "./spec.js";
+import type { SetVars } from "./vars.js";
+
+const INSTALL_NAME = { ...NAMESPACE, what: "a valid profile name" };
+const VAR_NAME = pattern("a valid var name", /^(?!(member|component)$)[A-Za-z][\w-]*$/, "Use letters, digits, '_' and '-'. member and component are reserved.");
+const NO_VARS: SetVars = { values: new Map(), origins: new Map() };
+
+/** The name is read before any var is known, since it says which state holds them. */
+export function installName(profile: Profile): string {
+  return new Fields(new Scope(profile, NO_VARS), []).check(["name"], profile.data.name ?? "", INSTALL_NAME);
+}
+
+export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
+  const root = new Fields(new Scope(profile, vars), []);
+  for (const name of root.scope.names) root.check(["vars", name], name, VAR_NAME);
+  const name = installName(profile);
+  const expansion = new Expansion(root);
+  const authorities = expandAuthorities(expansion, name);
+  const keyPairs = expandKeyPairs(expansion);
+
+  const components = root.entries("components").flatMap((entry): Component[] => {
+    const authority = expansion.reference(entry, "authority", "authorities");
+    if (authority === undefined) return [];
+    const copies = expansion.fleet.copies(entry, ["pull", "offline"]);
+    return copies.map((copy) => ({ ...copy, certificate: expandComponent(expansion, copy, authority) }));
+  });
+  const servers = components.map(({ certificate }) => certificate).filter(({ role }) => role !== "client");
+  const certificates = new Map<string, CertificateSpec>();
+  const outputs = new Outputs(expansion);
+  for (const component of components) {
+    let { certificate } = component;
+    if (component.fields.has("kubeconfig")) {
+      const fields = component.fields.at("kubeconfig");
+      const file = fields.get("file", FILE_NAME) ?? `${certificate.id.replace("/", ".")}.kubeconfig`;
+      certificate = { ...certificate, kubeconfig: { ...expandKubeconfig(expansion, fields, certificate, servers), file } };
+    }
+    certificates.set(certificate.id, certificate);
+    outputs.addComponent({ ...component, certificate }, servers);
+  }
+  for (const entry of root.entries("secrets")) outputs.addSecret(entry);
+  for (const entry of root.entries("manifests")) outputs.addManifest(entry);
+
+  const defaults = root.at("defaults");
+  const defaultCluster = defaults.get("cluster", CLUSTER) ?? "default";
+  const all = outputs.all;
+  return {
+    name,
+    defaultCluster,
+    defaultNamespace: defaults.get("namespace", NAMESPACE) ?? "default",
+    clusters: [...new Set([defaultCluster, ...all.map(({ cluster }) => cluster).sort()])],
+    members: expansion.fleet.members,
+    authorities,
+    keyPairs,
+    certificates,
+    outputs: all,
+    warnings: [...expansion.warnings],
+  };
+}

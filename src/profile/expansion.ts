@@ -1,0 +1,40 @@
+// What the parts of one profile share while it is expanded to a Spec.
+import { KEY_TYPES } from "../pki/keys.js";
+import { type Fields, oneOf } from "./fields.js";
+import { Fleet } from "./members.js";
+
+export const KEY_TYPE = oneOf("a key type", KEY_TYPES);
+
+type Section = "authorities" | "keyPairs" | "components";
+const NOUNS: Record<Section, string> = { authorities: "an authority", keyPairs: "a key pair", components: "a component" };
+
+export class Expansion {
+  readonly fleet: Fleet;
+  readonly warnings = new Set<string>();
+  readonly #enabled = new Map<Section, Set<string>>();
+
+  constructor(readonly root: Fields) {
+    this.fleet = new Fleet(root);
+  }
+
+  /** The entry if it sets this field, or else the profile's defaults, seen with the entry's vars. */
+  inherited(entry: Fields, key: string): Fields {
+    return entry.has(key) ? entry : this.defaults(entry);
+  }
+
+  defaults(entry: Fields): Fields {
+    return this.root.at("defaults").within(entry.scope);
+  }
+
+  /** The name that a field refers to. Undefined if that entry is switched off, which takes its users with it. */
+  reference(entry: Fields, key: string, section: Section): string | undefined {
+    const enabled = this.#enabled.get(section) ?? new Set(this.root.entries(section).map(({ name }) => name));
+    this.#enabled.set(section, enabled);
+    const name = entry.need(key, {
+      what: `${NOUNS[section]} of this profile`,
+      parse: (text) => (this.root.at(section).has(text) ? text : undefined),
+      remedy: (text) => oneOf("", this.root.at(section).keys()).remedy(text),
+    });
+    return enabled.has(name) ? name : undefined;
+  }
+}

@@ -1,0 +1,104 @@
+import { existsSync, realpathSync } from "node:fs";
+import { basename, dirname, isAbsolute, join } from "node:path";
+import { bundledNames, bundledPath } from "../bundled.js";
+import { fail } from "../errors.js";
+import { MIB, readText, readTextIfPresent } from "../input/files.js";
+import { checkShape } from "../input/shape.js";
+import { quote } from "../input/words.js";
+import { dig, isMapping, lineOf, type Mapping, parseMapping, type Path } from "../input/yaml.js";
+import { type ProfileData, profileSchema } from "./schema.js";
+
+export const MAX_PROFILE_BYTES = 8 * MIB;
+const MAX_EXTENDS = 16;
+
+interface Layer {
+  readonly file: string;
+  readonly text: string;
+  readonly bundled: boolean;
+  readonly data: Mapping;
+}
+
+/** A profile with `extends` resolved, which still knows where each value was written. */
+export class Profile {
+  readonly data: ProfileData;
+  readonly file: string;
+  readonly bundled: boolean;
+  readonly #layers: readonly [Layer, ...Layer[]];
+
+  constructor(layers: readonly [Layer, ...Layer[]]) {
+    this.#layers = layers;
+    this.file = layers[0].file;
+    this.bundled = layers[0].bundled;
+    this.data = layers.map((layer) => layer.data).reduceRight(merge);
+  }
+
+  #origin(path: Path): Layer {
+    const layer = this.#layers.find(({ data }) => dig(data, ...path) !== undefined);
+    return layer ?? this.#origin(path.slice(0, -1));
+  }
+
+  /** `file:line`. Slow: for errors only. */
+  where(path: Path): string {
+    const { file, text } = this.#origin(path);
+    return `${file}:${lineOf(text, path)}`;
+  }
+
+  /** A path that the profile names is relative to the file that names it. */
+  resolve(path: Path, relative: string): string {
+    return beside(this.#origin(path).file, relative);
+  }
+}
+
+function beside(file: string, relative: string): string {
+  return isAbsolute(relative) ? relative : join(dirname(file), relative);
+}
+
+/** Mappings merge by key. Anything else is replaced. */
+function merge(base: Mapping, over: Mapping): Mapping {
+  const merged = new Map(Object.entries(base));
+  for (const [key, value] of Object.entries(over)) {
+    const under = merged.get(key);
+    merged.set(key, isMapping(under) && (isMapping(value) || value === null) ? merge(under, value ?? {}) : value);
+  }
+  return Object.fromEntries(merged);
+}
+
+function readLayer(name: string, path: string, from: Layer | undefined): Layer {
+  // A local karmada.yaml that extends karmada.yaml means the bundled one.
+  const itself = from !== undefined && !from.bundled && path === beside(from.file, basename(from.file));
+  const bundled = bundledPath(`profiles/${encodeURIComponent(name)}${name.endsWith(".yaml") ? "" : ".yaml"}`);
+  const fallback = basename(name) === name && existsSync(bundled);
+  const local = itself && fallback ? undefined : readTextIfPresent(path, MAX_PROFILE_BYTES);
+  if (local === undefined && !fallback) {
+    const remedy = `Give a file's path, or a bundled profile: ${bundledNames("profiles", ".yaml").join(", ")}.`;
+    fail("profile", `There is no profile ${quote(path)}.`, remedy, from && `${from.file}:${lineOf(from.text, ["extends"])}`);
+  }
+  const file = local === undefined ? bundled : path;
+  const text = local ?? readText(bundled, MAX_PROFILE_BYTES);
+  const data = parseMapping(text, file, "one profile, starting with apiVersion: certgen/v1");
+  const locate = (at: Path): string => `${file}:${lineOf(text, at)}`;
+  checkShape(profileSchema, data, "profile", locate);
+  return { file, text, data, bundled: local === undefined };
+}
+
+/** `directory` is where a relative name is looked for first. */
+export function loadProfile(name: string, directory = "."): Profile {
+  let layer = readLayer(name, isAbsolute(name) ? name : join(directory, name), undefined);
+  const layers: [Layer, ...Layer[]] = [layer];
+  while (typeof layer.data.extends === "string") {
+    const parent = readLayer(layer.data.extends, beside(layer.file, layer.data.extends), layer);
+    const cycle = layers.some(({ file }) => existsSync(file) && realpathSync(file) === realpathSync(parent.file));
+    if (cycle || layers.length > MAX_EXTENDS) {
+      const chain = [...layers, parent].map(({ file }) => file).join(" -> ");
+      const message = cycle ? `extends forms a cycle: ${chain}.` : `extends goes deeper than ${MAX_EXTENDS} files.`;
+      fail("profile", message, "Remove this extends.", `${layer.file}:${lineOf(layer.text, ["extends"])}`);
+    }
+    layers.push((layer = parent));
+  }
+  const profile = new Profile(layers);
+  const examples = { apiVersion: "certgen/v1", kind: "Profile", name: "shop", authorities: "{main: {}}" };
+  for (const [field, example] of Object.entries(examples)) {
+    if (!(field in profile.data)) fail("profile", `${field} is missing.`, `Add it, as in "${field}: ${example}".`, profile.where([]));
+  }
+  return profile;
+}

@@ -1,0 +1,82 @@
+// `each`: one copy of an entry for every member of a list var.
+import { fail } from "../errors.js";
+import { quote, suggest } from "../input/words.js";
+import { type Fields, NAMESPACE, NUMBER, oneOf, TEXT } from "./fields.js";
+import { MODES } from "./schema.js";
+import type { Scope } from "./scope.js";
+import type { Member, Mode } from "./spec.js";
+
+const MAX_MEMBERS = 50_000;
+const MODE = oneOf("a mode", MODES);
+
+export interface Copy {
+  readonly fields: Fields;
+  readonly member: string | undefined;
+  /** The scope without names: the same object for all members that set no vars of their own. */
+  readonly vars: Scope;
+}
+
+export interface FleetRules {
+  readonly reservedNames: readonly string[];
+  readonly maxNameLength: number;
+}
+
+/** Why a member may not have this name, or undefined. */
+export function nameFault(name: string, rules: FleetRules): { message: string; remedy: string } | undefined {
+  const message = `${quote(name)} is not a valid member name.`;
+  if (NAMESPACE.parse(name) === undefined) return { message, remedy: NAMESPACE.remedy(name) };
+  if (name.length > rules.maxNameLength) return { message, remedy: `Use at most ${rules.maxNameLength} characters.` };
+  if (!rules.reservedNames.includes(name)) return undefined;
+  return { message: `The member name ${quote(name)} is reserved: its identity has other rights.`, remedy: "Choose another name." };
+}
+
+export class Fleet {
+  readonly members = new Map<string, Member>();
+  readonly rules: FleetRules;
+  readonly #lists = new Map<string, { member: Member; vars: Scope }[]>();
+
+  constructor(private readonly root: Fields) {
+    const fleet = root.at("fleet");
+    this.rules = { reservedNames: fleet.list("reservedNames", TEXT), maxNameLength: fleet.get("maxNameLength", NUMBER) ?? 63 };
+  }
+
+  copies(entry: Fields, defaultModes: readonly Mode[]): Copy[] {
+    if (!entry.has("each")) return [{ fields: entry.within(this.root.scope.naming("component", entry.name)), member: undefined, vars: this.root.scope }];
+    const modes = entry.has("modes") ? entry.list("modes", MODE) : defaultModes;
+    return this.#list(entry)
+      .filter(({ member }) => modes.includes(member.mode))
+      .map(({ member, vars }) => ({
+        fields: entry.within(vars.naming("component", entry.name).naming("member", member.name)),
+        member: member.name,
+        vars,
+      }));
+  }
+
+  #list(entry: Fields): { member: Member; vars: Scope }[] {
+    const { scope } = this.root;
+    const name = (entry.at("each").raw as string).replace(/^\$\{(.*)\}$/, "$1");
+    const known = this.#lists.get(name);
+    if (known) return known;
+    const items = scope.lookup(name, [...entry.path, "each"]);
+    if (typeof items === "string") entry.fail(["each"], `the var ${name} is not a list.`, `Give it a list as its default: "${name}: []".`);
+    const where = (index: number): string => scope.set.origins.get(name)?.(index) ?? this.root.where("vars", name, index);
+    if (items.length > MAX_MEMBERS) fail("limit", `${name} has over ${MAX_MEMBERS} members.`, "Split the fleet.", where(0));
+    const seen = new Set<string>();
+    const list = items.map((item, index) => {
+      const { name: memberName, mode = "pull", context, vars = {} } = typeof item === "string" ? { name: item } : item;
+      const fault = nameFault(memberName, this.rules);
+      if (fault) fail("var", fault.message, fault.remedy, where(index));
+      if (seen.has(memberName)) fail("var", `The member ${memberName} is listed twice.`, "List it once.", where(index));
+      seen.add(memberName);
+      const own = new Map(Object.entries(vars));
+      for (const key of own.keys()) {
+        if (!scope.names.includes(key)) fail("var", `The profile has no var ${quote(key)}.`, suggest(key, scope.names), where(index));
+      }
+      const member = { name: memberName, mode, context };
+      this.members.set(memberName, member);
+      return { member, vars: own.size > 0 ? scope.overriding(own) : scope };
+    });
+    this.#lists.set(name, list);
+    return list;
+  }
+}

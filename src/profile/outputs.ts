@@ -1,0 +1,141 @@
+// The Secrets and other manifests that a profile asks for, and the path of each.
+import { existsSync } from "node:fs";
+import { bundledNames, bundledPath } from "../bundled.js";
+import { MIB, readText, readTextIfPresent } from "../input/files.js";
+import { quote } from "../input/words.js";
+import { digest } from "../pki/digest.js";
+import { type Component, expandKubeconfig } from "./components.js";
+import type { Expansion } from "./expansion.js";
+import { ANY, CLUSTER, DATA_KEY, type Fields, LABEL_VALUE, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";
+import type { Copy } from "./members.js";
+import type { Scope } from "./scope.js";
+import type { CertificateSpec, Holding, OutputSpec, Template } from "./spec.js";
+import { nameOf } from "./vars.js";
+
+const SECRET_TEMPLATES = { ca: "ca", trust: "trust", keyPair: "key-pair" };
+/** A file name has at most 255 bytes, and a temporary one needs a suffix. */
+const MAX_STEM = 200;
+
+export function readTemplate(file: string): Template {
+  const source = readText(file, MIB);
+  return { file, source, digest: digest(source) };
+}
+
+export function secretPath(cluster: string, namespace: string, name: string): string {
+  const stem = name.length > MAX_STEM ? `${name.slice(0, MAX_STEM - 33)}_${digest(name)}` : name;
+  return `${cluster}/${namespace}/${stem}.yaml`;
+}
+
+export class Outputs {
+  readonly #byPath = new Map<string, { output: OutputSpec; entry: Fields }>();
+  readonly #templates = new Map<string, Template>();
+  readonly #vars = new Map<Scope, OutputSpec["vars"]>();
+
+  constructor(private readonly expansion: Expansion) {}
+
+  get all(): OutputSpec[] {
+    return [...this.#byPath.values()].map(({ output }) => output);
+  }
+
+  addComponent(component: Component, servers: readonly CertificateSpec[]): void {
+    const { certificate } = component;
+    const fields = component.fields.at("secret");
+    if (fields.raw === "false") return;
+    const dials = fields.has("server") || fields.get("template", TEXT) === "kubeconfig";
+    const kubeconfig = dials
+      ? { ...expandKubeconfig(this.expansion, fields, certificate, servers), dataKey: fields.get("dataKey", DATA_KEY) ?? "kubeconfig" }
+      : undefined;
+    const holds = { kind: "certificate", certificate, authority: kubeconfig?.trust ?? certificate.authority } as const;
+    this.#addSecret({ ...component, fields }, `${certificate.component}-cert`, dials ? "kubeconfig" : "tls", holds, kubeconfig);
+  }
+
+  addSecret(entry: Fields): void {
+    const [kind, second] = (["ca", "trust", "keyPair"] as const).filter((key) => entry.has(key));
+    if (kind === undefined || second) entry.fail([], "it must hold one thing.", "Set exactly one of ca, trust and keyPair.");
+    const name = this.expansion.reference(entry, kind, kind === "keyPair" ? "keyPairs" : "authorities");
+    if (name === undefined) return;
+    const holds: Holding = kind === "keyPair" ? { kind, keyPair: name } : { kind, authority: name };
+    for (const copy of this.expansion.fleet.copies(entry, ["pull", "offline", "joined", "push"])) {
+      this.#addSecret(copy, entry.name, SECRET_TEMPLATES[kind], holds, undefined);
+    }
+  }
+
+  addManifest(entry: Fields): void {
+    const authority = entry.has("trust") ? this.expansion.reference(entry, "trust", "authorities") : null;
+    if (authority === undefined) return;
+    const holds: Holding = authority === null ? { kind: "nothing" } : { kind: "trust", authority };
+    for (const copy of this.expansion.fleet.copies(entry, ["pull", "offline", "joined"])) {
+      const shared = this.#shared(copy, authority === null ? undefined : "trust-configmap");
+      // kubectl applies files in the order of their paths, so what members share comes before their own.
+      const file = copy.member === undefined ? `_manifests/${entry.name}` : `_members/${copy.member}.${entry.name}`;
+      const path = `${shared.cluster}/${file}.yaml`;
+      this.#add(copy.fields, { ...shared, kind: "manifest", path, name: entry.name, holds, kubeconfig: undefined });
+    }
+  }
+
+  #addSecret(copy: Copy, fallback: string, template: string, holds: Holding, kubeconfig: OutputSpec["kubeconfig"]): void {
+    const name = copy.fields.get("name", OBJECT_NAME) ?? copy.fields.check([], fallback, OBJECT_NAME);
+    const shared = this.#shared(copy, template);
+    const path = secretPath(shared.cluster, shared.namespace, name);
+    this.#add(copy.fields, { ...shared, kind: "secret", path, name, holds, kubeconfig });
+  }
+
+  #add(entry: Fields, output: OutputSpec): void {
+    // Two paths that differ only in case are one file on macOS and Windows.
+    const other = this.#byPath.get(output.path.toLowerCase())?.entry;
+    if (other) {
+      const remedy = output.member === undefined ? "Give one of them another name." : "Put ${member} in its name or cluster.";
+      const what = `${output.namespace}/${output.name} in ${output.cluster}`;
+      entry.fail([], `${what} is also written by ${String(other.path[1])} (${other.where()}).`, remedy);
+    }
+    this.#byPath.set(output.path.toLowerCase(), { output, entry });
+  }
+
+  #shared({ fields, member, vars }: Copy, template: string | undefined): Omit<OutputSpec, "kind" | "path" | "name" | "holds" | "kubeconfig"> {
+    const defaults = this.expansion.defaults(fields);
+    return {
+      cluster: fields.get("cluster", CLUSTER) ?? member ?? defaults.get("cluster", CLUSTER) ?? "default",
+      namespace: fields.get("namespace", NAMESPACE) ?? defaults.get("namespace", NAMESPACE) ?? "default",
+      member,
+      template: this.#template(fields, fields.get("template", TEXT) ?? template ?? fields.need("template", TEXT)),
+      labels: { ...defaults.pairs("labels", LABEL_VALUE), ...fields.pairs("labels", LABEL_VALUE) },
+      annotations: { ...defaults.pairs("annotations", ANY), ...fields.pairs("annotations", ANY) },
+      vars: this.#varsOf(vars),
+      where: () => fields.where(),
+    };
+  }
+
+  /** Lists of members are left out, so that a new member changes no other member's manifests. */
+  #varsOf(scope: Scope): OutputSpec["vars"] {
+    const known = this.#vars.get(scope);
+    if (known) return known;
+    const { components = {}, secrets = {}, manifests = {} } = scope.profile.data;
+    const lists = [components, secrets, manifests].flatMap((section) => Object.values<{ each?: string }>(section).map(({ each }) => each));
+    const vars = Object.fromEntries(
+      scope.names
+        .filter((name) => !lists.includes(name) && !lists.includes(`\${${name}}`))
+        .map((name) => {
+          const value = scope.lookup(name, ["vars", name]);
+          return [name, typeof value === "string" ? value : value.map(nameOf)];
+        }),
+    );
+    this.#vars.set(scope, vars);
+    return vars;
+  }
+
+  /** A name with no extension is a bundled template; anything else is a file beside the profile. */
+  #template(fields: Fields, name: string): Template {
+    const bundled = /^[\w-]+(\/[\w-]+)?$/.test(name);
+    const key = bundled ? name : fields.scope.profile.resolve([...fields.path, "template"], name);
+    let template = this.#templates.get(key);
+    if (template === undefined) {
+      const file = bundled ? bundledPath(`templates/${name}.hbs`) : key;
+      if (bundled ? !existsSync(file) : readTextIfPresent(file, MIB) === undefined) {
+        const names = bundledNames("templates", ".hbs").map((entry) => entry.replace(".hbs", ""));
+        fields.fail(["template"], `there is no template ${quote(key)}.`, `Give a path with its extension, or one of: ${names.join(", ")}.`);
+      }
+      this.#templates.set(key, (template = readTemplate(file)));
+    }
+    return template;
+  }
+}

@@ -1,0 +1,134 @@
+// The shape of one profile file. Almost everything is optional here, since a file may extend another, and any text
+// may hold a var. What is required, and what each value must look like, is checked as the profile is expanded.
+import * as z from "zod/mini";
+
+function doc<T extends z.ZodMiniType>(schema: T, description: string, examples?: readonly string[]): z.ZodMiniOptional<T> {
+  const field = z.optional(schema);
+  z.globalRegistry.add(field, { description, ...(examples && { examples }) });
+  return field;
+}
+
+const text = (description: string, examples?: readonly string[]): z.ZodMiniOptional<z.ZodMiniString> =>
+  doc(z.string(), description, examples);
+const textOrList = z.union([z.string(), z.array(z.string())]);
+const list = (description: string): z.ZodMiniOptional<typeof textOrList> => doc(textOrList, description);
+const flag = z.union([z.string(), z.boolean()]);
+const pairs = z.record(z.string(), z.string());
+const named = <T extends z.ZodMiniType>(item: T, description: string): z.ZodMiniOptional<z.ZodMiniRecord<z.ZodMiniString, T>> =>
+  doc(z.record(z.string(), item), description);
+
+export const MODES = ["pull", "offline", "joined", "push"] as const;
+
+const enabled = doc(flag, "false, or a var that is false or an empty list, drops this entry.");
+const key = text("Key type.", ["ecdsa-p256", "ecdsa-p384", "rsa-2048", "rsa-3072", "rsa-4096", "ed25519"]);
+const validity = text("Lifetime.", ["90d", "8760h", "5y"]);
+const cluster = text("The cluster that it goes to.");
+const namespace = text("Kubernetes namespace.");
+const file = text("The name of its files under --cert-dir, without the extension.");
+const template = text("A bundled template's name, or the path of your own Handlebars file.", ["tls", "kubeconfig"]);
+const metadata = { labels: doc(pairs, "Labels to add."), annotations: doc(pairs, "Annotations to add.") };
+const repeated = {
+  each: text("A list var of members. Makes one for each, with ${member} set."),
+  modes: list("Only members in these modes."),
+};
+const dialled = {
+  server: text("The https URL that the kubeconfig dials."),
+  servedBy: text("The component that answers at that URL. Its certificate must name the host."),
+  context: text("The name of the kubeconfig's context, cluster and user."),
+};
+const secret = { name: text("The Secret's name."), cluster, namespace, template, ...metadata };
+
+const member = z.strictObject({
+  name: z.string(),
+  mode: doc(z.enum(MODES), "How the member gets its identity."),
+  context: text("Its kubeconfig context, if that is not its name."),
+  vars: named(textOrList, "Vars that differ for this member."),
+});
+
+export const varsSchema = z.record(z.string(), z.nullable(z.union([flag, z.array(z.union([z.string(), member]))])));
+
+const authority = z.strictObject({
+  enabled,
+  cn: text("The CA's common name."),
+  o: list("The CA's organizations."),
+  key,
+  validity,
+  file,
+  import: doc(
+    z.strictObject({
+      cert: text("The CA's certificate, and any chain above it. Relative to this file."),
+      key: text("The CA's private key. Without it the CA is only trusted."),
+      passphraseEnv: text("The environment variable that holds the key's passphrase."),
+      passphraseFile: text("The file whose first line is the key's passphrase."),
+    }),
+    "Use a CA of your own.",
+  ),
+});
+
+const component = z.strictObject({
+  enabled,
+  role: text("What the certificate may be used for; peer is both.", ["server", "client", "peer"]),
+  authority: text("The authority that signs it."),
+  cn: text("Common name. To Kubernetes, the user."),
+  o: list("Organizations. To Kubernetes, the groups."),
+  sans: list("DNS names, IP addresses, URIs and e-mail addresses."),
+  key,
+  validity,
+  file,
+  ...repeated,
+  secret: doc(
+    z.union([z.strictObject({ ...secret, ...dialled, dataKey: text("The key that holds the kubeconfig.") }), z.literal([false, "false"])]),
+    "The Secret to write, or false for none.",
+  ),
+  kubeconfig: doc(z.strictObject({ file: text("The file's name."), ...dialled }), "A kubeconfig to write under --cert-dir."),
+});
+
+export const profileSchema = z.strictObject({
+  $schema: text("For editors."),
+  apiVersion: doc(z.literal("certgen/v1"), "The version of the profile language."),
+  kind: doc(z.literal("Profile"), "Always Profile."),
+  name: text("Names the install in state. Profiles of one name share their CAs."),
+  extends: text("A profile to merge this one over: a path, or a bundled profile.", ["karmada.yaml", "webhook.yaml"]),
+  vars: doc(varsSchema, "Vars and their defaults. An empty one must be set."),
+  defaults: doc(z.strictObject({ cluster, namespace, key, validity, ...metadata }), "What entries get unless they say otherwise."),
+  fleet: doc(
+    z.strictObject({
+      reservedNames: list("Names that no member may have."),
+      maxNameLength: doc(z.union([z.string(), z.number()]), "The longest name that a member may have."),
+    }),
+    "Rules for members.",
+  ),
+  authorities: named(z.nullable(authority), "The CAs."),
+  components: named(component, "One key and certificate each."),
+  keyPairs: named(
+    z.nullable(z.strictObject({ enabled, key, file, tokens: doc(flag, "It signs Kubernetes tokens, so it cannot be ed25519.") })),
+    "Keys with no certificate.",
+  ),
+  secrets: named(
+    z.strictObject({
+      enabled,
+      ...repeated,
+      ...secret,
+      ca: text("Holds this authority's signing certificate and its key."),
+      trust: text("Holds this authority's trusted certificates, and no key."),
+      keyPair: text("Holds this key pair."),
+    }),
+    "Secrets that belong to no component.",
+  ),
+  manifests: named(
+    z.strictObject({
+      enabled,
+      ...repeated,
+      cluster,
+      namespace,
+      template,
+      trust: text("The authority whose trusted certificates the template gets as {{ca}}."),
+      ...metadata,
+    }),
+    "Other objects, such as RBAC and trust bundles in ConfigMaps.",
+  ),
+});
+
+export type ProfileData = z.output<typeof profileSchema>;
+export type MemberData = z.output<typeof member>;
+export type VarValue = string | readonly (string | MemberData)[];

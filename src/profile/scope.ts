@@ -1,0 +1,118 @@
+// Filling vars into parsed text. A value is only ever text or list items, so it cannot change the structure.
+import { fail } from "../errors.js";
+import { dotted } from "../input/shape.js";
+import { quote, suggest } from "../input/words.js";
+import type { Path } from "../input/yaml.js";
+import { hostOf } from "../pki/names.js";
+import type { Profile } from "./load.js";
+import type { VarValue } from "./schema.js";
+import { asList, declaredVars, nameOf, type SetVars, type Vars } from "./vars.js";
+
+const REFERENCE = /\$\$\{|\$\{([^${}]*)(\}?)/g;
+const WHOLE = /^\$\{([^${}]*)\}$/;
+const MAX_TEXT = 65_536;
+const MAX_ITEMS = 100_000;
+
+export class Scope {
+  readonly #declared: ReadonlyMap<string, VarValue | null>;
+  readonly #defaults = new Map<string, "resolving" | { value: VarValue }>();
+
+  constructor(
+    readonly profile: Profile,
+    readonly set: SetVars,
+    /** `component` and `member`, and a member's own vars. */
+    readonly locals: Vars = new Map(),
+    private readonly parent?: Scope,
+  ) {
+    this.#declared = parent ? parent.#declared : declaredVars(profile);
+  }
+
+  /** A scope with more names, which no var's default refers to. */
+  naming(name: "component" | "member", value: string): Scope {
+    return new Scope(this.profile, this.set, new Map([[name, value]]), this);
+  }
+
+  /** A scope in which some vars differ, and so do the defaults that refer to them. */
+  overriding(vars: Vars): Scope {
+    return new Scope(this.profile, this.set, vars);
+  }
+
+  get names(): string[] {
+    return [...this.#declared.keys()];
+  }
+
+  lookup(name: string, path: Path): VarValue {
+    const local = this.locals.get(name);
+    if (local !== undefined) return this.parent ? local : this.#typed(name, local);
+    if (this.parent) return this.parent.lookup(name, path);
+    const declared = this.#declared.get(name);
+    if (declared === undefined) {
+      const remedy = name === "member" ? "${member} is set only in an entry that has each." : suggest(name, this.names);
+      fail("var", `Unknown var ${quote(name)} in ${dotted(path)}.`, remedy, this.profile.where(path));
+    }
+    const value = this.set.values.get(name);
+    return value === undefined ? this.#default(name, declared) : this.#typed(name, value);
+  }
+
+  #typed(name: string, value: VarValue): VarValue {
+    return Array.isArray(this.#declared.get(name)) ? asList(value) : value;
+  }
+
+  #default(name: string, declared: VarValue | null): VarValue {
+    const path = ["vars", name];
+    const known = this.#defaults.get(name);
+    if (typeof known === "object") return known.value;
+    if (known) fail("var", `The default of ${name} refers to itself.`, "Break the cycle.", this.profile.where(path));
+    if (declared === null) fail("var", `The var ${name} has no default.`, `Pass --set ${name}=VALUE.`, this.profile.where(path));
+    this.#defaults.set(name, "resolving");
+    const value =
+      typeof declared === "string"
+        ? this.fill(declared, path)
+        : declared.flatMap<VarValue[number]>((item) => (typeof item === "string" ? this.splice(item, path) : [item]));
+    if (value.length > MAX_ITEMS) fail("limit", `${name} has over ${MAX_ITEMS} items.`, "Shorten it.", this.profile.where(path));
+    this.#defaults.set(name, { value });
+    return value;
+  }
+
+  /** `${name}` is the var, `${name:host}` the host of a URL in it, and `$${` a plain `${`. */
+  fill(text: string, path: Path): string {
+    if (!text.includes("${")) return text;
+    let length = text.length;
+    return text.replace(REFERENCE, (_, reference: string | undefined, closed: string) => {
+      if (reference === undefined) return "${";
+      const where = (): string => this.profile.where(path);
+      if (!closed) fail("var", `A \${ in ${dotted(path)} is not closed.`, "Close it with }, or write $${ for a plain ${.", where());
+      const name = reference.replace(/:host$/, "");
+      const value = this.lookup(name, path);
+      if (typeof value !== "string") {
+        fail("var", `The list ${name} is used as text in ${dotted(path)}.`, `Make "\${${name}}" a whole list item.`, where());
+      }
+      if ((length += value.length) > MAX_TEXT) fail("limit", `${dotted(path)} is over ${MAX_TEXT} characters.`, "Shorten it.", where());
+      if (name === reference) return value;
+      if (URL.canParse(value) && hostOf(value) !== "") return hostOf(value);
+      fail("var", `${name} is ${quote(value)}, which is not a URL.`, "Write it as https://HOST:PORT.", this.set.origins.get(name)?.() ?? where());
+    });
+  }
+
+  /** The value of a var that is the whole of this text. */
+  whole(text: string, path: Path): { name: string; value: VarValue } | undefined {
+    const name = WHOLE.exec(text)?.[1];
+    return name === undefined || name.endsWith(":host") ? undefined : { name, value: this.lookup(name, path) };
+  }
+
+  /** A list item, as the items that it stands for. A var that is empty stands for none. */
+  splice(text: string, path: Path): string[] {
+    const value = this.whole(text, path)?.value;
+    if (value === undefined) return [this.fill(text, path)];
+    return typeof value === "string" ? [value].filter(Boolean) : value.map(nameOf);
+  }
+
+  /** Names the vars in this text that the user set, so that an error points at them and not only at the profile. */
+  blame(text: unknown): string {
+    const names = [...JSON.stringify(text ?? "").matchAll(REFERENCE)].map(([, name = ""]) => name.replace(/:host$/, ""));
+    const sources = [...new Set(names)]
+      .filter((name) => this.set.values.has(name))
+      .map((name) => this.set.origins.get(name)?.() ?? `the stored var ${name}`);
+    return sources.length > 0 ? ` It is made from ${sources.join(" and ")}.` : "";
+  }
+}

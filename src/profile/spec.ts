@@ -1,0 +1,109 @@
+// What a profile asks for, flat and checked. Everything after the profile reads this and nothing else.
+import type { CaFiles } from "../pki/ca-files.js";
+import type { Role } from "../pki/certificate.js";
+import type { KeyType } from "../pki/keys.js";
+import type { San } from "../pki/names.js";
+import type { MODES } from "./schema.js";
+
+/** The place in the profile, as `file:line`. Finding it is slow, so it waits for an error. */
+export type Where = () => string;
+export type Mode = (typeof MODES)[number];
+
+export interface Member {
+  readonly name: string;
+  readonly mode: Mode;
+  readonly context: string | undefined;
+}
+
+export interface NewCa {
+  readonly kind: "own";
+  readonly cn: string;
+  readonly o: readonly string[];
+  readonly key: KeyType;
+  readonly validity: number;
+}
+
+export interface AuthoritySpec {
+  readonly name: string;
+  readonly file: string;
+  readonly source: NewCa | ({ readonly kind: "import" } & CaFiles);
+  readonly where: Where;
+}
+
+export interface KeyPairSpec {
+  readonly name: string;
+  readonly key: KeyType;
+  readonly file: string;
+  readonly tokens: boolean;
+}
+
+export interface KubeconfigSpec {
+  readonly server: string;
+  readonly context: string;
+  /** The authority that vouches for the server. */
+  readonly trust: string;
+}
+
+export interface CertificateSpec {
+  /** The component's name, or `component/member`. */
+  readonly id: string;
+  readonly component: string;
+  readonly member: string | undefined;
+  readonly authority: string;
+  readonly role: Role;
+  readonly cn: string;
+  readonly o: readonly string[];
+  readonly sans: readonly San[];
+  /** The list vars that are spliced into its SANs. */
+  readonly sanVars: readonly string[];
+  readonly key: KeyType;
+  readonly validity: number;
+  readonly file: string;
+  readonly kubeconfig: (KubeconfigSpec & { readonly file: string }) | undefined;
+  readonly where: Where;
+}
+
+export interface Template {
+  readonly file: string;
+  readonly source: string;
+  readonly digest: string;
+}
+
+/** The material that an output holds. */
+export type Holding =
+  | { readonly kind: "certificate"; readonly certificate: CertificateSpec; readonly authority: string }
+  | { readonly kind: "ca" | "trust"; readonly authority: string }
+  | { readonly kind: "keyPair"; readonly keyPair: string }
+  | { readonly kind: "nothing" };
+
+/** One file of the output: a Secret, or other objects. */
+export interface OutputSpec {
+  readonly kind: "secret" | "manifest";
+  /** Below the output folder. */
+  readonly path: string;
+  readonly cluster: string;
+  readonly namespace: string;
+  readonly name: string;
+  readonly member: string | undefined;
+  readonly holds: Holding;
+  readonly template: Template;
+  readonly kubeconfig: (KubeconfigSpec & { readonly dataKey: string }) | undefined;
+  readonly labels: Readonly<Record<string, string>>;
+  readonly annotations: Readonly<Record<string, string>>;
+  readonly vars: Readonly<Record<string, string | readonly string[]>>;
+  readonly where: Where;
+}
+
+export interface Spec {
+  readonly name: string;
+  readonly defaultCluster: string;
+  readonly defaultNamespace: string;
+  /** Every cluster that gets something, the default one first. */
+  readonly clusters: readonly string[];
+  readonly members: ReadonlyMap<string, Member>;
+  readonly authorities: ReadonlyMap<string, AuthoritySpec>;
+  readonly keyPairs: ReadonlyMap<string, KeyPairSpec>;
+  readonly certificates: ReadonlyMap<string, CertificateSpec>;
+  readonly outputs: readonly OutputSpec[];
+  readonly warnings: readonly string[];
+}

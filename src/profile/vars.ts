@@ -1,0 +1,97 @@
+// Which vars are set: what state remembers, edited by this run's flags.
+import { fail } from "../errors.js";
+import { readText } from "../input/files.js";
+import { checkShape } from "../input/shape.js";
+import { byText, quote, some, suggest } from "../input/words.js";
+import { lineOf, parseMapping, type Path } from "../input/yaml.js";
+import { MAX_PROFILE_BYTES, type Profile } from "./load.js";
+import { type MemberData, type VarValue, varsSchema } from "./schema.js";
+
+export type Vars = ReadonlyMap<string, VarValue>;
+type Item = string | MemberData;
+
+/** Applied in this order, on top of the stored vars. */
+export interface VarEdits {
+  readonly unset?: readonly string[];
+  /** YAML or JSON files of vars. */
+  readonly values?: readonly string[];
+  /** For a list var, text is split at commas. */
+  readonly set?: Readonly<Record<string, VarValue>>;
+  readonly add?: Readonly<Record<string, readonly Item[]>>;
+  readonly remove?: Readonly<Record<string, readonly string[]>>;
+}
+
+export interface SetVars {
+  readonly values: Vars;
+  /** Where this run got a var from, for errors. The others were stored. */
+  readonly origins: ReadonlyMap<string, (index?: number) => string>;
+}
+
+export function nameOf(item: Item): string {
+  return typeof item === "string" ? item : item.name;
+}
+
+export function splitList(text: string): string[] {
+  return text.split(",").map((item) => item.trim()).filter((item) => item !== "");
+}
+
+export function asList(value: VarValue | null | undefined): readonly Item[] {
+  return typeof value === "string" ? splitList(value) : (value ?? []);
+}
+
+export function declaredVars(profile: Profile): ReadonlyMap<string, VarValue | null> {
+  return new Map(Object.entries(profile.data.vars ?? {}) as [string, VarValue | null][]);
+}
+
+export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVars {
+  const declared = declaredVars(profile);
+  const values = new Map(stored);
+  const origins = new Map<string, (index?: number) => string>();
+  const isList = (name: string, where: () => string): boolean => {
+    if (!declared.has(name)) fail("var", `The profile has no var ${quote(name)}.`, suggest(name, declared.keys()), where());
+    return Array.isArray(declared.get(name));
+  };
+  const items = (name: string): Map<string, Item> =>
+    new Map(asList(values.get(name) ?? declared.get(name)).map((item) => [nameOf(item), item]));
+  const set = (name: string, value: VarValue | null, where: (index?: number) => string): void => {
+    if (!isList(name, where)) {
+      if (value !== null && typeof value !== "string") fail("var", `${name} is not a list.`, "Give it one value.", where());
+      values.set(name, value ?? "");
+    } else if (typeof value === "string") {
+      // Commas cannot spell a member's mode or context, so a member that stays keeps its own.
+      const held = items(name);
+      values.set(name, splitList(value).map((item) => held.get(item) ?? item));
+    } else values.set(name, value ?? []);
+    origins.set(name, where);
+  };
+  const edit = (flag: string, name: string, change: (held: Map<string, Item>) => void): void => {
+    const where = (): string => `${flag} ${name}`;
+    if (!isList(name, where)) fail("var", `${name} is not a list.`, `Use --set ${name}=VALUE.`, where());
+    const held = items(name);
+    const before = JSON.stringify([...held.values()]);
+    change(held);
+    if (JSON.stringify([...held.values()]) !== before) set(name, [...held.values()], where);
+  };
+
+  for (const name of edits.unset ?? []) if (!values.delete(name)) isList(name, () => `--unset ${name}`);
+  for (const file of edits.values ?? []) {
+    const text = readText(file, MAX_PROFILE_BYTES);
+    const locate = (path: Path): string => `${file}:${lineOf(text, path)}`;
+    const data = checkShape(varsSchema, parseMapping(text, file, "vars, as NAME: VALUE"), "var", locate);
+    for (const [name, value] of Object.entries(data)) set(name, value as VarValue | null, (index) => locate([name, index ?? -1]));
+  }
+  for (const [name, value] of Object.entries(edits.set ?? {})) set(name, value, () => `--set ${name}`);
+  for (const [name, added] of Object.entries(edits.add ?? {})) {
+    edit("--add", name, (held) => {
+      for (const item of added) if (typeof item !== "string" || !held.has(item)) held.set(nameOf(item), item);
+    });
+  }
+  for (const [name, removed] of Object.entries(edits.remove ?? {})) {
+    edit("--remove", name, (held) => removed.forEach((item) => held.delete(item)));
+  }
+  return { values: new Map([...values].sort(([a], [b]) => byText(a, b))), origins };
+}
+
+export function describeVars(vars: Iterable<readonly [string, VarValue]>): string {
+  return [...vars].map(([name, value]) => `${name}=${typeof value === "string" ? value : `[${some(value.map(nameOf), 5)}]`}`).join(" ");
+}

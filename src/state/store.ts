@@ -1,0 +1,19 @@
+import type { State } from "./state.js";
+
+/** Where one install's state lies. */
+export interface Store {
+  /** For messages. */
+  readonly place: string;
+  /** Undefined only if there is none. */
+  read(): Promise<State | undefined>;
+  /**
+   * Replaces `before` with `after`, which may be the same, and runs `then` before anyone else can.
+   * Throws Conflict if the store no longer holds `before`.
+   */
+  commit(before: State | undefined, after: State, then?: () => Promise<void>): Promise<void>;
+  /** Whether the store has moved on since `before` was read or committed. */
+  changedSince(before: State | undefined): Promise<boolean>;
+}
+
+/** Someone else changed the state first. Start again from what they stored. */
+export class Conflict extends Error {}

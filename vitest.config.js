@@ -1,5 +1,11 @@
 import { defineConfig } from "vitest/config";
 
 export default defineConfig({
-  test: { include: ["test/**/*.test.js"], globalSetup: "test/support/setup.js", testTimeout: 120_000, hookTimeout: 180_000, maxWorkers: 2 },
+  test: {
+    include: ["test/**/*.test.js"],
+    globalSetup: "test/support/setup.js",
+    testTimeout: 120_000,
+    hookTimeout: 180_000,
+    maxWorkers: 2,
+  },
 });

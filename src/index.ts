@@ -3,4 +3,13 @@ export { CertgenError, type ErrorCode } from "./errors.js";
 export { generate, type GenerateOptions } from "./install/generate.js";
 export type { GenerateReport } from "./install/generate-report.js";
 export type { InstallOptions, Notice } from "./install/open.js";
-export type { Action, ClusterStatus, ObjectPlan, Reason, ReasonCode, Report, Restart, SecretPlan } from "./plan/report.js";
+export type {
+  Action,
+  ClusterStatus,
+  ObjectPlan,
+  Reason,
+  ReasonCode,
+  Report,
+  Restart,
+  SecretPlan,
+} from "./plan/report.js";

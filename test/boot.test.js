@@ -10,7 +10,10 @@ describeLive()("a control plane booted from the output alone", () => {
   const w = new Workspace();
   let plane;
   beforeAll(async () => {
-    plane = await ControlPlane.generated(w, { args: [...KARMADA, "--set", "members=member1,member2"], controllers: true });
+    plane = await ControlPlane.generated(w, {
+      args: [...KARMADA, "--set", "members=member1,member2"],
+      controllers: true,
+    });
   });
   afterAll(() => plane?.stop());
 
@@ -26,10 +29,22 @@ describeLive()("a control plane booted from the output alone", () => {
 
   it("has a controller manager that signs requests with the main CA", async () => {
     const key = newKey();
-    const spec = { request: encode(makeRequest({ cn: "someone", key })), signerName: "kubernetes.io/kube-apiserver-client", usages: ["client auth"] };
-    await plane.apply({ apiVersion: "certificates.k8s.io/v1", kind: "CertificateSigningRequest", metadata: { name: "one" }, spec });
+    const spec = {
+      request: encode(makeRequest({ cn: "someone", key })),
+      signerName: "kubernetes.io/kube-apiserver-client",
+      usages: ["client auth"],
+    };
+    await plane.apply({
+      apiVersion: "certificates.k8s.io/v1",
+      kind: "CertificateSigningRequest",
+      metadata: { name: "one" },
+      spec,
+    });
     await plane.kubectl(["certificate", "approve", "one"]);
-    const cert = Buffer.from(await until("a signature", async () => (await plane.get("csr", "one")).status.certificate), "base64");
+    const cert = Buffer.from(
+      await until("a signature", async () => (await plane.get("csr", "one")).status.certificate),
+      "base64",
+    );
     expect(new X509Certificate(cert).issuer).toBe("CN=karmada");
     expect((await plane.whoami({ cert, key })).username).toBe("someone");
   });
@@ -37,10 +52,19 @@ describeLive()("a control plane booted from the output alone", () => {
   it("accepts each folder in one kubectl apply, and keeps each agent to its own works", async () => {
     await plane.namespaces("karmada-system");
     await plane.apply(crd("work.karmada.io", "works", "Work"));
-    for (const cluster of ["karmada-apiserver", "karmada-host", "member1", "member2"]) await plane.kubectl(["apply", "-R", "-f", w.path("out", cluster)]);
+    for (const cluster of ["karmada-apiserver", "karmada-host", "member1", "member2"])
+      await plane.kubectl(["apply", "-R", "-f", w.path("out", cluster)]);
     expect((await plane.get("secrets", "-n", "karmada-system")).items).toHaveLength(28);
     w.write("agent.kubeconfig", text(w.secret("karmada-agent-config", "out/member1/karmada-system"), "karmada.config"));
-    const works = (member) => w.exec("kubectl", ["--kubeconfig=agent.kubeconfig", "--context=karmada-apiserver", "get", "works", "-n", `karmada-es-${member}`]);
+    const works = (member) =>
+      w.exec("kubectl", [
+        "--kubeconfig=agent.kubeconfig",
+        "--context=karmada-apiserver",
+        "get",
+        "works",
+        "-n",
+        `karmada-es-${member}`,
+      ]);
     await until("member1's works", async () => (await works("member1")).code === 0);
     expect((await works("member2")).stderr).toMatch(/Forbidden.*system:karmada:agent:member1/);
   });
@@ -53,7 +77,12 @@ describeLive()("a control plane booted from the output alone", () => {
     const service = { name: "cache-server", namespace: "kubeflow" };
     await plane.namespaces("kubeflow");
     await plane.apply(
-      { apiVersion: "v1", kind: "Service", metadata: service, spec: { type: "ExternalName", externalName: "localhost" } },
+      {
+        apiVersion: "v1",
+        kind: "Service",
+        metadata: service,
+        spec: { type: "ExternalName", externalName: "localhost" },
+      },
       webhookConfiguration("right", { service: { ...service, port: hook.port }, caBundle: encode(served.ca) }),
       webhookConfiguration("wrong", { service: { ...service, port: hook.port }, caBundle: encode(plane.admin.ca) }),
     );
@@ -66,7 +95,12 @@ describeLive()("a control plane booted from the output alone", () => {
     const odd = ["0X1F", "0B11", "0O17", "1_0e3", "0_8", "007", "on", "N", "1e3", "1.10"];
     const labels = Object.fromEntries(odd.map((value) => [value, value]));
     const annotations = { a: "+_1", b: "x: y\n---\n#", c: "\u0085\u2028 é", d: "~" };
-    const other = new Workspace({ "p.yaml": profile({ components: { web: { ...WEB, secret: { name: "1e3", labels, annotations } } } }).replace(/'/g, '"') });
+    const other = new Workspace({
+      "p.yaml": profile({ components: { web: { ...WEB, secret: { name: "1e3", labels, annotations } } } }).replace(
+        /'/g,
+        '"',
+      ),
+    });
     await other.ok(["--profile", "p.yaml"]);
     await plane.kubectl(["apply", "-R", "-f", other.path("out/default")]);
     expect((await plane.get("secret", "1e3")).metadata).toMatchObject({ labels, annotations });
@@ -76,19 +110,39 @@ describeLive()("a control plane booted from the output alone", () => {
     const home = new Workspace();
     await plane.kubectl(["delete", "secrets", "--all", "-n", "karmada-system"]);
     const env = { CERT_DIR: home.path("certs") };
-    const script = (name, args, more) => home.must("bash", [`${ROOT}/examples/${name}`, ...args], { env: { ...env, ...more } });
-    const secrets = async () => Object.fromEntries((await plane.get("secrets", "-n", "karmada-system")).items.map(({ metadata, data }) => [metadata.name, data]));
+    const script = (name, args, more) =>
+      home.must("bash", [`${ROOT}/examples/${name}`, ...args], { env: { ...env, ...more } });
+    const secrets = async () =>
+      Object.fromEntries(
+        (await plane.get("secrets", "-n", "karmada-system")).items.map(({ metadata, data }) => [metadata.name, data]),
+      );
     await script("deploy-karmada-certs.sh", [plane.kubeconfig, "karmada-host"]);
     const first = await secrets();
-    await script("deploy-karmada-certs.sh", [plane.kubeconfig, "karmada-host"], { KARMADA_APISERVER_URL: "https://10.0.0.7:5443" });
+    await script("deploy-karmada-certs.sh", [plane.kubeconfig, "karmada-host"], {
+      KARMADA_APISERVER_URL: "https://10.0.0.7:5443",
+    });
     const second = await secrets();
-    expect(Object.keys(first).filter((name) => JSON.stringify(first[name]) !== JSON.stringify(second[name]))).toEqual(["karmada-apiserver-cert"]);
-    for (const member of ["a", "b", "b"]) await script("deploy-agent-certs.sh", [plane.kubeconfig, "karmada-apiserver", plane.kubeconfigFor(plane.admin, member, [member]), member]);
-    expect(home.state("karmada", "certs/.certgen").vars).toEqual({ apiserverUrl: "https://10.0.0.7:5443", members: ["a", "b"] });
-    expect(text({ data: (await secrets())["karmada-agent-config"] }, "karmada.config")).toMatch("https://10.0.0.7:5443");
+    expect(Object.keys(first).filter((name) => JSON.stringify(first[name]) !== JSON.stringify(second[name]))).toEqual([
+      "karmada-apiserver-cert",
+    ]);
+    for (const member of ["a", "b", "b"])
+      await script("deploy-agent-certs.sh", [
+        plane.kubeconfig,
+        "karmada-apiserver",
+        plane.kubeconfigFor(plane.admin, member, [member]),
+        member,
+      ]);
+    expect(home.state("karmada", "certs/.certgen").vars).toEqual({
+      apiserverUrl: "https://10.0.0.7:5443",
+      members: ["a", "b"],
+    });
+    expect(text({ data: (await secrets())["karmada-agent-config"] }, "karmada.config")).toMatch(
+      "https://10.0.0.7:5443",
+    );
     expect((await plane.get("role", "-n", "karmada-es-b")).items).toHaveLength(1);
     expect(JSON.stringify(await plane.get("secrets", "-n", "karmada-system"))).not.toMatch("last-applied");
-    for (const file of ["ca.crt", "client.crt", "client.key", "admin.kubeconfig"]) expect(home.exists(`certs/${file}`)).toBe(true);
+    for (const file of ["ca.crt", "client.crt", "client.key", "admin.kubeconfig"])
+      expect(home.exists(`certs/${file}`)).toBe(true);
   });
 });
 
@@ -97,8 +151,12 @@ describeLive()("other key types", () => {
     const w = new Workspace();
     const plane = await ControlPlane.generated(w, { args: [...KARMADA, "--set", `key=${key}`], controllers: true });
     try {
-      const token = await plane.kubectl(["create", "serviceaccount", "one"]).then(() => plane.kubectl(["create", "token", "one"]));
-      expect((await plane.whoami({}, { authorization: `Bearer ${token.trim()}` })).username).toBe("system:serviceaccount:default:one");
+      const token = await plane
+        .kubectl(["create", "serviceaccount", "one"])
+        .then(() => plane.kubectl(["create", "token", "one"]));
+      expect((await plane.whoami({}, { authorization: `Bearer ${token.trim()}` })).username).toBe(
+        "system:serviceaccount:default:one",
+      );
     } finally {
       await plane.stop();
     }

@@ -20,7 +20,8 @@ describeWith("openssl")("karmada.yaml", () => {
     expect(secrets).toHaveLength(27);
     for (const [name, { cert, ca }] of credentials) {
       const client = /-config$|-client-cert$/.test(name);
-      const verdict = (fits) => (fits || name === "etcd-cert" ? /^OK$/ : /unsuitable certificate purpose|unsupported certificate purpose/);
+      const verdict = (fits) =>
+        fits || name === "etcd-cert" ? /^OK$/ : /unsuitable certificate purpose|unsupported certificate purpose/;
       expect(verify(cert, ca, "-purpose", "sslclient"), name).toMatch(verdict(client));
       expect(verify(cert, ca, "-purpose", "sslserver"), name).toMatch(verdict(!client));
       expect(pems(ca)).toHaveLength(1);
@@ -28,20 +29,46 @@ describeWith("openssl")("karmada.yaml", () => {
       expect(new X509Certificate(cert).serialNumber).toMatch(/^[4-7][0-9A-F]{31}$/);
     }
     const distinct = (part) => new Set(credentials.map(([, held]) => part(held))).size;
-    expect([distinct(({ key }) => key), distinct(({ cert }) => new X509Certificate(cert).serialNumber), distinct(({ ca }) => ca)]).toEqual([24, 24, 4]);
-    expect(w.secret("karmada-apiserver-service-account-key-pair").data).toEqual(w.secret("kube-controller-manager-service-account-key-pair").data);
+    expect([
+      distinct(({ key }) => key),
+      distinct(({ cert }) => new X509Certificate(cert).serialNumber),
+      distinct(({ ca }) => ca),
+    ]).toEqual([24, 24, 4]);
+    expect(w.secret("karmada-apiserver-service-account-key-pair").data).toEqual(
+      w.secret("kube-controller-manager-service-account-key-pair").data,
+    );
     expect(leaf(w.secret("kube-controller-manager-config")).subject).toBe("CN=system:kube-controller-manager");
-    expect(leaf(w.secret("karmada-scheduler-estimator-cert")).checkHost("karmada-scheduler-estimator-m1.karmada-system.svc.cluster.local")).toBeTruthy();
+    expect(
+      leaf(w.secret("karmada-scheduler-estimator-cert")).checkHost(
+        "karmada-scheduler-estimator-m1.karmada-system.svc.cluster.local",
+      ),
+    ).toBeTruthy();
   });
 
   it("names the host of apiserverUrl in the apiserver's certificate", async () => {
     const w = new Workspace();
-    await w.ok([...KARMADA, "--set", "apiserverUrl=https://[fd00::7]:5443", "--set", "namespace=k", "--set", "clusterDomain=corp", "--cert-dir", "c"]);
+    await w.ok([
+      ...KARMADA,
+      "--set",
+      "apiserverUrl=https://[fd00::7]:5443",
+      "--set",
+      "namespace=k",
+      "--set",
+      "clusterDomain=corp",
+      "--cert-dir",
+      "c",
+    ]);
     const certificate = leaf(w.secret("karmada-apiserver-cert", "out/karmada-host/k"));
-    expect([certificate.checkIP("fd00::7"), certificate.checkHost("karmada-apiserver.k.svc.corp")]).not.toContain(undefined);
+    expect([certificate.checkIP("fd00::7"), certificate.checkHost("karmada-apiserver.k.svc.corp")]).not.toContain(
+      undefined,
+    );
     expect(load(w.read("c/admin.kubeconfig")).clusters[0].cluster.server).toBe("https://[fd00::7]:5443");
     w.write("v.yaml", { members: [{ name: "far", vars: { apiserverUrl: "https://far.example.com" } }] });
-    await w.refuses([...KARMADA, "--values", "v.yaml"], "does not name far.example.com", "--add apiserverSans=far.example.com");
+    await w.refuses(
+      [...KARMADA, "--values", "v.yaml"],
+      "does not name far.example.com",
+      "--add apiserverSans=far.example.com",
+    );
   });
 
   it("drops etcd's parts for an external etcd", async () => {
@@ -54,7 +81,12 @@ describeWith("openssl")("karmada.yaml", () => {
 
 describeWith("openssl")("certificates", () => {
   it.each([
-    ["ecdsa-p256", "P-256"], ["ecdsa-p384", "P-384"], ["rsa-2048", "2048 bit"], ["rsa-3072", "3072 bit"], ["rsa-4096", "4096 bit"], ["ed25519", "ED25519"],
+    ["ecdsa-p256", "P-256"],
+    ["ecdsa-p384", "P-384"],
+    ["rsa-2048", "2048 bit"],
+    ["rsa-3072", "3072 bit"],
+    ["rsa-4096", "4096 bit"],
+    ["ed25519", "ED25519"],
   ])("can have %s keys", async (key, shown) => {
     const w = new Workspace({ "p.yaml": profile({ defaults: { key }, components: { web: WEB } }) });
     await w.ok(OWN);
@@ -64,7 +96,17 @@ describeWith("openssl")("certificates", () => {
   });
 
   it("carry every form of name", async () => {
-    const sans = ["Web.Example.COM.", "*.a.b", "bücher.example", "::ffff:10.0.0.1", "FD00:0::1", "fd00::1", "::1.2.3.4", "spiffe://td/a,b", "Ops@Example.com"];
+    const sans = [
+      "Web.Example.COM.",
+      "*.a.b",
+      "bücher.example",
+      "::ffff:10.0.0.1",
+      "FD00:0::1",
+      "fd00::1",
+      "::1.2.3.4",
+      "spiffe://td/a,b",
+      "Ops@Example.com",
+    ];
     const w = new Workspace({ "p.yaml": profile({ components: { web: { ...WEB, sans } } }) });
     await w.ok(OWN);
     expect(show(web(w).cert, "-ext", "subjectAltName").split("\n")[1].trim()).toBe(
@@ -75,7 +117,9 @@ describeWith("openssl")("certificates", () => {
   it("keep any text in a subject as it is", async () => {
     const word = fc.string({ unit: fc.constantFrom(..."ab ,+=#\"\\;<>/'é漢😀"), minLength: 1, maxLength: 20 });
     const property = fc.asyncProperty(word, fc.uniqueArray(word, { maxLength: 3 }), async (cn, o) => {
-      const w = new Workspace({ "p.yaml": profile({ authorities: { main: { cn } }, components: { web: { ...WEB, cn, o } } }) });
+      const w = new Workspace({
+        "p.yaml": profile({ authorities: { main: { cn } }, components: { web: { ...WEB, cn, o } } }),
+      });
       await generate(w.options());
       const lines = show(web(w).cert, "-subject", "-nameopt", "sep_multiline,utf8,sname").split("\n").slice(1, -1);
       expect(lines).toEqual([...o.map((group) => `    O=${group}`), `    CN=${cn}`]);
@@ -87,13 +131,38 @@ describeWith("openssl")("certificates", () => {
 
 describeWith("openssl")("your own CA", () => {
   const using = (ca, more = {}, component = WEB) =>
-    new Workspace({ "ca.crt": ca.cert, "ca.key": ca.key, "p.yaml": profile({ authorities: { main: { import: { cert: "ca.crt", key: "ca.key", ...more } } }, components: { web: component } }) });
-  const encoded = (ca, type, more = {}) => ({ ...ca, key: createPrivateKey(ca.key).export({ type, format: "pem", ...more }) });
+    new Workspace({
+      "ca.crt": ca.cert,
+      "ca.key": ca.key,
+      "p.yaml": profile({
+        authorities: { main: { import: { cert: "ca.crt", key: "ca.key", ...more } } },
+        components: { web: component },
+      }),
+    });
+  const encoded = (ca, type, more = {}) => ({
+    ...ca,
+    key: createPrivateKey(ca.key).export({ type, format: "pem", ...more }),
+  });
   const locked = { cipher: "aes-256-cbc", passphrase: "open sesame" };
 
-  it.each([["rsa", "pkcs1"], ["rsa", "pkcs8"], ["P-256", "sec1"], ["P-384", "pkcs8"], ["P-521", "sec1"]])("signs with %s in %s, with or without a passphrase", async (kind, type) => {
-    const ca = makeCa({ cn: "corp", o: ["Corp, Inc."], key: newKey(kind), extensions: ["subjectKeyIdentifier=01:02:03"] });
-    const cases = [using(encoded(ca, type)), using(encoded(ca, type, locked), { passphraseEnv: "PASS" }), using(encoded(ca, type, locked), { passphraseFile: "pass" })];
+  it.each([
+    ["rsa", "pkcs1"],
+    ["rsa", "pkcs8"],
+    ["P-256", "sec1"],
+    ["P-384", "pkcs8"],
+    ["P-521", "sec1"],
+  ])("signs with %s in %s, with or without a passphrase", async (kind, type) => {
+    const ca = makeCa({
+      cn: "corp",
+      o: ["Corp, Inc."],
+      key: newKey(kind),
+      extensions: ["subjectKeyIdentifier=01:02:03"],
+    });
+    const cases = [
+      using(encoded(ca, type)),
+      using(encoded(ca, type, locked), { passphraseEnv: "PASS" }),
+      using(encoded(ca, type, locked), { passphraseFile: "pass" }),
+    ];
     for (const w of cases) {
       w.write("pass", "open sesame\r\n");
       await w.ok(OWN, { env: { PASS: "open sesame" } });
@@ -116,16 +185,40 @@ describeWith("openssl")("your own CA", () => {
 
   const limited = (rule) => makeCa({ cn: "corp", extensions: [`nameConstraints=critical,${rule}`] });
   it.each([
-    ["is no CA", () => using(makeCertificate({ cn: "leaf", extensions: ["basicConstraints=CA:FALSE"] })), "is not a CA"],
-    ["may not sign certificates", () => using(makeCertificate({ cn: "x", extensions: ["basicConstraints=CA:TRUE", "keyUsage=digitalSignature"] })), "is not a CA"],
+    [
+      "is no CA",
+      () => using(makeCertificate({ cn: "leaf", extensions: ["basicConstraints=CA:FALSE"] })),
+      "is not a CA",
+    ],
+    [
+      "may not sign certificates",
+      () => using(makeCertificate({ cn: "x", extensions: ["basicConstraints=CA:TRUE", "keyUsage=digitalSignature"] })),
+      "is not a CA",
+    ],
     ["has expired", () => using(makeCa({ cn: "old", from: -20, days: -1 })), "expired on"],
     ["has another key", () => using({ ...makeCa({ cn: "corp" }), key: newKey() }), "does not match"],
     ["has no passphrase", () => using(encoded(makeCa({ cn: "corp" }), "pkcs8", locked)), "CERTGEN_CA_PASSPHRASE"],
-    ["has a wrong passphrase", () => using(encoded(makeCa({ cn: "corp" }), "pkcs8", locked), { passphraseEnv: "HOME" }), "does not open"],
-    ["permits other names", () => using(limited("permitted;DNS:corp.example")), /p.yaml:\d+.*forbids the name web.shop.svc/],
+    [
+      "has a wrong passphrase",
+      () => using(encoded(makeCa({ cn: "corp" }), "pkcs8", locked), { passphraseEnv: "HOME" }),
+      "does not open",
+    ],
+    [
+      "permits other names",
+      () => using(limited("permitted;DNS:corp.example")),
+      /p.yaml:\d+.*forbids the name web.shop.svc/,
+    ],
     ["excludes the name", () => using(limited("excluded;DNS:.svc")), "forbids the name web.shop.svc"],
-    ["excludes a name that the wildcard covers", () => using(limited("excluded;DNS:a.svc"), {}, { ...WEB, sans: "*.svc" }), "forbids the name *.svc"],
-    ["permits other addresses", () => using(limited("permitted;IP:10.0.0.0/255.0.0.0"), {}, { ...WEB, sans: "127.0.0.1" }), "forbids the name 127.0.0.1"],
+    [
+      "excludes a name that the wildcard covers",
+      () => using(limited("excluded;DNS:a.svc"), {}, { ...WEB, sans: "*.svc" }),
+      "forbids the name *.svc",
+    ],
+    [
+      "permits other addresses",
+      () => using(limited("permitted;IP:10.0.0.0/255.0.0.0"), {}, { ...WEB, sans: "127.0.0.1" }),
+      "forbids the name 127.0.0.1",
+    ],
     ["is for clients only", () => using(makeCa({ cn: "corp", usages: ["clientAuth"] })), "forbids server certificates"],
   ])("refuses one that %s", (_, make, message) => make().refuses(OWN, message));
 

@@ -25,14 +25,26 @@ describe("bad input", () => {
   it.each([
     ["an unknown field", BASE.replace("sans:", "san:"), /p.yaml:12: Unknown field "san".*\n.*Did you mean "sans"/],
     ["an unknown field in secret", `${BASE}    secret: {nme: x}\n`, /p.yaml:13: .*\n.*Did you mean "name"/],
-    ["an unknown authority", BASE.replace("authority: main", "authority: mian"), /p.yaml:10: .*"mian".*\n.*Did you mean "main"/],
-    ["an unknown var", BASE.replace("${namespace}", "${namspace}"), /p.yaml:12: Unknown var "namspace".*\n.*"namespace"/],
+    [
+      "an unknown authority",
+      BASE.replace("authority: main", "authority: mian"),
+      /p.yaml:10: .*"mian".*\n.*Did you mean "main"/,
+    ],
+    [
+      "an unknown var",
+      BASE.replace("${namespace}", "${namspace}"),
+      /p.yaml:12: Unknown var "namspace".*\n.*"namespace"/,
+    ],
     ["an unknown role", BASE.replace("role: server", "role: sever"), /p.yaml:9: .*\n.*"server"/],
     ["a missing CN", BASE.replace("    cn: web\n", ""), /p.yaml:8: .*cn is missing/],
     ["a list for text", BASE.replace("cn: web", "cn: [a]"), /p.yaml:11: .*\n.*must be text/],
     ["a list var as text", BASE.replace("cn: web", "cn: a${extraSans}"), /p.yaml:11: The list extraSans/],
     ["a var without quotes", BASE.replace('"${extraSans}"', "${extraSans}"), /p.yaml:12: .*\n.*put quotes/],
-    ["two components on one Secret", `${BASE}  b: {role: client, authority: main, cn: b, secret: {name: web-cert}}\n`, /p.yaml:13: .*also written by web \(p.yaml:8\)/],
+    [
+      "two components on one Secret",
+      `${BASE}  b: {role: client, authority: main, cn: b, secret: {name: web-cert}}\n`,
+      /p.yaml:13: .*also written by web \(p.yaml:8\)/,
+    ],
     ["a repeated key", `${BASE}    cn: again\n`, /p.yaml:13: .*duplicate/],
     ["an invalid DNS name", BASE.replace("web.$", "web..$"), /p.yaml:12: .*not a valid DNS name/],
     ["a name with a port", BASE.replace(".svc", ".svc:443"), /p.yaml:12: .*\n.*no port/],
@@ -48,13 +60,22 @@ describe("bad input", () => {
     ["an extends cycle", `${BASE}extends: q.yaml\n`, /q.yaml:1: .*cycle: p.yaml -> q.yaml -> p.yaml/],
     ["a var cycle", BASE.replace("namespace: shop", 'namespace: "${namespace}"'), /p.yaml:4: .*refers to itself/],
     ["an alias bomb", `a0: &a0 [x]\n${bomb}\n`, /p.yaml:\d+: Its aliases expand/],
-    ["a var bomb", BASE.replace("namespace: shop", `namespace: "\${v30}", v0: x, ${Array.from({ length: 30 }, (_, n) => `v${n + 1}: "\${v${n}}\${v${n}}"`)}`), /p.yaml:4: .*over 65536/],
+    [
+      "a var bomb",
+      BASE.replace(
+        "namespace: shop",
+        `namespace: "\${v30}", v0: x, ${Array.from({ length: 30 }, (_, n) => `v${n + 1}: "\${v${n}}\${v${n}}"`)}`,
+      ),
+      /p.yaml:4: .*over 65536/,
+    ],
     ["deep nesting", `a: ${"[".repeat(5000)}`, /p.yaml:1: .*nesting/],
     ["an empty file", "# nothing\n", /p.yaml:1: It is empty/],
     ["two documents", `${BASE}---\n${BASE}`, /2 documents/],
     ["another version", BASE.replace("/v1", "/v2"), /p.yaml:1: .*\n.*certgen\/v1/],
     ["Latin-1", Buffer.from(`${BASE}# caf\xe9\n`, "latin1"), /p.yaml:13: .*UTF-8/],
-  ])("in a profile: %s", (_, source, message) => new Workspace({ "p.yaml": source, "q.yaml": "extends: p.yaml\n" }).refuses(OWN, message));
+  ])("in a profile: %s", (_, source, message) =>
+    new Workspace({ "p.yaml": source, "q.yaml": "extends: p.yaml\n" }).refuses(OWN, message),
+  );
 
   it.each([
     [["--set", "namspace=x"], 'Did you mean "namespace"'],
@@ -89,30 +110,52 @@ describe("the profile language", () => {
   });
 
   it("keeps scalars and set values as they were written", async () => {
-    const w = new Workspace({ "p.yaml": `${BASE.replace("cn: web", "cn: 007\n    o: [1.10, no, '$${x}', '${extra}']").replace("vars: {", "vars: {extra: x, ")}` });
+    const w = new Workspace({
+      "p.yaml": `${BASE.replace("cn: web", "cn: 007\n    o: [1.10, no, '$$$${x}', '${extra}']").replace("vars: {", "vars: {extra: x, ")}`,
+    });
     await w.ok([...OWN, "--set", "extra=${namespace}: [a]"]);
-    expect(leaf(w.secret("web-cert", "out/default/default")).toLegacyObject().subject).toEqual({ CN: "007", O: ["1.10", "no", "${x}", "${namespace}: [a]"] });
+    expect(leaf(w.secret("web-cert", "out/default/default")).toLegacyObject().subject).toEqual({
+      CN: "007",
+      O: ["1.10", "no", "${x}", "${namespace}: [a]"],
+    });
   });
 
   it("extends by key, under the same CAs, even from a file of the same name", async () => {
     const w = new Workspace();
     await w.ok(KARMADA);
-    w.write("karmada.yaml", "extends: karmada.yaml\ncomponents:\n  karmada-search: {enabled: false}\n  karmada-webhook: {o: team}\n");
-    expect(changes(await w.json(KARMADA))).toEqual({ "karmada-search-cert": ["orphan"], "karmada-webhook-cert": ["reissue", "subject"] });
+    w.write(
+      "karmada.yaml",
+      "extends: karmada.yaml\ncomponents:\n  karmada-search: {enabled: false}\n  karmada-webhook: {o: team}\n",
+    );
+    expect(changes(await w.json(KARMADA))).toEqual({
+      "karmada-search-cert": ["orphan"],
+      "karmada-webhook-cert": ["reissue", "subject"],
+    });
   });
 
   it("gives each mode of member what it needs", async () => {
-    const members = ["pull", "offline", "joined", "push"].map((mode) => ({ name: mode, mode, vars: { namespace: "agents" } }));
+    const members = ["pull", "offline", "joined", "push"].map((mode) => ({
+      name: mode,
+      mode,
+      vars: { namespace: "agents" },
+    }));
     const w = new Workspace({ "v.yaml": { members } });
     await w.ok([...KARMADA, "--values", "v.yaml"]);
-    expect(w.files("out").filter((name) => /pull|offline|joined|push/.test(name))).toEqual([
-      ...["joined", "offline", "pull"].map((name) => `out/karmada-apiserver/_members/${name}.agent-access.yaml`),
-      ...["offline", "pull"].map((name) => `out/${name}/agents/karmada-agent-config.yaml`),
-    ].sort());
+    expect(w.files("out").filter((name) => /pull|offline|joined|push/.test(name))).toEqual(
+      [
+        ...["joined", "offline", "pull"].map((name) => `out/karmada-apiserver/_members/${name}.agent-access.yaml`),
+        ...["offline", "pull"].map((name) => `out/${name}/agents/karmada-agent-config.yaml`),
+      ].sort(),
+    );
   });
 
   it("warns of a long CN, and of a kubeconfig whose server no certificate names", async () => {
-    const client = { role: "client", authority: "main", cn: "c".repeat(65), secret: { template: "kubeconfig", server: "https://other" } };
+    const client = {
+      role: "client",
+      authority: "main",
+      cn: "c".repeat(65),
+      secret: { template: "kubeconfig", server: "https://other" },
+    };
     const { stderr } = await new Workspace({ "p.yaml": profile({ components: { web: WEB, client } }) }).ok(OWN);
     expect(stderr).toMatch(/over 64 characters[^]*dials other, which no server certificate/);
   });
@@ -121,7 +164,13 @@ describe("the profile language", () => {
 describe("users' templates", () => {
   const HEAD = "apiVersion: v1\nkind: Secret\n";
   const using = (template) =>
-    new Workspace({ "sub/t.hbs": template, "sub/p.yaml": profile({ vars: { note: "x" }, components: { web: { ...WEB, secret: { template: "t.hbs", labels: { team: "a" } } } } }) });
+    new Workspace({
+      "sub/t.hbs": template,
+      "sub/p.yaml": profile({
+        vars: { note: "x" },
+        components: { web: { ...WEB, secret: { template: "t.hbs", labels: { team: "a" } } } },
+      }),
+    });
   const SUB = ["--profile", "sub/p.yaml"];
 
   it("keep values as text, however they are quoted", async () => {
@@ -132,7 +181,11 @@ describe("users' templates", () => {
     const note = `&"'\nkind: Pod # {{key}} $& certgenvalue0x`;
     await w.ok([...SUB, "--set", `note=${note}`]);
     const secret = w.secret("web-cert", "out/default/default");
-    expect(secret).toMatchObject({ kind: "Secret", type: "Opaque", metadata: { labels: { team: "a" }, annotations: { a: note, b: `<${note}>`, c: note } } });
+    expect(secret).toMatchObject({
+      kind: "Secret",
+      type: "Opaque",
+      metadata: { labels: { team: "a" }, annotations: { a: note, b: `<${note}>`, c: note } },
+    });
     expect(text(secret, "names")).toBe("- web.shop.svc\n");
     expect(text(secret, "both.pem")).toMatch(/END CERTIFICATE-----\n-----BEGIN PRIVATE/);
   });
@@ -154,13 +207,20 @@ describe("init and the JSON Schema", () => {
   it("is current (npm run schema), accepts the bundled profiles and refuses a misspelling", () => {
     expect(schema).toBe(jsonSchemaText());
     for (const name of readdirSync(`${ROOT}/profiles`).filter((file) => file.endsWith(".yaml"))) {
-      const data = JSON.parse(JSON.stringify(load(readFileSync(`${ROOT}/profiles/${name}`, "utf8"), { schema: CORE_SCHEMA.withTags(mergeTag) })));
+      const data = JSON.parse(
+        JSON.stringify(
+          load(readFileSync(`${ROOT}/profiles/${name}`, "utf8"), { schema: CORE_SCHEMA.withTags(mergeTag) }),
+        ),
+      );
       expect(validate(data), `${name}: ${JSON.stringify(validate.errors)}`).toBe(true);
     }
     expect(validate(load(BASE.replace("sans:", "san:")))).toBe(false);
   });
 
-  it.each([[[], 2], [["--extends", "karmada.yaml"], 27]])("init %j writes a profile that works, and overwrites none", async (args, secrets) => {
+  it.each([
+    [[], 2],
+    [["--extends", "karmada.yaml"], 27],
+  ])("init %j writes a profile that works, and overwrites none", async (args, secrets) => {
     const w = new Workspace();
     await w.ok(["init", ...args]);
     expect(validate(load(w.read("certgen.yaml")))).toBe(true);

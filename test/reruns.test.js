@@ -20,7 +20,9 @@ async function filesChangedBy(w, args) {
   const before = w.snapshot("out");
   await w.ok(args);
   const after = w.snapshot("out");
-  return Object.keys({ ...before, ...after }).filter((name) => name.endsWith(".yaml") && before[name] !== after[name]).sort();
+  return Object.keys({ ...before, ...after })
+    .filter((name) => name.endsWith(".yaml") && before[name] !== after[name])
+    .sort();
 }
 
 describe("a rerun", () => {
@@ -29,13 +31,23 @@ describe("a rerun", () => {
     const before = w.snapshot();
     expect((await w.ok(ALL)).stderr).toMatch("members=[a]");
     await w.ok([...ALL, "--add", "members=a", "--remove", "members=z", "--unset", "key"]);
-    expect((await w.json(ALL)).summary).toEqual({ keep: 36, create: 0, reissue: 0, update: 0, pending: 0, blocked: 0, orphan: 0 });
+    expect((await w.json(ALL)).summary).toEqual({
+      keep: 36,
+      create: 0,
+      reissue: 0,
+      update: 0,
+      pending: 0,
+      blocked: 0,
+      orphan: 0,
+    });
     expect(w.snapshot()).toEqual(before);
   });
 
   it("touches only what a change concerns", async () => {
     const w = await installed("--set", "members=a");
-    expect(await filesChangedBy(w, [...ALL, "--add", "apiserverSans=10.0.0.7,b.example"])).toEqual(["karmada-host/karmada-system/karmada-apiserver-cert.yaml"]);
+    expect(await filesChangedBy(w, [...ALL, "--add", "apiserverSans=10.0.0.7,b.example"])).toEqual([
+      "karmada-host/karmada-system/karmada-apiserver-cert.yaml",
+    ]);
     expect(await filesChangedBy(w, [...ALL, "--set", "apiserverSans=B.example.,::ffff:10.0.0.7"])).toEqual([]);
     const member = ["b/karmada-system/karmada-agent-config.yaml", "karmada-apiserver/_members/b.agent-access.yaml"];
     expect(await filesChangedBy(w, [...ALL, "--add", "members=b"])).toEqual(member);
@@ -59,7 +71,10 @@ describe("a rerun", () => {
     const w = await installed();
     const before = w.state();
     expect((await w.json([...ALL, "--renew", "all"])).summary.reissue).toBe(24);
-    expect(changes(await w.json([...ALL, "--set", "key=ecdsa-p384"]))["etcd-cert"]).toEqual(["reissue", "key-algorithm"]);
+    expect(changes(await w.json([...ALL, "--set", "key=ecdsa-p384"]))["etcd-cert"]).toEqual([
+      "reissue",
+      "key-algorithm",
+    ]);
     expect([w.state().cas, w.state().keys]).toEqual([before.cas, before.keys]);
     await w.refuses([...ALL, "--renew", "main"], "rotate-ca main");
   });
@@ -74,33 +89,55 @@ describe("a rerun", () => {
 describe("renewal", () => {
   const start = Date.parse("2030-01-01T00:00:00Z");
   async function later(days, authority = {}) {
-    const w = new Workspace({ "p.yaml": profile({ authorities: { main: authority }, components: { web: { ...WEB, validity: "100d" } } }) });
+    const w = new Workspace({
+      "p.yaml": profile({ authorities: { main: authority }, components: { web: { ...WEB, validity: "100d" } } }),
+    });
     const notices = [];
-    const run = (offset) => generate(w.options({ now: new Date(start + offset), onNotice: ({ message }) => notices.push(message) }));
+    const run = (offset) =>
+      generate(w.options({ now: new Date(start + offset), onNotice: ({ message }) => notices.push(message) }));
     await run(0);
     const first = w.secret("web-cert", "out/default/default");
-    expect([leaf(first).validFrom, Date.parse(leaf(first).validTo) <= start + 100 * DAY]).toEqual(["Dec 31 23:55:00 2029 GMT", true]);
+    expect([leaf(first).validFrom, Date.parse(leaf(first).validTo) <= start + 100 * DAY]).toEqual([
+      "Dec 31 23:55:00 2029 GMT",
+      true,
+    ]);
     notices.length = 0;
     const report = await run(days * DAY);
-    return { plan: changes(report)["web-cert"], newKey: w.secret("web-cert", "out/default/default").data["tls.key"] !== first.data["tls.key"], notices };
+    return {
+      plan: changes(report)["web-cert"],
+      newKey: w.secret("web-cert", "out/default/default").data["tls.key"] !== first.data["tls.key"],
+      notices,
+    };
   }
 
   it.each([
-    [80 - 1 / 86_400, undefined], [80, ["reissue", "expiring"]], [101, ["reissue", "expired"]],
-  ])("after %f of 100 days", async (days, plan) => expect(await later(days)).toMatchObject({ plan, newKey: plan !== undefined }));
+    [80 - 1 / 86_400, undefined],
+    [80, ["reissue", "expiring"]],
+    [101, ["reissue", "expired"]],
+  ])("after %f of 100 days", async (days, plan) =>
+    expect(await later(days)).toMatchObject({ plan, newKey: plan !== undefined }),
+  );
 
   it("says that a CA is near its end, and does not renew what already ends with it", async () => {
-    expect(await later(45, { validity: "50d" })).toMatchObject({ plan: undefined, notices: [expect.stringMatching(/expires on 2030-02-20, in 5d.*rotate-ca main/)] });
+    expect(await later(45, { validity: "50d" })).toMatchObject({
+      plan: undefined,
+      notices: [expect.stringMatching(/expires on 2030-02-20, in 5d.*rotate-ca main/)],
+    });
   });
 
-  it("stops at a CA that has expired", () => expect(later(51, { validity: "50d" })).rejects.toMatchObject({ code: "ca-expired" }));
+  it("stops at a CA that has expired", () =>
+    expect(later(51, { validity: "50d" })).rejects.toMatchObject({ code: "ca-expired" }));
 });
 
 describe("state and output", () => {
   it("are private, and ignored by Git", async () => {
     const w = await installed();
     const mode = (path) => (statSync(w.path(path)).mode & 0o777).toString(8);
-    expect([".certgen", ".certgen/karmada", ".certgen/karmada/state.json", `${HOST}/etcd-cert.yaml`, "certs/client.key"].map(mode)).toEqual(["700", "700", "600", "600", "600"]);
+    expect(
+      [".certgen", ".certgen/karmada", ".certgen/karmada/state.json", `${HOST}/etcd-cert.yaml`, "certs/client.key"].map(
+        mode,
+      ),
+    ).toEqual(["700", "700", "600", "600", "600"]);
     w.write("mine/notes.txt", "mine");
     await w.ok([...KARMADA, "--out-dir", "mine"]);
     await w.must("git", ["init", "-q"]);
@@ -108,14 +145,16 @@ describe("state and output", () => {
     expect(w.read("record.json")).not.toMatch("PRIVATE");
   });
 
-  it.each([[KARMADA], [[...KARMADA, "--set", "namespace=other"]], [[...KARMADA, "--out-dir", "new", "--cert-dir", "certs"]], [[...KARMADA, "--out-dir", "new", "--record", "record.json"]]])(
-    "point to adopt when state is lost: %j",
-    async (args) => {
-      const w = await installed();
-      w.remove(".certgen");
-      await w.refuses(args, "certgen adopt");
-    },
-  );
+  it.each([
+    [KARMADA],
+    [[...KARMADA, "--set", "namespace=other"]],
+    [[...KARMADA, "--out-dir", "new", "--cert-dir", "certs"]],
+    [[...KARMADA, "--out-dir", "new", "--record", "record.json"]],
+  ])("point to adopt when state is lost: %j", async (args) => {
+    const w = await installed();
+    w.remove(".certgen");
+    await w.refuses(args, "certgen adopt");
+  });
 
   it("refuse an old copy of state", async () => {
     const w = await installed();
@@ -156,7 +195,10 @@ describe("state and output", () => {
   it("keep the old state when the disk fills up", async () => {
     const w = await installed();
     const state = w.read(".certgen/karmada/state.json");
-    const result = await w.exec("bash", ["-c", `trap '' XFSZ; ulimit -f 16; exec certgen --profile karmada.yaml --renew all`]);
+    const result = await w.exec("bash", [
+      "-c",
+      `trap '' XFSZ; ulimit -f 16; exec certgen --profile karmada.yaml --renew all`,
+    ]);
     expect([result.code, result.stderr]).toEqual([2, expect.stringMatching("Cannot write it")]);
     expect(w.read(".certgen/karmada/state.json")).toBe(state);
   });
@@ -180,18 +222,24 @@ describe("kills and races", () => {
     }
     require("module").syncBuiltinESMExports();`;
 
-  it.each([1, 2, 4, 5, 7, 8, 9, 10, 11, 12, 13, 15, 30, 61, 95, 100, 102, 200])("finishes with the same CAs after kill -9 at write %i", async (at) => {
-    const w = new Workspace({ "killer.cjs": KILLER });
-    const killed = () => w.exec(process.execPath, ["-r", "./killer.cjs", BIN, ...ALL, "--renew", "all"], { env: { KILL_AT: String(at) } });
-    expect((await killed()).signal).toBe("SIGKILL");
-    const stored = w.exists(".certgen/karmada/state.json") ? w.state() : undefined;
-    if (stored === undefined) expect(w.exists("out")).toBe(false);
-    await killed();
-    await w.ok(ALL);
-    if (stored) expect([w.state().cas, w.state().keys]).toEqual([stored.cas, stored.keys]);
-    expectOneSetOfCas(w);
-    expect(w.objects("out")).toHaveLength(27);
-  });
+  it.each([1, 2, 4, 5, 7, 8, 9, 10, 11, 12, 13, 15, 30, 61, 95, 100, 102, 200])(
+    "finishes with the same CAs after kill -9 at write %i",
+    async (at) => {
+      const w = new Workspace({ "killer.cjs": KILLER });
+      const killed = () =>
+        w.exec(process.execPath, ["-r", "./killer.cjs", BIN, ...ALL, "--renew", "all"], {
+          env: { KILL_AT: String(at) },
+        });
+      expect((await killed()).signal).toBe("SIGKILL");
+      const stored = w.exists(".certgen/karmada/state.json") ? w.state() : undefined;
+      if (stored === undefined) expect(w.exists("out")).toBe(false);
+      await killed();
+      await w.ok(ALL);
+      if (stored) expect([w.state().cas, w.state().keys]).toEqual([stored.cas, stored.keys]);
+      expectOneSetOfCas(w);
+      expect(w.objects("out")).toHaveLength(27);
+    },
+  );
 
   it("loses nothing when eight runs start at once, just after a kill", async () => {
     const w = new Workspace({ "killer.cjs": KILLER });

@@ -19,7 +19,10 @@ export interface InstallFlags {
 }
 
 export function repeatable(flags: string, description: string): Option {
-  return new Option(flags, description).argParser((value, earlier: string[] | undefined) => [...(earlier ?? []), value]);
+  return new Option(flags, description).argParser((value, earlier: string[] | undefined) => [
+    ...(earlier ?? []),
+    value,
+  ]);
 }
 
 export function outputFlag(...extra: string[]): Option {
@@ -54,19 +57,30 @@ export function withFileFlags(command: Command): Command {
 export function pairs(flag: string, values: readonly string[] = []): [string, string][] {
   return values.map((text) => {
     const at = text.indexOf("=");
-    return at > 0 ? [text.slice(0, at), text.slice(at + 1)] : fail("usage", `${quote(text)} has no name and value.`, `Write ${flag} NAME=VALUE.`, flag);
+    return at > 0
+      ? [text.slice(0, at), text.slice(at + 1)]
+      : fail("usage", `${quote(text)} has no name and value.`, `Write ${flag} NAME=VALUE.`, flag);
   });
 }
 
 function lists(flag: string, values?: readonly string[]): Record<string, string[]> {
   const items = new Map<string, string[]>();
-  for (const [name, text] of pairs(flag, values)) items.set(name, [...(items.get(name) ?? []), ...text.split(",").map((item) => item.trim()).filter(Boolean)]);
+  for (const [name, text] of pairs(flag, values))
+    items.set(name, [
+      ...(items.get(name) ?? []),
+      ...text
+        .split(",")
+        .map((item) => item.trim())
+        .filter(Boolean),
+    ]);
   return Object.fromEntries(items);
 }
 
 export function installOptions(flags: InstallFlags): InstallOptions {
   return {
-    profile: flags.profile ?? fail("usage", "No profile was named.", "Pass --profile karmada.yaml, or start your own with certgen init."),
+    profile:
+      flags.profile ??
+      fail("usage", "No profile was named.", "Pass --profile karmada.yaml, or start your own with certgen init."),
     state: flags.state,
     set: Object.fromEntries(pairs("--set", flags.set)),
     values: flags.values,

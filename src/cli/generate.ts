@@ -1,6 +1,14 @@
 import type { Command } from "commander";
 import type { FileOptions } from "../install/files.js";
-import { fileOptions, type InstallFlags, installOptions, repeatable, withExamples, withFileFlags, withInstallFlags } from "./flags.js";
+import {
+  fileOptions,
+  type InstallFlags,
+  installOptions,
+  repeatable,
+  withExamples,
+  withFileFlags,
+  withInstallFlags,
+} from "./flags.js";
 import { generateText } from "./plan-text.js";
 import { print, printJson } from "./terminal.js";
 
@@ -9,8 +17,12 @@ interface Flags extends InstallFlags, FileOptions {
 }
 
 export function addGenerate(program: Command): void {
-  const command = program.command("generate", { isDefault: true }).description("bring state and output in line with the profile (the default)");
-  withFileFlags(withInstallFlags(command)).addOption(repeatable("--renew <name>", "reissue a component, Secret or member now, or all"));
+  const command = program
+    .command("generate", { isDefault: true })
+    .description("bring state and output in line with the profile (the default)");
+  withFileFlags(withInstallFlags(command)).addOption(
+    repeatable("--renew <name>", "reissue a component, Secret or member now, or all"),
+  );
   withExamples(
     command,
     "certgen --profile karmada.yaml --set apiserverUrl=https://10.0.0.7:5443",

@@ -13,7 +13,10 @@ export function addInit(program: Command): void {
     .option("--name <name>", "the profile's name")
     .addOption(outputFlag());
   withExamples(command, "certgen init", "certgen init prod.yaml --extends karmada.yaml").action(
-    async (argument: string | undefined, flags: { profile?: string; extends?: string; name?: string; output: string }) => {
+    async (
+      argument: string | undefined,
+      flags: { profile?: string; extends?: string; name?: string; output: string },
+    ) => {
       const { init } = await import("../install/init.js");
       const file = argument ?? flags.profile ?? "certgen.yaml";
       const files = init(file, flags.name, flags.extends);

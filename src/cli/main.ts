@@ -16,7 +16,9 @@ function buildProgram(): Command {
     .exitOverride()
     .hook("preAction", (_, command) => {
       // An unset shell variable must not quietly mean the current folder, or no cluster at all.
-      const empty = command.options.find((option) => [command.getOptionValue(option.attributeName())].flat().includes(""));
+      const empty = command.options.find((option) =>
+        [command.getOptionValue(option.attributeName())].flat().includes(""),
+      );
       if (empty) fail("usage", "Its value is empty.", "Give a value, or leave the flag out.", empty.long);
     });
   for (const add of [addGenerate, addInit]) add(program);
@@ -26,9 +28,15 @@ function buildProgram(): Command {
 function report(error: unknown): void {
   const known = error instanceof CertgenError;
   const message = error instanceof Error ? error.message : String(error);
-  const remedy = known ? error.remedy : "This is a fault in certgen. Please report it; CERTGEN_DEBUG=1 shows where it arose.";
-  const lines = [`${paint("error:", "red", process.stderr)} ${printable(message)}`, ...remedy.split("\n").map((line) => `  ${printable(line)}`)];
-  if (process.env.CERTGEN_DEBUG && error instanceof Error) lines.push(...(error.stack ?? "").split("\n").filter((line) => /^\s+at /.test(line)));
+  const remedy = known
+    ? error.remedy
+    : "This is a fault in certgen. Please report it; CERTGEN_DEBUG=1 shows where it arose.";
+  const lines = [
+    `${paint("error:", "red", process.stderr)} ${printable(message)}`,
+    ...remedy.split("\n").map((line) => `  ${printable(line)}`),
+  ];
+  if (process.env.CERTGEN_DEBUG && error instanceof Error)
+    lines.push(...(error.stack ?? "").split("\n").filter((line) => /^\s+at /.test(line)));
   process.stderr.write(`${lines.join("\n")}\n`);
 }
 
@@ -37,7 +45,8 @@ async function main(argv: string[]): Promise<void> {
     const program = buildProgram();
     const names = ["help", ...program.commands.map((command) => command.name())];
     const [first = "--help"] = argv;
-    if (!first.startsWith("-") && !names.includes(first)) fail("usage", `Unknown command ${quote(first)}.`, suggest(first, names));
+    if (!first.startsWith("-") && !names.includes(first))
+      fail("usage", `Unknown command ${quote(first)}.`, suggest(first, names));
     await program.parseAsync(argv, { from: "user" });
   } catch (error) {
     // Commander has already printed its own.
@@ -47,7 +56,7 @@ async function main(argv: string[]): Promise<void> {
 }
 
 // `certgen ... | head` closes the pipe early, which is no fault of ours.
-process.stdout.on("error", (error) => {
+process.stdout.on("error", (error: Error) => {
   if (errno(error) === "EPIPE") return;
   process.stderr.write(`error: Cannot write to stdout: ${error.message}\n`);
   process.exit(2);

@@ -4,26 +4,51 @@ import { type Action, ACTIONS, type Report } from "../plan/report.js";
 import { type Cell, type Colour, table } from "./terminal.js";
 
 const MAX_ROWS = 40;
-export const ACTION_COLOURS: Record<Action, Colour> = { keep: "dim", create: "green", reissue: "yellow", update: "yellow", pending: "cyan", blocked: "red", orphan: "red" };
+export const ACTION_COLOURS: Record<Action, Colour> = {
+  keep: "dim",
+  create: "green",
+  reissue: "yellow",
+  update: "yellow",
+  pending: "cyan",
+  blocked: "red",
+  orphan: "red",
+};
 
 export function summaryText(summary: Report["summary"]): string {
-  return ACTIONS.filter((action) => summary[action] > 0).map((action) => `${summary[action]} ${action}`).join(", ") || "nothing";
+  return (
+    ACTIONS.filter((action) => summary[action] > 0)
+      .map((action) => `${summary[action]} ${action}`)
+      .join(", ") || "nothing"
+  );
 }
 
 /** What was made, where, and until when. */
 export function generateText(report: GenerateReport, { outDir = "out", certDir, dryRun }: FileOptions): string[] {
   const row = (action: Action, name: string, where: string, until: string | undefined, why = ""): Cell[] => [
-    [action === "orphan" ? "remove" : action, ACTION_COLOURS[action]], name, where, until?.slice(0, 10) ?? "-", why,
+    [action === "orphan" ? "remove" : action, ACTION_COLOURS[action]],
+    name,
+    where,
+    until?.slice(0, 10) ?? "-",
+    why,
   ];
   const why = ({ reasons }: Pick<Report["secrets"][number], "reasons">): string =>
-    reasons.filter(({ code }) => code !== "missing").map(({ message }) => message).join("; ");
-  const changed = <T extends { action: Action }>(items: readonly T[]): T[] => items.filter(({ action }) => action !== "keep");
+    reasons
+      .filter(({ code }) => code !== "missing")
+      .map(({ message }) => message)
+      .join("; ");
+  const changed = <T extends { action: Action }>(items: readonly T[]): T[] =>
+    items.filter(({ action }) => action !== "keep");
   const objects = new Map<string, number>();
-  for (const { action, cluster } of changed(report.objects)) objects.set(`${action} ${cluster}`, (objects.get(`${action} ${cluster}`) ?? 0) + 1);
+  for (const { action, cluster } of changed(report.objects))
+    objects.set(`${action} ${cluster}`, (objects.get(`${action} ${cluster}`) ?? 0) + 1);
   const rows = [
     ...changed(report.authorities).map(({ action, name, notAfter }) => row(action, `CA ${name}`, "state", notAfter)),
-    ...changed(report.certificates).filter(({ secret }) => !secret).map((item) => row(item.action, item.id, certDir ?? "state", item.notAfter, why(item))),
-    ...changed(report.secrets).map((item) => row(item.action, item.name, `${outDir}/${item.cluster}/${item.namespace}`, item.notAfter, why(item))),
+    ...changed(report.certificates)
+      .filter(({ secret }) => !secret)
+      .map((item) => row(item.action, item.id, certDir ?? "state", item.notAfter, why(item))),
+    ...changed(report.secrets).map((item) =>
+      row(item.action, item.name, `${outDir}/${item.cluster}/${item.namespace}`, item.notAfter, why(item)),
+    ),
     ...[...objects].map(([key, total]) => {
       const [action, cluster = ""] = key.split(" ");
       return row(action as Action, `other objects: ${total}`, `${outDir}/${cluster}`, undefined);

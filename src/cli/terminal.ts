@@ -24,7 +24,18 @@ export function printNotice({ level, message }: Notice): void {
 }
 
 export function table(rows: readonly (readonly Cell[])[]): string[] {
-  const cells = rows.map((row) => row.map((cell) => (typeof cell === "string" ? ([printable(cell), undefined] as const) : ([printable(cell[0]), cell[1]] as const))));
-  const widths = (cells[0] ?? []).map((_, column) => cells.reduce((most, row) => Math.max(most, row[column]?.[0].length ?? 0), 0));
-  return cells.map((row) => row.map(([text, colour], column) => paint(text, colour) + " ".repeat((widths[column] ?? 0) - text.length)).join("  ").trimEnd());
+  const cells = rows.map((row) =>
+    row.map((cell) =>
+      typeof cell === "string" ? ([printable(cell), undefined] as const) : ([printable(cell[0]), cell[1]] as const),
+    ),
+  );
+  const widths = (cells[0] ?? []).map((_, column) =>
+    cells.reduce((most, row) => Math.max(most, row[column]?.[0].length ?? 0), 0),
+  );
+  return cells.map((row) =>
+    row
+      .map(([text, colour], column) => paint(text, colour) + " ".repeat((widths[column] ?? 0) - text.length))
+      .join("  ")
+      .trimEnd(),
+  );
 }

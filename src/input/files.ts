@@ -7,7 +7,8 @@ export const MIB = 1024 * 1024;
 export function fileError(path: string, verb: string, error: unknown): CertgenError {
   if (error instanceof CertgenError) return error;
   const cause = getSystemErrorMap().get((error as NodeJS.ErrnoException).errno ?? 0)?.[1] ?? String(error);
-  const remedy = errno(error) === "ENOSPC" ? "Free some space and run it again." : "Check the path and its permissions.";
+  const remedy =
+    errno(error) === "ENOSPC" ? "Free some space and run it again." : "Check the path and its permissions.";
   return new CertgenError({ code: "file", where: path, message: `Cannot ${verb} it: ${cause}.`, remedy });
 }
 
@@ -21,7 +22,7 @@ export function readDescriptor(fd: number, name: string, limit: number): Buffer 
   if (stats.isFile()) return stats.size > limit ? tooLarge(name, limit) : readFileSync(fd);
   const chunks: Buffer[] = [];
   const buffer = Buffer.allocUnsafe(MIB);
-  for (let total = 0; total <= limit; ) {
+  for (let total = 0; total <= limit;) {
     const count = readSync(fd, buffer);
     if (count === 0) return Buffer.concat(chunks);
     chunks.push(Buffer.from(buffer.subarray(0, count)));

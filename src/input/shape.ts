@@ -35,7 +35,9 @@ export function checkShape<T extends z.ZodMiniType>(
     .filter((issue) => dotted(issue.path) === dotted(path))
     .flatMap((issue) => {
       if (issue.code === "invalid_value") return issue.values.map(String);
-      return issue.code === "invalid_type" && issue.expected !== "null" ? [KINDS[issue.expected] ?? issue.expected] : [];
+      return issue.code === "invalid_type" && issue.expected !== "null"
+        ? [KINDS[issue.expected] ?? issue.expected]
+        : [];
     });
   const value = dig(data, ...path);
   const found = value === undefined ? "is missing" : value === null ? "is empty" : "is not valid";

@@ -6,7 +6,8 @@ export const DAY = 1440 * MINUTE;
 export const YEAR = 365 * DAY;
 const UNITS: Record<string, number> = { s: 1000, m: MINUTE, h: 60 * MINUTE, d: DAY, w: 7 * DAY, y: YEAR };
 
-export const DURATION_HELP = "Write a whole number and a unit (s, m, h, d, w, y), such as 90d, 8760h or 5y; 100y at most.";
+export const DURATION_HELP =
+  "Write a whole number and a unit (s, m, h, d, w, y), such as 90d, 8760h or 5y; 100y at most.";
 
 /** Milliseconds, or undefined. Go's compound form (`8760h0m0s`) is read too. */
 export function parseDuration(text: string): number | undefined {

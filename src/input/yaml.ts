@@ -48,11 +48,15 @@ export function digMapping(value: unknown, ...path: Path): Mapping {
 export function parseDocuments(text: string, file: string, scalars: keyof typeof SCHEMAS): unknown[] {
   let documents: unknown[];
   try {
-    documents = yaml.loadAll(text, { schema: SCHEMAS[scalars], maxDepth: MAX_DEPTH, maxTotalMergeKeys: MAX_ALIASED_VALUES });
+    documents = yaml.loadAll(text, {
+      schema: SCHEMAS[scalars],
+      maxDepth: MAX_DEPTH,
+      maxTotalMergeKeys: MAX_ALIASED_VALUES,
+    });
   } catch (error) {
     if (!(error instanceof yaml.YAMLException)) throw error;
     const line = (error.mark?.line ?? 0) + 1;
-    const remedy = /[[{][^"']*\$\{/.test(text.split("\n", line).at(-1) ?? "")
+    const remedy = /[[{,] *[^"'\s,]*\$\{/.test(text.split("\n", line).at(-1) ?? "")
       ? 'Inside [ ] or { }, put quotes around a value that holds a var: "${name}".'
       : "Fix the syntax at this line or just above it.";
     const reason = error.reason.replace(/[\w+/=]{24,}/g, "…");
@@ -65,9 +69,15 @@ export function parseDocuments(text: string, file: string, scalars: keyof typeof
 export function parseMapping(text: string, file: string, what: string): Mapping {
   const documents = parseDocuments(text, file, "text");
   const [document] = documents;
-  if (documents.length > 1) fail("syntax", `It holds ${documents.length} documents.`, `Keep one: ${what}.`, `${file}:1`);
+  if (documents.length > 1)
+    fail("syntax", `It holds ${documents.length} documents.`, `Keep one: ${what}.`, `${file}:1`);
   if (isMapping(document)) return document;
-  fail("syntax", document === undefined ? "It is empty." : "It is not a mapping.", `It must hold ${what}.`, `${file}:1`);
+  fail(
+    "syntax",
+    document === undefined ? "It is empty." : "It is not a mapping.",
+    `It must hold ${what}.`,
+    `${file}:1`,
+  );
 }
 
 /** Walks the data as a reader would, aliases expanded, and stops as soon as it outgrows the file. */

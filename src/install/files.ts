@@ -2,7 +2,14 @@
 import { relative, resolve } from "node:path";
 import { fail } from "../errors.js";
 import { planCertDir } from "../render/cert-dir.js";
-import { type FileChanges, hasChanges, noChanges, refuseForeign, refuseLater, writeChanges } from "../render/file-changes.js";
+import {
+  type FileChanges,
+  hasChanges,
+  noChanges,
+  refuseForeign,
+  refuseLater,
+  writeChanges,
+} from "../render/file-changes.js";
 import { type OutDirPlan, planOutDir } from "../render/out-dir.js";
 import { readRecordIfPresent, recordText } from "../state/record.js";
 import type { Advance } from "./advance.js";
@@ -28,7 +35,8 @@ export function planRecord(file: string, { before, state }: Advance): FileChange
   }
   if (held && held.id !== state.id) refuseForeign(file);
   if (held && held.revision > (before?.revision ?? 0)) refuseLater(file, held.revision, before?.revision ?? 0);
-  if (held?.revision !== state.revision || state !== before) changes.write.push({ path: file, mode: 0o644, text: () => recordText(state) });
+  if (held?.revision !== state.revision || state !== before)
+    changes.write.push({ path: file, mode: 0o644, text: () => recordText(state) });
   return changes;
 }
 
@@ -37,7 +45,9 @@ export async function commitFiles(install: Install, run: Advance, options: FileO
   const { outDir = "out", certDir, record } = options;
   const { before, state, spec, rendering } = run;
   if (!relative(resolve(outDir), resolve(install.store.place)).startsWith("..")) {
-    install.voice.warn(`The state lies inside the output folder. Removing ${outDir} would lose the CAs: use another --state.`);
+    install.voice.warn(
+      `The state lies inside the output folder. Removing ${outDir} would lose the CAs: use another --state.`,
+    );
   }
   const plan = planOutDir(outDir, before, state, rendering, (cluster) => install.includes(cluster));
   const changes = [plan.changes];

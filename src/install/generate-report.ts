@@ -4,7 +4,16 @@ import { CertgenError } from "../errors.js";
 import { timestamp } from "../input/time.js";
 import { keyOf, type KubeObject, objectsIn, parseData, refOf } from "../inventory/objects.js";
 import { expectedFromState } from "../plan/expected.js";
-import { CREATE, KEEP, makeReport, type ObjectPlan, ORPHAN, type Report, type SecretPlan, type Verdict } from "../plan/report.js";
+import {
+  CREATE,
+  KEEP,
+  makeReport,
+  type ObjectPlan,
+  ORPHAN,
+  type Report,
+  type SecretPlan,
+  type Verdict,
+} from "../plan/report.js";
 import type { OutputSpec } from "../profile/spec.js";
 import { expiryOfCertificate } from "../render/material.js";
 import type { OutDirPlan } from "../render/out-dir.js";
@@ -13,12 +22,24 @@ import type { Advance } from "./advance.js";
 
 export interface GenerateReport extends Report {
   /** Every certificate, also those that go in no Secret. */
-  readonly certificates: readonly (Verdict & { readonly id: string; readonly secret: boolean; readonly notAfter: string | undefined })[];
-  readonly authorities: readonly { readonly name: string; readonly action: "keep" | "create"; readonly fingerprint: string; readonly notAfter: string }[];
+  readonly certificates: readonly (Verdict & {
+    readonly id: string;
+    readonly secret: boolean;
+    readonly notAfter: string | undefined;
+  })[];
+  readonly authorities: readonly {
+    readonly name: string;
+    readonly action: "keep" | "create";
+    readonly fingerprint: string;
+    readonly notAfter: string;
+  }[];
   readonly revision: number;
 }
 
-const EDITED: Verdict = { action: "update", reasons: [{ code: "content", message: "the file is not what the profile gives" }] };
+const EDITED: Verdict = {
+  action: "update",
+  reasons: [{ code: "content", message: "the file is not what the profile gives" }],
+};
 
 function objectsOfFile(text: string): KubeObject[] {
   try {
@@ -32,8 +53,12 @@ function objectsOfFile(text: string): KubeObject[] {
 /** Why a Secret's file is being replaced, by the comparison that diff uses. */
 async function explainFile(run: Advance, output: OutputSpec, text: string): Promise<Verdict> {
   const [observed] = objectsOfFile(text);
-  if (observed === undefined) return { action: "update", reasons: [{ code: "unreadable", message: "the file could not be read" }] };
-  const [{ readContents, shapesOf }, { compareContents, compareMetadata }] = await Promise.all([import("../plan/contents.js"), import("../plan/secret.js")]);
+  if (observed === undefined)
+    return { action: "update", reasons: [{ code: "unreadable", message: "the file could not be read" }] };
+  const [{ readContents, shapesOf }, { compareContents, compareMetadata }] = await Promise.all([
+    import("../plan/contents.js"),
+    import("../plan/secret.js"),
+  ]);
   const [shape = observed] = shapesOf(output);
   const judged = compareContents(output.holds, readContents(shape, observed), expectedFromState(run.state), run.now);
   const reasons = [...judged.certificate, ...judged.other, ...compareMetadata(shape, observed)];
@@ -41,11 +66,22 @@ async function explainFile(run: Advance, output: OutputSpec, text: string): Prom
 }
 
 export function waitingVerdict(step: Verdict | undefined): Verdict {
-  return step ?? { action: "blocked", reasons: [{ code: "missing-key", message: "state does not hold the key that belongs here" }] };
+  return (
+    step ?? {
+      action: "blocked",
+      reasons: [{ code: "missing-key", message: "state does not hold the key that belongs here" }],
+    }
+  );
 }
 
 /** `listObjects` is off when nobody reads the list: a fleet's unchanged RBAC then need not be rendered. */
-export async function reportOf(run: Advance, outDir: string, plan: OutDirPlan, only: (cluster: string) => boolean, listObjects: boolean): Promise<GenerateReport> {
+export async function reportOf(
+  run: Advance,
+  outDir: string,
+  plan: OutDirPlan,
+  only: (cluster: string) => boolean,
+  listObjects: boolean,
+): Promise<GenerateReport> {
   const { state, spec, before } = run;
   const steps = new Map(run.steps.map((step) => [step.certificate.id, step]));
   const secrets: SecretPlan[] = [];
@@ -54,7 +90,8 @@ export async function reportOf(run: Advance, outDir: string, plan: OutDirPlan, o
     const notAfter = expiryOfCertificate(state, id);
     return notAfter === undefined ? undefined : timestamp(notAfter);
   };
-  const stepOf = ({ holds }: OutputSpec): Verdict | undefined => (holds.kind === "certificate" ? steps.get(holds.certificate.id) : undefined);
+  const stepOf = ({ holds }: OutputSpec): Verdict | undefined =>
+    holds.kind === "certificate" ? steps.get(holds.certificate.id) : undefined;
   const addSecret = ({ cluster, namespace, name, path, holds }: OutputSpec, { action, reasons }: Verdict): void => {
     const notAfter = holds.kind === "certificate" ? until(holds.certificate.id) : undefined;
     secrets.push({ cluster, namespace, name, action, reasons, notAfter, file: join(outDir, path) });
@@ -71,24 +108,41 @@ export async function reportOf(run: Advance, outDir: string, plan: OutDirPlan, o
     } else if (differs || listObjects) {
       const held = new Map(objectsOfFile(old ?? "").map((object) => [keyOf(refOf(object)), object]));
       for (const ref of (await item.objects()).map(refOf)) {
-        objects.push({ cluster: output.cluster, ...ref, ...(!differs ? KEEP : held.delete(keyOf(ref)) ? EDITED : CREATE) });
+        objects.push({
+          cluster: output.cluster,
+          ...ref,
+          ...(!differs ? KEEP : held.delete(keyOf(ref)) ? EDITED : CREATE),
+        });
       }
       for (const object of held.values()) objects.push({ cluster: output.cluster, ...refOf(object), ...ORPHAN });
     }
   }
-  for (const output of run.rendering.waiting) if (output.kind === "secret" && only(output.cluster)) addSecret(output, waitingVerdict(stepOf(output)));
+  for (const output of run.rendering.waiting)
+    if (output.kind === "secret" && only(output.cluster)) addSecret(output, waitingVerdict(stepOf(output)));
   for (const [path, text] of plan.orphans) {
     const cluster = path.slice(0, path.indexOf("/"));
     for (const ref of objectsOfFile(text).map(refOf)) {
-      if (ref.kind === "Secret") secrets.push({ cluster, namespace: ref.namespace ?? "", name: ref.name, ...ORPHAN, file: join(outDir, path) });
+      if (ref.kind === "Secret")
+        secrets.push({ cluster, namespace: ref.namespace ?? "", name: ref.name, ...ORPHAN, file: join(outDir, path) });
       else objects.push({ cluster, ...ref, ...ORPHAN });
     }
   }
 
   const inSecrets = new Set(spec.outputs.map(({ holds }) => holds.kind === "certificate" && holds.certificate.id));
   return {
-    ...makeReport({ secrets, objects, clusters: spec.clusters.map((name) => ({ name, status: only(name) ? "ok" : "skipped" })), restarts: [] }),
-    certificates: run.steps.map(({ certificate: { id }, action, reasons }) => ({ id, action, reasons, secret: inSecrets.has(id), notAfter: until(id) })),
+    ...makeReport({
+      secrets,
+      objects,
+      clusters: spec.clusters.map((name) => ({ name, status: only(name) ? "ok" : "skipped" })),
+      restarts: [],
+    }),
+    certificates: run.steps.map(({ certificate: { id }, action, reasons }) => ({
+      id,
+      action,
+      reasons,
+      secret: inSecrets.has(id),
+      notAfter: until(id),
+    })),
     authorities: [...state.authorities]
       .filter(([name]) => spec.authorities.has(name))
       .map(([name, { signer }]) => ({

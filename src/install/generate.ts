@@ -21,6 +21,12 @@ export async function generate(options: GenerateOptions): Promise<GenerateReport
   return install.transact(async (snapshot) => {
     const run = await advance(install, snapshot, options);
     const plan = await commitFiles(install, run, options);
-    return reportOf(run, options.outDir ?? "out", plan, (cluster) => install.includes(cluster), options.listUnchanged ?? true);
+    return reportOf(
+      run,
+      options.outDir ?? "out",
+      plan,
+      (cluster) => install.includes(cluster),
+      options.listUnchanged ?? true,
+    );
   });
 }

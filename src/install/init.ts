@@ -11,7 +11,8 @@ import { makeFolder, replaceFile } from "../state/disk.js";
 /** Writes a first profile, and beside it the schema that editors check it with. Gives the files written. */
 export function init(file: string, name: string | undefined, base: string | undefined): string[] {
   if (existsSync(file)) fail("file", "It already exists.", "Name another file.", file);
-  if (name !== undefined && NAMESPACE.parse(name) === undefined) fail("usage", `${quote(name)} is not a valid profile name.`, NAMESPACE.remedy(name), "--name");
+  if (name !== undefined && NAMESPACE.parse(name) === undefined)
+    fail("usage", `${quote(name)} is not a valid profile name.`, NAMESPACE.remedy(name), "--name");
   const text = starterProfile(name, base, dirname(file));
   const schema = join(dirname(file), SCHEMA_FILE);
   makeFolder(dirname(file));

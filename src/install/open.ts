@@ -74,14 +74,17 @@ export class Install {
     const vars = editVars(this.profile, stored ?? new Map(), this.options);
     const declared = declaredVars(this.profile);
     const inherited = [...vars.values].filter(([name]) => declared.has(name) && !vars.origins.has(name));
-    if (stored === undefined) this.voice.note(`No state in ${source}, so vars that are not set here have their defaults.`);
+    if (stored === undefined)
+      this.voice.note(`No state in ${source}, so vars that are not set here have their defaults.`);
     else if (inherited.length > 0) this.voice.note(`Vars from ${source}: ${describeVars(inherited)}`);
     for (const name of vars.values.keys()) {
-      if (!declared.has(name)) this.voice.warn(`The stored var ${name} is not in this profile. Drop it with --unset ${name}.`);
+      if (!declared.has(name))
+        this.voice.warn(`The stored var ${name} is not in this profile. Drop it with --unset ${name}.`);
     }
     const spec = expand(this.profile, vars);
     for (const cluster of this.options.clusters ?? []) {
-      if (!spec.clusters.includes(cluster)) fail("usage", `The profile has no cluster ${quote(cluster)}.`, suggest(cluster, spec.clusters), "--cluster");
+      if (!spec.clusters.includes(cluster))
+        fail("usage", `The profile has no cluster ${quote(cluster)}.`, suggest(cluster, spec.clusters), "--cluster");
     }
     for (const warning of spec.warnings) this.voice.warn(warning);
     return { before, vars: vars.values, spec, now: this.options.now?.getTime() ?? Date.now() };
@@ -95,7 +98,8 @@ export class Install {
         return await work(this.snapshot(before));
       } catch (error) {
         // Another run's fresh output looks like lost or stale state, until its state is read.
-        const raced = error instanceof CertgenError && ["state-missing", "state-stale", "foreign-file"].includes(error.code);
+        const raced =
+          error instanceof CertgenError && ["state-missing", "state-stale", "foreign-file"].includes(error.code);
         if (!(error instanceof Conflict) && !(raced && (await this.store.changedSince(before)))) throw error;
       }
     }

@@ -32,14 +32,19 @@ export function embedded(section: unknown, field: string): string | undefined {
 
 /** The context of that name, or else the current one, or else the first. */
 export function kubeconfigEntry(config: unknown, preferred?: string): KubeconfigEntry {
-  const named = (list: string, name: unknown): unknown => digList(config, list).find((item) => dig(item, "name") === name);
-  const context = named("contexts", preferred) ?? named("contexts", dig(config, "current-context")) ?? dig(config, "contexts", 0);
+  const named = (list: string, name: unknown): unknown =>
+    digList(config, list).find((item) => dig(item, "name") === name);
+  const context =
+    named("contexts", preferred) ?? named("contexts", dig(config, "current-context")) ?? dig(config, "contexts", 0);
   const part = (kind: "cluster" | "user"): unknown =>
     dig(context === undefined ? dig(config, `${kind}s`, 0) : named(`${kind}s`, dig(context, "context", kind)), kind);
   return {
     context: digText(context, "name"),
     server: digText(part("cluster"), "server"),
-    ca: dig(part("cluster"), "insecure-skip-tls-verify") === true ? undefined : embedded(part("cluster"), "certificate-authority"),
+    ca:
+      dig(part("cluster"), "insecure-skip-tls-verify") === true
+        ? undefined
+        : embedded(part("cluster"), "certificate-authority"),
     cert: embedded(part("user"), "client-certificate"),
     key: embedded(part("user"), "client-key"),
   };

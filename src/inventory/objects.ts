@@ -28,7 +28,11 @@ export const REVISION_ANNOTATION = "certgen/revision";
 export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
 export function isObject(value: unknown): value is KubeObject {
-  return digText(value, "kind") !== undefined && digText(value, "apiVersion") !== undefined && digText(value, "metadata", "name") !== undefined;
+  return (
+    digText(value, "kind") !== undefined &&
+    digText(value, "apiVersion") !== undefined &&
+    digText(value, "metadata", "name") !== undefined
+  );
 }
 
 export function isSecret(object: { apiVersion: string; kind: string }): boolean {
@@ -71,7 +75,8 @@ export function dataOf(object: KubeObject): Map<string, Buffer | undefined> {
   const [encoded, plain] = object.kind === "Secret" ? ["data", "stringData"] : ["binaryData", "data"];
   const data = new Map<string, Buffer | undefined>();
   for (const [key, value] of Object.entries(digMapping(object, encoded))) data.set(key, decodeBase64(value));
-  for (const [key, value] of Object.entries(digMapping(object, plain))) data.set(key, Buffer.from(typeof value === "string" ? value : JSON.stringify(value)));
+  for (const [key, value] of Object.entries(digMapping(object, plain)))
+    data.set(key, Buffer.from(typeof value === "string" ? value : JSON.stringify(value)));
   return data;
 }
 
@@ -99,7 +104,9 @@ export function objectsIn(document: unknown, file: string, depth = 0): KubeObjec
   if (kind?.endsWith("List") && dig(document, "items") !== undefined) {
     // The API leaves out the kind of a typed list's items.
     const typed = { apiVersion: digText(document, "apiVersion"), kind: kind.slice(0, -4) };
-    return digList(document, "items").flatMap((item) => objectsIn(isMapping(item) ? { ...typed, ...item } : item, file, depth + 1) ?? []);
+    return digList(document, "items").flatMap(
+      (item) => objectsIn(isMapping(item) ? { ...typed, ...item } : item, file, depth + 1) ?? [],
+    );
   }
   return isObject(document) ? [document] : undefined;
 }

@@ -23,8 +23,17 @@ export function lifetimeFrom(now: number, validity: number, limit = Infinity): L
 export async function createCa(source: NewCa, now: number): Promise<ObtainedCa> {
   const [keys, { selfSignCa }] = await Promise.all([generateKey(source.key), import("../pki/x509.js")]);
   const certificate = new Certificate(await selfSignCa(source, keys, lifetimeFrom(now, source.validity)));
-  if (!certificate.isCA || !certificate.isSelfSigned || !certificate.matchesKey(keys.privateKey) || certificate.cn !== source.cn) {
-    fail("verification", `The new CA ${certificate.label} failed its check.`, "Nothing was stored. Please report this.");
+  if (
+    !certificate.isCA ||
+    !certificate.isSelfSigned ||
+    !certificate.matchesKey(keys.privateKey) ||
+    certificate.cn !== source.cn
+  ) {
+    fail(
+      "verification",
+      `The new CA ${certificate.label} failed its check.`,
+      "Nothing was stored. Please report this.",
+    );
   }
   return { certificate, key: privatePem(keys.privateKey) };
 }
@@ -78,10 +87,17 @@ export async function ensureAuthorities(spec: Spec, state: State, now: number, w
   ]);
   for (const [name, ca] of cas) {
     const signer = ca.certificate.fingerprint;
-    next = { ...withCa(next, ca.certificate, ca), authorities: withEntry(next.authorities, name, { signer, trusted: [signer] }) };
+    next = {
+      ...withCa(next, ca.certificate, ca),
+      authorities: withEntry(next.authorities, name, { signer, trusted: [signer] }),
+    };
   }
   for (const [name, signer, key] of keys) {
-    next = { ...next, keys: withEntry(next.keys, signer, key), keyPairs: withEntry(next.keyPairs, name, { signer, trusted: [signer] }) };
+    next = {
+      ...next,
+      keys: withEntry(next.keys, signer, key),
+      keyPairs: withEntry(next.keyPairs, name, { signer, trusted: [signer] }),
+    };
   }
   return next;
 }
@@ -92,7 +108,12 @@ export function refuseExpired(state: State, name: string, signer: string, now: n
     const message = `The CA of ${name}, ${ca.label}, expired on ${timestamp(end)}. Nothing that it signed is accepted any more.`;
     fail("ca-expired", message, `Replace it: certgen rotate-ca ${name} --stage trust, then issue, then drop.`);
   }
-  if (now < ca.notBefore) fail("ca-invalid", `The CA of ${name} is not valid until ${timestamp(ca.notBefore)}.`, "Check this machine's clock.");
+  if (now < ca.notBefore)
+    fail(
+      "ca-invalid",
+      `The CA of ${name} is not valid until ${timestamp(ca.notBefore)}.`,
+      "Check this machine's clock.",
+    );
 }
 
 export function warnOfExpiry(spec: Spec, state: State, now: number, warn: Warn): void {
@@ -103,7 +124,9 @@ export function warnOfExpiry(spec: Spec, state: State, now: number, warn: Warn):
     const remedy = `Replace it with: certgen rotate-ca ${name}`;
     if (now >= notAfter) warn(`The CA of ${name}, ${label}, expired on ${day(notAfter)}. ${remedy}`);
     else if (now >= Math.min(renewalTime({ notBefore, notAfter }), notAfter - 30 * 86_400_000)) {
-      warn(`The CA of ${name}, ${label}, expires on ${day(notAfter)}, in ${span(notAfter - now)}, and its certificates with it. ${remedy}`);
+      warn(
+        `The CA of ${name}, ${label}, expires on ${day(notAfter)}, in ${span(notAfter - now)}, and its certificates with it. ${remedy}`,
+      );
     }
   }
 }

@@ -19,33 +19,72 @@ const IN_FLIGHT = 128;
 type Issue = (wanted: CertificateSpec) => Promise<StoredCertificate>;
 
 /** Reads the new certificate back with OpenSSL, and holds it to the same comparison as any other. */
-export function verified(wanted: CertificateSpec, pem: string, key: KeyObject, issuer: Certificate, now: number): StoredCertificate {
+export function verified(
+  wanted: CertificateSpec,
+  pem: string,
+  key: KeyObject,
+  issuer: Certificate,
+  now: number,
+): StoredCertificate {
   const certificate = new Certificate(pem);
-  const faults = compareCertificate(wanted, { certificate, key }, [issuer], now).filter(({ code }) => code !== "expiring");
+  const faults = compareCertificate(wanted, { certificate, key }, [issuer], now).filter(
+    ({ code }) => code !== "expiring",
+  );
   if (faults.length > 0) {
-    fail("verification", `The new certificate of ${wanted.id} is wrong: ${faults.map(({ message }) => message).join("; ")}.`, "It was not stored.", wanted.where());
+    fail(
+      "verification",
+      `The new certificate of ${wanted.id} is wrong: ${faults.map(({ message }) => message).join("; ")}.`,
+      "It was not stored.",
+      wanted.where(),
+    );
   }
   const stored = { cert: pem, key: privatePem(key) };
   const { notBefore, notAfter } = certificate;
-  return { ...stored, checked: { digest: checkedDigest(wanted, issuer.fingerprint, stored, certificate), notBefore, notAfter } };
+  return {
+    ...stored,
+    checked: { digest: checkedDigest(wanted, issuer.fingerprint, stored, certificate), notBefore, notAfter },
+  };
 }
 
 /** Refuses, before any key is made, what this CA may not sign. */
-async function issuerFor(state: State, signer: string, wanted: readonly CertificateSpec[], now: number): Promise<Issue> {
-  const [{ leafSigner }, { constraintsOf }] = await Promise.all([import("../pki/x509.js"), import("../pki/constraints.js")]);
+async function issuerFor(
+  state: State,
+  signer: string,
+  wanted: readonly CertificateSpec[],
+  now: number,
+): Promise<Issue> {
+  const [{ leafSigner }, { constraintsOf }] = await Promise.all([
+    import("../pki/x509.js"),
+    import("../pki/constraints.js"),
+  ]);
   const ca = caOf(state, signer);
   for (const link of [ca, ...aboveOf(state, signer)]) {
     const forbidden = constraintsOf(link);
     for (const leaf of wanted) {
       const what = forbidden(leaf);
-      if (what) fail("name-constraints", `The CA ${link.label} forbids ${what}, which ${leaf.id} asks for.`, "Change the component, or use another CA.", leaf.where());
+      if (what)
+        fail(
+          "name-constraints",
+          `The CA ${link.label} forbids ${what}, which ${leaf.id} asks for.`,
+          "Change the component, or use another CA.",
+          leaf.where(),
+        );
     }
   }
-  const sign = await leafSigner(ca, readPrivateKey(state.cas.get(signer)?.key ?? "") ?? damaged(`the key of ${ca.label} cannot be read`));
+  const sign = await leafSigner(
+    ca,
+    readPrivateKey(state.cas.get(signer)?.key ?? "") ?? damaged(`the key of ${ca.label} cannot be read`),
+  );
   const [chain, limit] = [servedChain(state, signer), expiryOf(state, signer)];
   return async (leaf) => {
     const { publicKey, privateKey } = await generateKey(leaf.key);
-    return verified(leaf, (await sign(leaf, publicKey, lifetimeFrom(now, leaf.validity, limit))) + chain, privateKey, ca, now);
+    return verified(
+      leaf,
+      (await sign(leaf, publicKey, lifetimeFrom(now, leaf.validity, limit))) + chain,
+      privateKey,
+      ca,
+      now,
+    );
   };
 }
 
@@ -54,7 +93,12 @@ export function needsIssuing({ action }: Step): boolean {
 }
 
 /** Carries out the steps. One that its CA cannot sign, for want of the key, comes back as blocked. */
-export async function issueCertificates(state: State, steps: readonly Step[], now: number, warn: Warn): Promise<{ state: State; steps: Step[] }> {
+export async function issueCertificates(
+  state: State,
+  steps: readonly Step[],
+  now: number,
+  warn: Warn,
+): Promise<{ state: State; steps: Step[] }> {
   const byAuthority = new Map<string, CertificateSpec[]>();
   for (const { certificate } of steps.filter(needsIssuing)) {
     const list = byAuthority.get(certificate.authority) ?? [];
@@ -65,21 +109,32 @@ export async function issueCertificates(state: State, steps: readonly Step[], no
   const keyless = new Set<string>();
   for (const [name, wanted] of byAuthority) {
     const signer = state.authorities.get(name)?.signer ?? damaged(`the authority ${name} is missing`);
-    const ids = (list: CertificateSpec[]): string => some(list.map(({ id }) => id), 4);
+    const ids = (list: CertificateSpec[]): string =>
+      some(
+        list.map(({ id }) => id),
+        4,
+      );
     if (state.cas.get(signer)?.key === undefined) {
       keyless.add(name);
-      warn(`State has no key for the CA of ${name}, so it cannot issue ${ids(wanted)}. Supply the key with import, or move off it with: certgen rotate-ca ${name}`);
+      warn(
+        `State has no key for the CA of ${name}, so it cannot issue ${ids(wanted)}. Supply the key with import, or move off it with: certgen rotate-ca ${name}`,
+      );
       continue;
     }
     refuseExpired(state, name, signer, now);
     const issue = await issuerFor(state, signer, wanted, now);
     const cut = wanted.filter(({ validity }) => now - 1000 + validity > expiryOf(state, signer));
-    if (cut.length > 0) warn(`The CA of ${name} expires on ${day(expiryOf(state, signer))}, which shortens the life of ${ids(cut)}.`);
+    if (cut.length > 0)
+      warn(`The CA of ${name} expires on ${day(expiryOf(state, signer))}, which shortens the life of ${ids(cut)}.`);
     for (const leaf of wanted) work.push([leaf, issue]);
   }
-  const issued = await pMap(work, async ([leaf, issue]) => [leaf.id, await issue(leaf)] as const, { concurrency: IN_FLIGHT });
+  const issued = await pMap(work, async ([leaf, issue]) => [leaf.id, await issue(leaf)] as const, {
+    concurrency: IN_FLIGHT,
+  });
   return {
     state: issued.length > 0 ? { ...state, certificates: new Map([...state.certificates, ...issued]) } : state,
-    steps: steps.map((step) => (needsIssuing(step) && keyless.has(step.certificate.authority) ? { ...step, action: "blocked" } : step)),
+    steps: steps.map((step) =>
+      needsIssuing(step) && keyless.has(step.certificate.authority) ? { ...step, action: "blocked" } : step,
+    ),
   };
 }

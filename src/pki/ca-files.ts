@@ -29,8 +29,10 @@ export function looksLikeDer(bytes: Buffer): boolean {
 
 export function chainAbove(certificate: Certificate, pool: readonly Certificate[]): Certificate[] {
   const chain = [certificate];
-  for (let at = certificate; !at.isSelfSigned; ) {
-    const parent = pool.find((other) => !chain.some((link) => link.fingerprint === other.fingerprint) && at.isSignedBy(other));
+  for (let at = certificate; !at.isSelfSigned;) {
+    const parent = pool.find(
+      (other) => !chain.some((link) => link.fingerprint === other.fingerprint) && at.isSignedBy(other),
+    );
     if (parent === undefined) break;
     chain.push((at = parent));
   }
@@ -43,7 +45,8 @@ export function readCaChain(file: string): CaChain {
   const found = looksLikeDer(bytes) ? [readCertificate(bytes)] : (readCertificates(decodeText(bytes, file)) ?? []);
   const all = distinct(found.filter((certificate) => certificate !== undefined));
   const [certificate, second] = all.filter((ca) => !all.some((other) => other !== ca && other.isSignedBy(ca)));
-  if (certificate === undefined) fail("ca-invalid", "It holds no readable certificate.", "Give the CA's certificate, as PEM.", file);
+  if (certificate === undefined)
+    fail("ca-invalid", "It holds no readable certificate.", "Give the CA's certificate, as PEM.", file);
   if (second) {
     const message = `It holds unrelated certificates: ${certificate.label} and ${second.label}.`;
     fail("ca-invalid", message, "Keep only the CA that is to sign, and the chain above it.", file);
@@ -57,9 +60,20 @@ export function checkCa({ certificate, above }: CaChain, now: number, where: str
       const remedy = "Give a certificate with basicConstraints CA:TRUE and the keyCertSign usage.";
       fail("ca-invalid", `The certificate ${ca.label} is not a CA.`, remedy, where);
     }
-    if (now > ca.notAfter) fail("ca-expired", `The CA ${ca.label} expired on ${timestamp(ca.notAfter)}.`, "Give a CA that is still valid.", where);
+    if (now > ca.notAfter)
+      fail(
+        "ca-expired",
+        `The CA ${ca.label} expired on ${timestamp(ca.notAfter)}.`,
+        "Give a CA that is still valid.",
+        where,
+      );
     if (now < ca.notBefore) {
-      fail("ca-invalid", `The CA ${ca.label} is not valid until ${timestamp(ca.notBefore)}.`, "Check this machine's clock.", where);
+      fail(
+        "ca-invalid",
+        `The CA ${ca.label} is not valid until ${timestamp(ca.notBefore)}.`,
+        "Check this machine's clock.",
+        where,
+      );
     }
   }
   if (!SIGNING_KEYS.test(certificate.keyType)) {
@@ -72,7 +86,9 @@ function passphraseOf({ passphraseEnv, passphraseFile }: CaFiles, file: string):
   if (passphraseFile !== undefined) return readText(passphraseFile, MIB).split("\n")[0] ?? "";
   const variable = passphraseEnv ?? "CERTGEN_CA_PASSPHRASE";
   const remedy = `Set ${variable}, or name a passphraseEnv or passphraseFile beside the key in the profile.`;
-  return process.env[variable] ?? fail("ca-invalid", "The key is encrypted, and no passphrase was given.", remedy, file);
+  return (
+    process.env[variable] ?? fail("ca-invalid", "The key is encrypted, and no passphrase was given.", remedy, file)
+  );
 }
 
 function readDerKey(key: Buffer): KeyObject | undefined {
@@ -86,7 +102,11 @@ function readDerKey(key: Buffer): KeyObject | undefined {
   return undefined;
 }
 
-export function readCaKey(files: CaFiles, file: string, certificate: Certificate): { key: KeyObject; encrypted: boolean } {
+export function readCaKey(
+  files: CaFiles,
+  file: string,
+  certificate: Certificate,
+): { key: KeyObject; encrypted: boolean } {
   const bytes = readBytes(file, MIB);
   const der = bytes[0] === 0x30 ? readDerKey(bytes) : undefined;
   const block = der ? undefined : scanPem(decodeText(bytes, file)).blocks.find(isPrivateKeyBlock);

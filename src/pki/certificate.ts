@@ -10,7 +10,11 @@ export type Role = "server" | "client" | "peer";
 export const SERVER_AUTH = "1.3.6.1.5.5.7.3.1";
 export const CLIENT_AUTH = "1.3.6.1.5.5.7.3.2";
 const ANY_USAGE = "2.5.29.37.0";
-export const USAGES: Record<Role, string[]> = { server: [SERVER_AUTH], client: [CLIENT_AUTH], peer: [SERVER_AUTH, CLIENT_AUTH] };
+export const USAGES: Record<Role, string[]> = {
+  server: [SERVER_AUTH],
+  client: [CLIENT_AUTH],
+  peer: [SERVER_AUTH, CLIENT_AUTH],
+};
 
 /** Certificates start this long before they are issued, for clocks that run behind. */
 export const BACKDATE = 5 * MINUTE;

@@ -37,7 +37,10 @@ function within(san: San, base: asn1.GeneralName, excluding: boolean): boolean |
 function underDirectory({ cn, o }: Identity, base: asn1.GeneralName): boolean | undefined {
   const subject = [...o.map((group) => [ORGANIZATION, group]), [COMMON_NAME, cn]];
   return base.directoryName?.every((part, index) =>
-    part.every(({ type, value }) => type === subject[index]?.[0] && value.toString().toLowerCase() === subject[index][1]?.toLowerCase()),
+    part.every(
+      ({ type, value }) =>
+        type === subject[index]?.[0] && value.toString().toLowerCase() === subject[index][1]?.toLowerCase(),
+    ),
   );
 }
 
@@ -49,13 +52,16 @@ export function nameConstraintsOf(ca: Certificate): asn1.NameConstraints | undef
 
 /** A function that says what this CA forbids of a leaf, or gives undefined. */
 export function constraintsOf(ca: Certificate): (leaf: Identity) => string | undefined {
-  const { permittedSubtrees = [], excludedSubtrees = [] } = nameConstraintsOf(ca) ?? {};
+  const constraints = nameConstraintsOf(ca);
+  const permitted = [...(constraints?.permittedSubtrees ?? [])];
+  const excluded = [...(constraints?.excludedSubtrees ?? [])];
   const forbids = (test: (base: asn1.GeneralName, excluding: boolean) => boolean | undefined): boolean => {
-    const verdicts = [...permittedSubtrees].map(({ base }) => test(base, false));
-    return (verdicts.includes(false) && !verdicts.includes(true)) || excludedSubtrees.some(({ base }) => test(base, true));
+    const verdicts = permitted.map(({ base }) => test(base, false));
+    return (verdicts.includes(false) && !verdicts.includes(true)) || excluded.some(({ base }) => test(base, true));
   };
   return (leaf) => {
-    if (!USAGES[leaf.role].every((usage) => ca.allows(usage))) return `${leaf.role} certificates (by its extended key usage)`;
+    if (!USAGES[leaf.role].every((usage) => ca.allows(usage)))
+      return `${leaf.role} certificates (by its extended key usage)`;
     // With no DNS name, OpenSSL holds a CN that looks like one to the DNS constraints.
     const hostLike = /^[\w-]+(\.[\w-]+)+$/.test(leaf.cn) && !leaf.sans.some(({ type }) => type === "dns");
     const names: readonly San[] = hostLike ? [...leaf.sans, { type: "dns", value: leaf.cn.toLowerCase() }] : leaf.sans;

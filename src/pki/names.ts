@@ -16,7 +16,10 @@ export function canonicalSan(type: San["type"], value: string): San {
   if (type !== "ip" || isIP(value) !== 6) return { type, value };
   // Go treats ::ffff:10.0.0.1 as 10.0.0.1, and the X.509 library encodes the mapped form wrongly.
   const address = ipaddr.IPv6.parse(new URL(`http://[${value}]`).hostname.slice(1, -1));
-  return { type, value: address.isIPv4MappedAddress() ? address.toIPv4Address().toString() : address.toRFC5952String() };
+  return {
+    type,
+    value: address.isIPv4MappedAddress() ? address.toIPv4Address().toString() : address.toRFC5952String(),
+  };
 }
 
 function dnsName(text: string): string | undefined {
@@ -43,7 +46,9 @@ export function parseSan(text: string): San | undefined {
   const wildcard = !mail && text.startsWith("*.");
   const name = dnsName(mail?.[2] ?? text.slice(wildcard ? 2 : 0));
   if (name === undefined) return undefined;
-  return mail ? { type: "email", value: `${mail[1] ?? ""}@${name}` } : { type: "dns", value: wildcard ? `*.${name}` : name };
+  return mail
+    ? { type: "email", value: `${mail[1] ?? ""}@${name}` }
+    : { type: "dns", value: wildcard ? `*.${name}` : name };
 }
 
 export function sanKey(san: San): string {

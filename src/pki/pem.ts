@@ -33,7 +33,9 @@ export function scanPem(text: string): Scan {
       open = { label, start: match.index, body: end };
     } else if (edge === "END" && open?.label === label) {
       const body = text.slice(open.body, match.index);
-      const headers = body.includes(":") ? [...body.matchAll(HEADER)].map(([, line = ""]) => `${line.trim()}\n`).join("") : "";
+      const headers = body.includes(":")
+        ? [...body.matchAll(HEADER)].map(([, line = ""]) => `${line.trim()}\n`).join("")
+        : "";
       const base64 = (headers ? body.replace(HEADER, "") : body).replace(/\\[nr]|\s+/g, "");
       blocks.push({ label, pem: toPem(label, base64, headers && `${headers}\n`) });
       rest += text.slice(consumed, open.start);

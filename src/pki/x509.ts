@@ -29,7 +29,10 @@ export function distinguishedName({ cn, o }: Subject): x509.Name {
 }
 
 export function sanExtension(sans: readonly San[]): x509.Extension[] {
-  const names = sans.map(({ type, value }) => ({ type: (type === "uri" ? "url" : type) as x509.GeneralNameType, value }));
+  const names = sans.map(({ type, value }) => ({
+    type: (type === "uri" ? "url" : type) as x509.GeneralNameType,
+    value,
+  }));
   return names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : [];
 }
 
@@ -42,7 +45,10 @@ export async function signingKeyOf(key: KeyObject): Promise<{ signingKey: Crypto
       ? { name: "Ed25519" }
       : { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" };
   const der = new Uint8Array(key.export({ type: "pkcs8", format: "der" }));
-  return { signingKey: await provider.subtle.importKey("pkcs8", der, signingAlgorithm, false, ["sign"]), signingAlgorithm };
+  return {
+    signingKey: await provider.subtle.importKey("pkcs8", der, signingAlgorithm, false, ["sign"]),
+    signingAlgorithm,
+  };
 }
 
 /** 126 random bits, positive and with no leading zero (RFC 5280, 4.1.2.2). */
@@ -62,7 +68,13 @@ interface Issuer extends Awaited<ReturnType<typeof signingKeyOf>> {
   readonly issuer: x509.Name;
 }
 
-async function sign(issuer: Issuer, subject: Subject, key: KeyObject, lifetime: Lifetime, extensions: x509.Extension[]): Promise<string> {
+async function sign(
+  issuer: Issuer,
+  subject: Subject,
+  key: KeyObject,
+  lifetime: Lifetime,
+  extensions: x509.Extension[],
+): Promise<string> {
   const publicKey = new Uint8Array(key.export({ type: "spki", format: "der" }));
   const certificate = await x509.X509CertificateGenerator.create(
     {
@@ -104,7 +116,7 @@ export async function leafSigner(ca: Certificate, key: KeyObject): Promise<SignL
     const enciphers = publicKey.asymmetricKeyType === "rsa" && identity.role !== "client";
     const kind = `${identity.role} ${String(enciphers)}`;
     const usage = byUsage.get(kind) ?? [
-      new x509.KeyUsagesExtension(digitalSignature | (enciphers ? keyEncipherment : 0), true),
+      new x509.KeyUsagesExtension(enciphers ? digitalSignature | keyEncipherment : digitalSignature, true),
       new x509.ExtendedKeyUsageExtension(USAGES[identity.role]),
     ];
     byUsage.set(kind, usage);

@@ -5,7 +5,15 @@ import { kubeconfigEntry, parseKubeconfig } from "../inventory/kubeconfig.js";
 import { dataOf, type KubeObject } from "../inventory/objects.js";
 import { type Certificate, readCertificate, readRecurring } from "../pki/certificate.js";
 import { keyId, readPrivateKey, readPublicKey } from "../pki/keys.js";
-import { base64, isCertificateBlock, isPrivateKeyBlock, isPublicKeyBlock, type PemBlock, scanPem, toPem } from "../pki/pem.js";
+import {
+  base64,
+  isCertificateBlock,
+  isPrivateKeyBlock,
+  isPublicKeyBlock,
+  type PemBlock,
+  scanPem,
+  toPem,
+} from "../pki/pem.js";
 import type { Holding, OutputSpec } from "../profile/spec.js";
 import { type Slot, SLOTS } from "../render/material.js";
 import { renderObjects } from "../render/objects.js";
@@ -24,8 +32,18 @@ export interface Contents {
   readonly faults: Reason[];
 }
 
-const LABELS: Record<Slot, string> = { cert: "CERTIFICATE", key: "PRIVATE KEY", ca: "CERTIFICATE", publicKey: "PUBLIC KEY" };
-const NOUNS: Record<Slot, string> = { cert: "certificate", key: "private key", ca: "CA certificate", publicKey: "public key" };
+const LABELS: Record<Slot, string> = {
+  cert: "CERTIFICATE",
+  key: "PRIVATE KEY",
+  ca: "CERTIFICATE",
+  publicKey: "PUBLIC KEY",
+};
+const NOUNS: Record<Slot, string> = {
+  cert: "certificate",
+  key: "private key",
+  ca: "CA certificate",
+  publicKey: "public key",
+};
 const standIn = (slot: Slot): string => toPem(LABELS[slot], base64(`stand-in for ${slot}`));
 const HELD: Record<Holding["kind"], Slot[]> = {
   certificate: ["cert", "key", "ca"],
@@ -58,19 +76,28 @@ function parseSlot(slot: Slot, blocks: PemBlock[]): Partial<Contents> | undefine
     return items.length > 0 && items.every((item) => item !== undefined) ? items : undefined;
   };
   const value =
-    slot === "key" ? all(readPrivateKey)?.[0] : slot === "publicKey" ? all(readPublicKey)?.map(keyId) : all(slot === "ca" ? readRecurring : readCertificate);
+    slot === "key"
+      ? all(readPrivateKey)?.[0]
+      : slot === "publicKey"
+        ? all(readPublicKey)?.map(keyId)
+        : all(slot === "ca" ? readRecurring : readCertificate);
   return value && { [slot]: value };
 }
 
 function fillSlot(contents: Contents, slot: Slot, blocks: PemBlock[], key: string): void {
   const parsed = parseSlot(slot, blocks);
   const identity = (from: Partial<Contents>): string =>
-    slot === "key" ? String(from.key && keyId(from.key)) : slot === "publicKey" ? String(from.publicKey) : String(from[slot]?.[0]?.fingerprint);
+    slot === "key"
+      ? String(from.key && keyId(from.key))
+      : slot === "publicKey"
+        ? String(from.publicKey)
+        : String(from[slot]?.[0]?.fingerprint);
   if (parsed === undefined) {
     contents.lacking.add(slot);
     contents.faults.push({ code: "unreadable", message: `${key} holds no readable ${NOUNS[slot]}` });
   } else if (contents[slot] === undefined) Object.assign(contents, parsed);
-  else if (identity(contents) !== identity(parsed)) contents.faults.push({ code: "stale", message: `${key} holds another ${NOUNS[slot]} than the rest of the Secret` });
+  else if (identity(contents) !== identity(parsed))
+    contents.faults.push({ code: "stale", message: `${key} holds another ${NOUNS[slot]} than the rest of the Secret` });
 }
 
 function readKubeconfig(contents: Contents, key: string, shape: unknown, text: string, slots: Slot[]): void {
@@ -83,8 +110,10 @@ function readKubeconfig(contents: Contents, key: string, shape: unknown, text: s
   const wanted = kubeconfigEntry(shape);
   const held = kubeconfigEntry(config, wanted.context);
   const url = (server = ""): string => (URL.canParse(server) ? new URL(server).href.replace(/\/$/, "") : server);
-  if (url(held.server) !== url(wanted.server)) contents.faults.push(change("server", "the server", held.server ?? "not set", wanted.server ?? ""));
-  if (held.context !== wanted.context) contents.faults.push(change("server", "the context", held.context ?? "not set", wanted.context ?? ""));
+  if (url(held.server) !== url(wanted.server))
+    contents.faults.push(change("server", "the server", held.server ?? "not set", wanted.server ?? ""));
+  if (held.context !== wanted.context)
+    contents.faults.push(change("server", "the context", held.context ?? "not set", wanted.context ?? ""));
   for (const slot of ["cert", "key", "ca"] as const) {
     if (slots.includes(slot)) fillSlot(contents, slot, sortBlocks(scanPem(held[slot] ?? "").blocks, [slot])[slot], key);
   }
@@ -101,7 +130,11 @@ export function readContents(shape: KubeObject, observed: KubeObject): Contents 
     const text = data.get(key)?.toString();
     if (text === undefined) {
       for (const slot of slots) contents.lacking.add(slot);
-      contents.faults.push(data.has(key) ? { code: "unreadable", message: `${key} is not valid base64` } : { code: "missing-key", message: `${key} is missing` });
+      contents.faults.push(
+        data.has(key)
+          ? { code: "unreadable", message: `${key} is not valid base64` }
+          : { code: "missing-key", message: `${key} is missing` },
+      );
       continue;
     }
     const kubeconfig = slots.length > 0 ? parseKubeconfig(shapeText) : undefined;
@@ -114,7 +147,8 @@ export function readContents(shape: KubeObject, observed: KubeObject): Contents 
     for (const slot of slots) fillSlot(contents, slot, blocks[slot], key);
     // Around PEM alone, other text is a comment that every reader skips.
     const bare = (rest: string): string => rest.replace(/\s|\\n/g, "");
-    const differs = slots.length === 0 ? text !== shapeText : bare(wanted.rest) !== "" && bare(wanted.rest) !== bare(held.rest);
+    const differs =
+      slots.length === 0 ? text !== shapeText : bare(wanted.rest) !== "" && bare(wanted.rest) !== bare(held.rest);
     if (differs) contents.faults.push({ code: "content", message: `${key} is not what the template gives` });
   }
   // Controllers add keys of their own to ConfigMaps.

@@ -20,7 +20,10 @@ export function expectedFromState(state: State): Expected {
   return {
     install: state.id,
     authorities: new Map(
-      [...state.authorities].map(([name, { signer, trusted }]) => [name, { signer: caOf(state, signer), trusted: trusted.map((id) => caOf(state, id)) }]),
+      [...state.authorities].map(([name, { signer, trusted }]) => [
+        name,
+        { signer: caOf(state, signer), trusted: trusted.map((id) => caOf(state, id)) },
+      ]),
     ),
     keyPairs: state.keyPairs,
     fingerprint: (id) => readCertificate(state.certificates.get(id)?.cert ?? "")?.fingerprint,

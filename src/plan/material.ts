@@ -16,16 +16,25 @@ export interface Step extends Verdict {
   readonly certificate: CertificateSpec;
 }
 
-export function checkedDigest(wanted: CertificateSpec, signer: string, stored: StoredCertificate, { notBefore, notAfter }: Lifetime): string {
+export function checkedDigest(
+  wanted: CertificateSpec,
+  signer: string,
+  stored: StoredCertificate,
+  { notBefore, notAfter }: Lifetime,
+): string {
   const { role, cn, o, sans, key, validity } = wanted;
-  return digest(`${JSON.stringify([COMPARISON, role, cn, o, sans, key, validity, signer, notBefore, notAfter])}${stored.cert ?? ""}${stored.key ?? ""}`);
+  return digest(
+    `${JSON.stringify([COMPARISON, role, cn, o, sans, key, validity, signer, notBefore, notAfter])}${stored.cert ?? ""}${stored.key ?? ""}`,
+  );
 }
 
 /** The ids that `--renew` names: by component, `component/member`, member, Secret or authority. */
 export function renewedIds(spec: Spec, names: readonly string[]): Set<string> {
   const ids = new Set<string>();
   const certificates = [...spec.certificates.values()];
-  const secrets = spec.outputs.flatMap(({ name, holds }) => (holds.kind === "certificate" ? [{ name, id: holds.certificate.id }] : []));
+  const secrets = spec.outputs.flatMap(({ name, holds }) =>
+    holds.kind === "certificate" ? [{ name, id: holds.certificate.id }] : [],
+  );
   for (const name of names) {
     const found = [
       certificates.filter(({ id, component }) => name === "all" || name === id || name === component),
@@ -34,7 +43,9 @@ export function renewedIds(spec: Spec, names: readonly string[]): Set<string> {
     ].find((list) => list.length > 0);
     if (found === undefined && name !== "all") {
       const ca = spec.authorities.has(name) || spec.keyPairs.has(name);
-      const remedy = ca ? `Only certgen rotate-ca ${name} replaces a CA or a key pair.` : suggest(name, new Set(["all", ...certificates.map(({ component }) => component)]));
+      const remedy = ca
+        ? `Only certgen rotate-ca ${name} replaces a CA or a key pair.`
+        : suggest(name, new Set(["all", ...certificates.map(({ component }) => component)]));
       fail("usage", `There is no component ${quote(name)}.`, remedy, "--renew");
     }
     for (const { id } of found ?? []) ids.add(id);
@@ -42,7 +53,13 @@ export function renewedIds(spec: Spec, names: readonly string[]): Set<string> {
   return ids;
 }
 
-function reasonsFor(wanted: CertificateSpec, stored: StoredCertificate, state: State, signer: string, now: number): Reason[] {
+function reasonsFor(
+  wanted: CertificateSpec,
+  stored: StoredCertificate,
+  state: State,
+  signer: string,
+  now: number,
+): Reason[] {
   let lifetime: Lifetime | undefined = stored.checked;
   const reasons: Reason[] = [];
   if (lifetime === undefined || stored.checked?.digest !== checkedDigest(wanted, signer, stored, lifetime)) {
@@ -53,7 +70,9 @@ function reasonsFor(wanted: CertificateSpec, stored: StoredCertificate, state: S
   }
   const dates = compareDates(lifetime, now);
   // One that already ends with its CA would gain nothing from renewal, and would be renewed ever more often.
-  return dates[0]?.code === "expiring" && lifetime.notAfter >= expiryOf(state, signer) ? reasons : [...reasons, ...dates];
+  return dates[0]?.code === "expiring" && lifetime.notAfter >= expiryOf(state, signer)
+    ? reasons
+    : [...reasons, ...dates];
 }
 
 /** `state` must already hold the authorities. */

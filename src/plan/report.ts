@@ -1,9 +1,32 @@
 // The JSON that generate, diff and apply print. Fields and codes may be added; none is ever renamed.
 
 export type ReasonCode =
-  | "missing" | "missing-key" | "extra-key" | "type" | "immutable" | "unreadable" | "subject" | "sans" | "usage"
-  | "key-algorithm" | "key-mismatch" | "shared-key" | "issuer" | "trust" | "server" | "expired" | "expiring"
-  | "not-yet-valid" | "stale" | "requested" | "validity" | "metadata" | "content" | "old-layout" | "revision" | "owner";
+  | "missing"
+  | "missing-key"
+  | "extra-key"
+  | "type"
+  | "immutable"
+  | "unreadable"
+  | "subject"
+  | "sans"
+  | "usage"
+  | "key-algorithm"
+  | "key-mismatch"
+  | "shared-key"
+  | "issuer"
+  | "trust"
+  | "server"
+  | "expired"
+  | "expiring"
+  | "not-yet-valid"
+  | "stale"
+  | "requested"
+  | "validity"
+  | "metadata"
+  | "content"
+  | "old-layout"
+  | "revision"
+  | "owner";
 
 export interface Reason {
   readonly code: ReasonCode;

@@ -15,7 +15,11 @@ export interface Judged {
   readonly other: Reason[];
 }
 
-export function compareTrust(held: readonly Certificate[] | undefined, authority: string, expected: Expected): Reason[] {
+export function compareTrust(
+  held: readonly Certificate[] | undefined,
+  authority: string,
+  expected: Expected,
+): Reason[] {
   const wanted = expected.authorities.get(authority)?.trusted ?? (expected.install === undefined ? undefined : []);
   const ids = (cas: readonly Certificate[]): string[] => cas.map(({ fingerprint }) => fingerprint);
   if (held === undefined || wanted === undefined || (held.length > 0 && sameSet(ids(held), ids(wanted)))) return [];
@@ -28,7 +32,10 @@ export function compareMetadata(shape: KubeObject, observed: KubeObject): Reason
     Object.entries(digMapping(shape, "metadata", section))
       .filter(([key, value]) => digText(observed, "metadata", section, key) !== value)
       // A template can put anything in an annotation, so its value is not shown.
-      .map(([key]): Reason => ({ code: "metadata", message: `the ${section.slice(0, -1)} ${key} is missing or differs` })),
+      .map(([key]): Reason => ({
+        code: "metadata",
+        message: `the ${section.slice(0, -1)} ${key} is missing or differs`,
+      })),
   );
 }
 
@@ -40,7 +47,8 @@ function compareLeaf(wanted: CertificateSpec, contents: Contents, expected: Expe
   const reasons = compareCertificate(wanted, { certificate, key: contents.key }, issuers, now);
   if (reasons.length > 0 || expected.install === undefined) return reasons;
   const unchained = signer && !signer.isSelfSigned && chain.length === 0 && contents.ca === undefined;
-  if (expected.fingerprint(wanted.id) !== certificate.fingerprint) reasons.push({ code: "stale", message: "is valid, but not the certificate that state holds" });
+  if (expected.fingerprint(wanted.id) !== certificate.fingerprint)
+    reasons.push({ code: "stale", message: "is valid, but not the certificate that state holds" });
   else if (unchained) reasons.push({ code: "stale", message: "is served without its chain" });
   return reasons;
 }
@@ -50,7 +58,8 @@ function compareCa(authority: string, { cert, key }: Contents, expected: Expecte
   if (ca === undefined) return [];
   const signer = expected.authorities.get(authority)?.signer;
   const reasons = compareDates(ca, now).filter(({ code }) => code !== "expiring");
-  if (signer ? signer.fingerprint !== ca.fingerprint : expected.install !== undefined) reasons.push(change("issuer", "the CA", ca.label, signer?.label ?? "a new one"));
+  if (signer ? signer.fingerprint !== ca.fingerprint : expected.install !== undefined)
+    reasons.push(change("issuer", "the CA", ca.label, signer?.label ?? "a new one"));
   else if (cert?.length !== 1) reasons.push({ code: "trust", message: "holds more than the one signing certificate" });
   if (key && !ca.matchesKey(key)) reasons.push({ code: "key-mismatch", message: "the key does not belong to the CA" });
   return reasons;
@@ -59,11 +68,15 @@ function compareCa(authority: string, { cert, key }: Contents, expected: Expecte
 function compareKeyPair(name: string, { key, publicKey }: Contents, expected: Expected): Reason[] {
   const wanted = expected.keyPairs.get(name);
   const held = key && keyId(key);
-  if (held && publicKey && !publicKey.includes(held)) return [{ code: "key-mismatch", message: "the public key does not belong to the private key" }];
+  if (held && publicKey && !publicKey.includes(held))
+    return [{ code: "key-mismatch", message: "the public key does not belong to the private key" }];
   if (wanted === undefined && expected.install === undefined) return [];
-  if (held && held !== wanted?.signer) return [change("stale", "the key", held.slice(0, 12), wanted?.signer?.slice(0, 12) ?? "a new one")];
+  if (held && held !== wanted?.signer)
+    return [change("stale", "the key", held.slice(0, 12), wanted?.signer?.slice(0, 12) ?? "a new one")];
   const short = (ids: readonly string[] = []): string => ids.map((id) => id.slice(0, 12)).join(" and ");
-  return publicKey && !sameSet(publicKey, wanted?.trusted ?? []) ? [change("trust", "the public key", short(publicKey), short(wanted?.trusted))] : [];
+  return publicKey && !sameSet(publicKey, wanted?.trusted ?? [])
+    ? [change("trust", "the public key", short(publicKey), short(wanted?.trusted))]
+    : [];
 }
 
 export function compareContents(holds: Holding, contents: Contents, expected: Expected, now: number): Judged {
@@ -82,10 +95,19 @@ export function verdictOf(shape: KubeObject, observed: KubeObject, judged: Judge
   const [type, wantedType] = [digText(observed, "type") ?? "Opaque", digText(shape, "type") ?? "Opaque"];
   if (type !== wantedType) {
     const reason = change("type", "the type", type, wantedType);
-    return { action: "blocked", reasons: [{ ...reason, message: `${reason.message}; Kubernetes cannot change that, so delete the Secret` }, ...reasons] };
+    return {
+      action: "blocked",
+      reasons: [
+        { ...reason, message: `${reason.message}; Kubernetes cannot change that, so delete the Secret` },
+        ...reasons,
+      ],
+    };
   }
   if (observed.immutable === true && reasons.some(({ code }) => code !== "metadata")) {
-    return { action: "blocked", reasons: [{ code: "immutable", message: "is immutable, so delete it to have it replaced" }, ...reasons] };
+    return {
+      action: "blocked",
+      reasons: [{ code: "immutable", message: "is immutable, so delete it to have it replaced" }, ...reasons],
+    };
   }
   return reasons.length === 0 ? KEEP : { action: judged.certificate.length > 0 ? "reissue" : "update", reasons };
 }

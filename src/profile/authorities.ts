@@ -44,12 +44,14 @@ export function expandKeyPairs(expansion: Expansion): Map<string, KeyPairSpec> {
   return new Map(
     expansion.root.entries("keyPairs").map((entry) => {
       const { name } = entry;
-      if (expansion.root.at("authorities").has(name)) entry.fail([], "an authority has the same name.", "Rename one of them.");
+      if (expansion.root.at("authorities").has(name))
+        entry.fail([], "an authority has the same name.", "Rename one of them.");
       const tokens = entry.flag("tokens", true);
       let key = expansion.inherited(entry, "key").get("key", KEY_TYPE) ?? "ecdsa-p256";
       if (tokens && key === "ed25519") {
         const cause = "Kubernetes cannot sign tokens with ed25519.";
-        if (entry.has("key")) entry.fail(["key"], cause, "Use an ecdsa or rsa key, or set tokens: false if it signs none.");
+        if (entry.has("key"))
+          entry.fail(["key"], cause, "Use an ecdsa or rsa key, or set tokens: false if it signs none.");
         expansion.warnings.add(`${cause} The key pair ${name} uses ecdsa-p256.`);
         key = "ecdsa-p256";
       }

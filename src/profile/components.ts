@@ -10,7 +10,8 @@ export const ROLE = oneOf("a role", ["server", "client", "peer"] as const);
 export const SAN: Form<San> = {
   what: "a valid DNS name, IP address, URI or e-mail address",
   parse: parseSan,
-  remedy: () => "Give a name with no port or spaces, in labels of up to 63 letters, digits and '-'. A wildcard is a whole first label.",
+  remedy: () =>
+    "Give a name with no port or spaces, in labels of up to 63 letters, digits and '-'. A wildcard is a whole first label.",
 };
 const MAX_SANS = 1000;
 
@@ -24,11 +25,18 @@ export function expandComponent(expansion: Expansion, { fields, member }: Copy, 
   const id = member === undefined ? fields.name : `${fields.name}/${member}`;
   const sans = [...new Map(fields.list("sans", SAN).map((san) => [sanKey(san), san])).values()];
   if (role !== "client" && sans.length === 0) {
-    fields.fail([], `a ${role} needs a SAN, since clients ignore the CN.`, "Add sans, with each name that clients dial.");
+    fields.fail(
+      [],
+      `a ${role} needs a SAN, since clients ignore the CN.`,
+      "Add sans, with each name that clients dial.",
+    );
   }
-  if (sans.length > MAX_SANS) fields.fail(["sans"], `over ${MAX_SANS} names outgrow a TLS handshake.`, "Use a wildcard.");
+  if (sans.length > MAX_SANS)
+    fields.fail(["sans"], `over ${MAX_SANS} names outgrow a TLS handshake.`, "Use a wildcard.");
   if (cn.length > 64) {
-    expansion.warnings.add(`A CN of ${fields.name} is over 64 characters. Go accepts that; some other software does not.`);
+    expansion.warnings.add(
+      `A CN of ${fields.name} is over 64 characters. Go accepts that; some other software does not.`,
+    );
   }
   const sanVars = ([dig(fields.raw, "sans") ?? []].flat() as string[])
     .map((item) => fields.scope.whole(item, fields.path))
@@ -52,18 +60,30 @@ export function expandComponent(expansion: Expansion, { fields, member }: Copy, 
 }
 
 /** Reads where a kubeconfig dials, and makes sure that the server there would be accepted. */
-export function expandKubeconfig(expansion: Expansion, fields: Fields, client: CertificateSpec, servers: readonly CertificateSpec[]): KubeconfigSpec {
-  if (client.role === "server") fields.fail([], "a kubeconfig needs a client certificate.", "Set role to client or peer.");
+export function expandKubeconfig(
+  expansion: Expansion,
+  fields: Fields,
+  client: CertificateSpec,
+  servers: readonly CertificateSpec[],
+): KubeconfigSpec {
+  if (client.role === "server")
+    fields.fail([], "a kubeconfig needs a client certificate.", "Set role to client or peer.");
   const server = fields.need("server", HTTPS_URL);
   const host = hostOf(server);
   const context = fields.get("context", TEXT) ?? "default";
   const servedBy = fields.has("servedBy") ? expansion.reference(fields, "servedBy", "components") : undefined;
-  const candidates = servers.filter(({ component, authority }) => (servedBy === undefined ? authority === client.authority : component === servedBy));
+  const candidates = servers.filter(({ component, authority }) =>
+    servedBy === undefined ? authority === client.authority : component === servedBy,
+  );
   const named = candidates.find(({ sans }) => namesHost(sans, host));
   if (named === undefined && servedBy !== undefined) {
     const list = candidates[0]?.sanVars[0];
     const remedy = list === undefined ? `Add it to the sans of ${servedBy}.` : `Pass --add ${list}=${host}.`;
-    fields.fail(["server"], `the certificate of ${servedBy} does not name ${host}, so the kubeconfig would fail.`, remedy);
+    fields.fail(
+      ["server"],
+      `the certificate of ${servedBy} does not name ${host}, so the kubeconfig would fail.`,
+      remedy,
+    );
   }
   if (named === undefined && candidates.length > 0) {
     const cause = `The kubeconfig of ${client.component} dials ${host}, which no server certificate of ${client.authority} names.`;
@@ -72,7 +92,9 @@ export function expandKubeconfig(expansion: Expansion, fields: Fields, client: C
   if (client.member !== undefined && /\.svc(\.|$)/.test(host)) {
     const source = /^\$\{(\w+)\}$/.exec(fields.at("server").raw as string)?.[1];
     const remedy = source === undefined ? "Set its server" : `Pass --set ${source}=https://HOST:PORT`;
-    expansion.warnings.add(`Members' kubeconfigs dial ${host}, which resolves only inside one cluster. ${remedy} with an address that they reach.`);
+    expansion.warnings.add(
+      `Members' kubeconfigs dial ${host}, which resolves only inside one cluster. ${remedy} with an address that they reach.`,
+    );
   }
   return { server, context, trust: named?.authority ?? client.authority };
 }

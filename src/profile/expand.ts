@@ -9,7 +9,11 @@ import type { CertificateSpec, Spec } from "./spec.js";
 import type { SetVars } from "./vars.js";
 
 const INSTALL_NAME = { ...NAMESPACE, what: "a valid profile name" };
-const VAR_NAME = pattern("a valid var name", /^(?!(member|component)$)[A-Za-z][\w-]*$/, "Use letters, digits, '_' and '-'. member and component are reserved.");
+const VAR_NAME = pattern(
+  "a valid var name",
+  /^(?!(member|component)$)[A-Za-z][\w-]*$/,
+  "Use letters, digits, '_' and '-'. member and component are reserved.",
+);
 const NO_VARS: SetVars = { values: new Map(), origins: new Map() };
 
 /** The name is read before any var is known, since it says which state holds them. */
@@ -39,7 +43,10 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
     if (component.fields.has("kubeconfig")) {
       const fields = component.fields.at("kubeconfig");
       const file = fields.get("file", FILE_NAME) ?? `${certificate.id.replace("/", ".")}.kubeconfig`;
-      certificate = { ...certificate, kubeconfig: { ...expandKubeconfig(expansion, fields, certificate, servers), file } };
+      certificate = {
+        ...certificate,
+        kubeconfig: { ...expandKubeconfig(expansion, fields, certificate, servers), file },
+      };
     }
     certificates.set(certificate.id, certificate);
     outputs.addComponent({ ...component, certificate }, servers);

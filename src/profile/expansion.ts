@@ -6,7 +6,11 @@ import { Fleet } from "./members.js";
 export const KEY_TYPE = oneOf("a key type", KEY_TYPES);
 
 type Section = "authorities" | "keyPairs" | "components";
-const NOUNS: Record<Section, string> = { authorities: "an authority", keyPairs: "a key pair", components: "a component" };
+const NOUNS: Record<Section, string> = {
+  authorities: "an authority",
+  keyPairs: "a key pair",
+  components: "a component",
+};
 
 export class Expansion {
   readonly fleet: Fleet;

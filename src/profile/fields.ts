@@ -27,18 +27,50 @@ const SUBDOMAIN = `${LABEL}(\\.${LABEL})*`;
 const QUALIFIED = "[A-Za-z0-9]([\\w.-]{0,61}[A-Za-z0-9])?";
 const ENDS = "starting and ending with a letter or digit.";
 
-export const TEXT = pattern("usable text", /^[^\p{Cc}\p{Cs}]{1,4096}$/u, "Give 1 to 4096 characters, with no control character.");
-export const NAME = pattern("a valid name", /^[A-Za-z0-9][\w.-]{0,99}$/, "Use up to 100 letters, digits, '.', '_' and '-', starting with a letter or digit.");
+export const TEXT = pattern(
+  "usable text",
+  /^[^\p{Cc}\p{Cs}]{1,4096}$/u,
+  "Give 1 to 4096 characters, with no control character.",
+);
+export const NAME = pattern(
+  "a valid name",
+  /^[A-Za-z0-9][\w.-]{0,99}$/,
+  "Use up to 100 letters, digits, '.', '_' and '-', starting with a letter or digit.",
+);
 export const FILE_NAME = { ...NAME, what: "a plain file name" };
 export const CLUSTER = { ...NAME, what: "a valid cluster name (it names a folder of the output)" };
-export const NAMESPACE = pattern("a valid namespace", new RegExp(`^(?=.{1,63}$)${LABEL}$`), `Use up to 63 lower-case letters, digits and '-', ${ENDS}`);
-export const OBJECT_NAME = pattern("a valid Secret name", new RegExp(`^(?=.{1,253}$)${SUBDOMAIN}$`), `Use up to 253 lower-case letters, digits, '-' and '.', ${ENDS}`);
-export const DATA_KEY = pattern("a valid Secret key", /^(?!\.$|\.\.)[\w.-]{1,253}$/, "Use letters, digits, '.', '_' and '-'.");
-export const METADATA_KEY = pattern("a valid key", new RegExp(`^(?!certgen/)((?=[^/]{1,253}/)${SUBDOMAIN}/)?${QUALIFIED}$`), "Use NAME or DOMAIN/NAME, with up to 63 characters in NAME. The prefix certgen/ is reserved.");
-export const LABEL_VALUE = pattern("a valid label value", new RegExp(`^(${QUALIFIED})?$`), `Use up to 63 letters, digits, '.', '_' and '-', ${ENDS}`);
+export const NAMESPACE = pattern(
+  "a valid namespace",
+  new RegExp(`^(?=.{1,63}$)${LABEL}$`),
+  `Use up to 63 lower-case letters, digits and '-', ${ENDS}`,
+);
+export const OBJECT_NAME = pattern(
+  "a valid Secret name",
+  new RegExp(`^(?=.{1,253}$)${SUBDOMAIN}$`),
+  `Use up to 253 lower-case letters, digits, '-' and '.', ${ENDS}`,
+);
+export const DATA_KEY = pattern(
+  "a valid Secret key",
+  /^(?!\.$|\.\.)[\w.-]{1,253}$/,
+  "Use letters, digits, '.', '_' and '-'.",
+);
+export const METADATA_KEY = pattern(
+  "a valid key",
+  new RegExp(`^(?!certgen/)((?=[^/]{1,253}/)${SUBDOMAIN}/)?${QUALIFIED}$`),
+  "Use NAME or DOMAIN/NAME, with up to 63 characters in NAME. The prefix certgen/ is reserved.",
+);
+export const LABEL_VALUE = pattern(
+  "a valid label value",
+  new RegExp(`^(${QUALIFIED})?$`),
+  `Use up to 63 letters, digits, '.', '_' and '-', ${ENDS}`,
+);
 export const ANY: Form<string> = { what: "text", parse: (text) => text, remedy: () => "" };
 export const DURATION: Form<number> = { what: "a duration", parse: parseDuration, remedy: () => DURATION_HELP };
-export const NUMBER: Form<number> = { what: "a number", parse: (text) => (/^\d{1,9}$/.test(text) ? Number(text) : undefined), remedy: () => "Write a whole number." };
+export const NUMBER: Form<number> = {
+  what: "a number",
+  parse: (text) => (/^\d{1,9}$/.test(text) ? Number(text) : undefined),
+  remedy: () => "Write a whole number.",
+};
 export const HTTPS_URL: Form<string> = {
   what: "an https URL",
   parse: (text) => (/^https:\/\/[^\s/@][^\s@]*$/.test(text) && URL.canParse(text) ? text : undefined),
@@ -113,7 +145,9 @@ export class Fields {
 
   pairs(key: string, values: Form<string>): Record<string, string> {
     const section = this.at(key);
-    return Object.fromEntries(section.keys().map((name) => [section.check([name], name, METADATA_KEY), section.need(name, values)]));
+    return Object.fromEntries(
+      section.keys().map((name) => [section.check([name], name, METADATA_KEY), section.need(name, values)]),
+    );
   }
 
   keys(): string[] {

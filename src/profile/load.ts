@@ -66,12 +66,17 @@ function merge(base: Mapping, over: Mapping): Mapping {
 function readLayer(name: string, path: string, from: Layer | undefined): Layer {
   // A local karmada.yaml that extends karmada.yaml means the bundled one.
   const itself = from !== undefined && !from.bundled && path === beside(from.file, basename(from.file));
-  const bundled = bundledPath(`profiles/${encodeURIComponent(name)}${name.endsWith(".yaml") ? "" : ".yaml"}`);
+  const bundled = bundledPath(`profiles/${name}${name.endsWith(".yaml") ? "" : ".yaml"}`);
   const fallback = basename(name) === name && existsSync(bundled);
   const local = itself && fallback ? undefined : readTextIfPresent(path, MAX_PROFILE_BYTES);
   if (local === undefined && !fallback) {
     const remedy = `Give a file's path, or a bundled profile: ${bundledNames("profiles", ".yaml").join(", ")}.`;
-    fail("profile", `There is no profile ${quote(path)}.`, remedy, from && `${from.file}:${lineOf(from.text, ["extends"])}`);
+    fail(
+      "profile",
+      `There is no profile ${quote(path)}.`,
+      remedy,
+      from && `${from.file}:${lineOf(from.text, ["extends"])}`,
+    );
   }
   const file = local === undefined ? bundled : path;
   const text = local ?? readText(bundled, MAX_PROFILE_BYTES);
@@ -98,7 +103,8 @@ export function loadProfile(name: string, directory = "."): Profile {
   const profile = new Profile(layers);
   const examples = { apiVersion: "certgen/v1", kind: "Profile", name: "shop", authorities: "{main: {}}" };
   for (const [field, example] of Object.entries(examples)) {
-    if (!(field in profile.data)) fail("profile", `${field} is missing.`, `Add it, as in "${field}: ${example}".`, profile.where([]));
+    if (!(field in profile.data))
+      fail("profile", `${field} is missing.`, `Add it, as in "${field}: ${example}".`, profile.where([]));
   }
   return profile;
 }

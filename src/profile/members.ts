@@ -27,7 +27,10 @@ export function nameFault(name: string, rules: FleetRules): { message: string; r
   if (NAMESPACE.parse(name) === undefined) return { message, remedy: NAMESPACE.remedy(name) };
   if (name.length > rules.maxNameLength) return { message, remedy: `Use at most ${rules.maxNameLength} characters.` };
   if (!rules.reservedNames.includes(name)) return undefined;
-  return { message: `The member name ${quote(name)} is reserved: its identity has other rights.`, remedy: "Choose another name." };
+  return {
+    message: `The member name ${quote(name)} is reserved: its identity has other rights.`,
+    remedy: "Choose another name.",
+  };
 }
 
 export class Fleet {
@@ -37,11 +40,21 @@ export class Fleet {
 
   constructor(private readonly root: Fields) {
     const fleet = root.at("fleet");
-    this.rules = { reservedNames: fleet.list("reservedNames", TEXT), maxNameLength: fleet.get("maxNameLength", NUMBER) ?? 63 };
+    this.rules = {
+      reservedNames: fleet.list("reservedNames", TEXT),
+      maxNameLength: fleet.get("maxNameLength", NUMBER) ?? 63,
+    };
   }
 
   copies(entry: Fields, defaultModes: readonly Mode[]): Copy[] {
-    if (!entry.has("each")) return [{ fields: entry.within(this.root.scope.naming("component", entry.name)), member: undefined, vars: this.root.scope }];
+    if (!entry.has("each"))
+      return [
+        {
+          fields: entry.within(this.root.scope.naming("component", entry.name)),
+          member: undefined,
+          vars: this.root.scope,
+        },
+      ];
     const modes = entry.has("modes") ? entry.list("modes", MODE) : defaultModes;
     return this.#list(entry)
       .filter(({ member }) => modes.includes(member.mode))
@@ -58,9 +71,12 @@ export class Fleet {
     const known = this.#lists.get(name);
     if (known) return known;
     const items = scope.lookup(name, [...entry.path, "each"]);
-    if (typeof items === "string") entry.fail(["each"], `the var ${name} is not a list.`, `Give it a list as its default: "${name}: []".`);
-    const where = (index: number): string => scope.set.origins.get(name)?.(index) ?? this.root.where("vars", name, index);
-    if (items.length > MAX_MEMBERS) fail("limit", `${name} has over ${MAX_MEMBERS} members.`, "Split the fleet.", where(0));
+    if (typeof items === "string")
+      entry.fail(["each"], `the var ${name} is not a list.`, `Give it a list as its default: "${name}: []".`);
+    const where = (index: number): string =>
+      scope.set.origins.get(name)?.(index) ?? this.root.where("vars", name, index);
+    if (items.length > MAX_MEMBERS)
+      fail("limit", `${name} has over ${MAX_MEMBERS} members.`, "Split the fleet.", where(0));
     const seen = new Set<string>();
     const list = items.map((item, index) => {
       const { name: memberName, mode = "pull", context, vars = {} } = typeof item === "string" ? { name: item } : item;
@@ -70,11 +86,12 @@ export class Fleet {
       seen.add(memberName);
       const own = new Map(Object.entries(vars));
       for (const key of own.keys()) {
-        if (!scope.names.includes(key)) fail("var", `The profile has no var ${quote(key)}.`, suggest(key, scope.names), where(index));
+        if (!scope.names.includes(key))
+          fail("var", `The profile has no var ${quote(key)}.`, suggest(key, scope.names), where(index));
       }
       const member = { name: memberName, mode, context };
       this.members.set(memberName, member);
-      return { member, vars: own.size > 0 ? scope.overriding(own) : scope };
+      return { member, vars: own.size > 0 ? scope.with(own) : scope };
     });
     this.#lists.set(name, list);
     return list;

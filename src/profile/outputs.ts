@@ -43,15 +43,25 @@ export class Outputs {
     if (fields.raw === "false") return;
     const dials = fields.has("server") || fields.get("template", TEXT) === "kubeconfig";
     const kubeconfig = dials
-      ? { ...expandKubeconfig(this.expansion, fields, certificate, servers), dataKey: fields.get("dataKey", DATA_KEY) ?? "kubeconfig" }
+      ? {
+          ...expandKubeconfig(this.expansion, fields, certificate, servers),
+          dataKey: fields.get("dataKey", DATA_KEY) ?? "kubeconfig",
+        }
       : undefined;
     const holds = { kind: "certificate", certificate, authority: kubeconfig?.trust ?? certificate.authority } as const;
-    this.#addSecret({ ...component, fields }, `${certificate.component}-cert`, dials ? "kubeconfig" : "tls", holds, kubeconfig);
+    this.#addSecret(
+      { ...component, fields },
+      `${certificate.component}-cert`,
+      dials ? "kubeconfig" : "tls",
+      holds,
+      kubeconfig,
+    );
   }
 
   addSecret(entry: Fields): void {
     const [kind, second] = (["ca", "trust", "keyPair"] as const).filter((key) => entry.has(key));
-    if (kind === undefined || second) entry.fail([], "it must hold one thing.", "Set exactly one of ca, trust and keyPair.");
+    if (kind === undefined || second)
+      entry.fail([], "it must hold one thing.", "Set exactly one of ca, trust and keyPair.");
     const name = this.expansion.reference(entry, kind, kind === "keyPair" ? "keyPairs" : "authorities");
     if (name === undefined) return;
     const holds: Holding = kind === "keyPair" ? { kind, keyPair: name } : { kind, authority: name };
@@ -73,7 +83,13 @@ export class Outputs {
     }
   }
 
-  #addSecret(copy: Copy, fallback: string, template: string, holds: Holding, kubeconfig: OutputSpec["kubeconfig"]): void {
+  #addSecret(
+    copy: Copy,
+    fallback: string,
+    template: string,
+    holds: Holding,
+    kubeconfig: OutputSpec["kubeconfig"],
+  ): void {
     const name = copy.fields.get("name", OBJECT_NAME) ?? copy.fields.check([], fallback, OBJECT_NAME);
     const shared = this.#shared(copy, template);
     const path = secretPath(shared.cluster, shared.namespace, name);
@@ -84,14 +100,18 @@ export class Outputs {
     // Two paths that differ only in case are one file on macOS and Windows.
     const other = this.#byPath.get(output.path.toLowerCase())?.entry;
     if (other) {
-      const remedy = output.member === undefined ? "Give one of them another name." : "Put ${member} in its name or cluster.";
+      const remedy =
+        output.member === undefined ? "Give one of them another name." : "Put ${member} in its name or cluster.";
       const what = `${output.namespace}/${output.name} in ${output.cluster}`;
       entry.fail([], `${what} is also written by ${String(other.path[1])} (${other.where()}).`, remedy);
     }
     this.#byPath.set(output.path.toLowerCase(), { output, entry });
   }
 
-  #shared({ fields, member, vars }: Copy, template: string | undefined): Omit<OutputSpec, "kind" | "path" | "name" | "holds" | "kubeconfig"> {
+  #shared(
+    { fields, member, vars }: Copy,
+    template: string | undefined,
+  ): Omit<OutputSpec, "kind" | "path" | "name" | "holds" | "kubeconfig"> {
     const defaults = this.expansion.defaults(fields);
     return {
       cluster: fields.get("cluster", CLUSTER) ?? member ?? defaults.get("cluster", CLUSTER) ?? "default",
@@ -110,7 +130,9 @@ export class Outputs {
     const known = this.#vars.get(scope);
     if (known) return known;
     const { components = {}, secrets = {}, manifests = {} } = scope.profile.data;
-    const lists = [components, secrets, manifests].flatMap((section) => Object.values<{ each?: string }>(section).map(({ each }) => each));
+    const lists = [components, secrets, manifests].flatMap((section) =>
+      Object.values<{ each?: string }>(section).map(({ each }) => each),
+    );
     const vars = Object.fromEntries(
       scope.names
         .filter((name) => !lists.includes(name) && !lists.includes(`\${${name}}`))
@@ -132,7 +154,11 @@ export class Outputs {
       const file = bundled ? bundledPath(`templates/${name}.hbs`) : key;
       if (bundled ? !existsSync(file) : readTextIfPresent(file, MIB) === undefined) {
         const names = bundledNames("templates", ".hbs").map((entry) => entry.replace(".hbs", ""));
-        fields.fail(["template"], `there is no template ${quote(key)}.`, `Give a path with its extension, or one of: ${names.join(", ")}.`);
+        fields.fail(
+          ["template"],
+          `there is no template ${quote(key)}.`,
+          `Give a path with its extension, or one of: ${names.join(", ")}.`,
+        );
       }
       this.#templates.set(key, (template = readTemplate(file)));
     }

@@ -2,7 +2,11 @@
 // may hold a var. What is required, and what each value must look like, is checked as the profile is expanded.
 import * as z from "zod/mini";
 
-function doc<T extends z.ZodMiniType>(schema: T, description: string, examples?: readonly string[]): z.ZodMiniOptional<T> {
+function doc<T extends z.ZodMiniType>(
+  schema: T,
+  description: string,
+  examples?: readonly string[],
+): z.ZodMiniOptional<T> {
   const field = z.optional(schema);
   z.globalRegistry.add(field, { description, ...(examples && { examples }) });
   return field;
@@ -14,8 +18,10 @@ const textOrList = z.union([z.string(), z.array(z.string())]);
 const list = (description: string): z.ZodMiniOptional<typeof textOrList> => doc(textOrList, description);
 const flag = z.union([z.string(), z.boolean()]);
 const pairs = z.record(z.string(), z.string());
-const named = <T extends z.ZodMiniType>(item: T, description: string): z.ZodMiniOptional<z.ZodMiniRecord<z.ZodMiniString, T>> =>
-  doc(z.record(z.string(), item), description);
+const named = <T extends z.ZodMiniType>(
+  item: T,
+  description: string,
+): z.ZodMiniOptional<z.ZodMiniRecord<z.ZodMiniString, T>> => doc(z.record(z.string(), item), description);
 
 export const MODES = ["pull", "offline", "joined", "push"] as const;
 
@@ -77,10 +83,16 @@ const component = z.strictObject({
   file,
   ...repeated,
   secret: doc(
-    z.union([z.strictObject({ ...secret, ...dialled, dataKey: text("The key that holds the kubeconfig.") }), z.literal([false, "false"])]),
+    z.union([
+      z.strictObject({ ...secret, ...dialled, dataKey: text("The key that holds the kubeconfig.") }),
+      z.literal([false, "false"]),
+    ]),
     "The Secret to write, or false for none.",
   ),
-  kubeconfig: doc(z.strictObject({ file: text("The file's name."), ...dialled }), "A kubeconfig to write under --cert-dir."),
+  kubeconfig: doc(
+    z.strictObject({ file: text("The file's name."), ...dialled }),
+    "A kubeconfig to write under --cert-dir.",
+  ),
 });
 
 export const profileSchema = z.strictObject({
@@ -90,7 +102,10 @@ export const profileSchema = z.strictObject({
   name: text("Names the install in state. Profiles of one name share their CAs."),
   extends: text("A profile to merge this one over: a path, or a bundled profile.", ["karmada.yaml", "webhook.yaml"]),
   vars: doc(varsSchema, "Vars and their defaults. An empty one must be set."),
-  defaults: doc(z.strictObject({ cluster, namespace, key, validity, ...metadata }), "What entries get unless they say otherwise."),
+  defaults: doc(
+    z.strictObject({ cluster, namespace, key, validity, ...metadata }),
+    "What entries get unless they say otherwise.",
+  ),
   fleet: doc(
     z.strictObject({
       reservedNames: list("Names that no member may have."),
@@ -101,7 +116,9 @@ export const profileSchema = z.strictObject({
   authorities: named(z.nullable(authority), "The CAs."),
   components: named(component, "One key and certificate each."),
   keyPairs: named(
-    z.nullable(z.strictObject({ enabled, key, file, tokens: doc(flag, "It signs Kubernetes tokens, so it cannot be ed25519.") })),
+    z.nullable(
+      z.strictObject({ enabled, key, file, tokens: doc(flag, "It signs Kubernetes tokens, so it cannot be ed25519.") }),
+    ),
     "Keys with no certificate.",
   ),
   secrets: named(

@@ -27,14 +27,13 @@ export class Scope {
     this.#declared = parent ? parent.#declared : declaredVars(profile);
   }
 
-  /** A scope with more names, which no var's default refers to. */
-  naming(name: "component" | "member", value: string): Scope {
-    return new Scope(this.profile, this.set, new Map([[name, value]]), this);
+  /** A scope in which these names have other values. Defaults that refer to them stay as they were. */
+  with(locals: Vars): Scope {
+    return new Scope(this.profile, this.set, locals, this);
   }
 
-  /** A scope in which some vars differ, and so do the defaults that refer to them. */
-  overriding(vars: Vars): Scope {
-    return new Scope(this.profile, this.set, vars);
+  naming(name: "component" | "member", value: string): Scope {
+    return this.with(new Map([[name, value]]));
   }
 
   get names(): string[] {
@@ -43,7 +42,7 @@ export class Scope {
 
   lookup(name: string, path: Path): VarValue {
     const local = this.locals.get(name);
-    if (local !== undefined) return this.parent ? local : this.#typed(name, local);
+    if (local !== undefined) return this.#typed(name, local);
     if (this.parent) return this.parent.lookup(name, path);
     const declared = this.#declared.get(name);
     if (declared === undefined) {
@@ -63,13 +62,15 @@ export class Scope {
     const known = this.#defaults.get(name);
     if (typeof known === "object") return known.value;
     if (known) fail("var", `The default of ${name} refers to itself.`, "Break the cycle.", this.profile.where(path));
-    if (declared === null) fail("var", `The var ${name} has no default.`, `Pass --set ${name}=VALUE.`, this.profile.where(path));
+    if (declared === null)
+      fail("var", `The var ${name} has no default.`, `Pass --set ${name}=VALUE.`, this.profile.where(path));
     this.#defaults.set(name, "resolving");
     const value =
       typeof declared === "string"
         ? this.fill(declared, path)
         : declared.flatMap<VarValue[number]>((item) => (typeof item === "string" ? this.splice(item, path) : [item]));
-    if (value.length > MAX_ITEMS) fail("limit", `${name} has over ${MAX_ITEMS} items.`, "Shorten it.", this.profile.where(path));
+    if (value.length > MAX_ITEMS)
+      fail("limit", `${name} has over ${MAX_ITEMS} items.`, "Shorten it.", this.profile.where(path));
     this.#defaults.set(name, { value });
     return value;
   }
@@ -81,16 +82,33 @@ export class Scope {
     return text.replace(REFERENCE, (_, reference: string | undefined, closed: string) => {
       if (reference === undefined) return "${";
       const where = (): string => this.profile.where(path);
-      if (!closed) fail("var", `A \${ in ${dotted(path)} is not closed.`, "Close it with }, or write $${ for a plain ${.", where());
+      if (!closed)
+        fail(
+          "var",
+          `A \${ in ${dotted(path)} is not closed.`,
+          "Close it with }, or write $${ for a plain ${.",
+          where(),
+        );
       const name = reference.replace(/:host$/, "");
       const value = this.lookup(name, path);
       if (typeof value !== "string") {
-        fail("var", `The list ${name} is used as text in ${dotted(path)}.`, `Make "\${${name}}" a whole list item.`, where());
+        fail(
+          "var",
+          `The list ${name} is used as text in ${dotted(path)}.`,
+          `Make "\${${name}}" a whole list item.`,
+          where(),
+        );
       }
-      if ((length += value.length) > MAX_TEXT) fail("limit", `${dotted(path)} is over ${MAX_TEXT} characters.`, "Shorten it.", where());
+      if ((length += value.length) > MAX_TEXT)
+        fail("limit", `${dotted(path)} is over ${MAX_TEXT} characters.`, "Shorten it.", where());
       if (name === reference) return value;
       if (URL.canParse(value) && hostOf(value) !== "") return hostOf(value);
-      fail("var", `${name} is ${quote(value)}, which is not a URL.`, "Write it as https://HOST:PORT.", this.set.origins.get(name)?.() ?? where());
+      fail(
+        "var",
+        `${name} is ${quote(value)}, which is not a URL.`,
+        "Write it as https://HOST:PORT.",
+        this.set.origins.get(name)?.() ?? where(),
+      );
     });
   }
 
@@ -109,7 +127,9 @@ export class Scope {
 
   /** Names the vars in this text that the user set, so that an error points at them and not only at the profile. */
   blame(text: unknown): string {
-    const names = [...JSON.stringify(text ?? "").matchAll(REFERENCE)].map(([, name = ""]) => name.replace(/:host$/, ""));
+    const names = [...JSON.stringify(text ?? "").matchAll(REFERENCE)].map(([, name = ""]) =>
+      name.replace(/:host$/, ""),
+    );
     const sources = [...new Set(names)]
       .filter((name) => this.set.values.has(name))
       .map((name) => this.set.origins.get(name)?.() ?? `the stored var ${name}`);

@@ -32,7 +32,10 @@ export function nameOf(item: Item): string {
 }
 
 export function splitList(text: string): string[] {
-  return text.split(",").map((item) => item.trim()).filter((item) => item !== "");
+  return text
+    .split(",")
+    .map((item) => item.trim())
+    .filter((item) => item !== "");
 }
 
 export function asList(value: VarValue | null | undefined): readonly Item[] {
@@ -48,19 +51,24 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
   const values = new Map(stored);
   const origins = new Map<string, (index?: number) => string>();
   const isList = (name: string, where: () => string): boolean => {
-    if (!declared.has(name)) fail("var", `The profile has no var ${quote(name)}.`, suggest(name, declared.keys()), where());
+    if (!declared.has(name))
+      fail("var", `The profile has no var ${quote(name)}.`, suggest(name, declared.keys()), where());
     return Array.isArray(declared.get(name));
   };
   const items = (name: string): Map<string, Item> =>
     new Map(asList(values.get(name) ?? declared.get(name)).map((item) => [nameOf(item), item]));
   const set = (name: string, value: VarValue | null, where: (index?: number) => string): void => {
     if (!isList(name, where)) {
-      if (value !== null && typeof value !== "string") fail("var", `${name} is not a list.`, "Give it one value.", where());
+      if (value !== null && typeof value !== "string")
+        fail("var", `${name} is not a list.`, "Give it one value.", where());
       values.set(name, value ?? "");
     } else if (typeof value === "string") {
       // Commas cannot spell a member's mode or context, so a member that stays keeps its own.
       const held = items(name);
-      values.set(name, splitList(value).map((item) => held.get(item) ?? item));
+      values.set(
+        name,
+        splitList(value).map((item) => held.get(item) ?? item),
+      );
     } else values.set(name, value ?? []);
     origins.set(name, where);
   };
@@ -78,7 +86,8 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
     const text = readText(file, MAX_PROFILE_BYTES);
     const locate = (path: Path): string => `${file}:${lineOf(text, path)}`;
     const data = checkShape(varsSchema, parseMapping(text, file, "vars, as NAME: VALUE"), "var", locate);
-    for (const [name, value] of Object.entries(data)) set(name, value as VarValue | null, (index) => locate([name, index ?? -1]));
+    for (const [name, value] of Object.entries(data))
+      set(name, value as VarValue | null, (index) => locate([name, index ?? -1]));
   }
   for (const [name, value] of Object.entries(edits.set ?? {})) set(name, value, () => `--set ${name}`);
   for (const [name, added] of Object.entries(edits.add ?? {})) {
@@ -93,5 +102,7 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
 }
 
 export function describeVars(vars: Iterable<readonly [string, VarValue]>): string {
-  return [...vars].map(([name, value]) => `${name}=${typeof value === "string" ? value : `[${some(value.map(nameOf), 5)}]`}`).join(" ");
+  return [...vars]
+    .map(([name, value]) => `${name}=${typeof value === "string" ? value : `[${some(value.map(nameOf), 5)}]`}`)
+    .join(" ");
 }

@@ -7,7 +7,14 @@ import type { Spec } from "../profile/spec.js";
 import { TEMPORARY } from "../state/disk.js";
 import { parseStored } from "../state/format.js";
 import type { State } from "../state/state.js";
-import { type FileChanges, listFolder, noChanges, refuseForeign, refuseLater, refuseLostState } from "./file-changes.js";
+import {
+  type FileChanges,
+  listFolder,
+  noChanges,
+  refuseForeign,
+  refuseLater,
+  refuseLostState,
+} from "./file-changes.js";
 import { kubeconfigText } from "./kubeconfig.js";
 import { materialOf, trustBundle } from "./material.js";
 
@@ -21,7 +28,8 @@ interface Ledger {
 function pemFiles(spec: Spec, state: State): Map<string, string | undefined> {
   const files = new Map<string, string | undefined>();
   const add = (name: string, text: string | undefined, where?: () => string): void => {
-    if (files.has(name)) fail("profile", `Two entries write ${name} under --cert-dir.`, "Give one of them another file.", where?.());
+    if (files.has(name))
+      fail("profile", `Two entries write ${name} under --cert-dir.`, "Give one of them another file.", where?.());
     files.set(name, text);
   };
   for (const { name, file, where } of spec.authorities.values()) add(`${file}.crt`, trustBundle(state, name), where);
@@ -47,7 +55,8 @@ export function planCertDir(root: string, before: State | undefined, state: Stat
   const ledgerText = readTextIfPresent(ledgerFile, 64 * MIB);
   const stored = ledgerText ? (parseStored(ledgerText, ledgerFile) as unknown as Ledger) : undefined;
   const ledger = stored?.install === state.id ? stored : undefined;
-  if (ledger && ledger.revision > (before?.revision ?? 0)) refuseLater(ledgerFile, ledger.revision, before?.revision ?? 0);
+  if (ledger && ledger.revision > (before?.revision ?? 0))
+    refuseLater(ledgerFile, ledger.revision, before?.revision ?? 0);
   const known = new Map(Object.entries(ledger?.files ?? {}));
   const files = new Map<string, string[]>();
   const read = (name: string): string | undefined => {
@@ -72,7 +81,8 @@ export function planCertDir(root: string, before: State | undefined, state: Stat
     changes.write.push({ path, mode: /\.(crt|pub)$/.test(name) ? 0o644 : 0o600, text: () => text });
   }
   for (const [name, digests] of known) {
-    if (!wanted.has(name) && entries.get(name)?.isFile() && digests.includes(digest(read(name) ?? ""))) changes.remove.push(join(root, name));
+    if (!wanted.has(name) && entries.get(name)?.isFile() && digests.includes(digest(read(name) ?? "")))
+      changes.remove.push(join(root, name));
   }
   for (const name of entries.keys()) if (name.endsWith(TEMPORARY)) changes.remove.push(join(root, name));
 
@@ -80,7 +90,8 @@ export function planCertDir(root: string, before: State | undefined, state: Stat
     const next = { format: 1, install: state.id, revision: state.revision, files: Object.fromEntries(files) };
     changes.write.unshift({ path: ledgerFile, mode: 0o600, text: () => `${JSON.stringify(next)}\n` });
     const ignored = entries.size === 0 ? "*\n" : "*.key\n*.kubeconfig\n";
-    if (!entries.has(".gitignore")) changes.write.unshift({ path: join(root, ".gitignore"), mode: 0o644, text: () => ignored });
+    if (!entries.has(".gitignore"))
+      changes.write.unshift({ path: join(root, ".gitignore"), mode: 0o644, text: () => ignored });
   }
   return changes;
 }

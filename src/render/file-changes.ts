@@ -35,7 +35,12 @@ export function refuseLostState(path: string, folder: string): never {
 }
 
 export function refuseForeign(path: string): never {
-  fail("foreign-file", "This install did not write this file, so it will not replace it.", "Move it away, or write to another folder.", path);
+  fail(
+    "foreign-file",
+    "This install did not write this file, so it will not replace it.",
+    "Move it away, or write to another folder.",
+    path,
+  );
 }
 
 export function refuseLater(path: string, revision: number, ours: number): never {

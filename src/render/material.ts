@@ -9,12 +9,17 @@ export type Material = Readonly<Partial<Record<Slot, string>>>;
 
 /** Exactly the authority's own trusted set: never another's, and never the root above an intermediate. */
 export function trustBundle(state: State, authority: string): string | undefined {
-  return state.authorities.get(authority)?.trusted.map((fingerprint) => state.cas.get(fingerprint)?.cert).join("");
+  return state.authorities
+    .get(authority)
+    ?.trusted.map((fingerprint) => state.cas.get(fingerprint)?.cert)
+    .join("");
 }
 
 /** What is served after a leaf: its issuer and those above, short of the root. */
 export function servedChain(state: State, fingerprint: string): string {
-  return [caOf(state, fingerprint), ...aboveOf(state, fingerprint)].flatMap((ca) => (ca.isSelfSigned ? [] : [ca.pem])).join("");
+  return [caOf(state, fingerprint), ...aboveOf(state, fingerprint)]
+    .flatMap((ca) => (ca.isSelfSigned ? [] : [ca.pem]))
+    .join("");
 }
 
 /** Undefined while a part of it is not to be had: a certificate that is pending, or a CA known without its key. */

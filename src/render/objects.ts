@@ -22,7 +22,12 @@ function contextOf(output: OutputSpec, material: Material): object {
   if (kubeconfig) {
     const { ca = "", cert = "", key = "" } = material;
     const { server, dataKey } = kubeconfig;
-    Object.assign(context, { server, dataKey, context: kubeconfig.context, kubeconfig: kubeconfigText({ ...kubeconfig, ca, cert, key }) });
+    Object.assign(context, {
+      server,
+      dataKey,
+      context: kubeconfig.context,
+      kubeconfig: kubeconfigText({ ...kubeconfig, ca, cert, key }),
+    });
   }
   return context;
 }
@@ -32,9 +37,14 @@ function asSecret(output: OutputSpec, documents: unknown[]): KubeObject {
   const refuse = (message: string, remedy: string): never => fail("template", message, remedy, output.template.file);
   const [document] = documents;
   const { name, namespace } = output;
-  const object = isMapping(document) ? { ...document, metadata: { name, namespace, ...digMapping(document, "metadata") } } : undefined;
+  const object = isMapping(document)
+    ? { ...document, metadata: { name, namespace, ...digMapping(document, "metadata") } }
+    : undefined;
   if (documents.length !== 1 || !isObject(object) || !isSecret(object)) {
-    return refuse("A Secret's template must give exactly one v1 Secret.", "Put other objects under manifests in the profile.");
+    return refuse(
+      "A Secret's template must give exactly one v1 Secret.",
+      "Put other objects under manifests in the profile.",
+    );
   }
   if (object.metadata.name !== name || object.metadata.namespace !== namespace) {
     const message = `It gives ${describeRef(refOf(object))}, and the profile asks for ${describeRef(secretRef(output))}.`;
@@ -49,7 +59,10 @@ function asSecret(output: OutputSpec, documents: unknown[]): KubeObject {
     return [key, bytes.toString("base64")] as const;
   });
   if (size > MAX_SECRET_BYTES) refuse("The Secret is over 1 MiB, which Kubernetes refuses.", "Put less in it.");
-  if (secret.type === "kubernetes.io/tls" && !["tls.crt", "tls.key"].every((key) => data.some(([held]) => held === key))) {
+  if (
+    secret.type === "kubernetes.io/tls" &&
+    !["tls.crt", "tls.key"].every((key) => data.some(([held]) => held === key))
+  ) {
     refuse("A kubernetes.io/tls Secret needs tls.crt and tls.key.", "Add them, or use the type Opaque.");
   }
   delete secret.stringData;
@@ -58,10 +71,14 @@ function asSecret(output: OutputSpec, documents: unknown[]): KubeObject {
 
 function asManifests(output: OutputSpec, documents: unknown[]): KubeObject[] {
   if (!documents.every(isObject) || documents.some(isSecret)) {
-    const remedy = "Give each an apiVersion, a kind and a metadata.name. A Secret belongs under secrets in the profile.";
+    const remedy =
+      "Give each an apiVersion, a kind and a metadata.name. A Secret belongs under secrets in the profile.";
     fail("template", "A document is not a Kubernetes object, or is a Secret.", remedy, output.template.file);
   }
-  return [...documents.filter(({ kind }) => kind === "Namespace"), ...documents.filter(({ kind }) => kind !== "Namespace")];
+  return [
+    ...documents.filter(({ kind }) => kind === "Namespace"),
+    ...documents.filter(({ kind }) => kind !== "Namespace"),
+  ];
 }
 
 export function addMetadata(object: KubeObject, added: Pick<OutputSpec, "labels" | "annotations">): KubeObject {

@@ -5,7 +5,14 @@ import { MIB, readBytesIfPresent } from "../input/files.js";
 import { digest } from "../pki/digest.js";
 import { TEMPORARY } from "../state/disk.js";
 import type { State } from "../state/state.js";
-import { type FileChanges, listFolder, noChanges, refuseForeign, refuseLater, refuseLostState } from "./file-changes.js";
+import {
+  type FileChanges,
+  listFolder,
+  noChanges,
+  refuseForeign,
+  refuseLater,
+  refuseLostState,
+} from "./file-changes.js";
 import type { Rendered, Rendering } from "./outputs.js";
 import { toYaml } from "./yaml.js";
 
@@ -21,7 +28,8 @@ export interface OutDirPlan {
 
 /** The path is part of the header, so that a copy of one of our files is not taken for ours. */
 const pathCheck = (path: string): string => digest(path).slice(0, 8);
-const bodyCheck = ({ content, revision }: Rendered, body: string): string => digest(`${content} ${revision} ${body}`).slice(0, 16);
+const bodyCheck = ({ content, revision }: Rendered, body: string): string =>
+  digest(`${content} ${revision} ${body}`).slice(0, 16);
 
 async function fileText(state: State, item: Rendered): Promise<string> {
   const body = toYaml(await item.objects());
@@ -44,16 +52,30 @@ function survey(root: string): { files: Set<string>; obstacles: Set<string> } {
 }
 
 /** A folder of our own ignores itself in Git. In someone else's, each cluster's folder does. */
-function ignoreInGit(root: string, clusters: ReadonlySet<string>, present: ReadonlySet<string>, changes: FileChanges): void {
+function ignoreInGit(
+  root: string,
+  clusters: ReadonlySet<string>,
+  present: ReadonlySet<string>,
+  changes: FileChanges,
+): void {
   const whole = readBytesIfPresent(join(root, ".gitignore"), MIB)?.toString();
   if (whole !== undefined && /^\*\r?$/m.test(whole)) return;
-  const ours = whole === undefined && listFolder(root).every(({ name }) => clusters.has(name) || name.endsWith(TEMPORARY));
-  const paths = ours ? [".gitignore"] : [...clusters].map((cluster) => `${cluster}/.gitignore`).filter((path) => !present.has(path));
+  const ours =
+    whole === undefined && listFolder(root).every(({ name }) => clusters.has(name) || name.endsWith(TEMPORARY));
+  const paths = ours
+    ? [".gitignore"]
+    : [...clusters].map((cluster) => `${cluster}/.gitignore`).filter((path) => !present.has(path));
   changes.write.unshift(...paths.map((path) => ({ path: join(root, path), mode: 0o644, text: () => "*\n" })));
 }
 
 /** `before` is the state as it was read, and `only` limits the work to some clusters. Reads, and writes nothing. */
-export function planOutDir(root: string, before: State | undefined, state: State, rendering: Rendering, only: (cluster: string) => boolean): OutDirPlan {
+export function planOutDir(
+  root: string,
+  before: State | undefined,
+  state: State,
+  rendering: Rendering,
+  only: (cluster: string) => boolean,
+): OutDirPlan {
   const { files, obstacles } = survey(root);
   const changes = noChanges();
   const differing = new Map<Rendered, string | undefined>();
@@ -69,7 +91,8 @@ export function planOutDir(root: string, before: State | undefined, state: State
     const item = wanted.get(path);
     const text = readBytesIfPresent(file, 256 * MIB)?.toString() ?? "";
     const [header = "", name, install, revision = 0, place, check] = HEADER.exec(text) ?? [];
-    if (before === undefined && (name === state.name || (item && name === undefined && text !== ""))) refuseLostState(file, root);
+    if (before === undefined && (name === state.name || (item && name === undefined && text !== "")))
+      refuseLostState(file, root);
     const ours = install === state.id && place === pathCheck(path);
     const known = before?.outputs.get(path)?.[2] ?? before?.revision ?? 0;
     if (ours && Number(revision) > known) refuseLater(file, Number(revision), known);
@@ -92,7 +115,12 @@ export function planOutDir(root: string, before: State | undefined, state: State
     if (!files.has(path)) {
       const obstacle = [item.output.cluster, dirname(path), path].find((part) => obstacles.has(part));
       if (obstacle !== undefined) {
-        fail("foreign-file", "A link or a file stands where the output goes, and could lead out of it.", "Remove it, or use another --out-dir.", join(root, obstacle));
+        fail(
+          "foreign-file",
+          "A link or a file stands where the output goes, and could lead out of it.",
+          "Remove it, or use another --out-dir.",
+          join(root, obstacle),
+        );
       }
       differing.set(item, undefined);
     }

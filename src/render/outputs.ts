@@ -30,8 +30,25 @@ let renderer: typeof import("./objects.js") | undefined;
 
 function inputsOf(output: OutputSpec, material: Material): string {
   const { name, namespace, cluster, member, template, kubeconfig, labels, annotations, vars, holds } = output;
-  const subject = holds.kind === "certificate" && [holds.certificate.id, holds.certificate.cn, holds.certificate.o, holds.certificate.sans];
-  const fields = JSON.stringify([RENDERER, name, namespace, cluster, member, template.digest, kubeconfig, labels, annotations, vars, subject]);
+  const subject = holds.kind === "certificate" && [
+    holds.certificate.id,
+    holds.certificate.cn,
+    holds.certificate.o,
+    holds.certificate.sans,
+  ];
+  const fields = JSON.stringify([
+    RENDERER,
+    name,
+    namespace,
+    cluster,
+    member,
+    template.digest,
+    kubeconfig,
+    labels,
+    annotations,
+    vars,
+    subject,
+  ]);
   return digest(fields + Object.values(material).join());
 }
 

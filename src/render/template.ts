@@ -59,7 +59,8 @@ class MarkValues extends Handlebars.Visitor {
   #known(call: { path: hbs.AST.Node; loc: hbs.AST.SourceLocation }): void {
     const name = (call.path as hbs.AST.PathExpression).original;
     const known = [...Object.keys(HELPERS), "lookup"];
-    if (!known.includes(name)) fail("template", `Unknown helper ${quote(name)}.`, suggest(name, known), `${this.file}:${call.loc.start.line}`);
+    if (!known.includes(name))
+      fail("template", `Unknown helper ${quote(name)}.`, suggest(name, known), `${this.file}:${call.loc.start.line}`);
   }
 
   override SubExpression(call: hbs.AST.SubExpression): void {
@@ -73,7 +74,14 @@ class MarkValues extends Handlebars.Visitor {
     if (params.length > 0) this.#known(statement);
     const value = params.length > 0 ? { type: "SubExpression", path, params, hash, loc } : path;
     const line = { type: "NumberLiteral", value: loc.start.line, original: loc.start.line, loc };
-    const helper = { type: "PathExpression", data: false, depth: 0, parts: ["certgenValue"], original: "certgenValue", loc };
+    const helper = {
+      type: "PathExpression",
+      data: false,
+      depth: 0,
+      parts: ["certgenValue"],
+      original: "certgenValue",
+      loc,
+    };
     Object.assign(statement, { path: helper, params: [value, line], hash: undefined, escaped: false });
   }
 }
@@ -93,7 +101,9 @@ function fill(node: unknown, values: readonly unknown[]): unknown {
     if (!node.includes("certgenvalue")) return node;
     const whole = WHOLE_MARKER.exec(node);
     const value = whole && values[Number(whole[1])];
-    return typeof value === "object" && value !== null ? structuredClone(value) : node.replace(MARKER, (_, index: string) => text(values[Number(index)]));
+    return typeof value === "object" && value !== null
+      ? structuredClone(value)
+      : node.replace(MARKER, (_, index: string) => text(values[Number(index)]));
   }
   if (Array.isArray(node)) return node.map((item) => fill(item, values));
   if (!isMapping(node)) return node;
@@ -113,6 +123,11 @@ export function renderTemplate(template: Template, context: object): unknown[] {
     if (error instanceof CertgenError) throw error;
     const { message, lineNumber } = error as Error & { lineNumber?: number };
     const line = lineNumber ?? /on line (\d+)/.exec(message)?.[1] ?? 1;
-    fail("template", `This is not valid Handlebars: ${message.split("\n").at(-1) ?? ""}.`, "Fix the template.", `${template.file}:${line}`);
+    fail(
+      "template",
+      `This is not valid Handlebars: ${message.split("\n").at(-1) ?? ""}.`,
+      "Fix the template.",
+      `${template.file}:${line}`,
+    );
   }
 }

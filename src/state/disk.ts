@@ -1,7 +1,8 @@
-// Writing files so that a kill or a full disk leaves the old one whole.
-import { closeSync, fsyncSync, mkdirSync, openSync, rmSync, writeFileSync } from "node:fs";
+// Writing files so that a kill or a full disk leaves the old one whole. The libraries for this take a short write,
+// as on a full disk, for success, and hook the signals of whichever program imports them.
+import { closeSync, fsyncSync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { writeFileSync as writeAtomically } from "atomically";
+import { errno } from "../errors.js";
 import { fileError } from "../input/files.js";
 
 /** Only the lock's holder writes, so one suffix will do, and what a killed run left is known by it. */
@@ -18,15 +19,8 @@ export function makeFolder(path: string): void {
 /** `durable` also survives a power cut. The output need not: it can be rendered again. */
 export function replaceFile(path: string, text: string, mode: number, durable = false): void {
   try {
-    writeAtomically(path, undefined, {
-      mode,
-      chown: false,
-      fsync: durable,
-      timeout: 0,
-      tmpCreate: (target) => target + TEMPORARY,
-      // The library's own write takes a short count for success, as happens on a full disk.
-      tmpCreated: (temporary) => writeFileSync(temporary, text),
-    });
+    writeFileSync(path + TEMPORARY, text, { mode, flag: "wx", flush: durable });
+    renameSync(path + TEMPORARY, path);
     if (durable && process.platform !== "win32") {
       const folder = openSync(dirname(path), "r");
       fsyncSync(folder);
@@ -34,7 +28,8 @@ export function replaceFile(path: string, text: string, mode: number, durable = 
     }
   } catch (error) {
     removeFile(path + TEMPORARY);
-    throw fileError(path, "write", error);
+    if (errno(error) !== "EEXIST") throw fileError(path, "write", error);
+    replaceFile(path, text, mode, durable);
   }
 }
 

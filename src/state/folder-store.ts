@@ -15,7 +15,10 @@ export class FolderStore implements Store {
   /** The bytes that each State came from: comparing them needs no parsing and no decryption. */
   readonly #stored = new WeakMap<State, Buffer>();
 
-  constructor(root: string, private readonly name: string) {
+  constructor(
+    root: string,
+    private readonly name: string,
+  ) {
     this.place = join(root, name);
     this.#file = join(this.place, "state.json");
   }

@@ -56,7 +56,7 @@ export async function withLock<T>(folder: string, work: () => Promise<T>): Promi
   const machine = thisMachine();
   const name = `lock.${machine}.${process.pid}.${randomBytes(6).toString("hex")}`;
   const claim = join(folder, name);
-  for (const start = Date.now(); ; ) {
+  for (const start = Date.now(); ;) {
     let rival: string | undefined;
     try {
       writeFileSync(claim, "", { mode: 0o600 });
@@ -66,7 +66,8 @@ export async function withLock<T>(folder: string, work: () => Promise<T>): Promi
     }
     if (rival === undefined) break;
     removeFile(claim);
-    if (Date.now() - start > PATIENCE) fail("state-busy", "Another run holds the lock.", "Wait for it to end, and run again.", join(folder, rival));
+    if (Date.now() - start > PATIENCE)
+      fail("state-busy", "Another run holds the lock.", "Wait for it to end, and run again.", join(folder, rival));
     await sleep(5 + Math.random() * 45);
   }
   const heartbeat = setInterval(() => attempt(() => utimesSync(claim, new Date(), new Date())), SILENCE / 10);

@@ -36,7 +36,9 @@ export function recordText({ name, id, revision, ...state }: State): string {
     cas: Object.fromEntries([...state.cas].map(([fingerprint, { cert }]) => [fingerprint, cert])),
     authorities: Object.fromEntries(state.authorities),
     keyPairs: Object.fromEntries(state.keyPairs),
-    certificates: Object.fromEntries([...state.certificates].flatMap(([key, { cert }]) => (cert ? [[key, fingerprintOf(cert)]] : []))),
+    certificates: Object.fromEntries(
+      [...state.certificates].flatMap(([key, { cert }]) => (cert ? [[key, fingerprintOf(cert)]] : [])),
+    ),
   };
   return `${JSON.stringify({ kind: KIND, format: 1, checksum: sha256(JSON.stringify(record)), ...record }, null, 2)}\n`;
 }
@@ -45,7 +47,8 @@ function decodeRecord(text: string, file: string): InstallRecord {
   const remedy = "Name a file that certgen --record wrote, or remove this one and write it again.";
   if (!text.includes(KIND)) fail("file", "This is not a certgen record.", remedy, file);
   const { kind, format, checksum, ...record } = parseStored(text, file);
-  if (kind !== KIND || format !== 1 || checksum !== sha256(JSON.stringify(record))) fail("state-damaged", "The record is damaged.", remedy, file);
+  if (kind !== KIND || format !== 1 || checksum !== sha256(JSON.stringify(record)))
+    fail("state-damaged", "The record is damaged.", remedy, file);
   return record as unknown as InstallRecord;
 }
 

@@ -81,16 +81,22 @@ export function emptyState(name: string): State {
 }
 
 export function damaged(cause: string, where?: string): never {
-  const remedy = "Restore it from a backup, or move it aside and run certgen adopt against the install. It was left as it is.";
+  const remedy =
+    "Restore it from a backup, or move it aside and run certgen adopt against the install. It was left as it is.";
   fail("state-damaged", `The state is damaged: ${cause}.`, remedy, where);
 }
 
 export function caOf(state: State, fingerprint: string): Certificate {
-  return readRecurring(state.cas.get(fingerprint)?.cert ?? "") ?? damaged(`the CA ${fingerprint.slice(0, 12)} cannot be read`);
+  return (
+    readRecurring(state.cas.get(fingerprint)?.cert ?? "") ??
+    damaged(`the CA ${fingerprint.slice(0, 12)} cannot be read`)
+  );
 }
 
 export function aboveOf(state: State, fingerprint: string): Certificate[] {
-  return (state.cas.get(fingerprint)?.above ?? []).map((pem) => readRecurring(pem) ?? damaged("a CA's chain cannot be read"));
+  return (state.cas.get(fingerprint)?.above ?? []).map(
+    (pem) => readRecurring(pem) ?? damaged("a CA's chain cannot be read"),
+  );
 }
 
 /** The last moment at which the CA and all above it are valid. */

@@ -13,7 +13,9 @@ export async function freePort() {
   for (;;) {
     const port = 12_000 + (process.pid % 90) * 200 + (nextPort++ % 200);
     const server = createServer();
-    const free = await new Promise((settle) => server.once("error", () => settle(false)).listen(port, "127.0.0.1", () => settle(true)));
+    const free = await new Promise((settle) =>
+      server.once("error", () => settle(false)).listen(port, "127.0.0.1", () => settle(true)),
+    );
     if (free) return new Promise((settle) => server.close(() => settle(port)));
   }
 }
@@ -33,7 +35,16 @@ export async function until(what, check, seconds = 60) {
 /** One request on a new connection. A failed handshake gives status 0. */
 export function call(port, path, { method = "GET", body, headers = {}, ...tls } = {}) {
   return new Promise((settle) => {
-    const options = { host: "127.0.0.1", port, path, method, agent: false, timeout: 20_000, headers: { "content-type": "application/json", ...headers }, ...tls };
+    const options = {
+      host: "127.0.0.1",
+      port,
+      path,
+      method,
+      agent: false,
+      timeout: 20_000,
+      headers: { "content-type": "application/json", ...headers },
+      ...tls,
+    };
     const sent = request(options, async (response) => {
       const raw = Buffer.concat(await response.toArray().catch(() => [])).toString();
       settle({ status: response.statusCode, body: raw.startsWith("{") ? JSON.parse(raw) : raw });
@@ -52,7 +63,12 @@ export class ControlPlane {
 
   static async boot(secrets, admin, { controllers = false, port } = {}) {
     const plane = new ControlPlane();
-    plane.ports = { etcd: await freePort(), peer: await freePort(), api: port ?? (await freePort()), manager: await freePort() };
+    plane.ports = {
+      etcd: await freePort(),
+      peer: await freePort(),
+      api: port ?? (await freePort()),
+      manager: await freePort(),
+    };
     plane.url = `https://127.0.0.1:${plane.ports.api}`;
     plane.mount(secrets);
     plane.useAdmin(admin);
@@ -69,14 +85,20 @@ export class ControlPlane {
   static async generated(w = new Workspace(), { args = KARMADA, controllers } = {}) {
     const port = await freePort();
     await w.ok([...args, "--set", `apiserverUrl=https://127.0.0.1:${port}`, "--cert-dir", "certs"]);
-    return ControlPlane.boot(w.objects(HOST), kubeconfigCredential(w.read("certs/admin.kubeconfig")), { controllers, port });
+    return ControlPlane.boot(w.objects(HOST), kubeconfigCredential(w.read("certs/admin.kubeconfig")), {
+      controllers,
+      port,
+    });
   }
 
   mount(secrets) {
     for (const secret of secrets) {
       this.secrets.set(secret.metadata.name, secret);
       for (const key of Object.keys(secret.data)) {
-        this.work.write(`${secret.metadata.name}/${key}`, key === "karmada.config" ? this.resolve(text(secret, key)) : text(secret, key));
+        this.work.write(
+          `${secret.metadata.name}/${key}`,
+          key === "karmada.config" ? this.resolve(text(secret, key)) : text(secret, key),
+        );
       }
     }
   }
@@ -90,14 +112,20 @@ export class ControlPlane {
   }
 
   /** A kubeconfig file in which each of these context names leads to this server. */
-  kubeconfigFor({ cert, key, ca = this.admin.ca, token }, name, contexts = ["karmada-host", "karmada-apiserver", "default"]) {
+  kubeconfigFor(
+    { cert, key, ca = this.admin.ca, token },
+    name,
+    contexts = ["karmada-host", "karmada-apiserver", "default"],
+  ) {
     const data = (value) => Buffer.from(value).toString("base64");
     const id = `${name}-${this.ports.api}`;
     return this.work.write(`${name}.kubeconfig`, {
       apiVersion: "v1",
       kind: "Config",
       clusters: [{ name: id, cluster: { server: this.url, "certificate-authority-data": data(ca) } }],
-      users: [{ name: id, user: token ? { token } : { "client-certificate-data": data(cert), "client-key-data": data(key) } }],
+      users: [
+        { name: id, user: token ? { token } : { "client-certificate-data": data(cert), "client-key-data": data(key) } },
+      ],
       contexts: contexts.map((context) => ({ name: context, context: { cluster: id, user: id } })),
       "current-context": contexts[0],
     });
@@ -110,8 +138,12 @@ export class ControlPlane {
 
   command(name) {
     const { etcd, peer, api, manager } = this.ports;
-    const [server, client, proxy] = ["", "-etcd-client", "-front-proxy-client"].map((part) => `karmada-apiserver${part}-cert`);
-    const [pair, ca, config] = ["service-account-key-pair", "ca-cert", "config/karmada.config"].map((part) => `kube-controller-manager-${part}`);
+    const [server, client, proxy] = ["", "-etcd-client", "-front-proxy-client"].map(
+      (part) => `karmada-apiserver${part}-cert`,
+    );
+    const [pair, ca, config] = ["service-account-key-pair", "ca-cert", "config/karmada.config"].map(
+      (part) => `kube-controller-manager-${part}`,
+    );
     return {
       etcd: `etcd --name=etcd0 --data-dir=data --listen-peer-urls=http://127.0.0.1:${peer} --initial-advertise-peer-urls=http://127.0.0.1:${peer}
         --initial-cluster=etcd0=http://127.0.0.1:${peer} --listen-client-urls=https://127.0.0.1:${etcd} --advertise-client-urls=https://127.0.0.1:${etcd}
@@ -161,8 +193,10 @@ export class ControlPlane {
   kubectl = (args, input) => this.work.must("kubectl", ["--kubeconfig", this.kubeconfig, ...args], { input });
   apply = (...objects) => this.kubectl(["apply", "-f", "-"], objects.map((object) => dump(object)).join("---\n"));
   get = async (...args) => JSON.parse(await this.kubectl(["get", ...args, "-o", "json"]));
-  namespaces = (...names) => this.apply(...names.map((name) => ({ apiVersion: "v1", kind: "Namespace", metadata: { name } })));
-  patch = (path, body) => this.api(path, { method: "PATCH", body, headers: { "content-type": "application/merge-patch+json" } });
+  namespaces = (...names) =>
+    this.apply(...names.map((name) => ({ apiVersion: "v1", kind: "Namespace", metadata: { name } })));
+  patch = (path, body) =>
+    this.api(path, { method: "PATCH", body, headers: { "content-type": "application/merge-patch+json" } });
 
   /** The credential's own CA is left out of it: the question is whom the server lets in. */
   async readsEtcd({ cert, key }, ca = text(this.secrets.get("etcd-cert"), "ca.crt")) {
@@ -173,7 +207,13 @@ export class ControlPlane {
   /** Who the apiserver takes this to be, or undefined. */
   async whoami({ cert, key }, headers = {}) {
     const body = { apiVersion: "authentication.k8s.io/v1", kind: "SelfSubjectReview" };
-    const reply = await this.api("/apis/authentication.k8s.io/v1/selfsubjectreviews", { method: "POST", body, cert, key, headers });
+    const reply = await this.api("/apis/authentication.k8s.io/v1/selfsubjectreviews", {
+      method: "POST",
+      body,
+      cert,
+      key,
+      headers,
+    });
     return reply.status === 201 ? reply.body.status.userInfo : undefined;
   }
 
@@ -195,10 +235,22 @@ export class ControlPlane {
 
 /** The 24 leaf credentials among Karmada's Secrets. */
 export function leafCredentials(secrets) {
-  return secrets.filter((secret) => credential(secret) && !secret.metadata.name.endsWith("-ca-cert")).map((secret) => [secret.metadata.name, credential(secret)]);
+  return secrets
+    .filter((secret) => credential(secret) && !secret.metadata.name.endsWith("-ca-cert"))
+    .map((secret) => [secret.metadata.name, credential(secret)]);
 }
 
 export function crd(group, plural, kind, scope = "Namespaced") {
-  const version = { name: "v1alpha1", served: true, storage: true, schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } } };
-  return { apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition", metadata: { name: `${plural}.${group}` }, spec: { group, scope, names: { plural, kind }, versions: [version] } };
+  const version = {
+    name: "v1alpha1",
+    served: true,
+    storage: true,
+    schema: { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } },
+  };
+  return {
+    apiVersion: "apiextensions.k8s.io/v1",
+    kind: "CustomResourceDefinition",
+    metadata: { name: `${plural}.${group}` },
+    spec: { group, scope, names: { plural, kind }, versions: [version] },
+  };
 }

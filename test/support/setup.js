@@ -10,10 +10,16 @@ const PACKAGES = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "kusto
 export default async function setup() {
   await buildProgram();
   buildTypes();
-  const folders = [process.env.KUBEBUILDER_ASSETS, ...process.env.PATH.split(delimiter), resolve(".tools/bin")].filter(Boolean);
+  const folders = [process.env.KUBEBUILDER_ASSETS, ...process.env.PATH.split(delimiter), resolve(".tools/bin")].filter(
+    Boolean,
+  );
   if (PROGRAMS.some((program) => !folders.some((folder) => existsSync(join(folder, program))))) {
     // If micromamba is not there either, each test says what it lacks.
-    spawnSync("micromamba", ["create", "-y", "-q", "-p", resolve(".tools"), "--override-channels", "-c", "conda-forge", ...PACKAGES], { stdio: "inherit" });
+    spawnSync(
+      "micromamba",
+      ["create", "-y", "-q", "-p", resolve(".tools"), "--override-channels", "-c", "conda-forge", ...PACKAGES],
+      { stdio: "inherit" },
+    );
   }
   process.env.PATH = folders.join(delimiter);
   const scratch = (process.env.CERTGEN_TEST_SCRATCH = mkdtempSync(join(tmpdir(), "certgen-test-")));

@@ -3,7 +3,9 @@ import { delimiter, join } from "node:path";
 import { describe } from "vitest";
 
 export function which(program) {
-  return process.env.PATH.split(delimiter).map((folder) => join(folder, program)).find((path) => existsSync(path));
+  return process.env.PATH.split(delimiter)
+    .map((folder) => join(folder, program))
+    .find((path) => existsSync(path));
 }
 
 /** `describe`, if these programs are at hand. Without them the tests are skipped loudly, and CI fails. */
@@ -15,4 +17,5 @@ export function describeWith(...programs) {
   return describe.skip;
 }
 
-export const describeLive = (...more) => describeWith("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "openssl", ...more);
+export const describeLive = (...more) =>
+  describeWith("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "openssl", ...more);

@@ -20,7 +20,13 @@ export const codes = (item) => item.reasons.map(({ code }) => code);
 
 /** The certificate, key and CA of a TLS Secret or of a kubeconfig Secret. */
 export function credential(secret) {
-  if (secret.data["tls.crt"]) return { cert: text(secret, "tls.crt"), key: text(secret, "tls.key"), ca: secret.data["ca.crt"] && text(secret, "ca.crt") };
+  if (secret.kind !== "Secret") return undefined;
+  if (secret.data["tls.crt"])
+    return {
+      cert: text(secret, "tls.crt"),
+      key: text(secret, "tls.key"),
+      ca: secret.data["ca.crt"] && text(secret, "ca.crt"),
+    };
   const name = ["karmada.config", "kubeconfig"].find((key) => secret.data[key]);
   return name && kubeconfigCredential(text(secret, name));
 }
@@ -28,7 +34,9 @@ export function credential(secret) {
 export function kubeconfigCredential(source) {
   const { users, clusters } = load(source);
   const data = { ...users[0].user, ...clusters[0].cluster };
-  const [cert, key, ca] = ["client-certificate", "client-key", "certificate-authority"].map((field) => text({ data }, `${field}-data`));
+  const [cert, key, ca] = ["client-certificate", "client-key", "certificate-authority"].map((field) =>
+    text({ data }, `${field}-data`),
+  );
   return { cert, key, ca };
 }
 
@@ -36,7 +44,9 @@ export const leaf = (secret) => new X509Certificate(credential(secret).cert);
 
 /** Each Secret that is not kept, with its action and reasons. */
 export function changes(report) {
-  return Object.fromEntries(report.secrets.filter(({ action }) => action !== "keep").map((item) => [item.name, [item.action, ...codes(item)]]));
+  return Object.fromEntries(
+    report.secrets.filter(({ action }) => action !== "keep").map((item) => [item.name, [item.action, ...codes(item)]]),
+  );
 }
 
 export function profile(body) {
@@ -64,16 +74,25 @@ export class Workspace {
 
   write(name, content) {
     fs.mkdirSync(dirname(this.path(name)), { recursive: true });
-    fs.writeFileSync(this.path(name), typeof content === "string" || Buffer.isBuffer(content) ? content : dump(content));
+    fs.writeFileSync(
+      this.path(name),
+      typeof content === "string" || Buffer.isBuffer(content) ? content : dump(content),
+    );
     return this.path(name);
   }
 
   files(folder = ".") {
-    return fs.readdirSync(this.path(folder), { recursive: true }).map((name) => join(folder, name)).filter((name) => fs.lstatSync(this.path(name)).isFile()).sort();
+    return fs
+      .readdirSync(this.path(folder), { recursive: true })
+      .map((name) => join(folder, name))
+      .filter((name) => fs.lstatSync(this.path(name)).isFile())
+      .sort();
   }
 
   objects(folder) {
-    return this.files(folder).filter((name) => name.endsWith(".yaml")).flatMap((name) => loadAll(this.read(name)));
+    return this.files(folder)
+      .filter((name) => name.endsWith(".yaml"))
+      .flatMap((name) => loadAll(this.read(name)));
   }
 
   /** The bytes and time of every file, and the time of every folder. */
@@ -88,11 +107,17 @@ export class Workspace {
 
   /** Starts a program. `done` gives its exit code and output. */
   start(program, args, { input = "", env = {}, cwd = "." } = {}) {
-    const child = spawn(program, args, { cwd: this.path(cwd), env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined, ...this.env, ...env } });
+    const child = spawn(program, args, {
+      cwd: this.path(cwd),
+      env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined, ...this.env, ...env },
+    });
     const output = { stdout: "", stderr: "" };
-    for (const stream of ["stdout", "stderr"]) child[stream].setEncoding("utf8").on("data", (chunk) => (output[stream] += chunk));
+    for (const stream of ["stdout", "stderr"])
+      child[stream].setEncoding("utf8").on("data", (chunk) => (output[stream] += chunk));
     child.stdin.on("error", () => {}).end(input);
-    const done = new Promise((settle, reject) => child.on("error", reject).on("close", (code, signal) => settle({ code, signal, ...output })));
+    const done = new Promise((settle, reject) =>
+      child.on("error", reject).on("close", (code, signal) => settle({ code, signal, ...output })),
+    );
     return { child, output, done };
   }
 
@@ -138,6 +163,11 @@ export class Workspace {
 
   /** Options for a library call in this folder. */
   options(more = {}) {
-    return { profile: this.exists("p.yaml") ? this.path("p.yaml") : "karmada.yaml", state: this.path(".certgen"), outDir: this.path("out"), ...more };
+    return {
+      profile: this.exists("p.yaml") ? this.path("p.yaml") : "karmada.yaml",
+      state: this.path(".certgen"),
+      outDir: this.path("out"),
+      ...more,
+    };
   }
 }

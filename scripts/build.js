@@ -1,29 +1,63 @@
 // Every library is bundled at its locked version. An install therefore fetches nothing else, starts quickly,
 // and cannot end up with two versions of the ASN.1 schema package, which fail at the first signature.
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
+const OPTIONS = {
+  bundle: true,
+  platform: "node",
+  target: "node20",
+  mainFields: ["module", "main"],
+  minifyWhitespace: true,
+  minifySyntax: true,
+  legalComments: "none",
+  logLevel: "error",
+};
+
 export async function buildProgram() {
   rmSync("dist", { recursive: true, force: true });
-  const { metafile } = await build({
-    entryPoints: { cli: "src/cli/main.ts", index: "src/index.ts" },
-    outdir: "dist",
-    bundle: true,
-    splitting: true,
-    format: "esm",
-    platform: "node",
-    target: "node20",
-    mainFields: ["module", "main"],
-    minifyWhitespace: true,
-    minifySyntax: true,
-    legalComments: "none",
-    metafile: true,
-    logLevel: "error",
-    banner: { js: 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);' },
-  });
+  const [{ metafile }] = await Promise.all([
+    // One script, so that bin/certgen.cjs can start it from V8's code cache. Modules in it still load on first use.
+    build({
+      ...OPTIONS,
+      entryPoints: ["src/cli/main.ts"],
+      outfile: "dist/cli.cjs",
+      format: "cjs",
+      supported: { "dynamic-import": false },
+      define: { "import.meta.url": "moduleUrl" },
+      banner: { js: '(function (require, moduleUrl) {"use strict";' },
+      footer: { js: "})" },
+      metafile: true,
+    }),
+    build({
+      ...OPTIONS,
+      entryPoints: ["src/index.ts"],
+      outdir: "dist",
+      format: "esm",
+      splitting: true,
+      banner: { js: 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);' },
+    }),
+  ]);
   writeFileSync("dist/LICENSES.txt", licenses(Object.keys(metafile.inputs)));
+  warmCodeCache();
+}
+
+/** Each run adds the functions that it compiled to the cache. */
+function warmCodeCache() {
+  const cwd = mkdtempSync(join(tmpdir(), "certgen-build-"));
+  const env = { ...process.env, CERTGEN_WRITE_CODE_CACHE: "1" };
+  const profile = ["--profile", "karmada.yaml"];
+  try {
+    for (const args of [[...profile, "--set", "members=a"], profile]) {
+      execFileSync(process.execPath, [resolve("bin/certgen.cjs"), ...args], { cwd, env, stdio: "pipe" });
+    }
+  } finally {
+    rmSync(cwd, { recursive: true, force: true });
+  }
 }
 
 export function buildTypes() {

@@ -45,7 +45,7 @@ export function digMapping(value: unknown, ...path: Path): Mapping {
 }
 
 /** The documents of a file that are not empty. An error names the line but never quotes it: it may hold a key. */
-export function parseDocuments(text: string, file: string, scalars: keyof typeof SCHEMAS): unknown[] {
+export function parseDocuments(text: string, file: string, scalars: "text" | "typed"): unknown[] {
   let documents: unknown[];
   try {
     documents = yaml.loadAll(text, {

@@ -22,7 +22,7 @@ export function lifetimeFrom(now: number, validity: number, limit = Infinity): L
 
 export async function createCa(source: NewCa, now: number): Promise<ObtainedCa> {
   const [keys, { selfSignCa }] = await Promise.all([generateKey(source.key), import("../pki/x509.js")]);
-  const certificate = new Certificate(await selfSignCa(source, keys, lifetimeFrom(now, source.validity)));
+  const certificate = new Certificate(selfSignCa(source, keys, lifetimeFrom(now, source.validity)));
   if (
     !certificate.isCA ||
     !certificate.isSelfSigned ||

@@ -71,20 +71,14 @@ async function issuerFor(
         );
     }
   }
-  const sign = await leafSigner(
+  const sign = leafSigner(
     ca,
     readPrivateKey(state.cas.get(signer)?.key ?? "") ?? damaged(`the key of ${ca.label} cannot be read`),
   );
   const [chain, limit] = [servedChain(state, signer), expiryOf(state, signer)];
   return async (leaf) => {
     const { publicKey, privateKey } = await generateKey(leaf.key);
-    return verified(
-      leaf,
-      (await sign(leaf, publicKey, lifetimeFrom(now, leaf.validity, limit))) + chain,
-      privateKey,
-      ca,
-      now,
-    );
+    return verified(leaf, sign(leaf, publicKey, lifetimeFrom(now, leaf.validity, limit)) + chain, privateKey, ca, now);
   };
 }
 

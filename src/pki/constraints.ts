@@ -1,12 +1,9 @@
 // What a CA's certificate forbids its leaves (RFC 5280, 4.2.1.10), judged as strictly as Go or OpenSSL would.
-import { AsnConvert } from "@peculiar/asn1-schema";
 import * as asn1 from "@peculiar/asn1-x509";
 import ipaddr from "ipaddr.js";
 import { type Certificate, USAGES } from "./certificate.js";
 import { hostOf, type San } from "./names.js";
-import type { Identity } from "./x509.js";
-
-const [COMMON_NAME, ORGANIZATION] = ["2.5.4.3", "2.5.4.10"];
+import { COMMON_NAME, extensionOf, type Identity, ORGANIZATION } from "./x509.js";
 
 function inDomain(name: string, constraint: string, subdomains: boolean): boolean {
   const domain = constraint.toLowerCase();
@@ -44,15 +41,9 @@ function underDirectory({ cn, o }: Identity, base: asn1.GeneralName): boolean | 
   );
 }
 
-export function nameConstraintsOf(ca: Certificate): asn1.NameConstraints | undefined {
-  const { extensions } = AsnConvert.parse(ca.der, asn1.Certificate).tbsCertificate;
-  const extension = extensions?.find(({ extnID }) => extnID === asn1.id_ce_nameConstraints);
-  return extension && AsnConvert.parse(extension.extnValue, asn1.NameConstraints);
-}
-
 /** A function that says what this CA forbids of a leaf, or gives undefined. */
 export function constraintsOf(ca: Certificate): (leaf: Identity) => string | undefined {
-  const constraints = nameConstraintsOf(ca);
+  const constraints = extensionOf(ca, asn1.id_ce_nameConstraints, asn1.NameConstraints);
   const permitted = [...(constraints?.permittedSubtrees ?? [])];
   const excluded = [...(constraints?.excludedSubtrees ?? [])];
   const forbids = (test: (base: asn1.GeneralName, excluding: boolean) => boolean | undefined): boolean => {

@@ -1,9 +1,13 @@
-// Writing certificates. The library takes about 100 ms to load, so import this module only when there is work for it.
+// Writing certificates. The library is slow to load, so import this module only when there is work for it.
+//
+// The library's own generator encodes each part and parses it again, which is three quarters of its cost. So what a
+// CA's leaves share is built once with its classes, and each certificate is assembled from its ASN.1 schema types.
 import "reflect-metadata";
-import { createHash, type KeyObject, randomBytes, webcrypto } from "node:crypto";
-import { AsnConvert } from "@peculiar/asn1-schema";
-import { SubjectPublicKeyInfo } from "@peculiar/asn1-x509";
+import { hash, type KeyObject, randomBytes, sign } from "node:crypto";
+import { AsnConvert, OctetString } from "@peculiar/asn1-schema";
+import * as asn1 from "@peculiar/asn1-x509";
 import * as x509 from "@peculiar/x509";
+import { BitString, RawData, Sequence, type ViewWriter } from "asn1js";
 import { type Certificate, type Lifetime, type Role, USAGES } from "./certificate.js";
 import { type KeyPair, keyTypeOf } from "./keys.js";
 import type { San } from "./names.js";
@@ -19,107 +23,196 @@ export interface Identity extends Subject {
   readonly sans: readonly San[];
 }
 
-export type SignLeaf = (identity: Identity, publicKey: KeyObject, lifetime: Lifetime) => Promise<string>;
+export type SignLeaf = (identity: Identity, publicKey: KeyObject, lifetime: Lifetime) => string;
 
-export const provider = webcrypto as Crypto;
+export const [COMMON_NAME, ORGANIZATION] = ["2.5.4.3", "2.5.4.10"];
+const SAN_FIELDS = {
+  dns: "dNSName",
+  ip: "iPAddress",
+  uri: "uniformResourceIdentifier",
+  email: "rfc822Name",
+  other: "",
+};
+
+const buffer = (bytes: Uint8Array): ArrayBuffer => new Uint8Array(bytes).buffer;
+const shared = (extension: x509.Extension): asn1.Extension => AsnConvert.parse(extension.rawData, asn1.Extension);
+const extension = (extnID: string, value: unknown): asn1.Extension =>
+  new asn1.Extension({ extnID, extnValue: new OctetString(AsnConvert.serialize(value)) });
 
 /** Built from parts: the library would parse a string, and `,`, `+`, `=` or `#` in a CN would change the name. */
-export function distinguishedName({ cn, o }: Subject): x509.Name {
-  return new x509.Name([...o.map((group) => ({ O: [{ utf8String: group }] })), { CN: [{ utf8String: cn }] }]);
+export function distinguishedName({ cn, o }: Subject): asn1.Name {
+  const part = (type: string, utf8String: string): asn1.RelativeDistinguishedName =>
+    new asn1.RelativeDistinguishedName([
+      new asn1.AttributeTypeAndValue({ type, value: new asn1.AttributeValue({ utf8String }) }),
+    ]);
+  return new asn1.Name([...o.map((group) => part(ORGANIZATION, group)), part(COMMON_NAME, cn)]);
 }
 
-export function sanExtension(sans: readonly San[]): x509.Extension[] {
-  const names = sans.map(({ type, value }) => ({
-    type: (type === "uri" ? "url" : type) as x509.GeneralNameType,
-    value,
-  }));
-  return names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : [];
+export function sanExtension(sans: readonly San[]): asn1.Extension[] {
+  const names = sans.map(({ type, value }) => new asn1.GeneralName({ [SAN_FIELDS[type]]: value }));
+  return names.length > 0 ? [extension(asn1.id_ce_subjectAltName, new asn1.SubjectAlternativeName(names))] : [];
 }
 
-export async function signingKeyOf(key: KeyObject): Promise<{ signingKey: CryptoKey; signingAlgorithm: Algorithm }> {
+const curves = new Map<string, asn1.AlgorithmIdentifier>();
+
+export function publicKeyInfo(key: KeyObject): asn1.SubjectPublicKeyInfo {
   const type = keyTypeOf(key);
-  const size = type.slice(-3);
-  const signingAlgorithm = type.startsWith("ecdsa")
-    ? { name: "ECDSA", namedCurve: `P-${size}`, hash: size === "521" ? "SHA-512" : `SHA-${size}` }
-    : type === "ed25519"
-      ? { name: "Ed25519" }
-      : { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" };
-  const der = new Uint8Array(key.export({ type: "pkcs8", format: "der" }));
+  const algorithm = curves.get(type);
+  if (algorithm === undefined) {
+    const info = AsnConvert.parse(key.export({ type: "spki", format: "der" }), asn1.SubjectPublicKeyInfo);
+    if (key.asymmetricKeyType === "ec") curves.set(type, info.algorithm);
+    return info;
+  }
+  // OpenSSL's DER export costs more than making the key. The uncompressed point is 4, x, y (SEC 1, 2.3.3).
+  const { x = "", y = "" } = key.export({ format: "jwk" });
+  const point = Buffer.concat([Buffer.of(4), Buffer.from(x, "base64url"), Buffer.from(y, "base64url")]);
+  return new asn1.SubjectPublicKeyInfo({ algorithm, subjectPublicKey: buffer(point) });
+}
+
+/** Bytes that are already encoded. RawData alone leaves them out when it lies inside a Sequence. */
+class Encoded extends RawData {
+  override toBER(_sizeOnly?: boolean, writer?: ViewWriter): ArrayBuffer {
+    writer?.write(this.data);
+    return this.data;
+  }
+}
+
+export interface Signer {
+  readonly algorithm: asn1.AlgorithmIdentifier;
+  /** The PEM of a signed certificate or request. */
+  seal(label: string, body: unknown): string;
+}
+
+export function signerOf(key: KeyObject): Signer {
+  const type = keyTypeOf(key);
+  const bits = { "ecdsa-p384": 384, "ecdsa-p521": 512 }[type] ?? 256;
+  const scheme = { hash: { name: `SHA-${bits}` } };
+  const algorithm =
+    type === "ed25519"
+      ? new x509.EdAlgorithm().toAsnAlgorithm({ name: "Ed25519", namedCurve: "Ed25519" })
+      : type.startsWith("rsa")
+        ? new x509.RsaAlgorithm().toAsnAlgorithm({ name: "RSASSA-PKCS1-v1_5", ...scheme })
+        : new x509.EcAlgorithm().toAsnAlgorithm({ name: "ECDSA", namedCurve: `P-${type.slice(-3)}`, ...scheme });
+  if (algorithm === null) throw new TypeError(`No signature algorithm fits a ${type} key.`);
+  const encoded = new Encoded({ data: AsnConvert.serialize(algorithm) });
   return {
-    signingKey: await provider.subtle.importKey("pkcs8", der, signingAlgorithm, false, ["sign"]),
-    signingAlgorithm,
+    algorithm,
+    seal(label, body) {
+      const data = AsnConvert.serialize(body);
+      const signature = sign(type === "ed25519" ? null : `sha${bits}`, new Uint8Array(data), key);
+      const value = [
+        new Encoded({ data }),
+        encoded,
+        new BitString({ valueHex: signature }),
+      ] as Sequence["valueBlock"]["value"];
+      return toPem(label, Buffer.from(new Sequence({ value }).toBER()).toString("base64"));
+    },
   };
 }
 
 /** 126 random bits, positive and with no leading zero (RFC 5280, 4.1.2.2). */
-function serialNumber(): string {
+function serialNumber(): ArrayBuffer {
   const bytes = randomBytes(16);
   bytes.writeUInt8((bytes.readUInt8() & 0x3f) | 0x40);
-  return bytes.toString("hex");
+  return buffer(bytes);
 }
 
 /** RFC 7093, method 1. */
-function keyIdentifier(spki: Uint8Array): string {
-  const { subjectPublicKey } = AsnConvert.parse(spki, SubjectPublicKeyInfo);
-  return createHash("sha256").update(new Uint8Array(subjectPublicKey)).digest("hex").slice(0, 40);
+function keyIdentifier({ subjectPublicKey }: asn1.SubjectPublicKeyInfo): Buffer {
+  return hash("sha256", new Uint8Array(subjectPublicKey), "buffer").subarray(0, 20);
 }
 
-interface Issuer extends Awaited<ReturnType<typeof signingKeyOf>> {
-  readonly issuer: x509.Name;
-}
-
-async function sign(
-  issuer: Issuer,
+function certify(
+  signer: Signer,
+  issuer: asn1.Name,
   subject: Subject,
   key: KeyObject,
   lifetime: Lifetime,
-  extensions: x509.Extension[],
-): Promise<string> {
-  const publicKey = new Uint8Array(key.export({ type: "spki", format: "der" }));
-  const certificate = await x509.X509CertificateGenerator.create(
-    {
-      ...issuer,
-      serialNumber: serialNumber(),
-      subject: distinguishedName(subject),
-      notBefore: new Date(lifetime.notBefore),
-      notAfter: new Date(lifetime.notAfter),
-      publicKey,
-      extensions: [...extensions, new x509.SubjectKeyIdentifierExtension(keyIdentifier(publicKey))],
-    },
-    provider,
+  extensions: asn1.Extension[],
+): string {
+  const subjectPublicKeyInfo = publicKeyInfo(key);
+  const identifier = extension(
+    asn1.id_ce_subjectKeyIdentifier,
+    new asn1.SubjectKeyIdentifier(buffer(keyIdentifier(subjectPublicKeyInfo))),
   );
-  return toPem("CERTIFICATE", Buffer.from(certificate.rawData).toString("base64"));
+  const body = new asn1.TBSCertificate({
+    version: asn1.Version.v3,
+    serialNumber: serialNumber(),
+    signature: signer.algorithm,
+    issuer,
+    validity: new asn1.Validity({ notBefore: new Date(lifetime.notBefore), notAfter: new Date(lifetime.notAfter) }),
+    subject: distinguishedName(subject),
+    subjectPublicKeyInfo,
+    extensions: new asn1.Extensions([...extensions, identifier]),
+  });
+  return signer.seal("CERTIFICATE", body);
 }
 
-export async function selfSignCa(subject: Subject, keys: KeyPair, lifetime: Lifetime): Promise<string> {
+let caExtensions: asn1.Extension[] | undefined;
+
+export function selfSignCa(subject: Subject, keys: KeyPair, lifetime: Lifetime): string {
   const { digitalSignature, keyCertSign, cRLSign } = x509.KeyUsageFlags;
-  const issuer = { issuer: distinguishedName(subject), ...(await signingKeyOf(keys.privateKey)) };
-  return sign(issuer, subject, keys.publicKey, lifetime, [
+  caExtensions ??= [
     new x509.BasicConstraintsExtension(true, 0, true),
     new x509.KeyUsagesExtension(digitalSignature | keyCertSign | cRLSign, true),
-  ]);
+  ].map(shared);
+  return certify(
+    signerOf(keys.privateKey),
+    distinguishedName(subject),
+    subject,
+    keys.publicKey,
+    lifetime,
+    caExtensions,
+  );
 }
 
-export async function leafSigner(ca: Certificate, key: KeyObject): Promise<SignLeaf> {
-  const parsed = new x509.X509Certificate(new Uint8Array(ca.der));
-  // Clients compare both byte for byte, and an imported CA's may be any bytes: copy them, never derive them.
-  const issuer = { issuer: parsed.subjectName, ...(await signingKeyOf(key)) };
-  const identifier = parsed.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
-  const common = [
-    new x509.BasicConstraintsExtension(false, undefined, true),
-    new x509.AuthorityKeyIdentifierExtension(identifier ?? keyIdentifier(new Uint8Array(parsed.publicKey.rawData))),
-  ];
+const usageExtensions = new Map<string, asn1.Extension[]>();
+
+function usageOf(role: Role, key: KeyObject): asn1.Extension[] {
   const { digitalSignature, keyEncipherment } = x509.KeyUsageFlags;
-  const byUsage = new Map<string, x509.Extension[]>();
-  return (identity, publicKey, lifetime) => {
-    // Only an RSA server is ever sent an enciphered key.
-    const enciphers = publicKey.asymmetricKeyType === "rsa" && identity.role !== "client";
-    const kind = `${identity.role} ${String(enciphers)}`;
-    const usage = byUsage.get(kind) ?? [
+  // Only an RSA server is ever sent an enciphered key.
+  const enciphers = key.asymmetricKeyType === "rsa" && role !== "client";
+  const kind = `${role} ${String(enciphers)}`;
+  const usage =
+    usageExtensions.get(kind) ??
+    [
       new x509.KeyUsagesExtension(enciphers ? digitalSignature | keyEncipherment : digitalSignature, true),
-      new x509.ExtendedKeyUsageExtension(USAGES[identity.role]),
-    ];
-    byUsage.set(kind, usage);
-    return sign(issuer, identity, publicKey, lifetime, [...usage, ...common, ...sanExtension(identity.sans)]);
-  };
+      new x509.ExtendedKeyUsageExtension(USAGES[role]),
+      new x509.BasicConstraintsExtension(false, undefined, true),
+    ].map(shared);
+  usageExtensions.set(kind, usage);
+  return usage;
+}
+
+const bodies = new WeakMap<Certificate, asn1.Certificate>();
+
+/** For the fields that OpenSSL does not show through Node. */
+export function structureOf(certificate: Certificate): asn1.Certificate {
+  const parsed = bodies.get(certificate) ?? AsnConvert.parse(certificate.der, asn1.Certificate);
+  bodies.set(certificate, parsed);
+  return parsed;
+}
+
+export function extensionOf<T>(certificate: Certificate, id: string, type: new () => T): T | undefined {
+  const found = structureOf(certificate).tbsCertificate.extensions?.find(({ extnID }) => extnID === id);
+  return found && AsnConvert.parse(found.extnValue, type);
+}
+
+export function leafSigner(ca: Certificate, key: KeyObject): SignLeaf {
+  // Clients compare the issuer and its key identifier byte for byte, and an imported CA's may be any bytes: copy them.
+  const { subject, subjectPublicKeyInfo } = structureOf(ca).tbsCertificate;
+  const identifier =
+    extensionOf(ca, asn1.id_ce_subjectKeyIdentifier, asn1.SubjectKeyIdentifier)?.buffer ??
+    buffer(keyIdentifier(subjectPublicKeyInfo));
+  const authority = extension(
+    asn1.id_ce_authorityKeyIdentifier,
+    new asn1.AuthorityKeyIdentifier({ keyIdentifier: new asn1.KeyIdentifier(identifier) }),
+  );
+  const signer = signerOf(key);
+  return (identity, publicKey, lifetime) =>
+    certify(signer, subject, identity, publicKey, lifetime, [
+      ...usageOf(identity.role, publicKey),
+      authority,
+      ...sanExtension(identity.sans),
+    ]);
 }

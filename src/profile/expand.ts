@@ -18,7 +18,7 @@ const NO_VARS: SetVars = { values: new Map(), origins: new Map() };
 
 /** The name is read before any var is known, since it says which state holds them. */
 export function installName(profile: Profile): string {
-  return new Fields(new Scope(profile, NO_VARS), []).check(["name"], profile.data.name ?? "", INSTALL_NAME);
+  return new Fields(new Scope(profile, NO_VARS), []).check(["name"], profile.data.name as string, INSTALL_NAME);
 }
 
 export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {

@@ -6,7 +6,7 @@ import { MIB, readText, readTextIfPresent } from "../input/files.js";
 import { checkShape } from "../input/shape.js";
 import { quote } from "../input/words.js";
 import { dig, isMapping, lineOf, type Mapping, parseMapping, type Path } from "../input/yaml.js";
-import { type ProfileData, profileSchema } from "./schema.js";
+import { profileSchema } from "./schema.js";
 
 export const MAX_PROFILE_BYTES = 8 * MIB;
 const MAX_EXTENDS = 16;
@@ -20,7 +20,7 @@ interface Layer {
 
 /** A profile with `extends` resolved, which still knows where each value was written. */
 export class Profile {
-  readonly data: ProfileData;
+  readonly data: Mapping;
   readonly file: string;
   readonly bundled: boolean;
   readonly #layers: readonly [Layer, ...Layer[]];

@@ -2,9 +2,8 @@
 import { fail } from "../errors.js";
 import { quote, suggest } from "../input/words.js";
 import { type Fields, NAMESPACE, NUMBER, oneOf, TEXT } from "./fields.js";
-import { MODES } from "./schema.js";
 import type { Scope } from "./scope.js";
-import type { Member, Mode } from "./spec.js";
+import { type Member, type Mode, MODES } from "./spec.js";
 
 const MAX_MEMBERS = 50_000;
 const MODE = oneOf("a mode", MODES);

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { bundledNames, bundledPath } from "../bundled.js";
 import { MIB, readText, readTextIfPresent } from "../input/files.js";
 import { quote } from "../input/words.js";
+import { digMapping, digText } from "../input/yaml.js";
 import { digest } from "../pki/digest.js";
 import { type Component, expandKubeconfig } from "./components.js";
 import type { Expansion } from "./expansion.js";
@@ -129,10 +130,10 @@ export class Outputs {
   #varsOf(scope: Scope): OutputSpec["vars"] {
     const known = this.#vars.get(scope);
     if (known) return known;
-    const { components = {}, secrets = {}, manifests = {} } = scope.profile.data;
-    const lists = [components, secrets, manifests].flatMap((section) =>
-      Object.values<{ each?: string }>(section).map(({ each }) => each),
+    const entries = ["components", "secrets", "manifests"].flatMap((key) =>
+      Object.values(digMapping(scope.profile.data, key)),
     );
+    const lists = entries.map((entry) => digText(entry, "each"));
     const vars = Object.fromEntries(
       scope.names
         .filter((name) => !lists.includes(name) && !lists.includes(`\${${name}}`))

@@ -1,6 +1,7 @@
 // The shape of one profile file. Almost everything is optional here, since a file may extend another, and any text
 // may hold a var. What is required, and what each value must look like, is checked as the profile is expanded.
 import * as z from "zod/mini";
+import { MODES } from "./spec.js";
 
 function doc<T extends z.ZodMiniType>(
   schema: T,
@@ -22,8 +23,6 @@ const named = <T extends z.ZodMiniType>(
   item: T,
   description: string,
 ): z.ZodMiniOptional<z.ZodMiniRecord<z.ZodMiniString, T>> => doc(z.record(z.string(), item), description);
-
-export const MODES = ["pull", "offline", "joined", "push"] as const;
 
 const enabled = doc(flag, "false, or a var that is false or an empty list, drops this entry.");
 const key = text("Key type.", ["ecdsa-p256", "ecdsa-p384", "rsa-2048", "rsa-3072", "rsa-4096", "ed25519"]);
@@ -145,7 +144,3 @@ export const profileSchema = z.strictObject({
     "Other objects, such as RBAC and trust bundles in ConfigMaps.",
   ),
 });
-
-export type ProfileData = z.output<typeof profileSchema>;
-export type MemberData = z.output<typeof member>;
-export type VarValue = string | readonly (string | MemberData)[];

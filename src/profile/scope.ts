@@ -5,8 +5,7 @@ import { quote, suggest } from "../input/words.js";
 import type { Path } from "../input/yaml.js";
 import { hostOf } from "../pki/names.js";
 import type { Profile } from "./load.js";
-import type { VarValue } from "./schema.js";
-import { asList, declaredVars, nameOf, type SetVars, type Vars } from "./vars.js";
+import { asList, declaredVars, nameOf, type SetVars, type Vars, type VarValue } from "./vars.js";
 
 const REFERENCE = /\$\$\{|\$\{([^${}]*)(\}?)/g;
 const WHOLE = /^\$\{([^${}]*)\}$/;

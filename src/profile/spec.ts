@@ -3,7 +3,8 @@ import type { CaFiles } from "../pki/ca-files.js";
 import type { Role } from "../pki/certificate.js";
 import type { KeyType } from "../pki/keys.js";
 import type { San } from "../pki/names.js";
-import type { MODES } from "./schema.js";
+
+export const MODES = ["pull", "offline", "joined", "push"] as const;
 
 /** The place in the profile, as `file:line`. Finding it is slow, so it waits for an error. */
 export type Where = () => string;

@@ -3,10 +3,19 @@ import { fail } from "../errors.js";
 import { readText } from "../input/files.js";
 import { checkShape } from "../input/shape.js";
 import { byText, quote, some, suggest } from "../input/words.js";
-import { lineOf, parseMapping, type Path } from "../input/yaml.js";
+import { digMapping, lineOf, parseMapping, type Path } from "../input/yaml.js";
 import { MAX_PROFILE_BYTES, type Profile } from "./load.js";
-import { type MemberData, type VarValue, varsSchema } from "./schema.js";
+import { varsSchema } from "./schema.js";
+import type { Mode } from "./spec.js";
 
+export interface MemberData {
+  readonly name: string;
+  readonly mode?: Mode | undefined;
+  readonly context?: string | undefined;
+  readonly vars?: Readonly<Record<string, string | readonly string[]>> | undefined;
+}
+
+export type VarValue = string | readonly (string | MemberData)[];
 export type Vars = ReadonlyMap<string, VarValue>;
 type Item = string | MemberData;
 
@@ -43,7 +52,7 @@ export function asList(value: VarValue | null | undefined): readonly Item[] {
 }
 
 export function declaredVars(profile: Profile): ReadonlyMap<string, VarValue | null> {
-  return new Map(Object.entries(profile.data.vars ?? {}) as [string, VarValue | null][]);
+  return new Map(Object.entries(digMapping(profile.data, "vars")) as [string, VarValue | null][]);
 }
 
 export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVars {

@@ -3,7 +3,7 @@ import { fail } from "../errors.js";
 import { MIB, readText, readTextIfPresent } from "../input/files.js";
 import { sha256 } from "../pki/digest.js";
 import { scanPem } from "../pki/pem.js";
-import type { VarValue } from "../profile/schema.js";
+import type { VarValue } from "../profile/vars.js";
 import { parseStored } from "./format.js";
 import type { State, Trust } from "./state.js";
 

@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 
@@ -35,4 +35,15 @@ export function row(work, ours, beside, theirs, most) {
   const ratio = ours / theirs;
   const verdict = `${Number(most.toPrecision(2))}: ${ratio <= most ? "met" : "missed"}`;
   console.log(`| ${work} | ${ms(ours)} | ${beside} | ${ms(theirs)} | ${Number(ratio.toPrecision(3))} | ${verdict} |`);
+}
+
+/** One run of certgen, with its peak resident memory. */
+export function measured(args, options) {
+  const [hook, report] = [join(scratch, "peak.cjs"), join(scratch, "peak")];
+  writeFileSync(
+    hook,
+    `process.on("exit", () => require("fs").writeFileSync(${JSON.stringify(report)}, String(process.resourceUsage().maxRSS)));`,
+  );
+  const elapsed = time(process.execPath, ["-r", hook, BIN, ...args], options);
+  return { time: elapsed, megabytes: Math.round(Number(readFileSync(report, "utf8")) / 1000) };
 }

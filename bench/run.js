@@ -1,6 +1,7 @@
 // Prints the table of docs/performance.md.
 import { availableParallelism, cpus } from "node:os";
-import { certgen, folder, medians, row, time } from "./measure.js";
+import { writeDump } from "./dump.js";
+import { certgen, folder, measured, medians, row, time } from "./measure.js";
 
 const KARMADA = ["--profile", "karmada.yaml"];
 console.log(`Node ${process.version}, ${availableParallelism()} cores, ${cpus()[0].model}\n`);
@@ -15,3 +16,13 @@ const quick = medians(15, {
 });
 row("`karmada.yaml`, first run", quick.first, "`node -e 0`", quick.node, 7);
 row("Rerun", quick.rerun, "`node -e 0`", quick.node, 4);
+
+const dumps = [1000, 10_000].map((count) => writeDump(cwd, count));
+const [small, large] = dumps.map((file) => measured(["diff", ...KARMADA, "--against", file], { cwd }));
+row(
+  `\`diff\`, 10,000 other Secrets (${large.megabytes} MB)`,
+  large.time,
+  `1,000 (${small.megabytes} MB)`,
+  small.time,
+  10,
+);

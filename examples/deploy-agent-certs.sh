@@ -21,7 +21,7 @@ if [[ ! -d $CERT_DIR/.certgen ]]; then
   echo "$CERT_DIR holds no state. Set CERT_DIR as for deploy-karmada-certs.sh, or run certgen adopt." >&2
   exit 2
 fi
-made=$(run_certgen --add "members=$member" "$@")
+made=$(run_certgen --add "members=$member" --kubeconfig "$member_kubeconfig" --context "$member=$member" "$@")
 kubectl --kubeconfig="$karmada_kubeconfig" --context="$karmada_context" apply --server-side --force-conflicts \
   -f "$CERT_DIR/out/karmada-apiserver/_manifests" -f "$CERT_DIR/out/karmada-apiserver/_members/$member.agent-access.yaml"
 apply_secrets "$member" "$member_kubeconfig" "$member"

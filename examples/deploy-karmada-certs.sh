@@ -20,6 +20,7 @@ shift 2
 source "$(dirname "${BASH_SOURCE[0]}")/certgen-lib.sh"
 
 if [[ -n ${KARMADA_SYSTEM_NAMESPACE:-} ]]; then set -- --set "namespace=$KARMADA_SYSTEM_NAMESPACE" "$@"; fi
-made=$(run_certgen "$@")
+# With no state yet, certgen first looks in the cluster, and stops if an install is already there.
+made=$(run_certgen --kubeconfig "$kubeconfig" --context "karmada-host=$context" "$@")
 apply_secrets karmada-host "$kubeconfig" "$context"
 echo "$made"

@@ -117,3 +117,28 @@ secrets:
 manifests:
   cluster-namespace: {enabled: "${members}", cluster: karmada-apiserver, namespace: karmada-cluster, template: namespace}
   agent-access: {each: members, cluster: karmada-apiserver, template: karmada/agent-access}
+
+# Everything below is about the install's life. None of it changes what is issued.
+
+caBundles: # where the main CA's certificate must go
+  mutating: &bundle {authority: main, cluster: karmada-apiserver, kind: MutatingWebhookConfiguration, names: mutating-config}
+  validating: {<<: *bundle, kind: ValidatingWebhookConfiguration, names: validating-config}
+  apis:
+    <<: *bundle
+    kind: APIService
+    names: [v1alpha1.cluster.karmada.io, v1alpha1.search.karmada.io, v1beta1.metrics.k8s.io,
+            v1beta1.custom.metrics.k8s.io, v1beta2.custom.metrics.k8s.io]
+  conversion: {<<: *bundle, kind: CustomResourceDefinition, names: [resourcebindings.work.karmada.io, clusterresourcebindings.work.karmada.io]}
+  interpreter: {<<: *bundle, apiVersion: config.karmada.io/v1alpha1, kind: ResourceInterpreterWebhookConfiguration, names: examples}
+  discovery: {<<: *bundle, kind: ConfigMap, namespace: kube-public, names: cluster-info}
+
+adopt: # the v1.11 script, Helm, the operator and karmadactl init
+  secrets: [kubeconfig, webhook-cert, karmada-kubeconfig]
+  from: # the data keys that served each entry there; the first pattern that fits, and the first key that is found
+    etcd: [etcd-server.crt, karmada.crt]
+    "*-etcd-client": [etcd-client.crt, karmada.crt]
+    "*-front-proxy-client": front-proxy-client.crt
+    "*-estimator*": []
+    karmada-apiserver: [apiserver.crt, karmada.crt]
+    service-account: karmada.key
+    "*": karmada.crt

@@ -12,6 +12,7 @@ vars:
   secretName: ${service}-cert
   clusterDomain: cluster.local
   extraSans: []
+  configurations: [] # the webhook configurations whose caBundle is kept filled
   key: ecdsa-p256
   validity: 365d
 
@@ -33,3 +34,7 @@ components:
       - ${extraSans}
     file: tls
     secret: {name: "${secretName}"}
+
+caBundles:
+  mutating: {authority: main, kind: MutatingWebhookConfiguration, names: "${configurations}"}
+  validating: {authority: main, kind: ValidatingWebhookConfiguration, names: "${configurations}"}

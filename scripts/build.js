@@ -18,9 +18,20 @@ const OPTIONS = {
   logLevel: "error",
 };
 
+/** Large, and needed by few commands: each gets a file of its own, which the command's script requires on first use. */
+const HEAVY = { "@kubernetes/client-node/dist/config.js": "kubernetes" };
+const requireHeavy = {
+  name: "heavy",
+  setup: (bundler) =>
+    bundler.onResolve(
+      { filter: /^[@a-z]/ },
+      ({ path }) => HEAVY[path] && { path: `../dist/${HEAVY[path]}.cjs`, external: true },
+    ),
+};
+
 export async function buildProgram() {
   rmSync("dist", { recursive: true, force: true });
-  const [{ metafile }] = await Promise.all([
+  const [program, heavy] = await Promise.all([
     // One script, so that bin/certgen.cjs can start it from V8's code cache. Modules in it still load on first use.
     build({
       ...OPTIONS,
@@ -31,6 +42,15 @@ export async function buildProgram() {
       define: { "import.meta.url": "moduleUrl" },
       banner: { js: '(function (require, moduleUrl) {"use strict";' },
       footer: { js: "})" },
+      plugins: [requireHeavy],
+      metafile: true,
+    }),
+    build({
+      ...OPTIONS,
+      entryPoints: Object.entries(HEAVY).map(([path, out]) => ({ in: path, out })),
+      outdir: "dist",
+      outExtension: { ".js": ".cjs" },
+      format: "cjs",
       metafile: true,
     }),
     build({
@@ -42,7 +62,7 @@ export async function buildProgram() {
       banner: { js: 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);' },
     }),
   ]);
-  writeFileSync("dist/LICENSES.txt", licenses(Object.keys(metafile.inputs)));
+  writeFileSync("dist/LICENSES.txt", licenses(Object.keys({ ...program.metafile.inputs, ...heavy.metafile.inputs })));
   warmCodeCache();
 }
 
@@ -52,7 +72,7 @@ function warmCodeCache() {
   const env = { ...process.env, CERTGEN_WRITE_CODE_CACHE: "1" };
   const profile = ["--profile", "karmada.yaml"];
   try {
-    for (const args of [[...profile, "--set", "members=a"], profile]) {
+    for (const args of [[...profile, "--set", "members=a"], profile, ["diff", ...profile, "--against", "out"]]) {
       execFileSync(process.execPath, [resolve("bin/certgen.cjs"), ...args], { cwd, env, stdio: "pipe" });
     }
   } finally {

@@ -1,10 +1,12 @@
 // The flags that commands share, and their meaning as library options.
 import { type Command, Option } from "commander";
+import type { SourceOptions } from "../cluster/options.js";
 import { fail } from "../errors.js";
+import { durationOption } from "../input/time.js";
 import { quote } from "../input/words.js";
 import type { FileOptions } from "../install/files.js";
 import type { InstallOptions } from "../install/open.js";
-import { printNotice } from "./terminal.js";
+import { printNotice, printProgress } from "./terminal.js";
 
 export interface InstallFlags {
   profile?: string;
@@ -94,4 +96,54 @@ export function installOptions(flags: InstallFlags): InstallOptions {
 
 export function fileOptions({ outDir, certDir, record, dryRun }: FileOptions): FileOptions {
   return { outDir, certDir, record, dryRun };
+}
+
+export function commas(values: readonly string[] | undefined): string[] | undefined {
+  return values?.flatMap((text) => text.split(","));
+}
+
+export interface SourceFlags {
+  against?: string[];
+  kubeconfig?: string[];
+  context?: string[];
+  requestTimeout?: string;
+  concurrency?: string;
+}
+
+export function withClusterFlags(command: Command): Command {
+  return command
+    .addOption(repeatable("--kubeconfig <file>", "reach live clusters through this file"))
+    .addOption(repeatable("--context <[cluster=]context>", "the context of a cluster, if it is not the cluster's name"))
+    .option("--request-timeout <duration>", "the deadline of one call (default: 15s)")
+    .option("--concurrency <number>", "how many clusters to work on at once (default: 32)");
+}
+
+export function withSourceFlags(command: Command): Command {
+  return withClusterFlags(
+    command.addOption(repeatable("--against <file|dir|->", "existing manifests, PEM files or kubeconfigs")),
+  );
+}
+
+export function duration(text: string | undefined, flag: string): number | undefined {
+  return text === undefined ? undefined : durationOption(text, flag);
+}
+
+export function sourceOptions({
+  against,
+  kubeconfig,
+  context,
+  requestTimeout,
+  concurrency,
+}: SourceFlags): SourceOptions {
+  if (concurrency !== undefined && !/^[1-9]\d{0,3}$/.test(concurrency)) {
+    fail("usage", `${quote(concurrency)} is not a count.`, "Give a number from 1 to 9999.", "--concurrency");
+  }
+  return {
+    against,
+    kubeconfigs: kubeconfig,
+    contexts: context,
+    requestTimeout: duration(requestTimeout, "--request-timeout"),
+    concurrency: Number(concurrency) || undefined,
+    onProgress: printProgress,
+  };
 }

@@ -1,18 +1,22 @@
 import type { Command } from "commander";
 import type { FileOptions } from "../install/files.js";
 import {
+  commas,
   fileOptions,
   type InstallFlags,
   installOptions,
   repeatable,
+  type SourceFlags,
+  sourceOptions,
   withExamples,
   withFileFlags,
   withInstallFlags,
+  withSourceFlags,
 } from "./flags.js";
 import { generateText } from "./plan-text.js";
 import { print, printJson } from "./terminal.js";
 
-interface Flags extends InstallFlags, FileOptions {
+interface Flags extends InstallFlags, SourceFlags, FileOptions {
   renew?: string[];
 }
 
@@ -20,7 +24,7 @@ export function addGenerate(program: Command): void {
   const command = program
     .command("generate", { isDefault: true })
     .description("bring state and output in line with the profile (the default)");
-  withFileFlags(withInstallFlags(command)).addOption(
+  withSourceFlags(withFileFlags(withInstallFlags(command))).addOption(
     repeatable("--renew <name>", "reissue a component, Secret or member now, or all"),
   );
   withExamples(
@@ -31,8 +35,14 @@ export function addGenerate(program: Command): void {
   ).action(async (flags: Flags) => {
     const { generate } = await import("../install/generate.js");
     const json = flags.output === "json";
-    const renew = flags.renew?.flatMap((names) => names.split(","));
-    const report = await generate({ ...installOptions(flags), ...fileOptions(flags), renew, listUnchanged: json });
+    const renew = commas(flags.renew);
+    const report = await generate({
+      ...installOptions(flags),
+      ...fileOptions(flags),
+      ...sourceOptions(flags),
+      renew,
+      listUnchanged: json,
+    });
     if (json) printJson(report);
     else print(generateText(report, flags));
     if (report.summary.blocked + report.summary.pending > 0) process.exitCode = 1;

@@ -3,6 +3,8 @@ import { Command, CommanderError } from "commander";
 import { bundledPath } from "../bundled.js";
 import { CertgenError, errno, fail } from "../errors.js";
 import { printable, quote, suggest } from "../input/words.js";
+import { addAdopt } from "./adopt.js";
+import { addDiff } from "./diff.js";
 import { withExamples } from "./flags.js";
 import { addGenerate } from "./generate.js";
 import { addInit } from "./init.js";
@@ -21,7 +23,7 @@ function buildProgram(): Command {
       );
       if (empty) fail("usage", "Its value is empty.", "Give a value, or leave the flag out.", empty.long);
     });
-  for (const add of [addGenerate, addInit]) add(program);
+  for (const add of [addGenerate, addInit, addDiff, addAdopt]) add(program);
   return withExamples(program, "certgen --profile karmada.yaml", "certgen help generate");
 }
 

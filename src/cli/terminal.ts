@@ -39,3 +39,8 @@ export function table(rows: readonly (readonly Cell[])[]): string[] {
       .trimEnd(),
   );
 }
+
+export function printProgress(done: number, total: number): void {
+  if (process.stderr.isTTY && total > 1)
+    process.stderr.write(`\r\x1b[K${done < total ? `${done} of ${total} clusters\r` : ""}`);
+}

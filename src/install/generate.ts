@@ -1,9 +1,10 @@
+import { type SourceOptions, wantsLive } from "../cluster/options.js";
 import { advance } from "./advance.js";
 import { commitFiles, type FileOptions } from "./files.js";
 import { type GenerateReport, reportOf } from "./generate-report.js";
 import { Install, type InstallOptions } from "./open.js";
 
-export interface GenerateOptions extends InstallOptions, FileOptions {
+export interface GenerateOptions extends InstallOptions, FileOptions, SourceOptions {
   /** Components, Secrets or members to reissue now, or `all`. */
   readonly renew?: readonly string[] | undefined;
   /** false leaves unchanged RBAC and other objects out of the report, which is quicker for a large fleet. */
@@ -19,6 +20,9 @@ export interface GenerateOptions extends InstallOptions, FileOptions {
 export async function generate(options: GenerateOptions): Promise<GenerateReport> {
   const install = new Install(options);
   return install.transact(async (snapshot) => {
+    if (snapshot.before === undefined && (options.against?.length || wantsLive(options))) {
+      await (await import("./lost-state.js")).checkSources(install, snapshot.spec, options, wantsLive(options));
+    }
     const run = await advance(install, snapshot, options);
     const plan = await commitFiles(install, run, options);
     return reportOf(

@@ -91,7 +91,7 @@ function passphraseOf({ passphraseEnv, passphraseFile }: CaFiles, file: string):
   );
 }
 
-function readDerKey(key: Buffer): KeyObject | undefined {
+export function readDerKey(key: Buffer): KeyObject | undefined {
   for (const type of ["pkcs8", "pkcs1", "sec1"] as const) {
     try {
       return createPrivateKey({ key, type, format: "der" });

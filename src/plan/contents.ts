@@ -44,7 +44,7 @@ const NOUNS: Record<Slot, string> = {
   ca: "CA certificate",
   publicKey: "public key",
 };
-const standIn = (slot: Slot): string => toPem(LABELS[slot], base64(`stand-in for ${slot}`));
+export const standIn = (slot: Slot): string => toPem(LABELS[slot], base64(`stand-in for ${slot}`));
 const HELD: Record<Holding["kind"], Slot[]> = {
   certificate: ["cert", "key", "ca"],
   ca: ["cert", "key", "ca"],

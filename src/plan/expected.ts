@@ -1,6 +1,8 @@
 // What is known to be right beyond the Spec: which CAs, which keys, which certificates. It holds no private key.
-import { type Certificate, readCertificate } from "../pki/certificate.js";
-import { caOf, type State } from "../state/state.js";
+import { digText } from "../input/yaml.js";
+import { Certificate } from "../pki/certificate.js";
+import { fingerprintOf, type InstallRecord } from "../state/record.js";
+import { caOf, type State, type Trust } from "../state/state.js";
 
 export interface ExpectedTrust<T> {
   readonly signer: T | undefined;
@@ -14,18 +16,45 @@ export interface Expected {
   /** By key id. */
   readonly keyPairs: ReadonlyMap<string, ExpectedTrust<string>>;
   fingerprint(id: string): string | undefined;
+  /** The revision at which an output last changed, or else the install's. */
+  revisionOf(path: string | undefined): number;
+}
+
+function withCertificates(
+  authorities: Iterable<[string, Trust]>,
+  ca: (fingerprint: string) => Certificate,
+): Expected["authorities"] {
+  return new Map(
+    [...authorities].map(([name, { signer, trusted }]) => [name, { signer: ca(signer), trusted: trusted.map(ca) }]),
+  );
 }
 
 export function expectedFromState(state: State): Expected {
   return {
     install: state.id,
-    authorities: new Map(
-      [...state.authorities].map(([name, { signer, trusted }]) => [
-        name,
-        { signer: caOf(state, signer), trusted: trusted.map((id) => caOf(state, id)) },
-      ]),
-    ),
+    authorities: withCertificates(state.authorities, (fingerprint) => caOf(state, fingerprint)),
     keyPairs: state.keyPairs,
-    fingerprint: (id) => readCertificate(state.certificates.get(id)?.cert ?? "")?.fingerprint,
+    fingerprint: (id) => fingerprintOf(state.certificates.get(id)?.cert ?? ""),
+    revisionOf: (path) => state.outputs.get(path ?? "")?.[2] ?? state.revision,
+  };
+}
+
+export function expectedFromRecord({
+  id,
+  revision,
+  cas,
+  authorities,
+  keyPairs,
+  certificates,
+}: InstallRecord): Expected {
+  return {
+    install: id,
+    authorities: withCertificates(
+      Object.entries(authorities),
+      (fingerprint) => new Certificate(cas[fingerprint] ?? ""),
+    ),
+    keyPairs: new Map(Object.entries(keyPairs)),
+    fingerprint: (name) => digText(certificates, name),
+    revisionOf: () => revision,
   };
 }

@@ -65,6 +65,7 @@ export interface ClusterStatus {
   readonly name: string;
   readonly status: "ok" | "unreachable" | "skipped";
   readonly message?: string | undefined;
+  readonly summary?: Report["summary"] | undefined;
 }
 
 export interface Restart {
@@ -72,6 +73,7 @@ export interface Restart {
   readonly namespace: string;
   readonly kind: string;
   readonly name: string;
+  readonly restarted?: boolean;
 }
 
 export interface Report {

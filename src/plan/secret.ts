@@ -46,10 +46,12 @@ function compareLeaf(wanted: CertificateSpec, contents: Contents, expected: Expe
   const issuers = signer ? [signer] : expected.install === undefined ? contents.ca : [];
   const reasons = compareCertificate(wanted, { certificate, key: contents.key }, issuers, now);
   if (reasons.length > 0 || expected.install === undefined) return reasons;
-  const unchained = signer && !signer.isSelfSigned && chain.length === 0 && contents.ca === undefined;
-  if (expected.fingerprint(wanted.id) !== certificate.fingerprint)
-    reasons.push({ code: "stale", message: "is valid, but not the certificate that state holds" });
-  else if (unchained) reasons.push({ code: "stale", message: "is served without its chain" });
+  if (expected.fingerprint(wanted.id) !== certificate.fingerprint) {
+    return [{ code: "stale", message: "is valid, but not the certificate that state holds" }];
+  }
+  if (signer && !signer.isSelfSigned && chain.length === 0 && contents.ca === undefined) {
+    return [{ code: "stale", message: "is served without its chain" }];
+  }
   return reasons;
 }
 

@@ -2,6 +2,7 @@ import { expandAuthorities, expandKeyPairs } from "./authorities.js";
 import { type Component, expandComponent, expandKubeconfig } from "./components.js";
 import { Expansion } from "./expansion.js";
 import { CLUSTER, Fields, FILE_NAME, NAMESPACE, pattern } from "./fields.js";
+import { expandAdoption, expandBundleTargets } from "./lifecycle.js";
 import type { Profile } from "./load.js";
 import { Outputs } from "./outputs.js";
 import { Scope } from "./scope.js";
@@ -57,16 +58,19 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
   const defaults = root.at("defaults");
   const defaultCluster = defaults.get("cluster", CLUSTER) ?? "default";
   const all = outputs.all;
+  const bundleTargets = expandBundleTargets(expansion);
   return {
     name,
     defaultCluster,
     defaultNamespace: defaults.get("namespace", NAMESPACE) ?? "default",
-    clusters: [...new Set([defaultCluster, ...all.map(({ cluster }) => cluster).sort()])],
+    clusters: [...new Set([defaultCluster, ...[...all, ...bundleTargets].map(({ cluster }) => cluster).sort()])],
     members: expansion.fleet.members,
     authorities,
     keyPairs,
     certificates,
     outputs: all,
+    bundleTargets,
+    adoption: expandAdoption(expansion),
     warnings: [...expansion.warnings],
   };
 }

@@ -143,4 +143,26 @@ export const profileSchema = z.strictObject({
     }),
     "Other objects, such as RBAC and trust bundles in ConfigMaps.",
   ),
+  caBundles: named(
+    z.strictObject({
+      enabled,
+      authority: text("The authority whose trusted certificates go there."),
+      cluster,
+      apiVersion: text("Needed for a kind that Kubernetes does not have built in."),
+      kind: text("The objects' kind.", ["ValidatingWebhookConfiguration", "APIService", "CustomResourceDefinition"]),
+      namespace,
+      names: list("The objects' names."),
+    }),
+    "Other people's objects whose caBundle is kept filled.",
+  ),
+  adopt: doc(
+    z.strictObject({
+      secrets: list("Names of Secrets that only an older layout has."),
+      from: named(
+        textOrList,
+        "For a pattern of components or key pairs, the data keys that served them in older layouts.",
+      ),
+    }),
+    "How older layouts of this install look.",
+  ),
 });

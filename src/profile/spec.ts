@@ -95,6 +95,23 @@ export interface OutputSpec {
   readonly where: Where;
 }
 
+/** Someone else's object, whose caBundle is ours to fill. */
+export interface BundleTarget {
+  readonly cluster: string;
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly namespace: string | undefined;
+  readonly name: string;
+  readonly authority: string;
+}
+
+export interface AdoptionHints {
+  /** Names of Secrets that only an older layout has. */
+  readonly secrets: readonly string[];
+  /** A pattern of entries' names, and the data keys that served those entries in older layouts. */
+  readonly from: readonly (readonly [pattern: string, keys: readonly string[]])[];
+}
+
 export interface Spec {
   readonly name: string;
   readonly defaultCluster: string;
@@ -106,5 +123,7 @@ export interface Spec {
   readonly keyPairs: ReadonlyMap<string, KeyPairSpec>;
   readonly certificates: ReadonlyMap<string, CertificateSpec>;
   readonly outputs: readonly OutputSpec[];
+  readonly bundleTargets: readonly BundleTarget[];
+  readonly adoption: AdoptionHints;
   readonly warnings: readonly string[];
 }

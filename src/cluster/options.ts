@@ -1,0 +1,21 @@
+export interface ClusterOptions {
+  /** Kubeconfig files; the first to define a name wins. Default: KUBECONFIG, ~/.kube/config, then the pod's own account. */
+  readonly kubeconfigs?: readonly string[] | undefined;
+  /** `CLUSTER=CONTEXT`, or a bare context for the default cluster. Otherwise a cluster's name is its context. */
+  readonly contexts?: readonly string[] | undefined;
+  /** The deadline of one call, in milliseconds. Default 15,000. */
+  readonly requestTimeout?: number | undefined;
+  /** How many clusters to work on at once. Default 32. */
+  readonly concurrency?: number | undefined;
+  readonly onProgress?: ((done: number, total: number) => void) | undefined;
+}
+
+export interface SourceOptions extends ClusterOptions {
+  /** Files, folders, or `-` for stdin. */
+  readonly against?: readonly string[] | undefined;
+}
+
+/** No cluster is contacted unless a flag, or the command's job, says so. */
+export function wantsLive({ kubeconfigs, contexts }: ClusterOptions): boolean {
+  return Boolean(kubeconfigs?.length) || Boolean(contexts?.length);
+}

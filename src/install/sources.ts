@@ -1,0 +1,117 @@
+// Gathering an Inventory from --against and from live clusters.
+import type { Api } from "../cluster/api.js";
+import type { Clusters } from "../cluster/clusters.js";
+import { type SourceOptions, wantsLive } from "../cluster/options.js";
+import { fail } from "../errors.js";
+import { some } from "../input/words.js";
+import { readSources } from "../inventory/files.js";
+import { type ClusterView, Inventory } from "../inventory/inventory.js";
+import type { ObjectRef } from "../inventory/objects.js";
+import { refsOf } from "../plan/objects.js";
+import type { ClusterStatus } from "../plan/report.js";
+import type { Spec } from "../profile/spec.js";
+import type { Install } from "./open.js";
+
+export interface Gathered {
+  readonly inventory: Inventory;
+  /** One for each cluster of the profile. */
+  readonly statuses: ClusterStatus[];
+}
+
+export type Observer = (api: Api, cluster: string) => Promise<ClusterView>;
+
+export function requireSource(options: SourceOptions): void {
+  if (options.against?.length || wantsLive(options)) return;
+  fail(
+    "usage",
+    "No source was named.",
+    "Pass --against FILE, DIR or -, or for live clusters --context or --kubeconfig.",
+  );
+}
+
+export async function connect(install: Install, spec: Spec, options: SourceOptions): Promise<Clusters> {
+  const { Clusters } = await import("../cluster/clusters.js");
+  return new Clusters(options, spec, install.options.clusters);
+}
+
+/** Reads what the profile is about, and what else carries the id `install`. */
+export function observerOf(spec: Spec, install: string | undefined): Observer {
+  const wanted = new Map(spec.clusters.map((cluster) => [cluster, [] as Spec["outputs"][number][]]));
+  for (const output of spec.outputs) wanted.get(output.cluster)?.push(output);
+  return async (api, cluster) => {
+    const refs: ObjectRef[] = [
+      ...(wanted.get(cluster) ?? []).flatMap(refsOf),
+      ...spec.bundleTargets.filter((target) => target.cluster === cluster),
+    ];
+    const { observe } = await import("../cluster/observe.js");
+    return observe(api, cluster, { refs, install, neighbours: true });
+  };
+}
+
+export async function readFiles(
+  spec: Spec | undefined,
+  only: readonly string[] = [],
+  against: readonly string[] = [],
+): Promise<Inventory> {
+  const inventory = new Inventory();
+  const fallback = spec?.defaultCluster ?? "default";
+  const cluster = (): string => {
+    if (only.length > 1 && !only.includes(fallback))
+      fail("usage", "Files do not say which cluster they are from.", "Name one --cluster.", "--against");
+    return (only.length === 1 ? only[0] : undefined) ?? fallback;
+  };
+  await readSources(inventory, against, { cluster, namespace: spec?.defaultNamespace, known: new Set(spec?.clusters) });
+  for (const name of inventory.clusters.keys())
+    if (only.length > 0 && !only.includes(name)) inventory.clusters.delete(name);
+  return inventory;
+}
+
+/** A cluster that files speak for is not dialled. One with no context is skipped, unless none has one. */
+export async function gather(
+  install: Install,
+  spec: Spec,
+  options: SourceOptions,
+  observer: Observer,
+  clusters?: Clusters,
+): Promise<Gathered> {
+  const inventory = await readFiles(spec, install.options.clusters, options.against);
+  const statuses = new Map<string, ClusterStatus>();
+  const skip = (name: string, message: string): void => void statuses.set(name, { name, status: "skipped", message });
+  const live = clusters ?? (wantsLive(options) ? await connect(install, spec, options) : undefined);
+  const dialled: string[] = [];
+  for (const name of spec.clusters) {
+    if (!install.includes(name)) skip(name, "not asked for");
+    else if (inventory.clusters.has(name)) statuses.set(name, { name, status: "ok" });
+    else if (live === undefined) skip(name, "not in the source");
+    else if (!live.isDialled(name)) skip(name, "never dialled");
+    else if (live.contextOf(name) === undefined) skip(name, "no context");
+    else dialled.push(name);
+  }
+  if (live && dialled.length === 0 && inventory.clusters.size === 0) {
+    const names = spec.clusters.filter((name) => install.includes(name));
+    fail(
+      "cluster",
+      `No context leads to ${some(names, 4)}.`,
+      `Pass --context ${names[0] ?? "CLUSTER"}=CONTEXT. The kubeconfig has: ${some(live.kubeconfigs.names)}.`,
+    );
+  }
+  for (const { result, ...status } of (await live?.each(dialled, observer)) ?? []) {
+    statuses.set(status.name, status);
+    if (result) inventory.clusters.set(status.name, result);
+    for (const what of result?.unseen ?? [])
+      install.voice.warn(`${status.name} forbids listing, so ${what} were not checked there.`);
+  }
+  return { inventory, statuses: spec.clusters.flatMap((name) => statuses.get(name) ?? []) };
+}
+
+/** For commands that must not act on a part of the picture. */
+export function requireReachable({ statuses }: Gathered): void {
+  const lost = statuses.find(({ status }) => status === "unreachable");
+  if (lost)
+    fail(
+      "cluster",
+      lost.message ?? "",
+      "Nothing was written. To leave it out, name the others with --cluster.",
+      `cluster ${lost.name}`,
+    );
+}

@@ -1,0 +1,61 @@
+// The places in other people's objects where a CA's certificate goes.
+import { dig, digList, digMapping, digText, isMapping, type Mapping } from "../input/yaml.js";
+import { base64 } from "../pki/pem.js";
+import { toYaml } from "../render/yaml.js";
+import { embedded, parseKubeconfig } from "./kubeconfig.js";
+import type { KubeObject } from "./objects.js";
+
+export interface BundleSlot {
+  readonly field: string;
+  /** Decoded. */
+  readonly pem: string;
+  /** Changes the object in place. */
+  set(pem: string): void;
+}
+
+function slotIn(holder: unknown, field: string, also?: (holder: Mapping) => void): BundleSlot[] {
+  if (!isMapping(holder)) return [];
+  const set = (pem: string): void => {
+    holder.caBundle = base64(pem);
+    also?.(holder);
+  };
+  return [
+    { field: `${field}.caBundle`, pem: Buffer.from(digText(holder, "caBundle") ?? "", "base64").toString(), set },
+  ];
+}
+
+/** As in kube-public/cluster-info. */
+function kubeconfigSlots(data: Mapping): BundleSlot[] {
+  return Object.entries(data).flatMap(([key, text]) => {
+    const config = typeof text === "string" ? parseKubeconfig(text) : undefined;
+    return digList(config, "clusters").map((entry) => ({
+      field: `data.${key}`,
+      pem: embedded(dig(entry, "cluster"), "certificate-authority") ?? "",
+      set(pem: string) {
+        digMapping(entry, "cluster")["certificate-authority-data"] = base64(pem);
+        data[key] = toYaml([config]);
+      },
+    }));
+  });
+}
+
+export function bundleSlots(object: KubeObject): BundleSlot[] {
+  switch (object.kind) {
+    case "APIService":
+      // One with no Service is served by the apiserver itself, and the API refuses a bundle beside insecureSkipTLSVerify.
+      return dig(object, "spec", "service")
+        ? slotIn(object.spec, "spec", (spec) => delete spec.insecureSkipTLSVerify)
+        : [];
+    case "CustomResourceDefinition":
+      return slotIn(
+        dig(object, "spec", "conversion", "webhook", "clientConfig"),
+        "spec.conversion.webhook.clientConfig",
+      );
+    case "ConfigMap":
+      return kubeconfigSlots(digMapping(object, "data"));
+    default:
+      return digList(object, "webhooks").flatMap((webhook, index) =>
+        slotIn(dig(webhook, "clientConfig"), `webhooks[${index}].clientConfig`),
+      );
+  }
+}

@@ -1,0 +1,60 @@
+// What exists, in one shape, whether it came from manifests, PEM files, kubeconfigs or a cluster.
+import { isSecret, keyOf, type KubeObject, type ObjectRef, refOf } from "./objects.js";
+
+export interface Found {
+  readonly object: KubeObject;
+  readonly file?: string | undefined;
+}
+
+export class ClusterView {
+  /** Every object in the order read. A later one of the same name hides an earlier one from `get`. */
+  readonly found: Found[] = [];
+  /** Searches that the cluster forbade. */
+  readonly unseen = new Set<"workloads" | "orphans" | "Secrets of other names">();
+  readonly #byKey = new Map<string, KubeObject>();
+  readonly #kinds = new Set<string>();
+
+  /** A `layout` is a folder that certgen wrote; a `dump` is any other file. */
+  constructor(
+    readonly cluster: string,
+    public source: "live" | "layout" | "dump",
+  ) {}
+
+  add(object: KubeObject, file?: string): void {
+    const key = keyOf(refOf(object));
+    if (file !== undefined || !this.#byKey.has(key)) this.found.push({ object, file });
+    this.#byKey.set(key, object);
+    this.#kinds.add(object.kind);
+  }
+
+  get(ref: ObjectRef): KubeObject | undefined {
+    return this.#byKey.get(keyOf(ref));
+  }
+
+  get objects(): KubeObject[] {
+    return [...this.#byKey.values()];
+  }
+
+  /** Whether an object's absence here means that it does not exist. A dump of Secrets says nothing of RBAC. */
+  covers(ref: ObjectRef): boolean {
+    return this.source !== "dump" || this.#kinds.has(ref.kind) || (isSecret(ref) && this.#kinds.size === 0);
+  }
+}
+
+/** A PEM or DER file, or a kubeconfig. */
+export interface LooseFile {
+  readonly file: string;
+  readonly bytes: Buffer;
+}
+
+export class Inventory {
+  readonly clusters = new Map<string, ClusterView>();
+  readonly files: LooseFile[] = [];
+
+  view(cluster: string, source: ClusterView["source"]): ClusterView {
+    const view = this.clusters.get(cluster) ?? new ClusterView(cluster, source);
+    if (source === "layout") view.source = source;
+    this.clusters.set(cluster, view);
+    return view;
+  }
+}

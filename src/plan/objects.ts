@@ -1,0 +1,205 @@
+// The objects as they would be rendered, against those that were observed. diff prints this plan, and apply carries it out.
+import { some } from "../input/words.js";
+import type { ClusterView, Inventory } from "../inventory/inventory.js";
+import {
+  describeRef,
+  installOf,
+  isSecret,
+  keyOf,
+  type KubeObject,
+  type ObjectRef,
+  refOf,
+  revisionOf,
+  secretRef,
+} from "../inventory/objects.js";
+import { mountsOf } from "../inventory/workloads.js";
+import type { Certificate } from "../pki/certificate.js";
+import type { BundleTarget, OutputSpec, Spec } from "../profile/spec.js";
+import { type Contents, readContents, shapesOf } from "./contents.js";
+import type { Expected } from "./expected.js";
+import { inferExpected } from "./infer.js";
+import { compareBundleTarget, compareManifest } from "./manifest.js";
+import { oldWorkloads } from "./old-layout.js";
+import { CREATE, ORPHAN, type Verdict } from "./report.js";
+import { compareContents, type Judged, verdictOf } from "./secret.js";
+
+export interface Item {
+  readonly cluster: string;
+  readonly ref: ObjectRef;
+  readonly verdict: Verdict;
+  readonly observed?: KubeObject | undefined;
+  /** What asks for it. An orphan or a workload has neither. */
+  readonly output?: OutputSpec;
+  readonly target?: BundleTarget;
+  readonly contents?: Contents | undefined;
+}
+
+export interface SecretReading {
+  readonly output: OutputSpec;
+  readonly holds: OutputSpec["holds"];
+  readonly shape: KubeObject;
+  readonly observed: KubeObject;
+  readonly contents: Contents;
+}
+
+const manifestShapes = new WeakMap<OutputSpec, KubeObject[]>();
+
+function shapes(output: OutputSpec): KubeObject[] {
+  const known = manifestShapes.get(output) ?? shapesOf(output);
+  manifestShapes.set(output, known);
+  return known;
+}
+
+export function refsOf(output: OutputSpec): ObjectRef[] {
+  return output.kind === "secret" ? [secretRef(output)] : shapes(output).map(refOf);
+}
+
+/** The profile's Secrets that exist, each read by the shape of its template. */
+export function readSecrets(spec: Spec, inventory: Inventory): SecretReading[] {
+  return spec.outputs.flatMap((output) => {
+    const observed =
+      output.kind === "secret" ? inventory.clusters.get(output.cluster)?.get(secretRef(output)) : undefined;
+    const [shape] = observed ? shapesOf(output) : [];
+    return observed && shape
+      ? [{ output, holds: output.holds, shape, observed, contents: readContents(shape, observed) }]
+      : [];
+  });
+}
+
+/** Where one holder of a shared key is otherwise right, it is the owner, and only the others are at fault. */
+function markSharedKeys(judged: ReadonlyMap<SecretReading, Judged>): void {
+  const holders = new Map<string, [SecretReading, Judged][]>();
+  for (const [reading, verdict] of judged) {
+    const [leaf] = reading.holds.kind === "certificate" ? (reading.contents.cert ?? []) : [];
+    if (leaf) holders.get(leaf.keyId)?.push([reading, verdict]) ?? holders.set(leaf.keyId, [[reading, verdict]]);
+  }
+  for (const group of holders.values()) {
+    const sound = group.filter(([, { certificate }]) => certificate.length === 0);
+    for (const [reading, { certificate }] of group.length > 1 ? group : []) {
+      const others = group.slice(0, 5).flatMap(([other]) => (other === reading ? [] : other.output.name));
+      if (sound.length !== 1 || sound[0]?.[0] !== reading)
+        certificate.push({ code: "shared-key", message: `shares its key with ${some(others, 3)}` });
+    }
+  }
+}
+
+/** Two clusters of a profile can be one server, so what any of them wants is no orphan. */
+function orphansOf(
+  view: ClusterView,
+  wanted: ReadonlySet<string>,
+  install: string | undefined,
+  anywhere: () => ReadonlySet<string>,
+): Item[] {
+  return view.objects
+    .filter((object) => install !== undefined && installOf(object) === install && object.kind !== "Namespace")
+    .filter((object) => !wanted.has(keyOf(refOf(object))) && !anywhere().has(keyOf(refOf(object))))
+    .map((observed) => ({ cluster: view.cluster, ref: refOf(observed), observed, verdict: ORPHAN }));
+}
+
+function blockOldLayout(spec: Spec, view: ClusterView, items: Item[]): Item[] {
+  const old = oldWorkloads(spec, view);
+  const held = items.map((item): Item => {
+    const user = old.find(
+      ({ workload }) =>
+        workload.metadata.namespace === item.ref.namespace && mountsOf(workload, "Secret").includes(item.ref.name),
+    );
+    if (user === undefined || !isSecret(item.ref) || item.observed === undefined || item.verdict.action === "keep")
+      return item;
+    const message = `${describeRef(refOf(user.workload))} mounts it and still expects an older layout`;
+    return {
+      ...item,
+      verdict: { action: "blocked", reasons: [{ code: "old-layout", message }, ...item.verdict.reasons] },
+    };
+  });
+  const workloads = old.map(({ workload, secrets }): Item => {
+    const message = `mounts ${secrets.join(" and ")}, of an older layout; move it to today's manifests`;
+    return {
+      cluster: view.cluster,
+      ref: refOf(workload),
+      verdict: { action: "blocked", reasons: [{ code: "old-layout", message }] },
+    };
+  });
+  return [...held, ...workloads];
+}
+
+/** Something written at a later revision than ours means that our state is an old copy. */
+function blockLater(item: Item, expected: Expected): Item {
+  const { observed, output, verdict } = item;
+  if (
+    observed === undefined ||
+    expected.install === undefined ||
+    installOf(observed) !== expected.install ||
+    verdict.action === "keep"
+  )
+    return item;
+  const [theirs, ours] = [revisionOf(observed), expected.revisionOf(output?.path)];
+  if (theirs <= ours) return item;
+  const message = `was written at revision ${theirs}, and this state has ${ours}: the state is an old copy`;
+  return { ...item, verdict: { action: "blocked", reasons: [{ code: "revision", message }, ...verdict.reasons] } };
+}
+
+/** Plans each cluster that the Inventory holds. With no `known`, what is right is inferred from the Secrets and `imported`. */
+export function planObjects(
+  spec: Spec,
+  inventory: Inventory,
+  known: Expected | undefined,
+  now: number,
+  imported = new Map<string, Certificate>(),
+): Item[] {
+  const readings = readSecrets(spec, inventory);
+  const expected = known ?? inferExpected(readings, imported);
+  const judged = new Map(
+    readings.map((reading) => [reading, compareContents(reading.holds, reading.contents, expected, now)]),
+  );
+  markSharedKeys(judged);
+  const secrets = new Map(
+    [...judged].map(([{ output, shape, observed, contents }, found]) => [
+      output,
+      { observed, contents, verdict: verdictOf(shape, observed, found) },
+    ]),
+  );
+
+  const byCluster = new Map(
+    [...inventory.clusters].map(([cluster, view]) => [
+      cluster,
+      { view, items: [] as Item[], wanted: new Set<string>() },
+    ]),
+  );
+  for (const output of spec.outputs) {
+    const { cluster } = output;
+    const part = byCluster.get(cluster);
+    if (part === undefined) continue;
+    for (const [index, ref] of refsOf(output).entries()) {
+      if (part.wanted.has(keyOf(ref))) continue;
+      part.wanted.add(keyOf(ref));
+      const observed = part.view.get(ref);
+      const shape = output.kind === "manifest" ? shapes(output)[index] : undefined;
+      if (observed && shape)
+        part.items.push({
+          cluster,
+          ref,
+          output,
+          observed,
+          verdict: compareManifest(shape, observed, output.holds, expected),
+        });
+      else if (part.view.covers(ref))
+        part.items.push({ cluster, ref, output, verdict: CREATE, ...secrets.get(output) });
+    }
+  }
+  // A caBundle goes in someone else's object. If that is not installed, there is nothing to fill.
+  for (const target of spec.bundleTargets) {
+    const { cluster, authority, ...ref } = target;
+    const part = byCluster.get(cluster);
+    const observed = part?.view.get(ref);
+    if (observed)
+      part?.items.push({ cluster, ref, target, observed, verdict: compareBundleTarget(observed, authority, expected) });
+  }
+  let everything: Set<string> | undefined;
+  const anywhere = (): Set<string> => (everything ??= new Set(spec.outputs.flatMap(refsOf).map(keyOf)));
+  return [...byCluster.values()]
+    .flatMap(({ view, items, wanted }) => [
+      ...blockOldLayout(spec, view, items),
+      ...orphansOf(view, wanted, expected.install, anywhere),
+    ])
+    .map((item) => blockLater(item, expected));
+}

@@ -19,7 +19,7 @@ const OPTIONS = {
 };
 
 /** Large, and needed by few commands: each gets a file of its own, which the command's script requires on first use. */
-const HEAVY = { "@kubernetes/client-node/dist/config.js": "kubernetes" };
+const HEAVY = { "@kubernetes/client-node/dist/config.js": "kubernetes", "age-encryption": "age" };
 const requireHeavy = {
   name: "heavy",
   setup: (bundler) =>
@@ -72,8 +72,15 @@ function warmCodeCache() {
   const env = { ...process.env, CERTGEN_WRITE_CODE_CACHE: "1" };
   const profile = ["--profile", "karmada.yaml"];
   try {
-    for (const args of [[...profile, "--set", "members=a"], profile, ["diff", ...profile, "--against", "out"]]) {
-      execFileSync(process.execPath, [resolve("bin/certgen.cjs"), ...args], { cwd, env, stdio: "pipe" });
+    const functionConfig = { apiVersion: "certgen/v1", kind: "Secrets", profile: "karmada.yaml" };
+    const input = JSON.stringify({ kind: "ResourceList", items: [], functionConfig });
+    for (const args of [
+      [...profile, "--set", "members=a"],
+      profile,
+      ["diff", ...profile, "--against", "out"],
+      ["kustomize"],
+    ]) {
+      execFileSync(process.execPath, [resolve("bin/certgen.cjs"), ...args], { cwd, env, input, stdio: "pipe" });
     }
   } finally {
     rmSync(cwd, { recursive: true, force: true });

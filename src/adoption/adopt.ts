@@ -3,6 +3,7 @@ import { fail } from "../errors.js";
 import { some } from "../input/words.js";
 import { knowledgeOf } from "../install/knowledge.js";
 import { Install } from "../install/open.js";
+import { withRecipients } from "../install/recipients.js";
 import { gather, observerOf, requireReachable, requireSource } from "../install/sources.js";
 import type { Inventory } from "../inventory/inventory.js";
 import {
@@ -138,10 +139,12 @@ export async function adopt(options: AdoptOptions): Promise<AdoptReport> {
   refuseStuck(spec, [...cas.stuck, ...pairs.stuck]);
   const leaves = adoptLeaves(spec, findings, pairs.state, now);
   if (!options.dryRun) {
-    await store.commit(undefined, { ...pairs.state, certificates: leaves.stored }).catch((error: unknown) => {
-      if (error instanceof Conflict) exists();
-      throw error;
-    });
+    await store
+      .commit(undefined, await withRecipients(install, { ...pairs.state, certificates: leaves.stored }))
+      .catch((error: unknown) => {
+        if (error instanceof Conflict) exists();
+        throw error;
+      });
   }
   return {
     authorities: cas.report,

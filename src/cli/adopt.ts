@@ -6,6 +6,7 @@ import {
   type InstallFlags,
   installOptions,
   pairs,
+  recipientFlag,
   repeatable,
   type SourceFlags,
   sourceOptions,
@@ -84,6 +85,7 @@ export function addAdopt(program: Command): void {
     .addOption(repeatable("--map <authority=secret/key>", "where an authority's CA, or a key pair's key, lies"))
     .addOption(repeatable("--new-ca <name|missing>", "make a new CA; all that use it must restart together"))
     .addOption(repeatable("--trust-only <name|missing>", "keep a CA without its key, for rotate-ca to move off"))
+    .addOption(recipientFlag())
     .option("--record <file>", "take the vars from this record")
     .option("--dry-run", "say what would be adopted, and write nothing");
   withExamples(

@@ -11,6 +11,8 @@ import { printNotice, printProgress } from "./terminal.js";
 export interface InstallFlags {
   profile?: string;
   state?: string;
+  ageRecipient?: string[];
+  ageKeyFile?: string;
   set?: string[];
   values?: string[];
   unset?: string[];
@@ -44,12 +46,19 @@ export function withInstallFlags(command: Command, ...formats: string[]): Comman
     .addOption(repeatable("--add <name=item>", "add to a list var"))
     .addOption(repeatable("--remove <name=item>", "remove from a list var"))
     .option("--state <place>", "where state lies (default: .certgen)")
+    .option("--age-key-file <file>", "the age identity that opens encrypted state")
     .addOption(repeatable("--cluster <name>", "only this cluster"))
     .addOption(outputFlag(...formats));
 }
 
+export function recipientFlag(): Option {
+  return repeatable("--age-recipient <key>", "encrypt state to exactly these recipients");
+}
+
 export function withFileFlags(command: Command): Command {
   return command
+    .addOption(recipientFlag())
+    .option("--state-only", "write no manifests")
     .option("--out-dir <dir>", "where manifests go (default: out)")
     .option("--cert-dir <dir>", "also write PEM files and kubeconfigs here")
     .option("--record <file>", "also write the keyless record here")
@@ -84,6 +93,8 @@ export function installOptions(flags: InstallFlags): InstallOptions {
       flags.profile ??
       fail("usage", "No profile was named.", "Pass --profile karmada.yaml, or start your own with certgen init."),
     state: flags.state,
+    ageRecipients: commas(flags.ageRecipient),
+    ageKeyFile: flags.ageKeyFile,
     set: Object.fromEntries(pairs("--set", flags.set)),
     values: flags.values,
     unset: flags.unset,
@@ -94,8 +105,8 @@ export function installOptions(flags: InstallFlags): InstallOptions {
   };
 }
 
-export function fileOptions({ outDir, certDir, record, dryRun }: FileOptions): FileOptions {
-  return { outDir, certDir, record, dryRun };
+export function fileOptions({ outDir, certDir, record, stateOnly, dryRun }: FileOptions): FileOptions {
+  return { outDir, certDir, record, stateOnly, dryRun };
 }
 
 export function commas(values: readonly string[] | undefined): string[] | undefined {

@@ -8,6 +8,7 @@ import { addDiff } from "./diff.js";
 import { withExamples } from "./flags.js";
 import { addGenerate } from "./generate.js";
 import { addInit } from "./init.js";
+import { addKustomize } from "./kustomize.js";
 import { paint } from "./terminal.js";
 
 function buildProgram(): Command {
@@ -23,7 +24,7 @@ function buildProgram(): Command {
       );
       if (empty) fail("usage", "Its value is empty.", "Give a value, or leave the flag out.", empty.long);
     });
-  for (const add of [addGenerate, addInit, addDiff, addAdopt]) add(program);
+  for (const add of [addGenerate, addInit, addDiff, addAdopt, addKustomize]) add(program);
   return withExamples(program, "certgen --profile karmada.yaml", "certgen help generate");
 }
 

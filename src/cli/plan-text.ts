@@ -23,7 +23,8 @@ export function summaryText(summary: Report["summary"]): string {
 }
 
 /** What was made, where, and until when. */
-export function generateText(report: GenerateReport, { outDir = "out", certDir, dryRun }: FileOptions): string[] {
+export function generateText(report: GenerateReport, { certDir, dryRun, ...options }: FileOptions): string[] {
+  const outDir = options.stateOnly ? "state" : (options.outDir ?? "out");
   const row = (action: Action, name: string, where: string, until: string | undefined, why = ""): Cell[] => [
     [action === "orphan" ? "remove" : action, ACTION_COLOURS[action]],
     name,

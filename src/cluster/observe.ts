@@ -1,5 +1,6 @@
 // Reading from one live cluster what the profile is about.
 import pMap from "p-map";
+import { groupBy } from "../input/lists.js";
 import { ClusterView } from "../inventory/inventory.js";
 import { INSTALL_LABEL, isSecret, keyOf, type KubeObject, type ObjectRef, refOf } from "../inventory/objects.js";
 import { WORKLOAD_KINDS } from "../inventory/workloads.js";
@@ -21,16 +22,6 @@ export interface Interest {
   readonly install?: string | undefined;
   /** Also read the other Secrets and the workloads of the Secrets' namespaces. */
   readonly neighbours: boolean;
-}
-
-export function groupBy<T>(items: Iterable<T>, key: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const group = groups.get(key(item)) ?? [];
-    groups.set(key(item), group);
-    group.push(item);
-  }
-  return groups;
 }
 
 /** A wanted object that cannot be read is an error. A wider search that is forbidden is recorded in `unseen`. */

@@ -5,6 +5,7 @@ import { planCertificates, renewedIds, type Step } from "../plan/material.js";
 import { type Rendering, renderOutputs } from "../render/outputs.js";
 import { emptyState, type State } from "../state/state.js";
 import type { Install, Snapshot } from "./open.js";
+import { withRecipients } from "./recipients.js";
 
 export interface Advance extends Snapshot {
   /** The very object `before`, if nothing changed. */
@@ -26,7 +27,7 @@ export async function advance(install: Install, snapshot: Snapshot, options: Adv
   let state = options.from ?? before ?? emptyState(spec.name);
   if (JSON.stringify([...vars]) !== JSON.stringify([...state.vars])) state = { ...state, vars };
 
-  state = await ensureAuthorities(spec, state, now, warn);
+  state = await ensureAuthorities(spec, await withRecipients(install, state), now, warn);
   const issued = await issueCertificates(state, planCertificates(spec, state, renew, now), now, warn);
   state = issued.state;
   warnOfExpiry(spec, state, now, warn);

@@ -22,6 +22,8 @@ export interface FileOptions {
   readonly certDir?: string | undefined;
   /** Also write the keyless record here. */
   readonly record?: string | undefined;
+  /** Write no manifests: with encrypted state, no key is then on disk in the clear. */
+  readonly stateOnly?: boolean | undefined;
   /** Report, and write nothing. */
   readonly dryRun?: boolean | undefined;
 }
@@ -49,11 +51,17 @@ export async function commitFiles(install: Install, run: Advance, options: FileO
       `The state lies inside the output folder. Removing ${outDir} would lose the CAs: use another --state.`,
     );
   }
-  const plan = planOutDir(outDir, before, state, rendering, (cluster) => install.includes(cluster));
+  // Even with no manifests to write, the output is where lost state shows.
+  const wanted = !options.stateOnly || before === undefined;
+  const surveyed = wanted
+    ? planOutDir(outDir, before, state, rendering, (cluster) => install.includes(cluster))
+    : undefined;
+  const plan =
+    surveyed && !options.stateOnly ? surveyed : { changes: noChanges(), differing: new Map(), orphans: new Map() };
   const changes = [plan.changes];
   if (certDir !== undefined) changes.push(planCertDir(certDir, before, state, spec));
   if (record !== undefined) changes.push(planRecord(record, run));
-  if (options.dryRun || (state === before && !changes.some(hasChanges))) return plan;
+  if (options.dryRun || (state === before && !changes.some(hasChanges) && !install.store.isUntidy(state))) return plan;
   await install.store.commit(before, state, async () => {
     for (const part of changes) await writeChanges(part);
   });

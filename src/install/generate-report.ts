@@ -17,6 +17,7 @@ import {
 import type { OutputSpec } from "../profile/spec.js";
 import { expiryOfCertificate } from "../render/material.js";
 import type { OutDirPlan } from "../render/out-dir.js";
+import type { Rendered } from "../render/outputs.js";
 import { caOf } from "../state/state.js";
 import type { Advance } from "./advance.js";
 
@@ -77,7 +78,7 @@ export function waitingVerdict(step: Verdict | undefined): Verdict {
 /** `listObjects` is off when nobody reads the list: a fleet's unchanged RBAC then need not be rendered. */
 export async function reportOf(
   run: Advance,
-  outDir: string,
+  outDir: string | undefined,
   plan: OutDirPlan,
   only: (cluster: string) => boolean,
   listObjects: boolean,
@@ -94,7 +95,14 @@ export async function reportOf(
     holds.kind === "certificate" ? steps.get(holds.certificate.id) : undefined;
   const addSecret = ({ cluster, namespace, name, path, holds }: OutputSpec, { action, reasons }: Verdict): void => {
     const notAfter = holds.kind === "certificate" ? until(holds.certificate.id) : undefined;
-    secrets.push({ cluster, namespace, name, action, reasons, notAfter, file: join(outDir, path) });
+    secrets.push({ cluster, namespace, name, action, reasons, notAfter, file: outDir && join(outDir, path) });
+  };
+
+  const inState = ({ output, revision }: Rendered): Verdict => {
+    if (outDir !== undefined || before?.outputs.get(output.path)?.[2] === revision) return KEEP;
+    return before?.outputs.has(output.path)
+      ? { action: "update", reasons: [{ code: "content", message: "its content changes" }] }
+      : CREATE;
   };
 
   for (const item of run.rendering.rendered.filter(({ output }) => only(output.cluster))) {
@@ -104,14 +112,14 @@ export async function reportOf(
       const step = stepOf(output);
       if (differs && old === undefined && step?.action !== "blocked") addSecret(output, CREATE);
       else if (step && step.action !== "keep") addSecret(output, step);
-      else addSecret(output, old === undefined ? KEEP : await explainFile(run, output, old));
+      else addSecret(output, old === undefined ? inState(item) : await explainFile(run, output, old));
     } else if (differs || listObjects) {
       const held = new Map(objectsOfFile(old ?? "").map((object) => [keyOf(refOf(object)), object]));
       for (const ref of (await item.objects()).map(refOf)) {
         objects.push({
           cluster: output.cluster,
           ...ref,
-          ...(!differs ? KEEP : held.delete(keyOf(ref)) ? EDITED : CREATE),
+          ...(!differs ? inState(item) : held.delete(keyOf(ref)) ? EDITED : CREATE),
         });
       }
       for (const object of held.values()) objects.push({ cluster: output.cluster, ...refOf(object), ...ORPHAN });
@@ -123,7 +131,13 @@ export async function reportOf(
     const cluster = path.slice(0, path.indexOf("/"));
     for (const ref of objectsOfFile(text).map(refOf)) {
       if (ref.kind === "Secret")
-        secrets.push({ cluster, namespace: ref.namespace ?? "", name: ref.name, ...ORPHAN, file: join(outDir, path) });
+        secrets.push({
+          cluster,
+          namespace: ref.namespace ?? "",
+          name: ref.name,
+          ...ORPHAN,
+          file: outDir && join(outDir, path),
+        });
       else objects.push({ cluster, ...ref, ...ORPHAN });
     }
   }

@@ -27,7 +27,7 @@ export async function generate(options: GenerateOptions): Promise<GenerateReport
     const plan = await commitFiles(install, run, options);
     return reportOf(
       run,
-      options.outDir ?? "out",
+      options.stateOnly ? undefined : (options.outDir ?? "out"),
       plan,
       (cluster) => install.includes(cluster),
       options.listUnchanged ?? true,

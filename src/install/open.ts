@@ -19,6 +19,10 @@ export interface InstallOptions extends VarEdits {
   readonly profile: string;
   /** Default `.certgen`. */
   readonly state?: string | undefined;
+  /** Encrypt state to exactly these age recipients. State remembers them. */
+  readonly ageRecipients?: readonly string[] | undefined;
+  /** Default: CERTGEN_AGE_KEY_FILE, then SOPS_AGE_KEY_FILE. */
+  readonly ageKeyFile?: string | undefined;
   /** Only these clusters. */
   readonly clusters?: readonly string[] | undefined;
   /** The time to act or judge at. Default: the clock. */
@@ -62,7 +66,7 @@ export class Install {
     this.voice = voiceOf(options.onNotice);
     this.profile = loadProfile(options.profile);
     if (this.profile.bundled) this.voice.note(`Using the bundled profile ${options.profile}.`);
-    this.store = new FolderStore(options.state ?? ".certgen", installName(this.profile));
+    this.store = new FolderStore(options.state ?? ".certgen", installName(this.profile), options.ageKeyFile);
   }
 
   includes(cluster: string): boolean {
@@ -84,7 +88,7 @@ export class Install {
     const spec = expand(this.profile, vars);
     for (const cluster of this.options.clusters ?? []) {
       if (!spec.clusters.includes(cluster))
-        fail("usage", `The profile has no cluster ${quote(cluster)}.`, suggest(cluster, spec.clusters), "--cluster");
+        fail("usage", `The profile has no cluster ${quote(cluster)}.`, suggest(cluster, spec.clusters));
     }
     for (const warning of spec.warnings) this.voice.warn(warning);
     return { before, vars: vars.values, spec, now: this.options.now?.getTime() ?? Date.now() };

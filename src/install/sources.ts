@@ -3,6 +3,7 @@ import type { Api } from "../cluster/api.js";
 import type { Clusters } from "../cluster/clusters.js";
 import { type SourceOptions, wantsLive } from "../cluster/options.js";
 import { fail } from "../errors.js";
+import { groupBy } from "../input/lists.js";
 import { some } from "../input/words.js";
 import { readSources } from "../inventory/files.js";
 import { type ClusterView, Inventory } from "../inventory/inventory.js";
@@ -36,8 +37,7 @@ export async function connect(install: Install, spec: Spec, options: SourceOptio
 
 /** Reads what the profile is about, and what else carries the id `install`. */
 export function observerOf(spec: Spec, install: string | undefined): Observer {
-  const wanted = new Map(spec.clusters.map((cluster) => [cluster, [] as Spec["outputs"][number][]]));
-  for (const output of spec.outputs) wanted.get(output.cluster)?.push(output);
+  const wanted = groupBy(spec.outputs, ({ cluster }) => cluster);
   return async (api, cluster) => {
     const refs: ObjectRef[] = [
       ...(wanted.get(cluster) ?? []).flatMap(refsOf),

@@ -1,6 +1,6 @@
 // Making and importing CAs and key pairs. Nothing here replaces one: only a rotation does.
-import { existsSync } from "node:fs";
 import { fail } from "../errors.js";
+import { MIB, readBytesIfPresent } from "../input/files.js";
 import { day, span, timestamp } from "../input/time.js";
 import { type CaFiles, checkCa, readCaChain, readCaKey } from "../pki/ca-files.js";
 import { BACKDATE, Certificate, type Lifetime, renewalTime } from "../pki/certificate.js";
@@ -54,16 +54,24 @@ export async function createKeyPair({ key }: KeyPairSpec): Promise<[id: string, 
   return [keyId(publicKey), { publicKey: publicPem(publicKey), key: privatePem(privateKey) }];
 }
 
-/** An imported CA is checked against its file while the file is there. It may be taken offline after the first run. */
-function recheckImport(state: State, { name, where }: AuthoritySpec, files: CaFiles, now: number, warn: Warn): State {
+/**
+ * Refuses an import that now names another CA, and gives the one that it names.
+ * The check lasts only while the file is there: it may be taken offline after the first run.
+ */
+export function changedImport(state: State, { name, source, where }: AuthoritySpec): Certificate | undefined {
   const trust = state.authorities.get(name);
-  if (trust === undefined || !existsSync(files.cert)) return state;
-  const { certificate } = readCaChain(files.cert);
-  if (![...trust.trusted, ...(trust.retired ?? [])].includes(certificate.fingerprint)) {
-    const message = `The authority ${name} signs with ${caOf(state, trust.signer).label}, and ${files.cert} is another CA, ${certificate.label}.`;
-    fail("ca-changed", message, `To move to it with no outage, run: certgen rotate-ca ${name} --stage trust`, where());
-  }
-  const keyless = state.cas.get(certificate.fingerprint)?.key === undefined && files.key !== undefined;
+  if (source.kind !== "import" || trust === undefined || readBytesIfPresent(source.cert, MIB) === undefined)
+    return undefined;
+  const { certificate } = readCaChain(source.cert);
+  if ([...trust.trusted, ...(trust.retired ?? [])].includes(certificate.fingerprint)) return certificate;
+  const message = `The authority ${name} signs with ${caOf(state, trust.signer).label}, and ${source.cert} is another CA, ${certificate.label}.`;
+  fail("ca-changed", message, `To move to it with no outage, run: certgen rotate-ca ${name} --stage trust`, where());
+}
+
+/** An import may supply the key of a CA that state only trusts. */
+function recheckImport(state: State, authority: AuthoritySpec, files: CaFiles, now: number, warn: Warn): State {
+  const certificate = changedImport(state, authority);
+  const keyless = certificate && state.cas.get(certificate.fingerprint)?.key === undefined && files.key !== undefined;
   return keyless ? withCa(state, certificate, importCa(files, now, warn)) : state;
 }
 

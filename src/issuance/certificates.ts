@@ -2,6 +2,7 @@
 import type { KeyObject } from "node:crypto";
 import pMap from "p-map";
 import { fail } from "../errors.js";
+import { groupBy } from "../input/lists.js";
 import { day } from "../input/time.js";
 import { some } from "../input/words.js";
 import { Certificate } from "../pki/certificate.js";
@@ -93,12 +94,10 @@ export async function issueCertificates(
   now: number,
   warn: Warn,
 ): Promise<{ state: State; steps: Step[] }> {
-  const byAuthority = new Map<string, CertificateSpec[]>();
-  for (const { certificate } of steps.filter(needsIssuing)) {
-    const list = byAuthority.get(certificate.authority) ?? [];
-    byAuthority.set(certificate.authority, list);
-    list.push(certificate);
-  }
+  const byAuthority = groupBy(
+    steps.filter(needsIssuing).map(({ certificate }) => certificate),
+    ({ authority }) => authority,
+  );
   const work: (readonly [CertificateSpec, Issue])[] = [];
   const keyless = new Set<string>();
   for (const [name, wanted] of byAuthority) {

@@ -32,6 +32,19 @@ export function renewalTime({ notBefore, notAfter }: Lifetime): number {
 
 const SAN_TYPES: Record<string, San["type"]> = { DNS: "dns", "IP Address": "ip", URI: "uri", email: "email" };
 
+/**
+ * The values of one attribute in a name as OpenSSL prints it: a line each, or joined by " + ", with RFC 2253's escapes.
+ * Node's toLegacyObject() would do this, but on Node 20 calling it before node:tls is loaded breaks TLS for the process.
+ */
+function attributes(name: string | undefined, type: string): string[] {
+  const unescape = (_: string, hex: string | undefined, plain: string): string =>
+    hex ? String.fromCharCode(parseInt(hex, 16)) : plain;
+  return (name ?? "")
+    .split(/\n| \+ /)
+    .filter((part) => part.startsWith(`${type}=`))
+    .map((part) => part.slice(type.length + 1).replace(/\\(?:([0-9A-F]{2})|(.))/gs, unescape));
+}
+
 /** A certificate as OpenSSL reads it, which is not the code that writes ours. */
 export class Certificate implements Lifetime {
   readonly fingerprint: string;
@@ -51,11 +64,10 @@ export class Certificate implements Lifetime {
 
   constructor(encoded: string | Buffer) {
     const x509 = (this.#x509 = new X509Certificate(encoded));
-    const names = x509.toLegacyObject().subject as Partial<Record<string, string | string[]>> | undefined;
     this.fingerprint = sha256(x509.raw);
     // Of several CNs, Go takes the last.
-    this.cn = [names?.CN ?? ""].flat().at(-1) ?? "";
-    this.o = [names?.O ?? []].flat();
+    this.cn = attributes(x509.subject, "CN").at(-1) ?? "";
+    this.o = attributes(x509.subject, "O");
     // Node writes a name as a JSON string when it holds a comma or a quote.
     this.sans = [...(x509.subjectAltName ?? "").matchAll(/(?:^|, )([^:]+):("(?:[^"\\]|\\.)*"|[^,]*)/g)].map(
       ([, type = "", value = ""]) =>
@@ -65,8 +77,9 @@ export class Certificate implements Lifetime {
     this.notBefore = Date.parse(x509.validFrom);
     this.notAfter = Date.parse(x509.validTo);
     this.isCA = x509.ca;
-    this.subject = x509.subject;
-    this.issuer = x509.issuer;
+    // Node gives undefined for an empty name.
+    this.subject = x509.subject || "";
+    this.issuer = x509.issuer || "";
     if (Number.isNaN(this.notBefore + this.notAfter)) throw new RangeError("The certificate's dates are not valid.");
   }
 

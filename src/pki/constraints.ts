@@ -44,8 +44,8 @@ function underDirectory({ cn, o }: Identity, base: asn1.GeneralName): boolean | 
 /** A function that says what this CA forbids of a leaf, or gives undefined. */
 export function constraintsOf(ca: Certificate): (leaf: Identity) => string | undefined {
   const constraints = extensionOf(ca, asn1.id_ce_nameConstraints, asn1.NameConstraints);
-  const permitted = [...(constraints?.permittedSubtrees ?? [])];
-  const excluded = [...(constraints?.excludedSubtrees ?? [])];
+  const permitted = constraints?.permittedSubtrees ? [...constraints.permittedSubtrees] : [];
+  const excluded = constraints?.excludedSubtrees ? [...constraints.excludedSubtrees] : [];
   const forbids = (test: (base: asn1.GeneralName, excluding: boolean) => boolean | undefined): boolean => {
     const verdicts = permitted.map(({ base }) => test(base, false));
     return (verdicts.includes(false) && !verdicts.includes(true)) || excluded.some(({ base }) => test(base, true));

@@ -7,7 +7,7 @@ import { hash, type KeyObject, randomBytes, sign } from "node:crypto";
 import { AsnConvert, OctetString } from "@peculiar/asn1-schema";
 import * as asn1 from "@peculiar/asn1-x509";
 import * as x509 from "@peculiar/x509";
-import { BitString, RawData, Sequence, type ViewWriter } from "asn1js";
+import { BaseBlock, BitString, Sequence, type ViewWriter } from "asn1js";
 import { type Certificate, type Lifetime, type Role, USAGES } from "./certificate.js";
 import { type KeyPair, keyTypeOf } from "./keys.js";
 import type { San } from "./names.js";
@@ -69,11 +69,15 @@ export function publicKeyInfo(key: KeyObject): asn1.SubjectPublicKeyInfo {
   return new asn1.SubjectPublicKeyInfo({ algorithm, subjectPublicKey: buffer(point) });
 }
 
-/** Bytes that are already encoded. RawData alone leaves them out when it lies inside a Sequence. */
-class Encoded extends RawData {
+/** Bytes that are already encoded. The library's RawData is left out when it lies inside a Sequence. */
+class Encoded extends BaseBlock {
+  constructor(private readonly bytes: ArrayBuffer) {
+    super();
+  }
+
   override toBER(_sizeOnly?: boolean, writer?: ViewWriter): ArrayBuffer {
-    writer?.write(this.data);
-    return this.data;
+    writer?.write(this.bytes);
+    return this.bytes;
   }
 }
 
@@ -94,17 +98,13 @@ export function signerOf(key: KeyObject): Signer {
         ? new x509.RsaAlgorithm().toAsnAlgorithm({ name: "RSASSA-PKCS1-v1_5", ...scheme })
         : new x509.EcAlgorithm().toAsnAlgorithm({ name: "ECDSA", namedCurve: `P-${type.slice(-3)}`, ...scheme });
   if (algorithm === null) throw new TypeError(`No signature algorithm fits a ${type} key.`);
-  const encoded = new Encoded({ data: AsnConvert.serialize(algorithm) });
+  const encoded = new Encoded(AsnConvert.serialize(algorithm));
   return {
     algorithm,
     seal(label, body) {
       const data = AsnConvert.serialize(body);
       const signature = sign(type === "ed25519" ? null : `sha${bits}`, new Uint8Array(data), key);
-      const value = [
-        new Encoded({ data }),
-        encoded,
-        new BitString({ valueHex: signature }),
-      ] as Sequence["valueBlock"]["value"];
+      const value = [new Encoded(data), encoded, new BitString({ valueHex: signature })];
       return toPem(label, Buffer.from(new Sequence({ value }).toBER()).toString("base64"));
     },
   };

@@ -1,4 +1,5 @@
 // The objects as they would be rendered, against those that were observed. diff prints this plan, and apply carries it out.
+import { groupBy } from "../input/lists.js";
 import { some } from "../input/words.js";
 import type { ClusterView, Inventory } from "../inventory/inventory.js";
 import {
@@ -68,11 +69,8 @@ export function readSecrets(spec: Spec, inventory: Inventory): SecretReading[] {
 
 /** Where one holder of a shared key is otherwise right, it is the owner, and only the others are at fault. */
 function markSharedKeys(judged: ReadonlyMap<SecretReading, Judged>): void {
-  const holders = new Map<string, [SecretReading, Judged][]>();
-  for (const [reading, verdict] of judged) {
-    const [leaf] = reading.holds.kind === "certificate" ? (reading.contents.cert ?? []) : [];
-    if (leaf) holders.get(leaf.keyId)?.push([reading, verdict]) ?? holders.set(leaf.keyId, [[reading, verdict]]);
-  }
+  const leaves = [...judged].filter(([{ holds, contents }]) => holds.kind === "certificate" && contents.cert);
+  const holders = groupBy(leaves, ([{ contents }]) => contents.cert?.[0]?.keyId ?? "");
   for (const group of holders.values()) {
     const sound = group.filter(([, { certificate }]) => certificate.length === 0);
     for (const [reading, { certificate }] of group.length > 1 ? group : []) {

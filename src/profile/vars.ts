@@ -26,6 +26,8 @@ export interface VarEdits {
   readonly values?: readonly string[];
   /** For a list var, text is split at commas. */
   readonly set?: Readonly<Record<string, VarValue>>;
+  /** What errors call the source of `set`. Default `--set`. */
+  readonly setBy?: string;
   readonly add?: Readonly<Record<string, readonly Item[]>>;
   readonly remove?: Readonly<Record<string, readonly string[]>>;
 }
@@ -98,7 +100,8 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
     for (const [name, value] of Object.entries(data))
       set(name, value as VarValue | null, (index) => locate([name, index ?? -1]));
   }
-  for (const [name, value] of Object.entries(edits.set ?? {})) set(name, value, () => `--set ${name}`);
+  for (const [name, value] of Object.entries(edits.set ?? {}))
+    set(name, value, () => `${edits.setBy ?? "--set"} ${name}`);
   for (const [name, added] of Object.entries(edits.add ?? {})) {
     edit("--add", name, (held) => {
       for (const item of added) if (typeof item !== "string" || !held.has(item)) held.set(nameOf(item), item);

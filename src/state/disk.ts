@@ -8,9 +8,9 @@ import { fileError } from "../input/files.js";
 /** Only the lock's holder writes, so one suffix will do, and what a killed run left is known by it. */
 export const TEMPORARY = ".certgen-tmp";
 
-export function makeFolder(path: string): void {
+export function makeFolder(path: string, mode = 0o700): void {
   try {
-    mkdirSync(path, { recursive: true, mode: 0o700 });
+    mkdirSync(path, { recursive: true, mode });
   } catch (error) {
     throw fileError(path, "create", error);
   }

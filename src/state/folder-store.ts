@@ -1,39 +1,68 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { decodeText, MIB, readBytesIfPresent } from "../input/files.js";
-import { makeFolder, replaceFile } from "./disk.js";
-import { decodeState, encodeState } from "./format.js";
+import { fail } from "../errors.js";
+import { MIB, readBytesIfPresent } from "../input/files.js";
+import { makeFolder, removeFile, replaceFile, TEMPORARY } from "./disk.js";
+import { seal, unseal } from "./envelope.js";
 import { withLock } from "./lock.js";
 import type { State } from "./state.js";
 import { Conflict, type Store } from "./store.js";
 
-export const MAX_STATE_BYTES = 256 * MIB;
+const MAX_STATE_BYTES = 256 * MIB;
+
+/** The bytes of the encrypted file and of the plain one. */
+type Bytes = readonly (Buffer | undefined)[];
 
 export class FolderStore implements Store {
   readonly place: string;
-  readonly #file: string;
-  /** The bytes that each State came from: comparing them needs no parsing and no decryption. */
-  readonly #stored = new WeakMap<State, Buffer>();
+  readonly #files: readonly [encrypted: string, plain: string];
+  /** What each State came from: comparing bytes needs no parsing and no decryption. */
+  readonly #stored = new WeakMap<State, Bytes>();
 
   constructor(
     root: string,
     private readonly name: string,
+    private readonly ageKeyFile?: string,
   ) {
     this.place = join(root, name);
-    this.#file = join(this.place, "state.json");
+    this.#files = [join(this.place, "state.age"), join(this.place, "state.json")];
   }
 
-  read(): Promise<State | undefined> {
-    const bytes = readBytesIfPresent(this.#file, MAX_STATE_BYTES);
-    if (bytes === undefined) return Promise.resolve(undefined);
-    const state = decodeState(decodeText(bytes, this.#file), this.name, this.#file);
-    this.#stored.set(state, bytes);
-    return Promise.resolve(state);
+  #bytes(): Bytes {
+    const read = (file: string): Buffer | undefined => readBytesIfPresent(file, MAX_STATE_BYTES);
+    // Encrypting adds one file and then removes the other. Read in the opposite order, so as never to miss both.
+    const plain = read(this.#files[1]);
+    return [read(this.#files[0]), plain];
+  }
+
+  async read(): Promise<State | undefined> {
+    const bytes = this.#bytes();
+    const [encrypted, plain] = await Promise.all(
+      this.#files.map(async (file, index) => bytes[index] && unseal(bytes[index], this.name, this.ageKeyFile, file)),
+    );
+    // A kill while encrypting leaves both, the plain one older.
+    if (encrypted && plain && (plain.id !== encrypted.id || plain.revision > encrypted.revision)) {
+      fail(
+        "state-damaged",
+        "It holds both state.age and a state.json that is not an earlier copy of it.",
+        "Move away the one that is not the install's.",
+        this.place,
+      );
+    }
+    const state = encrypted ?? plain;
+    if (state) this.#stored.set(state, bytes);
+    return state;
   }
 
   changedSince(before: State | undefined): Promise<boolean> {
-    const [then, now] = [before && this.#stored.get(before), readBytesIfPresent(this.#file, MAX_STATE_BYTES)];
-    return Promise.resolve(then && now ? !then.equals(now) : then !== now);
+    const then = (before && this.#stored.get(before)) ?? [];
+    return Promise.resolve(
+      this.#bytes().some((now, index) => (now && then[index] ? !now.equals(then[index]) : now !== then[index])),
+    );
+  }
+
+  isUntidy(state: State): boolean {
+    return state.recipients.length > 0 && this.#stored.get(state)?.[1] !== undefined;
   }
 
   async commit(before: State | undefined, after: State, then?: () => Promise<void>): Promise<void> {
@@ -42,10 +71,12 @@ export class FolderStore implements Store {
       if (await this.changedSince(before)) throw new Conflict();
       const ignore = join(this.place, ".gitignore");
       if (!existsSync(ignore)) replaceFile(ignore, "*\n!state.age\n", 0o600);
-      if (after !== before) {
-        const text = encodeState(after);
-        replaceFile(this.#file, text, 0o600, true);
-        this.#stored.set(after, Buffer.from(text));
+      if (after !== before || this.isUntidy(after)) {
+        const [encrypted, plain] = this.#files;
+        const [text, sealed] = [await seal(after), after.recipients.length > 0];
+        replaceFile(sealed ? encrypted : plain, text, 0o600, true);
+        if (sealed) for (const file of [plain, plain + TEMPORARY]) removeFile(file);
+        this.#stored.set(after, sealed ? [Buffer.from(text)] : [undefined, Buffer.from(text)]);
       }
       await then?.();
     });

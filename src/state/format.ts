@@ -12,8 +12,7 @@ export function encodeState(state: State): string {
   return `${JSON.stringify({ format: FORMAT, checksum: sha256(JSON.stringify(body)), ...body }, null, 1)}\n`;
 }
 
-/** JSON.parse's own message quotes the text, which may be a key. */
-export function parseStored(text: string, where: string): Record<string, unknown> {
+export function refuseConflict(text: string, where: string): void {
   const conflict = /^<{7} /m.exec(text.includes("<<<<<<<") ? text : "");
   if (conflict) {
     const remedy =
@@ -25,6 +24,11 @@ export function parseStored(text: string, where: string): Record<string, unknown
       `${where}:${text.slice(0, conflict.index).split("\n").length}`,
     );
   }
+}
+
+/** JSON.parse's own message quotes the text, which may be a key. */
+export function parseStored(text: string, where: string): Record<string, unknown> {
+  refuseConflict(text, where);
   let data: unknown;
   try {
     data = JSON.parse(text);

@@ -11,6 +11,8 @@ export interface Store {
    * Throws Conflict if the store no longer holds `before`.
    */
   commit(before: State | undefined, after: State, then?: () => Promise<void>): Promise<void>;
+  /** Whether a commit has something to clear away even if the state is the same. */
+  isUntidy(state: State): boolean;
   /** Whether the store has moved on since `before` was read or committed. */
   changedSince(before: State | undefined): Promise<boolean>;
 }

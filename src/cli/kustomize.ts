@@ -1,0 +1,27 @@
+import type { Command } from "commander";
+import { outputFlag, withExamples } from "./flags.js";
+import { print, printJson } from "./terminal.js";
+
+export function addKustomize(program: Command): void {
+  const command = program
+    .command("kustomize")
+    .description("the generator (kind: Secrets) and transformer (kind: CABundles) that kustomize runs")
+    .argument("[config]", "the config file, in the older plugin form; a function gets it on stdin");
+  withExamples(
+    command,
+    "kustomize build --enable-alpha-plugins --enable-exec .",
+    "certgen kustomize install && kubectl kustomize --enable-alpha-plugins .",
+  ).action(async (config: string | undefined) => {
+    const { runExecPlugin, runFunction } = await import("../kustomize/plugin.js");
+    process.stdout.write(config === undefined ? await runFunction() : await runExecPlugin(config));
+  });
+  command
+    .command("install")
+    .description("set up the older plugin form, which kubectl kustomize needs")
+    .addOption(outputFlag())
+    .action(async (flags: { output: string }) => {
+      const files = (await import("../kustomize/install.js")).installPlugin();
+      if (flags.output === "json") printJson({ files });
+      else print(files.map((file) => `Installed ${file}`));
+    });
+}

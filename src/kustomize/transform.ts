@@ -1,0 +1,75 @@
+// kind: CABundles. Fills caBundles, and on request stamps a checksum on the pods that mount our Secrets.
+import { fail } from "../errors.js";
+import { quote, suggest } from "../input/words.js";
+import { digMapping, digText } from "../input/yaml.js";
+import { bundleSlots } from "../inventory/ca-bundles.js";
+import { describeRef, type KubeObject, refOf } from "../inventory/objects.js";
+import { isWorkload, mountsOf } from "../inventory/workloads.js";
+import { digest } from "../pki/digest.js";
+import { trustBundle } from "../render/material.js";
+import type { TransformerConfig } from "./config.js";
+import type { Stored } from "./stored.js";
+
+const INJECT = "certgen/inject-ca";
+
+/** A prefix or suffix may already have been put on its name. */
+function namesOf(object: KubeObject): string[] {
+  return [
+    object.metadata.name,
+    ...(digText(object, "metadata", "annotations", "internal.config.kubernetes.io/previousNames")?.split(",") ?? []),
+  ];
+}
+
+function authorityFor(object: KubeObject, { spec }: Stored, cluster: string | undefined): string | undefined {
+  const asked = digText(object, "metadata", "annotations", INJECT);
+  if (asked === undefined) {
+    const names = namesOf(object);
+    return spec.bundleTargets.find(
+      (target) =>
+        target.kind === object.kind &&
+        names.includes(target.name) &&
+        (cluster ?? target.cluster) === target.cluster &&
+        (target.namespace ?? object.metadata.namespace) === object.metadata.namespace,
+    )?.authority;
+  }
+  const [name = "", install = spec.name] = asked.split("/").reverse();
+  if (install !== spec.name) return undefined;
+  const where = describeRef(refOf(object));
+  if (!spec.authorities.has(name))
+    fail(
+      "profile",
+      `${INJECT} names ${quote(name)}, which is no authority of ${spec.name}.`,
+      suggest(name, spec.authorities.keys()),
+      where,
+    );
+  if (bundleSlots(object).length === 0)
+    fail(
+      "profile",
+      `It has ${INJECT}, but no place for a caBundle.`,
+      "Remove the annotation, or add the clientConfig or service.",
+      where,
+    );
+  return name;
+}
+
+function stampChecksum(workload: KubeObject, { spec, rendered }: Stored): void {
+  const mounted = (["secret", "manifest"] as const).flatMap((kind) => {
+    const names = mountsOf(workload, kind === "secret" ? "Secret" : "ConfigMap");
+    return rendered.filter(({ output }) => output.kind === kind && names.includes(output.name));
+  });
+  if (mounted.length === 0) return;
+  const template = digMapping(workload, "spec", "template");
+  const checksum = { [`certgen/checksum-${spec.name}`.slice(0, 71)]: digest(mounted.map(({ content }) => content)) };
+  template.metadata = {
+    ...digMapping(template, "metadata"),
+    annotations: { ...digMapping(template, "metadata", "annotations"), ...checksum },
+  };
+}
+
+/** Changes the object in place. */
+export function transform(object: KubeObject, stored: Stored, config: TransformerConfig): void {
+  const authority = authorityFor(object, stored, config.cluster);
+  const bundle = authority === undefined ? undefined : trustBundle(stored.state, authority);
+  if (bundle !== undefined) for (const slot of bundleSlots(object)) slot.set(bundle);
+  if (config.checksums === "true" && isWorkload(object)) stampChecksum(object, stored);
+}

@@ -142,3 +142,28 @@ adopt: # the v1.11 script, Helm, the operator and karmadactl init
     karmada-apiserver: [apiserver.crt, karmada.crt]
     service-account: karmada.key
     "*": karmada.crt
+
+access: # each server, and the callers that it is meant for
+  etcd: {authority: etcd, component: etcd, callers: [etcd, "*-etcd-client"]}
+  apiserver: {authority: main, component: karmada-apiserver, callers: ["*-config", admin, agent], tokens: service-account}
+  front-proxy:
+    authority: front-proxy
+    component: karmada-apiserver-front-proxy-client # the apiserver reads this CA from its client's Secret
+    callers: karmada-apiserver-front-proxy-client
+    names: front-proxy-client
+  estimator: {authority: estimator, component: karmada-scheduler-estimator, callers: "*-estimator-client", formerly: [server-ca.crt, ca.crt]}
+
+accept: # what audit finds here, and why it stays
+  masters:
+    rule: system-masters
+    components: ["karmada-*-config", admin]
+    reason: Karmada ships no roles for its own components.
+  estimator-wildcard:
+    rule: wildcard-san
+    components: karmada-scheduler-estimator
+    reason: Every member's estimator mounts this one Secret, and its CA is trusted for nothing else.
+  signer:
+    rule: ca-key-exposed
+    secrets: kube-controller-manager-ca-cert
+    reason: kube-controller-manager mounts it to sign agents' requests.
+  etcd-peer: {rule: dual-use, components: etcd, reason: etcd dials itself with its server certificate.}

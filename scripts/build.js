@@ -19,7 +19,11 @@ const OPTIONS = {
 };
 
 /** Large, and needed by few commands: each gets a file of its own, which the command's script requires on first use. */
-const HEAVY = { "@kubernetes/client-node/dist/config.js": "kubernetes", "age-encryption": "age" };
+const HEAVY = {
+  "@kubernetes/client-node/dist/config.js": "kubernetes",
+  "age-encryption": "age",
+  "prom-client": "metrics",
+};
 const requireHeavy = {
   name: "heavy",
   setup: (bundler) =>

@@ -4,6 +4,7 @@ import { bundledPath } from "../bundled.js";
 import { CertgenError, errno, fail } from "../errors.js";
 import { printable, quote, suggest } from "../input/words.js";
 import { addAdopt } from "./adopt.js";
+import { addAudit } from "./audit.js";
 import { addDiff } from "./diff.js";
 import { withExamples } from "./flags.js";
 import { addGenerate } from "./generate.js";
@@ -24,7 +25,7 @@ function buildProgram(): Command {
       );
       if (empty) fail("usage", "Its value is empty.", "Give a value, or leave the flag out.", empty.long);
     });
-  for (const add of [addGenerate, addInit, addDiff, addAdopt, addKustomize]) add(program);
+  for (const add of [addGenerate, addInit, addDiff, addAdopt, addKustomize, addAudit]) add(program);
   return withExamples(program, "certgen --profile karmada.yaml", "certgen help generate");
 }
 

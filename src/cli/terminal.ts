@@ -15,7 +15,8 @@ export function print(lines: readonly string[]): void {
 }
 
 export function printJson(value: unknown): void {
-  print([JSON.stringify(value, null, 2)]);
+  // JSON leaves some control characters as they are, and a terminal would obey them.
+  print([JSON.stringify(value, null, 2).replace(/[\u007f-\u009f\p{Bidi_Control}]/gu, printable)]);
 }
 
 export function printNotice({ level, message }: Notice): void {

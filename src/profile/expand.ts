@@ -2,7 +2,7 @@ import { expandAuthorities, expandKeyPairs } from "./authorities.js";
 import { type Component, expandComponent, expandKubeconfig } from "./components.js";
 import { Expansion } from "./expansion.js";
 import { CLUSTER, Fields, FILE_NAME, NAMESPACE, pattern } from "./fields.js";
-import { expandAdoption, expandBundleTargets } from "./lifecycle.js";
+import { expandAccepted, expandAccess, expandAdoption, expandBundleTargets } from "./lifecycle.js";
 import type { Profile } from "./load.js";
 import { Outputs } from "./outputs.js";
 import { Scope } from "./scope.js";
@@ -71,6 +71,8 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
     outputs: all,
     bundleTargets,
     adoption: expandAdoption(expansion),
+    access: expandAccess(expansion),
+    accepted: expandAccepted(expansion),
     warnings: [...expansion.warnings],
   };
 }

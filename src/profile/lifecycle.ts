@@ -1,7 +1,15 @@
 // The parts of a profile that are about an install's life, not about what is issued.
+import { matches, suggest } from "../input/words.js";
 import type { Expansion } from "./expansion.js";
-import { CLUSTER, type Fields, NAMESPACE, TEXT } from "./fields.js";
-import type { AdoptionHints, BundleTarget } from "./spec.js";
+import { CLUSTER, type Fields, NAMESPACE, oneOf, TEXT } from "./fields.js";
+import {
+  type AcceptedFinding,
+  type AdoptionHints,
+  AUDIT_RULES,
+  type AuditRule,
+  type BundleTarget,
+  type ServerSpec,
+} from "./spec.js";
 
 export const BUNDLE_KINDS: Record<string, string> = {
   MutatingWebhookConfiguration: "admissionregistration.k8s.io/v1",
@@ -37,4 +45,45 @@ export function expandAdoption({ root }: Expansion): AdoptionHints {
     secrets: root.at("adopt").list("secrets", TEXT),
     from: from.keys().map((pattern) => [pattern, from.list(pattern, TEXT)]),
   };
+}
+
+/** Patterns of components' names. One that fits none is a misspelling. */
+function componentPatterns({ root }: Expansion, entry: Fields, key: string): string[] {
+  const names = root.at("components").keys();
+  const parse = (text: string): string | undefined => (names.some((name) => matches(text, name)) ? text : undefined);
+  return entry.list(key, { what: "a component of this profile", parse, remedy: (text) => suggest(text, names) });
+}
+
+export function expandAccess(expansion: Expansion): ServerSpec[] {
+  const { root } = expansion;
+  return root.entries("access").flatMap((entry) => {
+    const authority = expansion.reference(entry, "authority", "authorities");
+    if (authority === undefined) return [];
+    const patterns = componentPatterns(expansion, entry, "callers");
+    const callers = root
+      .entries("components")
+      .filter(({ name }) => patterns.some((pattern) => matches(pattern, name)))
+      .map((caller) => ({
+        component: caller.name,
+        cn: caller.within(root.scope.naming("component", caller.name).naming("member", "*")).need("cn", TEXT),
+      }));
+    return {
+      name: entry.name,
+      authority,
+      component: entry.has("component") ? expansion.reference(entry, "component", "components") : undefined,
+      callers,
+      names: entry.list("names", TEXT),
+      tokens: entry.has("tokens") ? expansion.reference(entry, "tokens", "keyPairs") : undefined,
+      formerly: entry.list("formerly", TEXT),
+    };
+  });
+}
+
+export function expandAccepted(expansion: Expansion): AcceptedFinding[] {
+  return expansion.root.entries("accept").map((entry) => ({
+    rule: entry.need("rule", oneOf("a rule", Object.keys(AUDIT_RULES) as AuditRule[])),
+    components: componentPatterns(expansion, entry, "components"),
+    secrets: entry.list("secrets", TEXT),
+    reason: entry.need("reason", TEXT),
+  }));
 }

@@ -1,7 +1,7 @@
 // The shape of one profile file. Almost everything is optional here, since a file may extend another, and any text
 // may hold a var. What is required, and what each value must look like, is checked as the profile is expanded.
 import * as z from "zod/mini";
-import { MODES } from "./spec.js";
+import { AUDIT_RULES, MODES } from "./spec.js";
 
 function doc<T extends z.ZodMiniType>(
   schema: T,
@@ -164,5 +164,27 @@ export const profileSchema = z.strictObject({
       ),
     }),
     "How older layouts of this install look.",
+  ),
+  access: named(
+    z.strictObject({
+      enabled,
+      authority: text("The authority that it trusts for its clients."),
+      component: text("The component whose Secret holds that CA."),
+      callers: list("The components that it is meant for; * stands for any text."),
+      names: list("The only CNs that it lets in."),
+      tokens: text("The key pair whose tokens it accepts."),
+      formerly: list("The data keys that held its CA in older layouts."),
+    }),
+    "The servers that check client certificates, for audit.",
+  ),
+  accept: named(
+    z.strictObject({
+      enabled,
+      rule: text("The audit rule.", Object.keys(AUDIT_RULES)),
+      components: list("Only in these components' Secrets and files; * stands for any text."),
+      secrets: list("Only in Secrets, other objects or files of these names."),
+      reason: text("Why it stays."),
+    }),
+    "Findings that audit shows as accepted.",
   ),
 });

@@ -112,6 +112,50 @@ export interface AdoptionHints {
   readonly from: readonly (readonly [pattern: string, keys: readonly string[]])[];
 }
 
+export const AUDIT_RULES = {
+  "unintended-access": "A server accepts a key that is not meant for it",
+  "shared-ca": "Servers that should be apart trust one CA",
+  "shared-key": "One private key serves in several places",
+  "system-masters": "A client is in the group system:masters",
+  "ca-key-exposed": "A CA's private key lies with the install",
+  "key-in-annotation": "A private key is copied into an annotation",
+  "key-mismatch": "A private key does not belong to its certificate",
+  "untrusted-issuer": "A certificate is not signed by the CA beside it",
+  "weak-key": "A key or signature is too weak",
+  expired: "A certificate has expired",
+  expiring: "A certificate is past 80% of its life",
+  "not-yet-valid": "A certificate is not valid yet",
+  "outlives-ca": "A certificate ends after its CA",
+  "wildcard-san": "A server certificate has a wildcard name",
+  "dual-use": "A certificate is good as both server and client",
+  unreadable: "An entry is garbled",
+};
+export type AuditRule = keyof typeof AUDIT_RULES;
+
+export interface AcceptedFinding {
+  readonly rule: AuditRule;
+  /** Patterns. With neither, the rule is accepted everywhere. */
+  readonly components: readonly string[];
+  readonly secrets: readonly string[];
+  readonly reason: string;
+}
+
+/** A server that checks client certificates. */
+export interface ServerSpec {
+  readonly name: string;
+  readonly authority: string;
+  /** The component whose Secret holds the CAs that it trusts. */
+  readonly component: string | undefined;
+  /** `cn` has `*` where a member's name goes. */
+  readonly callers: readonly { readonly component: string; readonly cn: string }[];
+  /** If any, the only CNs that it lets in. */
+  readonly names: readonly string[];
+  /** The key pair whose tokens it accepts. */
+  readonly tokens: string | undefined;
+  /** The data keys that held its CA in older layouts. */
+  readonly formerly: readonly string[];
+}
+
 export interface Spec {
   readonly name: string;
   readonly defaultCluster: string;
@@ -125,5 +169,7 @@ export interface Spec {
   readonly outputs: readonly OutputSpec[];
   readonly bundleTargets: readonly BundleTarget[];
   readonly adoption: AdoptionHints;
+  readonly access: readonly ServerSpec[];
+  readonly accepted: readonly AcceptedFinding[];
   readonly warnings: readonly string[];
 }

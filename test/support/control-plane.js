@@ -41,6 +41,8 @@ export function call(port, path, { method = "GET", body, headers = {}, ...tls } 
       path,
       method,
       agent: false,
+      // So that it is the server that judges a weak certificate, not our own OpenSSL.
+      ciphers: "DEFAULT:@SECLEVEL=0",
       timeout: 20_000,
       headers: { "content-type": "application/json", ...headers },
       ...tls,

@@ -1,0 +1,24 @@
+# Prometheus rules for `certgen audit -o prometheus`, as a cron job hands it to node_exporter's textfile collector.
+groups:
+  - name: certgen
+    rules:
+      - alert: CertificateExpired
+        expr: certgen_certificate_not_after_timestamp_seconds{ca="false"} < time()
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.cn }} in {{ $labels.name }}{{ $labels.file }} has expired." }
+      - alert: CertificateNotRenewed
+        expr: |
+          (certgen_certificate_not_after_timestamp_seconds - time())
+            / (certgen_certificate_not_after_timestamp_seconds - certgen_certificate_not_before_timestamp_seconds) < 0.1
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.cn }} in {{ $labels.name }}{{ $labels.file }} is past 90% of its life." }
+      - alert: CertificateAuditFinding
+        expr: certgen_findings{severity=~"critical|high", accepted="false"} > 0
+        labels: { severity: warning }
+        annotations: { summary: "certgen audit reports {{ $labels.rule }}." }
+      - alert: CertificateAuditBlind
+        expr: certgen_cluster_reachable == 0 or time() - certgen_audit_timestamp_seconds > 2 * 86400 or absent(certgen_audit_timestamp_seconds)
+        for: 1h
+        labels: { severity: warning }
+        annotations: { summary: "certgen audit has not run for two days, or cannot read a cluster." }

@@ -1,0 +1,133 @@
+// Judges an Inventory, whoever made it. Nothing is changed.
+import { wantsLive } from "../cluster/options.js";
+import { fail } from "../errors.js";
+import { groupBy } from "../input/lists.js";
+import { timestamp } from "../input/time.js";
+import { byText, matches } from "../input/words.js";
+import { knowledgeOf } from "../install/knowledge.js";
+import { Install } from "../install/open.js";
+import { gather, type Gathered, readFiles, requireSource } from "../install/sources.js";
+import { entriesOf } from "../inventory/entries.js";
+import type { Place } from "../inventory/place.js";
+import { usageText } from "../plan/certificate.js";
+import type { Spec } from "../profile/spec.js";
+import { accessTo, serversOf } from "./access.js";
+import { certificateFaults, type Fault } from "./certificate-rules.js";
+import { Holdings } from "./holdings.js";
+import { keyFaults } from "./key-rules.js";
+import { Roles } from "./roles.js";
+import { trustFaults } from "./trust-rules.js";
+import { type AuditOptions, type AuditReport, type Finding, SEVERITIES } from "./types.js";
+
+async function gatherAll(
+  options: AuditOptions,
+  install: Install | undefined,
+  spec: Spec | undefined,
+): Promise<Gathered> {
+  const live = wantsLive(options) ? await import("./live.js") : undefined;
+  const observer =
+    live?.auditObserver(spec, options.namespaces) ?? (() => fail("usage", "No cluster was named.", "Pass --context."));
+  if (install && spec) return gather(install, spec, options, observer);
+  const inventory = await readFiles(undefined, options.clusters, options.against);
+  const statuses: Gathered["statuses"] = [...inventory.clusters.keys()].map((name) => ({ name, status: "ok" }));
+  const clusters = live?.clustersOfContexts(options);
+  for (const { result, ...status } of (await clusters?.each(clusters.topology.clusters, observer)) ?? []) {
+    statuses.push(status);
+    for (const { object } of result?.found ?? []) inventory.view(status.name, "live").add(object);
+  }
+  return { inventory, statuses };
+}
+
+/** A fault is accepted only if every place of it is. */
+function acceptance({ rule, where }: Fault, roles: Roles | undefined): string | undefined {
+  return roles?.spec.accepted.find(({ rule: accepted, components, secrets }) => {
+    const covers = (place: Place): boolean => {
+      const component = roles.componentAt(place);
+      return (
+        components.some((pattern) => component !== undefined && matches(pattern, component)) ||
+        secrets.some((pattern) => matches(pattern, place.secret ?? place.name ?? place.file ?? ""))
+      );
+    };
+    return accepted === rule && (components.length + secrets.length === 0 || where.every(covers));
+  })?.reason;
+}
+
+function findingsOf(faults: readonly Fault[], roles: Roles | undefined): Finding[] {
+  const judged = faults.map((fault) => ({ ...fault, accepted: acceptance(fault, roles) }));
+  const rank = ({ accepted, severity }: Finding): number =>
+    SEVERITIES.indexOf(severity) + (accepted === undefined ? 0 : SEVERITIES.length);
+  return [...groupBy(judged, ({ rule, group, accepted }) => JSON.stringify([rule, group, accepted])).values()]
+    .flatMap((same) => {
+      const [worst] = same.sort((a, b) => rank(a) - rank(b));
+      const where = [...new Set(same.flatMap((fault) => fault.where))];
+      return worst
+        ? [
+            {
+              rule: worst.rule,
+              severity: worst.severity,
+              where,
+              message: worst.message,
+              remedy: worst.remedy,
+              accepted: worst.accepted,
+            },
+          ]
+        : [];
+    })
+    .sort(
+      (a, b) =>
+        rank(a) - rank(b) || byText(a.rule, b.rule) || b.where.length - a.where.length || byText(a.message, b.message),
+    );
+}
+
+export async function audit(options: AuditOptions): Promise<AuditReport> {
+  const { profile } = options;
+  const install = profile === undefined ? undefined : new Install({ ...options, profile });
+  requireSource(options);
+  const known = install && (await knowledgeOf(install, options.record));
+  const now = options.now?.getTime() ?? Date.now();
+  const { inventory, statuses } = await gatherAll(options, install, known?.spec);
+  const holdings = new Holdings(entriesOf(inventory));
+  if (holdings.credentials.length === 0) {
+    const lost = statuses.find(({ status }) => status === "unreachable");
+    if (lost) fail("cluster", lost.message ?? "", "To read less, pass --namespace.", `cluster ${lost.name}`);
+    fail("source", "The source holds no certificate.", "Check the path, or the namespace that it was taken from.");
+  }
+
+  const roles = known && new Roles(known.spec);
+  const servers = serversOf(holdings, roles, known?.expected);
+  for (const { name } of servers.filter(({ roots }) => roots.length === 0))
+    install?.voice.warn(`The source does not show what ${name} trusts, so its access is not known.`);
+  const access = servers.flatMap((server) => accessTo(server, holdings, roles, known?.expected, now));
+  return {
+    at: timestamp(now),
+    credentials: holdings.credentials.map(({ entry, certificate, keyEntry }) => {
+      const { cn, o, isCA, keyType, fingerprint } = certificate;
+      const dates = { notBefore: timestamp(certificate.notBefore), notAfter: timestamp(certificate.notAfter) };
+      const [sans, usage] = [certificate.sans.map(({ value }) => value), usageText(certificate.usages)];
+      return {
+        where: entry.where,
+        cn,
+        o,
+        isCA,
+        ...dates,
+        sans,
+        usage,
+        keyType,
+        hasKey: keyEntry !== undefined,
+        fingerprint,
+        issuer: holdings.issuerOf(certificate)?.fingerprint,
+      };
+    }),
+    findings: findingsOf(
+      [
+        ...certificateFaults(holdings, now),
+        ...keyFaults(holdings, inventory),
+        ...trustFaults(holdings, servers, access),
+      ],
+      roles,
+    ),
+    access,
+    servers: servers.map(({ name, roots }) => ({ name, trusts: roots.map(({ fingerprint }) => fingerprint) })),
+    clusters: statuses,
+  };
+}

@@ -1,0 +1,73 @@
+import { type Command, Option } from "commander";
+import { type AuditReport, SEVERITIES, type Severity } from "../audit/types.js";
+import { fail } from "../errors.js";
+import { parseDate } from "../input/time.js";
+import {
+  commas,
+  type InstallFlags,
+  installOptions,
+  repeatable,
+  type SourceFlags,
+  sourceOptions,
+  withExamples,
+  withInstallFlags,
+  withSourceFlags,
+} from "./flags.js";
+import { printUnreachable } from "./report-text.js";
+import { print, printJson } from "./terminal.js";
+
+interface Flags extends InstallFlags, SourceFlags {
+  record?: string;
+  at?: string;
+  namespace?: string[];
+  failOn: Severity | "none";
+}
+
+async function printAudit(report: AuditReport, format: string): Promise<void> {
+  if (format === "json") printJson(report);
+  else if (format === "sarif") printJson((await import("../audit/sarif.js")).toSarif(report));
+  else if (format === "prometheus") process.stdout.write(await (await import("../audit/metrics.js")).toMetrics(report));
+  else if (format === "html") process.stdout.write((await import("../audit/page.js")).toPage(report));
+  else print((await import("./audit-text.js")).auditText(report));
+}
+
+export function addAudit(program: Command): void {
+  const command = withSourceFlags(
+    withInstallFlags(
+      program.command("audit").description("judge any install: who can reach what"),
+      "sarif",
+      "prometheus",
+      "html",
+    ),
+  )
+    .option("--record <file>", "read this keyless record in place of state")
+    .option("--at <date>", "judge as of this date")
+    .addOption(repeatable("-n, --namespace <name>", "of live clusters, read only this namespace"))
+    .addOption(
+      new Option("--fail-on <severity>", "exit 1 on a finding this severe")
+        .choices([...SEVERITIES, "none"])
+        .default("high"),
+    );
+  withExamples(
+    command,
+    "certgen audit --profile karmada.yaml --context karmada-host",
+    "certgen audit --against /etc/kubernetes -o html > audit.html",
+  ).action(async (flags: Flags) => {
+    const { profile, record, failOn } = flags;
+    const needsProfile = (["set", "values", "unset", "add", "remove", "state", "record"] as const).find(
+      (name) => flags[name] !== undefined,
+    );
+    if (profile === undefined && needsProfile)
+      fail("usage", "It needs a profile.", "Add --profile.", `--${needsProfile}`);
+    const { audit } = await import("../audit/audit.js");
+    const now = flags.at === undefined ? undefined : parseDate(flags.at, "--at");
+    const options = { ...installOptions({ ...flags, profile: profile ?? "" }), ...sourceOptions(flags) };
+    const report = await audit({ ...options, profile, record, now, namespaces: commas(flags.namespace) });
+    await printAudit(report, flags.output);
+    const failing = SEVERITIES.slice(0, SEVERITIES.indexOf(failOn as Severity) + 1);
+    const failed = report.findings.some(
+      ({ severity, accepted }) => accepted === undefined && failing.includes(severity),
+    );
+    process.exitCode = printUnreachable(report.clusters) ? Number(failed) : 2;
+  });
+}

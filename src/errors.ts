@@ -39,6 +39,14 @@ export interface Fault {
   readonly where?: string | undefined;
 }
 
+/** A key pasted where a path or a name belongs would otherwise come back in the complaint about it. */
+export function withoutKeys(text: string): string {
+  return text.replace(
+    /AGE-SECRET-KEY-\S+|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[^]*?-----END [A-Z ]*-----|[\w+/=\\\s]*)|LS0tLS1CRUdJT[\w+/=]+/g,
+    "(a key, not shown)",
+  );
+}
+
 /** The one error that certgen throws on purpose. Its text never holds key bytes. */
 export class CertgenError extends Error {
   override readonly name = "CertgenError";
@@ -47,10 +55,10 @@ export class CertgenError extends Error {
   readonly where: string | undefined;
 
   constructor(fault: Fault) {
-    super(fault.where === undefined ? fault.message : `${fault.where}: ${fault.message}`);
+    super(withoutKeys(fault.where === undefined ? fault.message : `${fault.where}: ${fault.message}`));
     this.code = fault.code;
-    this.remedy = fault.remedy;
-    this.where = fault.where;
+    this.remedy = withoutKeys(fault.remedy);
+    this.where = fault.where && withoutKeys(fault.where);
   }
 }
 

@@ -106,6 +106,9 @@ describeWith("openssl")("adopt", () => {
       "blocked",
       "usage",
     ]);
+    expect(changes(await w.json(["diff", ...KARMADA, "--against", "out"], 1))).toEqual({
+      "karmada-apiserver-front-proxy-client-cert": ["blocked", "usage"],
+    });
     const { cert, ca } = credential(w.secret("karmada-apiserver-front-proxy-client-cert"));
     expect([cert, ca]).toEqual(["front-proxy-client.crt", "front-proxy-ca.crt"].map((key) => text(old[0], key)));
   });
@@ -145,6 +148,11 @@ describeWith("openssl")("adopt", () => {
     w.remove(".certgen");
     const again = ["adopt", ...KARMADA, "--against", "out", "--against", "certs", "--trust-only", "missing"];
     await w.refuses(again, "the profile would drop it");
+    await w.ok([...again, "--cluster", "karmada-host"]);
+    w.copy("out", "copy");
+    expect((await w.ok([...KARMADA, "--out-dir", "copy"])).stderr).toMatch("so they stay");
+    expect(w.objects("copy/a")).toHaveLength(1);
+    w.remove(".certgen");
     await w.ok([...again, "--record", "record.json"]);
     await w.ok([...KARMADA, "--cert-dir", "certs"]);
     expect([w.state().id, w.objects("out").map(({ data }) => data)]).toEqual([id, before]);

@@ -7,7 +7,18 @@ import { deployment, kubeconfig, LAYOUTS, list, secret } from "./support/layouts
 import { makeCa, makeCertificate, newKey } from "./support/openssl.js";
 import { describeLive, describeWith } from "./support/tools.js";
 import { webhookConfiguration } from "./support/webhook.js";
-import { changes, codes, credential, encode, HOST, KARMADA, profile, text, Workspace } from "./support/workspace.js";
+import {
+  changes,
+  codes,
+  credential,
+  encode,
+  HOST,
+  KARMADA,
+  profile,
+  text,
+  WEB,
+  Workspace,
+} from "./support/workspace.js";
 
 const DIFF = ["diff", ...KARMADA];
 const NS = "karmada-system";
@@ -186,6 +197,10 @@ describeLive()("diff on a real apiserver", () => {
 
   it("stops generate, and the example script, from making new CAs over the install", async () => {
     await new Workspace().refuses([...KARMADA, "--kubeconfig", plane.kubeconfig], "certgen adopt");
+    await new Workspace().refuses(
+      [...KARMADA, "--kubeconfig", plane.kubeconfig, "--cluster", "karmada-apiserver"],
+      "certgen adopt",
+    );
     const home = new Workspace();
     const script = await home.exec("bash", [
       `${import.meta.dirname}/../examples/deploy-karmada-certs.sh`,
@@ -243,6 +258,19 @@ describeWith("openssl")("diff against files", () => {
     expect((await w.json([...DIFF, "--against", "out", "--set", "internalEtcd=false"], 1)).summary.orphan).toBe(5);
   });
 
+  it("blames the CA for a certificate that ends with it", async () => {
+    const other = new Workspace({
+      "p.yaml": profile({ authorities: { main: { validity: "60d" } }, components: { web: WEB } }),
+    });
+    await generate(other.options());
+    const { secrets } = await diff(
+      other.options({ against: [other.path("out")], now: new Date(Date.now() + 59 * 86_400_000) }),
+    );
+    expect(secrets).toMatchObject([
+      { action: "blocked", reasons: [{ code: "expiring", message: expect.stringMatching("rotate-ca main") }] },
+    ]);
+  });
+
   it("says what is due by a date", async () => {
     const at = new Date(Date.now() + 300 * 86_400_000).toISOString().slice(0, 10);
     expect(changes(await w.json([...DIFF, "--against", "out", "--at", at], 1))).toEqual({
@@ -254,6 +282,7 @@ describeWith("openssl")("diff against files", () => {
   it.each([
     ["", "It is empty"],
     ["Error from server (Forbidden): secrets is forbidden\n", "no Kubernetes object"],
+    ["apiVersion: v1\nitems: []\nkind: List\n", "--allow-empty"],
     ["No resources found\n", "no Kubernetes object"],
     [`kind: Secret\nstringData:\n  tls.key: "${newKey()}\n  x: [`, /stdin:\d+: This is not valid YAML/],
     [`{"kind": "List", "items": [{"key": ${JSON.stringify(newKey())}`, /stdin:\d+/],

@@ -153,7 +153,7 @@ describeWith(
         api,
         interpreter,
         deployment("etcd", ["etcd-cert"]),
-        deployment("other", ["x"]),
+        deployment("other", ["etcd-cert"], { namespace: "other" }),
       ];
       const odd =
         "apiVersion: example.com/v1\nkind: Odd\nmetadata: {name: odd}\nspec: {mode: 0644, big: 9007199254740993, one: 1.0, day: 2020-01-01, word: 'yes', bare: yes, none: ~, hex: '0X1F', text: \"a\\n  b\\n\\n\"}\n";
@@ -233,8 +233,11 @@ describeWith("age")("encrypted state", () => {
     w.write(".certgen/karmada/state.json", plain);
     await w.ok([...KARMADA, ...as("a")]);
     expect(w.exists(".certgen/karmada/state.json")).toBe(false);
-    expect((await w.ok([...KARMADA, ...as("a"), ...to("b")])).stderr).toMatch(/Git history.*rotate-ca all/);
+    expect((await w.ok([...KARMADA, ...as("a"), ...to("b")])).stderr).toMatch(
+      /not among them[^]*Git history.*rotate-ca all/,
+    );
     await w.refuses([...KARMADA, ...as("a")], "No age identity in");
+    expect((await w.refuses([...KARMADA, "--age-key-file", keys.read("a")])).stderr).not.toMatch("AGE-SECRET");
     await w.ok(["diff", ...KARMADA, ...as("b"), "--against", "out"]);
     w.write(
       ".certgen/karmada/state.age",

@@ -3,6 +3,7 @@ import Ajv from "ajv";
 import { CORE_SCHEMA, load, mergeTag } from "js-yaml";
 import { describe, expect, it } from "vitest";
 import { jsonSchemaText } from "../src/profile/json-schema.ts";
+import { newKey } from "./support/openssl.js";
 import { changes, KARMADA, leaf, profile, ROOT, text, WEB, Workspace } from "./support/workspace.js";
 
 const OWN = ["--profile", "p.yaml"];
@@ -55,6 +56,11 @@ describe("bad input", () => {
     ["a namespace that leaves the output", `${BASE}    secret: {namespace: ../../x}\n`, /p.yaml:13: .*namespace/],
     ["a file that leaves --cert-dir", `${BASE}    file: /etc/x\n`, /p.yaml:13: .*plain file name/],
     ["a name that leaves the state", BASE.replace("name: shop", "name: ../shop"), /p.yaml:3: .*profile name/],
+    [
+      "a key in place of its path",
+      BASE.replace("{cn: shop-ca}", `{import: {cert: a, key: ${JSON.stringify(newKey())}}}`),
+      /a key, not shown/,
+    ],
     ["a bad duration", `${BASE}    validity: 1 year\n`, /p.yaml:13: .*\n.*90d/],
     ["a token key of ed25519", `${BASE}keyPairs: {sa: {key: ed25519}}\n`, /p.yaml:13: .*cannot sign tokens/],
     ["an extends cycle", `${BASE}extends: q.yaml\n`, /q.yaml:1: .*cycle: p.yaml -> q.yaml -> p.yaml/],

@@ -53,10 +53,12 @@ function startingState(spec: Spec, inventory: Inventory): State {
     );
   }
   const state = emptyState(spec.name);
+  const revision = same.reduce((most, { object }) => Math.max(most, revisionOf(object)), 0) + 1;
   return {
     ...state,
     id: id ?? state.id,
-    revision: same.reduce((most, { object }) => Math.max(most, revisionOf(object)), 0) + 1,
+    revision,
+    adopted: revision,
   };
 }
 

@@ -28,7 +28,7 @@ async function gatherAll(
   const observer =
     live?.auditObserver(spec, options.namespaces) ?? (() => fail("usage", "No cluster was named.", "Pass --context."));
   if (install && spec) return gather(install, spec, options, observer);
-  const inventory = await readFiles(undefined, options.clusters, options.against);
+  const inventory = await readFiles(undefined, options.clusters, options);
   const statuses: Gathered["statuses"] = [...inventory.clusters.keys()].map((name) => ({ name, status: "ok" }));
   const clusters = live?.clustersOfContexts(options);
   for (const { result, ...status } of (await clusters?.each(clusters.topology.clusters, observer)) ?? []) {

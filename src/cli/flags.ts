@@ -115,6 +115,7 @@ export function commas(values: readonly string[] | undefined): string[] | undefi
 
 export interface SourceFlags {
   against?: string[];
+  allowEmpty?: boolean;
   kubeconfig?: string[];
   context?: string[];
   requestTimeout?: string;
@@ -131,7 +132,9 @@ export function withClusterFlags(command: Command): Command {
 
 export function withSourceFlags(command: Command): Command {
   return withClusterFlags(
-    command.addOption(repeatable("--against <file|dir|->", "existing manifests, PEM files or kubeconfigs")),
+    command
+      .addOption(repeatable("--against <file|dir|->", "existing manifests, PEM files or kubeconfigs"))
+      .option("--allow-empty", "believe an empty list on stdin"),
   );
 }
 
@@ -141,6 +144,7 @@ export function duration(text: string | undefined, flag: string): number | undef
 
 export function sourceOptions({
   against,
+  allowEmpty,
   kubeconfig,
   context,
   requestTimeout,
@@ -151,6 +155,7 @@ export function sourceOptions({
   }
   return {
     against,
+    allowEmpty,
     kubeconfigs: kubeconfig,
     contexts: context,
     requestTimeout: duration(requestTimeout, "--request-timeout"),

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
 import { bundledPath } from "../bundled.js";
-import { CertgenError, errno, fail } from "../errors.js";
+import { CertgenError, errno, fail, withoutKeys } from "../errors.js";
 import { printable, quote, suggest } from "../input/words.js";
 import { addAdopt } from "./adopt.js";
 import { addAudit } from "./audit.js";
@@ -18,6 +18,7 @@ function buildProgram(): Command {
     .description("A distinct certificate for every component, from one declarative profile.")
     .version(version)
     .exitOverride()
+    .configureOutput({ outputError: (text, write) => write(withoutKeys(text)) })
     .hook("preAction", (_, command) => {
       // An unset shell variable must not quietly mean the current folder, or no cluster at all.
       const empty = command.options.find((option) =>
@@ -31,7 +32,7 @@ function buildProgram(): Command {
 
 function report(error: unknown): void {
   const known = error instanceof CertgenError;
-  const message = error instanceof Error ? error.message : String(error);
+  const message = withoutKeys(error instanceof Error ? error.message : String(error));
   const remedy = known
     ? error.remedy
     : "This is a fault in certgen. Please report it; CERTGEN_DEBUG=1 shows where it arose.";

@@ -1,3 +1,4 @@
+import { count } from "../input/words.js";
 import type { FileOptions } from "../install/files.js";
 import type { GenerateReport } from "../install/generate-report.js";
 import { type Action, ACTIONS, type Report } from "../plan/report.js";
@@ -32,6 +33,7 @@ export function generateText(report: GenerateReport, { certDir, dryRun, ...optio
     until?.slice(0, 10) ?? "-",
     why,
   ];
+  const within = (path: string): string => (options.stateOnly ? outDir : `${outDir}/${path}`);
   const why = ({ reasons }: Pick<Report["secrets"][number], "reasons">): string =>
     reasons
       .filter(({ code }) => code !== "missing")
@@ -48,21 +50,21 @@ export function generateText(report: GenerateReport, { certDir, dryRun, ...optio
       .filter(({ secret }) => !secret)
       .map((item) => row(item.action, item.id, certDir ?? "state", item.notAfter, why(item))),
     ...changed(report.secrets).map((item) =>
-      row(item.action, item.name, `${outDir}/${item.cluster}/${item.namespace}`, item.notAfter, why(item)),
+      row(item.action, item.name, within(`${item.cluster}/${item.namespace}`), item.notAfter, why(item)),
     ),
     ...[...objects].map(([key, total]) => {
       const [action, cluster = ""] = key.split(" ");
-      return row(action as Action, `other objects: ${total}`, `${outDir}/${cluster}`, undefined);
+      return row(action as Action, `other objects: ${total}`, within(cluster), undefined);
     }),
   ];
   const first = report.certificates.map(({ notAfter }) => notAfter ?? "~").sort()[0];
   const expiry = first && first !== "~" ? ` The first certificate to expire ends on ${first.slice(0, 10)}.` : "";
   const held = report.secrets.filter(({ action }) => action !== "orphan").length;
-  if (rows.length === 0) return [`Nothing to do: ${held} Secrets in ${outDir} are up to date.${expiry}`];
+  if (rows.length === 0) return [`Nothing to do: ${count(held, "Secret")} up to date in ${outDir}.${expiry}`];
   const header = ["ACTION", "NAME", "WHERE", "UNTIL", rows.some((cells) => cells[4] !== "") ? "WHY" : ""];
   return [
     ...table([header, ...rows.slice(0, MAX_ROWS)]),
     ...(rows.length > MAX_ROWS ? [`and ${rows.length - MAX_ROWS} more; -o json lists them all`] : []),
-    dryRun ? "Dry run: nothing was written." : `${held} Secrets in ${outDir}.${expiry}`,
+    dryRun ? "Dry run: nothing was written." : `${count(held, "Secret")} in ${outDir}.${expiry}`,
   ];
 }

@@ -13,6 +13,8 @@ export interface ClusterOptions {
 export interface SourceOptions extends ClusterOptions {
   /** Files, folders, or `-` for stdin. */
   readonly against?: readonly string[] | undefined;
+  /** Believe an empty list on stdin. */
+  readonly allowEmpty?: boolean | undefined;
 }
 
 /** No cluster is contacted unless a flag, or the command's job, says so. */

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import type { SourceOptions } from "../cluster/options.js";
 import { fail } from "../errors.js";
 import { some } from "../input/words.js";
+import { warnOfExpiry } from "../issuance/authorities.js";
 import { readCaChain } from "../pki/ca-files.js";
 import { changesData, consumersOf, reportItems, restartOf } from "../plan/item-report.js";
 import { planObjects } from "../plan/objects.js";
@@ -18,7 +19,8 @@ export interface DiffOptions extends InstallOptions, SourceOptions {
 export async function diff(options: DiffOptions): Promise<Report> {
   const install = new Install(options);
   requireSource(options);
-  const { spec, expected, now } = await knowledgeOf(install, options.record);
+  const { spec, before, expected, now } = await knowledgeOf(install, options.record);
+  if (before) warnOfExpiry(spec, before, now, install.voice.warn);
   const { inventory, statuses } = await gather(install, spec, options, observerOf(spec, expected?.install));
   const strangers = [...inventory.clusters.keys()].filter((name) => !statuses.some((status) => status.name === name));
   if (strangers.length > 0)

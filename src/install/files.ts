@@ -1,6 +1,7 @@
 // commit, for files: the state first, then the output, all under one lock.
 import { relative, resolve } from "node:path";
 import { fail } from "../errors.js";
+import { some } from "../input/words.js";
 import { planCertDir } from "../render/cert-dir.js";
 import {
   type FileChanges,
@@ -57,9 +58,16 @@ export async function commitFiles(install: Install, run: Advance, options: FileO
     ? planOutDir(outDir, before, state, rendering, (cluster) => install.includes(cluster))
     : undefined;
   const plan =
-    surveyed && !options.stateOnly ? surveyed : { changes: noChanges(), differing: new Map(), orphans: new Map() };
+    surveyed && !options.stateOnly
+      ? surveyed
+      : { changes: noChanges(), differing: new Map(), orphans: new Map(), strays: [] };
+  if (plan.strays.length > 0) {
+    install.voice.warn(
+      `${some(plan.strays, 3)}: from before adopt, and not in the profile with these vars. State may lack their keys, so they stay.`,
+    );
+  }
   const changes = [plan.changes];
-  if (certDir !== undefined) changes.push(planCertDir(certDir, before, state, spec));
+  if (certDir !== undefined) changes.push(planCertDir(certDir, before, state, spec, install.voice.warn));
   if (record !== undefined) changes.push(planRecord(record, run));
   if (options.dryRun || (state === before && !changes.some(hasChanges) && !install.store.isUntidy(state))) return plan;
   await install.store.commit(before, state, async () => {

@@ -21,7 +21,7 @@ export async function generate(options: GenerateOptions): Promise<GenerateReport
   const install = new Install(options);
   return install.transact(async (snapshot) => {
     if (snapshot.before === undefined && (options.against?.length || wantsLive(options))) {
-      await (await import("./lost-state.js")).checkSources(install, snapshot.spec, options, wantsLive(options));
+      await (await import("./lost-state.js")).checkSources(install, snapshot.spec, options);
     }
     const run = await advance(install, snapshot, options);
     const plan = await commitFiles(install, run, options);

@@ -1,5 +1,5 @@
 // With no state, a source that already holds the install means that a new CA would split it.
-import type { SourceOptions } from "../cluster/options.js";
+import { type SourceOptions, wantsLive } from "../cluster/options.js";
 import { fail } from "../errors.js";
 import { entriesOf } from "../inventory/entries.js";
 import type { Inventory } from "../inventory/inventory.js";
@@ -7,7 +7,7 @@ import { describeRef, isSecret, PROFILE_LABEL, refOf, secretRef } from "../inven
 import { markedSecrets } from "../plan/old-layout.js";
 import type { Spec } from "../profile/spec.js";
 import type { Install } from "./open.js";
-import { connect, gather, observerOf, requireReachable } from "./sources.js";
+import { connect, observerOf, readFiles, requireReachable } from "./sources.js";
 
 export function refuseExistingInstall(spec: Spec, inventory: Inventory): void {
   const remedy =
@@ -16,7 +16,8 @@ export function refuseExistingInstall(spec: Spec, inventory: Inventory): void {
     fail("state-missing", "There is no state, but this already holds the profile's certificates.", remedy, where);
   for (const view of inventory.clusters.values()) {
     const named = spec.outputs.filter(
-      ({ kind, cluster, holds }) => kind === "secret" && cluster === view.cluster && holds.kind !== "trust",
+      ({ kind, cluster, holds }) =>
+        kind === "secret" && (cluster === view.cluster || view.source === "dump") && holds.kind !== "trust",
     );
     const [held] = [
       ...named.flatMap((output) => view.get(secretRef(output)) ?? []),
@@ -39,20 +40,23 @@ export function refuseExistingInstall(spec: Spec, inventory: Inventory): void {
   if (file) refuse(file.where.file ?? "");
 }
 
-/** Of live clusters it dials the default one and those that a flag names: the others may not exist yet. */
-export async function checkSources(install: Install, spec: Spec, options: SourceOptions, live: boolean): Promise<void> {
-  const clusters = live ? await connect(install, spec, options) : undefined;
-  const dialled = spec.clusters.filter(
-    (name) =>
-      name === spec.defaultCluster || clusters?.mapped.has(name) === true || install.options.clusters?.includes(name),
-  );
-  const gathered = await gather(
-    install,
-    live ? { ...spec, clusters: dialled } : spec,
-    options,
-    observerOf(spec, undefined),
-    clusters,
-  );
-  requireReachable(gathered);
-  refuseExistingInstall(spec, gathered.inventory);
+/**
+ * A CA is for the whole install, so --cluster does not narrow this check. Of live clusters it dials the default one and
+ * those that a flag names: the others may not exist yet.
+ */
+export async function checkSources(install: Install, spec: Spec, options: SourceOptions): Promise<void> {
+  const inventory = await readFiles(spec, [], options);
+  if (wantsLive(options)) {
+    const clusters = await connect(install, spec, options);
+    const named = [...clusters.mapped.keys(), ...(install.options.clusters ?? [])];
+    const withDefault = named.length === 0 || clusters.contextOf(spec.defaultCluster) !== undefined;
+    const visits = await clusters.each(
+      [...new Set(withDefault ? [spec.defaultCluster, ...named] : named)],
+      observerOf(spec, undefined),
+    );
+    requireReachable({ inventory, statuses: visits });
+    for (const { result } of visits)
+      for (const object of result?.objects ?? []) inventory.view(result?.cluster ?? "", "live").add(object);
+  }
+  refuseExistingInstall(spec, inventory);
 }

@@ -1,5 +1,5 @@
 // The start of every command: the profile, its state, and the Spec that they give together.
-import { CertgenError, fail } from "../errors.js";
+import { CertgenError, fail, withoutKeys } from "../errors.js";
 import { quote, suggest } from "../input/words.js";
 import { expand, installName } from "../profile/expand.js";
 import { loadProfile, type Profile } from "../profile/load.js";
@@ -50,7 +50,7 @@ const MAX_ATTEMPTS = 100;
 export function voiceOf(onNotice: InstallOptions["onNotice"]): Voice {
   const said = new Set<string>();
   const say = (level: Notice["level"]) => (message: string) => {
-    if (!said.has(message)) onNotice?.({ level, message });
+    if (!said.has(message)) onNotice?.({ level, message: withoutKeys(message) });
     if (said.size > 10_000) said.clear();
     said.add(message);
   };

@@ -1,4 +1,4 @@
-import { some } from "../input/words.js";
+import { count, some } from "../input/words.js";
 import { sameSet } from "../plan/certificate.js";
 import type { State } from "../state/state.js";
 import type { Install } from "./open.js";
@@ -7,7 +7,11 @@ import type { Install } from "./open.js";
 export async function withRecipients({ options, voice }: Install, state: State): Promise<State> {
   const recipients = [...new Set(options.ageRecipients)].sort();
   if (recipients.length === 0 || sameSet(recipients, state.recipients)) return state;
-  (await import("../state/age.js")).checkRecipients(recipients);
+  const age = await import("../state/age.js");
+  age.checkRecipients(recipients);
+  voice.note(`The state is encrypted to ${count(recipients.length, "recipient")}: ${some(recipients)}.`);
+  if (await age.locksOut(recipients, options.ageKeyFile))
+    voice.warn("Your own age identity is not among them, so it will not open the state.");
   const removed = state.recipients.filter((recipient) => !recipients.includes(recipient));
   if (removed.length > 0) {
     voice.warn(

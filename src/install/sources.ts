@@ -51,7 +51,7 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
 export async function readFiles(
   spec: Spec | undefined,
   only: readonly string[] = [],
-  against: readonly string[] = [],
+  { against = [], allowEmpty = false }: SourceOptions,
 ): Promise<Inventory> {
   const inventory = new Inventory();
   const fallback = spec?.defaultCluster ?? "default";
@@ -60,7 +60,12 @@ export async function readFiles(
       fail("usage", "Files do not say which cluster they are from.", "Name one --cluster.", "--against");
     return (only.length === 1 ? only[0] : undefined) ?? fallback;
   };
-  await readSources(inventory, against, { cluster, namespace: spec?.defaultNamespace, known: new Set(spec?.clusters) });
+  await readSources(inventory, against, {
+    cluster,
+    namespace: spec?.defaultNamespace,
+    known: new Set(spec?.clusters),
+    allowEmpty,
+  });
   for (const name of inventory.clusters.keys())
     if (only.length > 0 && !only.includes(name)) inventory.clusters.delete(name);
   return inventory;
@@ -74,7 +79,7 @@ export async function gather(
   observer: Observer,
   clusters?: Clusters,
 ): Promise<Gathered> {
-  const inventory = await readFiles(spec, install.options.clusters, options.against);
+  const inventory = await readFiles(spec, install.options.clusters, options);
   const statuses = new Map<string, ClusterStatus>();
   const skip = (name: string, message: string): void => void statuses.set(name, { name, status: "skipped", message });
   const live = clusters ?? (wantsLive(options) ? await connect(install, spec, options) : undefined);

@@ -22,6 +22,7 @@ export interface Placement {
   /** The namespace of a Secret that does not say. */
   readonly namespace: string | undefined;
   readonly known: ReadonlySet<string>;
+  readonly allowEmpty: boolean;
 }
 
 /** `CLUSTER/NAMESPACE/NAME.yaml`, as certgen writes it, speaks for itself. */
@@ -58,6 +59,15 @@ function addFile(inventory: Inventory, file: string, bytes: Buffer, placement: P
   if (lists.length === 0)
     return (CREDENTIAL.test(file) || text?.includes("-----BEGIN ") === true) && keep(Buffer.from(text ?? ""));
   const objects = lists.flat();
+  // A pipe hides kubectl's exit status, and a kubectl that was refused still prints an empty list.
+  if (objects.length === 0 && file === "stdin" && !placement.allowEmpty) {
+    fail(
+      "source",
+      "It is an empty list, which kubectl also prints when it is forbidden.",
+      "Check kubectl's errors. If there really are no Secrets, pass --allow-empty.",
+      file,
+    );
+  }
   const own = clusterInPath(file, objects, placement.known);
   const view = inventory.view(own ?? placement.cluster(), own === undefined ? "dump" : "layout");
   for (const object of objects) {

@@ -1,4 +1,4 @@
-import { dig, digList, digText } from "../input/yaml.js";
+import { digList, digMapping, digText, type Mapping } from "../input/yaml.js";
 import type { KubeObject } from "./objects.js";
 
 export const WORKLOAD_KINDS = ["Deployment", "StatefulSet", "DaemonSet"];
@@ -7,8 +7,12 @@ export function isWorkload({ apiVersion, kind }: KubeObject): boolean {
   return apiVersion.startsWith("apps/") && WORKLOAD_KINDS.includes(kind);
 }
 
+export function podTemplateOf(workload: KubeObject): Mapping {
+  return digMapping(workload, ...(workload.kind === "CronJob" ? ["spec", "jobTemplate"] : []), "spec", "template");
+}
+
 export function podSpecOf(workload: KubeObject): unknown {
-  return dig(workload, "spec", "template", "spec");
+  return podTemplateOf(workload).spec;
 }
 
 /** The names of the Secrets or ConfigMaps that its pods read, by volume or by environment. */

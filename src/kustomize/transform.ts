@@ -4,8 +4,8 @@ import { quote, suggest } from "../input/words.js";
 import { digMapping, digText } from "../input/yaml.js";
 import { bundleSlots } from "../inventory/ca-bundles.js";
 import { describeRef, type KubeObject, refOf } from "../inventory/objects.js";
-import { isWorkload, mountsOf } from "../inventory/workloads.js";
-import { digest } from "../pki/digest.js";
+import { isWorkload, podTemplateOf } from "../inventory/workloads.js";
+import { checksumOf } from "../render/checksum.js";
 import { trustBundle } from "../render/material.js";
 import type { TransformerConfig } from "./config.js";
 import type { Stored } from "./stored.js";
@@ -53,16 +53,20 @@ function authorityFor(object: KubeObject, { spec }: Stored, cluster: string | un
 }
 
 function stampChecksum(workload: KubeObject, { spec, rendered }: Stored): void {
-  const mounted = (["secret", "manifest"] as const).flatMap((kind) => {
-    const names = mountsOf(workload, kind === "secret" ? "Secret" : "ConfigMap");
-    return rendered.filter(({ output }) => output.kind === kind && names.includes(output.name));
-  });
-  if (mounted.length === 0) return;
-  const template = digMapping(workload, "spec", "template");
-  const checksum = { [`certgen/checksum-${spec.name}`.slice(0, 71)]: digest(mounted.map(({ content }) => content)) };
+  const earlier =
+    digText(workload, "metadata", "annotations", "internal.config.kubernetes.io/previousNamespaces")?.split(",") ?? [];
+  const namespaces = [workload.metadata.namespace, ...earlier];
+  // One that had no namespace at first is put beside the Secrets by the kustomization.
+  const beside = rendered.filter(
+    ({ output }) =>
+      [output.namespace, undefined].some((name) => namespaces.includes(name)) || earlier.includes("default"),
+  );
+  const annotations = checksumOf(spec.name, workload, beside);
+  if (annotations === undefined) return;
+  const template = podTemplateOf(workload);
   template.metadata = {
     ...digMapping(template, "metadata"),
-    annotations: { ...digMapping(template, "metadata", "annotations"), ...checksum },
+    annotations: { ...digMapping(template, "metadata", "annotations"), ...annotations },
   };
 }
 
@@ -71,5 +75,5 @@ export function transform(object: KubeObject, stored: Stored, config: Transforme
   const authority = authorityFor(object, stored, config.cluster);
   const bundle = authority === undefined ? undefined : trustBundle(stored.state, authority);
   if (bundle !== undefined) for (const slot of bundleSlots(object)) slot.set(bundle);
-  if (config.checksums === "true" && isWorkload(object)) stampChecksum(object, stored);
+  if (config.checksums === "true" && (isWorkload(object) || object.kind === "CronJob")) stampChecksum(object, stored);
 }

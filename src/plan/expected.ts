@@ -7,6 +7,8 @@ import { caOf, type State, type Trust } from "../state/state.js";
 export interface ExpectedTrust<T> {
   readonly signer: T | undefined;
   readonly trusted: readonly T[];
+  /** State has no key for the signer. */
+  readonly keyless?: boolean;
 }
 
 export interface Expected {
@@ -23,16 +25,24 @@ export interface Expected {
 function withCertificates(
   authorities: Iterable<[string, Trust]>,
   ca: (fingerprint: string) => Certificate,
+  keyless?: (fingerprint: string) => boolean,
 ): Expected["authorities"] {
   return new Map(
-    [...authorities].map(([name, { signer, trusted }]) => [name, { signer: ca(signer), trusted: trusted.map(ca) }]),
+    [...authorities].map(([name, { signer, trusted }]) => [
+      name,
+      { signer: ca(signer), trusted: trusted.map(ca), keyless: keyless?.(signer) },
+    ]),
   );
 }
 
 export function expectedFromState(state: State): Expected {
   return {
     install: state.id,
-    authorities: withCertificates(state.authorities, (fingerprint) => caOf(state, fingerprint)),
+    authorities: withCertificates(
+      state.authorities,
+      (fingerprint) => caOf(state, fingerprint),
+      (fingerprint) => state.cas.get(fingerprint)?.key === undefined,
+    ),
     keyPairs: state.keyPairs,
     fingerprint: (id) => fingerprintOf(state.certificates.get(id)?.cert ?? ""),
     revisionOf: (path) => state.outputs.get(path ?? "")?.[2] ?? state.revision,

@@ -22,7 +22,7 @@ import { inferExpected } from "./infer.js";
 import { compareBundleTarget, compareManifest } from "./manifest.js";
 import { oldWorkloads } from "./old-layout.js";
 import { CREATE, ORPHAN, type Verdict } from "./report.js";
-import { compareContents, type Judged, verdictOf } from "./secret.js";
+import { compareContents, type Judged, verdictOf, whyStuck } from "./secret.js";
 
 export interface Item {
   readonly cluster: string;
@@ -153,7 +153,11 @@ export function planObjects(
   const secrets = new Map(
     [...judged].map(([{ output, shape, observed, contents }, found]) => [
       output,
-      { observed, contents, verdict: verdictOf(shape, observed, found) },
+      {
+        observed,
+        contents,
+        verdict: verdictOf(shape, observed, found, whyStuck(output.holds, contents, found, expected)),
+      },
     ]),
   );
 

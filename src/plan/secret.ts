@@ -92,8 +92,39 @@ export function compareContents(holds: Holding, contents: Contents, expected: Ex
   return lost ? { certificate: [...other, ...certificate], other: [] } : { certificate, other };
 }
 
-export function verdictOf(shape: KubeObject, observed: KubeObject, judged: Judged): Verdict {
-  const reasons = [...judged.certificate, ...judged.other, ...compareMetadata(shape, observed)];
+/** Why a certificate that is at fault cannot be reissued, if that is so. */
+export function whyStuck(
+  holds: Holding,
+  { cert: [leaf] = [] }: Contents,
+  judged: Judged,
+  expected: Expected,
+): string | undefined {
+  if (holds.kind !== "certificate" || leaf === undefined || judged.certificate.length === 0) return undefined;
+  if (expected.install !== undefined && expected.fingerprint(holds.certificate.id) !== leaf.fingerprint)
+    return undefined;
+  const { authority } = holds.certificate;
+  const { signer, keyless } = expected.authorities.get(authority) ?? {};
+  if (keyless) return `state has no key for its CA: run certgen rotate-ca ${authority}`;
+  const capped =
+    signer &&
+    leaf.notAfter >= signer.notAfter &&
+    judged.certificate.every(({ code }) => code === "expiring" || code === "expired");
+  return capped ? `so does its CA: run certgen rotate-ca ${authority}` : undefined;
+}
+
+export function verdictOf(shape: KubeObject, observed: KubeObject, found: Judged, stuck?: string): Verdict {
+  const metadata = compareMetadata(shape, observed);
+  if (stuck !== undefined && found.other.length + metadata.length === 0) {
+    return {
+      action: "blocked",
+      reasons: found.certificate.map((reason, index) =>
+        index === 0 ? { ...reason, message: `${reason.message}; ${stuck}` } : reason,
+      ),
+    };
+  }
+  // The rest of a Secret can be put right even while its certificate cannot.
+  const judged = stuck === undefined ? found : { ...found, certificate: [] };
+  const reasons = [...judged.certificate, ...judged.other, ...metadata];
   const [type, wantedType] = [digText(observed, "type") ?? "Opaque", digText(shape, "type") ?? "Opaque"];
   if (type !== wantedType) {
     const reason = change("type", "the type", type, wantedType);

@@ -1,4 +1,4 @@
-import { YEAR } from "../input/time.js";
+import { MINUTE, span, YEAR } from "../input/time.js";
 import { dig } from "../input/yaml.js";
 import { hostOf, namesHost, parseSan, type San, sanKey } from "../pki/names.js";
 import { type Expansion, KEY_TYPE } from "./expansion.js";
@@ -38,6 +38,9 @@ export function expandComponent(expansion: Expansion, { fields, member }: Copy, 
       `A CN of ${fields.name} is over 64 characters. Go accepts that; some other software does not.`,
     );
   }
+  const validity = expansion.inherited(fields, "validity").get("validity", DURATION) ?? YEAR;
+  if (validity < 60 * MINUTE)
+    expansion.warnings.add(`Some certificates last only ${span(validity)}. In a duration, m is minutes.`);
   const sanVars = ([dig(fields.raw, "sans") ?? []].flat() as string[])
     .map((item) => fields.scope.whole(item, fields.path))
     .flatMap((found) => (found && typeof found.value !== "string" ? [found.name] : []));
@@ -52,7 +55,7 @@ export function expandComponent(expansion: Expansion, { fields, member }: Copy, 
     sans,
     sanVars,
     key: expansion.inherited(fields, "key").get("key", KEY_TYPE) ?? "ecdsa-p256",
-    validity: expansion.inherited(fields, "validity").get("validity", DURATION) ?? YEAR,
+    validity,
     file: fields.get("file", FILE_NAME) ?? id.replace("/", "."),
     kubeconfig: undefined,
     where: () => fields.where(),

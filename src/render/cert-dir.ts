@@ -48,7 +48,13 @@ function pemFiles(spec: Spec, state: State): Map<string, string | undefined> {
   return files;
 }
 
-export function planCertDir(root: string, before: State | undefined, state: State, spec: Spec): FileChanges {
+export function planCertDir(
+  root: string,
+  before: State | undefined,
+  state: State,
+  spec: Spec,
+  warn: (message: string) => void,
+): FileChanges {
   const changes = noChanges();
   const entries = new Map(listFolder(root).map((entry) => [entry.name, entry]));
   const ledgerFile = join(root, `.certgen-${state.name}.files`);
@@ -90,7 +96,10 @@ export function planCertDir(root: string, before: State | undefined, state: Stat
     const next = { format: 1, install: state.id, revision: state.revision, files: Object.fromEntries(files) };
     changes.write.unshift({ path: ledgerFile, mode: 0o600, text: () => `${JSON.stringify(next)}\n` });
     const ignored = entries.size === 0 ? "*\n" : "*.key\n*.kubeconfig\n";
-    if (!entries.has(".gitignore"))
+    const rules = readTextIfPresent(join(root, ".gitignore"), MIB);
+    if (rules !== undefined && !/^\*(\.key)?$/m.test(rules))
+      warn(`${join(root, ".gitignore")} does not ignore the keys written there. Add *.key and *.kubeconfig to it.`);
+    if (rules === undefined)
       changes.write.unshift({ path: join(root, ".gitignore"), mode: 0o644, text: () => ignored });
   }
   return changes;

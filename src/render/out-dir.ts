@@ -24,6 +24,8 @@ export interface OutDirPlan {
   readonly differing: ReadonlyMap<Rendered, string | undefined>;
   /** The text of our files that the profile no longer asks for, by path. */
   readonly orphans: ReadonlyMap<string, string>;
+  /** Such files from before an adoption. They stay, since state may lack their keys. */
+  readonly strays: readonly string[];
 }
 
 /** The path is part of the header, so that a copy of one of our files is not taken for ours. */
@@ -80,6 +82,7 @@ export function planOutDir(
   const changes = noChanges();
   const differing = new Map<Rendered, string | undefined>();
   const orphans = new Map<string, string>();
+  const strays: string[] = [];
   const wanted = new Map(rendering.rendered.map((item) => [item.output.path, item]));
   const waiting = new Set(rendering.waiting.map(({ path }) => path));
   const clusterOf = (path: string): string => path.slice(0, path.indexOf("/"));
@@ -98,6 +101,10 @@ export function planOutDir(
     if (ours && Number(revision) > known) refuseLater(file, Number(revision), known);
     if (item === undefined) {
       if (!ours || waiting.has(path)) continue;
+      if (Number(revision) < (state.adopted ?? 0)) {
+        strays.push(file);
+        continue;
+      }
       orphans.set(path, text);
       changes.remove.push(file);
       changes.tidy.unshift(dirname(file));
@@ -129,5 +136,5 @@ export function planOutDir(
     changes.write.push({ path: join(root, path), mode: 0o600, text: () => fileText(state, item) });
   }
   if (clusters.size > 0) ignoreInGit(root, clusters, obstacles, changes);
-  return { changes: { ...changes, tidy: [...new Set(changes.tidy)] }, differing, orphans };
+  return { changes: { ...changes, tidy: [...new Set(changes.tidy)] }, differing, orphans, strays };
 }

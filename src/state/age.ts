@@ -41,6 +41,15 @@ function identityFile(named: string | undefined): string | undefined {
   return [named, CERTGEN_AGE_KEY_FILE, SOPS_AGE_KEY_FILE].find(Boolean) ?? (existsSync(usual) ? usual : undefined);
 }
 
+/** Whether there is an identity at hand, and it opens nothing that is encrypted to these recipients. */
+export async function locksOut(recipients: readonly string[], keyFile: string | undefined): Promise<boolean> {
+  if (identityFile(keyFile) === undefined) return false;
+  return decrypt(await encrypt("", recipients), keyFile, "").then(
+    () => false,
+    () => true,
+  );
+}
+
 export async function decrypt(armoured: string, keyFile: string | undefined, where: string): Promise<string> {
   const remedy =
     "Point CERTGEN_AGE_KEY_FILE, SOPS_AGE_KEY_FILE or --age-key-file at the identity of one of its recipients.";

@@ -49,6 +49,8 @@ export interface State {
   readonly name: string;
   readonly id: string;
   readonly revision: number;
+  /** The revision at which state was rebuilt from an install. What is older may hold keys that state lacks. */
+  readonly adopted?: number | undefined;
   readonly vars: Vars;
   /** age recipients. With none, state is stored in the clear. */
   readonly recipients: readonly string[];

@@ -107,7 +107,7 @@ components:
   karmada-descheduler-scheduler-estimator-client: {role: client, authority: estimator, cn: "system:karmada:karmada-descheduler-grpc"}
 
 keyPairs:
-  service-account: {file: sa}
+  service-account: {file: sa, cluster: karmada-apiserver}
 
 secrets:
   kube-controller-manager-ca-cert: {ca: main} # it signs agents' requests
@@ -131,6 +131,9 @@ caBundles: # where the main CA's certificate must go
   conversion: {<<: *bundle, kind: CustomResourceDefinition, names: [resourcebindings.work.karmada.io, clusterresourcebindings.work.karmada.io]}
   interpreter: {<<: *bundle, apiVersion: config.karmada.io/v1alpha1, kind: ResourceInterpreterWebhookConfiguration, names: examples}
   discovery: {<<: *bundle, kind: ConfigMap, namespace: kube-public, names: cluster-info}
+  # The apiserver adds its CAs to these two entries, and never takes one out.
+  clients: &published {<<: *bundle, kind: ConfigMap, namespace: kube-system, names: extension-apiserver-authentication, key: client-ca-file}
+  proxies: {<<: *published, authority: front-proxy, key: requestheader-client-ca-file}
 
 adopt: # the v1.11 script, Helm, the operator and karmadactl init
   secrets: [kubeconfig, webhook-cert, karmada-kubeconfig]

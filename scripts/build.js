@@ -23,6 +23,7 @@ const HEAVY = {
   "@kubernetes/client-node/dist/config.js": "kubernetes",
   "age-encryption": "age",
   "prom-client": "metrics",
+  jose: "jose",
 };
 const requireHeavy = {
   name: "heavy",

@@ -1,15 +1,28 @@
 // The library: the calls behind the commands. Each loads what it needs when it is first used.
 import type { AdoptOptions, AdoptReport } from "./adoption/types.js";
+import type { ApplyOptions, WatchOptions } from "./apply/types.js";
 import type { AuditOptions, AuditReport } from "./audit/types.js";
 import type { DiffOptions } from "./install/diff.js";
 import type { Report } from "./plan/report.js";
+import type { RotateOptions, RotateReport } from "./rotation/types.js";
 
 export { CertgenError, type ErrorCode } from "./errors.js";
 export { generate, type GenerateOptions } from "./install/generate.js";
 export type { GenerateReport } from "./install/generate-report.js";
 export type { InstallOptions, Notice } from "./install/open.js";
 export type { Action, ClusterStatus, ObjectPlan, Reason, ReasonCode, Restart, SecretPlan } from "./plan/report.js";
-export type { AdoptOptions, AdoptReport, AuditOptions, AuditReport, DiffOptions, Report };
+export type {
+  AdoptOptions,
+  AdoptReport,
+  ApplyOptions,
+  RotateOptions,
+  RotateReport,
+  WatchOptions,
+  AuditOptions,
+  AuditReport,
+  DiffOptions,
+  Report,
+};
 
 /** Compares a profile with existing Secrets. It writes nothing and needs no state. */
 export async function diff(options: DiffOptions): Promise<Report> {
@@ -24,4 +37,19 @@ export async function adopt(options: AdoptOptions): Promise<AdoptReport> {
 /** Judges any install: its faults, and who can reach what. */
 export async function audit(options: AuditOptions): Promise<AuditReport> {
   return (await import("./audit/audit.js")).audit(options);
+}
+
+/** Carries out diff's plan on live clusters. One that cannot be reached is in the report, and does not throw. */
+export async function apply(options: ApplyOptions): Promise<Report> {
+  return (await import("./apply/apply.js")).apply(options);
+}
+
+/** Applies whenever something changes or falls due, until `signal` aborts. */
+export async function watch(options: WatchOptions): Promise<void> {
+  return (await import("./apply/watch.js")).watch(options);
+}
+
+/** Runs a stage of a rotation, or all of them, or says where it stands. */
+export async function rotateCa(options: RotateOptions): Promise<RotateReport> {
+  return (await import("./rotation/rotate.js")).rotateCa(options);
 }

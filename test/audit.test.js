@@ -117,7 +117,8 @@ describeLive()("the predicted matrix equals what real servers do", () => {
       dates: fc.constantFrom({}, {}, {}, {}, { from: -9, days: -1 }, { from: 1 }, { md: "sha1" }),
       served: fc.boolean(),
     });
-    for (const [index, { dates, served, ...wanted }] of fc.sample(leaf, { seed, numRuns: 80 }).entries()) {
+    const mixes = fc.sample(leaf, { seed, numRuns: 80 });
+    for (const [index, { dates, served, ...wanted }] of mixes.entries()) {
       const made = makeCertificate({ ...wanted, ...dates, extensions: ["basicConstraints=CA:FALSE"] });
       secrets.push(
         tlsSecret(`mix-${index}`, {
@@ -133,7 +134,16 @@ describeLive()("the predicted matrix equals what real servers do", () => {
     });
     try {
       const [report, real] = [await judge(secrets, KNOWN), await plane.matrix(leafCredentials(secrets))];
-      expect(predicted(report)).toEqual(real);
+      // Go before 1.18 took SHA-1, and held a CN to name constraints. An etcd built with it is not asked about those two.
+      const oldGo = Number(/go1\.(\d+)/.exec(await w.must("etcd", ["--version"]))[1]) < 18;
+      const dated = mixes.flatMap(({ dates, issuer, sans }, index) =>
+        dates.md || (issuer === odd[2] && sans.length === 0) ? `mix-${index}` : [],
+      );
+      const comparable = (matrix) => ({
+        ...matrix,
+        etcd: matrix.etcd.filter((name) => !oldGo || !dated.includes(name)),
+      });
+      expect(comparable(predicted(report))).toEqual(comparable(real));
       for (const names of Object.values(real))
         expect(names.filter((name) => name.startsWith("mix-")).length).toBeGreaterThan(0);
       for (const { where, user, groups } of reaching(report, "apiserver")) {

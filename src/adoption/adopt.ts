@@ -109,7 +109,7 @@ function droppedNames(
 }
 
 export async function adopt(options: AdoptOptions): Promise<AdoptReport> {
-  const install = new Install(options);
+  const install = await Install.open(options);
   const { store } = install;
   const exists = (): never =>
     fail(

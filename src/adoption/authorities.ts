@@ -112,6 +112,7 @@ export function adoptAuthorities(spec: Spec, findings: Findings, options: AdoptO
   const report: AdoptedTrust[] = [];
   const stuck: string[] = [];
   for (const { name, source } of spec.authorities.values()) {
+    if (source.kind !== "own" && source.kind !== "import") continue;
     const ca =
       mapped.get(name) ?? (newCa.includes(name) ? "lost" : findCa(spec, findings, name, [...mapped.values()][0]));
     const key = typeof ca === "object" ? findings.keyOf(ca) : undefined;

@@ -81,7 +81,7 @@ function findingsOf(faults: readonly Fault[], roles: Roles | undefined): Finding
 
 export async function audit(options: AuditOptions): Promise<AuditReport> {
   const { profile } = options;
-  const install = profile === undefined ? undefined : new Install({ ...options, profile });
+  const install = profile === undefined ? undefined : await Install.open({ ...options, profile });
   requireSource(options);
   const known = install && (await knowledgeOf(install, options.record));
   const now = options.now?.getTime() ?? Date.now();

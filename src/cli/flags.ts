@@ -45,7 +45,7 @@ export function withInstallFlags(command: Command, ...formats: string[]): Comman
     .addOption(repeatable("--unset <name>", "drop a stored var"))
     .addOption(repeatable("--add <name=item>", "add to a list var"))
     .addOption(repeatable("--remove <name=item>", "remove from a list var"))
-    .option("--state <place>", "where state lies (default: .certgen)")
+    .option("--state <place>", "a folder (default: .certgen), or secret://NAMESPACE/NAME")
     .option("--age-key-file <file>", "the age identity that opens encrypted state")
     .addOption(repeatable("--cluster <name>", "only this cluster"))
     .addOption(outputFlag(...formats));
@@ -55,11 +55,11 @@ export function recipientFlag(): Option {
   return repeatable("--age-recipient <key>", "encrypt state to exactly these recipients");
 }
 
-export function withFileFlags(command: Command): Command {
+export function withFileFlags(command: Command, outDir = "where manifests go (default: out)"): Command {
   return command
     .addOption(recipientFlag())
     .option("--state-only", "write no manifests")
-    .option("--out-dir <dir>", "where manifests go (default: out)")
+    .option("--out-dir <dir>", outDir)
     .option("--cert-dir <dir>", "also write PEM files and kubeconfigs here")
     .option("--record <file>", "also write the keyless record here")
     .option("--dry-run", "say what would happen, and write nothing");

@@ -4,12 +4,15 @@ import { bundledPath } from "../bundled.js";
 import { CertgenError, errno, fail, withoutKeys } from "../errors.js";
 import { printable, quote, suggest } from "../input/words.js";
 import { addAdopt } from "./adopt.js";
+import { addApply } from "./apply.js";
 import { addAudit } from "./audit.js";
 import { addDiff } from "./diff.js";
 import { withExamples } from "./flags.js";
 import { addGenerate } from "./generate.js";
 import { addInit } from "./init.js";
 import { addKustomize } from "./kustomize.js";
+import { addRotateCa } from "./rotate-ca.js";
+import { addState } from "./state.js";
 import { paint } from "./terminal.js";
 
 function buildProgram(): Command {
@@ -26,7 +29,8 @@ function buildProgram(): Command {
       );
       if (empty) fail("usage", "Its value is empty.", "Give a value, or leave the flag out.", empty.long);
     });
-  for (const add of [addGenerate, addInit, addDiff, addAdopt, addKustomize, addAudit]) add(program);
+  for (const add of [addGenerate, addInit, addDiff, addAdopt, addKustomize, addAudit, addApply, addRotateCa, addState])
+    add(program);
   return withExamples(program, "certgen --profile karmada.yaml", "certgen help generate");
 }
 

@@ -49,18 +49,14 @@ export function reportText(report: Report, title: string): string[] {
   return [
     ...items
       .slice(0, MAX_ITEMS)
-      .flatMap(({ action, cluster, label, reasons }) => [
-        `${paint(`${MARKS[action]} ${action}`, ACTION_COLOURS[action])} ${printable(`${cluster}: ${label}`)}`,
+      .flatMap(({ action, cluster, label, reasons, pruned }) => [
+        `${paint(`${MARKS[action]} ${action}`, ACTION_COLOURS[action])} ${printable(`${cluster}: ${label}`)}${pruned ? " (deleted)" : ""}`,
         ...reasons.flatMap(reasonLines),
       ]),
     ...(items.length > MAX_ITEMS ? [`and ${items.length - MAX_ITEMS} more; -o json lists them all`] : []),
     ...(items.length > 0 ? [""] : []),
     ...(restarts.length > 0
-      ? [
-          "Workloads that mount what changes:",
-          ...restarts.slice(0, MAX_ITEMS).map((line) => `  ${printable(line)}`),
-          "",
-        ]
+      ? ["Workloads to restart:", ...restarts.slice(0, MAX_ITEMS).map((line) => `  ${printable(line)}`), ""]
       : []),
     ...(compared.length > 1
       ? table(changing.slice(0, MAX_ITEMS).map(({ name, summary }) => [name, summary ? summaryText(summary) : ""]))
@@ -80,6 +76,7 @@ export function printUnreachable(clusters: readonly ClusterStatus[]): boolean {
 
 export function printReport(report: Report, format: string, title: string): boolean {
   if (format === "json") printJson(report);
-  else if (report.clusters.some(({ status }) => status === "ok")) print(reportText(report, title));
+  else if (report.secrets.length + report.objects.length > 0 || report.clusters.some(({ status }) => status === "ok"))
+    print(reportText(report, title));
   return printUnreachable(report.clusters);
 }

@@ -45,3 +45,17 @@ export function printProgress(done: number, total: number): void {
   if (process.stderr.isTTY && total > 1)
     process.stderr.write(`\r\x1b[K${done < total ? `${done} of ${total} clusters\r` : ""}`);
 }
+
+export function logNotice(notice: Notice): void {
+  process.stderr.write(`${new Date().toISOString()} `);
+  printNotice(notice);
+}
+
+/** Runs until SIGTERM or SIGINT, and lets the work finish its round. A second signal ends it at once. */
+export async function untilSignalled(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+  const stop = new AbortController();
+  for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stop.abort());
+  await work(stop.signal);
+  // A call to a dead cluster, from a watch that has been given up, must not hold the process.
+  setTimeout(() => process.exit(), 200).unref();
+}

@@ -113,6 +113,15 @@ export class Api {
     return this.#send("create", "POST", { apiVersion, kind, namespace }, { body: object });
   }
 
+  /** A missing namespace shows only on a write. */
+  async createWithNamespace(object: KubeObject): Promise<KubeObject> {
+    const { namespace } = object.metadata;
+    const created = await this.create(object).catch(namespace === undefined ? unless() : unless(404));
+    if (created) return created;
+    await this.create({ apiVersion: "v1", kind: "Namespace", metadata: { name: namespace ?? "" } }).catch(unless(409));
+    return this.create(object);
+  }
+
   /** The object's resourceVersion and uid make a concurrent change fail with 409. */
   replace(object: KubeObject, subresource?: string): Promise<KubeObject> {
     return this.#send("update", "PUT", refOf(object), { body: object }, subresource);

@@ -21,11 +21,12 @@ export class Clusters {
   readonly mapped = new Map<string, string>();
   readonly #apis = new Map<string, Api>();
 
-  /** `only` is `--cluster`. */
+  /** `only` is `--cluster`. `lenient` passes over contexts for clusters that the topology lacks. */
   constructor(
     readonly options: ClusterOptions,
     readonly topology: Topology,
     only: readonly string[] = [],
+    mode: "strict" | "lenient" = "strict",
   ) {
     this.kubeconfigs = new Kubeconfigs(options.kubeconfigs);
     const known = new Set(topology.clusters);
@@ -34,6 +35,7 @@ export class Clusters {
       const cluster =
         at < 0 ? ((only.length === 1 ? only[0] : undefined) ?? topology.defaultCluster) : text.slice(0, at);
       const context = text.slice(at + 1);
+      if (!known.has(cluster) && mode === "lenient") continue;
       if (!known.has(cluster))
         fail("usage", `The profile has no cluster ${quote(cluster)}.`, suggest(cluster, known), "--context");
       if (!this.kubeconfigs.has(context))

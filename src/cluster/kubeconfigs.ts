@@ -8,6 +8,9 @@ import { MIB, readText } from "../input/files.js";
 import { isKubeconfig } from "../inventory/kubeconfig.js";
 import { parseData } from "../inventory/objects.js";
 
+/** The context of a pod's own service account. */
+const IN_CLUSTER = "in-cluster";
+
 const byName = <T extends { name: string }>(items: T[]): Map<string, T> =>
   new Map(items.reverse().map((item) => [item.name, item]));
 
@@ -36,13 +39,16 @@ export class Kubeconfigs {
     const usual = process.env.KUBECONFIG ? process.env.KUBECONFIG.split(delimiter) : [join(homedir(), ".kube/config")];
     this.files = named.length > 0 ? named : usual.filter((file) => file !== "" && existsSync(file));
     const configs = this.files.map((file) => parseConfig(readText(file, 64 * MIB), file));
-    this.inCluster = configs.length === 0 && process.env.KUBERNETES_SERVICE_HOST !== undefined;
-    if (this.inCluster) {
-      configs.push(new KubeConfig());
-      configs[0]?.loadFromCluster();
+    const inPod = process.env.KUBERNETES_SERVICE_HOST !== undefined;
+    this.inCluster = inPod && configs.length === 0;
+    this.current = this.inCluster ? IN_CLUSTER : configs.map(({ currentContext }) => currentContext).find(Boolean);
+    if (inPod) {
+      const own = new KubeConfig();
+      own.loadFromCluster();
+      own.contexts = own.contexts.map((context) => ({ ...context, name: IN_CLUSTER }));
+      configs.push(own);
     }
     if (configs.length === 0) fail("cluster", "There is no kubeconfig.", "Pass --kubeconfig FILE, or set KUBECONFIG.");
-    this.current = configs.map(({ currentContext }) => currentContext).find(Boolean);
     this.#contexts = byName(configs.flatMap(({ contexts }) => contexts));
     this.#clusters = byName(configs.flatMap(({ clusters }) => clusters));
     this.#users = byName(configs.flatMap(({ users }) => users));

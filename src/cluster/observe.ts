@@ -20,16 +20,12 @@ export interface Interest {
   readonly refs: readonly ObjectRef[];
   /** Also find whatever carries this install's id. */
   readonly install?: string | undefined;
-  /** Also read the other Secrets and the workloads of the Secrets' namespaces. */
-  readonly neighbours: boolean;
+  /** Where the other Secrets and the workloads are read too. */
+  readonly homes: readonly string[];
 }
 
 /** A wanted object that cannot be read is an error. A wider search that is forbidden is recorded in `unseen`. */
-export async function observe(
-  api: Api,
-  cluster: string,
-  { refs, install, neighbours }: Interest,
-): Promise<ClusterView> {
+export async function observe(api: Api, cluster: string, { refs, install, homes }: Interest): Promise<ClusterView> {
   const view = new ClusterView(cluster, "live");
   const namespaces = (list: readonly ObjectRef[]): string[] => [
     ...new Set(list.flatMap(({ namespace }) => namespace ?? [])),
@@ -46,7 +42,7 @@ export async function observe(
     pMap(items, work, { concurrency: 8 });
   const byKind = groupBy(refs, kindOf);
 
-  await each(neighbours ? namespaces(refs.filter(isSecret)) : [], async (namespace) => {
+  await each(homes, async (namespace) => {
     if (!(await search({ apiVersion: "v1", kind: "Secret", namespace }))) view.unseen.add("Secrets of other names");
     await each(
       WORKLOAD_KINDS,
@@ -60,10 +56,15 @@ export async function observe(
     const wanted = byKind.get(kindOf(collection)) ?? [];
     const ours = { labelSelector: `${INSTALL_LABEL}=${install ?? ""}` };
     if (install !== undefined && !(await search(collection, ours))) {
-      const found = await pMap(namespaces(wanted), (namespace) => search({ ...collection, namespace }, ours), {
+      const own = namespaces(wanted).filter((namespace) => homes.includes(namespace) || /Role/.test(collection.kind));
+      const found = await pMap(own, (namespace) => search({ ...collection, namespace }, ours), {
         concurrency: 8,
       });
-      if (wanted.length > 0 && (found.length === 0 || found.includes(false))) view.unseen.add("orphans");
+      if (
+        found.includes(false) ||
+        (wanted.length > 0 && namespaces(wanted).length === 0 && /Role/.test(collection.kind))
+      )
+        view.unseen.add("orphans");
     }
     const unknown = (): ObjectRef[] =>
       wanted.filter((ref) => !view.get(ref) && !listed.has(keyOf({ ...ref, name: "" })));

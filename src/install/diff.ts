@@ -4,9 +4,12 @@ import { fail } from "../errors.js";
 import { some } from "../input/words.js";
 import { warnOfExpiry } from "../issuance/authorities.js";
 import { readCaChain } from "../pki/ca-files.js";
+import { expectedFromState } from "../plan/expected.js";
 import { changesData, consumersOf, reportItems, restartOf } from "../plan/item-report.js";
+import { followMirrors } from "../plan/mirrors.js";
 import { planObjects } from "../plan/objects.js";
 import type { Report } from "../plan/report.js";
+import { caOf, emptyState } from "../state/state.js";
 import { knowledgeOf } from "./knowledge.js";
 import { Install, type InstallOptions } from "./open.js";
 import { gather, observerOf, requireSource } from "./sources.js";
@@ -17,20 +20,29 @@ export interface DiffOptions extends InstallOptions, SourceOptions {
 }
 
 export async function diff(options: DiffOptions): Promise<Report> {
-  const install = new Install(options);
+  const install = await Install.open(options);
   requireSource(options);
-  const { spec, before, expected, now } = await knowledgeOf(install, options.record);
+  const { spec, before, expected: known, now } = await knowledgeOf(install, options.record);
   if (before) warnOfExpiry(spec, before, now, install.voice.warn);
-  const { inventory, statuses } = await gather(install, spec, options, observerOf(spec, expected?.install));
+  const { inventory, statuses } = await gather(install, spec, options, observerOf(spec, known?.install));
   const strangers = [...inventory.clusters.keys()].filter((name) => !statuses.some((status) => status.name === name));
   if (strangers.length > 0)
     install.voice.warn(`The source has clusters that the profile lacks with these vars: ${some(strangers)}.`);
   const imported = [...spec.authorities.values()].flatMap(({ name, source }) =>
-    source.kind === "import" && !expected && existsSync(source.cert)
+    source.kind === "import" && !known && existsSync(source.cert)
       ? [[name, readCaChain(source.cert).certificate] as const]
       : [],
   );
-  const items = planObjects(spec, inventory, expected, now, new Map(imported));
+  // A mirror's copies are held to its source as it is now.
+  const mirrored = followMirrors(spec, before ?? emptyState(spec.name), inventory, now);
+  const followed = before
+    ? []
+    : [...mirrored.state.authorities].map(([name, { signer }]) => [name, caOf(mirrored.state, signer)] as const);
+  const expected = before ? expectedFromState(mirrored.state) : known;
+  const items = [
+    ...planObjects(spec, inventory, expected, now, new Map([...imported, ...followed])),
+    ...mirrored.faults,
+  ];
   if (items.length === 0 && spec.outputs.length > 0 && (options.against?.length ?? 0) > 0) {
     fail(
       "source",

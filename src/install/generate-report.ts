@@ -68,9 +68,9 @@ async function explainFile(run: Advance, output: OutputSpec, text: string): Prom
 
 export function waitingVerdict(step: Verdict | undefined): Verdict {
   return (
-    step ?? {
+    (step && { action: step.action, reasons: step.reasons }) ?? {
       action: "blocked",
-      reasons: [{ code: "missing-key", message: "state does not hold the key that belongs here" }],
+      reasons: [{ code: "missing-key", message: "state does not hold the key or the mirrored CA that belongs here" }],
     }
   );
 }

@@ -18,12 +18,14 @@ export interface GenerateOptions extends InstallOptions, FileOptions, SourceOpti
  * const report = await generate({ profile: "karmada.yaml", set: { members: ["member1"] } });
  */
 export async function generate(options: GenerateOptions): Promise<GenerateReport> {
-  const install = new Install(options);
+  const install = await Install.open(options);
   return install.transact(async (snapshot) => {
-    if (snapshot.before === undefined && (options.against?.length || wantsLive(options))) {
+    const sourced = Boolean(options.against?.length) || wantsLive(options);
+    if (snapshot.before === undefined && sourced)
       await (await import("./lost-state.js")).checkSources(install, snapshot.spec, options);
-    }
-    const run = await advance(install, snapshot, options);
+    const mirrors = sourced && [...snapshot.spec.authorities.values()].some(({ source }) => source.kind === "mirror");
+    const from = mirrors ? await (await import("./sources.js")).readMirrors(install, snapshot, options) : undefined;
+    const run = await advance(install, snapshot, { ...options, from });
     const plan = await commitFiles(install, run, options);
     return reportOf(
       run,

@@ -5,9 +5,9 @@ import { expand, installName } from "../profile/expand.js";
 import { loadProfile, type Profile } from "../profile/load.js";
 import type { Spec } from "../profile/spec.js";
 import { declaredVars, describeVars, editVars, type VarEdits, type Vars } from "../profile/vars.js";
-import { FolderStore } from "../state/folder-store.js";
 import type { State } from "../state/state.js";
 import { Conflict, type Store } from "../state/store.js";
+import { openStore } from "./stores.js";
 
 export interface Notice {
   readonly level: "note" | "warning";
@@ -17,7 +17,7 @@ export interface Notice {
 export interface InstallOptions extends VarEdits {
   /** A file, or the name of a bundled profile. */
   readonly profile: string;
-  /** Default `.certgen`. */
+  /** A folder (default `.certgen`), or `secret://NAMESPACE/NAME`. */
   readonly state?: string | undefined;
   /** Encrypt state to exactly these age recipients. State remembers them. */
   readonly ageRecipients?: readonly string[] | undefined;
@@ -34,6 +34,8 @@ export interface InstallOptions extends VarEdits {
 export interface Voice {
   readonly note: (message: string) => void;
   readonly warn: (message: string) => void;
+  /** An event, which is said every time. */
+  readonly tell: (message: string) => void;
 }
 
 /** One reading of the state, and the Spec as of then. */
@@ -46,31 +48,45 @@ export interface Snapshot {
 
 const MAX_ATTEMPTS = 100;
 
-/** Says each thing once, however often a transaction is retried. */
+/** Does not repeat itself, however often a transaction is retried. A warning that lasts is said again every hour. */
 export function voiceOf(onNotice: InstallOptions["onNotice"]): Voice {
-  const said = new Set<string>();
-  const say = (level: Notice["level"]) => (message: string) => {
-    if (!said.has(message)) onNotice?.({ level, message: withoutKeys(message) });
+  const said = new Map<string, number>();
+  const tell = (message: string, level: Notice["level"] = "note"): void =>
+    onNotice?.({ level, message: withoutKeys(message) });
+  const once = (level: Notice["level"], quiet: number) => (message: string) => {
+    if (Date.now() < (said.get(message) ?? 0)) return;
     if (said.size > 10_000) said.clear();
-    said.add(message);
+    said.set(message, Date.now() + quiet);
+    tell(message, level);
   };
-  return { note: say("note"), warn: say("warning") };
+  return { note: once("note", Infinity), warn: once("warning", 3_600_000), tell };
 }
 
 export class Install {
-  readonly profile: Profile;
-  readonly store: Store;
-  readonly voice: Voice;
+  /** Narrows one round of a long-running command to the clusters in which something changed. */
+  focus: ReadonlySet<string | undefined> | undefined;
 
-  constructor(readonly options: InstallOptions) {
-    this.voice = voiceOf(options.onNotice);
-    this.profile = loadProfile(options.profile);
-    if (this.profile.bundled) this.voice.note(`Using the bundled profile ${options.profile}.`);
-    this.store = new FolderStore(options.state ?? ".certgen", installName(this.profile), options.ageKeyFile);
+  private constructor(
+    readonly options: InstallOptions,
+    readonly profile: Profile,
+    readonly store: Store,
+    readonly voice: Voice,
+  ) {}
+
+  static async open(options: InstallOptions, voice = voiceOf(options.onNotice)): Promise<Install> {
+    const profile = loadProfile(options.profile);
+    if (profile.bundled) voice.note(`Using the bundled profile ${options.profile}.`);
+    return new Install(options, profile, await openStore(profile, options), voice);
+  }
+
+  get name(): string {
+    return installName(this.profile);
   }
 
   includes(cluster: string): boolean {
-    return !this.options.clusters?.length || this.options.clusters.includes(cluster);
+    return (
+      (!this.options.clusters?.length || this.options.clusters.includes(cluster)) && this.focus?.has(cluster) !== false
+    );
   }
 
   /** `stored` are the vars to inherit, and `source` says where from. */

@@ -7,11 +7,13 @@ import { groupBy } from "../input/lists.js";
 import { some } from "../input/words.js";
 import { readSources } from "../inventory/files.js";
 import { type ClusterView, Inventory } from "../inventory/inventory.js";
-import type { ObjectRef } from "../inventory/objects.js";
+import { describeRef, type ObjectRef } from "../inventory/objects.js";
+import { followMirrors, mirrorsOf } from "../plan/mirrors.js";
 import { refsOf } from "../plan/objects.js";
 import type { ClusterStatus } from "../plan/report.js";
 import type { Spec } from "../profile/spec.js";
-import type { Install } from "./open.js";
+import { emptyState, type State } from "../state/state.js";
+import type { Install, Snapshot } from "./open.js";
 
 export interface Gathered {
   readonly inventory: Inventory;
@@ -39,12 +41,21 @@ export async function connect(install: Install, spec: Spec, options: SourceOptio
 export function observerOf(spec: Spec, install: string | undefined): Observer {
   const wanted = groupBy(spec.outputs, ({ cluster }) => cluster);
   return async (api, cluster) => {
+    const outputs = wanted.get(cluster) ?? [];
+    const own = outputs.flatMap(refsOf);
+    const sources = mirrorsOf(spec).flatMap(({ source }) => (source.cluster === cluster ? source.ref : []));
     const refs: ObjectRef[] = [
-      ...(wanted.get(cluster) ?? []).flatMap(refsOf),
+      ...own,
+      ...sources,
       ...spec.bundleTargets.filter((target) => target.cluster === cluster),
     ];
+    const homes = [
+      ...new Set(
+        own.flatMap(({ kind, namespace }) => (kind === "Secret" || kind === "ConfigMap" ? (namespace ?? []) : [])),
+      ),
+    ];
     const { observe } = await import("../cluster/observe.js");
-    return observe(api, cluster, { refs, install, neighbours: true });
+    return observe(api, cluster, { refs, install, homes });
   };
 }
 
@@ -119,4 +130,25 @@ export function requireReachable({ statuses }: Gathered): void {
       "Nothing was written. To leave it out, name the others with --cluster.",
       `cluster ${lost.name}`,
     );
+}
+
+/** The state with its mirrors brought up to date, for a command that writes no cluster. */
+export async function readMirrors(
+  install: Install,
+  { spec, before, now }: Snapshot,
+  options: SourceOptions,
+): Promise<State> {
+  const clusters = [...new Set(mirrorsOf(spec).map(({ source }) => source.cluster))];
+  const gathered = await gather(
+    install,
+    { ...spec, clusters },
+    options,
+    observerOf({ ...spec, outputs: [], bundleTargets: [] }, undefined),
+    wantsLive(options) ? await connect(install, spec, options) : undefined,
+  );
+  requireReachable(gathered);
+  const { state, faults } = followMirrors(spec, before ?? emptyState(spec.name), gathered.inventory, now);
+  for (const { ref, verdict } of faults)
+    install.voice.warn(`${describeRef(ref)}, ${verdict.reasons[0]?.message ?? ""}.`);
+  return state;
 }

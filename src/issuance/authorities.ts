@@ -86,7 +86,7 @@ export async function ensureAuthorities(spec: Spec, state: State, now: number, w
     } else if (source.kind === "import") {
       const ca = importCa(source, now, warn);
       missing.push(() => Promise.resolve([name, ca]));
-    } else missing.push(async () => [name, await createCa(source, now)]);
+    } else if (source.kind === "own") missing.push(async () => [name, await createCa(source, now)]);
   }
   const pairs = [...spec.keyPairs.values()].filter(({ name }) => !state.keyPairs.has(name));
   const [cas, keys] = await Promise.all([
@@ -125,9 +125,9 @@ export function refuseExpired(state: State, name: string, signer: string, now: n
 }
 
 export function warnOfExpiry(spec: Spec, state: State, now: number, warn: Warn): void {
-  for (const name of spec.authorities.keys()) {
+  for (const { name, source } of spec.authorities.values()) {
     const signer = state.authorities.get(name)?.signer;
-    if (signer === undefined) continue;
+    if (signer === undefined || (source.kind !== "own" && source.kind !== "import")) continue;
     const [{ label, notBefore }, notAfter] = [caOf(state, signer), expiryOf(state, signer)];
     const remedy = `Replace it with: certgen rotate-ca ${name}`;
     if (now >= notAfter) warn(`The CA of ${name}, ${label}, expired on ${day(notAfter)}. ${remedy}`);

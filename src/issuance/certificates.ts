@@ -87,7 +87,7 @@ export function needsIssuing({ action }: Step): boolean {
   return action === "create" || action === "reissue";
 }
 
-/** Carries out the steps. One that its CA cannot sign, for want of the key, comes back as blocked. */
+/** Carries out the steps. One that its CA cannot sign, for want of the key or of time, comes back as blocked. */
 export async function issueCertificates(
   state: State,
   steps: readonly Step[],
@@ -99,7 +99,7 @@ export async function issueCertificates(
     ({ authority }) => authority,
   );
   const work: (readonly [CertificateSpec, Issue])[] = [];
-  const keyless = new Set<string>();
+  const unable = new Set<string>();
   for (const [name, wanted] of byAuthority) {
     const signer = state.authorities.get(name)?.signer ?? damaged(`the authority ${name} is missing`);
     const ids = (list: CertificateSpec[]): string =>
@@ -108,10 +108,15 @@ export async function issueCertificates(
         4,
       );
     if (state.cas.get(signer)?.key === undefined) {
-      keyless.add(name);
+      unable.add(name);
       warn(
         `State has no key for the CA of ${name}, so it cannot issue ${ids(wanted)}. Supply the key with import, or move off it with: certgen rotate-ca ${name}`,
       );
+      continue;
+    }
+    // An expired CA must not stand in the way of its own rotation, or of another's.
+    if (now >= expiryOf(state, signer) && [...state.authorities.values()].some(({ rotation }) => rotation)) {
+      unable.add(name);
       continue;
     }
     refuseExpired(state, name, signer, now);
@@ -127,7 +132,7 @@ export async function issueCertificates(
   return {
     state: issued.length > 0 ? { ...state, certificates: new Map([...state.certificates, ...issued]) } : state,
     steps: steps.map((step) =>
-      needsIssuing(step) && keyless.has(step.certificate.authority) ? { ...step, action: "blocked" } : step,
+      needsIssuing(step) && unable.has(step.certificate.authority) ? { ...step, action: "blocked" } : step,
     ),
   };
 }

@@ -45,7 +45,7 @@ function commandFor(
 export async function openStored(config: PluginConfig): Promise<Stored> {
   const { profile, state: place, cluster, ageKeyFile } = config;
   const set = (config.values ?? {}) as Record<string, VarValue>;
-  const install = new Install({
+  const install = await Install.open({
     profile,
     state: place,
     set,

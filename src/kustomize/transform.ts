@@ -27,6 +27,7 @@ function authorityFor(object: KubeObject, { spec }: Stored, cluster: string | un
     return spec.bundleTargets.find(
       (target) =>
         target.kind === object.kind &&
+        target.key === undefined &&
         names.includes(target.name) &&
         (cluster ?? target.cluster) === target.cluster &&
         (target.namespace ?? object.metadata.namespace) === object.metadata.namespace,

@@ -7,6 +7,8 @@ import { caOf, type State, type Trust } from "../state/state.js";
 export interface ExpectedTrust<T> {
   readonly signer: T | undefined;
   readonly trusted: readonly T[];
+  /** Fingerprints of the CAs that it has dropped. */
+  readonly retired?: readonly string[] | undefined;
   /** State has no key for the signer. */
   readonly keyless?: boolean;
 }
@@ -28,9 +30,9 @@ function withCertificates(
   keyless?: (fingerprint: string) => boolean,
 ): Expected["authorities"] {
   return new Map(
-    [...authorities].map(([name, { signer, trusted }]) => [
+    [...authorities].map(([name, { signer, trusted, retired }]) => [
       name,
-      { signer: ca(signer), trusted: trusted.map(ca), keyless: keyless?.(signer) },
+      { signer: ca(signer), trusted: trusted.map(ca), retired, keyless: keyless?.(signer) },
     ]),
   );
 }

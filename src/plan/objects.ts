@@ -22,6 +22,7 @@ import { inferExpected } from "./infer.js";
 import { compareBundleTarget, compareManifest } from "./manifest.js";
 import { oldWorkloads } from "./old-layout.js";
 import { CREATE, ORPHAN, type Verdict } from "./report.js";
+import { compareRetired } from "./retired.js";
 import { compareContents, type Judged, verdictOf, whyStuck } from "./secret.js";
 
 export interface Item {
@@ -190,11 +191,15 @@ export function planObjects(
   }
   // A caBundle goes in someone else's object. If that is not installed, there is nothing to fill.
   for (const target of spec.bundleTargets) {
-    const { cluster, authority, ...ref } = target;
+    const { cluster, authority, key, ...ref } = target;
     const part = byCluster.get(cluster);
     const observed = part?.view.get(ref);
-    if (observed)
-      part?.items.push({ cluster, ref, target, observed, verdict: compareBundleTarget(observed, authority, expected) });
+    if (observed === undefined) continue;
+    const verdict =
+      key === undefined
+        ? compareBundleTarget(observed, authority, expected)
+        : compareRetired(observed, key, authority, expected);
+    if (key === undefined || verdict.action !== "keep") part?.items.push({ cluster, ref, target, observed, verdict });
   }
   let everything: Set<string> | undefined;
   const anywhere = (): Set<string> => (everything ??= new Set(spec.outputs.flatMap(refsOf).map(keyOf)));

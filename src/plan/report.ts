@@ -26,7 +26,8 @@ export type ReasonCode =
   | "content"
   | "old-layout"
   | "revision"
-  | "owner";
+  | "owner"
+  | "not-applied";
 
 export interface Reason {
   readonly code: ReasonCode;
@@ -41,6 +42,8 @@ export type Action = (typeof ACTIONS)[number];
 export interface Verdict {
   readonly action: Action;
   readonly reasons: readonly Reason[];
+  /** An orphan that has been deleted. */
+  readonly pruned?: boolean;
 }
 
 export interface SecretPlan extends Verdict {

@@ -1,9 +1,25 @@
 import { YEAR } from "../input/time.js";
 import { type Expansion, KEY_TYPE } from "./expansion.js";
-import { DURATION, type Fields, FILE_NAME, TEXT } from "./fields.js";
+import { DATA_KEY, DURATION, type Fields, FILE_NAME, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";
+import { clusterOf } from "./lifecycle.js";
 import type { AuthoritySpec, KeyPairSpec } from "./spec.js";
 
 function sourceOf(expansion: Expansion, entry: Fields, install: string): AuthoritySpec["source"] {
+  const [, second] = ["import", "mirror", "signer"].filter((key) => entry.has(key));
+  if (second) entry.fail([second], "an authority has one source.", "Keep one of import, mirror and signer.");
+  if (entry.has("mirror")) {
+    const from = entry.at("mirror");
+    const [field, kind] = from.has("configMap")
+      ? (["configMap", "ConfigMap"] as const)
+      : (["secret", "Secret"] as const);
+    const ref = {
+      apiVersion: "v1",
+      kind,
+      namespace: from.need("namespace", NAMESPACE),
+      name: from.need(field, OBJECT_NAME),
+    } as const;
+    return { kind: "mirror", cluster: clusterOf(expansion, from), ref, key: from.get("key", DATA_KEY) ?? "ca.crt" };
+  }
   if (entry.has("import")) {
     const files = entry.at("import");
     return {
@@ -55,7 +71,10 @@ export function expandKeyPairs(expansion: Expansion): Map<string, KeyPairSpec> {
         expansion.warnings.add(`${cause} The key pair ${name} uses ecdsa-p256.`);
         key = "ecdsa-p256";
       }
-      return [name, { name, key, tokens, file: entry.get("file", FILE_NAME) ?? name }];
+      return [
+        name,
+        { name, key, tokens, cluster: clusterOf(expansion, entry), file: entry.get("file", FILE_NAME) ?? name },
+      ];
     }),
   );
 }

@@ -33,6 +33,8 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
   const components = root.entries("components").flatMap((entry): Component[] => {
     const authority = expansion.reference(entry, "authority", "authorities");
     if (authority === undefined) return [];
+    if (authorities.get(authority)?.source.kind === "mirror")
+      entry.fail(["authority"], `${authority} is a mirror, which cannot sign.`, "Use another authority.");
     const copies = expansion.fleet.copies(entry, ["pull", "offline"]);
     return copies.map((copy) => ({ ...copy, certificate: expandComponent(expansion, copy, authority) }));
   });
@@ -63,16 +65,35 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
     name,
     defaultCluster,
     defaultNamespace: defaults.get("namespace", NAMESPACE) ?? "default",
-    clusters: [...new Set([defaultCluster, ...[...all, ...bundleTargets].map(({ cluster }) => cluster).sort()])],
+    clusters: [
+      ...new Set([
+        defaultCluster,
+        ...[
+          ...all,
+          ...bundleTargets,
+          ...[...authorities.values()].flatMap(({ source }) => ("cluster" in source ? source : [])),
+        ]
+          .map(({ cluster }) => cluster)
+          .sort(),
+      ]),
+    ],
     members: expansion.fleet.members,
     authorities,
     keyPairs,
     certificates,
     outputs: all,
+    fleetAuthorities: root
+      .entries("components")
+      .flatMap((entry) => (entry.has("each") ? (expansion.reference(entry, "authority", "authorities") ?? []) : [])),
     bundleTargets,
     adoption: expandAdoption(expansion),
     access: expandAccess(expansion),
     accepted: expandAccepted(expansion),
     warnings: [...expansion.warnings],
   };
+}
+
+/** With the vars' defaults: it says where state lies, and the stored vars are in there. */
+export function defaultClusterOf(profile: Profile): string {
+  return new Fields(new Scope(profile, NO_VARS), ["defaults"]).get("cluster", CLUSTER) ?? "default";
 }

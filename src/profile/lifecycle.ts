@@ -1,7 +1,7 @@
 // The parts of a profile that are about an install's life, not about what is issued.
 import { matches, suggest } from "../input/words.js";
 import type { Expansion } from "./expansion.js";
-import { CLUSTER, type Fields, NAMESPACE, oneOf, TEXT } from "./fields.js";
+import { CLUSTER, DATA_KEY, type Fields, NAMESPACE, oneOf, TEXT } from "./fields.js";
 import {
   type AcceptedFinding,
   type AdoptionHints,
@@ -35,7 +35,15 @@ export function expandBundleTargets(expansion: Expansion): BundleTarget[] {
     const namespace = kind === "ConfigMap" ? entry.need("namespace", NAMESPACE) : entry.get("namespace", NAMESPACE);
     return entry
       .list("names", TEXT)
-      .map((name) => ({ cluster: clusterOf(expansion, entry), apiVersion, kind, namespace, name, authority }));
+      .map((name) => ({
+        cluster: clusterOf(expansion, entry),
+        apiVersion,
+        kind,
+        namespace,
+        name,
+        authority,
+        key: entry.get("key", DATA_KEY),
+      }));
   });
 }
 

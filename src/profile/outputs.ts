@@ -43,12 +43,7 @@ export class Outputs {
     const fields = component.fields.at("secret");
     if (fields.raw === "false") return;
     const dials = fields.has("server") || fields.get("template", TEXT) === "kubeconfig";
-    const kubeconfig = dials
-      ? {
-          ...expandKubeconfig(this.expansion, fields, certificate, servers),
-          dataKey: fields.get("dataKey", DATA_KEY) ?? "kubeconfig",
-        }
-      : undefined;
+    const kubeconfig = dials ? expandKubeconfig(this.expansion, fields, certificate, servers) : undefined;
     const holds = { kind: "certificate", certificate, authority: kubeconfig?.trust ?? certificate.authority } as const;
     this.#addSecret(
       { ...component, fields },
@@ -118,6 +113,7 @@ export class Outputs {
       cluster: fields.get("cluster", CLUSTER) ?? member ?? defaults.get("cluster", CLUSTER) ?? "default",
       namespace: fields.get("namespace", NAMESPACE) ?? defaults.get("namespace", NAMESPACE) ?? "default",
       member,
+      dataKey: fields.get("dataKey", DATA_KEY) ?? (template === "kubeconfig" ? "kubeconfig" : "ca.crt"),
       template: this.#template(fields, fields.get("template", TEXT) ?? template ?? fields.need("template", TEXT)),
       labels: { ...defaults.pairs("labels", LABEL_VALUE), ...fields.pairs("labels", LABEL_VALUE) },
       annotations: { ...defaults.pairs("annotations", ANY), ...fields.pairs("annotations", ANY) },

@@ -41,7 +41,8 @@ const dialled = {
   servedBy: text("The component that answers at that URL. Its certificate must name the host."),
   context: text("The name of the kubeconfig's context, cluster and user."),
 };
-const secret = { name: text("The Secret's name."), cluster, namespace, template, ...metadata };
+const dataKey = text("The data key of a kubeconfig or of a trust bundle.");
+const secret = { name: text("The Secret's name."), dataKey, cluster, namespace, template, ...metadata };
 
 const member = z.strictObject({
   name: z.string(),
@@ -68,6 +69,16 @@ const authority = z.strictObject({
     }),
     "Use a CA of your own.",
   ),
+  mirror: doc(
+    z.strictObject({
+      cluster,
+      namespace,
+      secret: text("The source Secret."),
+      configMap: text("Or the source ConfigMap."),
+      key: text("The data key that holds the CA."),
+    }),
+    "Follow a CA that someone else rotates.",
+  ),
 });
 
 const component = z.strictObject({
@@ -82,10 +93,7 @@ const component = z.strictObject({
   file,
   ...repeated,
   secret: doc(
-    z.union([
-      z.strictObject({ ...secret, ...dialled, dataKey: text("The key that holds the kubeconfig.") }),
-      z.literal([false, "false"]),
-    ]),
+    z.union([z.strictObject({ ...secret, ...dialled }), z.literal([false, "false"])]),
     "The Secret to write, or false for none.",
   ),
   kubeconfig: doc(
@@ -116,7 +124,13 @@ export const profileSchema = z.strictObject({
   components: named(component, "One key and certificate each."),
   keyPairs: named(
     z.nullable(
-      z.strictObject({ enabled, key, file, tokens: doc(flag, "It signs Kubernetes tokens, so it cannot be ed25519.") }),
+      z.strictObject({
+        enabled,
+        key,
+        file,
+        cluster: text("The cluster in which its tokens lie."),
+        tokens: doc(flag, "It signs Kubernetes tokens, so it cannot be ed25519."),
+      }),
     ),
     "Keys with no certificate.",
   ),
@@ -138,6 +152,7 @@ export const profileSchema = z.strictObject({
       cluster,
       namespace,
       template,
+      dataKey,
       trust: text("The authority whose trusted certificates the template gets as {{ca}}."),
       ...metadata,
     }),
@@ -152,6 +167,7 @@ export const profileSchema = z.strictObject({
       kind: text("The objects' kind.", ["ValidatingWebhookConfiguration", "APIService", "CustomResourceDefinition"]),
       namespace,
       names: list("The objects' names."),
+      key: text("An entry of a ConfigMap that someone else fills. Only dropped CAs are taken out of it."),
     }),
     "Other people's objects whose caBundle is kept filled.",
   ),

@@ -24,10 +24,23 @@ export interface NewCa {
   readonly validity: number;
 }
 
+/** A CA that someone else rotates. */
+export interface MirrorSource {
+  readonly kind: "mirror";
+  readonly cluster: string;
+  readonly ref: {
+    readonly apiVersion: "v1";
+    readonly kind: "Secret" | "ConfigMap";
+    readonly namespace: string;
+    readonly name: string;
+  };
+  readonly key: string;
+}
+
 export interface AuthoritySpec {
   readonly name: string;
   readonly file: string;
-  readonly source: NewCa | ({ readonly kind: "import" } & CaFiles);
+  readonly source: NewCa | ({ readonly kind: "import" } & CaFiles) | MirrorSource;
   readonly where: Where;
 }
 
@@ -36,6 +49,8 @@ export interface KeyPairSpec {
   readonly key: KeyType;
   readonly file: string;
   readonly tokens: boolean;
+  /** Where the tokens that it signs lie. */
+  readonly cluster: string;
 }
 
 export interface KubeconfigSpec {
@@ -88,7 +103,9 @@ export interface OutputSpec {
   readonly member: string | undefined;
   readonly holds: Holding;
   readonly template: Template;
-  readonly kubeconfig: (KubeconfigSpec & { readonly dataKey: string }) | undefined;
+  readonly kubeconfig: KubeconfigSpec | undefined;
+  /** For the bundled templates that have one key. */
+  readonly dataKey: string;
   readonly labels: Readonly<Record<string, string>>;
   readonly annotations: Readonly<Record<string, string>>;
   readonly vars: Readonly<Record<string, string | readonly string[]>>;
@@ -103,6 +120,8 @@ export interface BundleTarget {
   readonly namespace: string | undefined;
   readonly name: string;
   readonly authority: string;
+  /** An entry of a ConfigMap that someone else fills. We only take dropped CAs out of it. */
+  readonly key: string | undefined;
 }
 
 export interface AdoptionHints {
@@ -167,6 +186,8 @@ export interface Spec {
   readonly keyPairs: ReadonlyMap<string, KeyPairSpec>;
   readonly certificates: ReadonlyMap<string, CertificateSpec>;
   readonly outputs: readonly OutputSpec[];
+  /** The authorities of components that members have one each of. */
+  readonly fleetAuthorities: readonly string[];
   readonly bundleTargets: readonly BundleTarget[];
   readonly adoption: AdoptionHints;
   readonly access: readonly ServerSpec[];

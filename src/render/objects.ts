@@ -12,8 +12,8 @@ import { renderTemplate } from "./template.js";
 const MAX_SECRET_BYTES = 1_048_576;
 
 function contextOf(output: OutputSpec, material: Material): object {
-  const { name, namespace, cluster, member, vars, kubeconfig, holds } = output;
-  const context: Record<string, unknown> = { name, namespace, cluster, vars, ...material };
+  const { name, namespace, cluster, member, vars, kubeconfig, holds, dataKey } = output;
+  const context: Record<string, unknown> = { name, namespace, cluster, vars, dataKey, ...material };
   if (member !== undefined) context.member = member;
   if (holds.kind === "certificate") {
     const { component, cn, o, sans } = holds.certificate;
@@ -21,10 +21,9 @@ function contextOf(output: OutputSpec, material: Material): object {
   }
   if (kubeconfig) {
     const { ca = "", cert = "", key = "" } = material;
-    const { server, dataKey } = kubeconfig;
+    const { server } = kubeconfig;
     Object.assign(context, {
       server,
-      dataKey,
       context: kubeconfig.context,
       kubeconfig: kubeconfigText({ ...kubeconfig, ca, cert, key }),
     });

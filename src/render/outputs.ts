@@ -29,7 +29,7 @@ export interface Rendering {
 let renderer: typeof import("./objects.js") | undefined;
 
 function inputsOf(output: OutputSpec, material: Material): string {
-  const { name, namespace, cluster, member, template, kubeconfig, labels, annotations, vars, holds } = output;
+  const { name, namespace, cluster, member, template, kubeconfig, labels, annotations, vars, holds, dataKey } = output;
   const subject = holds.kind === "certificate" && [
     holds.certificate.id,
     holds.certificate.cn,
@@ -48,6 +48,7 @@ function inputsOf(output: OutputSpec, material: Material): string {
     annotations,
     vars,
     subject,
+    dataKey,
   ]);
   return digest(fields + Object.values(material).join());
 }

@@ -1,14 +1,15 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { fail } from "../errors.js";
-import { MIB, readBytesIfPresent } from "../input/files.js";
+import { MIB, readBytesIfPresent, readTextIfPresent } from "../input/files.js";
 import { makeFolder, removeFile, replaceFile, TEMPORARY } from "./disk.js";
 import { seal, unseal } from "./envelope.js";
 import { withLock } from "./lock.js";
 import type { State } from "./state.js";
-import { Conflict, type Store } from "./store.js";
+import { Conflict, refuseMoved, type Store } from "./store.js";
 
 const MAX_STATE_BYTES = 256 * MIB;
+const MOVED = "moved-to";
 
 /** The bytes of the encrypted file and of the plain one. */
 type Bytes = readonly (Buffer | undefined)[];
@@ -50,6 +51,8 @@ export class FolderStore implements Store {
       );
     }
     const state = encrypted ?? plain;
+    const moved = state ? undefined : readTextIfPresent(join(this.place, MOVED), MIB);
+    if (moved !== undefined) refuseMoved(moved.trim(), this.place);
     if (state) this.#stored.set(state, bytes);
     return state;
   }
@@ -59,6 +62,14 @@ export class FolderStore implements Store {
     return Promise.resolve(
       this.#bytes().some((now, index) => (now && then[index] ? !now.equals(then[index]) : now !== then[index])),
     );
+  }
+
+  retire(state: State, to: string): Promise<void> {
+    return this.commit(state, state, () => {
+      replaceFile(join(this.place, MOVED), `${to}\n`, 0o600, true);
+      for (const file of this.#files) removeFile(file);
+      return Promise.resolve();
+    });
   }
 
   isUntidy(state: State): boolean {
@@ -75,6 +86,7 @@ export class FolderStore implements Store {
         const [encrypted, plain] = this.#files;
         const [text, sealed] = [await seal(after), after.recipients.length > 0];
         replaceFile(sealed ? encrypted : plain, text, 0o600, true);
+        if (before === undefined) removeFile(join(this.place, MOVED));
         if (sealed) for (const file of [plain, plain + TEMPORARY]) removeFile(file);
         this.#stored.set(after, sealed ? [Buffer.from(text)] : [undefined, Buffer.from(text)]);
       }

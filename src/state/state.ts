@@ -18,8 +18,11 @@ export interface StoredKey {
 }
 
 export interface Rotation {
-  /** `revert` is an aborted `issue`: the old signer signs again, and both are still trusted. */
-  readonly stage: "trust" | "issue" | "revert";
+  /**
+   * `revert` is an aborted `issue`: the old signer signs again, and both are still trusted.
+   * `drop` is on record only while --auto has yet to bring the clusters along.
+   */
+  readonly stage: "trust" | "issue" | "revert" | "drop";
   readonly from: string;
   readonly to: string;
 }

@@ -1,3 +1,4 @@
+import { fail } from "../errors.js";
 import type { State } from "./state.js";
 
 /** Where one install's state lies. */
@@ -11,6 +12,8 @@ export interface Store {
    * Throws Conflict if the store no longer holds `before`.
    */
   commit(before: State | undefined, after: State, then?: () => Promise<void>): Promise<void>;
+  /** Empties the store, and leaves word of where the state went. */
+  retire(state: State, to: string): Promise<void>;
   /** Whether a commit has something to clear away even if the state is the same. */
   isUntidy(state: State): boolean;
   /** Whether the store has moved on since `before` was read or committed. */
@@ -19,3 +22,7 @@ export interface Store {
 
 /** Someone else changed the state first. Start again from what they stored. */
 export class Conflict extends Error {}
+
+export function refuseMoved(to: string, place: string): never {
+  fail("state-missing", `The state was moved to ${to}.`, "Pass that as --state.", place);
+}

@@ -1,0 +1,147 @@
+// What apply must not overwrite, and the little that it writes beyond diff's plan.
+import { fail } from "../errors.js";
+import { digText } from "../input/yaml.js";
+import { refuseExistingInstall } from "../install/lost-state.js";
+import type { Snapshot } from "../install/open.js";
+import { type Gathered, requireReachable } from "../install/sources.js";
+import { bundleSlots } from "../inventory/ca-bundles.js";
+import { entriesOfObject } from "../inventory/entries.js";
+import {
+  describeRef,
+  installOf,
+  isSecret,
+  LAST_APPLIED,
+  PROFILE_LABEL,
+  refOf,
+  revisionOf,
+} from "../inventory/objects.js";
+import { type Certificate, readCertificates } from "../pki/certificate.js";
+import { keyId } from "../pki/keys.js";
+import type { Item } from "../plan/objects.js";
+import { markedSecrets } from "../plan/old-layout.js";
+import type { Reason } from "../plan/report.js";
+import { caOf, type State } from "../state/state.js";
+
+const ADOPT =
+  "Run certgen adopt against it with an empty --state, or pass the state that made it. Nothing was written.";
+
+/** Before anything is issued: state must not be missing from an install that exists, nor be older than it. */
+export function checkState({ before, spec }: Snapshot, gathered: Gathered): void {
+  if (before === undefined) {
+    // What cannot be seen may be the install.
+    requireReachable({
+      ...gathered,
+      statuses: gathered.statuses.filter(({ name }) => !spec.members.has(name) && name === spec.defaultCluster),
+    });
+    refuseExistingInstall(spec, gathered.inventory);
+    return;
+  }
+  for (const { cluster, objects } of gathered.inventory.clusters.values()) {
+    const later = objects.find((object) => installOf(object) === before.id && revisionOf(object) > before.revision);
+    if (later) {
+      const message = `It was written at revision ${revisionOf(later)}, and this state has ${before.revision}: the state is an old copy.`;
+      fail(
+        "state-stale",
+        message,
+        "Use the latest state. Nothing was written.",
+        `${describeRef(refOf(later))} in ${cluster}`,
+      );
+    }
+  }
+}
+
+function knows(state: State, certificate: Certificate): boolean {
+  return (
+    state.cas.has(certificate.fingerprint) ||
+    [...state.cas.keys()].some((id) => certificate.isSignedBy(caOf(state, id)))
+  );
+}
+
+function isForeign({ output, contents }: Item, state: State): boolean {
+  if (output?.holds.kind === "keyPair")
+    return (
+      contents?.key !== undefined &&
+      contents.publicKey?.includes(keyId(contents.key)) === true &&
+      !state.keys.has(keyId(contents.key))
+    );
+  const [certificate] = contents?.cert ?? [];
+  return certificate !== undefined && !knows(state, certificate);
+}
+
+/** Half of another install's Secrets replaced, or its caBundles, is worse than none: so this stops the whole run. */
+export function refuseForeignInstall(
+  { spec }: Snapshot,
+  state: State,
+  { inventory }: Gathered,
+  items: readonly Item[],
+): void {
+  const home = inventory.clusters.get(spec.defaultCluster);
+  const unknown = (object: NonNullable<Item["observed"]>): boolean =>
+    !entriesOfObject("", { object }).some(({ certificates }) =>
+      certificates.some((certificate) => knows(state, certificate)),
+    );
+  const old = home && markedSecrets(spec, home).find(unknown);
+  const item = items.find(
+    (each) =>
+      each.observed &&
+      !spec.members.has(each.cluster) &&
+      installOf(each.observed) !== state.id &&
+      isForeign(each, state),
+  );
+  const [ref, cluster] = item ? [item.ref, item.cluster] : [old && refOf(old), spec.defaultCluster];
+  if (ref)
+    fail(
+      "state-missing",
+      "It is from a CA or key that state does not know.",
+      ADOPT,
+      `${describeRef(ref)} in ${cluster}`,
+    );
+}
+
+function blocked(item: Item, reason: Reason): Item {
+  return {
+    ...item,
+    verdict: {
+      action: "blocked",
+      reasons: [reason, ...item.verdict.reasons.filter(({ code }) => code !== reason.code)],
+    },
+  };
+}
+
+/** `sawInstall`: this run has seen the install's own Secrets, so a caBundle of strangers is known to be wrong. */
+export function guardItem(item: Item, state: State, sawInstall: boolean): Item {
+  const { observed, verdict, output, target } = item;
+  if (observed === undefined || verdict.action === "blocked" || verdict.action === "orphan") return item;
+  if (target) {
+    const held = bundleSlots(observed).flatMap(({ pem }) => readCertificates(pem) ?? []);
+    const strangers =
+      verdict.action !== "keep" && !sawInstall && held.length > 0 && !held.some((ca) => knows(state, ca));
+    return strangers
+      ? blocked(item, {
+          code: "issuer",
+          message: "trusts a CA that state does not know, and the install's Secrets were not seen in this run",
+        })
+      : item;
+  }
+  if (output === undefined || observed.kind === "Namespace") return item;
+  const owner = installOf(observed);
+  if (owner !== undefined && owner !== state.id) {
+    return blocked(item, {
+      code: "owner",
+      message: `belongs to another install, of the profile ${observed.metadata.labels?.[PROFILE_LABEL] ?? "?"}`,
+    });
+  }
+  if (isForeign(item, state))
+    return blocked(item, {
+      code: "issuer",
+      message: "is from a CA or key that state does not know; adopt it, or delete the Secret",
+    });
+  const chores: Reason[] = [];
+  if (owner === undefined) chores.push({ code: "metadata", message: "gets this install's label" });
+  if (isSecret(observed) && digText(observed, "metadata", "annotations", LAST_APPLIED)?.match(/"(data|stringData)"/)) {
+    chores.push({ code: "metadata", message: "loses the last-applied annotation, which holds a copy of its data" });
+  }
+  return chores.length > 0 && verdict.action === "keep"
+    ? { ...item, verdict: { action: "update", reasons: chores } }
+    : item;
+}

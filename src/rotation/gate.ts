@@ -1,0 +1,156 @@
+// Whether the last stage has taken effect everywhere. The next one is safe only then.
+import { dueForRestart } from "../apply/apply.js";
+import { checkState } from "../apply/guards.js";
+import type { Clusters } from "../cluster/clusters.js";
+import { wantsLive } from "../cluster/options.js";
+import { fail } from "../errors.js";
+import { MIB, readText } from "../input/files.js";
+import { quote, suggest } from "../input/words.js";
+import type { Install, Snapshot } from "../install/open.js";
+import { connect, gather, type Gathered, observerOf } from "../install/sources.js";
+import { describeRef, refOf } from "../inventory/objects.js";
+import { readCertificates } from "../pki/certificate.js";
+import { expectedFromState } from "../plan/expected.js";
+import { consumersOf } from "../plan/item-report.js";
+import { type Item, planObjects } from "../plan/objects.js";
+import type { ReasonCode } from "../plan/report.js";
+import type { Holding, Spec } from "../profile/spec.js";
+import { renderOutputs } from "../render/outputs.js";
+import { caOf, type State } from "../state/state.js";
+import { trustOf } from "./stages.js";
+import type { RotateOptions } from "./types.js";
+
+const LAGGING: ReasonCode[] = ["missing", "missing-key", "unreadable", "trust", "issuer", "key-mismatch", "old-layout"];
+
+export interface Survey extends Gathered {
+  readonly clusters: Clusters | undefined;
+}
+
+export function concerns(holds: Holding, names: readonly string[]): boolean {
+  const held =
+    holds.kind === "keyPair"
+      ? [holds.keyPair]
+      : holds.kind === "certificate"
+        ? [holds.authority, holds.certificate.authority]
+        : "authority" in holds
+          ? [holds.authority]
+          : [];
+  return held.some((name) => names.includes(name));
+}
+
+export async function survey(install: Install, snapshot: Snapshot, options: RotateOptions): Promise<Survey> {
+  const { spec, before } = snapshot;
+  const clusters = options.auto || wantsLive(options) ? await connect(install, spec, options) : undefined;
+  const gathered = await gather(install, spec, options, observerOf(spec, before?.id), clusters);
+  checkState(snapshot, gathered);
+  return { ...gathered, clusters };
+}
+
+/** Our own way in must outlast the next stage, or we could not finish. */
+function ownKubeconfig(spec: Spec, state: State, name: string, { clusters, inventory }: Survey): string[] {
+  const { signer, trusted, rotation } = trustOf(state, name);
+  const dialled =
+    spec.outputs.some(({ kubeconfig }) => kubeconfig?.trust === name) ||
+    [...spec.certificates.values()].some(({ kubeconfig }) => kubeconfig?.trust === name);
+  if (clusters === undefined || rotation === undefined || !dialled) return [];
+  const read = (file: string | undefined, data: string | undefined): ReturnType<typeof readCertificates> =>
+    readCertificates(file ? readText(file, MIB) : Buffer.from(data ?? "", "base64").toString());
+  const remedy = "Use the kubeconfig that --cert-dir writes";
+  return [...inventory.clusters.values()]
+    .filter(({ source }) => source === "live")
+    .flatMap(({ cluster }) => {
+      const { config } = clusters.api(cluster).transport;
+      const [server, user] = [config.getCurrentCluster(), config.getCurrentUser()];
+      const roots = read(server?.caFile, server?.caData)?.map(({ fingerprint }) => fingerprint) ?? [];
+      const [client] = read(user?.certFile, user?.certData) ?? [];
+      if (rotation.stage === "trust") {
+        return roots.includes(rotation.from) && !roots.includes(rotation.to)
+          ? [`our own kubeconfig for ${cluster} trusts only the old CA. ${remedy}`]
+          : [];
+      }
+      const leaving = trusted.some((id) => id !== signer && client?.isSignedBy(caOf(state, id)));
+      return leaving ? [`our own client certificate for ${cluster} is from the CA that is to go. ${remedy}`] : [];
+    });
+}
+
+function unseenClusters(
+  install: Install,
+  spec: Spec,
+  names: readonly string[],
+  { statuses }: Survey,
+  confirmed: readonly string[],
+): string[] {
+  const holding = new Set(spec.outputs.filter(({ holds }) => concerns(holds, names)).map(({ cluster }) => cluster));
+  const bundling = new Set(
+    spec.bundleTargets.filter(({ authority }) => names.includes(authority)).map(({ cluster }) => cluster),
+  );
+  const unseen = statuses
+    .filter(({ name, status }) => status !== "ok" && !confirmed.includes(name))
+    .flatMap(({ name, status, message = "" }) => {
+      const remedy = spec.members.has(name) ? ` If it has the last stage, pass --confirm-member ${name}` : "";
+      if (holding.has(name) || (bundling.has(name) && status === "unreachable"))
+        return `${name} was not seen: ${message.replace(/\.?$/, ".")}${remedy}`;
+      if (bundling.has(name))
+        install.voice.warn(
+          `The caBundles in ${name} were not checked (${message}). They must hold every CA of this stage.`,
+        );
+      return [];
+    });
+  const joined = spec.fleetAuthorities.some((name) => names.includes(name))
+    ? [...spec.members.values()].filter(({ mode, name }) => mode === "joined" && !confirmed.includes(name))
+    : [];
+  return [
+    ...unseen,
+    ...joined.map(
+      ({ name }) => `${name} holds its own key. Once certgen join has run there, pass --confirm-member ${name}`,
+    ),
+  ];
+}
+
+/** Each line names something that lags. */
+export async function laggards(
+  install: Install,
+  { spec, now }: Snapshot,
+  state: State,
+  names: readonly string[],
+  seen: Survey,
+  confirmed: readonly string[],
+): Promise<string[]> {
+  for (const name of confirmed)
+    if (!spec.members.has(name))
+      fail("usage", `There is no member ${quote(name)}.`, suggest(name, spec.members.keys()), "--confirm-member");
+  const all = planObjects(spec, seen.inventory, expectedFromState(state), now);
+  const related = ({ output, target }: Item): boolean =>
+    output
+      ? concerns(output.holds, names)
+      : target
+        ? names.includes(target.authority) && target.key === undefined
+        : true;
+  const behind = all.filter(related).flatMap(({ cluster, ref, verdict, output }) => {
+    const reason = verdict.reasons.find(
+      ({ code }) => LAGGING.includes(code) || (code === "stale" && output?.holds.kind === "keyPair"),
+    );
+    return reason ? `${describeRef(ref)} in ${cluster}: ${reason.message}` : [];
+  });
+
+  const live = [...seen.inventory.clusters.values()].filter(({ source }) => source === "live");
+  const isLive = new Set(live.map(({ cluster }) => cluster));
+  const consumers = consumersOf(
+    seen.inventory,
+    all.filter(({ output }) => output),
+  ).filter(({ cluster, items }) => isLive.has(cluster) && items.some(related));
+  const rendering = await renderOutputs(spec, state, state.revision);
+  const due = seen.clusters ? await dueForRestart(seen.clusters, { spec, rendering }, consumers, () => false) : [];
+  return [
+    ...unseenClusters(install, spec, names, seen, confirmed),
+    ...names.flatMap((name) => ownKubeconfig(spec, state, name, seen)),
+    ...behind,
+    ...live
+      .filter(({ unseen }) => unseen.has("workloads"))
+      .map(({ cluster }) => `${cluster} forbids listing workloads, so their restarts cannot be checked`),
+    ...due.map(
+      ({ cluster, workload, checksum }) =>
+        `${describeRef(refOf(workload))} in ${cluster} ${checksum ? "has not restarted since its Secret changed" : "is still rolling"}`,
+    ),
+  ];
+}

@@ -1,0 +1,183 @@
+import { applyRound } from "../apply/apply.js";
+import { wantsLive } from "../cluster/options.js";
+import { pause } from "../cluster/watch.js";
+import { fail } from "../errors.js";
+import { MINUTE } from "../input/time.js";
+import { some } from "../input/words.js";
+import { Install } from "../install/open.js";
+import { describeRef } from "../inventory/objects.js";
+import { makeReport, type Report } from "../plan/report.js";
+import type { Spec } from "../profile/spec.js";
+import { rotatable, stageOf, statusOf } from "./stages.js";
+import { type Move, requireState, step, type Stepped } from "./step.js";
+import type { RotateOptions, RotateReport } from "./types.js";
+
+const NOTHING = makeReport({ secrets: [], objects: [], clusters: [], restarts: [] });
+
+function warnOfPeople({ spec, moved }: Stepped, move: Move, install: Install): void {
+  const held = [...spec.certificates.values()].flatMap(({ kubeconfig }) =>
+    kubeconfig && moved.includes(kubeconfig.trust) ? kubeconfig.file : [],
+  );
+  if (held.length === 0) return;
+  const fresh = `Hand out the new ${some(held)} that --cert-dir writes`;
+  if (move === "trust")
+    install.voice.warn(
+      `Kubeconfigs that people hold trust only the old CA, and stop working at the stage issue. ${fresh} before then.`,
+    );
+  if (move === "issue")
+    install.voice.warn(`Client certificates that people hold stop working at the stage drop. ${fresh} before then.`);
+}
+
+function nextSteps(
+  { spec, state, names, report }: Stepped,
+  { name, outDir = "out" }: RotateOptions,
+  move: Move | undefined,
+): string[] {
+  const stages = new Set(names.map((each) => stageOf(state, each)));
+  const changed = report.secrets.filter(({ action }) => action !== "keep");
+  const targets = spec.bundleTargets.filter(({ authority }) => names.includes(authority));
+  const byHand = [
+    "Apply and restart: certgen apply --restart",
+    `  or by hand: kubectl apply --server-side -R -f ${outDir}/CLUSTER for ${some(new Set(changed.map(({ cluster }) => cluster)), 4)};`,
+    ...(move !== "issue" && targets.some(({ key }) => !key)
+      ? [
+          `  put the new bundle in ${some(
+            targets.filter(({ key }) => !key).map(({ name: object }) => object),
+            4,
+          )};`,
+        ]
+      : []),
+    `  and restart, servers first, whatever mounts ${some(new Set(changed.map((secret) => secret.name)), 30)}.`,
+  ];
+  const then = stages.has("revert")
+    ? "--abort"
+    : stages.has("trust")
+      ? "--stage issue"
+      : stages.has("issue")
+        ? "--stage drop"
+        : stages.has("drop")
+          ? "--auto"
+          : undefined;
+  const lingering = new Set(
+    move === "drop" || move === "abort" ? targets.filter(({ key }) => key).map(describeRef) : [],
+  );
+  return [
+    ...(changed.length > 0 ? byHand : []),
+    ...(then
+      ? [`Then: certgen rotate-ca ${name} ${then}`]
+      : move === undefined
+        ? [`To begin: certgen rotate-ca ${name} --stage trust, or --auto`]
+        : []),
+    ...(lingering.size > 0 && !then
+      ? [`Once the apiserver has restarted, certgen apply takes the dropped CA out of ${some(lingering)}.`]
+      : []),
+  ];
+}
+
+/** Applies and restarts. A dropped CA is taken out again until the server has reloaded, and it stays out. */
+async function converge(install: Install, spec: Spec, options: RotateOptions, restart: boolean): Promise<Report> {
+  const lingers = ({ objects }: Report): Report["objects"] =>
+    objects.filter(
+      (object) =>
+        object.action === "blocked" &&
+        spec.bundleTargets.some(({ key, name }) => key !== undefined && name === object.name),
+    );
+  for (const deadline = Date.now() + (options.timeout ?? (restart ? 5 * MINUTE : 0)); ; await pause(1000)) {
+    const { report } = await applyRound(install, { ...options, restart });
+    const lost = report.clusters.filter(({ name, status }) => status === "unreachable" && !spec.members.has(name));
+    if (lost[0])
+      fail(
+        "cluster",
+        lost[0].message ?? "",
+        "The rotation is recorded in state. Run the same command to resume it.",
+        `cluster ${lost[0].name}`,
+      );
+    const [stuck] = lingers(report);
+    if (stuck === undefined) return report;
+    if (Date.now() > deadline)
+      fail(
+        "rotation",
+        `${stuck.reasons[0]?.message ?? ""}.`,
+        "Run the same command again after that.",
+        describeRef(stuck),
+      );
+  }
+}
+
+/** Every step reads where things stand from state, so a killed run resumes by being run again. */
+async function runAll(install: Install, start: Stepped, options: RotateOptions): Promise<Stepped> {
+  let [last, confirmMembers] = [start, options.confirmMembers];
+  const voidedTokens: RotateReport["voidedTokens"][number][] = [];
+  const at = (...stages: string[]): boolean => last.names.some((name) => stages.includes(stageOf(last.state, name)));
+  const run = async (move: Move): Promise<void> => {
+    last = await step(install, move, { ...options, confirmMembers });
+    // What was confirmed was the stage before this one.
+    if (last.moved.length > 0) confirmMembers = [];
+    voidedTokens.push(...last.voidedTokens);
+    warnOfPeople(last, move, install);
+    if (move !== "close" && last.moved.length > 0) install.voice.tell(`Stage ${move}: ${last.moved.join(", ")}.`);
+  };
+  const settle = async (): Promise<void> => {
+    last = { ...last, report: await converge(install, last.spec, options, true) };
+  };
+  if (options.abort) {
+    if (at("revert")) await settle();
+    do {
+      await run("abort");
+      await settle();
+    } while (at("trust", "issue", "revert"));
+    return { ...last, voidedTokens };
+  }
+  if (!at("drop")) {
+    if (!at("issue")) await run("trust");
+    for (const move of at("trust", "revert") ? (["issue", "drop"] as const) : (["drop"] as const)) {
+      await settle();
+      await run(move);
+    }
+  }
+  await settle();
+  const { report } = last;
+  await run("close");
+  return { ...last, report, voidedTokens };
+}
+
+export async function rotateCa(options: RotateOptions): Promise<RotateReport> {
+  const { stage, auto, abort, dryRun } = options;
+  if (stage && (auto || abort))
+    fail("usage", "--stage runs one stage, so it does not go with --auto or --abort.", "Choose one.");
+  if (auto && (dryRun || options.against?.length))
+    fail("usage", "--auto works on live clusters.", "Leave out --dry-run and --against, or use --stage.");
+  const install = await Install.open(options);
+  const snapshot = install.snapshot(await install.store.read());
+  const state = requireState(snapshot, install);
+  const move = abort ? "abort" : stage;
+  let last: Stepped = {
+    spec: snapshot.spec,
+    state,
+    names: rotatable(snapshot.spec, state, options.name),
+    moved: [],
+    report: NOTHING,
+    voidedTokens: [],
+  };
+  if (auto) last = await runAll(install, last, options);
+  else if (move) {
+    last = await step(install, move, options);
+    warnOfPeople(last, move, install);
+    // Run again once the servers have restarted, drop clears what they had published.
+    if (move === "drop" && last.moved.length === 0 && wantsLive(options)) {
+      return {
+        ...(await converge(install, last.spec, options, false)),
+        rotations: last.names.map((name) => statusOf(state, name)),
+        voidedTokens: [],
+        next: [],
+      };
+    }
+  }
+  const rotations = last.names.map((name) => statusOf(last.state, name));
+  return {
+    ...last.report,
+    rotations,
+    voidedTokens: last.voidedTokens,
+    next: auto ? [] : nextSteps(last, options, move),
+  };
+}

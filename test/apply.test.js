@@ -1,0 +1,389 @@
+import { X509Certificate } from "node:crypto";
+import { createServer } from "node:http";
+import { afterAll, beforeAll, expect, it } from "vitest";
+import { call, ControlPlane, freePort, until } from "./support/control-plane.js";
+import { deployment, LAYOUTS, secret } from "./support/layouts.js";
+import { makeCa, makeCertificate, verify } from "./support/openssl.js";
+import { runRollouts } from "./support/rollouts.js";
+import { describeLive } from "./support/tools.js";
+import { webhookConfiguration } from "./support/webhook.js";
+import {
+  BIN,
+  changes,
+  codes,
+  credential,
+  encode,
+  KARMADA,
+  leaf,
+  pems,
+  profile,
+  ROOT,
+  text,
+  WEB,
+  Workspace,
+} from "./support/workspace.js";
+
+describeLive()("apply", () => {
+  let plane;
+  beforeAll(async () => (plane = await ControlPlane.generated()));
+  afterAll(() => plane?.stop());
+  const path = (namespace, name = "") => `/api/v1/namespaces/${namespace}/secrets/${name}`;
+  const live = async (namespace, name) => ({ kind: "Secret", ...(await plane.api(path(namespace, name))).body });
+  const karmada = (namespace, command = "apply") => [
+    command,
+    ...KARMADA,
+    "--kubeconfig",
+    plane.kubeconfig,
+    "--set",
+    `namespace=${namespace}`,
+  ];
+  const own = (file = "p.yaml") => ["apply", "--profile", file, "--kubeconfig", plane.kubeconfig];
+  const shop = (namespace, more) => profile({ defaults: { namespace }, components: { web: WEB }, ...more });
+  const watching = (w, args) => w.start(process.execPath, [BIN, ...args, "--watch"]);
+
+  it("writes Secrets, RBAC and caBundles, and then has nothing to do", async () => {
+    const w = new Workspace({ "v.yaml": { members: [{ name: "m1", mode: "offline" }] } });
+    await plane.apply(webhookConfiguration("validating-config", { url: "https://x" }));
+    const args = [...karmada("one"), "--values", "v.yaml"];
+    expect([(await w.json([...args, "--dry-run"])).summary.create, w.exists(".certgen")]).toEqual([35, false]);
+    const report = await w.json(args);
+    expect([report.summary.create, report.summary.update, report.clusters.at(-1).status, w.exists("out")]).toEqual([
+      35,
+      1,
+      "skipped",
+      false,
+    ]);
+    expect(
+      (await plane.get("validatingwebhookconfiguration", "validating-config")).webhooks[0].clientConfig.caBundle,
+    ).toBe((await live("one", "karmada-webhook-cert")).data["ca.crt"]);
+    await w.ok(karmada("one", "diff"));
+    const before = await plane.get("secrets", "-n", "one");
+    expect((await w.json(args)).summary.keep).toBe(36);
+    expect(await plane.get("secrets", "-n", "one")).toEqual(before);
+    await plane.kubectl(["delete", "validatingwebhookconfiguration", "validating-config"]);
+  });
+
+  it("keeps others' labels, and removes an old key from the annotation and the data", async () => {
+    const w = new Workspace({ "p.yaml": shop("two") });
+    await w.ok(["--profile", "p.yaml"]);
+    await plane.namespaces("two");
+    await plane.kubectl(["apply", "-R", "-f", w.path("out/default")]);
+    const old = await plane.patch(path("two", "web-cert"), {
+      metadata: { labels: { team: "a" } },
+      data: { "old.key": "eA==" },
+    });
+    expect(changes(await w.json([...own(), "--renew", "web"]))).toEqual({
+      "web-cert": ["reissue", "stale", "extra-key"],
+    });
+    const now = await live("two", "web-cert");
+    expect([now.metadata.labels.team, Object.keys(now.data).length, Object.keys(now.metadata.annotations)]).toEqual([
+      "a",
+      3,
+      ["certgen/revision"],
+    ]);
+    expect(JSON.stringify(now)).not.toMatch(old.body.data["tls.key"].slice(40, 120));
+  });
+
+  it("lets no old copy of state undo a renewal or prune what came later", async () => {
+    const w = new Workspace({ "p.yaml": shop("three") });
+    await w.ok(own());
+    w.copy(".certgen", "old");
+    await w.ok([...own(), "--renew", "web"]);
+    const renewed = await live("three", "web-cert");
+    await w.refuses([...own(), "--state", "old", "--prune"], "old copy");
+    // The old copy can catch up in count, but its certificate is still from before.
+    for (const note of ["a", "b"]) {
+      w.write("q.yaml", shop("three", { vars: { note: "" } }));
+      await w.ok(["--profile", "q.yaml", "--state", "old", "--state-only", "--set", `note=${note}`]);
+    }
+    expect(changes(await w.json([...own("q.yaml"), "--state", "old"], 1))["web-cert"]).toEqual([
+      "blocked",
+      "revision",
+      "stale",
+    ]);
+    expect(await live("three", "web-cert")).toEqual(renewed);
+  });
+
+  it("prunes only its own, only when asked, and takes over no other profile's Secret", async () => {
+    const w = new Workspace({
+      "p.yaml": shop("four", { components: { web: WEB, more: WEB } }),
+      "q.yaml": shop("four", { name: "other", components: { api: WEB } }),
+    });
+    for (const file of ["p.yaml", "q.yaml"]) await w.ok([...own(file), "--prune"]);
+    const names = async () => (await plane.get("secrets", "-n", "four")).items.map(({ metadata }) => metadata.name);
+    w.write("p.yaml", shop("four"));
+    expect([changes(await w.json(own())), await names()]).toEqual([
+      { "more-cert": ["orphan"] },
+      ["api-cert", "more-cert", "web-cert"],
+    ]);
+    await w.ok([...own(), "--prune"]);
+    expect(await names()).toEqual(["api-cert", "web-cert"]);
+    w.write("p.yaml", shop("four", { components: { api: WEB } }));
+    await w.refuses(own(), "certgen adopt");
+  });
+
+  it("writes nothing over an install that state does not know, or under an old workload", async () => {
+    const w = new Workspace();
+    await plane.namespaces("five");
+    await plane.apply(
+      ...LAYOUTS.karmadactl().map((item) => ({ ...item, metadata: { ...item.metadata, namespace: "five" } })),
+    );
+    await plane.apply(deployment("scheduler", ["karmada-cert", "karmada-scheduler-config"], { namespace: "five" }));
+    const before = await plane.get("secrets", "-n", "five");
+    await w.refuses(karmada("five"), "There is no state", "certgen adopt");
+    await w.ok([...KARMADA, "--state", "fresh", "--state-only"]);
+    await w.refuses([...karmada("five"), "--state", "fresh"], "state does not know", "certgen adopt");
+    expect(await plane.get("secrets", "-n", "five")).toEqual(before);
+    await w.ok(karmada("five", "adopt"));
+    const plan = changes(await w.json(karmada("five"), 1));
+    expect([
+      plan["karmada-scheduler-config"].slice(0, 2),
+      plan["etcd-cert"].slice(0, 2),
+      plan["karmada-search-config"][0],
+    ]).toEqual([["blocked", "old-layout"], ["blocked", "type"], "reissue"]);
+    expect((await live("five", "karmada-scheduler-config")).data).toEqual(
+      before.items.find(({ metadata }) => metadata.name === "karmada-scheduler-config").data,
+    );
+  });
+
+  it("stores state first, detects a concurrent edit, and redacts what the server echoes", async () => {
+    const w = new Workspace({ "p.yaml": shop("six") });
+    await w.ok(own());
+    let [echo, revisionAtWrite] = [false];
+    // A proxy to the real server that edits the Secret just before our write arrives.
+    const proxy = createServer(async (request, response) => {
+      const sent = Buffer.concat(await request.toArray()).toString();
+      if (request.method === "PUT") {
+        revisionAtWrite = w.state("shop").revision;
+        if (echo)
+          return response
+            .writeHead(422)
+            .end(JSON.stringify({ reason: "Invalid", message: text(JSON.parse(sent), "tls.key") }));
+        await plane.patch(path("six", "web-cert"), { metadata: { labels: { edited: "yes" } } });
+      }
+      const reply = await plane.api(request.url, { method: request.method, body: sent ? JSON.parse(sent) : undefined });
+      response.writeHead(reply.status).end(JSON.stringify(reply.body));
+    });
+    const port = await freePort();
+    await new Promise((settle) => proxy.listen(port, "127.0.0.1", settle));
+    w.write("proxy", {
+      clusters: [{ name: "c", cluster: { server: `http://127.0.0.1:${port}`, "insecure-skip-tls-verify": true } }],
+      contexts: [{ name: "default", context: { cluster: "c" } }],
+    });
+    const through = ["apply", "--profile", "p.yaml", "--kubeconfig", "proxy", "--renew", "web"];
+    const report = await w.json(through, 2);
+    expect([report.clusters[0].message, codes(report.secrets[0])[0], revisionAtWrite]).toEqual([
+      expect.stringMatching("someone else changed it"),
+      "not-applied",
+      2,
+    ]);
+    echo = true;
+    expect((await w.run(through)).stderr).toMatch("422 Invalid");
+    proxy.closeAllConnections();
+    proxy.close();
+  });
+
+  it("restarts servers before their clients, waits for each, and remembers who is due", async () => {
+    const w = new Workspace();
+    await w.ok(karmada("seven"));
+    const mounts = {
+      scheduler: ["karmada-scheduler-config", "karmada-scheduler-scheduler-estimator-client-cert"],
+      aggregated: [
+        "karmada-aggregated-apiserver-cert",
+        "karmada-aggregated-apiserver-config",
+        "karmada-aggregated-apiserver-etcd-client-cert",
+      ],
+      apiserver: ["karmada-apiserver-cert", "karmada-apiserver-etcd-client-cert"],
+      bystander: ["something-else"],
+    };
+    await plane.apply(
+      ...Object.entries(mounts).map(([name, secrets]) => deployment(name, secrets, { namespace: "seven" })),
+      deployment("etcd", ["etcd-cert", "etcd-etcd-client-cert"], { kind: "StatefulSet", namespace: "seven" }),
+    );
+    await new Promise((settle) => setTimeout(settle, 1100));
+    const order = ["etcd", "apiserver", "aggregated", "scheduler"];
+    expect(
+      (await w.json([...karmada("seven"), "--renew", "all"])).restarts.map(({ name, restarted }) => [name, restarted]),
+    ).toEqual(order.map((name) => [name, false]));
+    const stalled = await w.run([...karmada("seven"), "--restart", "--timeout", "1s"]);
+    expect([stalled.code, stalled.stderr]).toEqual([
+      2,
+      expect.stringMatching(/StatefulSet seven\/etcd.*did not finish/),
+    ]);
+    const rollouts = runRollouts(plane, "seven");
+    await w.ok([...karmada("seven"), "--restart"]);
+    expect((await w.json([...karmada("seven"), "--restart"])).restarts).toEqual([]);
+    await rollouts.stop();
+    expect(rollouts.order).toEqual(order);
+  });
+
+  it("keeps large state in parts, lets eight runs race on it, and moves it back", async () => {
+    const w = new Workspace();
+    const members = Array.from({ length: 1500 }, (_, index) => `m${index}`);
+    const [quiet, inCluster] = [
+      [...KARMADA, "--state-only"],
+      ["--state", "secret://store/state", "--kubeconfig", plane.kubeconfig],
+    ];
+    await w.ok([...quiet, "--set", `members=${members}`]);
+    const { cas } = w.state();
+    await w.ok(["state", "move", ...KARMADA, "--to", "secret://store/state", "--kubeconfig", plane.kubeconfig]);
+    await w.refuses(quiet, "moved to secret://store/state");
+    const parts = async () => (await plane.get("secrets", "-n", "store")).items.length - 1;
+    expect(await parts()).toBe(2);
+    await w.ok([...quiet, ...inCluster, "--set", "members="]);
+    await Promise.all([..."abcdefgh"].map((name) => w.ok([...quiet, ...inCluster, "--add", `members=${name}`])));
+    expect(await parts()).toBe(2);
+    await w.ok(["state", "move", ...KARMADA, ...inCluster, "--to", ".certgen"]);
+    expect([w.state().cas, w.state().vars.members.sort().join(""), await parts()]).toEqual([cas, "abcdefgh", 0]);
+  });
+
+  it("follows a mirror's source twice, keeps the last good bundle, and restarts consumers", async () => {
+    const w = new Workspace();
+    const NS = "openshift-kube-controller-manager-operator";
+    const args = [
+      "apply",
+      "--profile",
+      "openshift-csr-signer.yaml",
+      "--set",
+      "namespace=minio",
+      "--kubeconfig",
+      plane.kubeconfig,
+    ];
+    const publish = (data) => plane.apply(secret("csr-signer", data, "Opaque", NS));
+    const copy = async () => text(await live("minio", "openshift-csr-signer-ca"), "tls.crt");
+    const cas = [1, 2, 3].map((n) => makeCa({ cn: `signer-${n}`, days: 30 * n }));
+    await plane.namespaces(NS, "minio");
+    await plane.apply(deployment("operator", ["openshift-csr-signer-ca"], { namespace: "minio" }));
+    const rollouts = runRollouts(plane, "minio");
+    const watcher = watching(w, [...args, "--restart"]);
+    try {
+      for (const [index, ca] of cas.entries()) {
+        await publish({ "tls.crt": ca.cert, "tls.key": ca.key });
+        await until(
+          "the copy",
+          async () => (await copy()).includes(ca.cert) && rollouts.order.length === index + 1,
+          15,
+        );
+        for (const issuer of cas.slice(0, index + 1))
+          expect(verify(makeCertificate({ issuer, cn: "x", sans: ["x"] }).cert, await copy())).toBe("OK");
+      }
+    } finally {
+      watcher.child.kill("SIGTERM");
+      await rollouts.stop();
+    }
+    expect((await watcher.done).code).toBe(0);
+    expect(w.read(".certgen/openshift-csr-signer/state.json") + (await copy())).not.toMatch("PRIVATE");
+    const good = await copy();
+    for (const [spoil, code] of [
+      [() => publish({ "tls.crt": "" }), "unreadable"],
+      [() => publish({ "tls.crt": cas[0].cert.slice(0, 99) }), "unreadable"],
+      [() => plane.api(path(NS, "csr-signer"), { method: "DELETE" }), "missing"],
+    ]) {
+      await spoil();
+      expect([changes(await w.json(args, 1)), await copy()]).toEqual([{ "csr-signer": ["blocked", code] }, good]);
+    }
+    await publish({ "tls.crt": cas[2].cert });
+    const { apply } = await import("../src/index.ts");
+    await apply({
+      profile: "openshift-csr-signer.yaml",
+      state: w.path(".certgen"),
+      kubeconfigs: [plane.kubeconfig],
+      now: new Date(Date.now() + 45 * 86_400_000),
+    });
+    expect(pems(await copy())).toEqual([cas[1].cert, cas[2].cert]);
+  });
+
+  it(
+    "--watch, on the shipped RBAC alone: renews in time, repairs, fails over and outlasts the apiserver",
+    { timeout: 240_000 },
+    async () => {
+      const NS = "karmada-system";
+      await plane.namespaces(NS);
+      await plane.kubectl(["apply", "-f", `${ROOT}/examples/in-cluster`]);
+      const token = (await plane.kubectl(["create", "token", "certgen", "-n", "certgen"])).trim();
+      const limited = ["--kubeconfig", plane.kubeconfigFor({ token }, "pod", ["karmada-host"])];
+      const w = new Workspace({
+        "p.yaml": { extends: "karmada.yaml", components: { "karmada-webhook": { validity: "12s" } } },
+      });
+      await until(
+        "the role",
+        async () =>
+          (
+            await call(plane.ports.api, path("certgen"), {
+              ca: plane.admin.ca,
+              headers: { authorization: `Bearer ${token}` },
+            })
+          ).status === 200,
+      );
+      const forbidden = await w.run(["apply", ...KARMADA, ...limited, "--set", "namespace=default", "--state", "none"]);
+      expect([forbidden.code, forbidden.stderr]).toEqual([
+        2,
+        expect.stringMatching(/Forbidden to get secrets \S+ in namespace default/),
+      ]);
+
+      const shipped = (await plane.get("deployment", "certgen", "-n", "certgen")).spec.template.spec.containers[0].args;
+      const ports = [await freePort(), await freePort()];
+      const start = (port) =>
+        watching(w, [
+          ...shipped,
+          ...limited,
+          "--prune",
+          "--profile=p.yaml",
+          `--listen=127.0.0.1:${port}`,
+          "--lease-duration=5s",
+        ]);
+      const get = async (port, page) => (await fetch(`http://127.0.0.1:${port}${page}`)).text();
+      const pair = [start(ports[0])];
+      try {
+        const first = await until("the first round", async () => credential(await live(NS, "karmada-webhook-cert")));
+        pair.push(start(ports[1]));
+        const serials = new Set();
+        await until("three renewals", async () => {
+          const certificate = leaf(await live(NS, "karmada-webhook-cert"));
+          serials.add(Date.parse(certificate.validTo) < Date.now() ? "expired" : certificate.serialNumber);
+          return serials.size > 3;
+        });
+        expect(serials).not.toContain("expired");
+        expect([
+          await get(ports[0], "/metrics"),
+          await get(ports[1], "/metrics"),
+          await get(ports[1], "/healthz"),
+        ]).toEqual([
+          expect.stringMatching(/^certgen_leader 1$/m),
+          expect.stringMatching(/^certgen_leader 0$/m),
+          "ok\n",
+        ]);
+
+        const { data } = await live(NS, "etcd-cert");
+        const repaired = (seconds) =>
+          until(
+            "the repair",
+            async () => JSON.stringify((await live(NS, "etcd-cert")).data) === JSON.stringify(data),
+            seconds,
+          );
+        await plane.api(path(NS, "etcd-cert"), { method: "DELETE" });
+        await repaired(5);
+        await plane.patch(path(NS, "etcd-cert"), { data: { "tls.key": encode("junk") } });
+        await repaired(5);
+
+        pair[0].child.kill("SIGKILL");
+        await plane.api(path(NS, "etcd-cert"), { method: "DELETE" });
+        await repaired(20);
+        await plane.restart("apiserver");
+        await plane.api(path(NS, "etcd-cert"), { method: "DELETE" });
+        await repaired(30);
+        const last = await until("a renewal by the standby", async () => {
+          const held = credential(await live(NS, "karmada-webhook-cert"));
+          return !serials.has(new X509Certificate(held.cert).serialNumber) && held;
+        });
+        expect(last.ca).toBe(first.ca);
+        pair[1].child.kill("SIGTERM");
+        expect((await pair[1].done).code).toBe(0);
+        expect((await plane.get("lease", "-n", "certgen")).items[0].spec.holderIdentity).toBe("");
+        expect(pair[0].output.stderr).not.toMatch(/forbid/i);
+      } finally {
+        for (const { child } of pair) child.kill("SIGKILL");
+      }
+    },
+  );
+});

@@ -1,0 +1,296 @@
+import { X509Certificate } from "node:crypto";
+import fc from "fast-check";
+import { afterAll, beforeAll, expect, it } from "vitest";
+import { generate, rotateCa } from "../src/index.ts";
+import { ControlPlane, freePort, leafCredentials, until } from "./support/control-plane.js";
+import { deployment, LAYOUTS, list } from "./support/layouts.js";
+import { makeCa } from "./support/openssl.js";
+import { runRollouts } from "./support/rollouts.js";
+import { describeLive, describeWith } from "./support/tools.js";
+import { webhookConfiguration } from "./support/webhook.js";
+import {
+  BIN,
+  credential,
+  encode,
+  HOST,
+  KARMADA,
+  kubeconfigCredential,
+  pems,
+  profile,
+  text,
+  WEB,
+  Workspace,
+} from "./support/workspace.js";
+
+const NS = "karmada-system";
+const trusts = (bundle, cert) =>
+  pems(bundle).some((ca) => new X509Certificate(cert).verify(new X509Certificate(ca).publicKey));
+/** Secrets that check each other's certificates. */
+const groupOf = (name) => ["estimator", "etcd", "front-proxy"].find((word) => name.includes(word)) ?? "main";
+
+function brokenLinks(ours, theirs) {
+  return leafCredentials(ours).flatMap(([name, { ca }]) =>
+    leafCredentials(theirs)
+      .filter(([other, { cert }]) => groupOf(other) === groupOf(name) && !trusts(ca, cert))
+      .map(([other]) => `${name} refuses ${other}`),
+  );
+}
+
+describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
+  const w = new Workspace();
+  const faults = [];
+  let host, karmada, rollouts, old, oldAdmin, args;
+  const secrets = async () => (await host.get("secrets", "-n", NS)).items;
+  const mounted = () => [...karmada.secrets.values()];
+  const admin = () => kubeconfigCredential(w.read("certs/admin.kubeconfig"));
+  const etcdReaders = async () => (await karmada.matrix(leafCredentials(mounted()))).etcd.length;
+
+  /** A new connection on every link, with what each process has mounted at this moment. */
+  async function checkLinks(when) {
+    for (const [name, held] of leafCredentials(mounted())) {
+      const works = name.endsWith("etcd-client-cert")
+        ? karmada.readsEtcd(held, held.ca)
+        : name.endsWith("-config")
+          ? karmada.api("/version", held).then(({ status }) => status === 200 && karmada.whoami(held))
+          : name.includes("front-proxy")
+            ? karmada.isFrontProxy(held)
+            : true;
+      if (!(await works)) faults.push(`${name} after ${when}`);
+    }
+    if ((await karmada.api("/api/v1/namespaces/default")).status !== 200)
+      faults.push(`the apiserver's etcd after ${when}`);
+    faults.push(...brokenLinks(mounted(), mounted()).map((link) => `${link} after ${when}`));
+  }
+
+  beforeAll(async () => {
+    old = LAYOUTS.script();
+    oldAdmin = credential(old.find(({ metadata }) => metadata.name === "kube-controller-manager-config"));
+    const port = await freePort();
+    [host, karmada] = await Promise.all([
+      ControlPlane.generated(),
+      ControlPlane.boot(old, oldAdmin, { controllers: true, port }),
+    ]);
+    await host.namespaces(NS);
+    await host.apply(...old);
+    const names = old.map(({ metadata }) => metadata.name);
+    const pods = {
+      etcd: /^etcd/,
+      apiserver: /^karmada-apiserver/,
+      manager: /^kube-controller/,
+      estimator: /^karmada-scheduler-estimator/,
+    };
+    const rest = names.filter((name) => !Object.values(pods).some((pattern) => pattern.test(name)));
+    await host.apply(
+      ...Object.entries(pods).map(([pod, pattern]) =>
+        deployment(
+          pod,
+          names.filter((name) => pattern.test(name)),
+        ),
+      ),
+      deployment("others", rest),
+    );
+    await karmada.apply(webhookConfiguration("validating-config", { url: "https://x", caBundle: encode(oldAdmin.ca) }));
+    rollouts = runRollouts(host, NS, async (pod, volumes) => {
+      karmada.mount((await secrets()).filter(({ metadata }) => volumes.includes(metadata.name)));
+      karmada.useAdmin(admin());
+      if (karmada.processes.has(pod)) await karmada.restart(pod).catch((error) => faults.push(error.message));
+      await checkLinks(`restarting ${pod}`);
+    });
+    const hostConfig = ["--kubeconfig", host.kubeconfigFor(host.admin, "host", ["karmada-host"])];
+    await w.ok(["adopt", ...KARMADA, ...hostConfig, "--set", `apiserverUrl=${karmada.url}`]);
+    await w.ok([...KARMADA, "--cert-dir", "certs"]);
+    args = [...KARMADA, ...hostConfig, "--kubeconfig", "certs/admin.kubeconfig", "--cert-dir", "certs"];
+  });
+  afterAll(async () => {
+    await rollouts?.stop();
+    await Promise.all([host?.stop(), karmada?.stop()]);
+  });
+
+  it("splits etcd off by stages, refusing each until the last is applied and restarted", async () => {
+    expect(await etcdReaders()).toBe(24);
+    await w.ok(["apply", ...args, "--restart"]);
+    const stage = (name) => ["rotate-ca", "etcd", ...args, "--stage", name];
+    expect((await w.ok(stage("trust"))).stdout).toMatch(
+      /Deployment karmada-system\/etcd[^]*apply --restart[^]*--stage issue/,
+    );
+    await w.refuses(stage("drop"), "--stage issue");
+    for (const name of ["issue", "drop"]) {
+      await w.refuses(stage(name), /Secret karmada-system\/etcd-cert in karmada-host/);
+      await w.ok(["apply", ...args]);
+      await w.refuses(stage(name), "Deployment karmada-system/apiserver in karmada-host has not restarted");
+      await w.ok(["apply", ...args, "--restart"]);
+      await w.ok(stage(name));
+    }
+    await w.ok(["apply", ...args, "--restart"]);
+    expect([await etcdReaders(), faults]).toEqual([5, []]);
+  });
+
+  it("splits off the other two with --auto", async () => {
+    for (const name of ["front-proxy", "estimator"]) await w.ok(["rotate-ca", name, ...args, "--auto"]);
+    const { data } = await karmada.get("configmap", "-n", "kube-system", "extension-apiserver-authentication");
+    expect([data["client-ca-file"], data["requestheader-client-ca-file"].includes(oldAdmin.ca)]).toEqual([
+      oldAdmin.ca,
+      false,
+    ]);
+    expect([new Set(leafCredentials(mounted()).map(([, { ca }]) => ca)).size, faults]).toEqual([4, []]);
+  });
+
+  it("rotates the main CA, minding our own kubeconfig and resuming after a kill", async () => {
+    w.copy("certs/admin.kubeconfig", "stale.kubeconfig");
+    const run = w.start(process.execPath, [BIN, "rotate-ca", "main", ...args, "--auto"]);
+    await until("the first restart", () => run.output.stderr.includes("Restarting"));
+    run.child.kill("SIGKILL");
+    expect(run.output.stderr).toMatch("Kubeconfigs that people hold");
+    await w.refuses(
+      ["rotate-ca", "main", "--kubeconfig", "stale.kubeconfig", ...args, "--stage", "issue"],
+      "our own kubeconfig for karmada-apiserver trusts only the old CA",
+    );
+    expect(await karmada.whoami(oldAdmin)).toBeDefined();
+    expect((await w.json(["rotate-ca", "main", ...args, "--auto"])).rotations).toMatchObject([
+      { stage: "none", trusted: [expect.any(String)] },
+    ]);
+    expect([await karmada.whoami(oldAdmin), faults]).toEqual([undefined, []]);
+    const everything =
+      (await karmada.kubectl(["get", "configmaps,secrets,validatingwebhookconfigurations", "-A", "-o", "json"])) +
+      JSON.stringify(await secrets());
+    expect(everything).toMatch(encode(admin().ca));
+    for (const form of [oldAdmin.ca.split("\n")[2], encode(oldAdmin.ca).slice(80, 160)])
+      expect(everything).not.toContain(form);
+  });
+
+  it("rotates the token key, and lists the token Secrets that it voids", async () => {
+    await karmada.kubectl(["create", "serviceaccount", "robot"]);
+    const metadata = { name: "robot", annotations: { "kubernetes.io/service-account.name": "robot" } };
+    await karmada.apply({ apiVersion: "v1", kind: "Secret", type: "kubernetes.io/service-account-token", metadata });
+    const headers = {
+      authorization: `Bearer ${await until("a token", async () => text(await karmada.get("secret", "robot"), "token"))}`,
+    };
+    for (const stage of ["trust", "issue"]) {
+      await w.ok(["rotate-ca", "service-account", ...args, "--stage", stage]);
+      await w.ok(["apply", ...args, "--restart"]);
+      expect(await karmada.whoami({}, headers)).toBeDefined();
+    }
+    expect((await w.json(["rotate-ca", "service-account", ...args, "--auto"])).voidedTokens).toEqual([
+      { cluster: "karmada-apiserver", namespace: "default", name: "robot" },
+    ]);
+    expect([await karmada.whoami({}, headers), faults]).toEqual([undefined, []]);
+  });
+
+  it("names a stopped cluster at drop, and passes once it has caught up", async () => {
+    const agent = { each: "members", role: "client", authority: "main", cn: "${member}" };
+    const two = new Workspace({
+      "p.yaml": profile({
+        vars: { members: ["edge", { name: "far", mode: "offline" }] },
+        components: { web: WEB, agent },
+      }),
+    });
+    const edge = karmada.kubeconfigFor(admin(), "edge", ["edge"]);
+    const live = ["--profile", "p.yaml", "--kubeconfig", host.kubeconfig, "--kubeconfig", edge];
+    const stage = (name) => ["rotate-ca", "main", ...live, "--stage", name, "--confirm-member", "far"];
+    await two.ok(["apply", ...live]);
+    await two.ok(stage("trust"));
+    await two.ok(["apply", ...live]);
+    await two.refuses(stage("issue").slice(0, -2), "--confirm-member far");
+    await two.ok(stage("issue"));
+    await karmada.kill("apiserver");
+    expect((await two.json(["apply", ...live], 2)).clusters.map(({ status }) => status)).toEqual([
+      "ok",
+      "unreachable",
+      "skipped",
+    ]);
+    await two.refuses(stage("drop"), "edge was not seen: Cannot reach");
+    await karmada.restart("apiserver");
+    await two.refuses(stage("drop"), /agent-cert in edge: is not signed by/);
+    await two.ok(["apply", ...live]);
+    await two.ok(stage("drop"));
+  });
+});
+
+describeWith("openssl")("stages", () => {
+  it("keep every link trusted between neighbours, in any order of stages and aborts", async () => {
+    const move = fc.record({
+      name: fc.constantFrom("main", "etcd", "all", "all"),
+      move: fc.constantFrom("trust", "issue", "issue", "drop", "abort"),
+    });
+    let taken = 0;
+    const property = fc.asyncProperty(fc.array(move, { minLength: 8, maxLength: 8 }), async (moves) => {
+      const w = new Workspace();
+      await generate(w.options());
+      for (const { name, move: stage } of [{ name: "all", move: "trust" }, ...moves]) {
+        const before = w.objects(HOST);
+        const options = w.options({
+          name,
+          against: [w.path("out")],
+          ...(stage === "abort" ? { abort: true } : { stage }),
+        });
+        await rotateCa(options).then(
+          () => taken++,
+          (error) => expect(error.code).toBe("rotation"),
+        );
+        const after = w.objects(HOST);
+        const some = (secrets) =>
+          secrets.filter(({ metadata }) => /^etcd|^karmada-apiserver|webhook-c/.test(metadata.name));
+        expect([...brokenLinks(some(before), some(after)), ...brokenLinks(some(after), some(before))]).toEqual([]);
+        expect(pems(text(w.secret("kube-controller-manager-ca-cert"), "tls.crt"))).toHaveLength(1);
+        const pair = (secrets) => secrets.find(({ metadata }) => metadata.name.endsWith("key-pair"));
+        const keys = [before, after].map((secrets) => pems(text(pair(secrets), "sa.pub")));
+        expect(keys[0].some((key) => keys[1].includes(key))).toBe(true);
+      }
+    });
+    await fc.assert(property, { seed: 6, numRuns: 4 });
+    expect(taken).toBeGreaterThan(15);
+  });
+
+  it("check --against material, and want something to check", async () => {
+    const w = new Workspace();
+    await w.ok(KARMADA);
+    w.copy("out", "applied");
+    const stage = (name, ...more) => ["rotate-ca", "etcd", ...KARMADA, "--stage", name, ...more];
+    await w.refuses(stage("issue"), "not being rotated");
+    await w.ok(stage("trust"));
+    await w.refuses(stage("issue"), "nothing was checked");
+    await w.refuses(stage("issue", "--against", "applied"), "etcd-cert in karmada-host: the trusted CA");
+    expect((await w.ok(stage("issue", "--against", "applied", "--force"))).stderr).toMatch("by force");
+    expect((await w.json(["rotate-ca", "all", ...KARMADA])).rotations.map((item) => item.stage)).toEqual([
+      "none",
+      "issue",
+      "none",
+      "none",
+      "none",
+    ]);
+  });
+
+  it("move off a CA with no key, and can abort back to its old certificate", async () => {
+    const w = new Workspace({ "old.yaml": list(LAYOUTS.helm()) });
+    await w.ok(["adopt", ...KARMADA, "--against", "old.yaml", "--trust-only", "missing"]);
+    await w.run(KARMADA);
+    const proxy = () => credential(w.secret("karmada-apiserver-front-proxy-client-cert"));
+    const rotate = (...more) => w.ok(["rotate-ca", "front-proxy", ...KARMADA, "--against", "out", ...more]);
+    const before = proxy();
+    for (const more of [["--stage", "trust"], ["--stage", "issue"], ["--abort"], ["--abort"]]) await rotate(...more);
+    expect(proxy()).toEqual(before);
+    for (const name of ["trust", "issue", "drop"]) await rotate("--stage", name);
+    expect(trusts(proxy().ca, before.cert)).toBe(false);
+    await w.ok(KARMADA);
+  });
+
+  it("move to a newly imported CA, and off an expired one", async () => {
+    const [first, second] = [makeCa({ cn: "first", days: 1 }), makeCa({ cn: "second" })];
+    const w = new Workspace({
+      "ca.pem": first.cert + first.key,
+      "p.yaml": profile({
+        authorities: { main: { import: { cert: "ca.pem", key: "ca.pem" } } },
+        components: { web: WEB },
+      }),
+    });
+    await generate(w.options());
+    await w.refuses(["rotate-ca", "main", "--profile", "p.yaml", "--stage", "trust"], "Point import at the new CA");
+    w.write("ca.pem", second.cert + second.key);
+    for (const stage of ["trust", "issue", "drop"])
+      await rotateCa(
+        w.options({ name: "main", stage, against: [w.path("out")], now: new Date(Date.now() + 2 * 86_400_000) }),
+      );
+    const { cert, ca } = credential(w.secret("web-cert", "out/default/default"));
+    expect([ca, trusts(ca, cert)]).toEqual([second.cert, true]);
+  });
+});

@@ -1,0 +1,33 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** Stands in for the workload controllers and the kubelet: calls `restart` for each changed workload, then reports it ready. */
+export function runRollouts(plane, namespace, restart = () => {}) {
+  const order = [];
+  let running = true;
+  const loop = (async () => {
+    for (; running; await sleep(100)) {
+      for (const resource of ["statefulsets", "deployments"]) {
+        const path = `/apis/apps/v1/namespaces/${namespace}/${resource}`;
+        for (const { metadata, spec, status } of (await plane.api(path)).body.items ?? []) {
+          if (status.observedGeneration === metadata.generation) continue;
+          if (metadata.generation > 1) {
+            order.push(metadata.name);
+            await restart(
+              metadata.name,
+              spec.template.spec.volumes.map(({ secret }) => secret.secretName),
+            );
+          }
+          const ready = {
+            observedGeneration: metadata.generation,
+            replicas: 1,
+            updatedReplicas: 1,
+            readyReplicas: 1,
+            availableReplicas: 1,
+          };
+          await plane.patch(`${path}/${metadata.name}/status`, { status: ready });
+        }
+      }
+    }
+  })();
+  return { order, stop: () => ((running = false), loop) };
+}

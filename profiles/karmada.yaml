@@ -170,3 +170,22 @@ accept: # what audit finds here, and why it stays
     secrets: kube-controller-manager-ca-cert
     reason: kube-controller-manager mounts it to sign agents' requests.
   etcd-peer: {rule: dual-use, components: etcd, reason: etcd dials itself with its server certificate.}
+
+enrollment: # members that hold their own key: certgen token, join and approve
+  cluster: karmada-apiserver
+  component: agent
+  server: ${apiserverUrl}
+  group: system:bootstrappers:karmada:default-cluster-token
+  memberGroup: system:bootstrappers:karmada:member
+  template: karmada/bootstrap
+
+approval:
+  clusteragent: &agents
+    cluster: karmada-apiserver
+    signer: kubernetes.io/kube-apiserver-client
+    role: client
+    cn: system:karmada:agent:*
+    o: system:karmada:agents
+    member: true
+    permission: clusteragent
+  selfclusteragent: {<<: *agents, self: true, permission: selfclusteragent}

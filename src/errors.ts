@@ -42,7 +42,7 @@ export interface Fault {
 /** A key pasted where a path or a name belongs would otherwise come back in the complaint about it. */
 export function withoutKeys(text: string): string {
   return text.replace(
-    /AGE-SECRET-KEY-\S+|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[^]*?-----END [A-Z ]*-----|[\w+/=\\\s]*)|LS0tLS1CRUdJT[\w+/=]+/g,
+    /AGE-SECRET-KEY-\S+|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[^]*?-----END [A-Z ]*-----|[\w+/=\\\s]*)|\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?![.-])|LS0tLS1CRUdJT[\w+/=]+/g,
     "(a key, not shown)",
   );
 }

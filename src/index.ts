@@ -2,10 +2,12 @@
 import type { AdoptOptions, AdoptReport } from "./adoption/types.js";
 import type { ApplyOptions, WatchOptions } from "./apply/types.js";
 import type { AuditOptions, AuditReport } from "./audit/types.js";
+import type { ApproveOptions, CreatedToken, Decision, JoinOptions, TokenOptions } from "./enrollment/types.js";
 import type { DiffOptions } from "./install/diff.js";
 import type { Report } from "./plan/report.js";
 import type { RotateOptions, RotateReport } from "./rotation/types.js";
 
+export type { ApproveOptions, CreatedToken, Decision, JoinOptions, TokenOptions };
 export { CertgenError, type ErrorCode } from "./errors.js";
 export { generate, type GenerateOptions } from "./install/generate.js";
 export type { GenerateReport } from "./install/generate-report.js";
@@ -52,4 +54,19 @@ export async function watch(options: WatchOptions): Promise<void> {
 /** Runs a stage of a rotation, or all of them, or says where it stands. */
 export async function rotateCa(options: RotateOptions): Promise<RotateReport> {
   return (await import("./rotation/rotate.js")).rotateCa(options);
+}
+
+/** Makes a bootstrap token, and whatever the cluster lacks for it. */
+export async function createToken(options: TokenOptions): Promise<CreatedToken> {
+  return (await import("./enrollment/tokens.js")).createToken(options);
+}
+
+/** On a member: gets or renews its certificate. */
+export async function join(options: JoinOptions): Promise<Report> {
+  return (await import("./enrollment/join.js")).join(options);
+}
+
+/** Decides the pending certificate requests, once. */
+export async function approve(options: ApproveOptions): Promise<Decision[]> {
+  return (await import("./enrollment/approve.js")).approve(options);
 }

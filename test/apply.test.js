@@ -219,7 +219,7 @@ describeLive()("apply", () => {
 
   it("keeps large state in parts, lets eight runs race on it, and moves it back", async () => {
     const w = new Workspace();
-    const members = Array.from({ length: 1500 }, (_, index) => `m${index}`);
+    const members = Array.from({ length: 2500 }, (_, index) => `m${index}`);
     const [quiet, inCluster] = [
       [...KARMADA, "--state-only"],
       ["--state", "secret://store/state", "--kubeconfig", plane.kubeconfig],

@@ -89,7 +89,10 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
       ),
       deployment("others", rest),
     );
-    await karmada.apply(webhookConfiguration("validating-config", { url: "https://x", caBundle: encode(oldAdmin.ca) }));
+    await karmada.kubectl(
+      ["create", "-f", "-"],
+      JSON.stringify(webhookConfiguration("validating-config", { url: "https://x", caBundle: encode(oldAdmin.ca) })),
+    );
     rollouts = runRollouts(host, NS, async (pod, volumes) => {
       karmada.mount((await secrets()).filter(({ metadata }) => volumes.includes(metadata.name)));
       karmada.useAdmin(admin());
@@ -154,8 +157,9 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
       (await karmada.kubectl(["get", "configmaps,secrets,validatingwebhookconfigurations", "-A", "-o", "json"])) +
       JSON.stringify(await secrets());
     expect(everything).toMatch(encode(admin().ca));
-    for (const form of [oldAdmin.ca.split("\n")[2], encode(oldAdmin.ca).slice(80, 160)])
-      expect(everything).not.toContain(form);
+    const holdsOldCa = (dump) =>
+      [oldAdmin.ca.split("\n")[4], encode(oldAdmin.ca).slice(300, 380)].some((form) => dump.includes(form));
+    expect([holdsOldCa(JSON.stringify(old)), holdsOldCa(everything)]).toEqual([true, false]);
   });
 
   it("rotates the token key, and lists the token Secrets that it voids", async () => {

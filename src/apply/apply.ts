@@ -2,10 +2,11 @@
 import type { Clusters } from "../cluster/clusters.js";
 import { groupBy } from "../input/lists.js";
 import { MINUTE } from "../input/time.js";
-import { type Advance, advance } from "../install/advance.js";
+import { advance, type Advance, type AdvanceOptions, hasPending } from "../install/advance.js";
 import { commitFiles } from "../install/files.js";
 import { waitingVerdict } from "../install/generate-report.js";
 import { Install, type Snapshot } from "../install/open.js";
+import type { RequestOptions } from "../install/requests.js";
 import { connect, gather, type Gathered, observerOf } from "../install/sources.js";
 import { expectedFromState } from "../plan/expected.js";
 import { changesData, type Consumer, consumersOf, reportItems, restartOf } from "../plan/item-report.js";
@@ -100,23 +101,38 @@ function requireContexts({ spec }: Snapshot, { statuses }: Gathered): ClusterSta
 
 function planApply(run: Advance, gathered: Gathered): Item[] {
   const { spec, state, now, rendering, steps } = run;
-  const items = planObjects(spec, gathered.inventory, expectedFromState(state), now);
+  const expected = expectedFromState(state);
+  const items = planObjects(spec, gathered.inventory, expected, now);
   refuseForeignInstall(run, state, gathered, items);
   const sawInstall = items.some(({ output }) => output?.kind === "secret" && output.member === undefined);
   const waiting = new Set<unknown>(rendering.waiting);
+  const unanswered = new Map(
+    steps
+      .filter(({ certificate, action }) => certificate.byRequest && (action === "pending" || action === "blocked"))
+      .map((step) => [step.certificate, step]),
+  );
   return items.map((item) => {
-    if (!waiting.has(item.output)) return guardItem(item, state, sawInstall);
     const holds = item.output?.holds;
-    const step = steps.find(({ certificate }) => holds?.kind === "certificate" && certificate === holds.certificate);
-    return item.verdict.action === "keep" ? item : { ...item, verdict: waitingVerdict(step) };
+    const step = holds?.kind === "certificate" ? unanswered.get(holds.certificate) : undefined;
+    // While a renewal is pending, a Secret that is missing or wrong still gets what state holds.
+    const nothingNewer = waiting.has(item.output)
+      ? item.verdict.action !== "keep"
+      : step &&
+        (item.verdict.action === "keep" ||
+          item.contents?.cert?.[0]?.fingerprint === expected.fingerprint(step.certificate.id)) &&
+        !item.verdict.reasons.some(({ code }) => code === "trust");
+    return nothingNewer
+      ? { ...item, verdict: waitingVerdict(step) }
+      : waiting.has(item.output)
+        ? item
+        : guardItem(item, state, sawInstall);
   });
 }
 
-/** One round. `mayWrite` is asked last before anything is stored. */
-export async function applyRound(
+async function applyOnce(
   install: Install,
-  options: ApplyOptions,
-  mayWrite: () => void = () => undefined,
+  options: ApplyOptions & AdvanceOptions,
+  mayWrite: () => void,
 ): Promise<Applied> {
   const { run, clusters, gathered, items, faults } = await install.transact(async (snapshot) => {
     const { spec, before, now } = snapshot;
@@ -161,6 +177,20 @@ export async function applyRound(
       restarts,
     ),
   };
+}
+
+/** One round. `mayWrite` is asked last before anything is stored. */
+export async function applyRound(
+  install: Install,
+  options: ApplyOptions & RequestOptions,
+  mayWrite: () => void = () => undefined,
+): Promise<Applied> {
+  const first = await applyOnce(install, options, mayWrite);
+  if (options.dryRun || !hasPending(first.run)) return first;
+  const { finishRequests } = await import("../install/requests.js");
+  return finishRequests(install, first, options, (answers) =>
+    applyOnce(install, { ...options, renew: [], answers }, mayWrite),
+  );
 }
 
 export async function apply(options: ApplyOptions): Promise<Report> {

@@ -154,7 +154,11 @@ export async function watch(options: WatchOptions): Promise<void> {
       changed.clear();
       try {
         const install = Object.assign(await Install.open(options, voice), { focus });
-        const applied = await applyRound(install, { ...options, renew: started ? [] : options.renew }, mayWrite);
+        const applied = await applyRound(
+          install,
+          { ...options, renew: started ? [] : options.renew, roundWait: 2000 },
+          mayWrite,
+        );
         logRound(applied.report, voice);
         monitor.record(applied);
         const lost = applied.report.clusters.some(({ status }) => status === "unreachable");

@@ -163,3 +163,8 @@ export function sourceOptions({
     onProgress: printProgress,
   };
 }
+
+/** token, join and approve are for Karmada unless they are told otherwise. */
+export function enrollingOptions(flags: InstallFlags & SourceFlags): InstallOptions & SourceOptions {
+  return { ...installOptions({ ...flags, profile: flags.profile ?? "karmada.yaml" }), ...sourceOptions(flags) };
+}

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { FileOptions } from "../install/files.js";
 import {
   commas,
+  duration,
   fileOptions,
   type InstallFlags,
   installOptions,
@@ -18,15 +19,16 @@ import { print, printJson } from "./terminal.js";
 
 interface Flags extends InstallFlags, SourceFlags, FileOptions {
   renew?: string[];
+  timeout?: string;
 }
 
 export function addGenerate(program: Command): void {
   const command = program
     .command("generate", { isDefault: true })
     .description("bring state and output in line with the profile (the default)");
-  withSourceFlags(withFileFlags(withInstallFlags(command))).addOption(
-    repeatable("--renew <name>", "reissue a component, Secret or member now, or all"),
-  );
+  withSourceFlags(withFileFlags(withInstallFlags(command)))
+    .addOption(repeatable("--renew <name>", "reissue a component, Secret or member now, or all"))
+    .option("--timeout <duration>", "how long to wait for a cluster's signer (default: 2m)");
   withExamples(
     command,
     "certgen --profile karmada.yaml --set apiserverUrl=https://10.0.0.7:5443",
@@ -42,6 +44,7 @@ export function addGenerate(program: Command): void {
       ...sourceOptions(flags),
       renew,
       listUnchanged: json,
+      timeout: duration(flags.timeout, "--timeout"),
     });
     if (json) printJson(report);
     else print(generateText(report, flags));

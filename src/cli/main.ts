@@ -5,15 +5,18 @@ import { CertgenError, errno, fail, withoutKeys } from "../errors.js";
 import { printable, quote, suggest } from "../input/words.js";
 import { addAdopt } from "./adopt.js";
 import { addApply } from "./apply.js";
+import { addApprove } from "./approve.js";
 import { addAudit } from "./audit.js";
 import { addDiff } from "./diff.js";
 import { withExamples } from "./flags.js";
 import { addGenerate } from "./generate.js";
 import { addInit } from "./init.js";
+import { addJoin } from "./join.js";
 import { addKustomize } from "./kustomize.js";
 import { addRotateCa } from "./rotate-ca.js";
 import { addState } from "./state.js";
 import { paint } from "./terminal.js";
+import { addToken } from "./token.js";
 
 function buildProgram(): Command {
   const { version } = JSON.parse(readFileSync(bundledPath("package.json"), "utf8")) as { version: string };
@@ -29,7 +32,20 @@ function buildProgram(): Command {
       );
       if (empty) fail("usage", "Its value is empty.", "Give a value, or leave the flag out.", empty.long);
     });
-  for (const add of [addGenerate, addInit, addDiff, addAdopt, addKustomize, addAudit, addApply, addRotateCa, addState])
+  for (const add of [
+    addGenerate,
+    addInit,
+    addDiff,
+    addAdopt,
+    addKustomize,
+    addAudit,
+    addApply,
+    addRotateCa,
+    addState,
+    addToken,
+    addJoin,
+    addApprove,
+  ])
     add(program);
   return withExamples(program, "certgen --profile karmada.yaml", "certgen help generate");
 }

@@ -56,7 +56,8 @@ export class Clusters {
     const { kubeconfigs, topology } = this;
     const named = this.mapped.get(cluster) ?? topology.members.get(cluster)?.context ?? cluster;
     if (kubeconfigs.has(named)) return named;
-    return cluster === "default" || (kubeconfigs.inCluster && cluster === topology.defaultCluster)
+    return cluster === "default" ||
+      ((kubeconfigs.inCluster || this.options.currentContext) && cluster === topology.defaultCluster)
       ? kubeconfigs.current
       : undefined;
   }

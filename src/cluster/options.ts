@@ -3,6 +3,8 @@ export interface ClusterOptions {
   readonly kubeconfigs?: readonly string[] | undefined;
   /** `CLUSTER=CONTEXT`, or a bare context for the default cluster. Otherwise a cluster's name is its context. */
   readonly contexts?: readonly string[] | undefined;
+  /** Let the current context serve the default cluster, as it does one named `default`. */
+  readonly currentContext?: boolean | undefined;
   /** The deadline of one call, in milliseconds. Default 15,000. */
   readonly requestTimeout?: number | undefined;
   /** How many clusters to work on at once. Default 32. */

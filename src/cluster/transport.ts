@@ -4,8 +4,9 @@ import { type Agent, request, type RequestOptions } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { CertgenError, errno } from "../errors.js";
-import { MIB } from "../input/files.js";
+import { MIB, readText } from "../input/files.js";
 import { digList, digText } from "../input/yaml.js";
+import { type Certificate, readCertificates } from "../pki/certificate.js";
 
 const MAX_RETRIES = 5;
 const MAX_REPLY_BYTES = 256 * MIB;
@@ -56,6 +57,14 @@ export class Transport {
     readonly timeout = 15_000,
   ) {
     this.server = (config.getCurrentCluster()?.server ?? "").replace(/\/$/, "");
+  }
+
+  /** The CAs that we check the server with, and the certificate that we show it. */
+  ownCertificates(): { roots: Certificate[]; client: Certificate | undefined } {
+    const read = (file: string | undefined, data = ""): Certificate[] =>
+      readCertificates(file ? readText(file, MIB) : Buffer.from(data, "base64").toString()) ?? [];
+    const [server, user] = [this.config.getCurrentCluster(), this.config.getCurrentUser()];
+    return { roots: read(server?.caFile, server?.caData), client: read(user?.certFile, user?.certData)[0] };
   }
 
   async #load(): Promise<RequestOptions> {

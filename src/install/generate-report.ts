@@ -110,7 +110,8 @@ export async function reportOf(
     const [differs, old] = [plan.differing.has(item), plan.differing.get(item)];
     if (output.kind === "secret") {
       const step = stepOf(output);
-      if (differs && old === undefined && step?.action !== "blocked") addSecret(output, CREATE);
+      if (differs && old === undefined && step?.action !== "blocked" && step?.action !== "pending")
+        addSecret(output, CREATE);
       else if (step && step.action !== "keep") addSecret(output, step);
       else addSecret(output, old === undefined ? inState(item) : await explainFile(run, output, old));
     } else if (differs || listObjects) {

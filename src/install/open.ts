@@ -1,10 +1,11 @@
 // The start of every command: the profile, its state, and the Spec that they give together.
+import type { Api } from "../cluster/api.js";
 import { CertgenError, fail, withoutKeys } from "../errors.js";
 import { quote, suggest } from "../input/words.js";
 import { expand, installName } from "../profile/expand.js";
 import { loadProfile, type Profile } from "../profile/load.js";
 import type { Spec } from "../profile/spec.js";
-import { declaredVars, describeVars, editVars, type VarEdits, type Vars } from "../profile/vars.js";
+import { declaredVars, describeVars, editVars, type SetVars, type VarEdits, type Vars } from "../profile/vars.js";
 import type { State } from "../state/state.js";
 import { Conflict, type Store } from "../state/store.js";
 import { openStore } from "./stores.js";
@@ -46,6 +47,16 @@ export interface Snapshot {
   readonly now: number;
 }
 
+/** A part of the profile that is an install of its own, as a member that holds its own key is. */
+export interface Role {
+  readonly name: string;
+  expand(vars: SetVars): Spec;
+  /** Adds what has been learnt from outside. */
+  state: (state: State) => State;
+  /** Whom to ask for certificates. */
+  signer(): Api | undefined;
+}
+
 const MAX_ATTEMPTS = 100;
 
 /** Does not repeat itself, however often a transaction is retried. A warning that lasts is said again every hour. */
@@ -71,12 +82,13 @@ export class Install {
     readonly profile: Profile,
     readonly store: Store,
     readonly voice: Voice,
+    readonly role: Role | undefined,
   ) {}
 
-  static async open(options: InstallOptions, voice = voiceOf(options.onNotice)): Promise<Install> {
+  static async open(options: InstallOptions, voice = voiceOf(options.onNotice), role?: Role): Promise<Install> {
     const profile = loadProfile(options.profile);
     if (profile.bundled) voice.note(`Using the bundled profile ${options.profile}.`);
-    return new Install(options, profile, await openStore(profile, options), voice);
+    return new Install(options, profile, await openStore(profile, options, options.state, role?.name), voice, role);
   }
 
   get name(): string {
@@ -101,7 +113,7 @@ export class Install {
       if (!declared.has(name))
         this.voice.warn(`The stored var ${name} is not in this profile. Drop it with --unset ${name}.`);
     }
-    const spec = expand(this.profile, vars);
+    const spec = this.role?.expand(vars) ?? expand(this.profile, vars);
     for (const cluster of this.options.clusters ?? []) {
       if (!spec.clusters.includes(cluster))
         fail("usage", `The profile has no cluster ${quote(cluster)}.`, suggest(cluster, spec.clusters));

@@ -39,9 +39,10 @@ export async function openStore(
   profile: Profile,
   options: InstallOptions & ClusterOptions,
   place = options.state ?? ".certgen",
+  name = installName(profile),
 ): Promise<Store> {
   const at = secretPlace(place);
-  if (at === undefined) return new FolderStore(place, installName(profile), options.ageKeyFile);
+  if (at === undefined) return new FolderStore(place, name, options.ageKeyFile);
   const { SecretStore } = await import("../state/secret-store.js");
-  return new SecretStore(await homeApi(profile, options), at, installName(profile), options.ageKeyFile);
+  return new SecretStore(await homeApi(profile, options), at, name, options.ageKeyFile);
 }

@@ -6,8 +6,9 @@ import { groupBy } from "../input/lists.js";
 import { day } from "../input/time.js";
 import { some } from "../input/words.js";
 import { Certificate } from "../pki/certificate.js";
-import { generateKey, privatePem, readPrivateKey } from "../pki/keys.js";
-import { compareCertificate } from "../plan/certificate.js";
+import { generateKey, type KeyType, keyTypeOf, privatePem, readPrivateKey } from "../pki/keys.js";
+import type { Identity } from "../pki/x509.js";
+import { compareCertificate, type Wanted } from "../plan/certificate.js";
 import { checkedDigest, type Step } from "../plan/material.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import { servedChain } from "../render/material.js";
@@ -17,43 +18,51 @@ import { lifetimeFrom, refuseExpired, type Warn } from "./authorities.js";
 /** Enough to keep every core making keys while the main thread encodes. */
 const IN_FLIGHT = 128;
 
-type Issue = (wanted: CertificateSpec) => Promise<StoredCertificate>;
+type Unsigned = Identity & { readonly validity: number };
+type Sign = (leaf: Unsigned, publicKey: KeyObject) => string;
 
 /** Reads the new certificate back with OpenSSL, and holds it to the same comparison as any other. */
+function check(
+  wanted: Wanted,
+  name: string,
+  pem: string,
+  key: KeyObject | undefined,
+  issuer: Certificate,
+  now: number,
+): Certificate {
+  const certificate = new Certificate(pem);
+  const faults = compareCertificate(wanted, { certificate, key }, [issuer], now).filter(
+    ({ code }) => code !== "expiring",
+  );
+  if (faults.length === 0) return certificate;
+  fail(
+    "verification",
+    `The new certificate of ${name} is wrong: ${faults.map(({ message }) => message).join("; ")}.`,
+    "It was not stored.",
+  );
+}
+
 export function verified(
   wanted: CertificateSpec,
   pem: string,
   key: KeyObject,
   issuer: Certificate,
   now: number,
+  issuers = issuer.fingerprint,
 ): StoredCertificate {
-  const certificate = new Certificate(pem);
-  const faults = compareCertificate(wanted, { certificate, key }, [issuer], now).filter(
-    ({ code }) => code !== "expiring",
-  );
-  if (faults.length > 0) {
-    fail(
-      "verification",
-      `The new certificate of ${wanted.id} is wrong: ${faults.map(({ message }) => message).join("; ")}.`,
-      "It was not stored.",
-      wanted.where(),
-    );
-  }
+  const certificate = check(wanted, wanted.id, pem, key, issuer, now);
   const stored = { cert: pem, key: privatePem(key) };
   const { notBefore, notAfter } = certificate;
-  return {
-    ...stored,
-    checked: { digest: checkedDigest(wanted, issuer.fingerprint, stored, certificate), notBefore, notAfter },
-  };
+  return { ...stored, checked: { digest: checkedDigest(wanted, issuers, stored, certificate), notBefore, notAfter } };
 }
 
 /** Refuses, before any key is made, what this CA may not sign. */
-async function issuerFor(
+async function signerFor(
   state: State,
   signer: string,
-  wanted: readonly CertificateSpec[],
+  wanted: readonly (Unsigned & Partial<Pick<CertificateSpec, "id" | "where">>)[],
   now: number,
-): Promise<Issue> {
+): Promise<Sign> {
   const [{ leafSigner }, { constraintsOf }] = await Promise.all([
     import("../pki/x509.js"),
     import("../pki/constraints.js"),
@@ -66,9 +75,9 @@ async function issuerFor(
       if (what)
         fail(
           "name-constraints",
-          `The CA ${link.label} forbids ${what}, which ${leaf.id} asks for.`,
+          `The CA ${link.label} forbids ${what}, which ${leaf.id ?? leaf.cn} asks for.`,
           "Change the component, or use another CA.",
-          leaf.where(),
+          leaf.where?.(),
         );
     }
   }
@@ -77,14 +86,35 @@ async function issuerFor(
     readPrivateKey(state.cas.get(signer)?.key ?? "") ?? damaged(`the key of ${ca.label} cannot be read`),
   );
   const [chain, limit] = [servedChain(state, signer), expiryOf(state, signer)];
-  return async (leaf) => {
-    const { publicKey, privateKey } = await generateKey(leaf.key);
-    return verified(leaf, sign(leaf, publicKey, lifetimeFrom(now, leaf.validity, limit)) + chain, privateKey, ca, now);
-  };
+  return (leaf, publicKey) => sign(leaf, publicKey, lifetimeFrom(now, leaf.validity, limit)) + chain;
 }
 
-export function needsIssuing({ action }: Step): boolean {
-  return action === "create" || action === "reissue";
+/** For someone else's key. The result is theirs, so it is checked and not stored. */
+export async function signRequest(
+  state: State,
+  authority: string,
+  request: Unsigned & { publicKey: KeyObject },
+  now: number,
+): Promise<string> {
+  const signer = state.authorities.get(authority)?.signer ?? "";
+  if (state.cas.get(signer)?.key === undefined)
+    fail("ca-key-missing", `State has no key for the CA of ${authority}.`, "Run certgen first.");
+  refuseExpired(state, authority, signer, now);
+  const pem = (await signerFor(state, signer, [request], now))(request, request.publicKey);
+  check(
+    { ...request, key: keyTypeOf(request.publicKey) as KeyType, byRequest: false },
+    request.cn,
+    pem,
+    undefined,
+    caOf(state, signer),
+    now,
+  );
+  return pem;
+}
+
+/** What a cluster's signer issues is asked for elsewhere. */
+function needsIssuing({ action, certificate }: Step): boolean {
+  return !certificate.byRequest && (action === "create" || action === "reissue");
 }
 
 /** Carries out the steps. One that its CA cannot sign, for want of the key or of time, comes back as blocked. */
@@ -98,7 +128,7 @@ export async function issueCertificates(
     steps.filter(needsIssuing).map(({ certificate }) => certificate),
     ({ authority }) => authority,
   );
-  const work: (readonly [CertificateSpec, Issue])[] = [];
+  const work: (readonly [CertificateSpec, Sign, Certificate])[] = [];
   const unable = new Set<string>();
   for (const [name, wanted] of byAuthority) {
     const signer = state.authorities.get(name)?.signer ?? damaged(`the authority ${name} is missing`);
@@ -120,15 +150,17 @@ export async function issueCertificates(
       continue;
     }
     refuseExpired(state, name, signer, now);
-    const issue = await issuerFor(state, signer, wanted, now);
+    const sign = await signerFor(state, signer, wanted, now);
     const cut = wanted.filter(({ validity }) => now - 1000 + validity > expiryOf(state, signer));
     if (cut.length > 0)
       warn(`The CA of ${name} expires on ${day(expiryOf(state, signer))}, which shortens the life of ${ids(cut)}.`);
-    for (const leaf of wanted) work.push([leaf, issue]);
+    for (const leaf of wanted) work.push([leaf, sign, caOf(state, signer)]);
   }
-  const issued = await pMap(work, async ([leaf, issue]) => [leaf.id, await issue(leaf)] as const, {
-    concurrency: IN_FLIGHT,
-  });
+  const issue = async ([leaf, sign, ca]: (typeof work)[number]): Promise<readonly [string, StoredCertificate]> => {
+    const { publicKey, privateKey } = await generateKey(leaf.key);
+    return [leaf.id, verified(leaf, sign(leaf, publicKey), privateKey, ca, now)];
+  };
+  const issued = await pMap(work, issue, { concurrency: IN_FLIGHT });
   return {
     state: issued.length > 0 ? { ...state, certificates: new Map([...state.certificates, ...issued]) } : state,
     steps: steps.map((step) =>

@@ -83,10 +83,12 @@ export async function openStored(config: PluginConfig): Promise<Stored> {
   unfit(
     steps.flatMap(({ certificate, action, reasons }) => {
       // Being due is for a scheduled job to act on. A certificate borrowed from a keyless CA cannot be made to fit.
-      const borrowed = action === "reissue" && isTrustOnly(state, certificate.authority);
+      const borrowed = action === "reissue" && !certificate.byRequest && isTrustOnly(state, certificate.authority);
       return borrowed
         ? []
-        : reasons.filter(({ code }) => code !== "expiring").map(({ message }) => `${certificate.id}: ${message}`);
+        : reasons
+            .filter(({ code }) => code !== "expiring" && code !== "requested")
+            .map(({ message }) => `${certificate.id}: ${message}`);
     }),
   );
 

@@ -20,7 +20,10 @@ export interface CaChain {
   readonly above: Certificate[];
 }
 
-const SIGNING_KEYS = /^(ecdsa-p(256|384|521)|rsa-([2-9]\d{3}|\d{5})|ed25519)$/;
+/** A key that is safe today, and that Go and OpenSSL both take. */
+export function isStrong(keyType: string): boolean {
+  return /^(ecdsa-p(256|384|521)|ed25519)$/.test(keyType) || Number(/^rsa-(\d+)$/.exec(keyType)?.[1]) >= 2048;
+}
 
 /** A DER SEQUENCE with a long length, which no text begins with. */
 export function looksLikeDer(bytes: Buffer): boolean {
@@ -76,7 +79,7 @@ export function checkCa({ certificate, above }: CaChain, now: number, where: str
       );
     }
   }
-  if (!SIGNING_KEYS.test(certificate.keyType)) {
+  if (!isStrong(certificate.keyType)) {
     const remedy = "Give a CA with an RSA key of 2048 bits or more, a P-256, P-384 or P-521 key, or an Ed25519 key.";
     fail("ca-invalid", `The CA ${certificate.label} has a ${certificate.keyType} key.`, remedy, where);
   }

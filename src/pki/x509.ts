@@ -26,13 +26,13 @@ export interface Identity extends Subject {
 export type SignLeaf = (identity: Identity, publicKey: KeyObject, lifetime: Lifetime) => string;
 
 export const [COMMON_NAME, ORGANIZATION] = ["2.5.4.3", "2.5.4.10"];
-const SAN_FIELDS = {
+export const SAN_FIELDS = {
   dns: "dNSName",
   ip: "iPAddress",
   uri: "uniformResourceIdentifier",
   email: "rfc822Name",
   other: "",
-};
+} as const;
 
 const buffer = (bytes: Uint8Array): ArrayBuffer => new Uint8Array(bytes).buffer;
 const shared = (extension: x509.Extension): asn1.Extension => AsnConvert.parse(extension.rawData, asn1.Extension);

@@ -7,7 +7,7 @@ import { type San, sansMissing } from "../pki/names.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import type { Reason, ReasonCode } from "./report.js";
 
-export type Wanted = Pick<CertificateSpec, "role" | "cn" | "o" | "sans" | "key" | "validity">;
+export type Wanted = Pick<CertificateSpec, "role" | "cn" | "o" | "sans" | "key" | "validity" | "byRequest">;
 
 export interface Held {
   readonly certificate: Certificate;
@@ -90,9 +90,10 @@ export function compareContent(
       new: wantedIssuer,
     });
   }
-  // A shorter life is what a signer or an ending CA may give. The slack allows for leap days and others' backdating.
+  // A cluster's signer gives the life that it likes, and an ending CA a shorter one.
+  // The slack allows for leap days and others' backdating.
   const life = certificate.notAfter - certificate.notBefore;
-  if (life > wanted.validity * 1.01 + DAY)
+  if (!wanted.byRequest && life > wanted.validity * 1.01 + DAY)
     reasons.push(change("validity", "the lifetime", span(life), span(wanted.validity)));
   return reasons;
 }

@@ -5,7 +5,7 @@ import { type Lifetime, readCertificate } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { readPrivateKey } from "../pki/keys.js";
 import type { CertificateSpec, Spec } from "../profile/spec.js";
-import { caOf, damaged, expiryOf, type State, type StoredCertificate } from "../state/state.js";
+import { caOf, damaged, expiryOf, type State, type StoredCertificate, type Trust } from "../state/state.js";
 import { compareContent, compareDates } from "./certificate.js";
 import { CREATE, type Reason, type Verdict } from "./report.js";
 
@@ -57,20 +57,28 @@ function reasonsFor(
   wanted: CertificateSpec,
   stored: StoredCertificate,
   state: State,
-  signer: string,
+  { signer, trusted }: Trust,
   now: number,
 ): Reason[] {
+  // Which of its CAs a cluster signs with is up to the cluster.
+  const issuers = wanted.byRequest ? trusted : [signer];
   let lifetime: Lifetime | undefined = stored.checked;
   const reasons: Reason[] = [];
-  if (lifetime === undefined || stored.checked?.digest !== checkedDigest(wanted, signer, stored, lifetime)) {
+  if (lifetime === undefined || stored.checked?.digest !== checkedDigest(wanted, issuers.join(), stored, lifetime)) {
     const certificate = readCertificate(stored.cert ?? "") ?? damaged(`the certificate of ${wanted.id} cannot be read`);
     const key = readPrivateKey(stored.key ?? "") ?? damaged(`the key of ${wanted.id} cannot be read`);
-    reasons.push(...compareContent(wanted, { certificate, key }, [caOf(state, signer)]));
+    reasons.push(
+      ...compareContent(
+        wanted,
+        { certificate, key },
+        issuers.map((id) => caOf(state, id)),
+      ),
+    );
     lifetime = certificate;
   }
   const dates = compareDates(lifetime, now);
   // One that already ends with its CA would gain nothing from renewal, and would be renewed ever more often.
-  return dates[0]?.code === "expiring" && lifetime.notAfter >= expiryOf(state, signer)
+  return dates[0]?.code === "expiring" && !wanted.byRequest && lifetime.notAfter >= expiryOf(state, signer)
     ? reasons
     : [...reasons, ...dates];
 }
@@ -79,10 +87,11 @@ function reasonsFor(
 export function planCertificates(spec: Spec, state: State, renew: ReadonlySet<string>, now: number): Step[] {
   return [...spec.certificates.values()].map((certificate): Step => {
     const stored = state.certificates.get(certificate.id);
-    const signer = state.authorities.get(certificate.authority)?.signer;
-    if (stored?.cert === undefined || signer === undefined) return { certificate, ...CREATE };
-    const reasons = reasonsFor(certificate, stored, state, signer, now);
-    if (renew.has(certificate.id)) reasons.push({ code: "requested", message: "renewal was asked for" });
+    const trust = state.authorities.get(certificate.authority);
+    if (stored?.cert === undefined || trust === undefined) return { certificate, ...CREATE };
+    const reasons = reasonsFor(certificate, stored, state, trust, now);
+    if (renew.has(certificate.id) || (stored.pending && certificate.byRequest && reasons.length === 0))
+      reasons.push({ code: "requested", message: "renewal was asked for" });
     return { certificate, action: reasons.length > 0 ? "reissue" : "keep", reasons };
   });
 }

@@ -24,15 +24,26 @@ function readSource({ cluster, ref, key }: MirrorSource, inventory: Inventory, n
   return valid.length > 0 ? valid : { code: "expired", message: `every CA in ${key} has expired` };
 }
 
-/** Trusts `cas` from now on. A CA from before stays until it expires, since its leaves are still about. */
-export function following(state: State, name: string, cas: readonly Certificate[], now: number): State {
+/** Trusts exactly these CAs, whose keys are someone else's. Gives the same object if it already does. */
+export function trusting(
+  state: State,
+  name: string,
+  cas: readonly Certificate[],
+  signer = cas[0]?.fingerprint ?? "",
+): State {
   const before = state.authorities.get(name);
-  const kept = (before?.trusted ?? []).map((id) => caOf(state, id)).filter(({ notAfter }) => notAfter >= now);
-  const trusted = distinct([...kept, ...cas]).map(({ fingerprint }) => fingerprint);
-  const signer = cas[0]?.fingerprint ?? "";
+  const trusted = distinct(cas).map(({ fingerprint }) => fingerprint);
   if (before?.signer === signer && before.trusted.join() === trusted.join()) return state;
   const next = cas.reduce((known, ca) => withCa(known, ca, {}), state);
   return { ...next, authorities: withEntry(state.authorities, name, { signer, trusted }) };
+}
+
+/** A CA from before stays until it expires, since its leaves are still about. */
+function following(state: State, name: string, cas: readonly Certificate[], now: number): State {
+  const kept = (state.authorities.get(name)?.trusted ?? [])
+    .map((id) => caOf(state, id))
+    .filter(({ notAfter }) => notAfter >= now);
+  return trusting(state, name, [...kept, ...cas], cas[0]?.fingerprint);
 }
 
 /** A source that has vanished or is garbled changes nothing, and comes back as a blocked item. */

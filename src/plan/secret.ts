@@ -42,14 +42,14 @@ export function compareMetadata(shape: KubeObject, observed: KubeObject): Reason
 function compareLeaf(wanted: CertificateSpec, contents: Contents, expected: Expected, now: number): Reason[] {
   const [certificate, ...chain] = contents.cert ?? [];
   if (certificate === undefined) return [];
-  const signer = expected.authorities.get(wanted.authority)?.signer;
-  const issuers = signer ? [signer] : expected.install === undefined ? contents.ca : [];
+  const { signer, trusted } = expected.authorities.get(wanted.authority) ?? {};
+  const issuers = signer ? (wanted.byRequest ? trusted : [signer]) : expected.install === undefined ? contents.ca : [];
   const reasons = compareCertificate(wanted, { certificate, key: contents.key }, issuers, now);
   if (reasons.length > 0 || expected.install === undefined) return reasons;
   if (expected.fingerprint(wanted.id) !== certificate.fingerprint) {
     return [{ code: "stale", message: "is valid, but not the certificate that state holds" }];
   }
-  if (signer && !signer.isSelfSigned && chain.length === 0 && contents.ca === undefined) {
+  if (signer && !wanted.byRequest && !signer.isSelfSigned && chain.length === 0 && contents.ca === undefined) {
     return [{ code: "stale", message: "is served without its chain" }];
   }
   return reasons;
@@ -99,7 +99,13 @@ export function whyStuck(
   judged: Judged,
   expected: Expected,
 ): string | undefined {
-  if (holds.kind !== "certificate" || leaf === undefined || judged.certificate.length === 0) return undefined;
+  if (
+    holds.kind !== "certificate" ||
+    holds.certificate.byRequest ||
+    leaf === undefined ||
+    judged.certificate.length === 0
+  )
+    return undefined;
   if (expected.install !== undefined && expected.fingerprint(holds.certificate.id) !== leaf.fingerprint)
     return undefined;
   const { authority } = holds.certificate;

@@ -1,4 +1,5 @@
 import { YEAR } from "../input/time.js";
+import { SIGNER_NAME } from "./enrollment.js";
 import { type Expansion, KEY_TYPE } from "./expansion.js";
 import { DATA_KEY, DURATION, type Fields, FILE_NAME, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";
 import { clusterOf } from "./lifecycle.js";
@@ -7,6 +8,18 @@ import type { AuthoritySpec, KeyPairSpec } from "./spec.js";
 function sourceOf(expansion: Expansion, entry: Fields, install: string): AuthoritySpec["source"] {
   const [, second] = ["import", "mirror", "signer"].filter((key) => entry.has(key));
   if (second) entry.fail([second], "an authority has one source.", "Keep one of import, mirror and signer.");
+  if (entry.has("signer")) {
+    const signer = entry.at("signer");
+    const [name, cluster] = [signer.need("name", SIGNER_NAME), clusterOf(expansion, signer)];
+    return {
+      kind: "signer",
+      name,
+      cluster,
+      approve: signer.flag("approve", false),
+      ca: signer.file("ca"),
+      timeout: signer.get("timeout", DURATION),
+    };
+  }
   if (entry.has("mirror")) {
     const from = entry.at("mirror");
     const [field, kind] = from.has("configMap")

@@ -1,10 +1,11 @@
 import { MINUTE, span, YEAR } from "../input/time.js";
 import { dig } from "../input/yaml.js";
 import { hostOf, namesHost, parseSan, type San, sanKey } from "../pki/names.js";
+import { refusalOf } from "../pki/signers.js";
 import { type Expansion, KEY_TYPE } from "./expansion.js";
 import { DURATION, type Fields, FILE_NAME, type Form, HTTPS_URL, oneOf, TEXT } from "./fields.js";
 import type { Copy } from "./members.js";
-import type { CertificateSpec, KubeconfigSpec } from "./spec.js";
+import type { AuthoritySpec, CertificateSpec, KubeconfigSpec } from "./spec.js";
 
 export const ROLE = oneOf("a role", ["server", "client", "peer"] as const);
 export const SAN: Form<San> = {
@@ -19,7 +20,12 @@ export interface Component extends Copy {
   readonly certificate: CertificateSpec;
 }
 
-export function expandComponent(expansion: Expansion, { fields, member }: Copy, authority: string): CertificateSpec {
+export function expandComponent(
+  expansion: Expansion,
+  { fields, member }: Copy,
+  authority: string,
+  source: AuthoritySpec["source"] | undefined,
+): CertificateSpec {
   const role = fields.need("role", ROLE);
   const cn = fields.need("cn", TEXT);
   const id = member === undefined ? fields.name : `${fields.name}/${member}`;
@@ -41,6 +47,13 @@ export function expandComponent(expansion: Expansion, { fields, member }: Copy, 
   const validity = expansion.inherited(fields, "validity").get("validity", DURATION) ?? YEAR;
   if (validity < 60 * MINUTE)
     expansion.warnings.add(`Some certificates last only ${span(validity)}. In a duration, m is minutes.`);
+  const o = [...new Set(fields.list("o", TEXT))];
+  if (source?.kind === "signer") {
+    const refusal = refusalOf(source.name, { role, cn, o, sans });
+    if (refusal) fields.fail([], refusal.message, refusal.remedy);
+    if (validity < 10 * MINUTE)
+      fields.fail([], "a signer cannot be asked for less than 10 minutes.", "Raise its validity.");
+  }
   const sanVars = ([dig(fields.raw, "sans") ?? []].flat() as string[])
     .map((item) => fields.scope.whole(item, fields.path))
     .flatMap((found) => (found && typeof found.value !== "string" ? [found.name] : []));
@@ -51,7 +64,8 @@ export function expandComponent(expansion: Expansion, { fields, member }: Copy, 
     authority,
     role,
     cn,
-    o: [...new Set(fields.list("o", TEXT))],
+    o,
+    byRequest: source?.kind === "signer",
     sans,
     sanVars,
     key: expansion.inherited(fields, "key").get("key", KEY_TYPE) ?? "ecdsa-p256",

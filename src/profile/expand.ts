@@ -1,5 +1,6 @@
 import { expandAuthorities, expandKeyPairs } from "./authorities.js";
 import { type Component, expandComponent, expandKubeconfig } from "./components.js";
+import { expandApproval, expandEnrollment } from "./enrollment.js";
 import { Expansion } from "./expansion.js";
 import { CLUSTER, Fields, FILE_NAME, NAMESPACE, pattern } from "./fields.js";
 import { expandAccepted, expandAccess, expandAdoption, expandBundleTargets } from "./lifecycle.js";
@@ -36,7 +37,10 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
     if (authorities.get(authority)?.source.kind === "mirror")
       entry.fail(["authority"], `${authority} is a mirror, which cannot sign.`, "Use another authority.");
     const copies = expansion.fleet.copies(entry, ["pull", "offline"]);
-    return copies.map((copy) => ({ ...copy, certificate: expandComponent(expansion, copy, authority) }));
+    return copies.map((copy) => ({
+      ...copy,
+      certificate: expandComponent(expansion, copy, authority, authorities.get(authority)?.source),
+    }));
   });
   const servers = components.map(({ certificate }) => certificate).filter(({ role }) => role !== "client");
   const certificates = new Map<string, CertificateSpec>();
@@ -60,6 +64,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
   const defaults = root.at("defaults");
   const defaultCluster = defaults.get("cluster", CLUSTER) ?? "default";
   const all = outputs.all;
+  const [enrollment, approval] = [expandEnrollment(expansion, outputs), expandApproval(expansion, authorities)];
   const bundleTargets = expandBundleTargets(expansion);
   return {
     name,
@@ -71,6 +76,8 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
         ...[
           ...all,
           ...bundleTargets,
+          ...approval,
+          ...(enrollment ? [enrollment] : []),
           ...[...authorities.values()].flatMap(({ source }) => ("cluster" in source ? source : [])),
         ]
           .map(({ cluster }) => cluster)
@@ -89,6 +96,9 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
     adoption: expandAdoption(expansion),
     access: expandAccess(expansion),
     accepted: expandAccepted(expansion),
+    fleet: expansion.fleet.rules,
+    enrollment,
+    approval,
     warnings: [...expansion.warnings],
   };
 }

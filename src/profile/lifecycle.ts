@@ -33,17 +33,15 @@ export function expandBundleTargets(expansion: Expansion): BundleTarget[] {
       (Object.hasOwn(BUNDLE_KINDS, kind) ? BUNDLE_KINDS[kind] : undefined) ??
       entry.need("apiVersion", TEXT);
     const namespace = kind === "ConfigMap" ? entry.need("namespace", NAMESPACE) : entry.get("namespace", NAMESPACE);
-    return entry
-      .list("names", TEXT)
-      .map((name) => ({
-        cluster: clusterOf(expansion, entry),
-        apiVersion,
-        kind,
-        namespace,
-        name,
-        authority,
-        key: entry.get("key", DATA_KEY),
-      }));
+    return entry.list("names", TEXT).map((name) => ({
+      cluster: clusterOf(expansion, entry),
+      apiVersion,
+      kind,
+      namespace,
+      name,
+      authority,
+      key: entry.get("key", DATA_KEY),
+    }));
   });
 }
 

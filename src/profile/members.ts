@@ -3,7 +3,7 @@ import { fail } from "../errors.js";
 import { quote, suggest } from "../input/words.js";
 import { type Fields, NAMESPACE, NUMBER, oneOf, TEXT } from "./fields.js";
 import type { Scope } from "./scope.js";
-import { type Member, type Mode, MODES } from "./spec.js";
+import { type FleetRules, type Member, type Mode, MODES } from "./spec.js";
 
 const MAX_MEMBERS = 50_000;
 const MODE = oneOf("a mode", MODES);
@@ -13,11 +13,6 @@ export interface Copy {
   readonly member: string | undefined;
   /** The scope without names: the same object for all members that set no vars of their own. */
   readonly vars: Scope;
-}
-
-export interface FleetRules {
-  readonly reservedNames: readonly string[];
-  readonly maxNameLength: number;
 }
 
 /** Why a member may not have this name, or undefined. */

@@ -114,7 +114,7 @@ export class Outputs {
       namespace: fields.get("namespace", NAMESPACE) ?? defaults.get("namespace", NAMESPACE) ?? "default",
       member,
       dataKey: fields.get("dataKey", DATA_KEY) ?? (template === "kubeconfig" ? "kubeconfig" : "ca.crt"),
-      template: this.#template(fields, fields.get("template", TEXT) ?? template ?? fields.need("template", TEXT)),
+      template: this.template(fields, fields.get("template", TEXT) ?? template ?? fields.need("template", TEXT)),
       labels: { ...defaults.pairs("labels", LABEL_VALUE), ...fields.pairs("labels", LABEL_VALUE) },
       annotations: { ...defaults.pairs("annotations", ANY), ...fields.pairs("annotations", ANY) },
       vars: this.#varsOf(vars),
@@ -143,7 +143,7 @@ export class Outputs {
   }
 
   /** A name with no extension is a bundled template; anything else is a file beside the profile. */
-  #template(fields: Fields, name: string): Template {
+  template(fields: Fields, name: string): Template {
     const bundled = /^[\w-]+(\/[\w-]+)?$/.test(name);
     const key = bundled ? name : fields.scope.profile.resolve([...fields.path, "template"], name);
     let template = this.#templates.get(key);

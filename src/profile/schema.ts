@@ -69,6 +69,16 @@ const authority = z.strictObject({
     }),
     "Use a CA of your own.",
   ),
+  signer: doc(
+    z.strictObject({
+      name: text("The signer's name.", ["kubernetes.io/kube-apiserver-client"]),
+      cluster,
+      approve: doc(flag, "Approve our own requests."),
+      ca: text("The file of the signer's CA. Default: the CA in the cluster's kubeconfig."),
+      timeout: text("How long to wait for an answer."),
+    }),
+    "Have a cluster's signer issue, through the CertificateSigningRequest API.",
+  ),
   mirror: doc(
     z.strictObject({
       cluster,
@@ -202,5 +212,35 @@ export const profileSchema = z.strictObject({
       reason: text("Why it stays."),
     }),
     "Findings that audit shows as accepted.",
+  ),
+  enrollment: doc(
+    z.strictObject({
+      cluster,
+      component: text("The component, with each, whose identity a member asks for."),
+      server: text("The URL that members dial."),
+      signer: text("Default: kubernetes.io/kube-apiserver-client."),
+      group: text("The group of a token for any member."),
+      memberGroup: text("With :NAME added, the group of a token for one member."),
+      template: text("The RBAC that a token needs. It sees {{group}} and {{member}}."),
+    }),
+    "How members join.",
+  ),
+  approval: named(
+    z.strictObject({
+      enabled,
+      cluster,
+      signer: text("The signer that a request must name."),
+      permission: text("The subresource of certificatesigningrequests that the requester must be allowed to create."),
+      role: text("The usages that it must ask for.", ["server", "client", "peer"]),
+      cn: text("The CN. One * stands for a name."),
+      o: list("Exactly these organizations."),
+      sans: list("The only SANs that it may ask for."),
+      nodeAddresses: doc(flag, "It may also name the addresses of the Node of that name."),
+      self: doc(flag, "The requester must be the CN itself."),
+      member: doc(flag, "The name is a member's, and a first approval grants that member's manifests."),
+      validity: text("The longest lifetime."),
+      authority: text("Also sign, with this authority."),
+    }),
+    "Rules for certgen approve.",
   ),
 });

@@ -37,10 +37,21 @@ export interface MirrorSource {
   readonly key: string;
 }
 
+/** A cluster's signer, which issues by request. */
+export interface SignerSource {
+  readonly kind: "signer";
+  readonly name: string;
+  readonly cluster: string;
+  readonly approve: boolean;
+  /** The file of its CA, if that is not the one that the cluster is dialled with. */
+  readonly ca: string | undefined;
+  readonly timeout: number | undefined;
+}
+
 export interface AuthoritySpec {
   readonly name: string;
   readonly file: string;
-  readonly source: NewCa | ({ readonly kind: "import" } & CaFiles) | MirrorSource;
+  readonly source: NewCa | ({ readonly kind: "import" } & CaFiles) | MirrorSource | SignerSource;
   readonly where: Where;
 }
 
@@ -66,6 +77,8 @@ export interface CertificateSpec {
   readonly component: string;
   readonly member: string | undefined;
   readonly authority: string;
+  /** Its authority is a cluster's signer. */
+  readonly byRequest: boolean;
   readonly role: Role;
   readonly cn: string;
   readonly o: readonly string[];
@@ -175,6 +188,45 @@ export interface ServerSpec {
   readonly formerly: readonly string[];
 }
 
+export interface EnrollmentSpec {
+  readonly cluster: string;
+  readonly component: string;
+  /** The list var that the component repeats over. */
+  readonly list: string;
+  readonly authority: string;
+  readonly server: string;
+  readonly signer: string;
+  /** Of a token for any member, and the start of that of a token for one. */
+  readonly group: string;
+  readonly memberGroup: string;
+  /** The RBAC that a token needs. */
+  readonly template: Template;
+}
+
+export interface ApprovalRule {
+  readonly name: string;
+  readonly cluster: string;
+  readonly signer: string;
+  /** The subresource of certificatesigningrequests that the requester must be allowed to create. */
+  readonly permission: string;
+  readonly role: Role;
+  /** A `*` stands for a name. */
+  readonly cn: string;
+  readonly o: readonly string[];
+  readonly sans: readonly San[];
+  readonly nodeAddresses: boolean;
+  readonly self: boolean;
+  readonly member: boolean;
+  readonly validity: number | undefined;
+  /** Signs what the rule approves. */
+  readonly authority: string | undefined;
+}
+
+export interface FleetRules {
+  readonly reservedNames: readonly string[];
+  readonly maxNameLength: number;
+}
+
 export interface Spec {
   readonly name: string;
   readonly defaultCluster: string;
@@ -192,5 +244,8 @@ export interface Spec {
   readonly adoption: AdoptionHints;
   readonly access: readonly ServerSpec[];
   readonly accepted: readonly AcceptedFinding[];
+  readonly fleet: FleetRules;
+  readonly enrollment: EnrollmentSpec | undefined;
+  readonly approval: readonly ApprovalRule[];
   readonly warnings: readonly string[];
 }

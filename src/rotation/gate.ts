@@ -3,13 +3,12 @@ import { dueForRestart } from "../apply/apply.js";
 import { checkState } from "../apply/guards.js";
 import type { Clusters } from "../cluster/clusters.js";
 import { wantsLive } from "../cluster/options.js";
+import { JOINED_LABEL } from "../enrollment/member.js";
 import { fail } from "../errors.js";
-import { MIB, readText } from "../input/files.js";
 import { quote, suggest } from "../input/words.js";
 import type { Install, Snapshot } from "../install/open.js";
 import { connect, gather, type Gathered, observerOf } from "../install/sources.js";
 import { describeRef, refOf } from "../inventory/objects.js";
-import { readCertificates } from "../pki/certificate.js";
 import { expectedFromState } from "../plan/expected.js";
 import { consumersOf } from "../plan/item-report.js";
 import { type Item, planObjects } from "../plan/objects.js";
@@ -53,16 +52,12 @@ function ownKubeconfig(spec: Spec, state: State, name: string, { clusters, inven
     spec.outputs.some(({ kubeconfig }) => kubeconfig?.trust === name) ||
     [...spec.certificates.values()].some(({ kubeconfig }) => kubeconfig?.trust === name);
   if (clusters === undefined || rotation === undefined || !dialled) return [];
-  const read = (file: string | undefined, data: string | undefined): ReturnType<typeof readCertificates> =>
-    readCertificates(file ? readText(file, MIB) : Buffer.from(data ?? "", "base64").toString());
   const remedy = "Use the kubeconfig that --cert-dir writes";
   return [...inventory.clusters.values()]
     .filter(({ source }) => source === "live")
     .flatMap(({ cluster }) => {
-      const { config } = clusters.api(cluster).transport;
-      const [server, user] = [config.getCurrentCluster(), config.getCurrentUser()];
-      const roots = read(server?.caFile, server?.caData)?.map(({ fingerprint }) => fingerprint) ?? [];
-      const [client] = read(user?.certFile, user?.certData) ?? [];
+      const { roots: cas, client } = clusters.api(cluster).transport.ownCertificates();
+      const roots = cas.map(({ fingerprint }) => fingerprint);
       if (rotation.stage === "trust") {
         return roots.includes(rotation.from) && !roots.includes(rotation.to)
           ? [`our own kubeconfig for ${cluster} trusts only the old CA. ${remedy}`]
@@ -96,14 +91,26 @@ function unseenClusters(
         );
       return [];
     });
-  const joined = spec.fleetAuthorities.some((name) => names.includes(name))
-    ? [...spec.members.values()].filter(({ mode, name }) => mode === "joined" && !confirmed.includes(name))
-    : [];
+  return unseen;
+}
+
+/** Those that the vars list, and those that certgen approve let in. */
+async function joinedMembers(spec: Spec, names: readonly string[], { clusters, inventory }: Survey): Promise<string[]> {
+  if (!spec.fleetAuthorities.some((name) => names.includes(name))) return [];
+  const cluster = spec.enrollment?.cluster ?? "";
+  const bindings = { apiVersion: "rbac.authorization.k8s.io/v1", kind: "ClusterRoleBinding" };
+  const granted =
+    inventory.clusters.get(cluster)?.source === "live"
+      ? await clusters?.api(cluster).list(bindings, { labelSelector: JOINED_LABEL })
+      : [];
+  const unlisted = (granted ?? [])
+    .flatMap(({ metadata }) => metadata.labels?.[JOINED_LABEL] ?? [])
+    .filter((name) => !spec.members.has(name));
   return [
-    ...unseen,
-    ...joined.map(
-      ({ name }) => `${name} holds its own key. Once certgen join has run there, pass --confirm-member ${name}`,
-    ),
+    ...new Set([
+      ...[...spec.members.values()].filter(({ mode }) => mode === "joined").map(({ name }) => name),
+      ...unlisted,
+    ]),
   ];
 }
 
@@ -116,8 +123,9 @@ export async function laggards(
   seen: Survey,
   confirmed: readonly string[],
 ): Promise<string[]> {
+  const joined = await joinedMembers(spec, names, seen);
   for (const name of confirmed)
-    if (!spec.members.has(name))
+    if (!spec.members.has(name) && !joined.includes(name))
       fail("usage", `There is no member ${quote(name)}.`, suggest(name, spec.members.keys()), "--confirm-member");
   const all = planObjects(spec, seen.inventory, expectedFromState(state), now);
   const related = ({ output, target }: Item): boolean =>
@@ -144,6 +152,9 @@ export async function laggards(
   return [
     ...unseenClusters(install, spec, names, seen, confirmed),
     ...names.flatMap((name) => ownKubeconfig(spec, state, name, seen)),
+    ...joined
+      .filter((name) => !confirmed.includes(name))
+      .map((name) => `${name} holds its own key. Once certgen join has run there, pass --confirm-member ${name}`),
     ...behind,
     ...live
       .filter(({ unseen }) => unseen.has("workloads"))

@@ -54,6 +54,8 @@ export interface State {
   readonly revision: number;
   /** The revision at which state was rebuilt from an install. What is older may hold keys that state lacks. */
   readonly adopted?: number | undefined;
+  /** On a member that joined: the control plane. */
+  readonly server?: string | undefined;
   readonly vars: Vars;
   /** age recipients. With none, state is stored in the clear. */
   readonly recipients: readonly string[];

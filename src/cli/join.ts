@@ -1,0 +1,76 @@
+import type { Command } from "commander";
+import type { FileOptions } from "../install/files.js";
+import {
+  commas,
+  duration,
+  enrollingOptions,
+  fileOptions,
+  type InstallFlags,
+  repeatable,
+  type SourceFlags,
+  withClusterFlags,
+  withExamples,
+  withFileFlags,
+  withInstallFlags,
+} from "./flags.js";
+import { printReport } from "./report-text.js";
+import { logNotice, untilSignalled } from "./terminal.js";
+
+interface Flags extends InstallFlags, SourceFlags, FileOptions {
+  member: string;
+  server?: string;
+  token?: string;
+  caHash?: string[];
+  renew?: boolean;
+  restart?: boolean;
+  timeout?: string;
+  watch?: boolean;
+  interval?: string;
+}
+
+export function addJoin(program: Command): void {
+  const command = withClusterFlags(
+    withFileFlags(
+      withInstallFlags(
+        program
+          .command("join")
+          .description("on a member: get or renew its certificate, with a key that never leaves it"),
+      ),
+    ),
+  )
+    .requiredOption("--member <name>", "this member's name")
+    .option("--server <url>", "the control plane; remembered")
+    .option("--token <token>", "for the first time (default: CERTGEN_TOKEN)")
+    .addOption(repeatable("--ca-hash <sha256:hex>", "for the first time: the CA's pinned key"))
+    .option("--renew", "renew now")
+    .option("--restart", "when applying: roll the workloads that mount the Secret")
+    .option("--timeout <duration>", "how long to wait for approval (default: 2m)")
+    .option("--watch", "keep running: renew on time, and follow a CA rotation")
+    .option("--interval <duration>", "with --watch: how often to look for a rotation (default: 1m)");
+  withExamples(
+    command,
+    "certgen join --server https://10.0.0.7:5443 --token TOKEN --ca-hash sha256:HEX --member member1",
+    "certgen join --member member1 --context member1 --restart --watch",
+  ).action(async (flags: Flags) => {
+    const { member, server, renew, restart } = flags;
+    const own = {
+      member,
+      server,
+      renew,
+      restart,
+      token: flags.token ?? process.env.CERTGEN_TOKEN,
+      caHashes: commas(flags.caHash),
+      timeout: duration(flags.timeout, "--timeout"),
+    };
+    const options = { ...enrollingOptions(flags), ...fileOptions(flags), ...own };
+    const { join, joinAndWatch } = await import("../enrollment/join.js");
+    if (flags.watch)
+      return untilSignalled((signal) =>
+        joinAndWatch({ ...options, signal, interval: duration(flags.interval, "--interval"), onNotice: logNotice }),
+      );
+    const report = await join(options);
+    process.exitCode = printReport(report, flags.output, flags.dryRun ? "Dry run" : "Done")
+      ? Number(report.summary.pending + report.summary.blocked > 0)
+      : 2;
+  });
+}

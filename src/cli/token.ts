@@ -1,0 +1,70 @@
+import type { Command } from "commander";
+import type { TokenOptions } from "../enrollment/types.js";
+import {
+  duration,
+  enrollingOptions,
+  type InstallFlags,
+  type SourceFlags,
+  withClusterFlags,
+  withExamples,
+  withInstallFlags,
+} from "./flags.js";
+import { print, printJson, printNotice, table } from "./terminal.js";
+
+interface Flags extends InstallFlags, SourceFlags {
+  member?: string;
+  ttl?: string;
+}
+
+const optionsOf = (flags: Flags): TokenOptions => ({
+  ...enrollingOptions(flags),
+  member: flags.member,
+  ttl: duration(flags.ttl, "--ttl"),
+});
+const load = (): Promise<typeof import("../enrollment/tokens.js")> => import("../enrollment/tokens.js");
+
+export function addToken(program: Command): void {
+  const token = program.command("token").description("bootstrap tokens, with which members join");
+  const subcommand = (name: string, description: string, member: string): Command =>
+    withClusterFlags(withInstallFlags(token.command(name).description(description))).option("--member <name>", member);
+
+  const create = subcommand(
+    "create",
+    "make a token, and print the join command",
+    "a token that obtains this member's identity and no other",
+  );
+  withExamples(
+    create.option("--ttl <duration>", "how long it lasts (default: 24h)"),
+    "certgen token create --member member1 --ttl 1h",
+  ).action(async (flags: Flags) => {
+    const created = await (await load()).createToken(optionsOf(flags));
+    if (flags.output === "json") return printJson(created);
+    printNotice({
+      level: "note",
+      message: `Run this on the member before ${created.expires}, while certgen approve runs here:`,
+    });
+    print([created.command]);
+  });
+  withExamples(
+    subcommand("list", "list tokens, without their secrets", "only this member's"),
+    "certgen token list",
+  ).action(async (flags: Flags) => {
+    const tokens = await (await load()).listTokens(optionsOf(flags));
+    if (flags.output === "json") printJson({ tokens });
+    else
+      print(
+        table([
+          ["ID", "EXPIRES", "MEMBER", "GROUPS"],
+          ...tokens.map(({ id, expires, member, groups }) => [id, expires ?? "never", member ?? "any", groups.join()]),
+        ]),
+      );
+  });
+  withExamples(
+    subcommand("delete", "delete tokens", "all of this member's").argument("[id...]", "a token's first six characters"),
+    "certgen token delete abcdef",
+  ).action(async (ids: string[], flags: Flags) => {
+    const deleted = await (await load()).deleteTokens(optionsOf(flags), ids);
+    if (flags.output === "json") printJson({ deleted });
+    else print(deleted.map((id) => `The token ${id} is gone.`));
+  });
+}

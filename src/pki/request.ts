@@ -1,0 +1,99 @@
+// Certificate signing requests (PKCS #10), written and read. Like x509.ts, import it only when there is work for it.
+import "reflect-metadata";
+import { createPublicKey, type KeyObject, webcrypto } from "node:crypto";
+import { Attributes, CertificationRequest, CertificationRequestInfo } from "@peculiar/asn1-csr";
+import { AsnConvert } from "@peculiar/asn1-schema";
+import * as asn1 from "@peculiar/asn1-x509";
+import { Pkcs10CertificateRequest } from "@peculiar/x509";
+import { canonicalSan, type San } from "./names.js";
+import { scanPem } from "./pem.js";
+import {
+  COMMON_NAME,
+  distinguishedName,
+  type Identity,
+  ORGANIZATION,
+  publicKeyInfo,
+  SAN_FIELDS,
+  sanExtension,
+  signerOf,
+} from "./x509.js";
+
+const EXTENSION_REQUEST = "1.2.840.113549.1.9.14";
+const MAX_REQUEST_BYTES = 65_536;
+
+export interface Request extends Omit<Identity, "role"> {
+  readonly publicKey: KeyObject;
+}
+
+export function createRequest(identity: Identity, privateKey: KeyObject): string {
+  const extensions = sanExtension(identity.sans);
+  const asked =
+    extensions.length > 0
+      ? [
+          new asn1.Attribute({
+            type: EXTENSION_REQUEST,
+            values: [AsnConvert.serialize(new asn1.Extensions(extensions))],
+          }),
+        ]
+      : [];
+  const info = new CertificationRequestInfo({
+    subject: distinguishedName(identity),
+    subjectPKInfo: publicKeyInfo(createPublicKey(privateKey)),
+    attributes: new Attributes(asked),
+  });
+  return signerOf(privateKey).seal("CERTIFICATE REQUEST", info);
+}
+
+function sansOf(extension: asn1.Extension): San[] {
+  return [...AsnConvert.parse(extension.extnValue, asn1.SubjectAlternativeName)].map((name) => {
+    const type = (["dns", "ip", "uri", "email"] as const).find((each) => name[SAN_FIELDS[each]] !== undefined);
+    return type ? canonicalSan(type, name[SAN_FIELDS[type]] ?? "") : { type: "other", value: "a name of another type" };
+  });
+}
+
+async function parse(der: Uint8Array<ArrayBuffer>): Promise<Request | string> {
+  if (!(await new Pkcs10CertificateRequest(der).verify(webcrypto as Crypto))) return "its signature is not valid";
+  const { subject, subjectPKInfo, attributes } = AsnConvert.parse(der, CertificationRequest).certificationRequestInfo;
+  const parts = [...subject].flatMap((part) => [...part]);
+  const values = (type: string): string[] =>
+    parts.filter((part) => part.type === type).map(({ value }) => value.toString());
+  const [cn, o] = [values(COMMON_NAME), values(ORGANIZATION)];
+  // A signer copies the subject whole, and of two CNs Go believes the last.
+  if (cn.length !== 1 || parts.length !== 1 + o.length) return "its subject is not exactly one CN and some Os";
+
+  const extensions = [...attributes]
+    .filter(({ type }) => type === EXTENSION_REQUEST)
+    .flatMap(({ values: lists }) => lists.flatMap((list) => [...AsnConvert.parse(list, asn1.Extensions)]));
+  // Signers take the usages from the request object, not from these.
+  const harmless = ({ extnID, extnValue }: asn1.Extension): boolean =>
+    [asn1.id_ce_subjectAltName, asn1.id_ce_keyUsage, asn1.id_ce_extKeyUsage, asn1.id_ce_subjectKeyIdentifier].includes(
+      extnID,
+    ) ||
+    (extnID === asn1.id_ce_basicConstraints && !AsnConvert.parse(extnValue, asn1.BasicConstraints).cA);
+  const odd = extensions.find((extension) => !harmless(extension));
+  if (odd) return `it asks for the extension ${odd.extnID}`;
+  const publicKey = createPublicKey({
+    key: Buffer.from(AsnConvert.serialize(subjectPKInfo)),
+    format: "der",
+    type: "spki",
+  });
+  return {
+    cn: cn[0] ?? "",
+    o,
+    sans: extensions.filter(({ extnID }) => extnID === asn1.id_ce_subjectAltName).flatMap(sansOf),
+    publicKey,
+  };
+}
+
+/** The request, with its signature checked, or else what is wrong with it. */
+export async function readRequest(text: string): Promise<Request | string> {
+  // Go passes over a block that it cannot read. With one plain block and nothing else, both of us see the same request.
+  const plain =
+    text.length <= MAX_REQUEST_BYTES &&
+    /^\s*-----BEGIN CERTIFICATE REQUEST-----\r?\n[\w+/=\r\n]+-----END CERTIFICATE REQUEST-----\s*$/.test(text);
+  const [block] = plain ? scanPem(text).blocks : [];
+  if (block === undefined) return "it is not exactly one PEM certificate request";
+  return parse(new Uint8Array(Buffer.from(block.pem.replace(/-----.*-----/g, ""), "base64"))).catch(
+    () => "it cannot be parsed",
+  );
+}

@@ -1,0 +1,81 @@
+// How members join, and which requests may be approved.
+import { isBuiltIn } from "../pki/signers.js";
+import { ROLE, SAN } from "./components.js";
+import type { Expansion } from "./expansion.js";
+import { DURATION, HTTPS_URL, pattern, TEXT } from "./fields.js";
+import { clusterOf } from "./lifecycle.js";
+import type { Outputs } from "./outputs.js";
+import type { ApprovalRule, AuthoritySpec, EnrollmentSpec } from "./spec.js";
+
+export const SIGNER_NAME = pattern(
+  "a signer's name",
+  /^[a-z0-9-]+(\.[a-z0-9-]+)+\/[a-z0-9][a-z0-9.-]*$/,
+  "Write it as DOMAIN/NAME, such as kubernetes.io/kube-apiserver-client.",
+);
+const GROUP = pattern(
+  "a bootstrap group",
+  /^system:bootstrappers:[a-z0-9:-]{0,200}[a-z0-9]$/,
+  "Begin it with system:bootstrappers:, and use lower-case letters, digits, ':' and '-'.",
+);
+const PERMISSION = pattern(
+  "a subresource of its own",
+  /^(?!(approval|status)$)[a-z][a-z0-9-]*$/,
+  "Name one, such as clusteragent. With none, anyone who can create a request would pass the review.",
+);
+const ONE_NAME = pattern("a CN with at most one *", /^[^*]*\*?[^*]*$/, "The * stands for the member's or node's name.");
+
+export function expandEnrollment(expansion: Expansion, outputs: Outputs): EnrollmentSpec | undefined {
+  const entry = expansion.root.at("enrollment");
+  const component = expansion.root.has("enrollment")
+    ? expansion.reference(entry, "component", "components")
+    : undefined;
+  if (component === undefined) return undefined;
+  const fields = expansion.root.at("components").at(component);
+  if (!fields.has("each")) entry.fail(["component"], `${component} is not one for each member.`, "Give it each.");
+  return {
+    cluster: clusterOf(expansion, entry),
+    component,
+    list: (fields.at("each").raw as string).replace(/^\$\{(.*)\}$/, "$1"),
+    authority: fields.need("authority", TEXT),
+    server: entry.need("server", HTTPS_URL),
+    signer: entry.get("signer", SIGNER_NAME) ?? "kubernetes.io/kube-apiserver-client",
+    group: entry.need("group", GROUP),
+    memberGroup: entry.need("memberGroup", GROUP),
+    template: outputs.template(entry, entry.need("template", TEXT)),
+  };
+}
+
+export function expandApproval(expansion: Expansion, authorities: ReadonlyMap<string, AuthoritySpec>): ApprovalRule[] {
+  return expansion.root.entries("approval").flatMap((entry) => {
+    const authority = entry.has("authority") ? expansion.reference(entry, "authority", "authorities") : null;
+    if (authority === undefined) return [];
+    const rule = {
+      name: entry.name,
+      cluster: clusterOf(expansion, entry),
+      signer: entry.need("signer", SIGNER_NAME),
+      permission: entry.need("permission", PERMISSION),
+      role: entry.need("role", ROLE),
+      cn: entry.check(["cn"], entry.need("cn", TEXT), ONE_NAME),
+      o: entry.list("o", TEXT),
+      sans: entry.list("sans", SAN),
+      nodeAddresses: entry.flag("nodeAddresses", false),
+      self: entry.flag("self", false),
+      member: entry.flag("member", false),
+      validity: entry.get("validity", DURATION),
+      authority: authority ?? undefined,
+    };
+    const signs = ["own", "import"].includes(authorities.get(authority ?? "")?.source.kind ?? "");
+    if (authority !== null && (isBuiltIn(rule.signer) || !signs)) {
+      entry.fail(
+        ["authority"],
+        "certgen signs only for a signer name of your own, with a CA that it holds.",
+        "Change the signer or the authority, or drop this field.",
+      );
+    }
+    if (authority !== null && rule.validity === undefined)
+      entry.fail([], "a rule that signs needs a longest lifetime.", "Add validity.");
+    if (rule.role !== "client" && rule.sans.length === 0 && !rule.nodeAddresses)
+      entry.fail([], "a server needs names.", "Add sans, or nodeAddresses: true.");
+    return rule;
+  });
+}

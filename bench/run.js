@@ -1,28 +1,89 @@
-// Prints the table of docs/performance.md.
+// Prints the table of docs/performance.md. Name sections to run only those: npm run bench -- start fleet
+import { writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
+import { join } from "node:path";
 import { writeDump } from "./dump.js";
-import { certgen, folder, measured, medians, row, time } from "./measure.js";
+import { certgen, folder, has, measured, medians, row, time } from "./measure.js";
+import { bareCrypto, cfsslScript, kubeadm, KUBEADM_KEYS } from "./peers.js";
 
 const KARMADA = ["--profile", "karmada.yaml"];
-console.log(`Node ${process.version}, ${availableParallelism()} cores, ${cpus()[0].model}\n`);
-console.log("| Work | Time | Beside | Time | Ratio | Target, at most |\n| --- | --- | --- | --- | --- | --- |");
-
+/** 4 CAs, 25 certificates and the token key. */
+const OUR_KEYS = 30;
 const cwd = folder();
 certgen(KARMADA, { cwd });
-const quick = medians(15, {
-  node: () => time(process.execPath, ["-e", "0"]),
-  first: () => certgen(KARMADA),
-  rerun: () => certgen(KARMADA, { cwd }),
-});
-row("`karmada.yaml`, first run", quick.first, "`node -e 0`", quick.node, 7);
-row("Rerun", quick.rerun, "`node -e 0`", quick.node, 4);
 
-const dumps = [1000, 10_000].map((count) => writeDump(cwd, count));
-const [small, large] = dumps.map((file) => measured(["diff", ...KARMADA, "--against", file], { cwd }));
-row(
-  `\`diff\`, 10,000 other Secrets (${large.megabytes} MB)`,
-  large.time,
-  `1,000 (${small.megabytes} MB)`,
-  small.time,
-  10,
-);
+function start() {
+  const functionConfig = { apiVersion: "certgen/v1", kind: "Secrets", profile: "karmada.yaml" };
+  const input = JSON.stringify({
+    apiVersion: "config.kubernetes.io/v1",
+    kind: "ResourceList",
+    items: [],
+    functionConfig,
+  });
+  const times = medians(21, {
+    node: () => time(process.execPath, ["-e", "0"]),
+    first: () => certgen(KARMADA),
+    rerun: () => certgen(KARMADA, { cwd }),
+    diff: () => certgen(["diff", ...KARMADA, "--against", "out"], { cwd }),
+    plugin: () => certgen(["kustomize"], { cwd, input }),
+  });
+  row("First run", times.first, "`node -e 0`", times.node, 7);
+  for (const [work, name] of [
+    ["Rerun", "rerun"],
+    ["`diff`", "diff"],
+    ["The kustomize plugin", "plugin"],
+  ])
+    row(work, times[name], "`node -e 0`", times.node, 3);
+}
+
+function peers() {
+  if (has("cfssl") && has("cfssljson")) {
+    const first = () => certgen(KARMADA);
+    const rsa = medians(3, { first, cfssl: cfsslScript({ algo: "rsa", size: 3072 }) });
+    row("First run", rsa.first, "cfssl, RSA-3072", rsa.cfssl, 1 / 30);
+    const ec = medians(11, { first, cfssl: cfsslScript({ algo: "ecdsa", size: 256 }) });
+    row("First run", ec.first, "cfssl, P-256", ec.cfssl, 1);
+  } else console.error("Not measured: cfssl is not on PATH.");
+  if (has("kubeadm")) {
+    const times = medians(5, { ours: () => certgen([...KARMADA, "--set", "key=rsa-3072"]), kubeadm });
+    row("RSA-3072, per key", times.ours / OUR_KEYS, "kubeadm, per key", times.kubeadm / KUBEADM_KEYS, 1);
+  } else console.error("Not measured: kubeadm is not on PATH.");
+}
+
+function fleet() {
+  let [latest, peak] = [undefined, 0];
+  function first(count) {
+    latest = folder();
+    writeFileSync(join(latest, "members"), Array.from({ length: count }, (_, index) => `member-${index}`).join("\n"));
+    const run = measured([...KARMADA, "--members-from", "members"], { cwd: latest });
+    peak = Math.max(peak, run.megabytes);
+    return run.time;
+  }
+  const times = medians(3, {
+    small: () => first(500),
+    large: () => first(5000),
+    add: () => certgen([...KARMADA, "--add", "members=one-more"], { cwd: latest }),
+    bare: () => bareCrypto(5000),
+  });
+  row(`5,000 members (${peak} MB; target 400)`, times.large, "bare `node:crypto`", times.bare, 6);
+  row("Adding one to 5,000", times.add, "their first run", times.large, 1 / 5);
+  row("5,000 members", times.large, "500 members", times.small, 11);
+}
+
+function dumps() {
+  const [small, large] = [1000, 10_000].map((count) =>
+    measured(["diff", ...KARMADA, "--against", writeDump(cwd, count)], { cwd }),
+  );
+  row(
+    `\`diff\` among 10,000 Secrets (${large.megabytes} MB)`,
+    large.time,
+    `among 1,000 (${small.megabytes} MB)`,
+    small.time,
+    10,
+  );
+}
+
+console.log(`Node ${process.version}, ${availableParallelism()} cores, ${cpus()[0].model}\n`);
+console.log("| Work | Time | Beside | Time | Ratio | Target, at most |\n| --- | --- | --- | --- | --- | --- |");
+const asked = process.argv.slice(2);
+for (const section of [start, peers, fleet, dumps]) if (asked.length === 0 || asked.includes(section.name)) section();

@@ -20,8 +20,10 @@ vars:
 
 defaults: {cluster: karmada-host, namespace: "${namespace}", key: "${key}", validity: "${validity}"}
 
-# Karmada binds the user system:karmada:agent:rbac-generator to every verb on every resource.
-fleet: {reservedNames: [rbac-generator], maxNameLength: 48}
+fleet:
+  reservedNames: rbac-generator # Karmada binds the agent of that name to every verb on every resource
+  maxNameLength: 48
+  source: {cluster: karmada-apiserver, apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, pushField: spec.syncMode, pushValue: Push}
 
 authorities:
   main: {cn: karmada, file: ca}

@@ -153,13 +153,13 @@ describeLive()("apply", () => {
     // A proxy to the real server that edits the Secret just before our write arrives.
     const proxy = createServer(async (request, response) => {
       const sent = Buffer.concat(await request.toArray()).toString();
-      if (request.method === "PUT") {
+      if (request.method !== "GET") {
         revisionAtWrite = w.state("shop").revision;
         if (echo)
           return response
             .writeHead(422)
             .end(JSON.stringify({ reason: "Invalid", message: text(JSON.parse(sent), "tls.key") }));
-        await plane.patch(path("six", "web-cert"), { metadata: { labels: { edited: "yes" } } });
+        await plane.patch(path("six", "web-cert"), { metadata: { labels: { edited: String(revisionAtWrite) } } });
       }
       const reply = await plane.api(request.url, { method: request.method, body: sent ? JSON.parse(sent) : undefined });
       response.writeHead(reply.status).end(JSON.stringify(reply.body));
@@ -177,6 +177,10 @@ describeLive()("apply", () => {
       "not-applied",
       2,
     ]);
+    w.write("q.yaml", shop("six", { components: { other: { ...WEB, secret: false } } }));
+    expect((await w.run([...through.slice(0, 5), "--profile", "q.yaml", "--prune"])).stderr).toMatch(
+      /Cannot delete.*someone else changed it/,
+    );
     echo = true;
     expect((await w.run(through)).stderr).toMatch("422 Invalid");
     proxy.closeAllConnections();

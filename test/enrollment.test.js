@@ -45,8 +45,7 @@ describeLive()("the CSR API", () => {
   const bearer = (secret) => ({ cert: undefined, key: undefined, headers: { authorization: `Bearer ${secret}` } });
   const user = (cn, o = []) =>
     makeCertificate({ issuer: w.state().cas[w.state().authorities.main.signer], cn, o, usages: ["clientAuth"] });
-  const own = (member) =>
-    kubeconfigCredential(member.read(`out/${member.files("out")[0].split("/")[1]}/agent.kubeconfig`));
+  const own = (member) => kubeconfigCredential(member.read("out/member1/agent.kubeconfig"));
   const conditions = async (name) => ((await plane.get("csr", name)).status?.conditions ?? []).map(({ type }) => type);
   async function submit(as, { signerName = CLIENT, usages = usagesOf("client"), request, ...subject }) {
     const name = `request-${serial++}`;
@@ -402,6 +401,7 @@ describeLive()("the CSR API", () => {
       ).toEqual({ "it-cert": ["pending", "expiring"] });
       expect(changes(await asker.json(["apply", ...args("--renew", "it")]))["it-cert"][0]).toBe("reissue");
       expect(credential(await plane.get("secret", "it-cert")).key).not.toBe(held.key);
+      await plane.kubectl(["delete", "secret", "it-cert"]);
     });
 
     it("refuses a serving certificate before anything is created", async () => {

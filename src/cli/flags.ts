@@ -10,6 +10,7 @@ import { printNotice, printProgress } from "./terminal.js";
 
 export interface InstallFlags {
   profile?: string;
+  membersFrom?: string;
   state?: string;
   ageRecipient?: string[];
   ageKeyFile?: string;
@@ -45,6 +46,7 @@ export function withInstallFlags(command: Command, ...formats: string[]): Comman
     .addOption(repeatable("--unset <name>", "drop a stored var"))
     .addOption(repeatable("--add <name=item>", "add to a list var"))
     .addOption(repeatable("--remove <name=item>", "remove from a list var"))
+    .option("--members-from <file|cluster>", "take the members from a file, or add those of the cluster")
     .option("--state <place>", "a folder (default: .certgen), or secret://NAMESPACE/NAME")
     .option("--age-key-file <file>", "the age identity that opens encrypted state")
     .addOption(repeatable("--cluster <name>", "only this cluster"))
@@ -92,6 +94,7 @@ export function installOptions(flags: InstallFlags): InstallOptions {
     profile:
       flags.profile ??
       fail("usage", "No profile was named.", "Pass --profile karmada.yaml, or start your own with certgen init."),
+    membersFrom: flags.membersFrom,
     state: flags.state,
     ageRecipients: commas(flags.ageRecipient),
     ageKeyFile: flags.ageKeyFile,

@@ -7,6 +7,7 @@ import { addAdopt } from "./adopt.js";
 import { addApply } from "./apply.js";
 import { addApprove } from "./approve.js";
 import { addAudit } from "./audit.js";
+import { addCompletion } from "./completion.js";
 import { addDiff } from "./diff.js";
 import { withExamples } from "./flags.js";
 import { addGenerate } from "./generate.js";
@@ -45,6 +46,7 @@ function buildProgram(): Command {
     addToken,
     addJoin,
     addApprove,
+    addCompletion,
   ])
     add(program);
   return withExamples(program, "certgen --profile karmada.yaml", "certgen help generate");

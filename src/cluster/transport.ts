@@ -85,7 +85,10 @@ export class Transport {
       signal.addEventListener("abort", () => reject(new Error("aborted")), { once: true });
       loading
         .then((options) => {
+          const payload = Buffer.from(body === undefined ? "" : JSON.stringify(body));
+          // Node gives a DELETE no length of its own, and the server would then ignore its preconditions.
           const own = {
+            "content-length": String(payload.length),
             accept: "application/json",
             "content-type": "application/json",
             "user-agent": "certgen",
@@ -98,7 +101,7 @@ export class Transport {
             resolve,
           )
             .on("error", reject)
-            .end(body === undefined ? undefined : JSON.stringify(body));
+            .end(payload);
         })
         .catch(reject);
     });

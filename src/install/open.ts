@@ -24,6 +24,8 @@ export interface InstallOptions extends VarEdits {
   readonly ageRecipients?: readonly string[] | undefined;
   /** Default: CERTGEN_AGE_KEY_FILE, then SOPS_AGE_KEY_FILE. */
   readonly ageKeyFile?: string | undefined;
+  /** A file that lists the members, or `cluster` to add those that the cluster has objects for. */
+  readonly membersFrom?: string | undefined;
   /** Only these clusters. */
   readonly clusters?: readonly string[] | undefined;
   /** The time to act or judge at. Default: the clock. */
@@ -88,7 +90,12 @@ export class Install {
   static async open(options: InstallOptions, voice = voiceOf(options.onNotice), role?: Role): Promise<Install> {
     const profile = loadProfile(options.profile);
     if (profile.bundled) voice.note(`Using the bundled profile ${options.profile}.`);
-    return new Install(options, profile, await openStore(profile, options, options.state, role?.name), voice, role);
+    const { membersFrom } = options;
+    const edited =
+      membersFrom === undefined
+        ? options
+        : await (await import("./members-from.js")).withMembersFrom(profile, options, membersFrom, voice.warn);
+    return new Install(edited, profile, await openStore(profile, options, options.state, role?.name), voice, role);
   }
 
   get name(): string {

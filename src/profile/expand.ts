@@ -5,9 +5,10 @@ import { Expansion } from "./expansion.js";
 import { CLUSTER, Fields, FILE_NAME, NAMESPACE, pattern } from "./fields.js";
 import { expandAccepted, expandAccess, expandAdoption, expandBundleTargets } from "./lifecycle.js";
 import type { Profile } from "./load.js";
+import { Fleet } from "./members.js";
 import { Outputs } from "./outputs.js";
 import { Scope } from "./scope.js";
-import type { CertificateSpec, Spec } from "./spec.js";
+import type { CertificateSpec, FleetRules, Spec } from "./spec.js";
 import type { SetVars } from "./vars.js";
 
 const INSTALL_NAME = { ...NAMESPACE, what: "a valid profile name" };
@@ -106,4 +107,8 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
 /** With the vars' defaults: it says where state lies, and the stored vars are in there. */
 export function defaultClusterOf(profile: Profile): string {
   return new Fields(new Scope(profile, NO_VARS), ["defaults"]).get("cluster", CLUSTER) ?? "default";
+}
+
+export function fleetOf(profile: Profile): FleetRules {
+  return new Fleet(new Fields(new Scope(profile, NO_VARS), [])).rules;
 }

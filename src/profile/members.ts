@@ -1,7 +1,7 @@
 // `each`: one copy of an entry for every member of a list var.
 import { fail } from "../errors.js";
 import { quote, suggest } from "../input/words.js";
-import { type Fields, NAMESPACE, NUMBER, oneOf, TEXT } from "./fields.js";
+import { CLUSTER, type Fields, NAMESPACE, NUMBER, oneOf, TEXT } from "./fields.js";
 import type { Scope } from "./scope.js";
 import { type FleetRules, type Member, type Mode, MODES } from "./spec.js";
 
@@ -34,7 +34,19 @@ export class Fleet {
 
   constructor(private readonly root: Fields) {
     const fleet = root.at("fleet");
+    const from = fleet.at("source");
+    const source = fleet.has("source")
+      ? {
+          cluster: from.need("cluster", CLUSTER),
+          apiVersion: from.need("apiVersion", TEXT),
+          kind: from.need("kind", TEXT),
+          pushField: from.get("pushField", TEXT),
+          pushValue: from.get("pushValue", TEXT),
+        }
+      : undefined;
     this.rules = {
+      list: fleet.get("var", TEXT) ?? "members",
+      source,
       reservedNames: fleet.list("reservedNames", TEXT),
       maxNameLength: fleet.get("maxNameLength", NUMBER) ?? 63,
     };

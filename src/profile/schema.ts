@@ -125,6 +125,17 @@ export const profileSchema = z.strictObject({
   ),
   fleet: doc(
     z.strictObject({
+      var: text("The list var that --members-from fills. Default: members."),
+      source: doc(
+        z.strictObject({
+          cluster,
+          apiVersion: text("Their API."),
+          kind: text("Their kind."),
+          pushField: text("A dotted path in each."),
+          pushValue: text("Its value for a member with no agent."),
+        }),
+        "The objects that stand for members.",
+      ),
       reservedNames: list("Names that no member may have."),
       maxNameLength: doc(z.union([z.string(), z.number()]), "The longest name that a member may have."),
     }),

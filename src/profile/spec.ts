@@ -225,6 +225,12 @@ export interface ApprovalRule {
 export interface FleetRules {
   readonly reservedNames: readonly string[];
   readonly maxNameLength: number;
+  /** The var that --members-from fills. */
+  readonly list: string;
+  /** The objects that stand for members. One whose `pushField` is `pushValue` has no agent. */
+  readonly source:
+    | (Record<"cluster" | "apiVersion" | "kind", string> & Record<"pushField" | "pushValue", string | undefined>)
+    | undefined;
 }
 
 export interface Spec {

@@ -73,14 +73,14 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
       if (value !== null && typeof value !== "string")
         fail("var", `${name} is not a list.`, "Give it one value.", where());
       values.set(name, value ?? "");
-    } else if (typeof value === "string") {
-      // Commas cannot spell a member's mode or context, so a member that stays keeps its own.
+    } else {
+      // A bare name says nothing of a member's mode or context, so a member that stays keeps its own.
       const held = items(name);
       values.set(
         name,
-        splitList(value).map((item) => held.get(item) ?? item),
+        asList(value).map((item) => (typeof item === "string" ? (held.get(item) ?? item) : item)),
       );
-    } else values.set(name, value ?? []);
+    }
     origins.set(name, where);
   };
   const edit = (flag: string, name: string, change: (held: Map<string, Item>) => void): void => {

@@ -44,7 +44,11 @@ export function call(port, path, { method = "GET", body, headers = {}, ...tls } 
       // So that it is the server that judges a weak certificate, not our own OpenSSL.
       ciphers: "DEFAULT:@SECLEVEL=0",
       timeout: 20_000,
-      headers: { "content-type": "application/json", ...headers },
+      headers: {
+        "content-type": "application/json",
+        "content-length": body ? Buffer.byteLength(JSON.stringify(body)) : 0,
+        ...headers,
+      },
       ...tls,
     };
     const sent = request(options, async (response) => {

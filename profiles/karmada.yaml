@@ -21,7 +21,8 @@ vars:
 defaults: {cluster: karmada-host, namespace: "${namespace}", key: "${key}", validity: "${validity}"}
 
 fleet:
-  reservedNames: rbac-generator # Karmada binds the agent of that name to every verb on every resource
+  # Karmada makes the first an administrator. A member X-impersonator could read the token of member X.
+  reservedNames: [rbac-generator, "*-impersonator"]
   maxNameLength: 48
   source: {cluster: karmada-apiserver, apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, pushField: spec.syncMode, pushValue: Push}
 

@@ -83,6 +83,7 @@ function warmCodeCache() {
       [...profile, "--set", "members=a"],
       profile,
       ["diff", ...profile, "--against", "out"],
+      ["diff", ...profile, "--against", "out", "--state", "none"],
       ["kustomize"],
     ]) {
       execFileSync(process.execPath, [resolve("bin/certgen.cjs"), ...args], { cwd, env, input, stdio: "pipe" });

@@ -96,11 +96,7 @@ describeLive()("apply", () => {
       w.write("q.yaml", shop("three", { vars: { note: "" } }));
       await w.ok(["--profile", "q.yaml", "--state", "old", "--state-only", "--set", `note=${note}`]);
     }
-    expect(changes(await w.json([...own("q.yaml"), "--state", "old"], 1))["web-cert"]).toEqual([
-      "blocked",
-      "revision",
-      "stale",
-    ]);
+    await w.refuses([...own("q.yaml"), "--state", "old"], "revision 2, and this state has 1");
     expect(await live("three", "web-cert")).toEqual(renewed);
   });
 
@@ -118,6 +114,11 @@ describeLive()("apply", () => {
     ]);
     await w.ok([...own(), "--prune"]);
     expect(await names()).toEqual(["api-cert", "web-cert"]);
+    w.write("p.yaml", shop("four", { components: { web: WEB, api: WEB, more: WEB } }));
+    expect(changes(await w.json(own(), 1))).toMatchObject({
+      "api-cert": expect.arrayContaining(["blocked", "owner"]),
+      "more-cert": ["create", "missing"],
+    });
     w.write("p.yaml", shop("four", { components: { api: WEB } }));
     await w.refuses(own(), "certgen adopt");
   });

@@ -207,6 +207,20 @@ describeLive()("the CSR API", () => {
       expect((await new Workspace().run(joining(brief))).stderr).toMatch("has expired");
     });
 
+    it("gets over a first try with the wrong token, and is readmitted with a new one", async () => {
+      const other = new Workspace();
+      const bindings = async () =>
+        (await plane.get("clusterrolebindings", "-l", "certgen/joined=member4")).items.length;
+      const [wrong, right] = [joining(await token("--member", "member5")), joining(await token("--member", "member4"))];
+      await approving(async () => {
+        await other.json([...wrong, "--member", "member4", "--timeout", "1s"], 1);
+        await other.ok(right);
+        await plane.kubectl(["delete", "clusterrolebindings", "-l", "certgen/joined=member4"]);
+        await other.ok([...right, "--renew"]);
+      });
+      expect(await bindings()).toBe(1);
+    });
+
     it("applies its Secret to its own cluster", async () => {
       const other = new Workspace();
       const args = [...joining(await token("--member", "member3")), "--kubeconfig", plane.kubeconfig];

@@ -90,6 +90,7 @@ describe("bad input", () => {
     [["--add", "namespace=x"], "not a list"],
     [["--set", "members=rbac-generator"], "reserved"],
     [["--set", `members=${"a".repeat(49)}`], "at most 48"],
+    [["--set", "members=a-impersonator"], "reserved"],
     [["--set", "members=../x"], "not a valid member name"],
     [["--set", "members=a,a"], "listed twice"],
     [["--set", "apiserverUrl=10.0.0.7:5443"], "https://HOST:PORT"],

@@ -162,6 +162,26 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     expect([holdsOldCa(JSON.stringify(old)), holdsOldCa(everything)]).toEqual([true, false]);
   });
 
+  it("does not go on unattended past a cluster whose caBundles it cannot see", async () => {
+    const blind = new Workspace();
+    const flags = [
+      ...KARMADA,
+      "--kubeconfig",
+      host.kubeconfigFor(host.admin, "host", ["karmada-host"]),
+      "--set",
+      "namespace=blind",
+    ];
+    await blind.ok(["apply", ...flags]);
+    expect((await blind.run(["rotate-ca", "all", ...flags, "--auto"])).stderr).toMatch(
+      "karmada-apiserver was not seen",
+    );
+    const before = blind.state().authorities;
+    await blind.ok(["rotate-ca", "all", ...flags, "--auto", "--force"]);
+    expect(Object.values(blind.state().authorities)).toEqual(
+      Object.values(before).map(({ signer, rotation: { to } }) => ({ signer: to, trusted: [to], retired: [signer] })),
+    );
+  });
+
   it("rotates the token key, and lists the token Secrets that it voids", async () => {
     await karmada.kubectl(["create", "serviceaccount", "robot"]);
     const metadata = { name: "robot", annotations: { "kubernetes.io/service-account.name": "robot" } };
@@ -255,6 +275,7 @@ describeWith("openssl")("stages", () => {
     await w.refuses(stage("issue"), "nothing was checked");
     await w.refuses(stage("issue", "--against", "applied"), "etcd-cert in karmada-host: the trusted CA");
     expect((await w.ok(stage("issue", "--against", "applied", "--force"))).stderr).toMatch("by force");
+    await w.refuses(["rotate-ca", "all", ...KARMADA, "--stage", "trust"], "etcd is in a rotation of its own");
     expect((await w.json(["rotate-ca", "all", ...KARMADA])).rotations.map((item) => item.stage)).toEqual([
       "none",
       "issue",

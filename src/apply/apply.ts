@@ -15,7 +15,7 @@ import { type Item, planObjects } from "../plan/objects.js";
 import type { ClusterStatus, Report, Restart } from "../plan/report.js";
 import { emptyState } from "../state/state.js";
 import { checksumFor, isIdle, isRolledOut, wasRestarted } from "./freshness.js";
-import { checkState, guardItem, refuseForeignInstall } from "./guards.js";
+import { checkState, guardItem, isOwnSecret, refuseForeignInstall } from "./guards.js";
 import { restartOrder, roll } from "./restart.js";
 import type { ApplyOptions } from "./types.js";
 import { writeItems } from "./write.js";
@@ -104,7 +104,7 @@ function planApply(run: Advance, gathered: Gathered): Item[] {
   const expected = expectedFromState(state);
   const items = planObjects(spec, gathered.inventory, expected, now);
   refuseForeignInstall(run, state, gathered, items);
-  const sawInstall = items.some(({ output }) => output?.kind === "secret" && output.member === undefined);
+  const sawInstall = items.some((item) => isOwnSecret(item, state));
   const waiting = new Set<unknown>(rendering.waiting);
   const unanswered = new Map(
     steps
@@ -186,7 +186,7 @@ export async function applyRound(
   mayWrite: () => void = () => undefined,
 ): Promise<Applied> {
   const first = await applyOnce(install, options, mayWrite);
-  if (options.dryRun || !hasPending(first.run)) return first;
+  if (options.dryRun || options.holdRequests || !hasPending(first.run)) return first;
   const { finishRequests } = await import("../install/requests.js");
   return finishRequests(install, first, options, (answers) =>
     applyOnce(install, { ...options, renew: [], answers }, mayWrite),

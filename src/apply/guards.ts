@@ -68,6 +68,11 @@ function isForeign({ output, contents }: Item, state: State): boolean {
   return certificate !== undefined && !knows(state, certificate);
 }
 
+/** One of the control plane's own Secrets, from a CA that state knows, or about to be made. */
+export function isOwnSecret(item: Item, state: State): boolean {
+  return item.output?.kind === "secret" && item.output.member === undefined && !isForeign(item, state);
+}
+
 /** Half of another install's Secrets replaced, or its caBundles, is worse than none: so this stops the whole run. */
 export function refuseForeignInstall(
   { spec }: Snapshot,
@@ -75,6 +80,17 @@ export function refuseForeignInstall(
   { inventory }: Gathered,
   items: readonly Item[],
 ): void {
+  // A copy of state can catch up in count through changes of its own, and still be from before.
+  const later = items.find(({ verdict }) => verdict.reasons[0]?.code === "revision");
+  if (later)
+    fail(
+      "state-stale",
+      `It ${later.verdict.reasons[0]?.message ?? ""}.`,
+      "Use the latest state. Nothing was written.",
+      `${describeRef(later.ref)} in ${later.cluster}`,
+    );
+  // Among Secrets that are ours, a stranger is one edited Secret, and is blocked by itself.
+  if (items.some((item) => isOwnSecret(item, state) && item.observed && installOf(item.observed) === state.id)) return;
   const home = inventory.clusters.get(spec.defaultCluster);
   const unknown = (object: NonNullable<Item["observed"]>): boolean =>
     !entriesOfObject("", { object }).some(({ certificates }) =>

@@ -20,11 +20,11 @@ import type { WatchOptions } from "./types.js";
 const SETTLE = 150;
 const PASSING = ["cluster", "state-busy", "signer"];
 
-function nextRenewal({ spec, state, now }: Advance): number {
+function nextRenewal({ spec, state, now }: Advance, askAgain: number): number {
   return [...spec.certificates.keys()].reduce((soonest, id) => {
     const stored = state.certificates.get(id);
     const lifetime = stored?.checked ?? readCertificate(stored?.cert ?? "");
-    const due = stored?.pending ? now + 2000 : lifetime && renewalTime(lifetime);
+    const due = stored?.pending ? Math.max(now + 2000, askAgain) : lifetime && renewalTime(lifetime);
     return due !== undefined && due > now ? Math.min(soonest, due) : soonest;
   }, Infinity);
 }
@@ -138,6 +138,8 @@ export async function watch(options: WatchOptions): Promise<void> {
     if (lease?.leading === false) fail("state-busy", "The Lease was lost.", "Standing by.");
   };
 
+  // A signer that refused is left in peace for a while, and everything else goes on.
+  let [askAgain, refusals] = [0, 0];
   try {
     for (let [due, failures, started] = [0, 0, false]; !signal.aborted; await alarm.sleep(due - Date.now(), signal)) {
       monitor.expectRoundWithin(interval + 30 * MINUTE);
@@ -151,12 +153,13 @@ export async function watch(options: WatchOptions): Promise<void> {
       // A repair need not wait for a dead cluster elsewhere in the fleet.
       const whole = Date.now() >= due || changed.has(undefined) || changed.size === 0;
       const focus = whole ? undefined : new Set(changed);
+      const holdRequests = Date.now() < askAgain;
       changed.clear();
       try {
         const install = Object.assign(await Install.open(options, voice), { focus });
         const applied = await applyRound(
           install,
-          { ...options, renew: started ? [] : options.renew, roundWait: 2000 },
+          { ...options, renew: started ? [] : options.renew, roundWait: 2000, holdRequests },
           mayWrite,
         );
         logRound(applied.report, voice);
@@ -168,13 +171,14 @@ export async function watch(options: WatchOptions): Promise<void> {
         [failures, started] = [lost ? failures + 1 : whole ? 0 : failures, true];
         due = Math.min(
           whole ? Date.now() + interval : due,
-          nextRenewal(applied.run),
+          nextRenewal(applied.run, askAgain),
           lost ? Date.now() + 500 * 2 ** failures : Infinity,
         );
       } catch (error) {
         if (!(error instanceof CertgenError) || (!started && !PASSING.includes(error.code))) throw error;
         voice.warn(explain(error));
         monitor.record(undefined);
+        if (error.code === "signer") askAgain = Date.now() + Math.min(MINUTE * 2 ** refusals++, 60 * MINUTE);
         due = Date.now() + Math.min(500 * 2 ** failures++, 10_000, interval);
       }
     }

@@ -28,7 +28,10 @@ interface Flags extends InstallFlags, SourceFlags, FileOptions {
   timeout?: string;
 }
 
-function rotationText({ rotations, restarts, voidedTokens, next }: RotateReport, { dryRun, auto }: Flags): string[] {
+function rotationText(
+  { rotations, restarts, voidedTokens, next, secrets, objects }: RotateReport,
+  { dryRun, auto }: Flags,
+): string[] {
   const short = (id: string): string => id.slice(0, 12);
   const section = (title: string, lines: string[]): string[] =>
     lines.length > 0 ? ["", title, ...lines.map((line) => `  ${printable(line)}`)] : [];
@@ -45,6 +48,12 @@ function rotationText({ rotations, restarts, voidedTokens, next }: RotateReport,
     ...section(
       "Workloads to restart:",
       auto ? [] : restarts.map(({ cluster, kind, namespace, name }) => `${cluster}: ${kind} ${namespace}/${name}`),
+    ),
+    ...section(
+      "These need a person:",
+      [...secrets, ...objects]
+        .filter(({ action }) => action === "blocked")
+        .map(({ cluster, name, reasons }) => `${cluster}: ${name}: ${reasons[0]?.message ?? ""}`),
     ),
     ...section(
       "These tokens are void. Make them anew, and hand them to their users:",
@@ -87,6 +96,6 @@ export function addRotateCa(program: Command): void {
     const report = await rotateCa({ ...installOptions(flags), ...sourceOptions(flags), ...fileOptions(flags), ...own });
     if (flags.output === "json") printJson(report);
     else print(rotationText(report, flags));
-    if (auto && !printUnreachable(report.clusters)) process.exitCode = 2;
+    if (auto) process.exitCode = printUnreachable(report.clusters) ? Number(report.summary.blocked > 0) : 2;
   });
 }

@@ -1,5 +1,5 @@
 // How a newcomer learns the cluster's CA. Nothing secret is sent until the answer has passed both checks.
-import type { TLSSocket } from "node:tls";
+import { TLSSocket } from "node:tls";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { flattenedVerify } from "jose";
 import { Api } from "../cluster/api.js";
@@ -130,7 +130,8 @@ export async function currentTrust(
     .catch((error: unknown) => {
       throw transport.silence(error, false);
     });
-  const served = readCertificate((reply.socket as TLSSocket).getPeerX509Certificate()?.raw ?? "");
+  const served =
+    reply.socket instanceof TLSSocket ? readCertificate(reply.socket.getPeerX509Certificate()?.raw ?? "") : undefined;
   reply.destroy();
   const cas = casOf(info);
   const signer = cas.find((ca) => served?.isSignedBy(ca));

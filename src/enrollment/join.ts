@@ -30,7 +30,14 @@ export interface Joined {
   readonly due: number;
 }
 
-function memberSpec(profile: Profile, vars: SetVars, member: string, name: string, server: string): Spec {
+function memberSpec(
+  profile: Profile,
+  vars: SetVars,
+  member: string,
+  name: string,
+  server: string,
+  requester: string | undefined,
+): Spec {
   const enrollment = enrollmentOf(expand(profile, vars));
   const whole = specForMember(profile, vars.values, enrollment, member, "pull");
   const { authority, signer } = enrollment;
@@ -42,6 +49,7 @@ function memberSpec(profile: Profile, vars: SetVars, member: string, name: strin
   const certificate: CertificateSpec = {
     ...listed,
     byRequest: true,
+    requester,
     file: listed.component,
     kubeconfig: { ...dialled, file: `${listed.component}.kubeconfig` },
   };
@@ -111,16 +119,17 @@ export async function joinOnce(
   const long = `${installName(profile)}-${member}`;
   const name = long.length > 63 ? `${long.slice(0, 54)}-${digest(long).slice(0, 8)}` : long;
 
-  let [server, api]: [string, Api | undefined] = ["", undefined];
+  // These are learnt below, from state and from the control plane.
+  const link: { server: string; api?: Api; requester?: string | undefined } = { server: "" };
   const role: Role = {
     name,
-    expand: (vars) => memberSpec(profile, vars, member, name, server),
-    signer: () => api,
+    expand: (vars) => memberSpec(profile, vars, member, name, link.server, link.requester),
+    signer: () => link.api,
     state: (state) => state,
   };
   const install = await Install.open(options, voice, role);
   const before = await install.store.read();
-  server =
+  const server =
     options.server ??
     before?.server ??
     fail(
@@ -128,6 +137,7 @@ export async function joinOnce(
       "This member has not joined yet.",
       "Pass --server, --token and --ca-hash, as certgen token create prints them.",
     );
+  link.server = server;
   const endpoint = { server, timeout: options.requestTimeout };
   const [wanted] = install.snapshot(before).spec.certificates.values();
   const [authority, id] = [wanted?.authority ?? "", wanted?.id ?? ""];
@@ -140,7 +150,12 @@ export async function joinOnce(
   const usable = own !== undefined && own.isValidAt(Date.now()) && cas.some((ca) => own.isSignedBy(ca));
   if (!usable && token === undefined)
     fail("token", `${member} has no valid certificate to renew with.`, "Pass a new --token from certgen token create.");
-  api = dial(endpoint, cas, usable ? { cert, key } : { token: `${token?.id ?? ""}.${token?.secret ?? ""}` });
+  // Asking with a token counts as a first request, which also grants access anew.
+  const bearer = !usable || options.renew ? token : undefined;
+  if (token && !bearer)
+    voice.note(`${member} has its certificate, so the token is not used. With --renew it would be.`);
+  link.api = dial(endpoint, cas, bearer ? { token: `${bearer.id}.${bearer.secret}` } : { cert, key });
+  link.requester = bearer?.id;
   // Once the server has moved to a new CA, the old one is about to go, and our certificate with it.
   const renew = own && (options.renew || !own.isSignedBy(signer)) ? [id] : [];
 
@@ -152,10 +167,10 @@ export async function joinOnce(
     ? applyRound(install, shared)
     : generateWith(install, { ...shared, certDir: options.certDir ?? joinPath(outDir, member) });
   const { report, run } = await work.catch((error: unknown) => {
-    if (!hasStatus(error, 401) || usable || error.where !== `cluster ${server}`) throw error;
+    if (!hasStatus(error, 401) || !bearer || error.where !== `cluster ${server}`) throw error;
     fail(
       "token",
-      `The server refused the token ${token?.id ?? ""}: it has expired, or was deleted.`,
+      `The server refused the token ${bearer.id}: it has expired, or was deleted.`,
       "Make a new one with certgen token create.",
     );
   });
@@ -188,6 +203,7 @@ export async function joinAndWatch(
     } catch (error) {
       if (!(error instanceof CertgenError) || (!started && !["cluster", "signer"].includes(error.code))) throw error;
       voice.warn(explain(error));
+      if (error.code === "signer") await pause(10 * MINUTE, signal);
     }
     await pause(Math.max(Math.min(due - Date.now(), interval), 1000), signal);
   }

@@ -9,6 +9,7 @@ import { changesData, consumersOf, reportItems, restartOf } from "../plan/item-r
 import { followMirrors } from "../plan/mirrors.js";
 import { planObjects } from "../plan/objects.js";
 import type { Report } from "../plan/report.js";
+import { settledSecrets } from "../plan/settled.js";
 import { caOf, emptyState } from "../state/state.js";
 import { knowledgeOf } from "./knowledge.js";
 import { Install, type InstallOptions } from "./open.js";
@@ -39,8 +40,9 @@ export async function diff(options: DiffOptions): Promise<Report> {
     ? []
     : [...mirrored.state.authorities].map(([name, { signer }]) => [name, caOf(mirrored.state, signer)] as const);
   const expected = before ? expectedFromState(mirrored.state) : known;
+  const settled = before && (await settledSecrets(spec, mirrored.state, inventory, now));
   const items = [
-    ...planObjects(spec, inventory, expected, now, new Map([...imported, ...followed])),
+    ...planObjects(spec, inventory, expected, now, { imported: new Map([...imported, ...followed]), settled }),
     ...mirrored.faults,
   ];
   if (items.length === 0 && spec.outputs.length > 0 && (options.against?.length ?? 0) > 0) {

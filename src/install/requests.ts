@@ -14,6 +14,8 @@ export interface RequestOptions extends ClusterOptions {
   readonly timeout?: number | undefined;
   /** Wait no longer than this in one round, whatever the timeout. */
   readonly roundWait?: number | undefined;
+  /** Ask no signer in this round. */
+  readonly holdRequests?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 

@@ -18,8 +18,8 @@ export type Answer = { readonly request: string } & (
   | { readonly kind: "waiting"; readonly overdue: boolean; readonly message: string; readonly remedy: string }
 );
 
-const askedFor = ({ authority, role, cn, o, sans, key, validity }: CertificateSpec): string =>
-  digest([authority, role, cn, o, sans, key, validity]);
+const askedFor = ({ authority, role, cn, o, sans, key, validity, requester }: CertificateSpec): string =>
+  digest([authority, role, cn, o, sans, key, validity, requester]);
 
 async function newRequest(install: string, wanted: CertificateSpec): Promise<StoredCertificate["pending"]> {
   const { privateKey } = await generateKey(wanted.key);

@@ -49,8 +49,8 @@ export function reportItems(
   return makeReport({
     secrets: items
       .filter(({ ref }) => isSecret(ref))
-      .map(({ cluster, ref, verdict, contents }) => {
-        const ends = verdict.action === "keep" ? contents?.cert?.[0]?.notAfter : undefined;
+      .map(({ cluster, ref, verdict, contents, notAfter }) => {
+        const ends = verdict.action === "keep" ? (notAfter ?? contents?.cert?.[0]?.notAfter) : undefined;
         return {
           cluster,
           namespace: ref.namespace ?? "",

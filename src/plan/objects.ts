@@ -21,7 +21,7 @@ import type { Expected } from "./expected.js";
 import { inferExpected } from "./infer.js";
 import { compareBundleTarget, compareManifest } from "./manifest.js";
 import { oldWorkloads } from "./old-layout.js";
-import { CREATE, ORPHAN, type Verdict } from "./report.js";
+import { CREATE, KEEP, ORPHAN, type Verdict } from "./report.js";
 import { compareRetired } from "./retired.js";
 import { compareContents, type Judged, verdictOf, whyStuck } from "./secret.js";
 
@@ -34,6 +34,7 @@ export interface Item {
   readonly output?: OutputSpec;
   readonly target?: BundleTarget;
   readonly contents?: Contents | undefined;
+  readonly notAfter?: number | undefined;
 }
 
 export interface SecretReading {
@@ -137,15 +138,22 @@ function blockLater(item: Item, expected: Expected): Item {
   return { ...item, verdict: { action: "blocked", reasons: [{ code: "revision", message }, ...verdict.reasons] } };
 }
 
-/** Plans each cluster that the Inventory holds. With no `known`, what is right is inferred from the Secrets and `imported`. */
+interface Shortcuts {
+  /** The CAs that the profile itself names, for when there is no state. */
+  readonly imported?: ReadonlyMap<string, Certificate>;
+  /** Every Secret is known to be right, with a certificate that ends then. */
+  readonly settled?: ReadonlyMap<OutputSpec, number | undefined> | undefined;
+}
+
+/** Plans each cluster that the Inventory holds. With no `known`, what is right is inferred from the Secrets. */
 export function planObjects(
   spec: Spec,
   inventory: Inventory,
   known: Expected | undefined,
   now: number,
-  imported = new Map<string, Certificate>(),
+  { imported = new Map(), settled }: Shortcuts = {},
 ): Item[] {
-  const readings = readSecrets(spec, inventory);
+  const readings = settled ? [] : readSecrets(spec, inventory);
   const expected = known ?? inferExpected(readings, imported);
   const judged = new Map(
     readings.map((reading) => [reading, compareContents(reading.holds, reading.contents, expected, now)]),
@@ -185,6 +193,8 @@ export function planObjects(
           observed,
           verdict: compareManifest(shape, observed, output.holds, expected),
         });
+      else if (settled?.has(output))
+        part.items.push({ cluster, ref, output, observed, verdict: KEEP, notAfter: settled.get(output) });
       else if (part.view.covers(ref))
         part.items.push({ cluster, ref, output, verdict: CREATE, ...secrets.get(output) });
     }

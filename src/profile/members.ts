@@ -1,6 +1,6 @@
 // `each`: one copy of an entry for every member of a list var.
 import { fail } from "../errors.js";
-import { quote, suggest } from "../input/words.js";
+import { matches, quote, suggest } from "../input/words.js";
 import { CLUSTER, type Fields, NAMESPACE, NUMBER, oneOf, TEXT } from "./fields.js";
 import type { Scope } from "./scope.js";
 import { type FleetRules, type Member, type Mode, MODES } from "./spec.js";
@@ -20,7 +20,7 @@ export function nameFault(name: string, rules: FleetRules): { message: string; r
   const message = `${quote(name)} is not a valid member name.`;
   if (NAMESPACE.parse(name) === undefined) return { message, remedy: NAMESPACE.remedy(name) };
   if (name.length > rules.maxNameLength) return { message, remedy: `Use at most ${rules.maxNameLength} characters.` };
-  if (!rules.reservedNames.includes(name)) return undefined;
+  if (!rules.reservedNames.some((pattern) => matches(pattern, name))) return undefined;
   return {
     message: `The member name ${quote(name)} is reserved: its identity has other rights.`,
     remedy: "Choose another name.",

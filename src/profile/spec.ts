@@ -79,6 +79,8 @@ export interface CertificateSpec {
   readonly authority: string;
   /** Its authority is a cluster's signer. */
   readonly byRequest: boolean;
+  /** Who asks, where that can change. A request that another made is not resumed. */
+  readonly requester?: string | undefined;
   readonly role: Role;
   readonly cn: string;
   readonly o: readonly string[];

@@ -75,6 +75,8 @@ function unseenClusters(
   { statuses }: Survey,
   confirmed: readonly string[],
 ): string[] {
+  // Between stages that a person runs, a warning can be acted on. Under --auto it comes too late.
+  const unattended = (install.options as RotateOptions).auto === true;
   const holding = new Set(spec.outputs.filter(({ holds }) => concerns(holds, names)).map(({ cluster }) => cluster));
   const bundling = new Set(
     spec.bundleTargets.filter(({ authority }) => names.includes(authority)).map(({ cluster }) => cluster),
@@ -82,8 +84,12 @@ function unseenClusters(
   const unseen = statuses
     .filter(({ name, status }) => status !== "ok" && !confirmed.includes(name))
     .flatMap(({ name, status, message = "" }) => {
-      const remedy = spec.members.has(name) ? ` If it has the last stage, pass --confirm-member ${name}` : "";
-      if (holding.has(name) || (bundling.has(name) && status === "unreachable"))
+      const remedy = spec.members.has(name)
+        ? ` If it has the last stage, pass --confirm-member ${name}`
+        : status === "skipped"
+          ? ` Pass --context ${name}=CONTEXT`
+          : "";
+      if (holding.has(name) || (bundling.has(name) && (unattended || status === "unreachable")))
         return `${name} was not seen: ${message.replace(/\.?$/, ".")}${remedy}`;
       if (bundling.has(name))
         install.voice.warn(

@@ -8,7 +8,7 @@ import { Install } from "../install/open.js";
 import { describeRef } from "../inventory/objects.js";
 import { makeReport, type Report } from "../plan/report.js";
 import type { Spec } from "../profile/spec.js";
-import { rotatable, stageOf, statusOf } from "./stages.js";
+import { refuseEarlierRotation, rotatable, stageOf, statusOf } from "./stages.js";
 import { type Move, requireState, step, type Stepped } from "./step.js";
 import type { RotateOptions, RotateReport } from "./types.js";
 
@@ -129,7 +129,7 @@ async function runAll(install: Install, start: Stepped, options: RotateOptions):
     return { ...last, voidedTokens };
   }
   if (!at("drop")) {
-    if (!at("issue")) await run("trust");
+    if (!at("issue") || options.name === "all") await run("trust");
     for (const move of at("trust", "revert") ? (["issue", "drop"] as const) : (["drop"] as const)) {
       await settle();
       await run(move);
@@ -159,6 +159,7 @@ export async function rotateCa(options: RotateOptions): Promise<RotateReport> {
     report: NOTHING,
     voidedTokens: [],
   };
+  if (options.name === "all" && !abort && (auto || stage === "trust")) refuseEarlierRotation(state, last.names);
   if (auto) last = await runAll(install, last, options);
   else if (move) {
     last = await step(install, move, options);

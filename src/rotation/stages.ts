@@ -82,7 +82,7 @@ export async function begin(
     ...trust,
     trusted: [...new Set([...trust.trusted, to])],
     retired,
-    rotation: { stage: "trust", from: trust.signer, to },
+    rotation: { stage: "trust", from: trust.signer, to, all: several || undefined },
   });
 }
 
@@ -151,4 +151,15 @@ export function withdraw(state: State, name: string): State {
 
 export function close(state: State, name: string): State {
   return withTrust(state, name, { ...trustOf(state, name), rotation: undefined });
+}
+
+/** `all` answers stolen state. A successor that was made before it is in that state too, and must not count as new. */
+export function refuseEarlierRotation(state: State, names: readonly string[]): void {
+  const name = names.find((each) => trustOf(state, each).rotation && !trustOf(state, each).rotation?.all);
+  if (name !== undefined)
+    fail(
+      "rotation",
+      `${name} is in a rotation of its own.`,
+      `Finish that first (certgen rotate-ca ${name} --auto), or --abort it.`,
+    );
 }

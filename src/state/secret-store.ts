@@ -50,7 +50,9 @@ export class SecretStore implements Store {
   }
 
   #parse(entry: string | undefined): Head {
-    return entry === undefined ? { parts: [] } : (parseStored(entry, this.place) as unknown as Head);
+    const head = entry === undefined ? { parts: [] } : parseStored(entry, this.place);
+    const listed = Array.isArray(head.parts) && head.parts.every((part) => typeof part === "string");
+    return listed ? (head as unknown as Head) : damaged("it does not list its parts", this.place);
   }
 
   async read(): Promise<State | undefined> {

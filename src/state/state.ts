@@ -25,6 +25,8 @@ export interface Rotation {
   readonly stage: "trust" | "issue" | "revert" | "drop";
   readonly from: string;
   readonly to: string;
+  /** It was begun by `rotate-ca all`. */
+  readonly all?: boolean | undefined;
 }
 
 /** An authority or a key pair: who signs, and who is believed. The values are keys of `cas` or of `keys`. */

@@ -6,6 +6,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { importSource } from "./import-source.js";
 
 const OPTIONS = {
   bundle: true,
@@ -18,56 +19,87 @@ const OPTIONS = {
   logLevel: "error",
 };
 
-/** Large, and needed by few commands: each gets a file of its own, which the command's script requires on first use. */
+/** Large, and not needed by every run: each group gets a script of its own, which is loaded on first use. */
 const HEAVY = {
-  "@kubernetes/client-node/dist/config.js": "kubernetes",
-  "age-encryption": "age",
-  "prom-client": "metrics",
-  jose: "jose",
+  x509: [
+    "reflect-metadata",
+    "@peculiar/x509",
+    "@peculiar/asn1-schema",
+    "@peculiar/asn1-x509",
+    "@peculiar/asn1-csr",
+    "asn1js",
+  ],
+  handlebars: ["handlebars"],
+  kubernetes: ["@kubernetes/client-node/dist/config.js"],
+  age: ["age-encryption"],
+  metrics: ["prom-client"],
+  jose: ["jose"],
 };
-const requireHeavy = {
-  name: "heavy",
-  setup: (bundler) =>
-    bundler.onResolve(
-      { filter: /^[@a-z]/ },
-      ({ path }) => HEAVY[path] && { path: `../dist/${HEAVY[path]}.cjs`, external: true },
-    ),
+
+const STAND_INS = new Map([
+  ...Object.entries(HEAVY).flatMap(([group, names]) =>
+    names.map((name) => [name, `module.exports = loadScript("${group}")["${name}"];`]),
+  ),
+  // Imported by much that may end up running no template.
+  [
+    "handlebars",
+    `module.exports = { ${["create", "compile", "Visitor"].map((name) => `get ${name}() { return loadScript("handlebars").handlebars.${name}; }`)} };`,
+  ],
+  // Commander imports this for subcommands in other programs, which we do not have. It would pull in all of node:net.
+  ["node:child_process", "module.exports = {};"],
+]);
+
+const standIns = {
+  name: "stand-ins",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^[@a-z]/ }, ({ path, importer }) => {
+      const replaced = STAND_INS.has(path) && (!path.startsWith("node:") || importer.includes("commander"));
+      return replaced ? { path, namespace: "stand-in" } : undefined;
+    });
+    bundler.onLoad({ filter: /render.precompiled\.ts$/ }, async () => {
+      const { precompile } = await importSource("src/render/template.ts");
+      const files = readdirSync("templates", { recursive: true }).filter((name) => name.endsWith(".hbs"));
+      return {
+        contents: `export const PRECOMPILED = { ${files.map((name) => precompile(readFileSync(join("templates", name), "utf8"), name))} };`,
+      };
+    });
+    bundler.onLoad({ filter: /./, namespace: "stand-in" }, ({ path }) => ({ contents: STAND_INS.get(path) }));
+  },
 };
+
+/** A function for bin/certgen.cjs to call. Modules in it still load on first use. */
+function buildScript(name, options) {
+  return build({
+    ...OPTIONS,
+    ...options,
+    outfile: `dist/${name}.script`,
+    format: "cjs",
+    supported: { "dynamic-import": false },
+    define: { "import.meta.url": "moduleUrl" },
+    banner: { js: '(function (require, module, loadScript, moduleUrl) {"use strict";' },
+    footer: { js: "})" },
+    metafile: true,
+  });
+}
 
 export async function buildProgram() {
   rmSync("dist", { recursive: true, force: true });
-  const [program, heavy] = await Promise.all([
-    // One script, so that bin/certgen.cjs can start it from V8's code cache. Modules in it still load on first use.
-    build({
-      ...OPTIONS,
-      entryPoints: ["src/cli/main.ts"],
-      outfile: "dist/cli.cjs",
-      format: "cjs",
-      supported: { "dynamic-import": false },
-      define: { "import.meta.url": "moduleUrl" },
-      banner: { js: '(function (require, moduleUrl) {"use strict";' },
-      footer: { js: "})" },
-      plugins: [requireHeavy],
-      metafile: true,
-    }),
-    build({
-      ...OPTIONS,
-      entryPoints: Object.entries(HEAVY).map(([path, out]) => ({ in: path, out })),
-      outdir: "dist",
-      outExtension: { ".js": ".cjs" },
-      format: "cjs",
-      metafile: true,
-    }),
-    build({
-      ...OPTIONS,
-      entryPoints: ["src/index.ts"],
-      outdir: "dist",
-      format: "esm",
-      splitting: true,
-      banner: { js: 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);' },
+  const scripts = await Promise.all([
+    buildScript("cli", { entryPoints: ["src/cli/main.ts"], plugins: [standIns] }),
+    ...Object.entries(HEAVY).map(([group, names]) => {
+      const contents = `module.exports = { ${names.map((name) => `"${name}": require("${name}")`)} };`;
+      return buildScript(group, { stdin: { contents, resolveDir: "." } });
     }),
   ]);
-  writeFileSync("dist/LICENSES.txt", licenses(Object.keys({ ...program.metafile.inputs, ...heavy.metafile.inputs })));
+  await build({
+    ...OPTIONS,
+    entryPoints: ["src/index.ts"],
+    outdir: "dist",
+    format: "esm",
+    splitting: true,
+    banner: { js: 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);' },
+  });
+  writeFileSync("dist/LICENSES.txt", licenses(scripts.flatMap(({ metafile }) => Object.keys(metafile.inputs))));
   warmCodeCache();
 }
 

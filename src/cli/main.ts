@@ -3,23 +3,36 @@ import { Command, CommanderError } from "commander";
 import { bundledPath } from "../bundled.js";
 import { CertgenError, errno, fail, withoutKeys } from "../errors.js";
 import { printable, quote, suggest } from "../input/words.js";
-import { addAdopt } from "./adopt.js";
-import { addApply } from "./apply.js";
-import { addApprove } from "./approve.js";
-import { addAudit } from "./audit.js";
-import { addCompletion } from "./completion.js";
-import { addDiff } from "./diff.js";
 import { withExamples } from "./flags.js";
-import { addGenerate } from "./generate.js";
-import { addInit } from "./init.js";
-import { addJoin } from "./join.js";
-import { addKustomize } from "./kustomize.js";
-import { addRotateCa } from "./rotate-ca.js";
-import { addState } from "./state.js";
 import { paint } from "./terminal.js";
-import { addToken } from "./token.js";
 
-function buildProgram(): Command {
+const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
+  ["generate", async () => (await import("./generate.js")).addGenerate],
+  ["init", async () => (await import("./init.js")).addInit],
+  ["diff", async () => (await import("./diff.js")).addDiff],
+  ["adopt", async () => (await import("./adopt.js")).addAdopt],
+  ["kustomize", async () => (await import("./kustomize.js")).addKustomize],
+  ["audit", async () => (await import("./audit.js")).addAudit],
+  ["apply", async () => (await import("./apply.js")).addApply],
+  ["rotate-ca", async () => (await import("./rotate-ca.js")).addRotateCa],
+  ["state", async () => (await import("./state.js")).addState],
+  ["token", async () => (await import("./token.js")).addToken],
+  ["join", async () => (await import("./join.js")).addJoin],
+  ["approve", async () => (await import("./approve.js")).addApprove],
+  ["completion", async () => (await import("./completion.js")).addCompletion],
+]);
+
+/** Only the command that is to run is set up, unless all are to be described. */
+function commandsFor(argv: readonly string[]): string[] {
+  const [first = "help"] = argv;
+  const named = first.startsWith("-")
+    ? (argv.find((word) => COMMANDS.has(word) || word === "-h" || word === "--help") ?? "generate")
+    : first;
+  if (named === "generate" || (named === first && named !== "completion" && COMMANDS.has(named))) return [named];
+  return [...COMMANDS.keys()];
+}
+
+async function buildProgram(argv: readonly string[]): Promise<Command> {
   const { version } = JSON.parse(readFileSync(bundledPath("package.json"), "utf8")) as { version: string };
   const program = new Command("certgen")
     .description("A distinct certificate for every component, from one declarative profile.")
@@ -33,22 +46,7 @@ function buildProgram(): Command {
       );
       if (empty) fail("usage", "Its value is empty.", "Give a value, or leave the flag out.", empty.long);
     });
-  for (const add of [
-    addGenerate,
-    addInit,
-    addDiff,
-    addAdopt,
-    addKustomize,
-    addAudit,
-    addApply,
-    addRotateCa,
-    addState,
-    addToken,
-    addJoin,
-    addApprove,
-    addCompletion,
-  ])
-    add(program);
+  for (const name of commandsFor(argv)) (await COMMANDS.get(name)?.())?.(program);
   return withExamples(program, "certgen --profile karmada.yaml", "certgen help generate");
 }
 
@@ -69,8 +67,8 @@ function report(error: unknown): void {
 
 async function main(argv: string[]): Promise<void> {
   try {
-    const program = buildProgram();
-    const names = ["help", ...program.commands.map((command) => command.name())];
+    const program = await buildProgram(argv);
+    const names = ["help", ...COMMANDS.keys()];
     const [first = "--help"] = argv;
     if (!first.startsWith("-") && !names.includes(first))
       fail("usage", `Unknown command ${quote(first)}.`, suggest(first, names));

@@ -3,7 +3,7 @@ import { fail } from "../errors.js";
 import { MIB, readBytesIfPresent } from "../input/files.js";
 import { day, span, timestamp } from "../input/time.js";
 import { type CaFiles, checkCa, readCaChain, readCaKey } from "../pki/ca-files.js";
-import { BACKDATE, Certificate, type Lifetime, renewalTime } from "../pki/certificate.js";
+import { BACKDATE, type Certificate, readRecurring, type Lifetime, renewalTime } from "../pki/certificate.js";
 import { generateKey, keyId, privatePem, publicPem } from "../pki/keys.js";
 import type { AuthoritySpec, KeyPairSpec, NewCa, Spec } from "../profile/spec.js";
 import { caOf, expiryOf, type State, type StoredCa, type StoredKey, withCa, withEntry } from "../state/state.js";
@@ -22,18 +22,14 @@ export function lifetimeFrom(now: number, validity: number, limit = Infinity): L
 
 export async function createCa(source: NewCa, now: number): Promise<ObtainedCa> {
   const [keys, { selfSignCa }] = await Promise.all([generateKey(source.key), import("../pki/x509.js")]);
-  const certificate = new Certificate(selfSignCa(source, keys, lifetimeFrom(now, source.validity)));
+  const certificate = readRecurring(selfSignCa(source, keys, lifetimeFrom(now, source.validity)));
   if (
-    !certificate.isCA ||
+    !certificate?.isCA ||
     !certificate.isSelfSigned ||
     !certificate.matchesKey(keys.privateKey) ||
     certificate.cn !== source.cn
   ) {
-    fail(
-      "verification",
-      `The new CA ${certificate.label} failed its check.`,
-      "Nothing was stored. Please report this.",
-    );
+    fail("verification", `The new CA ${source.cn} failed its check.`, "Nothing was stored. Please report this.");
   }
   return { certificate, key: privatePem(keys.privateKey) };
 }

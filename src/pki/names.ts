@@ -1,4 +1,3 @@
-import { isIPv4, isIPv6 } from "node:net";
 import { domainToASCII } from "node:url";
 import ipaddr from "ipaddr.js";
 
@@ -10,9 +9,10 @@ export interface San {
 
 const LABEL = /^(?!-)[a-z0-9_-]{1,63}(?<!-)$/;
 
-/** Compiling Node's IPv6 pattern takes 4 ms, which most runs can spare themselves. */
+/** Loading node:net for this would add a tenth to the time of a rerun. */
 function isIP(text: string): 0 | 4 | 6 {
-  return isIPv4(text) ? 4 : text.includes(":") && isIPv6(text) ? 6 : 0;
+  if (/^[\d.]+$/.test(text)) return ipaddr.IPv4.isValidFourPartDecimal(text) ? 4 : 0;
+  return /^[\da-f.]*:[\da-f:.]+$/i.test(text) && URL.canParse(`http://[${text}]`) ? 6 : 0;
 }
 
 export function canonicalSan(type: San["type"], value: string): San {
@@ -39,7 +39,7 @@ function dnsName(text: string): string | undefined {
 /** Tells a name's type by its form. Undefined if it is none of the four. */
 export function parseSan(text: string): San | undefined {
   const bare = text.replace(/^\[(.*)\]$/, "$1");
-  if (isIP(bare) !== 0) return bare.includes("%") ? undefined : canonicalSan("ip", bare);
+  if (isIP(bare) !== 0) return canonicalSan("ip", bare);
   if (/^([a-z][a-z0-9+.-]*:\/\/|urn:)/i.test(text)) {
     // Go refuses a whole certificate over a URI that it cannot parse.
     const plain = /^([\w.~:/?#[\]@!$&'()*+,;=-]|%[0-9a-f]{2})+$/i.test(text) && URL.canParse(text);

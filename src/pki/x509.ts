@@ -56,15 +56,14 @@ export function sanExtension(sans: readonly San[]): asn1.Extension[] {
 const curves = new Map<string, asn1.AlgorithmIdentifier>();
 
 export function publicKeyInfo(key: KeyObject): asn1.SubjectPublicKeyInfo {
-  const type = keyTypeOf(key);
-  const algorithm = curves.get(type);
+  const { crv = "", x = "", y = "" } = key.asymmetricKeyType === "ec" ? key.export({ format: "jwk" }) : {};
+  const algorithm = curves.get(crv);
   if (algorithm === undefined) {
     const info = AsnConvert.parse(key.export({ type: "spki", format: "der" }), asn1.SubjectPublicKeyInfo);
-    if (key.asymmetricKeyType === "ec") curves.set(type, info.algorithm);
+    if (crv !== "") curves.set(crv, info.algorithm);
     return info;
   }
   // OpenSSL's DER export costs more than making the key. The uncompressed point is 4, x, y (SEC 1, 2.3.3).
-  const { x = "", y = "" } = key.export({ format: "jwk" });
   const point = Buffer.concat([Buffer.of(4), Buffer.from(x, "base64url"), Buffer.from(y, "base64url")]);
   return new asn1.SubjectPublicKeyInfo({ algorithm, subjectPublicKey: buffer(point) });
 }

@@ -53,7 +53,7 @@ export async function settledSecrets(
       observed === undefined ||
       checked === null ||
       (checked && now >= renewalTime(checked)) ||
-      digest(asRendered(observed, output)) !== content
+      digest([asRendered(observed, output)]) !== content
     )
       return undefined;
     settled.set(output, checked?.notAfter);

@@ -69,9 +69,12 @@ export async function renderOutputs(spec: Spec, state: State, nextRevision: numb
       continue;
     }
     const inputs = inputsOf(output, material);
+    // Kept as text, which is smaller than the objects and quicker to turn into them than a template is.
+    let fresh: string | undefined;
     if (stored?.[0] !== inputs) {
       renderer ??= await import("./objects.js");
-      const content = digest(renderer.renderObjects(output, material));
+      fresh = JSON.stringify(renderer.renderObjects(output, material));
+      const content = digest(fresh);
       changed ||= stored?.[1] !== content;
       stored = [inputs, content, stored?.[1] === content ? stored[2] : nextRevision];
     }
@@ -80,7 +83,9 @@ export async function renderOutputs(spec: Spec, state: State, nextRevision: numb
     const objects = async (): Promise<KubeObject[]> => {
       const { renderObjects, addMetadata } = (renderer ??= await import("./objects.js"));
       const annotations = { [REVISION_ANNOTATION]: String(revision) };
-      return renderObjects(output, material).map((object) => addMetadata(object, { labels, annotations }));
+      return (fresh === undefined ? renderObjects(output, material) : (JSON.parse(fresh) as KubeObject[])).map(
+        (object) => addMetadata(object, { labels, annotations }),
+      );
     };
     rendered.push({ output, revision, content, objects });
   }

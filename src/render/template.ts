@@ -3,12 +3,13 @@
 import Handlebars from "handlebars";
 import { CertgenError, fail } from "../errors.js";
 import { quote, suggest } from "../input/words.js";
-import { isMapping, parseDocuments } from "../input/yaml.js";
+import { isMapping, type Mapping, parseDocuments } from "../input/yaml.js";
+import { digest } from "../pki/digest.js";
 import { base64 } from "../pki/pem.js";
 import type { Template } from "../profile/spec.js";
+import { PRECOMPILED } from "./precompiled.js";
 
-const MARKER = /certgenvalue(\d+)x/g;
-const WHOLE_MARKER = /^certgenvalue(\d+)x$/;
+const MARKER = /certgenvalue(\d+)x/;
 
 interface Run {
   readonly values: unknown[];
@@ -19,10 +20,11 @@ interface HelperOptions {
   readonly data: { readonly run: Run };
   readonly loc?: hbs.AST.SourceLocation;
 }
+type Fill = (values: readonly unknown[]) => unknown;
 interface Compiled {
   readonly run: Handlebars.TemplateDelegate;
   /** The members of a fleet differ only in values, so their YAML is parsed once. */
-  readonly parsed: Map<string, unknown[]>;
+  readonly parsed: Map<string, Fill>;
 }
 
 const text = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
@@ -34,80 +36,108 @@ const HELPERS: Record<string, (...values: unknown[]) => unknown> = {
   eq: (a, b) => a === b,
 };
 
-const engine = Handlebars.create();
-engine.unregisterHelper("log");
-for (const [name, helper] of Object.entries(HELPERS)) {
-  engine.registerHelper(name, (...values: unknown[]) => {
-    values.pop();
-    return name !== "eq" && (values.length === 0 || values.includes(undefined)) ? undefined : helper(...values);
-  });
-}
-engine.registerHelper("certgenValue", (value: unknown, line: number, { data: { run } }: HelperOptions) => {
-  if (value === undefined || value === null) {
-    const remedy = `This template can use: ${Object.keys(run.context).join(", ")}.`;
-    fail("template", "This refers to a value that is not set.", remedy, `${run.file}:${line}`);
+function createEngine(): typeof Handlebars {
+  const engine = Handlebars.create();
+  engine.unregisterHelper("log");
+  for (const [name, helper] of Object.entries(HELPERS)) {
+    engine.registerHelper(name, (...values: unknown[]) => {
+      values.pop();
+      return name !== "eq" && (values.length === 0 || values.includes(undefined)) ? undefined : helper(...values);
+    });
   }
-  return `certgenvalue${run.values.push(value) - 1}x`;
-});
+  engine.registerHelper("certgenValue", (value: unknown, line: number, { data: { run } }: HelperOptions) => {
+    if (value === undefined || value === null) {
+      const remedy = `This template can use: ${Object.keys(run.context).join(", ")}.`;
+      fail("template", "This refers to a value that is not set.", remedy, `${run.file}:${line}`);
+    }
+    return `certgenvalue${run.values.push(value) - 1}x`;
+  });
+  return engine;
+}
 
 /** Rewrites each `{{x}}` and `{{{x}}}` to `{{certgenValue x LINE}}`. */
-class MarkValues extends Handlebars.Visitor {
-  constructor(private readonly file: string) {
-    super();
-  }
-
-  #known(call: { path: hbs.AST.Node; loc: hbs.AST.SourceLocation }): void {
+function markValues(program: hbs.AST.Program, file: string): void {
+  const known = (call: { path: hbs.AST.Node; loc: hbs.AST.SourceLocation }): void => {
     const name = (call.path as hbs.AST.PathExpression).original;
-    const known = [...Object.keys(HELPERS), "lookup"];
-    if (!known.includes(name))
-      fail("template", `Unknown helper ${quote(name)}.`, suggest(name, known), `${this.file}:${call.loc.start.line}`);
-  }
+    const helpers = [...Object.keys(HELPERS), "lookup"];
+    if (!helpers.includes(name))
+      fail("template", `Unknown helper ${quote(name)}.`, suggest(name, helpers), `${file}:${call.loc.start.line}`);
+  };
+  class Marker extends Handlebars.Visitor {
+    override SubExpression(call: hbs.AST.SubExpression): void {
+      known(call);
+      super.SubExpression(call);
+    }
 
-  override SubExpression(call: hbs.AST.SubExpression): void {
-    this.#known(call);
-    super.SubExpression(call);
+    override MustacheStatement(statement: hbs.AST.MustacheStatement): void {
+      super.MustacheStatement(statement);
+      const { path, params, hash, loc } = statement;
+      if (params.length > 0) known(statement);
+      const value = params.length > 0 ? { type: "SubExpression", path, params, hash, loc } : path;
+      const line = { type: "NumberLiteral", value: loc.start.line, original: loc.start.line, loc };
+      const helper = {
+        type: "PathExpression",
+        data: false,
+        depth: 0,
+        parts: ["certgenValue"],
+        original: "certgenValue",
+        loc,
+      };
+      Object.assign(statement, { path: helper, params: [value, line], hash: undefined, escaped: false });
+    }
   }
-
-  override MustacheStatement(statement: hbs.AST.MustacheStatement): void {
-    super.MustacheStatement(statement);
-    const { path, params, hash, loc } = statement;
-    if (params.length > 0) this.#known(statement);
-    const value = params.length > 0 ? { type: "SubExpression", path, params, hash, loc } : path;
-    const line = { type: "NumberLiteral", value: loc.start.line, original: loc.start.line, loc };
-    const helper = {
-      type: "PathExpression",
-      data: false,
-      depth: 0,
-      parts: ["certgenValue"],
-      original: "certgenValue",
-      loc,
-    };
-    Object.assign(statement, { path: helper, params: [value, line], hash: undefined, escaped: false });
-  }
+  new Marker().accept(program);
 }
 
+let engine: typeof Handlebars | undefined;
 const compiled = new WeakMap<Template, Compiled>();
 
+function marked({ source, file }: Pick<Template, "source" | "file">): hbs.AST.Program {
+  const program = (engine ??= createEngine()).parseWithoutProcessing(source);
+  markValues(program, file);
+  return program;
+}
+
+/** For the build: an entry of PRECOMPILED, as code. */
+export function precompile(source: string, file: string): string {
+  return `"${digest(source)}": () => (${(engine ??= createEngine()).precompile(marked({ source, file }), { noEscape: true }) as string})`;
+}
+
 function compile(template: Template): Compiled {
-  const program = engine.parseWithoutProcessing(template.source);
-  new MarkValues(template.file).accept(program);
-  const result = { run: engine.compile(program, { noEscape: true }), parsed: new Map<string, unknown[]>() };
+  engine ??= createEngine();
+  const ready = PRECOMPILED[template.digest];
+  const run = ready ? engine.template(ready()) : engine.compile(marked(template), { noEscape: true });
+  const result = { run, parsed: new Map<string, Fill>() };
   compiled.set(template, result);
   return result;
 }
 
-function fill(node: unknown, values: readonly unknown[]): unknown {
-  if (typeof node === "string") {
-    if (!node.includes("certgenvalue")) return node;
-    const whole = WHOLE_MARKER.exec(node);
-    const value = whole && values[Number(whole[1])];
-    return typeof value === "object" && value !== null
-      ? structuredClone(value)
-      : node.replace(MARKER, (_, index: string) => text(values[Number(index)]));
+/** Turns parsed data into a function that gives a copy of it, with values in place of the markers. */
+function filler(node: unknown): Fill {
+  if (Array.isArray(node)) {
+    const items = node.map(filler);
+    return (values) => items.map((item) => item(values));
   }
-  if (Array.isArray(node)) return node.map((item) => fill(item, values));
-  if (!isMapping(node)) return node;
-  return Object.fromEntries(Object.entries(node).map(([key, value]) => [text(fill(key, values)), fill(value, values)]));
+  if (isMapping(node)) {
+    const pairs = Object.entries(node).map(([key, value]) => [filler(key), filler(value)] as const);
+    return (values) => {
+      const mapping: Mapping = {};
+      for (const [key, value] of pairs) {
+        const name = text(key(values));
+        if (name !== "__proto__") mapping[name] = value(values);
+      }
+      return mapping;
+    };
+  }
+  // Text and the numbers of markers, by turns.
+  const parts = typeof node === "string" ? node.split(MARKER) : [];
+  if (parts.length < 2) return () => node;
+  return (values) => {
+    const whole = parts.length === 3 && parts[0] === "" && parts[2] === "" ? values[Number(parts[1])] : undefined;
+    return typeof whole === "object"
+      ? structuredClone(whole)
+      : parts.reduce((done, part, index) => done + (index % 2 === 0 ? part : text(values[Number(part)])));
+  };
 }
 
 /** The documents that a template gives for this context. */
@@ -116,9 +146,9 @@ export function renderTemplate(template: Template, context: object): unknown[] {
   try {
     const { run: render, parsed } = compiled.get(template) ?? compile(template);
     const skeleton = render(context, { data: { run } });
-    const documents = parsed.get(skeleton) ?? parseDocuments(skeleton, `${template.file} (as rendered)`, "typed");
-    parsed.set(skeleton, documents);
-    return fill(documents, run.values) as unknown[];
+    const fill = parsed.get(skeleton) ?? filler(parseDocuments(skeleton, `${template.file} (as rendered)`, "typed"));
+    parsed.set(skeleton, fill);
+    return fill(run.values) as unknown[];
   } catch (error) {
     if (error instanceof CertgenError) throw error;
     const { message, lineNumber } = error as Error & { lineNumber?: number };

@@ -132,6 +132,7 @@ describeLive()("apply", () => {
     await plane.apply(deployment("scheduler", ["karmada-cert", "karmada-scheduler-config"], { namespace: "five" }));
     const before = await plane.get("secrets", "-n", "five");
     await w.refuses(karmada("five"), "There is no state", "certgen adopt");
+    await w.refuses([...karmada("five"), "--cluster", "karmada-apiserver"], "karmada-host was not checked");
     await w.ok([...KARMADA, "--state", "fresh", "--state-only"]);
     await w.refuses([...karmada("five"), "--state", "fresh"], "state does not know", "certgen adopt");
     expect(await plane.get("secrets", "-n", "five")).toEqual(before);

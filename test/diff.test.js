@@ -283,6 +283,7 @@ describeWith("openssl")("diff against files", () => {
     ["", "It is empty"],
     ["Error from server (Forbidden): secrets is forbidden\n", "no Kubernetes object"],
     ["apiVersion: v1\nitems: []\nkind: List\n", "--allow-empty"],
+    ["kind: List\nitems: [{apiVersion: v1, kind: Secret, metadata: {}}]\n", "A Secret in it is malformed"],
     ["No resources found\n", "no Kubernetes object"],
     [`kind: Secret\nstringData:\n  tls.key: "${newKey()}\n  x: [`, /stdin:\d+: This is not valid YAML/],
     [`{"kind": "List", "items": [{"key": ${JSON.stringify(newKey())}`, /stdin:\d+/],

@@ -1,13 +1,14 @@
 // What an existing install holds for each entry of the profile.
 import type { KeyObject } from "node:crypto";
 import { fail } from "../errors.js";
-import { matches, quote, some } from "../input/words.js";
+import { quote, some } from "../input/words.js";
 import { entriesOf, type Entry } from "../inventory/entries.js";
 import type { Inventory } from "../inventory/inventory.js";
 import { isSecret } from "../inventory/objects.js";
 import { describePlace } from "../inventory/place.js";
 import { type Certificate, distinct } from "../pki/certificate.js";
 import { readSecrets, type SecretReading } from "../plan/objects.js";
+import { hintsFor } from "../profile/lifecycle.js";
 import type { CertificateSpec, KeyPairSpec, Spec } from "../profile/spec.js";
 
 export interface OldLeaf {
@@ -55,7 +56,7 @@ export class Findings {
 
   /** The entries under the first of the profile's hints that the source has, and then under the file's own name. */
   #hinted(name: string, file: string, has: (entry: Entry) => boolean): Entry[] {
-    const hints = this.spec.adoption.from.find(([pattern]) => matches(pattern, name))?.[1] ?? [];
+    const hints = hintsFor(this.spec, name);
     const found = [
       ...hints.map((hint) => (entry: Entry) => entry.name === hint),
       (entry: Entry) => entry.name === file && entry.object === undefined,

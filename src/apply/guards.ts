@@ -17,7 +17,7 @@ import {
 } from "../inventory/objects.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";
 import { keyId } from "../pki/keys.js";
-import type { Item } from "../plan/objects.js";
+import { blocked, type Item } from "../plan/objects.js";
 import { markedSecrets } from "../plan/old-layout.js";
 import type { Reason } from "../plan/report.js";
 import { caOf, type State } from "../state/state.js";
@@ -29,10 +29,12 @@ const ADOPT =
 export function checkState({ before, spec }: Snapshot, gathered: Gathered): void {
   if (before === undefined) {
     // What cannot be seen may be the install.
-    requireReachable({
-      ...gathered,
-      statuses: gathered.statuses.filter(({ name }) => !spec.members.has(name) && name === spec.defaultCluster),
-    });
+    const statuses = gathered.statuses.filter(({ name }) => name === spec.defaultCluster);
+    requireReachable({ ...gathered, statuses });
+    if (statuses[0]?.status === "skipped" && spec.outputs.some(({ cluster }) => cluster === spec.defaultCluster)) {
+      const message = `There is no state, and ${spec.defaultCluster} was not checked for an existing install.`;
+      fail("state-missing", message, "Pass the install's --state, or for a new install include that cluster.");
+    }
     refuseExistingInstall(spec, gathered.inventory);
     return;
   }
@@ -112,16 +114,6 @@ export function refuseForeignInstall(
       ADOPT,
       `${describeRef(ref)} in ${cluster}`,
     );
-}
-
-function blocked(item: Item, reason: Reason): Item {
-  return {
-    ...item,
-    verdict: {
-      action: "blocked",
-      reasons: [reason, ...item.verdict.reasons.filter(({ code }) => code !== reason.code)],
-    },
-  };
 }
 
 /** `sawInstall`: this run has seen the install's own Secrets, so a caBundle of strangers is known to be wrong. */

@@ -9,7 +9,7 @@ import { groupBy } from "../input/lists.js";
 import { digMapping } from "../input/yaml.js";
 import { bundleSlots } from "../inventory/ca-bundles.js";
 import { isSecret, keyOf, type KubeObject, LAST_APPLIED, refOf } from "../inventory/objects.js";
-import type { Item } from "../plan/objects.js";
+import { blocked, type Item } from "../plan/objects.js";
 import type { ClusterStatus, Reason } from "../plan/report.js";
 import { splitRetired } from "../plan/retired.js";
 import type { BundleTarget, OutputSpec } from "../profile/spec.js";
@@ -82,16 +82,12 @@ export async function writeItems(
 ): Promise<Written> {
   const byOutput = new Map<OutputSpec | undefined, Rendered>(rendered.map((item) => [item.output, item]));
   const outcomes = new Map<Item, Item>();
-  const block = (item: Item, reason: Reason): Item => ({
-    ...item,
-    verdict: { action: "blocked", reasons: [reason, ...item.verdict.reasons] },
-  });
 
   async function write(api: Api, item: Item): Promise<Item> {
     const { observed, target, output } = item;
     if (target?.key !== undefined) {
       const message = "the dropped CA came back, so the server still trusts it: restart the server, and apply again";
-      return (await takeOut(api, target, state)) ? item : block(item, { code: "trust", message });
+      return (await takeOut(api, target, state)) ? item : blocked(item, { code: "trust", message });
     }
     if (observed && target) {
       const object = structuredClone(observed);
@@ -130,7 +126,7 @@ export async function writeItems(
   }
   const unwritten: Reason = { code: "not-applied", message: "was not written, because of its cluster's error" };
   return {
-    items: items.map((item) => outcomes.get(item) ?? (phaseOf(item, prune) ? block(item, unwritten) : item)),
+    items: items.map((item) => outcomes.get(item) ?? (phaseOf(item, prune) ? blocked(item, unwritten) : item)),
     failures: [...failures.values()],
   };
 }

@@ -4,6 +4,7 @@ import type { Entry } from "../inventory/entries.js";
 import { type Certificate, distinct } from "../pki/certificate.js";
 import { acceptsClient } from "../pki/chain.js";
 import type { Expected } from "../plan/expected.js";
+import { hintsFor, isHinted } from "../profile/lifecycle.js";
 import type { ServerSpec } from "../profile/spec.js";
 import type { Credential, Holdings } from "./holdings.js";
 import type { Roles } from "./roles.js";
@@ -25,7 +26,7 @@ function rootsOf(server: ServerSpec, holdings: Holdings, roles: Roles, expected:
     distinct(list.flatMap(({ certificate }) => holdings.issuerOf(certificate) ?? []));
   const own = ({ where }: Entry): boolean =>
     server.component !== undefined && roles.componentAt(where) === server.component;
-  const old = new Set(entries.filter((entry) => roles.isHinted(entry)).map(({ container }) => container));
+  const old = new Set(entries.filter((entry) => isHinted(roles.spec, entry.name)).map(({ container }) => container));
   const ofAuthority = new Set(
     [...roles.spec.certificates.values()]
       .filter(({ authority }) => authority === server.authority)
@@ -33,9 +34,9 @@ function rootsOf(server: ServerSpec, holdings: Holdings, roles: Roles, expected:
   );
   const ways = [
     () => casIn(entries.filter((entry) => own(entry) && entry.object !== undefined && !old.has(entry.container))),
-    ...roles
-      .hintsFor(server.component ?? "")
-      .map((key) => () => issuers(leaves.filter(({ entry }) => entry.name === key))),
+    ...hintsFor(roles.spec, server.component ?? "").map(
+      (key) => () => issuers(leaves.filter(({ entry }) => entry.name === key)),
+    ),
     ...server.formerly.map(
       (key) => () => casIn(entries.filter(({ name, container }) => name === key && old.has(container))),
     ),
@@ -64,7 +65,8 @@ export function serversOf(holdings: Holdings, roles: Roles | undefined, expected
 
 /** In one of the profile's Secrets the place decides, since the place is who holds the key. Elsewhere the name does. */
 function isCaller({ callers }: ServerSpec, { entry, certificate }: Credential, roles: Roles): boolean {
-  if (roles.isHinted(entry)) return callers.some(({ component }) => roles.hintsFor(component).includes(entry.name));
+  if (isHinted(roles.spec, entry.name))
+    return callers.some(({ component }) => hintsFor(roles.spec, component).includes(entry.name));
   if (roles.outputAt(entry.where)) return callers.some(({ component }) => component === roles.componentAt(entry.where));
   const portable = entry.object === undefined || entry.where.entry !== undefined;
   return portable && callers.some(({ cn }) => matches(cn, certificate.cn));
@@ -79,7 +81,7 @@ function tokenKeys(name: string, holdings: Holdings, roles: Roles, expected: Exp
       : entry.object === undefined && entry.name.startsWith(file);
   });
   const entries =
-    ofPair.length > 0 ? ofPair : holdings.entries.filter((entry) => roles.hintsFor(name).includes(entry.name));
+    ofPair.length > 0 ? ofPair : holdings.entries.filter((entry) => hintsFor(roles.spec, name).includes(entry.name));
   const ids = entries.flatMap(({ keys, publicKeys }) => [...keys.map(({ id }) => id), ...publicKeys]);
   return [...new Set(ids.length > 0 ? ids : expected?.keyPairs.get(name)?.trusted)];
 }

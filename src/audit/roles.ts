@@ -1,6 +1,4 @@
 // Which entry of the profile a place belongs to.
-import { matches } from "../input/words.js";
-import type { Entry } from "../inventory/entries.js";
 import type { Place } from "../inventory/place.js";
 import type { OutputSpec, Spec } from "../profile/spec.js";
 
@@ -31,14 +29,5 @@ export class Roles {
       return place.kind === undefined ? this.#files.get(place.file?.replace(/^.*[/\\]/, "") ?? "") : undefined;
     const holds = this.outputAt(place)?.holds;
     return holds?.kind === "certificate" ? holds.certificate.component : undefined;
-  }
-
-  /** The data keys that served this component or key pair in older layouts. */
-  hintsFor(name: string): readonly string[] {
-    return this.spec.adoption.from.find(([pattern]) => matches(pattern, name))?.[1] ?? [];
-  }
-
-  isHinted({ name }: Entry): boolean {
-    return this.spec.adoption.from.some(([, keys]) => keys.includes(name));
   }
 }

@@ -10,6 +10,7 @@ import { Install, type Snapshot } from "../install/open.js";
 import { bundleSlots } from "../inventory/ca-bundles.js";
 import { dataOf, isObject, type KubeObject, refOf, secretRef } from "../inventory/objects.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";
+import { hostOf } from "../pki/names.js";
 import { base64 } from "../pki/pem.js";
 import type { EnrollmentSpec } from "../profile/spec.js";
 import { renderTemplate } from "../render/template.js";
@@ -83,6 +84,10 @@ export async function createToken(options: TokenOptions): Promise<CreatedToken> 
     fail("token", "Neither state nor the kubeconfig has the cluster's CA.", "Use a kubeconfig that holds it.");
   // Without state, the profile's default may be an address inside the cluster. Ours is known to answer.
   const server = state !== undefined || vars.size > 0 ? enrollment.server : api.transport.server;
+  if (/\.svc(\.|$)/.test(hostOf(server)))
+    install.voice.warn(
+      `${server} resolves only inside one cluster. Set the profile's var to an address that members reach.`,
+    );
   const published = await publish(api, server, own, install);
 
   const group = member === undefined ? enrollment.group : `${enrollment.memberGroup}:${member}`;

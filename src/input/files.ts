@@ -1,4 +1,4 @@
-import { closeSync, fstatSync, openSync, readFileSync, readSync } from "node:fs";
+import { closeSync, type Dirent, fstatSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
 import { getSystemErrorMap } from "node:util";
 import { CertgenError, errno, fail } from "../errors.js";
 
@@ -82,4 +82,14 @@ export function readText(path: string, limit: number): string {
 export function readTextIfPresent(path: string, limit: number): string | undefined {
   const bytes = readBytesIfPresent(path, limit);
   return bytes && decodeText(bytes, path);
+}
+
+/** One that does not exist is empty. */
+export function listFolder(path: string): Dirent[] {
+  try {
+    return readdirSync(path, { withFileTypes: true });
+  } catch (error) {
+    if (errno(error) === "ENOENT") return [];
+    throw fileError(path, "list", error);
+  }
 }

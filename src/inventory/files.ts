@@ -2,9 +2,8 @@
 import { realpathSync, type Stats, statSync } from "node:fs";
 import { join, resolve, sep } from "node:path";
 import { CertgenError, errno, fail } from "../errors.js";
-import { decodeText, fileError, MIB, readBytes, readStdin } from "../input/files.js";
+import { decodeText, fileError, listFolder, MIB, readBytes, readStdin } from "../input/files.js";
 import { looksLikeDer } from "../pki/ca-files.js";
-import { listFolder } from "../render/file-changes.js";
 import type { Inventory } from "./inventory.js";
 import { isKubeconfig } from "./kubeconfig.js";
 import { isSecret, type KubeObject, objectsIn, parseData, PROFILE_LABEL } from "./objects.js";
@@ -40,7 +39,10 @@ function clusterInPath(file: string, [first]: KubeObject[], known: ReadonlySet<s
 
 /** Whether the file held anything of interest. `strict` makes a fault of syntax an error. */
 function addFile(inventory: Inventory, file: string, bytes: Buffer, placement: Placement, strict: boolean): boolean {
-  const keep = (content = bytes): true => inventory.files.push({ file, bytes: content }) > 0 || true;
+  const keep = (content = bytes): true => {
+    inventory.files.push({ file, bytes: content });
+    return true;
+  };
   if (looksLikeDer(bytes)) return keep();
   let text: string | undefined;
   let documents: unknown[] = [];

@@ -108,5 +108,18 @@ export function objectsIn(document: unknown, file: string, depth = 0): KubeObjec
       (item) => objectsIn(isMapping(item) ? { ...typed, ...item } : item, file, depth + 1) ?? [],
     );
   }
+  // Passing over it would report its certificates as absent.
+  if (
+    /^\W*secret\W*$/i.test(kind?.normalize("NFKC") ?? "") &&
+    digText(document, "apiVersion")?.includes("/") !== true &&
+    !(isObject(document) && isSecret(document))
+  ) {
+    fail(
+      "source",
+      "A Secret in it is malformed.",
+      "Each needs apiVersion: v1, kind: Secret and a metadata.name.",
+      file,
+    );
+  }
   return isObject(document) ? [document] : undefined;
 }

@@ -70,3 +70,8 @@ export function isEncrypted(block: PemBlock): boolean {
 export function base64(text: string): string {
   return Buffer.from(text).toString("base64");
 }
+
+/** The bytes of the first block. */
+export function derOf(text: string): Buffer {
+  return Buffer.from(scanPem(text).blocks[0]?.pem.replace(/-----.*-----/g, "") ?? "", "base64");
+}

@@ -6,7 +6,7 @@ import { AsnConvert } from "@peculiar/asn1-schema";
 import * as asn1 from "@peculiar/asn1-x509";
 import { Pkcs10CertificateRequest } from "@peculiar/x509";
 import { canonicalSan, type San } from "./names.js";
-import { scanPem } from "./pem.js";
+import { derOf } from "./pem.js";
 import {
   COMMON_NAME,
   distinguishedName,
@@ -91,9 +91,6 @@ export async function readRequest(text: string): Promise<Request | string> {
   const plain =
     text.length <= MAX_REQUEST_BYTES &&
     /^\s*-----BEGIN CERTIFICATE REQUEST-----\r?\n[\w+/=\r\n]+-----END CERTIFICATE REQUEST-----\s*$/.test(text);
-  const [block] = plain ? scanPem(text).blocks : [];
-  if (block === undefined) return "it is not exactly one PEM certificate request";
-  return parse(new Uint8Array(Buffer.from(block.pem.replace(/-----.*-----/g, ""), "base64"))).catch(
-    () => "it cannot be parsed",
-  );
+  if (!plain) return "it is not exactly one PEM certificate request";
+  return parse(new Uint8Array(derOf(text))).catch(() => "it cannot be parsed");
 }

@@ -8,7 +8,7 @@ import type { Holding } from "../profile/spec.js";
 import { sameSet } from "./certificate.js";
 import { standIn } from "./contents.js";
 import type { Expected } from "./expected.js";
-import { KEEP, type Reason, type Verdict } from "./report.js";
+import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "./report.js";
 import { compareMetadata, compareTrust } from "./secret.js";
 
 const texts = (value: unknown, key: string): string[] => digList(value, key).map(String);
@@ -87,10 +87,7 @@ export function compareManifest(shape: KubeObject, observed: KubeObject, holds: 
     "authority" in holds ? compareBundle(pem, field, holds.authority, expected) : [];
   const reasons = [...(rbac ? compareRbac(shape, observed) : []), ...compareFields(fields, observed, "", bundle)];
   if (observed.immutable === true && reasons.length > 0) {
-    return {
-      action: "blocked",
-      reasons: [{ code: "immutable", message: "is immutable, so delete it to have it replaced" }, ...reasons],
-    };
+    return blockedBy(IMMUTABLE, { reasons });
   }
   return updateIf([...reasons, ...compareMetadata(shape, observed)]);
 }

@@ -21,7 +21,7 @@ import type { Expected } from "./expected.js";
 import { inferExpected } from "./infer.js";
 import { compareBundleTarget, compareManifest } from "./manifest.js";
 import { oldWorkloads } from "./old-layout.js";
-import { CREATE, KEEP, ORPHAN, type Verdict } from "./report.js";
+import { blockedBy, CREATE, KEEP, ORPHAN, type Reason, type Verdict } from "./report.js";
 import { compareRetired } from "./retired.js";
 import { compareContents, type Judged, verdictOf, whyStuck } from "./secret.js";
 
@@ -106,10 +106,7 @@ function blockOldLayout(spec: Spec, view: ClusterView, items: Item[]): Item[] {
     if (user === undefined || !isSecret(item.ref) || item.observed === undefined || item.verdict.action === "keep")
       return item;
     const message = `${describeRef(refOf(user.workload))} mounts it and still expects an older layout`;
-    return {
-      ...item,
-      verdict: { action: "blocked", reasons: [{ code: "old-layout", message }, ...item.verdict.reasons] },
-    };
+    return blocked(item, { code: "old-layout", message });
   });
   const workloads = old.map(({ workload, secrets }): Item => {
     const message = `mounts ${secrets.join(" and ")}, of an older layout; move it to today's manifests`;
@@ -135,7 +132,7 @@ function blockLater(item: Item, expected: Expected): Item {
   const [theirs, ours] = [revisionOf(observed), expected.revisionOf(output?.path)];
   if (theirs <= ours) return item;
   const message = `was written at revision ${theirs}, and this state has ${ours}: the state is an old copy`;
-  return { ...item, verdict: { action: "blocked", reasons: [{ code: "revision", message }, ...verdict.reasons] } };
+  return blocked(item, { code: "revision", message });
 }
 
 interface Shortcuts {
@@ -219,4 +216,8 @@ export function planObjects(
       ...orphansOf(view, wanted, expected.install, anywhere),
     ])
     .map((item) => blockLater(item, expected));
+}
+
+export function blocked(item: Item, reason: Reason): Item {
+  return { ...item, verdict: blockedBy(reason, item.verdict) };
 }

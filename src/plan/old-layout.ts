@@ -4,6 +4,7 @@ import type { ClusterView } from "../inventory/inventory.js";
 import { dataOf, isSecret, type KubeObject } from "../inventory/objects.js";
 import { isWorkload, mountsOf, podSpecOf } from "../inventory/workloads.js";
 import type { Certificate } from "../pki/certificate.js";
+import { isHinted } from "../profile/lifecycle.js";
 import type { Spec } from "../profile/spec.js";
 
 export interface OldWorkload {
@@ -15,8 +16,7 @@ export interface OldWorkload {
 const at = ({ metadata }: KubeObject, name = metadata.name): string => `${metadata.namespace ?? ""}/${name}`;
 
 function hintedKeys(spec: Spec, secret: KubeObject): string[] {
-  const hinted = spec.adoption.from.flatMap(([, keys]) => keys);
-  return [...dataOf(secret).keys()].filter((key) => hinted.includes(key));
+  return [...dataOf(secret).keys()].filter((key) => isHinted(spec, key));
 }
 
 function ownSecrets(spec: Spec, cluster: string): { names: Set<string>; namespaces: Set<string | undefined> } {

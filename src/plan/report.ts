@@ -104,3 +104,10 @@ export function makeReport(parts: Omit<Report, "summary">): Report {
 export function hasDifferences({ summary }: Report): boolean {
   return ACTIONS.some((action) => action !== "keep" && summary[action] > 0);
 }
+
+/** The verdict, held back for this reason. */
+export function blockedBy(reason: Reason, { reasons }: Pick<Verdict, "reasons">): Verdict {
+  return { action: "blocked", reasons: [reason, ...reasons.filter(({ code }) => code !== reason.code)] };
+}
+
+export const IMMUTABLE: Reason = { code: "immutable", message: "is immutable, so delete it to have it replaced" };

@@ -7,7 +7,7 @@ import type { CertificateSpec, Holding } from "../profile/spec.js";
 import { change, compareCertificate, compareDates, sameSet } from "./certificate.js";
 import type { Contents } from "./contents.js";
 import type { Expected } from "./expected.js";
-import { KEEP, type Reason, type Verdict } from "./report.js";
+import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "./report.js";
 
 export interface Judged {
   /** Reasons that a new certificate answers. */
@@ -143,10 +143,7 @@ export function verdictOf(shape: KubeObject, observed: KubeObject, found: Judged
     };
   }
   if (observed.immutable === true && reasons.some(({ code }) => code !== "metadata")) {
-    return {
-      action: "blocked",
-      reasons: [{ code: "immutable", message: "is immutable, so delete it to have it replaced" }, ...reasons],
-    };
+    return blockedBy(IMMUTABLE, { reasons });
   }
   return reasons.length === 0 ? KEEP : { action: judged.certificate.length > 0 ? "reissue" : "update", reasons };
 }

@@ -4,6 +4,7 @@ import { ROLE, SAN } from "./components.js";
 import type { Expansion } from "./expansion.js";
 import { DURATION, HTTPS_URL, pattern, TEXT } from "./fields.js";
 import { clusterOf } from "./lifecycle.js";
+import { listOf } from "./members.js";
 import type { Outputs } from "./outputs.js";
 import type { ApprovalRule, AuthoritySpec, EnrollmentSpec } from "./spec.js";
 
@@ -35,7 +36,7 @@ export function expandEnrollment(expansion: Expansion, outputs: Outputs): Enroll
   return {
     cluster: clusterOf(expansion, entry),
     component,
-    list: (fields.at("each").raw as string).replace(/^\$\{(.*)\}$/, "$1"),
+    list: listOf(fields.at("each").raw),
     authority: fields.need("authority", TEXT),
     server: entry.need("server", HTTPS_URL),
     signer: entry.get("signer", SIGNER_NAME) ?? "kubernetes.io/kube-apiserver-client",

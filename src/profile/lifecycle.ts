@@ -9,6 +9,7 @@ import {
   type AuditRule,
   type BundleTarget,
   type ServerSpec,
+  type Spec,
 } from "./spec.js";
 
 export const BUNDLE_KINDS: Record<string, string> = {
@@ -92,4 +93,14 @@ export function expandAccepted(expansion: Expansion): AcceptedFinding[] {
     secrets: entry.list("secrets", TEXT),
     reason: entry.need("reason", TEXT),
   }));
+}
+
+/** The data keys that served this component or key pair in older layouts. */
+export function hintsFor({ adoption }: Spec, name: string): readonly string[] {
+  return adoption.from.find(([pattern]) => matches(pattern, name))?.[1] ?? [];
+}
+
+/** Whether only an older layout has this data key. */
+export function isHinted({ adoption }: Spec, key: string): boolean {
+  return adoption.from.some(([, keys]) => keys.includes(key));
 }

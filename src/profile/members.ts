@@ -73,7 +73,7 @@ export class Fleet {
 
   #list(entry: Fields): { member: Member; vars: Scope }[] {
     const { scope } = this.root;
-    const name = (entry.at("each").raw as string).replace(/^\$\{(.*)\}$/, "$1");
+    const name = listOf(entry.at("each").raw);
     const known = this.#lists.get(name);
     if (known) return known;
     const items = scope.lookup(name, [...entry.path, "each"]);
@@ -102,4 +102,9 @@ export class Fleet {
     this.#lists.set(name, list);
     return list;
   }
+}
+
+/** The var that an entry repeats over, written as `members` or as `${members}`. */
+export function listOf(each: unknown): string {
+  return String(each).replace(/^\$\{(.*)\}$/, "$1");
 }

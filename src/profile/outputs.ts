@@ -8,7 +8,7 @@ import { digest } from "../pki/digest.js";
 import { type Component, expandKubeconfig } from "./components.js";
 import type { Expansion } from "./expansion.js";
 import { ANY, CLUSTER, DATA_KEY, type Fields, LABEL_VALUE, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";
-import type { Copy } from "./members.js";
+import { type Copy, listOf } from "./members.js";
 import type { Scope } from "./scope.js";
 import type { CertificateSpec, Holding, OutputSpec, Template } from "./spec.js";
 import { nameOf } from "./vars.js";
@@ -129,10 +129,10 @@ export class Outputs {
     const entries = ["components", "secrets", "manifests"].flatMap((key) =>
       Object.values(digMapping(scope.profile.data, key)),
     );
-    const lists = entries.map((entry) => digText(entry, "each"));
+    const lists = entries.flatMap((entry) => digText(entry, "each") ?? []).map(listOf);
     const vars = Object.fromEntries(
       scope.names
-        .filter((name) => !lists.includes(name) && !lists.includes(`\${${name}}`))
+        .filter((name) => !lists.includes(name))
         .map((name) => {
           const value = scope.lookup(name, ["vars", name]);
           return [name, typeof value === "string" ? value : value.map(nameOf)];

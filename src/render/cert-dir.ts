@@ -1,20 +1,13 @@
 // Plain PEM files for install scripts. They cannot carry a header, so a small ledger beside them says which are ours.
 import { join } from "node:path";
 import { fail } from "../errors.js";
-import { MIB, readBytesIfPresent, readTextIfPresent } from "../input/files.js";
+import { listFolder, MIB, readBytesIfPresent, readTextIfPresent } from "../input/files.js";
 import { digest } from "../pki/digest.js";
 import type { Spec } from "../profile/spec.js";
 import { TEMPORARY } from "../state/disk.js";
 import { parseStored } from "../state/format.js";
 import type { State } from "../state/state.js";
-import {
-  type FileChanges,
-  listFolder,
-  noChanges,
-  refuseForeign,
-  refuseLater,
-  refuseLostState,
-} from "./file-changes.js";
+import { type FileChanges, noChanges, refuseForeign, refuseLater, refuseLostState } from "./file-changes.js";
 import { kubeconfigText } from "./kubeconfig.js";
 import { materialOf, trustBundle } from "./material.js";
 

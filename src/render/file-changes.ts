@@ -1,7 +1,7 @@
-import { readdirSync, rmdirSync, type Dirent } from "node:fs";
+import { rmdirSync } from "node:fs";
 import { dirname } from "node:path";
-import { errno, fail } from "../errors.js";
-import { fileError } from "../input/files.js";
+import { fail } from "../errors.js";
+import { listFolder } from "../input/files.js";
 import { makeFolder, removeFile, replaceFile } from "../state/disk.js";
 
 export interface FileChanges {
@@ -18,15 +18,6 @@ export function noChanges(): FileChanges {
 
 export function hasChanges({ write, remove }: FileChanges): boolean {
   return write.length + remove.length > 0;
-}
-
-export function listFolder(path: string): Dirent[] {
-  try {
-    return readdirSync(path, { withFileTypes: true });
-  } catch (error) {
-    if (errno(error) === "ENOENT") return [];
-    throw fileError(path, "list", error);
-  }
 }
 
 export function refuseLostState(path: string, folder: string): never {

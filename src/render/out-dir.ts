@@ -1,18 +1,11 @@
 // The folder of manifests. Each file's first line says who wrote it, so no list of files has to be kept.
 import { dirname, join } from "node:path";
 import { fail } from "../errors.js";
-import { MIB, readBytesIfPresent } from "../input/files.js";
+import { listFolder, MIB, readBytesIfPresent } from "../input/files.js";
 import { digest } from "../pki/digest.js";
 import { TEMPORARY } from "../state/disk.js";
 import type { State } from "../state/state.js";
-import {
-  type FileChanges,
-  listFolder,
-  noChanges,
-  refuseForeign,
-  refuseLater,
-  refuseLostState,
-} from "./file-changes.js";
+import { type FileChanges, noChanges, refuseForeign, refuseLater, refuseLostState } from "./file-changes.js";
 import type { Rendered, Rendering } from "./outputs.js";
 import { toYaml } from "./yaml.js";
 

@@ -2,7 +2,7 @@
 import { fail } from "../errors.js";
 import { MIB, readText, readTextIfPresent } from "../input/files.js";
 import { sha256 } from "../pki/digest.js";
-import { scanPem } from "../pki/pem.js";
+import { derOf } from "../pki/pem.js";
 import type { VarValue } from "../profile/vars.js";
 import { parseStored } from "./format.js";
 import type { State, Trust } from "./state.js";
@@ -24,7 +24,7 @@ export interface InstallRecord {
 }
 
 export function fingerprintOf(pem: string): string {
-  return sha256(Buffer.from(scanPem(pem).blocks[0]?.pem.replace(/-----.*-----/g, "") ?? "", "base64"));
+  return sha256(derOf(pem));
 }
 
 export function recordText({ name, id, revision, ...state }: State): string {

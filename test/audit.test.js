@@ -254,6 +254,8 @@ describeWith("openssl")("audit's rules", () => {
       await code("--at", "2099-01-01", "--fail-on", "none"),
     ]).toEqual([0, 1, 1, 0]);
     await w.refuses(["audit", "--against", "none.yaml"], "holds no certificate");
+    await w.ok(["--profile", "webhook.yaml"]);
+    await w.refuses([...AUDIT, "--against", "out"], "none of the profile's clusters");
     await w.refuses(["audit", "--against", "gone"], "no such file");
   });
 });

@@ -166,7 +166,7 @@ describeLive()("on a real apiserver", () => {
 
 describe("--members-from a file", () => {
   it.each([
-    ["lines", "# the fleet\r\na\r\n\r\nb # new\r\n"],
+    ["lines", "# the fleet\r\na # old\r\n# more\r\n\r\nb # new\r\n"],
     ["a YAML list", "- a\n- {name: b}\n"],
     [
       "kubectl's list",

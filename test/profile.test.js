@@ -140,6 +140,16 @@ describe("the profile language", () => {
     });
   });
 
+  it("notices a misspelt name in a layer, and another profile on the same install", async () => {
+    const w = new Workspace({ "p.yaml": "extends: karmada.yaml\ncomponents: {karmada-serach: {enabled: false}}\n" });
+    await w.refuses(OWN, /p.yaml:2: .*\n.*Did you mean "karmada-search"/);
+    await w.ok(["--profile", "karmada-hardened.yaml"]);
+    w.write("p.yaml", "extends: karmada.yaml\nvars: {apiserverURL: x}\n");
+    expect((await w.ok(OWN)).stderr).toMatch(/Did you mean "apiserverUrl"[^]*last changed with karmada-hardened.yaml/);
+    await w.refuses([...OWN, "--state", ".certgen/karmada", "--out-dir", "new"], "--state .certgen");
+    await w.refuses([...OWN, "diff"], "A command goes first");
+  });
+
   it("gives each mode of member what it needs", async () => {
     const members = ["pull", "offline", "joined", "push"].map((mode) => ({
       name: mode,
@@ -198,7 +208,7 @@ describe("users' templates", () => {
   });
 
   it.each([
-    [`${HEAD}data:\n  a: {{base64 crt}}\n`, /t.hbs:4: .*not set.*\n.*cert, key, ca/],
+    [`${HEAD}data:\n  a: {{base64 crt}}\n`, /t.hbs:4: crt is not set.*\n.*cert, key, ca/],
     [`${HEAD}data:\n  a: {{b64 cert}}\n`, /t.hbs:4: Unknown helper/],
     [`${HEAD}data:\n  a: {{key}}\n`, /data.a is not base64/],
     [`${HEAD}{{#if cert}}\n`, /t.hbs:\d+: This is not valid Handlebars/],

@@ -285,6 +285,14 @@ describeWith("openssl")("stages", () => {
     ]);
   });
 
+  it("end with the next command, ready to paste", async () => {
+    const w = new Workspace();
+    const flags = ["--profile", "webhook.yaml", "--state", "my state", "--out-dir", "deploy"];
+    await w.ok(flags);
+    const { stdout } = await w.ok(["rotate-ca", "main", ...flags, "--stage", "trust", "--against", "deploy"]);
+    expect(await w.must("sh", ["-c", /^Then: (.*)/m.exec(stdout)[1]])).toMatch(/^main +issue/m);
+  });
+
   it("move off a CA with no key, and can abort back to its old certificate", async () => {
     const w = new Workspace({ "old.yaml": list(LAYOUTS.helm()) });
     await w.ok(["adopt", ...KARMADA, "--against", "old.yaml", "--trust-only", "missing"]);

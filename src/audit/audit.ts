@@ -93,6 +93,15 @@ export async function audit(options: AuditOptions): Promise<AuditReport> {
     fail("source", "The source holds no certificate.", "Check the path, or the namespace that it was taken from.");
   }
 
+  if (known && inventory.files.length === 0 && statuses.every(({ status }) => status === "skipped")) {
+    fail(
+      "source",
+      "The source holds none of the profile's clusters.",
+      "Check the path, or audit it without --profile.",
+      "--against",
+    );
+  }
+
   const roles = known && new Roles(known.spec);
   const servers = serversOf(holdings, roles, known?.expected);
   for (const { name } of servers.filter(({ roots }) => roots.length === 0))

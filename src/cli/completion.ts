@@ -18,7 +18,7 @@ function bash(program: Command): string[] {
   const all = commandsOf(program).reverse();
   const arm = ([path, command]: [string[], Command]): string[] => [
     `    ${path.length > 0 ? `" ${path.join(" ")} "*` : "*"})`,
-    `      words="${[...command.commands.map((child) => child.name()), ...flagsOf(command).map(({ long }) => long), "--help"].join(" ")}"`,
+    `      words="${[...command.commands.map((child) => child.name()), ...command.registeredArguments.flatMap(({ argChoices = [] }) => argChoices), ...flagsOf(command).map(({ long }) => long), "--help"].join(" ")}"`,
     "      case $previous in",
     ...flagsOf(command)
       .filter(({ required }) => required)
@@ -47,8 +47,8 @@ function fish(program: Command): string[] {
     return [
       ...command.commands.map((child) => `${when} -f -a ${child.name()} -d ${quoted(child.description())}`),
       ...flagsOf(command).map(
-        ({ long = "", required, argChoices, description }) =>
-          `${when} -l ${long.slice(2)}${argChoices ? ` -x -a ${quoted(argChoices.join(" "))}` : required ? " -r" : ""} -d ${quoted(description)}`,
+        ({ short, long = "", required, argChoices, description }) =>
+          `${when} -l ${long.slice(2)}${short ? ` -s ${short.slice(1)}` : ""}${argChoices ? ` -x -a ${quoted(argChoices.join(" "))}` : required ? " -r" : ""} -d ${quoted(description)}`,
       ),
     ];
   });

@@ -1,4 +1,6 @@
 import type { Command } from "commander";
+import { fail } from "../errors.js";
+import { quote } from "../input/words.js";
 import type { FileOptions } from "../install/files.js";
 import {
   commas,
@@ -25,6 +27,7 @@ interface Flags extends InstallFlags, SourceFlags, FileOptions {
 export function addGenerate(program: Command): void {
   const command = program
     .command("generate", { isDefault: true })
+    .allowExcessArguments()
     .description("bring state and output in line with the profile (the default)");
   withSourceFlags(withFileFlags(withInstallFlags(command)))
     .addOption(repeatable("--renew <name>", "reissue a component, Secret or member now, or all"))
@@ -35,6 +38,9 @@ export function addGenerate(program: Command): void {
     "certgen --profile karmada.yaml --add members=member1",
     "certgen --profile webhook.yaml --set service=cache-server --set namespace=kubeflow",
   ).action(async (flags: Flags) => {
+    const [word] = command.args;
+    if (word !== undefined)
+      fail("usage", `${quote(word)} is not a flag.`, "A command goes first, as in: certgen diff --profile FILE");
     const { generate } = await import("../install/generate.js");
     const json = flags.output === "json";
     const renew = commas(flags.renew);

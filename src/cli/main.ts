@@ -25,10 +25,8 @@ const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
 /** Only the command that is to run is set up, unless all are to be described. */
 function commandsFor(argv: readonly string[]): string[] {
   const [first = "help"] = argv;
-  const named = first.startsWith("-")
-    ? (argv.find((word) => COMMANDS.has(word) || word === "-h" || word === "--help") ?? "generate")
-    : first;
-  if (named === "generate" || (named === first && named !== "completion" && COMMANDS.has(named))) return [named];
+  const named = first.startsWith("-") && first !== "-h" && first !== "--help" ? "generate" : first;
+  if (named !== "completion" && COMMANDS.has(named)) return [named];
   return [...COMMANDS.keys()];
 }
 
@@ -86,4 +84,6 @@ process.stdout.on("error", (error: Error) => {
   process.stderr.write(`error: Cannot write to stdout: ${error.message}\n`);
   process.exit(2);
 });
-void main(process.argv.slice(2));
+// `help token create` is `token create --help`.
+const words = process.argv.slice(2);
+void main(words[0] === "help" ? [...words.slice(1), "--help"] : words);

@@ -59,7 +59,7 @@ export function generateText(report: GenerateReport, { certDir, dryRun, ...optio
   ];
   const first = report.certificates.map(({ notAfter }) => notAfter ?? "~").sort()[0];
   const expiry = first && first !== "~" ? ` The first certificate to expire ends on ${first.slice(0, 10)}.` : "";
-  const held = report.secrets.filter(({ action }) => action !== "orphan").length;
+  const held = report.secrets.filter(({ action }) => !["orphan", "blocked", "pending"].includes(action)).length;
   if (rows.length === 0) return [`Nothing to do: ${count(held, "Secret")} up to date in ${outDir}.${expiry}`];
   const header = ["ACTION", "NAME", "WHERE", "UNTIL", rows.some((cells) => cells[4] !== "") ? "WHY" : ""];
   return [

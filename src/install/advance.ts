@@ -1,4 +1,5 @@
 // plan, issue, verify and render: the next state, in memory. Nothing is stored here.
+import { basename } from "node:path";
 import { ensureAuthorities, warnOfExpiry } from "../issuance/authorities.js";
 import { issueCertificates } from "../issuance/certificates.js";
 import type { Answer } from "../issuance/pending.js";
@@ -44,7 +45,13 @@ export async function advance(install: Install, snapshot: Snapshot, options: Adv
 
   const revision = state.revision + 1;
   const rendering = await renderOutputs(spec, state, revision);
-  if (state !== before || rendering.changed) state = { ...state, revision, outputs: rendering.outputs };
+  if (state !== before || rendering.changed) {
+    const profile = basename(install.profile.file);
+    if (before?.profile !== undefined && before.profile !== profile) {
+      warn(`This install was last changed with ${before.profile}. It now follows ${profile}.`);
+    }
+    state = { ...state, profile, revision, outputs: rendering.outputs };
+  }
   return { ...snapshot, state, steps: issued.steps, rendering };
 }
 

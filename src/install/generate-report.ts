@@ -70,7 +70,13 @@ export function waitingVerdict(step: Verdict | undefined): Verdict {
   return (
     (step && { action: step.action, reasons: step.reasons }) ?? {
       action: "blocked",
-      reasons: [{ code: "missing-key", message: "state does not hold the key or the mirrored CA that belongs here" }],
+      reasons: [
+        {
+          code: "missing-key",
+          message:
+            "state lacks what belongs here: for a mirror, pass --context or --against its source; for a CA's key, import it or run rotate-ca",
+        },
+      ],
     }
   );
 }

@@ -37,13 +37,12 @@ function membersIn(objects: readonly KubeObject[], rules: FleetRules, warn: (mes
 
 function readMembers(file: string, rules: FleetRules, warn: (message: string) => void): Item[] {
   const text = readText(file, MAX_PROFILE_BYTES);
-  const documents = parseDocuments(text, file, "text");
+  const bare = text.replace(/#.*|^---$/gm, "");
+  const plain = !/[:[{]|^\s*- /m.test(bare);
+  const documents = plain ? [] : parseDocuments(text, file, "text");
   const objects = documents.flatMap((document) => objectsIn(document, file) ?? []);
-  const items = documents.every((document) => typeof document === "string")
-    ? text
-        .replace(/#.*|^---$/gm, "")
-        .split(/[\s,]+/)
-        .filter(Boolean)
+  const items = plain
+    ? bare.split(/[\s,]+/).filter(Boolean)
     : objects.length > 0
       ? membersIn(objects, rules, warn)
       : (checkShape(varsSchema, { [rules.list]: documents.flat() }, "var", () => file)[rules.list] as Item[]);

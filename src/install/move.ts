@@ -14,6 +14,7 @@ export interface MoveOptions extends InstallOptions, ClusterOptions {
 /** The old place is emptied only once the new one has been read back, and then says where the state went. */
 export async function moveState(options: MoveOptions): Promise<{ from: string; to: string; revision: number }> {
   const { store, profile } = await Install.open(options);
+  secretPlace(options.to, "--to");
   const target = await openStore(profile, options, options.to);
   if (resolve(target.place) === resolve(store.place))
     fail("usage", "The state is already there.", "Name another place.", "--to");
@@ -40,5 +41,5 @@ export async function moveState(options: MoveOptions): Promise<{ from: string; t
       );
     throw error;
   });
-  return { from: store.place, to: target.place, revision: state.revision };
+  return { from: options.state ?? ".certgen", to: options.to, revision: state.revision };
 }

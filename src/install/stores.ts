@@ -22,9 +22,9 @@ export function parseNamespaced(text: string, form: string, flag: string): InClu
 }
 
 /** Undefined for a folder. */
-export function secretPlace(place = ""): InCluster | undefined {
+export function secretPlace(place = "", flag = "--state"): InCluster | undefined {
   if (!place.includes("://")) return undefined;
-  return parseNamespaced(place.replace(/^secret:\/\//, ""), "a folder, or secret://NAMESPACE/NAME", "--state");
+  return parseNamespaced(place.replace(/^secret:\/\//, ""), "a folder, or secret://NAMESPACE/NAME", flag);
 }
 
 /** The default cluster, where state and the Lease lie. It is known before the vars are, since those are in the state. */

@@ -100,7 +100,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
     fleet: expansion.fleet.rules,
     enrollment,
     approval,
-    warnings: [...expansion.warnings],
+    warnings: [...profile.checkOverrides(), ...expansion.warnings],
   };
 }
 

@@ -4,8 +4,8 @@ import { bundledNames, bundledPath } from "../bundled.js";
 import { fail } from "../errors.js";
 import { MIB, readText, readTextIfPresent } from "../input/files.js";
 import { checkShape } from "../input/shape.js";
-import { quote } from "../input/words.js";
-import { dig, isMapping, lineOf, type Mapping, parseMapping, type Path } from "../input/yaml.js";
+import { quote, suggest } from "../input/words.js";
+import { dig, digMapping, isMapping, lineOf, type Mapping, parseMapping, type Path } from "../input/yaml.js";
 import { profileSchema } from "./schema.js";
 
 export const MAX_PROFILE_BYTES = 8 * MIB;
@@ -41,6 +41,34 @@ export class Profile {
   where(path: Path): string {
     const { file, text } = this.#origin(path);
     return `${file}:${lineOf(text, path)}`;
+  }
+
+  /** Merging by key would take a misspelt name for a new one, and do nothing. Gives warnings for those that may be meant. */
+  checkOverrides(): string[] {
+    return this.#layers.slice(0, -1).flatMap(({ file, text, data }, index) => {
+      const inherited = (section: string): string[] =>
+        this.#layers.slice(index + 1).flatMap((base) => Object.keys(digMapping(base.data, section)));
+      for (const section of Object.keys(data).filter((key) => key !== "vars")) {
+        for (const [name, entry] of Object.entries(digMapping(data, section))) {
+          if (!isMapping(entry) || Object.keys(entry).join() !== "enabled" || inherited(section).includes(name))
+            continue;
+          fail(
+            "profile",
+            `There is no ${quote(name)} in ${section} to switch on or off.`,
+            suggest(name, inherited(section)),
+            `${file}:${lineOf(text, [section, name])}`,
+          );
+        }
+      }
+      const used = (name: string): boolean =>
+        this.#layers.some((layer) => layer.text.includes(`\${${name}`) || layer.text.includes(`each: ${name}`));
+      return Object.keys(digMapping(data, "vars"))
+        .filter((name) => !inherited("vars").includes(name) && !used(name))
+        .map((name) => [name, suggest(name, inherited("vars"))] as const)
+        .flatMap(([name, hint]) =>
+          hint.startsWith("Did") ? `${file} adds the var ${name}, which no entry uses. ${hint}` : [],
+        );
+    });
   }
 
   /** A path that the profile names is relative to the file that names it. */

@@ -45,17 +45,20 @@ function createEngine(): typeof Handlebars {
       return name !== "eq" && (values.length === 0 || values.includes(undefined)) ? undefined : helper(...values);
     });
   }
-  engine.registerHelper("certgenValue", (value: unknown, line: number, { data: { run } }: HelperOptions) => {
-    if (value === undefined || value === null) {
-      const remedy = `This template can use: ${Object.keys(run.context).join(", ")}.`;
-      fail("template", "This refers to a value that is not set.", remedy, `${run.file}:${line}`);
-    }
-    return `certgenvalue${run.values.push(value) - 1}x`;
-  });
+  engine.registerHelper(
+    "certgenValue",
+    (value: unknown, line: number, names: string, { data: { run } }: HelperOptions) => {
+      if (value === undefined || value === null) {
+        const remedy = `This template can use: ${Object.keys(run.context).join(", ")}.`;
+        fail("template", `${names || "A value here"} is not set.`, remedy, `${run.file}:${line}`);
+      }
+      return `certgenvalue${run.values.push(value) - 1}x`;
+    },
+  );
   return engine;
 }
 
-/** Rewrites each `{{x}}` and `{{{x}}}` to `{{certgenValue x LINE}}`. */
+/** Rewrites each `{{x}}` and `{{{x}}}` to `{{certgenValue x LINE "x"}}`. */
 function markValues(program: hbs.AST.Program, file: string): void {
   const known = (call: { path: hbs.AST.Node; loc: hbs.AST.SourceLocation }): void => {
     const name = (call.path as hbs.AST.PathExpression).original;
@@ -73,6 +76,10 @@ function markValues(program: hbs.AST.Program, file: string): void {
       super.MustacheStatement(statement);
       const { path, params, hash, loc } = statement;
       if (params.length > 0) known(statement);
+      const paths = (params.length > 0 ? params : [path]).filter(
+        ({ type }) => type === "PathExpression",
+      ) as hbs.AST.PathExpression[];
+      const names = paths.map(({ original }) => original).join(" or ");
       const value = params.length > 0 ? { type: "SubExpression", path, params, hash, loc } : path;
       const line = { type: "NumberLiteral", value: loc.start.line, original: loc.start.line, loc };
       const helper = {
@@ -83,7 +90,12 @@ function markValues(program: hbs.AST.Program, file: string): void {
         original: "certgenValue",
         loc,
       };
-      Object.assign(statement, { path: helper, params: [value, line], hash: undefined, escaped: false });
+      Object.assign(statement, {
+        path: helper,
+        params: [value, line, { type: "StringLiteral", value: names, original: names, loc }],
+        hash: undefined,
+        escaped: false,
+      });
     }
   }
   new Marker().accept(program);

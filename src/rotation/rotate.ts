@@ -3,7 +3,7 @@ import { wantsLive } from "../cluster/options.js";
 import { pause } from "../cluster/watch.js";
 import { fail } from "../errors.js";
 import { MINUTE } from "../input/time.js";
-import { some } from "../input/words.js";
+import { shellWord, some } from "../input/words.js";
 import { Install } from "../install/open.js";
 import { describeRef } from "../inventory/objects.js";
 import { makeReport, type Report } from "../plan/report.js";
@@ -13,6 +13,8 @@ import { type Move, requireState, step, type Stepped } from "./step.js";
 import type { RotateOptions, RotateReport } from "./types.js";
 
 const NOTHING = makeReport({ secrets: [], objects: [], clusters: [], restarts: [] });
+
+const AFTER = { revert: "--abort", trust: "--stage issue", issue: "--stage drop", drop: "--auto" };
 
 function warnOfPeople({ spec, moved }: Stepped, move: Move, install: Install): void {
   const held = [...spec.certificates.values()].flatMap(({ kubeconfig }) =>
@@ -28,50 +30,65 @@ function warnOfPeople({ spec, moved }: Stepped, move: Move, install: Install): v
     install.voice.warn(`Client certificates that people hold stop working at the stage drop. ${fresh} before then.`);
 }
 
-function nextSteps(
-  { spec, state, names, report }: Stepped,
-  { name, outDir = "out" }: RotateOptions,
-  move: Move | undefined,
-): string[] {
+/** A command with the flags of this run, ready to paste. */
+function command(words: string, options: RotateOptions, checks: boolean): string {
+  const {
+    profile,
+    state,
+    ageKeyFile,
+    outDir,
+    certDir,
+    record,
+    kubeconfigs = [],
+    contexts = [],
+    against = [],
+  } = options;
+  const single = Object.entries({
+    profile,
+    state,
+    "age-key-file": ageKeyFile,
+    "out-dir": outDir,
+    "cert-dir": certDir,
+    record,
+  });
+  const repeated = Object.entries({
+    kubeconfig: kubeconfigs,
+    context: contexts,
+    against: checks ? against : [],
+  }).flatMap(([flag, values]) => values.map((value) => [flag, value]));
+  const flags = [...single, ...repeated].flatMap(([flag, value]) =>
+    value === undefined ? [] : `--${flag ?? ""} ${shellWord(value)}`,
+  );
+  const source = checks && !wantsLive(options) && against.length === 0 ? ["--context CONTEXT"] : [];
+  return ["certgen", words, ...flags, ...source].join(" ");
+}
+
+function nextSteps({ spec, state, names, report }: Stepped, options: RotateOptions, move: Move | undefined): string[] {
+  const { name, outDir = "out", certDir } = options;
   const stages = new Set(names.map((each) => stageOf(state, each)));
   const changed = report.secrets.filter(({ action }) => action !== "keep");
   const targets = spec.bundleTargets.filter(({ authority }) => names.includes(authority));
+  const bundles = move === "issue" ? [] : targets.filter(({ key }) => !key).map((target) => target.name);
   const byHand = [
-    "Apply and restart: certgen apply --restart",
     `  or by hand: kubectl apply --server-side -R -f ${outDir}/CLUSTER for ${some(new Set(changed.map(({ cluster }) => cluster)), 4)};`,
-    ...(move !== "issue" && targets.some(({ key }) => !key)
-      ? [
-          `  put the new bundle in ${some(
-            targets.filter(({ key }) => !key).map(({ name: object }) => object),
-            4,
-          )};`,
-        ]
-      : []),
+    ...(bundles.length > 0 ? [`  put the new bundle in ${some(bundles, 4)};`] : []),
     `  and restart, servers first, whatever mounts ${some(new Set(changed.map((secret) => secret.name)), 30)}.`,
   ];
-  const then = stages.has("revert")
-    ? "--abort"
-    : stages.has("trust")
-      ? "--stage issue"
-      : stages.has("issue")
-        ? "--stage drop"
-        : stages.has("drop")
-          ? "--auto"
-          : undefined;
+  const [, then] = Object.entries(AFTER).find(([stage]) => stages.has(stage as keyof typeof AFTER)) ?? [];
   const lingering = new Set(
     move === "drop" || move === "abort" ? targets.filter(({ key }) => key).map(describeRef) : [],
   );
-  return [
-    ...(changed.length > 0 ? byHand : []),
-    ...(then
-      ? [`Then: certgen rotate-ca ${name} ${then}`]
-      : move === undefined
-        ? [`To begin: certgen rotate-ca ${name} --stage trust, or --auto`]
-        : []),
-    ...(lingering.size > 0 && !then
-      ? [`Once the apiserver has restarted, certgen apply takes the dropped CA out of ${some(lingering)}.`]
-      : []),
-  ];
+  const steps: string[] = [];
+  if (changed.length > 0 || then)
+    steps.push(`Apply and restart${move ? "" : ", if you have not"}: ${command("apply --restart", options, false)}`);
+  if (changed.length > 0) steps.push(...byHand);
+  if (changed.length > 0 && certDir === undefined)
+    steps.push("Files that --cert-dir or --record wrote are brought up to date only by a run with those flags.");
+  if (then) steps.push(`Then: ${command(`rotate-ca ${name} ${then}`, options, then !== "--auto")}`);
+  else if (move === undefined) steps.push(`To begin: ${command(`rotate-ca ${name} --stage trust`, options, false)}`);
+  else if (lingering.size > 0)
+    steps.push(`Once the apiserver has restarted, apply takes the dropped CA out of ${some(lingering)}.`);
+  return steps;
 }
 
 /** Applies and restarts. A dropped CA is taken out again until the server has reloaded, and it stays out. */

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { fail } from "../errors.js";
 import { MIB, readBytesIfPresent, readTextIfPresent } from "../input/files.js";
 import { makeFolder, removeFile, replaceFile, TEMPORARY } from "./disk.js";
@@ -52,6 +52,15 @@ export class FolderStore implements Store {
     }
     const state = encrypted ?? plain;
     const moved = state ? undefined : readTextIfPresent(join(this.place, MOVED), MIB);
+    const root = dirname(this.place);
+    if (state === undefined && this.#files.some((file) => existsSync(join(root, basename(file))))) {
+      fail(
+        "usage",
+        "This is one profile's own folder in a state.",
+        `Pass the folder above it: --state ${dirname(root)}`,
+        root,
+      );
+    }
     if (moved !== undefined) refuseMoved(moved.trim(), this.place);
     if (state) this.#stored.set(state, bytes);
     return state;

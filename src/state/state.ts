@@ -58,6 +58,8 @@ export interface State {
   readonly adopted?: number | undefined;
   /** On a member that joined: the control plane. */
   readonly server?: string | undefined;
+  /** The name of the profile's file at the last change. */
+  readonly profile?: string | undefined;
   readonly vars: Vars;
   /** age recipients. With none, state is stored in the clear. */
   readonly recipients: readonly string[];

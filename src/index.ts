@@ -3,15 +3,14 @@ import type { AdoptOptions, AdoptReport } from "./adoption/types.js";
 import type { ApplyOptions, WatchOptions } from "./apply/types.js";
 import type { AuditOptions, AuditReport } from "./audit/types.js";
 import type { ApproveOptions, CreatedToken, Decision, JoinOptions, TokenOptions } from "./enrollment/types.js";
-import type { DiffOptions } from "./install/diff.js";
+import type { DiffOptions, GenerateOptions, GenerateReport } from "./install/types.js";
 import type { Report } from "./plan/report.js";
 import type { RotateOptions, RotateReport } from "./rotation/types.js";
 
 export type { ApproveOptions, CreatedToken, Decision, JoinOptions, TokenOptions };
 export { CertgenError, type ErrorCode } from "./errors.js";
-export { generate, type GenerateOptions } from "./install/generate.js";
-export type { GenerateReport } from "./install/generate-report.js";
-export type { InstallOptions, Notice } from "./install/open.js";
+export type { GenerateOptions, GenerateReport };
+export type { InstallOptions, Notice } from "./install/types.js";
 export type { Action, ClusterStatus, ObjectPlan, Reason, ReasonCode, Restart, SecretPlan } from "./plan/report.js";
 export type {
   AdoptOptions,
@@ -25,6 +24,16 @@ export type {
   DiffOptions,
   Report,
 };
+
+/**
+ * Brings state and output in line with a profile.
+ *
+ * @example
+ * const report = await generate({ profile: "karmada.yaml", set: { members: ["member1"] } });
+ */
+export async function generate(options: GenerateOptions): Promise<GenerateReport> {
+  return (await import("./install/generate.js")).generate(options);
+}
 
 /** Compares a profile with existing Secrets. It writes nothing and needs no state. */
 export async function diff(options: DiffOptions): Promise<Report> {

@@ -222,7 +222,7 @@ describe("kills and races", () => {
     }
     require("module").syncBuiltinESMExports();`;
 
-  it.each([1, 2, 4, 5, 7, 8, 9, 10, 11, 12, 13, 15, 30, 61, 95, 100, 102, 200])(
+  it.each([1, 2, 4, 5, 7, 8, 9, 10, 11, 12, 13, 15, 30, 61, 95, 100, 102, 150])(
     "finishes with the same CAs after kill -9 at write %i",
     async (at) => {
       const w = new Workspace({ "killer.cjs": KILLER });

@@ -24,8 +24,9 @@ import type { Spec } from "../profile/spec.js";
 import { asList, declaredVars, nameOf, type VarValue } from "../profile/vars.js";
 import { caOf, emptyState, type State, type StoredCertificate } from "../state/state.js";
 import { Conflict } from "../state/store.js";
-import { adoptAuthorities, adoptKeyPairs, checkNames, refuseStuck } from "./authorities.js";
+import { adoptAuthorities, checkNames, refuseStuck } from "./authorities.js";
 import { Findings } from "./findings.js";
+import { adoptKeyPairs } from "./key-pairs.js";
 import type { AdoptOptions, AdoptReport, DroppedNames } from "./types.js";
 
 /** An install that certgen made keeps its id and goes on from its revision, so its objects stay its own. */

@@ -1,5 +1,5 @@
 import type { SourceOptions } from "../cluster/options.js";
-import type { InstallOptions } from "../install/open.js";
+import type { InstallOptions } from "../install/types.js";
 import type { ClusterStatus, Reason } from "../plan/report.js";
 
 export interface AdoptOptions extends InstallOptions, SourceOptions {

@@ -1,6 +1,5 @@
 import type { ClusterOptions } from "../cluster/options.js";
-import type { FileOptions } from "../install/files.js";
-import type { InstallOptions } from "../install/open.js";
+import type { FileOptions, InstallOptions } from "../install/types.js";
 
 /** It writes files only if `outDir`, `certDir` or `record` is given. */
 export interface ApplyOptions extends InstallOptions, ClusterOptions, FileOptions {

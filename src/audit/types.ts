@@ -1,5 +1,5 @@
 import type { SourceOptions } from "../cluster/options.js";
-import type { InstallOptions } from "../install/open.js";
+import type { InstallOptions } from "../install/types.js";
 import type { Place } from "../inventory/place.js";
 import type { ClusterStatus } from "../plan/report.js";
 import type { AuditRule } from "../profile/spec.js";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { fail } from "../errors.js";
-import type { FileOptions } from "../install/files.js";
+import type { FileOptions } from "../install/types.js";
 import {
   commas,
   duration,

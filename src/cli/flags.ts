@@ -4,8 +4,7 @@ import type { SourceOptions } from "../cluster/options.js";
 import { fail } from "../errors.js";
 import { durationOption } from "../input/time.js";
 import { quote } from "../input/words.js";
-import type { FileOptions } from "../install/files.js";
-import type { InstallOptions } from "../install/open.js";
+import type { FileOptions, InstallOptions } from "../install/types.js";
 import { printNotice, printProgress } from "./terminal.js";
 
 export interface InstallFlags {

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { fail } from "../errors.js";
 import { quote } from "../input/words.js";
-import type { FileOptions } from "../install/files.js";
+import type { FileOptions } from "../install/types.js";
 import {
   commas,
   duration,

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { FileOptions } from "../install/files.js";
+import type { FileOptions } from "../install/types.js";
 import {
   commas,
   duration,

@@ -1,6 +1,5 @@
 import { count } from "../input/words.js";
-import type { FileOptions } from "../install/files.js";
-import type { GenerateReport } from "../install/generate-report.js";
+import type { FileOptions, GenerateReport } from "../install/types.js";
 import { type Action, ACTIONS, type Report } from "../plan/report.js";
 import { type Cell, type Colour, table } from "./terminal.js";
 

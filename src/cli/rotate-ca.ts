@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { printable } from "../input/words.js";
-import type { FileOptions } from "../install/files.js";
+import type { FileOptions } from "../install/types.js";
 import { type RotateReport, type Stage, STAGES } from "../rotation/types.js";
 import {
   commas,

@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import type { SourceOptions } from "../cluster/options.js";
 import { fail } from "../errors.js";
 import { some } from "../input/words.js";
 import { warnOfExpiry } from "../issuance/authorities.js";
@@ -12,13 +11,9 @@ import type { Report } from "../plan/report.js";
 import { settledSecrets } from "../plan/settled.js";
 import { caOf, emptyState } from "../state/state.js";
 import { knowledgeOf } from "./knowledge.js";
-import { Install, type InstallOptions } from "./open.js";
+import { Install } from "./open.js";
 import { gather, observerOf, requireSource } from "./sources.js";
-
-export interface DiffOptions extends InstallOptions, SourceOptions {
-  /** Read this keyless record in place of state. */
-  readonly record?: string | undefined;
-}
+import type { DiffOptions } from "./types.js";
 
 export async function diff(options: DiffOptions): Promise<Report> {
   const install = await Install.open(options);

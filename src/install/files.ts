@@ -15,19 +15,7 @@ import { type OutDirPlan, planOutDir } from "../render/out-dir.js";
 import { readRecordIfPresent, recordText } from "../state/record.js";
 import type { Advance } from "./advance.js";
 import type { Install } from "./open.js";
-
-export interface FileOptions {
-  /** Default `out`. */
-  readonly outDir?: string | undefined;
-  /** Also write PEM files and kubeconfigs here. */
-  readonly certDir?: string | undefined;
-  /** Also write the keyless record here. */
-  readonly record?: string | undefined;
-  /** Write no manifests: with encrypted state, no key is then on disk in the clear. */
-  readonly stateOnly?: boolean | undefined;
-  /** Report, and write nothing. */
-  readonly dryRun?: boolean | undefined;
-}
+import type { FileOptions } from "./types.js";
 
 export function planRecord(file: string, { before, state }: Advance): FileChanges {
   const changes = noChanges();

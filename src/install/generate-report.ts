@@ -4,38 +4,14 @@ import { CertgenError } from "../errors.js";
 import { timestamp } from "../input/time.js";
 import { keyOf, type KubeObject, objectsIn, parseData, refOf } from "../inventory/objects.js";
 import { expectedFromState } from "../plan/expected.js";
-import {
-  CREATE,
-  KEEP,
-  makeReport,
-  type ObjectPlan,
-  ORPHAN,
-  type Report,
-  type SecretPlan,
-  type Verdict,
-} from "../plan/report.js";
+import { CREATE, KEEP, makeReport, type ObjectPlan, ORPHAN, type SecretPlan, type Verdict } from "../plan/report.js";
 import type { OutputSpec } from "../profile/spec.js";
 import { expiryOfCertificate } from "../render/material.js";
 import type { OutDirPlan } from "../render/out-dir.js";
 import type { Rendered } from "../render/outputs.js";
 import { caOf } from "../state/state.js";
 import type { Advance } from "./advance.js";
-
-export interface GenerateReport extends Report {
-  /** Every certificate, also those that go in no Secret. */
-  readonly certificates: readonly (Verdict & {
-    readonly id: string;
-    readonly secret: boolean;
-    readonly notAfter: string | undefined;
-  })[];
-  readonly authorities: readonly {
-    readonly name: string;
-    readonly action: "keep" | "create";
-    readonly fingerprint: string;
-    readonly notAfter: string;
-  }[];
-  readonly revision: number;
-}
+import type { GenerateReport } from "./types.js";
 
 const EDITED: Verdict = {
   action: "update",

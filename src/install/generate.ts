@@ -1,24 +1,10 @@
-import { type SourceOptions, wantsLive } from "../cluster/options.js";
+import { wantsLive } from "../cluster/options.js";
 import { advance, type Advance, type AdvanceOptions, hasPending } from "./advance.js";
-import { commitFiles, type FileOptions } from "./files.js";
-import { type GenerateReport, reportOf } from "./generate-report.js";
-import { Install, type InstallOptions } from "./open.js";
+import { commitFiles } from "./files.js";
+import { reportOf } from "./generate-report.js";
+import { Install } from "./open.js";
+import type { GenerateOptions, GenerateReport } from "./types.js";
 
-export interface GenerateOptions extends InstallOptions, FileOptions, SourceOptions {
-  /** Components, Secrets or members to reissue now, or `all`. */
-  readonly renew?: readonly string[] | undefined;
-  /** false leaves unchanged RBAC and other objects out of the report, which is quicker for a large fleet. */
-  readonly listUnchanged?: boolean | undefined;
-  /** How long to wait for a cluster's signer, in milliseconds. Default 2 minutes. */
-  readonly timeout?: number | undefined;
-}
-
-/**
- * Brings state and output in line with a profile.
- *
- * @example
- * const report = await generate({ profile: "karmada.yaml", set: { members: ["member1"] } });
- */
 export async function generate(options: GenerateOptions): Promise<GenerateReport> {
   return (await generateWith(await Install.open(options), options)).report;
 }

@@ -11,7 +11,7 @@ import { nameFault } from "../profile/members.js";
 import { varsSchema } from "../profile/schema.js";
 import type { FleetRules } from "../profile/spec.js";
 import type { MemberData } from "../profile/vars.js";
-import type { InstallOptions } from "./open.js";
+import type { InstallOptions } from "./types.js";
 
 type Item = string | MemberData;
 

@@ -3,8 +3,9 @@ import type { ClusterOptions } from "../cluster/options.js";
 import { fail } from "../errors.js";
 import { encodeState } from "../state/format.js";
 import { Conflict } from "../state/store.js";
-import { Install, type InstallOptions } from "./open.js";
+import { Install } from "./open.js";
 import { openStore, secretPlace } from "./stores.js";
+import type { InstallOptions } from "./types.js";
 
 export interface MoveOptions extends InstallOptions, ClusterOptions {
   /** A folder, or `secret://NAMESPACE/NAME`. */

@@ -5,34 +5,11 @@ import { quote, suggest } from "../input/words.js";
 import { expand, installName } from "../profile/expand.js";
 import { loadProfile, type Profile } from "../profile/load.js";
 import type { Spec } from "../profile/spec.js";
-import { declaredVars, describeVars, editVars, type SetVars, type VarEdits, type Vars } from "../profile/vars.js";
+import { declaredVars, describeVars, editVars, type SetVars, type Vars } from "../profile/vars.js";
 import type { State } from "../state/state.js";
 import { Conflict, type Store } from "../state/store.js";
 import { openStore } from "./stores.js";
-
-export interface Notice {
-  readonly level: "note" | "warning";
-  readonly message: string;
-}
-
-export interface InstallOptions extends VarEdits {
-  /** A file, or the name of a bundled profile. */
-  readonly profile: string;
-  /** A folder (default `.certgen`), or `secret://NAMESPACE/NAME`. */
-  readonly state?: string | undefined;
-  /** Encrypt state to exactly these age recipients. State remembers them. */
-  readonly ageRecipients?: readonly string[] | undefined;
-  /** Default: CERTGEN_AGE_KEY_FILE, then SOPS_AGE_KEY_FILE. */
-  readonly ageKeyFile?: string | undefined;
-  /** A file that lists the members, or `cluster` to add those that the cluster has objects for. */
-  readonly membersFrom?: string | undefined;
-  /** Only these clusters. */
-  readonly clusters?: readonly string[] | undefined;
-  /** The time to act or judge at. Default: the clock. */
-  readonly now?: Date | undefined;
-  /** Receives what the command prints on stderr. */
-  readonly onNotice?: ((notice: Notice) => void) | undefined;
-}
+import type { InstallOptions, Notice } from "./types.js";
 
 export interface Voice {
   readonly note: (message: string) => void;

@@ -8,7 +8,7 @@ import { NAMESPACE, OBJECT_NAME } from "../profile/fields.js";
 import type { Profile } from "../profile/load.js";
 import { FolderStore } from "../state/folder-store.js";
 import type { Store } from "../state/store.js";
-import type { InstallOptions } from "./open.js";
+import type { InstallOptions } from "./types.js";
 
 export interface InCluster {
   readonly namespace: string;

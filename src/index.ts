@@ -7,23 +7,23 @@ import type { DiffOptions, GenerateOptions, GenerateReport } from "./install/typ
 import type { Report } from "./plan/report.js";
 import type { RotateOptions, RotateReport } from "./rotation/types.js";
 
-export type { ApproveOptions, CreatedToken, Decision, JoinOptions, TokenOptions };
 export { CertgenError, type ErrorCode } from "./errors.js";
-export type { GenerateOptions, GenerateReport };
-export type { InstallOptions, Notice } from "./install/types.js";
-export type { Action, ClusterStatus, ObjectPlan, Reason, ReasonCode, Restart, SecretPlan } from "./plan/report.js";
+export type * from "./adoption/types.js";
+export type * from "./apply/types.js";
+export type { Access, AuditCredential, AuditOptions, AuditReport, Finding, Severity } from "./audit/types.js";
+export type { ApproveOptions, CreatedToken, Decision, JoinOptions, TokenOptions } from "./enrollment/types.js";
+export type * from "./install/types.js";
 export type {
-  AdoptOptions,
-  AdoptReport,
-  ApplyOptions,
-  RotateOptions,
-  RotateReport,
-  WatchOptions,
-  AuditOptions,
-  AuditReport,
-  DiffOptions,
+  Action,
+  ClusterStatus,
+  ObjectPlan,
+  Reason,
+  ReasonCode,
   Report,
-};
+  Restart,
+  SecretPlan,
+} from "./plan/report.js";
+export type { RotateOptions, RotateReport, RotationStatus, Stage } from "./rotation/types.js";
 
 /**
  * Brings state and output in line with a profile.

@@ -57,7 +57,7 @@ function command(words: string, options: RotateOptions, checks: boolean): string
     against: checks ? against : [],
   }).flatMap(([flag, values]) => values.map((value) => [flag, value]));
   const flags = [...single, ...repeated].flatMap(([flag, value]) =>
-    value === undefined ? [] : `--${flag ?? ""} ${shellWord(value)}`,
+    value === undefined ? [] : `--${flag} ${shellWord(value)}`,
   );
   const source = checks && !wantsLive(options) && against.length === 0 ? ["--context CONTEXT"] : [];
   return ["certgen", words, ...flags, ...source].join(" ");

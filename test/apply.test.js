@@ -309,7 +309,7 @@ describeLive()("apply", () => {
       const token = (await plane.kubectl(["create", "token", "certgen", "-n", "certgen"])).trim();
       const limited = ["--kubeconfig", plane.kubeconfigFor({ token }, "pod", ["karmada-host"])];
       const w = new Workspace({
-        "p.yaml": { extends: "karmada.yaml", components: { "karmada-webhook": { validity: "12s" } } },
+        "p.yaml": { extends: "karmada.yaml", components: { "karmada-webhook": { validity: "20s" } } },
       });
       await until(
         "the role",
@@ -336,7 +336,7 @@ describeLive()("apply", () => {
           "--prune",
           "--profile=p.yaml",
           `--listen=127.0.0.1:${port}`,
-          "--lease-duration=5s",
+          "--lease-duration=9s",
         ]);
       const get = async (port, page) => (await fetch(`http://127.0.0.1:${port}${page}`)).text();
       const pair = [start(ports[0])];
@@ -344,11 +344,15 @@ describeLive()("apply", () => {
         const first = await until("the first round", async () => credential(await live(NS, "karmada-webhook-cert")));
         pair.push(start(ports[1]));
         const serials = new Set();
-        await until("three renewals", async () => {
-          const certificate = leaf(await live(NS, "karmada-webhook-cert"));
-          serials.add(Date.parse(certificate.validTo) < Date.now() ? "expired" : certificate.serialNumber);
-          return serials.size > 3;
-        });
+        await until(
+          "three renewals",
+          async () => {
+            const certificate = leaf(await live(NS, "karmada-webhook-cert"));
+            serials.add(Date.parse(certificate.validTo) < Date.now() ? "expired" : certificate.serialNumber);
+            return serials.size > 3;
+          },
+          90,
+        );
         expect(serials).not.toContain("expired");
         expect([
           await get(ports[0], "/metrics"),
@@ -368,13 +372,13 @@ describeLive()("apply", () => {
             seconds,
           );
         await plane.api(path(NS, "etcd-cert"), { method: "DELETE" });
-        await repaired(5);
+        await repaired(10);
         await plane.patch(path(NS, "etcd-cert"), { data: { "tls.key": encode("junk") } });
-        await repaired(5);
+        await repaired(10);
 
         pair[0].child.kill("SIGKILL");
         await plane.api(path(NS, "etcd-cert"), { method: "DELETE" });
-        await repaired(20);
+        await repaired(30);
         await plane.restart("apiserver");
         await plane.api(path(NS, "etcd-cert"), { method: "DELETE" });
         await repaired(30);

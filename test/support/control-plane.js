@@ -11,7 +11,8 @@ let nextPort = 0;
 /** Below the ephemeral range and apart for each worker, so that nothing takes a port while its server restarts. */
 export async function freePort() {
   for (;;) {
-    const port = 12_000 + (process.pid % 90) * 200 + (nextPort++ % 200);
+    const port =
+      12_000 + (Number(process.env.VITEST_POOL_ID) % 4) * 4000 + (process.pid % 20) * 200 + (nextPort++ % 200);
     const server = createServer();
     const free = await new Promise((settle) =>
       server.once("error", () => settle(false)).listen(port, "127.0.0.1", () => settle(true)),

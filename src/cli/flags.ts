@@ -2,6 +2,7 @@
 import { type Command, Option } from "commander";
 import type { SourceOptions } from "../cluster/options.js";
 import { fail } from "../errors.js";
+import { splitList } from "../input/lists.js";
 import { durationOption } from "../input/time.js";
 import { quote } from "../input/words.js";
 import type { FileOptions, InstallOptions } from "../install/types.js";
@@ -77,14 +78,7 @@ export function pairs(flag: string, values: readonly string[] = []): [string, st
 
 function lists(flag: string, values?: readonly string[]): Record<string, string[]> {
   const items = new Map<string, string[]>();
-  for (const [name, text] of pairs(flag, values))
-    items.set(name, [
-      ...(items.get(name) ?? []),
-      ...text
-        .split(",")
-        .map((item) => item.trim())
-        .filter(Boolean),
-    ]);
+  for (const [name, text] of pairs(flag, values)) items.set(name, [...(items.get(name) ?? []), ...splitList(text)]);
   return Object.fromEntries(items);
 }
 

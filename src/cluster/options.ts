@@ -23,3 +23,8 @@ export interface SourceOptions extends ClusterOptions {
 export function wantsLive({ kubeconfigs, contexts }: ClusterOptions): boolean {
   return Boolean(kubeconfigs?.length) || Boolean(contexts?.length);
 }
+
+/** Whether there are files or clusters to read Secrets from. */
+export function hasSource(options: SourceOptions): boolean {
+  return Boolean(options.against?.length) || wantsLive(options);
+}

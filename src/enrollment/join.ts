@@ -89,12 +89,7 @@ async function learnTrust(
   hashes: readonly string[],
 ): ReturnType<typeof currentTrust> {
   const first = async (): ReturnType<typeof currentTrust> => {
-    if (token === undefined || hashes.length === 0)
-      fail(
-        "usage",
-        "This member has not joined yet.",
-        "Pass --server, --token and --ca-hash, as certgen token create prints them.",
-      );
+    if (token === undefined || hashes.length === 0) notJoined();
     return currentTrust(endpoint, await discover(endpoint, token, hashes));
   };
   if (known.length === 0) return first();
@@ -129,14 +124,7 @@ export async function joinOnce(
   };
   const install = await Install.open(options, voice, role);
   const before = await install.store.read();
-  const server =
-    options.server ??
-    before?.server ??
-    fail(
-      "usage",
-      "This member has not joined yet.",
-      "Pass --server, --token and --ca-hash, as certgen token create prints them.",
-    );
+  const server = options.server ?? before?.server ?? notJoined();
   link.server = server;
   const endpoint = { server, timeout: options.requestTimeout };
   const [wanted] = install.snapshot(before).spec.certificates.values();
@@ -207,4 +195,12 @@ export async function joinAndWatch(
     }
     await pause(Math.max(Math.min(due - Date.now(), interval), 1000), signal);
   }
+}
+
+function notJoined(): never {
+  fail(
+    "usage",
+    "This member has not joined yet.",
+    "Pass --server, --token and --ca-hash, as certgen token create prints them.",
+  );
 }

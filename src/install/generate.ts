@@ -1,4 +1,4 @@
-import { wantsLive } from "../cluster/options.js";
+import { hasSource } from "../cluster/options.js";
 import { advance, type Advance, type AdvanceOptions, hasPending } from "./advance.js";
 import { commitFiles } from "./files.js";
 import { reportOf } from "./generate-report.js";
@@ -16,7 +16,7 @@ interface Generated {
 
 function generateOnce(install: Install, options: GenerateOptions & AdvanceOptions): Promise<Generated> {
   return install.transact(async (snapshot) => {
-    const sourced = Boolean(options.against?.length) || wantsLive(options);
+    const sourced = hasSource(options);
     if (snapshot.before === undefined && sourced)
       await (await import("./lost-state.js")).checkSources(install, snapshot.spec, options);
     const mirrors = sourced && [...snapshot.spec.authorities.values()].some(({ source }) => source.kind === "mirror");

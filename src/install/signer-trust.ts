@@ -1,5 +1,5 @@
 // The CAs of an authority that is a cluster's signer: those of a file, or else those that we dial the cluster with.
-import type { ClusterOptions } from "../cluster/options.js";
+import { type ClusterOptions, wantsLive } from "../cluster/options.js";
 import { fail } from "../errors.js";
 import { MIB, readText } from "../input/files.js";
 import { readCertificates } from "../pki/certificate.js";
@@ -27,11 +27,7 @@ export async function withSignerTrust(
   );
   for (const { name, source, where } of spec.authorities.values()) {
     if (source.kind !== "signer") continue;
-    const live =
-      asking.has(name) ||
-      Boolean(options.kubeconfigs?.length) ||
-      Boolean(options.contexts?.length) ||
-      !state.authorities.has(name);
+    const live = asking.has(name) || wantsLive(options) || !state.authorities.has(name);
     if (source.ca === undefined && !live) continue;
     const cas =
       source.ca === undefined

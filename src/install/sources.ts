@@ -1,7 +1,7 @@
 // Gathering an Inventory from --against and from live clusters.
 import type { Api } from "../cluster/api.js";
 import type { Clusters } from "../cluster/clusters.js";
-import { type SourceOptions, wantsLive } from "../cluster/options.js";
+import { hasSource, type SourceOptions, wantsLive } from "../cluster/options.js";
 import { fail } from "../errors.js";
 import { groupBy } from "../input/lists.js";
 import { some } from "../input/words.js";
@@ -24,7 +24,7 @@ export interface Gathered {
 export type Observer = (api: Api, cluster: string) => Promise<ClusterView>;
 
 export function requireSource(options: SourceOptions): void {
-  if (options.against?.length || wantsLive(options)) return;
+  if (hasSource(options)) return;
   fail(
     "usage",
     "No source was named.",

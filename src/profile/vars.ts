@@ -1,6 +1,7 @@
 // Which vars are set: what state remembers, edited by this run's flags.
 import { fail } from "../errors.js";
 import { readText } from "../input/files.js";
+import { splitList } from "../input/lists.js";
 import { checkShape } from "../input/shape.js";
 import { byText, quote, some, suggest } from "../input/words.js";
 import { digMapping, lineOf, parseMapping, type Path } from "../input/yaml.js";
@@ -40,13 +41,6 @@ export interface SetVars {
 
 export function nameOf(item: Item): string {
   return typeof item === "string" ? item : item.name;
-}
-
-export function splitList(text: string): string[] {
-  return text
-    .split(",")
-    .map((item) => item.trim())
-    .filter((item) => item !== "");
 }
 
 export function asList(value: VarValue | null | undefined): readonly Item[] {

@@ -81,7 +81,7 @@ function unseenClusters(
   const bundling = new Set(
     spec.bundleTargets.filter(({ authority }) => names.includes(authority)).map(({ cluster }) => cluster),
   );
-  const unseen = statuses
+  return statuses
     .filter(({ name, status }) => status !== "ok" && !confirmed.includes(name))
     .flatMap(({ name, status, message = "" }) => {
       const remedy = spec.members.has(name)
@@ -97,7 +97,6 @@ function unseenClusters(
         );
       return [];
     });
-  return unseen;
 }
 
 /** Those that the vars list, and those that certgen approve let in. */

@@ -1,5 +1,5 @@
 // One stage: check the one before, change state, render.
-import { wantsLive } from "../cluster/options.js";
+import { hasSource } from "../cluster/options.js";
 import { fail } from "../errors.js";
 import { count } from "../input/words.js";
 import { advance } from "../install/advance.js";
@@ -116,7 +116,7 @@ export function step(install: Install, move: Move, options: RotateOptions): Prom
     const gated = moved.filter(
       (name) => move === "issue" || move === "drop" || (move === "abort" && stageOf(state, name) === "revert"),
     );
-    const sourced = options.auto === true || wantsLive(options) || Boolean(options.against?.length);
+    const sourced = options.auto === true || hasSource(options);
     const seen = sourced && move !== "close" ? await survey(install, snapshot, options) : undefined;
     if (gated.length > 0) await requireCaughtUp(install, snapshot, state, gated, seen, options);
     const voided = move === "drop" || move === "abort" ? await voidedTokens(spec, state, gated, seen, warn) : [];

@@ -33,7 +33,7 @@ export function medians(rounds, jobs) {
 export function row(work, ours, beside, theirs, most) {
   const ms = (value) => `${Math.round(value).toLocaleString("en")} ms`;
   const ratio = ours / theirs;
-  const verdict = `${Number(most.toPrecision(2))}: ${ratio <= most ? "met" : "missed"}`;
+  const verdict = most === undefined ? "none" : `${Number(most.toPrecision(2))}: ${ratio <= most ? "met" : "missed"}`;
   console.log(`| ${work} | ${ms(ours)} | ${beside} | ${ms(theirs)} | ${Number(ratio.toPrecision(3))} | ${verdict} |`);
 }
 

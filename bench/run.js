@@ -27,13 +27,13 @@ function start() {
     diff: () => certgen(["diff", ...KARMADA, "--against", "out"], { cwd }),
     plugin: () => certgen(["kustomize"], { cwd, input }),
   });
-  row("First run", times.first, "`node -e 0`", times.node, 7);
+  row("First run", times.first, "`node -e 0`", times.node);
   for (const [work, name] of [
     ["Rerun", "rerun"],
     ["`diff`", "diff"],
     ["The kustomize plugin", "plugin"],
   ])
-    row(work, times[name], "`node -e 0`", times.node, 3);
+    row(work, times[name], "`node -e 0`", times.node);
 }
 
 function peers() {

@@ -4,10 +4,8 @@ import Handlebars from "handlebars";
 import { CertgenError, fail } from "../errors.js";
 import { quote, suggest } from "../input/words.js";
 import { isMapping, type Mapping, parseDocuments } from "../input/yaml.js";
-import { digest } from "../pki/digest.js";
 import { base64 } from "../pki/pem.js";
 import type { Template } from "../profile/spec.js";
-import { PRECOMPILED } from "./precompiled.js";
 
 const MARKER = /certgenvalue(\d+)x/;
 
@@ -104,21 +102,11 @@ function markValues(program: hbs.AST.Program, file: string): void {
 let engine: typeof Handlebars | undefined;
 const compiled = new WeakMap<Template, Compiled>();
 
-function marked({ source, file }: Pick<Template, "source" | "file">): hbs.AST.Program {
-  const program = (engine ??= createEngine()).parseWithoutProcessing(source);
-  markValues(program, file);
-  return program;
-}
-
-/** For the build: an entry of PRECOMPILED, as code. */
-export function precompile(source: string, file: string): string {
-  return `"${digest(source)}": () => (${(engine ??= createEngine()).precompile(marked({ source, file }), { noEscape: true }) as string})`;
-}
-
 function compile(template: Template): Compiled {
   engine ??= createEngine();
-  const ready = PRECOMPILED[template.digest];
-  const run = ready ? engine.template(ready()) : engine.compile(marked(template), { noEscape: true });
+  const program = engine.parseWithoutProcessing(template.source);
+  markValues(program, template.file);
+  const run = engine.compile(program, { noEscape: true });
   const result = { run, parsed: new Map<string, Fill>() };
   compiled.set(template, result);
   return result;

@@ -1,4 +1,5 @@
-import { statSync, symlinkSync } from "node:fs";
+import { mkdirSync, statSync, symlinkSync } from "node:fs";
+import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
 import { generate } from "../src/index.ts";
@@ -172,6 +173,18 @@ describe("state and output", () => {
     await w.refuses([...KARMADA, "--add", "members=b"], "out/b", "link");
     w.write("certs/client.key", "someone's key");
     await w.refuses(ALL, "certs/client.key");
+  });
+
+  it.each([
+    ["a link to its folder", "other", ".certgen"],
+    ["a link to its profile's folder", "other/karmada", ".certgen/karmada"],
+    ["a link to its file", "other/karmada/state.json", ".certgen/karmada/state.json"],
+  ])("are not moved onto themselves through %s", async (_, link, target) => {
+    const w = await installed();
+    mkdirSync(dirname(w.path(link)), { recursive: true });
+    symlinkSync(w.path(target), w.path(link));
+    await w.refuses(["state", "move", ...KARMADA, "--to", "other"], "already there");
+    await w.refuses(["state", "move", ...KARMADA, "--state", "other", "--to", ".certgen"], "already there");
   });
 
   it("can be shared by two profiles", async () => {

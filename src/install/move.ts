@@ -17,7 +17,7 @@ export async function moveState(options: MoveOptions): Promise<{ from: string; t
   const { store, profile } = await Install.open(options);
   secretPlace(options.to, "--to");
   const target = await openStore(profile, options, options.to);
-  if (resolve(target.place) === resolve(store.place))
+  if (target.identity() === store.identity())
     fail("usage", "The state is already there.", "Name another place.", "--to");
   const state =
     (await store.read()) ?? fail("state-missing", "There is no state to move.", "Check --state.", store.place);

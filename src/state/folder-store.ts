@@ -1,5 +1,5 @@
-import { existsSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { existsSync, statSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
 import { fail } from "../errors.js";
 import { MIB, readBytesIfPresent, readTextIfPresent } from "../input/files.js";
 import { makeFolder, removeFile, replaceFile, TEMPORARY } from "./disk.js";
@@ -27,6 +27,12 @@ export class FolderStore implements Store {
   ) {
     this.place = join(root, name);
     this.#files = [join(this.place, "state.age"), join(this.place, "state.json")];
+  }
+
+  /** By the file itself, which links, bind mounts and a file system that ignores case all lead to. */
+  identity(): string {
+    const stats = this.#files.map((file) => statSync(file, { bigint: true, throwIfNoEntry: false })).find(Boolean);
+    return stats ? `${stats.dev}:${stats.ino}` : resolve(this.place);
   }
 
   #bytes(): Bytes {

@@ -42,6 +42,10 @@ export class SecretStore implements Store {
     this.place = `secret://${at.namespace}/${at.name}`;
   }
 
+  identity(): string {
+    return this.place;
+  }
+
   async #head(): Promise<{ object: KubeObject | undefined; entry: string | undefined }> {
     const object = await this.api.get(secretRef(this.at));
     if (object && object.type !== TYPE)

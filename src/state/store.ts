@@ -5,6 +5,8 @@ import type { State } from "./state.js";
 export interface Store {
   /** For messages. */
   readonly place: string;
+  /** The same for two stores that hold one and the same state, however their places are spelt. */
+  identity(): string;
   /** Undefined only if there is none. */
   read(): Promise<State | undefined>;
   /**

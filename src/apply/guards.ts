@@ -1,26 +1,18 @@
 // What apply must not overwrite, and the little that it writes beyond diff's plan.
 import { fail } from "../errors.js";
-import { digText } from "../input/yaml.js";
 import { refuseExistingInstall } from "../install/lost-state.js";
-import type { Snapshot } from "../install/open.js";
-import { type Gathered, requireReachable } from "../install/sources.js";
 import { bundleSlots } from "../inventory/ca-bundles.js";
 import { entriesOfObject } from "../inventory/entries.js";
-import {
-  describeRef,
-  installOf,
-  isSecret,
-  LAST_APPLIED,
-  PROFILE_LABEL,
-  refOf,
-  revisionOf,
-} from "../inventory/objects.js";
+import { describeRef, installOf, isSecret, LAST_APPLIED, PROFILE_LABEL, refOf, revisionOf } from "../kube/objects.js";
+import type { Snapshot } from "../pipeline/install.js";
+import { type Gathered, requireReachable } from "../pipeline/sources.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";
 import { keyId } from "../pki/keys.js";
-import { blocked, type Item } from "../plan/objects.js";
-import { markedSecrets } from "../plan/old-layout.js";
-import type { Reason } from "../plan/report.js";
+import { blocked, type Planned } from "../plan/objects.js";
+import type { Reason } from "../report/report.js";
 import { caOf, type State } from "../state/state.js";
+import { markedSecrets } from "../workloads/old-layout.js";
+import { digText } from "../yaml/read.js";
 
 const ADOPT =
   "Run certgen adopt against it with an empty --state, or pass the state that made it. Nothing was written.";
@@ -59,7 +51,7 @@ function knows(state: State, certificate: Certificate): boolean {
   );
 }
 
-function isForeign({ output, contents }: Item, state: State): boolean {
+function isForeign({ output, contents }: Planned, state: State): boolean {
   if (output?.holds.kind === "keyPair")
     return (
       contents?.key !== undefined &&
@@ -71,7 +63,7 @@ function isForeign({ output, contents }: Item, state: State): boolean {
 }
 
 /** One of the control plane's own Secrets, from a CA that state knows, or about to be made. */
-export function isOwnSecret(item: Item, state: State): boolean {
+export function isOwnSecret(item: Planned, state: State): boolean {
   return item.output?.kind === "secret" && item.output.member === undefined && !isForeign(item, state);
 }
 
@@ -80,7 +72,7 @@ export function refuseForeignInstall(
   { spec }: Snapshot,
   state: State,
   { inventory }: Gathered,
-  items: readonly Item[],
+  items: readonly Planned[],
 ): void {
   // A copy of state can catch up in count through changes of its own, and still be from before.
   const later = items.find(({ verdict }) => verdict.reasons[0]?.code === "revision");
@@ -94,7 +86,7 @@ export function refuseForeignInstall(
   // Among Secrets that are ours, a stranger is one edited Secret, and is blocked by itself.
   if (items.some((item) => isOwnSecret(item, state) && item.observed && installOf(item.observed) === state.id)) return;
   const home = inventory.clusters.get(spec.defaultCluster);
-  const unknown = (object: NonNullable<Item["observed"]>): boolean =>
+  const unknown = (object: NonNullable<Planned["observed"]>): boolean =>
     !entriesOfObject("", { object }).some(({ certificates }) =>
       certificates.some((certificate) => knows(state, certificate)),
     );
@@ -117,7 +109,7 @@ export function refuseForeignInstall(
 }
 
 /** `sawInstall`: this run has seen the install's own Secrets, so a caBundle of strangers is known to be wrong. */
-export function guardItem(item: Item, state: State, sawInstall: boolean): Item {
+export function guardItem(item: Planned, state: State, sawInstall: boolean): Planned {
   const { observed, verdict, output, target } = item;
   if (observed === undefined || verdict.action === "blocked" || verdict.action === "orphan") return item;
   if (target) {

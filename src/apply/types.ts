@@ -1,5 +1,5 @@
-import type { ClusterOptions } from "../cluster/options.js";
 import type { FileOptions, InstallOptions } from "../install/types.js";
+import type { ClusterOptions } from "../kube/options.js";
 
 /** It writes files only if `outDir`, `certDir` or `record` is given. */
 export interface ApplyOptions extends InstallOptions, ClusterOptions, FileOptions {

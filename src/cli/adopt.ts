@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import type { AdoptReport } from "../adoption/types.js";
-import { count, printable, shellWord, some } from "../input/words.js";
+import type { AdoptReport } from "../commands/adopt/types.js";
+import { count, printable, shellWord, some } from "../text/words.js";
 import {
   commas,
   type InstallFlags,
@@ -93,7 +93,7 @@ export function addAdopt(program: Command): void {
     "certgen adopt --profile karmada.yaml --context karmada-host",
     "certgen adopt --profile karmada.yaml --against secrets.yaml --against etcd-ca.key --trust-only missing",
   ).action(async (flags: Flags) => {
-    const { adopt } = await import("../adoption/adopt.js");
+    const { adopt } = await import("../commands/adopt/adopt.js");
     const { record, dryRun } = flags;
     const choices = {
       map: Object.fromEntries(pairs("--map", flags.map)),

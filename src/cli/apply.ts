@@ -68,14 +68,14 @@ export function addApply(program: Command): void {
         interval: duration(flags.interval, "--interval"),
         leaseDuration: duration(flags.leaseDuration, "--lease-duration"),
       };
-      const { watch } = await import("../apply/watch.js");
+      const { watch } = await import("../commands/apply/watch.js");
       return untilSignalled((signal) =>
         watch({ ...options, ...times, listen, lease, signal, onNotice: logNotice, onProgress: undefined }),
       );
     }
     const stray = (["listen", "interval", "lease"] as const).find((name) => flags[name] !== undefined);
     if (stray) fail("usage", "It needs --watch.", "Add --watch, or leave it out.", `--${stray}`);
-    const report = await (await import("../apply/apply.js")).apply(options);
+    const report = await (await import("../commands/apply/apply.js")).apply(options);
     const reached = printReport(report, flags.output, flags.dryRun ? "Dry run" : "Applied");
     process.exitCode = reached ? Number(report.summary.blocked + report.summary.pending > 0) : 2;
   });

@@ -28,7 +28,7 @@ export function addApprove(program: Command): void {
     "certgen approve --profile nodes.yaml --dry-run",
   ).action(async (flags: Flags) => {
     const options = { ...enrollingOptions(flags), dryRun: flags.dryRun };
-    const { approve, approveAndWatch } = await import("../enrollment/approve.js");
+    const { approve, approveAndWatch } = await import("../commands/approve/approve.js");
     if (flags.watch) return untilSignalled((signal) => approveAndWatch({ ...options, signal, onNotice: logNotice }));
     const requests = await approve(options);
     const rows = requests.map(({ decision, name, requester, rule, reason }) => [

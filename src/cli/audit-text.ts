@@ -1,7 +1,7 @@
-import { caNames, manyClusters, matrixRows } from "../audit/overview.js";
-import { type AuditReport, SEVERITIES, type Severity } from "../audit/types.js";
-import { count, printable } from "../input/words.js";
+import { caNames, manyClusters, matrixRows } from "../commands/audit/overview.js";
+import { type AuditReport, SEVERITIES, type Severity } from "../commands/audit/types.js";
 import { describePlace } from "../inventory/place.js";
+import { count, printable } from "../text/words.js";
 import { skippedLines } from "./report-text.js";
 import { type Cell, type Colour, paint, table } from "./terminal.js";
 

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
-import { type AuditReport, SEVERITIES, type Severity } from "../audit/types.js";
+import { type AuditReport, SEVERITIES, type Severity } from "../commands/audit/types.js";
 import { fail } from "../errors.js";
-import { parseDate } from "../input/time.js";
+import { parseDate } from "../text/time.js";
 import {
   commas,
   type InstallFlags,
@@ -25,9 +25,10 @@ interface Flags extends InstallFlags, SourceFlags {
 
 async function printAudit(report: AuditReport, format: string): Promise<void> {
   if (format === "json") printJson(report);
-  else if (format === "sarif") printJson((await import("../audit/sarif.js")).toSarif(report));
-  else if (format === "prometheus") process.stdout.write(await (await import("../audit/metrics.js")).toMetrics(report));
-  else if (format === "html") process.stdout.write((await import("../audit/page.js")).toPage(report));
+  else if (format === "sarif") printJson((await import("../commands/audit/sarif.js")).toSarif(report));
+  else if (format === "prometheus")
+    process.stdout.write(await (await import("../commands/audit/metrics.js")).toMetrics(report));
+  else if (format === "html") process.stdout.write((await import("../commands/audit/page.js")).toPage(report));
   else print((await import("./audit-text.js")).auditText(report));
 }
 
@@ -59,7 +60,7 @@ export function addAudit(program: Command): void {
     );
     if (profile === undefined && needsProfile)
       fail("usage", "It needs a profile.", "Add --profile.", `--${needsProfile}`);
-    const { audit } = await import("../audit/audit.js");
+    const { audit } = await import("../commands/audit/audit.js");
     const now = flags.at === undefined ? undefined : parseDate(flags.at, "--at");
     const options = { ...installOptions({ ...flags, profile: profile ?? "" }), ...sourceOptions(flags) };
     const report = await audit({ ...options, profile, record, now, namespaces: commas(flags.namespace) });

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { parseDate } from "../input/time.js";
-import { hasDifferences } from "../plan/report.js";
+import { hasDifferences } from "../report/report.js";
+import { parseDate } from "../text/time.js";
 import {
   type InstallFlags,
   installOptions,
@@ -29,7 +29,7 @@ export function addDiff(program: Command): void {
     "kubectl get secrets -n karmada-system -o yaml | certgen diff --profile karmada.yaml --against -",
     "certgen diff --profile karmada.yaml --against out --at 2027-03-01",
   ).action(async (flags: Flags) => {
-    const { diff } = await import("../install/diff.js");
+    const { diff } = await import("../commands/diff.js");
     const now = flags.at === undefined ? undefined : parseDate(flags.at, "--at");
     const report = await diff({ ...installOptions(flags), ...sourceOptions(flags), record: flags.record, now });
     process.exitCode = printReport(report, flags.output, "Plan") ? Number(hasDifferences(report)) : 2;

@@ -1,11 +1,11 @@
 // The flags that commands share, and their meaning as library options.
 import { type Command, Option } from "commander";
-import type { SourceOptions } from "../cluster/options.js";
 import { fail } from "../errors.js";
-import { splitList } from "../input/lists.js";
-import { durationOption } from "../input/time.js";
-import { quote } from "../input/words.js";
 import type { FileOptions, InstallOptions } from "../install/types.js";
+import type { SourceOptions } from "../kube/options.js";
+import { splitList } from "../text/lists.js";
+import { durationOption } from "../text/time.js";
+import { quote } from "../text/words.js";
 import { printNotice, printProgress } from "./terminal.js";
 
 export interface InstallFlags {

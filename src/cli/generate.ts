@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { fail } from "../errors.js";
-import { quote } from "../input/words.js";
 import type { FileOptions } from "../install/types.js";
+import { quote } from "../text/words.js";
 import {
   commas,
   duration,
@@ -41,7 +41,7 @@ export function addGenerate(program: Command): void {
     const [word] = command.args;
     if (word !== undefined)
       fail("usage", `${quote(word)} is not a flag.`, "A command goes first, as in: certgen diff --profile FILE");
-    const { generate } = await import("../install/generate.js");
+    const { generate } = await import("../commands/generate.js");
     const json = flags.output === "json";
     const renew = commas(flags.renew);
     const report = await generate({

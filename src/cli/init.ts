@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { shellWord } from "../input/words.js";
+import { shellWord } from "../text/words.js";
 import { outputFlag, withExamples } from "./flags.js";
 import { print, printJson } from "./terminal.js";
 
@@ -17,7 +17,7 @@ export function addInit(program: Command): void {
       argument: string | undefined,
       flags: { profile?: string; extends?: string; name?: string; output: string },
     ) => {
-      const { init } = await import("../install/init.js");
+      const { init } = await import("../commands/init.js");
       const file = argument ?? flags.profile ?? "certgen.yaml";
       const files = init(file, flags.name, flags.extends);
       if (flags.output === "json") printJson({ files });

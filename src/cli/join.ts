@@ -63,7 +63,7 @@ export function addJoin(program: Command): void {
       timeout: duration(flags.timeout, "--timeout"),
     };
     const options = { ...enrollingOptions(flags), ...fileOptions(flags), ...own };
-    const { join, joinAndWatch } = await import("../enrollment/join.js");
+    const { join, joinAndWatch } = await import("../commands/join/join.js");
     if (flags.watch)
       return untilSignalled((signal) =>
         joinAndWatch({ ...options, signal, interval: duration(flags.interval, "--interval"), onNotice: logNotice }),

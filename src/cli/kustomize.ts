@@ -12,7 +12,7 @@ export function addKustomize(program: Command): void {
     "kustomize build --enable-alpha-plugins --enable-exec .",
     "certgen kustomize install && kubectl kustomize --enable-alpha-plugins .",
   ).action(async (config: string | undefined) => {
-    const { runExecPlugin, runFunction } = await import("../kustomize/plugin.js");
+    const { runExecPlugin, runFunction } = await import("../commands/kustomize/plugin.js");
     process.stdout.write(config === undefined ? await runFunction() : await runExecPlugin(config));
   });
   command
@@ -20,7 +20,7 @@ export function addKustomize(program: Command): void {
     .description("set up the older plugin form, which kubectl kustomize needs")
     .addOption(outputFlag())
     .action(async (flags: { output: string }) => {
-      const files = (await import("../kustomize/install.js")).installPlugin();
+      const files = (await import("../commands/kustomize/install.js")).installPlugin();
       if (flags.output === "json") printJson({ files });
       else print(files.map((file) => `Installed ${file}`));
     });

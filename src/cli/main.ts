@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
 import { bundledPath } from "../bundled.js";
 import { CertgenError, errno, fail, withoutKeys } from "../errors.js";
-import { printable, quote, suggest } from "../input/words.js";
+import { printable, quote, suggest } from "../text/words.js";
 import { withExamples } from "./flags.js";
 import { paint } from "./terminal.js";
 

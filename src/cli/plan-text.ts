@@ -1,6 +1,6 @@
-import { count } from "../input/words.js";
 import type { FileOptions, GenerateReport } from "../install/types.js";
-import { type Action, ACTIONS, type Report } from "../plan/report.js";
+import { type Action, ACTIONS, type Report } from "../report/report.js";
+import { count } from "../text/words.js";
 import { type Cell, type Colour, table } from "./terminal.js";
 
 const MAX_ROWS = 40;

@@ -1,7 +1,7 @@
 // The plan of diff and apply, as text.
-import { printable, some } from "../input/words.js";
-import { describeRef } from "../inventory/objects.js";
-import type { Action, ClusterStatus, Reason, Report } from "../plan/report.js";
+import { describeRef } from "../kube/objects.js";
+import type { Action, ClusterStatus, Reason, Report } from "../report/report.js";
+import { printable, some } from "../text/words.js";
 import { ACTION_COLOURS, summaryText } from "./plan-text.js";
 import { paint, print, printJson, table } from "./terminal.js";
 

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
-import { printable } from "../input/words.js";
+import { type RotateReport, type Stage, STAGES } from "../commands/rotate-ca/types.js";
 import type { FileOptions } from "../install/types.js";
-import { type RotateReport, type Stage, STAGES } from "../rotation/types.js";
+import { printable } from "../text/words.js";
 import {
   commas,
   duration,
@@ -82,7 +82,7 @@ export function addRotateCa(program: Command): void {
     "certgen rotate-ca main --profile karmada.yaml --stage issue --context karmada-host --cert-dir certs",
     "certgen rotate-ca all --profile karmada.yaml",
   ).action(async (name: string, flags: Flags) => {
-    const { rotateCa } = await import("../rotation/rotate.js");
+    const { rotateCa } = await import("../commands/rotate-ca/rotate.js");
     const { stage, auto, abort, force } = flags;
     const own = {
       name,

@@ -20,7 +20,7 @@ export function addState(program: Command): void {
   withExamples(move, "certgen state move --profile karmada.yaml --to secret://certgen/state").action(
     async (flags: InstallFlags & SourceFlags & { to: string }) => {
       const moved = await (
-        await import("../install/move.js")
+        await import("../commands/move-state.js")
       ).moveState({ ...installOptions(flags), ...sourceOptions(flags), to: flags.to });
       if (flags.output === "json") printJson(moved);
       else

@@ -1,6 +1,6 @@
 // Data goes to stdout and messages to stderr. Colour appears only on a terminal.
-import { printable } from "../input/words.js";
 import type { Notice } from "../install/types.js";
+import { printable } from "../text/words.js";
 
 const COLOURS = { red: 31, green: 32, yellow: 33, cyan: 36, dim: 2, bold: 1 };
 export type Colour = keyof typeof COLOURS;

@@ -21,7 +21,7 @@ const optionsOf = (flags: Flags): TokenOptions => ({
   member: flags.member,
   ttl: duration(flags.ttl, "--ttl"),
 });
-const load = (): Promise<typeof import("../enrollment/tokens.js")> => import("../enrollment/tokens.js");
+const load = (): Promise<typeof import("../commands/token.js")> => import("../commands/token.js");
 
 export function addToken(program: Command): void {
   const token = program.command("token").description("bootstrap tokens, with which members join");

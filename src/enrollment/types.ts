@@ -1,6 +1,6 @@
 import type { ApplyOptions } from "../apply/types.js";
-import type { ClusterOptions } from "../cluster/options.js";
 import type { InstallOptions } from "../install/types.js";
+import type { ClusterOptions } from "../kube/options.js";
 
 export interface TokenOptions extends InstallOptions, ClusterOptions {
   /** The token can obtain this member's identity, and no other. */

@@ -3,11 +3,11 @@ import { basename } from "node:path";
 import { ensureAuthorities, warnOfExpiry } from "../issuance/authorities.js";
 import { issueCertificates } from "../issuance/certificates.js";
 import type { Answer } from "../issuance/pending.js";
+import type { Install, Snapshot } from "../pipeline/install.js";
+import { withRecipients } from "../pipeline/recipients.js";
 import { planCertificates, renewedIds, type Step } from "../plan/material.js";
 import { type Rendering, renderOutputs } from "../render/outputs.js";
 import { emptyState, type State } from "../state/state.js";
-import type { Install, Snapshot } from "./open.js";
-import { withRecipients } from "./recipients.js";
 
 export interface Advance extends Snapshot {
   /** The very object `before`, if nothing changed. */
@@ -26,7 +26,7 @@ export interface AdvanceOptions {
 
 export async function advance(install: Install, snapshot: Snapshot, options: AdvanceOptions = {}): Promise<Advance> {
   const { before, spec, vars, now } = snapshot;
-  const { warn } = install.voice;
+  const { warn } = install.log;
   const renew = renewedIds(spec, options.renew ?? []);
   let state = options.from ?? before ?? emptyState(spec.name);
   if (JSON.stringify([...vars]) !== JSON.stringify([...state.vars])) state = { ...state, vars };

@@ -1,20 +1,13 @@
 // commit, for files: the state first, then the output, all under one lock.
 import { relative, resolve } from "node:path";
 import { fail } from "../errors.js";
-import { some } from "../input/words.js";
-import { planCertDir } from "../render/cert-dir.js";
-import {
-  type FileChanges,
-  hasChanges,
-  noChanges,
-  refuseForeign,
-  refuseLater,
-  writeChanges,
-} from "../render/file-changes.js";
-import { type OutDirPlan, planOutDir } from "../render/out-dir.js";
+import type { Install } from "../pipeline/install.js";
+import { planCertDir } from "../sinks/cert-dir.js";
+import { type FileChanges, hasChanges, noChanges, refuseForeign, refuseLater, writeChanges } from "../sinks/files.js";
+import { type OutDirPlan, planOutDir } from "../sinks/out-dir.js";
 import { readRecordIfPresent, recordText } from "../state/record.js";
+import { some } from "../text/words.js";
 import type { Advance } from "./advance.js";
-import type { Install } from "./open.js";
 import type { FileOptions } from "./types.js";
 
 export function planRecord(file: string, { before, state }: Advance): FileChanges {
@@ -36,7 +29,7 @@ export async function commitFiles(install: Install, run: Advance, options: FileO
   const { outDir = "out", certDir, record } = options;
   const { before, state, spec, rendering } = run;
   if (!relative(resolve(outDir), resolve(install.store.place)).startsWith("..")) {
-    install.voice.warn(
+    install.log.warn(
       `The state lies inside the output folder. Removing ${outDir} would lose the CAs: use another --state.`,
     );
   }
@@ -50,12 +43,12 @@ export async function commitFiles(install: Install, run: Advance, options: FileO
       ? surveyed
       : { changes: noChanges(), differing: new Map(), orphans: new Map(), strays: [] };
   if (plan.strays.length > 0) {
-    install.voice.warn(
+    install.log.warn(
       `${some(plan.strays, 3)}: from before adopt, and not in the profile with these vars. State may lack their keys, so they stay.`,
     );
   }
   const changes = [plan.changes];
-  if (certDir !== undefined) changes.push(planCertDir(certDir, before, state, spec, install.voice.warn));
+  if (certDir !== undefined) changes.push(planCertDir(certDir, before, state, spec, install.log.warn));
   if (record !== undefined) changes.push(planRecord(record, run));
   if (options.dryRun || (state === before && !changes.some(hasChanges) && !install.store.isUntidy(state))) return plan;
   await install.store.commit(before, state, async () => {

@@ -1,15 +1,15 @@
 // What a run of generate did, in the terms that diff and apply use.
 import { join } from "node:path";
 import { CertgenError } from "../errors.js";
-import { timestamp } from "../input/time.js";
-import { keyOf, type KubeObject, objectsIn, parseData, refOf } from "../inventory/objects.js";
+import { keyOf, type KubeObject, objectsIn, parseData, refOf } from "../kube/objects.js";
 import { expectedFromState } from "../plan/expected.js";
-import { CREATE, KEEP, makeReport, type ObjectPlan, ORPHAN, type SecretPlan, type Verdict } from "../plan/report.js";
 import type { OutputSpec } from "../profile/spec.js";
 import { expiryOfCertificate } from "../render/material.js";
-import type { OutDirPlan } from "../render/out-dir.js";
 import type { Rendered } from "../render/outputs.js";
+import { CREATE, KEEP, makeReport, type ObjectPlan, ORPHAN, type SecretPlan, type Verdict } from "../report/report.js";
+import type { OutDirPlan } from "../sinks/out-dir.js";
 import { caOf } from "../state/state.js";
+import { timestamp } from "../text/time.js";
 import type { Advance } from "./advance.js";
 import type { GenerateReport } from "./types.js";
 

@@ -1,8 +1,8 @@
 // What a read-only command knows of an install: its state, its record, or nothing.
 import { fail } from "../errors.js";
+import type { Install, Snapshot } from "../pipeline/install.js";
 import { type Expected, expectedFromRecord, expectedFromState } from "../plan/expected.js";
 import { readRecord } from "../state/record.js";
-import type { Install, Snapshot } from "./open.js";
 
 export interface Knowledge extends Snapshot {
   readonly expected: Expected | undefined;

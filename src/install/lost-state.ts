@@ -1,13 +1,13 @@
 // With no state, a source that already holds the install means that a new CA would split it.
-import { type SourceOptions, wantsLive } from "../cluster/options.js";
 import { fail } from "../errors.js";
 import { entriesOf } from "../inventory/entries.js";
 import type { Inventory } from "../inventory/inventory.js";
-import { describeRef, isSecret, PROFILE_LABEL, refOf, secretRef } from "../inventory/objects.js";
-import { markedSecrets } from "../plan/old-layout.js";
+import { describeRef, isSecret, PROFILE_LABEL, refOf, secretRef } from "../kube/objects.js";
+import { type SourceOptions, wantsLive } from "../kube/options.js";
+import type { Install } from "../pipeline/install.js";
+import { connect, observerOf, readFiles, requireReachable } from "../pipeline/sources.js";
 import type { Spec } from "../profile/spec.js";
-import type { Install } from "./open.js";
-import { connect, observerOf, readFiles, requireReachable } from "./sources.js";
+import { markedSecrets } from "../workloads/old-layout.js";
 
 export function refuseExistingInstall(spec: Spec, inventory: Inventory): void {
   const remedy =

@@ -1,14 +1,14 @@
 // Waiting for a cluster's signer happens between two runs of the pipeline, so that no lock is held meanwhile.
 import pMap from "p-map";
-import type { ClusterOptions } from "../cluster/options.js";
 import { CertgenError, fail } from "../errors.js";
-import { MINUTE } from "../input/time.js";
 import { acceptAnswer, type Answer } from "../issuance/pending.js";
-import { ask } from "../issuance/signer.js";
-import { makeReport, type Report, type Verdict } from "../plan/report.js";
+import { ask } from "../issuers/cluster-signer.js";
+import type { ClusterOptions } from "../kube/options.js";
+import type { Install } from "../pipeline/install.js";
+import { connect } from "../pipeline/sources.js";
+import { makeReport, type Report, type Verdict } from "../report/report.js";
+import { MINUTE } from "../text/time.js";
 import type { Advance } from "./advance.js";
-import type { Install } from "./open.js";
-import { connect } from "./sources.js";
 
 export interface RequestOptions extends ClusterOptions {
   readonly timeout?: number | undefined;
@@ -34,7 +34,7 @@ async function collectAnswers(
     const api = source?.kind === "signer" ? (install.role?.signer() ?? clusters?.api(source.cluster)) : undefined;
     if (source?.kind !== "signer" || pending === undefined || api === undefined) return;
     const timeout = options.timeout ?? source.timeout ?? 2 * MINUTE;
-    install.voice.note(`Asking ${source.name} for ${wanted.id}, as ${pending.request}.`);
+    install.log.note(`Asking ${source.name} for ${wanted.id}, as ${pending.request}.`);
     let answer = await ask(api, source, wanted, pending, {
       timeout,
       wait: Math.min(timeout, options.roundWait ?? Infinity),
@@ -93,7 +93,7 @@ export async function finishRequests<T extends { run: Advance; report: Report }>
   const faults = [...answers.values()].flatMap((answer) =>
     answer.kind === "refused" || (answer.kind === "waiting" && answer.overdue) ? answer : [],
   );
-  for (const { message, remedy } of faults.slice(1)) install.voice.warn(`${message} ${remedy}`);
+  for (const { message, remedy } of faults.slice(1)) install.log.warn(`${message} ${remedy}`);
   if (faults[0]) fail("signer", faults[0].message, faults[0].remedy);
   return { ...second, report: { ...second.report, ...mergeReports(first.report, second.report) } };
 }

@@ -1,14 +1,14 @@
 // The CAs of an authority that is a cluster's signer: those of a file, or else those that we dial the cluster with.
-import { type ClusterOptions, wantsLive } from "../cluster/options.js";
 import { fail } from "../errors.js";
-import { MIB, readText } from "../input/files.js";
+import { MIB, readText } from "../files/read.js";
+import { trusting } from "../issuers/mirror.js";
+import { type ClusterOptions, wantsLive } from "../kube/options.js";
+import type { Install } from "../pipeline/install.js";
+import { connect } from "../pipeline/sources.js";
 import { readCertificates } from "../pki/certificate.js";
 import { planCertificates } from "../plan/material.js";
-import { trusting } from "../plan/mirrors.js";
 import type { Spec } from "../profile/spec.js";
 import type { State } from "../state/state.js";
-import type { Install } from "./open.js";
-import { connect } from "./sources.js";
 
 /** A rerun with nothing to ask for needs no kubeconfig. */
 export async function withSignerTrust(

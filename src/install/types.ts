@@ -1,7 +1,7 @@
 // What the library's users see of this folder. It must not reach the types of a bundled package, which they lack.
-import type { SourceOptions } from "../cluster/options.js";
-import type { Report, Verdict } from "../plan/report.js";
+import type { SourceOptions } from "../kube/options.js";
 import type { VarEdits } from "../profile/vars.js";
+import type { Report, Verdict } from "../report/report.js";
 
 export interface Notice {
   readonly level: "note" | "warning";

@@ -1,9 +1,9 @@
 // The places in other people's objects where a CA's certificate goes.
-import { dig, digList, digMapping, digText, isMapping, type Mapping } from "../input/yaml.js";
+import type { KubeObject } from "../kube/objects.js";
 import { base64 } from "../pki/pem.js";
-import { toYaml } from "../render/yaml.js";
+import { dig, digList, digMapping, digText, isMapping, type Mapping } from "../yaml/read.js";
+import { toYaml } from "../yaml/write.js";
 import { embedded, parseKubeconfig } from "./kubeconfig.js";
-import type { KubeObject } from "./objects.js";
 
 export interface BundleSlot {
   readonly field: string;

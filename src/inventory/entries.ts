@@ -1,14 +1,14 @@
 // Every certificate and key in an Inventory, found by content, whatever its place is called.
 import type { KeyObject } from "node:crypto";
-import { digList, digText } from "../input/yaml.js";
+import { dataOf, isSecret, type KubeObject } from "../kube/objects.js";
 import { looksLikeDer, readDerKey } from "../pki/ca-files.js";
-import { type Certificate, readCertificate, readRecurring } from "../pki/certificate.js";
+import { type Certificate, parseCached, readCertificate } from "../pki/certificate.js";
 import { keyId, readPrivateKey, readPublicKey } from "../pki/keys.js";
 import { isCertificateBlock, isEncrypted, isPrivateKeyBlock, isPublicKeyBlock, scanPem } from "../pki/pem.js";
+import { digList, digText } from "../yaml/read.js";
 import { bundleSlots } from "./ca-bundles.js";
 import type { Found, Inventory } from "./inventory.js";
 import { embedded, parseKubeconfig } from "./kubeconfig.js";
-import { dataOf, isSecret, type KubeObject } from "./objects.js";
 import type { Place } from "./place.js";
 
 /** One value: a key of a Secret, a file, a caBundle, or one user or cluster of a kubeconfig. */
@@ -38,7 +38,7 @@ function fromPem(base: Base, text: string, promised: boolean): Entry[] {
     test: (block: (typeof blocks)[number]) => boolean,
     parse: (pem: string) => T | undefined,
   ): T[] => blocks.filter(test).flatMap(({ pem }) => parse(pem) ?? ((garbled = `a ${noun} cannot be parsed`), []));
-  const certificates = read("certificate", isCertificateBlock, readRecurring);
+  const certificates = read("certificate", isCertificateBlock, parseCached);
   // SSH keys and keys under a passphrase are not ours to judge.
   const keys = read(
     "private key",

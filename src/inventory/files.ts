@@ -2,11 +2,11 @@
 import { realpathSync, type Stats, statSync } from "node:fs";
 import { join, resolve, sep } from "node:path";
 import { CertgenError, errno, fail } from "../errors.js";
-import { decodeText, fileError, listFolder, MIB, readBytes, readStdin } from "../input/files.js";
+import { decodeText, fileError, listFolder, MIB, readBytes, readStdin } from "../files/read.js";
+import { isSecret, type KubeObject, objectsIn, parseData, PROFILE_LABEL } from "../kube/objects.js";
 import { looksLikeDer } from "../pki/ca-files.js";
 import type { Inventory } from "./inventory.js";
 import { isKubeconfig } from "./kubeconfig.js";
-import { isSecret, type KubeObject, objectsIn, parseData, PROFILE_LABEL } from "./objects.js";
 
 const MAX_BYTES = 256 * MIB;
 /** In a folder, a larger file that is not named like a manifest is no certificate either. */

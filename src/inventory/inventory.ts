@@ -1,5 +1,5 @@
 // What exists, in one shape, whether it came from manifests, PEM files, kubeconfigs or a cluster.
-import { isSecret, keyOf, type KubeObject, type ObjectRef, refOf } from "./objects.js";
+import { isSecret, keyOf, type KubeObject, type ObjectRef, refOf } from "../kube/objects.js";
 
 export interface Found {
   readonly object: KubeObject;

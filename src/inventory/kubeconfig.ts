@@ -1,6 +1,6 @@
 import { CertgenError } from "../errors.js";
-import { dig, digList, digText } from "../input/yaml.js";
-import { parseData } from "./objects.js";
+import { parseData } from "../kube/objects.js";
+import { dig, digList, digText } from "../yaml/read.js";
 
 /** What one context of a kubeconfig holds. Embedded data is decoded. */
 export interface KubeconfigEntry {

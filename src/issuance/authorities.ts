@@ -1,12 +1,12 @@
 // Making and importing CAs and key pairs. Nothing here replaces one: only a rotation does.
 import { fail } from "../errors.js";
-import { MIB, readBytesIfPresent } from "../input/files.js";
-import { day, span, timestamp } from "../input/time.js";
+import { MIB, readBytesIfPresent } from "../files/read.js";
 import { type CaFiles, checkCa, readCaChain, readCaKey } from "../pki/ca-files.js";
-import { BACKDATE, type Certificate, readRecurring, type Lifetime, renewalTime } from "../pki/certificate.js";
+import { BACKDATE, type Certificate, type Lifetime, parseCached, renewalTime } from "../pki/certificate.js";
 import { generateKey, keyId, privatePem, publicPem } from "../pki/keys.js";
 import type { AuthoritySpec, KeyPairSpec, NewCa, Spec } from "../profile/spec.js";
 import { caOf, expiryOf, type State, type StoredCa, type StoredKey, withCa, withEntry } from "../state/state.js";
+import { day, span, timestamp } from "../text/time.js";
 
 export type Warn = (message: string) => void;
 
@@ -22,7 +22,7 @@ export function lifetimeFrom(now: number, validity: number, limit = Infinity): L
 
 export async function createCa(source: NewCa, now: number): Promise<ObtainedCa> {
   const [keys, { selfSignCa }] = await Promise.all([generateKey(source.key), import("../pki/x509.js")]);
-  const certificate = readRecurring(selfSignCa(source, keys, lifetimeFrom(now, source.validity)));
+  const certificate = parseCached(selfSignCa(source, keys, lifetimeFrom(now, source.validity)));
   if (
     !certificate?.isCA ||
     !certificate.isSelfSigned ||

@@ -2,17 +2,17 @@
 import type { KeyObject } from "node:crypto";
 import pMap from "p-map";
 import { fail } from "../errors.js";
-import { groupBy } from "../input/lists.js";
-import { day } from "../input/time.js";
-import { some } from "../input/words.js";
+import { compareCertificate, type Wanted } from "../issuers/fit.js";
 import { Certificate } from "../pki/certificate.js";
 import { generateKey, type KeyType, keyTypeOf, privatePem, readPrivateKey } from "../pki/keys.js";
 import type { Identity } from "../pki/x509.js";
-import { compareCertificate, type Wanted } from "../plan/certificate.js";
 import { checkedDigest, type Step } from "../plan/material.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import { servedChain } from "../render/material.js";
 import { aboveOf, caOf, damaged, expiryOf, type State, type StoredCertificate } from "../state/state.js";
+import { groupBy } from "../text/lists.js";
+import { day } from "../text/time.js";
+import { some } from "../text/words.js";
 import { lifetimeFrom, refuseExpired, type Warn } from "./authorities.js";
 
 /** Enough to keep every core making keys while the main thread encodes. */

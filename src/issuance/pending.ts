@@ -1,12 +1,12 @@
 // Certificates that a cluster's signer issues. The key is stored before the request is made, so a killed run resumes it.
 import { fail } from "../errors.js";
-import { some } from "../input/words.js";
 import { readCertificates } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { generateKey, keyId, privatePem, readPrivateKey } from "../pki/keys.js";
 import type { Step } from "../plan/material.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import { caOf, type State, type StoredCertificate } from "../state/state.js";
+import { some } from "../text/words.js";
 import { verified } from "./certificates.js";
 
 /** What became of one request. `request` is its name. */

@@ -1,8 +1,8 @@
 // Reading a CA that someone else made.
 import { createPrivateKey, type KeyObject } from "node:crypto";
 import { fail } from "../errors.js";
-import { decodeText, MIB, readBytes, readText } from "../input/files.js";
-import { timestamp } from "../input/time.js";
+import { decodeText, MIB, readBytes, readText } from "../files/read.js";
+import { timestamp } from "../text/time.js";
 import { type Certificate, distinct, readCertificate, readCertificates } from "./certificate.js";
 import { readPrivateKey } from "./keys.js";
 import { isEncrypted, isPrivateKeyBlock, scanPem } from "./pem.js";

@@ -1,5 +1,5 @@
 import { type KeyObject, X509Certificate } from "node:crypto";
-import { MINUTE } from "../input/time.js";
+import { MINUTE } from "../text/time.js";
 import { sha256 } from "./digest.js";
 import { keyId, keyTypeOf } from "./keys.js";
 import { canonicalSan, type San } from "./names.js";
@@ -153,7 +153,7 @@ export function readCertificates(text: string): Certificate[] | undefined {
 const authorities = new Map<string, Certificate | undefined>();
 
 /** readCertificate for the CAs, which recur in every Secret of a fleet. */
-export function readRecurring(pem: string): Certificate | undefined {
+export function parseCached(pem: string): Certificate | undefined {
   if (!authorities.has(pem)) {
     if (authorities.size >= 256) authorities.clear();
     authorities.set(pem, readCertificate(pem));

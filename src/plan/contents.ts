@@ -2,8 +2,9 @@
 // the material; where a stand-in lands is where the real thing must be. So users' templates are understood too.
 import type { KeyObject } from "node:crypto";
 import { kubeconfigEntry, parseKubeconfig } from "../inventory/kubeconfig.js";
-import { dataOf, type KubeObject } from "../inventory/objects.js";
-import { type Certificate, readCertificate, readRecurring } from "../pki/certificate.js";
+import { change } from "../issuers/fit.js";
+import { dataOf, type KubeObject } from "../kube/objects.js";
+import { type Certificate, parseCached, readCertificate } from "../pki/certificate.js";
 import { keyId, readPrivateKey, readPublicKey } from "../pki/keys.js";
 import {
   base64,
@@ -17,8 +18,7 @@ import {
 import type { Holding, OutputSpec } from "../profile/spec.js";
 import { type Slot, SLOTS } from "../render/material.js";
 import { renderObjects } from "../render/objects.js";
-import { change } from "./certificate.js";
-import type { Reason } from "./report.js";
+import type { Reason } from "../report/report.js";
 
 export interface Contents {
   /** The leaf, then its chain. */
@@ -80,7 +80,7 @@ function parseSlot(slot: Slot, blocks: PemBlock[]): Partial<Contents> | undefine
       ? all(readPrivateKey)?.[0]
       : slot === "publicKey"
         ? all(readPublicKey)?.map(keyId)
-        : all(slot === "ca" ? readRecurring : readCertificate);
+        : all(slot === "ca" ? parseCached : readCertificate);
   return value && { [slot]: value };
 }
 

@@ -1,8 +1,8 @@
 // What is known to be right beyond the Spec: which CAs, which keys, which certificates. It holds no private key.
-import { digText } from "../input/yaml.js";
 import { Certificate } from "../pki/certificate.js";
 import { fingerprintOf, type InstallRecord } from "../state/record.js";
 import { caOf, type State, type Trust } from "../state/state.js";
+import { digText } from "../yaml/read.js";
 
 export interface ExpectedTrust<T> {
   readonly signer: T | undefined;

@@ -1,25 +1,25 @@
-import { timestamp } from "../input/time.js";
 import type { Inventory } from "../inventory/inventory.js";
-import { isSecret, type KubeObject } from "../inventory/objects.js";
-import { isWorkload, mountsOf } from "../inventory/workloads.js";
-import type { Item } from "./objects.js";
-import { type ClusterStatus, makeReport, type Report, type Restart, summarize } from "./report.js";
+import { isSecret, type KubeObject } from "../kube/objects.js";
+import { type ClusterStatus, makeReport, type Report, type Restart, summarize } from "../report/report.js";
+import { timestamp } from "../text/time.js";
+import { isWorkload, mountsOf } from "../workloads/mounts.js";
+import type { Planned } from "./objects.js";
 
 export interface Consumer {
   readonly cluster: string;
   readonly workload: KubeObject;
   /** The items that it mounts. */
-  readonly items: readonly Item[];
+  readonly items: readonly Planned[];
 }
 
 /** Whether the plan changes what a pod would read. */
-export function changesData({ verdict }: Item): boolean {
+export function changesData({ verdict }: Planned): boolean {
   return (
     ["create", "reissue", "update"].includes(verdict.action) && verdict.reasons.some(({ code }) => code !== "metadata")
   );
 }
 
-export function consumersOf(inventory: Inventory, items: readonly Item[]): Consumer[] {
+export function consumersOf(inventory: Inventory, items: readonly Planned[]): Consumer[] {
   const byName = new Map(
     items.map((item) => [[item.cluster, item.ref.kind, item.ref.namespace, item.ref.name].join("/"), item]),
   );
@@ -40,11 +40,11 @@ export function restartOf({ cluster, workload: { kind, metadata } }: Consumer): 
 }
 
 export function reportItems(
-  items: readonly Item[],
+  items: readonly Planned[],
   clusters: readonly ClusterStatus[],
   restarts: readonly Restart[],
 ): Report {
-  const verdicts = new Map<string, Item["verdict"][]>(clusters.map(({ name }) => [name, []]));
+  const verdicts = new Map<string, Planned["verdict"][]>(clusters.map(({ name }) => [name, []]));
   for (const { cluster, verdict } of items) verdicts.get(cluster)?.push(verdict);
   return makeReport({
     secrets: items

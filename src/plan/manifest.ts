@@ -1,14 +1,14 @@
 // Objects other than Secrets: RBAC, bundles, and the caBundles in other people's objects.
-import { dig, digList, isMapping } from "../input/yaml.js";
 import { bundleSlots } from "../inventory/ca-bundles.js";
-import type { KubeObject } from "../inventory/objects.js";
+import { sameSet } from "../issuers/fit.js";
+import type { KubeObject } from "../kube/objects.js";
 import { readCertificates } from "../pki/certificate.js";
 import { scanPem } from "../pki/pem.js";
 import type { Holding } from "../profile/spec.js";
-import { sameSet } from "./certificate.js";
+import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "../report/report.js";
+import { dig, digList, isMapping } from "../yaml/read.js";
 import { standIn } from "./contents.js";
 import type { Expected } from "./expected.js";
-import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "./report.js";
 import { compareMetadata, compareTrust } from "./secret.js";
 
 const texts = (value: unknown, key: string): string[] => digList(value, key).map(String);

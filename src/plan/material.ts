@@ -1,13 +1,13 @@
 // Spec against state: which certificates must be issued, and why.
 import { fail } from "../errors.js";
-import { quote, suggest } from "../input/words.js";
+import { compareContent, compareDates } from "../issuers/fit.js";
 import { type Lifetime, readCertificate } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { readPrivateKey } from "../pki/keys.js";
 import type { CertificateSpec, Spec } from "../profile/spec.js";
+import { CREATE, type Reason, type Verdict } from "../report/report.js";
 import { caOf, damaged, expiryOf, type State, type StoredCertificate, type Trust } from "../state/state.js";
-import { compareContent, compareDates } from "./certificate.js";
-import { CREATE, type Reason, type Verdict } from "./report.js";
+import { quote, suggest } from "../text/words.js";
 
 /** Raise this when the comparison becomes stricter, so that earlier verdicts are not believed. */
 const COMPARISON = 1;

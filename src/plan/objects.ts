@@ -1,6 +1,4 @@
 // The objects as they would be rendered, against those that were observed. diff prints this plan, and apply carries it out.
-import { groupBy } from "../input/lists.js";
-import { some } from "../input/words.js";
 import type { ClusterView, Inventory } from "../inventory/inventory.js";
 import {
   describeRef,
@@ -12,20 +10,22 @@ import {
   refOf,
   revisionOf,
   secretRef,
-} from "../inventory/objects.js";
-import { mountsOf } from "../inventory/workloads.js";
+} from "../kube/objects.js";
 import type { Certificate } from "../pki/certificate.js";
 import type { BundleTarget, OutputSpec, Spec } from "../profile/spec.js";
+import { blockedBy, CREATE, KEEP, ORPHAN, type Reason, type Verdict } from "../report/report.js";
+import { groupBy } from "../text/lists.js";
+import { some } from "../text/words.js";
+import { mountsOf } from "../workloads/mounts.js";
+import { oldWorkloads } from "../workloads/old-layout.js";
 import { type Contents, readContents, shapesOf } from "./contents.js";
 import type { Expected } from "./expected.js";
 import { inferExpected } from "./infer.js";
 import { compareBundleTarget, compareManifest } from "./manifest.js";
-import { oldWorkloads } from "./old-layout.js";
-import { blockedBy, CREATE, KEEP, ORPHAN, type Reason, type Verdict } from "./report.js";
 import { compareRetired } from "./retired.js";
 import { compareContents, type Judged, verdictOf, whyStuck } from "./secret.js";
 
-export interface Item {
+export interface Planned {
   readonly cluster: string;
   readonly ref: ObjectRef;
   readonly verdict: Verdict;
@@ -89,16 +89,16 @@ function orphansOf(
   wanted: ReadonlySet<string>,
   install: string | undefined,
   anywhere: () => ReadonlySet<string>,
-): Item[] {
+): Planned[] {
   return view.objects
     .filter((object) => install !== undefined && installOf(object) === install && object.kind !== "Namespace")
     .filter((object) => !wanted.has(keyOf(refOf(object))) && !anywhere().has(keyOf(refOf(object))))
     .map((observed) => ({ cluster: view.cluster, ref: refOf(observed), observed, verdict: ORPHAN }));
 }
 
-function blockOldLayout(spec: Spec, view: ClusterView, items: Item[]): Item[] {
+function blockOldLayout(spec: Spec, view: ClusterView, items: Planned[]): Planned[] {
   const old = oldWorkloads(spec, view);
-  const held = items.map((item): Item => {
+  const held = items.map((item): Planned => {
     const user = old.find(
       ({ workload }) =>
         workload.metadata.namespace === item.ref.namespace && mountsOf(workload, "Secret").includes(item.ref.name),
@@ -108,7 +108,7 @@ function blockOldLayout(spec: Spec, view: ClusterView, items: Item[]): Item[] {
     const message = `${describeRef(refOf(user.workload))} mounts it and still expects an older layout`;
     return blocked(item, { code: "old-layout", message });
   });
-  const workloads = old.map(({ workload, secrets }): Item => {
+  const workloads = old.map(({ workload, secrets }): Planned => {
     const message = `mounts ${secrets.join(" and ")}, of an older layout; move it to today's manifests`;
     return {
       cluster: view.cluster,
@@ -120,7 +120,7 @@ function blockOldLayout(spec: Spec, view: ClusterView, items: Item[]): Item[] {
 }
 
 /** Something written at a later revision than ours means that our state is an old copy. */
-function blockLater(item: Item, expected: Expected): Item {
+function blockLater(item: Planned, expected: Expected): Planned {
   const { observed, output, verdict } = item;
   if (
     observed === undefined ||
@@ -149,7 +149,7 @@ export function planObjects(
   known: Expected | undefined,
   now: number,
   { imported = new Map(), settled }: Shortcuts = {},
-): Item[] {
+): Planned[] {
   const readings = settled ? [] : readSecrets(spec, inventory);
   const expected = known ?? inferExpected(readings, imported);
   const judged = new Map(
@@ -170,7 +170,7 @@ export function planObjects(
   const byCluster = new Map(
     [...inventory.clusters].map(([cluster, view]) => [
       cluster,
-      { view, items: [] as Item[], wanted: new Set<string>() },
+      { view, items: [] as Planned[], wanted: new Set<string>() },
     ]),
   );
   for (const output of spec.outputs) {
@@ -218,6 +218,6 @@ export function planObjects(
     .map((item) => blockLater(item, expected));
 }
 
-export function blocked(item: Item, reason: Reason): Item {
+export function blocked(item: Planned, reason: Reason): Planned {
   return { ...item, verdict: blockedBy(reason, item.verdict) };
 }

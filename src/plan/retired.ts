@@ -1,9 +1,9 @@
 // A bundle that someone else adds to, and that keeps a CA after we have dropped it.
-import { digText } from "../input/yaml.js";
-import type { KubeObject } from "../inventory/objects.js";
+import type { KubeObject } from "../kube/objects.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";
+import { KEEP, type Verdict } from "../report/report.js";
+import { digText } from "../yaml/read.js";
 import type { Expected } from "./expected.js";
-import { KEEP, type Verdict } from "./report.js";
 
 export function splitRetired(
   object: KubeObject,

@@ -1,13 +1,13 @@
 // One existing Secret against what the profile asks for.
-import { digMapping, digText } from "../input/yaml.js";
-import type { KubeObject } from "../inventory/objects.js";
+import { change, compareCertificate, compareDates, sameSet } from "../issuers/fit.js";
+import type { KubeObject } from "../kube/objects.js";
 import type { Certificate } from "../pki/certificate.js";
 import { keyId } from "../pki/keys.js";
 import type { CertificateSpec, Holding } from "../profile/spec.js";
-import { change, compareCertificate, compareDates, sameSet } from "./certificate.js";
+import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "../report/report.js";
+import { digMapping, digText } from "../yaml/read.js";
 import type { Contents } from "./contents.js";
 import type { Expected } from "./expected.js";
-import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "./report.js";
 
 export interface Judged {
   /** Reasons that a new certificate answers. */

@@ -1,13 +1,13 @@
 // The usual answer of diff, reached without parsing a key: every Secret is byte for byte what state renders, and state's
 // own certificates have passed the comparison. Any doubt at all leaves the work to the full comparison.
-import { dig } from "../input/yaml.js";
 import type { Inventory } from "../inventory/inventory.js";
-import { type KubeObject, secretRef } from "../inventory/objects.js";
+import { type KubeObject, secretRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import type { OutputSpec, Spec } from "../profile/spec.js";
 import { renderOutputs } from "../render/outputs.js";
 import { caOf, type State } from "../state/state.js";
+import { dig } from "../yaml/read.js";
 import { planCertificates } from "./material.js";
 
 /** As the bundled templates give it, before it is stamped. */

@@ -1,4 +1,4 @@
-import { YEAR } from "../input/time.js";
+import { YEAR } from "../text/time.js";
 import { SIGNER_NAME } from "./enrollment.js";
 import { type Expansion, KEY_TYPE } from "./expansion.js";
 import { DATA_KEY, DURATION, type Fields, FILE_NAME, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";

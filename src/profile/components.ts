@@ -1,7 +1,7 @@
-import { MINUTE, span, YEAR } from "../input/time.js";
-import { dig } from "../input/yaml.js";
 import { hostOf, namesHost, parseSan, type San, sanKey } from "../pki/names.js";
 import { refusalOf } from "../pki/signers.js";
+import { MINUTE, span, YEAR } from "../text/time.js";
+import { dig } from "../yaml/read.js";
 import { type Expansion, KEY_TYPE } from "./expansion.js";
 import { DURATION, type Fields, FILE_NAME, type Form, HTTPS_URL, oneOf, TEXT } from "./fields.js";
 import type { Copy } from "./members.js";

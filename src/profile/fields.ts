@@ -1,9 +1,9 @@
 // Typed reading of a profile's entries: vars filled in, values checked, faults reported at their line.
 import { fail } from "../errors.js";
-import { dotted } from "../input/shape.js";
-import { DURATION_HELP, parseDuration } from "../input/time.js";
-import { quote, suggest } from "../input/words.js";
-import { dig, isMapping, type Path } from "../input/yaml.js";
+import { DURATION_HELP, parseDuration } from "../text/time.js";
+import { quote, suggest } from "../text/words.js";
+import { dig, isMapping, type Path } from "../yaml/read.js";
+import { dotted } from "../yaml/shape.js";
 import type { Scope } from "./scope.js";
 
 /** What a value must be: `parse` gives undefined for text that is not one. */

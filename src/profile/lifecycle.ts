@@ -1,5 +1,5 @@
 // The parts of a profile that are about an install's life, not about what is issued.
-import { matches, suggest } from "../input/words.js";
+import { matches, suggest } from "../text/words.js";
 import type { Expansion } from "./expansion.js";
 import { CLUSTER, DATA_KEY, type Fields, NAMESPACE, oneOf, TEXT } from "./fields.js";
 import {

@@ -2,10 +2,10 @@ import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { bundledNames, bundledPath } from "../bundled.js";
 import { fail } from "../errors.js";
-import { MIB, readText, readTextIfPresent } from "../input/files.js";
-import { checkShape } from "../input/shape.js";
-import { quote, suggest } from "../input/words.js";
-import { dig, digMapping, isMapping, lineOf, type Mapping, parseMapping, type Path } from "../input/yaml.js";
+import { MIB, readText, readTextIfPresent } from "../files/read.js";
+import { quote, suggest } from "../text/words.js";
+import { dig, digMapping, isMapping, lineOf, type Mapping, parseMapping, type Path } from "../yaml/read.js";
+import { checkShape } from "../yaml/shape.js";
 import { profileSchema } from "./schema.js";
 
 export const MAX_PROFILE_BYTES = 8 * MIB;

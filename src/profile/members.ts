@@ -1,6 +1,6 @@
 // `each`: one copy of an entry for every member of a list var.
 import { fail } from "../errors.js";
-import { matches, quote, suggest } from "../input/words.js";
+import { matches, quote, suggest } from "../text/words.js";
 import { CLUSTER, type Fields, NAMESPACE, NUMBER, oneOf, TEXT } from "./fields.js";
 import type { Scope } from "./scope.js";
 import { type FleetRules, type Member, type Mode, MODES } from "./spec.js";

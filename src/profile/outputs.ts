@@ -1,10 +1,10 @@
 // The Secrets and other manifests that a profile asks for, and the path of each.
 import { existsSync } from "node:fs";
 import { bundledNames, bundledPath } from "../bundled.js";
-import { MIB, readText, readTextIfPresent } from "../input/files.js";
-import { quote } from "../input/words.js";
-import { digMapping, digText } from "../input/yaml.js";
+import { MIB, readText, readTextIfPresent } from "../files/read.js";
 import { digest } from "../pki/digest.js";
+import { quote } from "../text/words.js";
+import { digMapping, digText } from "../yaml/read.js";
 import { type Component, expandKubeconfig } from "./components.js";
 import type { Expansion } from "./expansion.js";
 import { ANY, CLUSTER, DATA_KEY, type Fields, LABEL_VALUE, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";

@@ -1,9 +1,9 @@
 // Filling vars into parsed text. A value is only ever text or list items, so it cannot change the structure.
 import { fail } from "../errors.js";
-import { dotted } from "../input/shape.js";
-import { quote, suggest } from "../input/words.js";
-import type { Path } from "../input/yaml.js";
 import { hostOf } from "../pki/names.js";
+import { quote, suggest } from "../text/words.js";
+import type { Path } from "../yaml/read.js";
+import { dotted } from "../yaml/shape.js";
 import type { Profile } from "./load.js";
 import { asList, declaredVars, nameOf, type SetVars, type Vars, type VarValue } from "./vars.js";
 

@@ -1,5 +1,5 @@
 import { bundledPath } from "../bundled.js";
-import { MIB, readText } from "../input/files.js";
+import { MIB, readText } from "../files/read.js";
 import { loadProfile } from "./load.js";
 import { declaredVars } from "./vars.js";
 

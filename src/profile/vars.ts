@@ -1,10 +1,10 @@
 // Which vars are set: what state remembers, edited by this run's flags.
 import { fail } from "../errors.js";
-import { readText } from "../input/files.js";
-import { splitList } from "../input/lists.js";
-import { checkShape } from "../input/shape.js";
-import { byText, quote, some, suggest } from "../input/words.js";
-import { digMapping, lineOf, parseMapping, type Path } from "../input/yaml.js";
+import { readText } from "../files/read.js";
+import { splitList } from "../text/lists.js";
+import { byText, quote, some, suggest } from "../text/words.js";
+import { digMapping, lineOf, parseMapping, type Path } from "../yaml/read.js";
+import { checkShape } from "../yaml/shape.js";
 import { MAX_PROFILE_BYTES, type Profile } from "./load.js";
 import { varsSchema } from "./schema.js";
 import type { Mode } from "./spec.js";
@@ -18,7 +18,7 @@ export interface MemberData {
 
 export type VarValue = string | readonly (string | MemberData)[];
 export type Vars = ReadonlyMap<string, VarValue>;
-type Item = string | MemberData;
+type ListItem = string | MemberData;
 
 /** Applied in this order, on top of the stored vars. */
 export interface VarEdits {
@@ -29,7 +29,7 @@ export interface VarEdits {
   readonly set?: Readonly<Record<string, VarValue>>;
   /** What errors call the source of `set`. Default `--set`. */
   readonly setBy?: string;
-  readonly add?: Readonly<Record<string, readonly Item[]>>;
+  readonly add?: Readonly<Record<string, readonly ListItem[]>>;
   readonly remove?: Readonly<Record<string, readonly string[]>>;
 }
 
@@ -39,11 +39,11 @@ export interface SetVars {
   readonly origins: ReadonlyMap<string, (index?: number) => string>;
 }
 
-export function nameOf(item: Item): string {
+export function nameOf(item: ListItem): string {
   return typeof item === "string" ? item : item.name;
 }
 
-export function asList(value: VarValue | null | undefined): readonly Item[] {
+export function asList(value: VarValue | null | undefined): readonly ListItem[] {
   return typeof value === "string" ? splitList(value) : (value ?? []);
 }
 
@@ -60,7 +60,7 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
       fail("var", `The profile has no var ${quote(name)}.`, suggest(name, declared.keys()), where());
     return Array.isArray(declared.get(name));
   };
-  const items = (name: string): Map<string, Item> =>
+  const items = (name: string): Map<string, ListItem> =>
     new Map(asList(values.get(name) ?? declared.get(name)).map((item) => [nameOf(item), item]));
   const set = (name: string, value: VarValue | null, where: (index?: number) => string): void => {
     if (!isList(name, where)) {
@@ -77,7 +77,7 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
     }
     origins.set(name, where);
   };
-  const edit = (flag: string, name: string, change: (held: Map<string, Item>) => void): void => {
+  const edit = (flag: string, name: string, change: (held: Map<string, ListItem>) => void): void => {
     const where = (): string => `${flag} ${name}`;
     if (!isList(name, where)) fail("var", `${name} is not a list.`, `Use --set ${name}=VALUE.`, where());
     const held = items(name);

@@ -1,5 +1,5 @@
 import { base64 } from "../pki/pem.js";
-import { toYaml } from "./yaml.js";
+import { toYaml } from "../yaml/write.js";
 
 export interface KubeconfigParts {
   readonly server: string;

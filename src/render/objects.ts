@@ -1,10 +1,10 @@
 // One output and its material give Kubernetes objects.
 import { fail } from "../errors.js";
-import { quote } from "../input/words.js";
-import { digMapping, isMapping } from "../input/yaml.js";
-import { dataOf, describeRef, isObject, isSecret, type KubeObject, refOf, secretRef } from "../inventory/objects.js";
+import { dataOf, describeRef, isObject, isSecret, type KubeObject, refOf, secretRef } from "../kube/objects.js";
 import { DATA_KEY } from "../profile/fields.js";
 import type { OutputSpec } from "../profile/spec.js";
+import { quote } from "../text/words.js";
+import { digMapping, isMapping } from "../yaml/read.js";
 import { kubeconfigText } from "./kubeconfig.js";
 import type { Material } from "./material.js";
 import { renderTemplate } from "./template.js";

@@ -1,5 +1,5 @@
 // All outputs of an install, each with the revision at which it last changed.
-import { INSTALL_LABEL, type KubeObject, PROFILE_LABEL, REVISION_ANNOTATION } from "../inventory/objects.js";
+import { INSTALL_LABEL, type KubeObject, PROFILE_LABEL, REVISION_ANNOTATION } from "../kube/objects.js";
 import { digest } from "../pki/digest.js";
 import type { OutputSpec, Spec } from "../profile/spec.js";
 import type { State, StoredOutput } from "../state/state.js";

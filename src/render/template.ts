@@ -2,10 +2,10 @@
 // replace the markers in the data. So no value can change the structure, however the template quotes it.
 import Handlebars from "handlebars";
 import { CertgenError, fail } from "../errors.js";
-import { quote, suggest } from "../input/words.js";
-import { isMapping, type Mapping, parseDocuments } from "../input/yaml.js";
 import { base64 } from "../pki/pem.js";
 import type { Template } from "../profile/spec.js";
+import { quote, suggest } from "../text/words.js";
+import { isMapping, type Mapping, parseDocuments } from "../yaml/read.js";
 
 const MARKER = /certgenvalue(\d+)x/;
 

@@ -4,8 +4,8 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { armor, Decrypter, Encrypter } from "age-encryption";
 import { fail } from "../errors.js";
-import { MIB, readText } from "../input/files.js";
-import { quote } from "../input/words.js";
+import { MIB, readText } from "../files/read.js";
+import { quote } from "../text/words.js";
 import { damaged } from "./state.js";
 
 function encrypterFor(recipients: readonly string[]): Encrypter {

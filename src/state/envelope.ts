@@ -1,5 +1,5 @@
 // State as the bytes that a store holds: in the clear, or encrypted if it has recipients.
-import { decodeText } from "../input/files.js";
+import { decodeText } from "../files/read.js";
 import { decodeState, encodeState, refuseConflict } from "./format.js";
 import type { State } from "./state.js";
 

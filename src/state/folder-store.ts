@@ -1,8 +1,8 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { fail } from "../errors.js";
-import { MIB, readBytesIfPresent, readTextIfPresent } from "../input/files.js";
-import { makeFolder, removeFile, replaceFile, TEMPORARY } from "./disk.js";
+import { MIB, readBytesIfPresent, readTextIfPresent } from "../files/read.js";
+import { makeFolder, removeFile, replaceFile, TEMPORARY } from "../files/write.js";
 import { seal, unseal } from "./envelope.js";
 import { withLock } from "./lock.js";
 import type { State } from "./state.js";

@@ -1,6 +1,6 @@
 import { fail } from "../errors.js";
-import { isMapping } from "../input/yaml.js";
 import { sha256 } from "../pki/digest.js";
+import { isMapping } from "../yaml/read.js";
 import { damaged, type State } from "./state.js";
 
 const FORMAT = 1;

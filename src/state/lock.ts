@@ -7,9 +7,9 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { errno, fail } from "../errors.js";
-import { fileError } from "../input/files.js";
+import { fileError } from "../files/read.js";
+import { removeFile } from "../files/write.js";
 import { digest } from "../pki/digest.js";
-import { removeFile } from "./disk.js";
 
 const CLAIM = /^lock\.([0-9a-f]+)\.(\d+)\.[0-9a-f]+$/;
 /** A claim from another machine or container is dead once it has not been touched for this long. */

@@ -1,6 +1,6 @@
 // The record: what diff and audit need to know of an install, with no key in it, so that it can be committed.
 import { fail } from "../errors.js";
-import { MIB, readText, readTextIfPresent } from "../input/files.js";
+import { MIB, readText, readTextIfPresent } from "../files/read.js";
 import { sha256 } from "../pki/digest.js";
 import { derOf } from "../pki/pem.js";
 import type { VarValue } from "../profile/vars.js";

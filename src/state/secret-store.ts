@@ -2,15 +2,15 @@
 // head Secret names the parts of each profile. Replacing the head is the commit: it happens whole or not at all.
 import { randomBytes } from "node:crypto";
 import { gunzipSync, gzipSync } from "node:zlib";
-import type { Api } from "../cluster/api.js";
-import { hasStatus } from "../cluster/transport.js";
 import { fail } from "../errors.js";
-import { MIB } from "../input/files.js";
-import { MINUTE } from "../input/time.js";
-import { digMapping, digText } from "../input/yaml.js";
-import { dataOf, type KubeObject, secretRef } from "../inventory/objects.js";
+import { MIB } from "../files/read.js";
+import type { Api } from "../kube/api.js";
+import { dataOf, type KubeObject, secretRef } from "../kube/objects.js";
+import { hasStatus } from "../kube/transport.js";
 import { digest, sha256 } from "../pki/digest.js";
 import { base64 } from "../pki/pem.js";
+import { MINUTE } from "../text/time.js";
+import { digMapping, digText } from "../yaml/read.js";
 import { seal, unseal } from "./envelope.js";
 import { parseStored } from "./format.js";
 import { damaged, type State } from "./state.js";

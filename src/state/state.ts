@@ -1,7 +1,7 @@
 // Everything that certgen remembers about one install. docs/state.md describes the stored form.
 import { randomBytes } from "node:crypto";
 import { fail } from "../errors.js";
-import { type Certificate, type Lifetime, readRecurring } from "../pki/certificate.js";
+import { type Certificate, type Lifetime, parseCached } from "../pki/certificate.js";
 import type { Vars } from "../profile/vars.js";
 
 export interface StoredCa {
@@ -99,14 +99,13 @@ export function damaged(cause: string, where?: string): never {
 
 export function caOf(state: State, fingerprint: string): Certificate {
   return (
-    readRecurring(state.cas.get(fingerprint)?.cert ?? "") ??
-    damaged(`the CA ${fingerprint.slice(0, 12)} cannot be read`)
+    parseCached(state.cas.get(fingerprint)?.cert ?? "") ?? damaged(`the CA ${fingerprint.slice(0, 12)} cannot be read`)
   );
 }
 
 export function aboveOf(state: State, fingerprint: string): Certificate[] {
   return (state.cas.get(fingerprint)?.above ?? []).map(
-    (pem) => readRecurring(pem) ?? damaged("a CA's chain cannot be read"),
+    (pem) => parseCached(pem) ?? damaged("a CA's chain cannot be read"),
   );
 }
 

@@ -1,0 +1,159 @@
+// Moves an Inventory into state. It writes nothing else, and nothing to a cluster.
+import { fail } from "../../errors.js";
+import { knowledgeOf } from "../../install/knowledge.js";
+import type { Inventory } from "../../inventory/inventory.js";
+import { compareCertificate } from "../../issuers/fit.js";
+import {
+  describeRef,
+  installOf,
+  isSecret,
+  keyOf,
+  PROFILE_LABEL,
+  refOf,
+  revisionOf,
+  secretRef,
+} from "../../kube/objects.js";
+import { Install } from "../../pipeline/install.js";
+import { withRecipients } from "../../pipeline/recipients.js";
+import { gather, observerOf, requireReachable, requireSource } from "../../pipeline/sources.js";
+import { privatePem } from "../../pki/keys.js";
+import { namesHost, sansMissing } from "../../pki/names.js";
+import { commonest } from "../../plan/infer.js";
+import type { Spec } from "../../profile/spec.js";
+import { asList, declaredVars, nameOf, type VarValue } from "../../profile/vars.js";
+import { caOf, emptyState, type State, type StoredCertificate } from "../../state/state.js";
+import { Conflict } from "../../state/store.js";
+import { some } from "../../text/words.js";
+import { adoptAuthorities, checkNames, refuseStuck } from "./authorities.js";
+import { Existing } from "./existing.js";
+import { adoptKeyPairs } from "./key-pairs.js";
+import type { AdoptOptions, AdoptReport, DroppedNames } from "./types.js";
+
+/** An install that certgen made keeps its id and goes on from its revision, so its objects stay its own. */
+function startingState(spec: Spec, inventory: Inventory): State {
+  const ours = [...inventory.clusters.values()].flatMap(({ cluster, objects }) =>
+    objects
+      .filter((object) => object.metadata.labels?.[PROFILE_LABEL] === spec.name)
+      .map((object) => ({ cluster, object })),
+  );
+  const wanted = new Set(spec.outputs.map((output) => `${output.cluster} ${keyOf(secretRef(output))}`));
+  const isWanted = ({ cluster, object }: (typeof ours)[number]): boolean =>
+    wanted.has(`${cluster} ${keyOf(refOf(object))}`);
+  const id = commonest(
+    ours.filter(isWanted).flatMap(({ object }) => installOf(object) ?? []),
+    String,
+  );
+  const same = ours.filter(({ object }) => installOf(object) === id);
+  const stray = same.find((item) => isSecret(item.object) && !isWanted(item) && !spec.clusters.includes(item.cluster));
+  if (stray) {
+    const message = `${describeRef(refOf(stray.object))} in ${stray.cluster} is of this install, and with these vars the profile would drop it.`;
+    fail(
+      "adoption",
+      message,
+      "Give the vars that the install was made with (--set, --record), or leave that cluster out with --cluster.",
+    );
+  }
+  const state = emptyState(spec.name);
+  const revision = same.reduce((most, { object }) => Math.max(most, revisionOf(object)), 0) + 1;
+  return {
+    ...state,
+    id: id ?? state.id,
+    revision,
+    adopted: revision,
+  };
+}
+
+function adoptLeaves(
+  spec: Spec,
+  existing: Existing,
+  state: State,
+  now: number,
+): { stored: Map<string, StoredCertificate>; report: AdoptReport["certificates"] } {
+  const stored = new Map<string, StoredCertificate>();
+  const old = [...spec.certificates.values()].map((wanted) => {
+    const signer = state.authorities.get(wanted.authority)?.signer;
+    const ca = signer === undefined ? undefined : caOf(state, signer);
+    return { wanted, ca, leaf: existing.leavesOf(wanted).find(({ certificate }) => ca && certificate.isSignedBy(ca)) };
+  });
+  const holders = new Map<string | undefined, number>();
+  for (const { leaf } of old) holders.set(leaf?.certificate.keyId, (holders.get(leaf?.certificate.keyId) ?? 0) + 1);
+  const report = old.map(({ wanted, ca, leaf }): AdoptReport["certificates"][number] => {
+    const { id } = wanted;
+    const key = leaf && existing.keyOf(leaf.certificate);
+    if (!ca || !leaf || !key)
+      return { id, action: "issue", reasons: [{ code: "missing", message: "the source has none with its key" }] };
+    const reasons = compareCertificate(wanted, { certificate: leaf.certificate, key }, [ca], now);
+    if (holders.get(leaf.certificate.keyId) !== 1 || state.keys.has(leaf.certificate.keyId))
+      reasons.push({ code: "shared-key", message: "its key is also used elsewhere" });
+    const keyless = state.cas.get(ca.fingerprint)?.key === undefined;
+    const action = reasons.length === 0 ? "keep" : keyless ? "borrow" : "issue";
+    if (action !== "issue") stored.set(id, { cert: leaf.pem, key: privatePem(key) });
+    return { id, action, from: leaf.from, reasons };
+  });
+  return { stored, report };
+}
+
+function droppedNames(
+  spec: Spec,
+  existing: Existing,
+  valueOf: (name: string) => VarValue | null | undefined,
+): DroppedNames[] {
+  return [...spec.certificates.values()].flatMap((wanted) => {
+    const held = wanted.role === "client" ? [] : (existing.leavesOf(wanted)[0]?.certificate.sans ?? []);
+    const names = sansMissing(held, wanted.sans)
+      .map(({ value }) => value)
+      .filter((name) => name.startsWith("*") || !namesHost(wanted.sans, name));
+    const [list] = wanted.sanVars;
+    const set = list && `${list}=${[...asList(valueOf(list)).map(nameOf), ...names].join(",")}`;
+    return names.length > 0 ? [{ component: wanted.id, names, set }] : [];
+  });
+}
+
+export async function adopt(options: AdoptOptions): Promise<AdoptReport> {
+  const install = await Install.open(options);
+  const { store } = install;
+  const exists = (): never =>
+    fail(
+      "state-exists",
+      "There is already state for this profile.",
+      "adopt never overwrites it. Use it as it is, or pass another --state.",
+      store.place,
+    );
+  requireSource(options);
+  if (await store.changedSince(undefined)) exists();
+  const { spec, vars, now } = await knowledgeOf(install, options.record);
+  checkNames(spec, options);
+  const gathered = await gather(install, spec, options, observerOf(spec, undefined));
+  requireReachable(gathered);
+  const existing = new Existing(spec, gathered.inventory);
+
+  const cas = adoptAuthorities(spec, existing, options, { ...startingState(spec, gathered.inventory), vars });
+  if (
+    cas.stuck.length === 0 &&
+    cas.report.every(({ action, restartTogether }) => action === "new" && restartTogether.length === 0)
+  ) {
+    const elsewhere = [...gathered.inventory.clusters.values()].flatMap(({ objects }) =>
+      objects.filter(isSecret).flatMap(({ metadata }) => metadata.namespace ?? []),
+    );
+    const remedy = `If it lies in another namespace, set the profile's var to it. The source has Secrets in: ${some(new Set(elsewhere)) || "none"}.`;
+    fail("adoption", `The source holds no install of this profile in ${spec.defaultNamespace}.`, remedy);
+  }
+  const pairs = adoptKeyPairs(spec, existing, options, cas.state);
+  refuseStuck(spec, [...cas.stuck, ...pairs.stuck]);
+  const leaves = adoptLeaves(spec, existing, pairs.state, now);
+  if (!options.dryRun) {
+    await store
+      .commit(undefined, await withRecipients(install, { ...pairs.state, certificates: leaves.stored }))
+      .catch((error: unknown) => {
+        if (error instanceof Conflict) exists();
+        throw error;
+      });
+  }
+  return {
+    authorities: cas.report,
+    keyPairs: pairs.report,
+    certificates: leaves.report,
+    droppedNames: droppedNames(spec, existing, (name) => vars.get(name) ?? declaredVars(install.profile).get(name)),
+    clusters: gathered.statuses,
+  };
+}

@@ -1,0 +1,177 @@
+// Each authority maps to the CA that signed its leaves.
+import { fail } from "../../errors.js";
+import { describePlace } from "../../inventory/place.js";
+import { chainAbove } from "../../pki/ca-files.js";
+import { type Certificate, distinct } from "../../pki/certificate.js";
+import { privatePem } from "../../pki/keys.js";
+import { inferExpected } from "../../plan/infer.js";
+import type { Spec } from "../../profile/spec.js";
+import { type State, withCa, withEntry } from "../../state/state.js";
+import { quote, some, suggest } from "../../text/words.js";
+import type { Existing } from "./existing.js";
+import type { AdoptedTrust, AdoptOptions } from "./types.js";
+
+export interface Adopted {
+  readonly state: State;
+  readonly report: AdoptedTrust[];
+  /** Names whose key was not found, and for which no way on was chosen. */
+  readonly stuck: string[];
+}
+
+export const NONE = { sharedWith: [], restartTogether: [] };
+
+export function checkNames(spec: Spec, { map = {}, newCa = [], trustOnly = [] }: AdoptOptions): void {
+  const names = [...spec.authorities.keys(), ...spec.keyPairs.keys()];
+  const flags = { "--map": Object.keys(map), "--new-ca": newCa, "--trust-only": trustOnly };
+  for (const [flag, given] of Object.entries(flags)) {
+    const valid = flag === "--map" ? names : [...(flag === "--new-ca" ? names : spec.authorities.keys()), "missing"];
+    for (const name of given)
+      if (!valid.includes(name))
+        fail("usage", `The profile has no authority ${quote(name)}.`, suggest(name, valid), flag);
+  }
+  const both = newCa.find((name) => trustOnly.includes(name));
+  if (both) fail("usage", `${both} is given to both --new-ca and --trust-only.`, "Choose one.");
+}
+
+export function usersOf(spec: Spec, name: string): string[] {
+  const secrets = spec.outputs.flatMap(({ name: secret, holds }) =>
+    holds.kind === "keyPair" && holds.keyPair === name ? secret : [],
+  );
+  return [
+    ...new Set([
+      ...[...spec.certificates.values()]
+        .filter(({ authority }) => authority === name)
+        .map(({ component }) => component),
+      ...secrets,
+    ]),
+  ];
+}
+
+function mappedCa(existing: Existing, place: string): Certificate {
+  const entries = existing.at(place);
+  const byKey = existing.cas.filter((ca) => entries.some(({ keys }) => keys.some(({ id }) => id === ca.keyId)));
+  const [ca, other] = distinct([
+    ...entries.flatMap(({ certificates }) => certificates.filter(({ isCA }) => isCA)),
+    ...byKey,
+  ]);
+  if (ca === undefined || other)
+    fail(
+      "usage",
+      `${place} holds ${ca ? "more than one" : "no"} CA.`,
+      "Name the key that holds that one CA's certificate.",
+      "--map",
+    );
+  return ca;
+}
+
+/** `lost` if the install has leaves of this authority, and not the certificate of their CA. */
+function findCa(
+  spec: Spec,
+  existing: Existing,
+  name: string,
+  main: Certificate | undefined,
+): Certificate | "lost" | undefined {
+  let leaves = [...spec.certificates.values()]
+    .filter(({ authority }) => authority === name)
+    .flatMap((wanted) => existing.leavesOf(wanted));
+  const placeOf = (ca: Certificate): string[] =>
+    existing.entries
+      .filter(({ certificates }) => certificates.some(({ fingerprint }) => fingerprint === ca.fingerprint))
+      .map(({ where }) => describePlace(where));
+  const signersOf = (): Certificate[] =>
+    distinct(leaves.flatMap(({ certificate }) => existing.issuerOf(certificate) ?? []));
+  // Of two installs in one namespace, --map picks one, and the Secrets that hold that CA pick the rest.
+  const homes = main && signersOf().length > 1 ? placeOf(main).map((place) => place.replace(/[^/]*$/, "")) : [];
+  if (homes.length > 0) leaves = leaves.filter(({ from }) => homes.some((home) => from.startsWith(home)));
+  const own = existing.readings.flatMap(({ holds, contents }) =>
+    holds.kind === "ca" && holds.authority === name ? (contents.cert ?? []) : [],
+  );
+  const [ca, ...others] = leaves.length > 0 ? signersOf() : distinct(own);
+  if (ca && others.length > 0) {
+    const choices = [ca, ...others].map((choice) => `--map ${name}=${placeOf(choice)[0] ?? ""} for ${choice.label}`);
+    fail(
+      "adoption",
+      `The certificates of ${name} are signed by ${choices.length} different CAs.`,
+      `Choose one: ${choices.join(", or ")}.`,
+    );
+  }
+  return ca ?? (leaves.length > 0 ? "lost" : undefined);
+}
+
+export function adoptAuthorities(spec: Spec, existing: Existing, options: AdoptOptions, start: State): Adopted {
+  const { map = {}, newCa = [], trustOnly = [] } = options;
+  const mapped = new Map(
+    Object.entries(map)
+      .filter(([name]) => spec.authorities.has(name))
+      .map(([name, place]) => [name, mappedCa(existing, place)]),
+  );
+  const inferred = inferExpected(existing.readings, mapped).authorities;
+  let state = start;
+  const report: AdoptedTrust[] = [];
+  const stuck: string[] = [];
+  for (const { name, source } of spec.authorities.values()) {
+    if (source.kind !== "own" && source.kind !== "import") continue;
+    const ca =
+      mapped.get(name) ?? (newCa.includes(name) ? "lost" : findCa(spec, existing, name, [...mapped.values()][0]));
+    const key = typeof ca === "object" ? existing.keyOf(ca) : undefined;
+    // The profile's own import supplies its key at the next generate.
+    const keyed = key !== undefined || (source.kind === "import" && source.key !== undefined && ca !== "lost");
+    const trusting = typeof ca === "object" && (trustOnly.includes(name) || trustOnly.includes("missing"));
+    if (ca === undefined) report.push({ name, action: "new", ...NONE });
+    else if (newCa.includes(name) || (!keyed && !trustOnly.includes(name) && newCa.includes("missing"))) {
+      report.push({ name, action: "new", ...NONE, restartTogether: usersOf(spec, name) });
+    } else if (ca === "lost" || (!keyed && !trusting)) stuck.push(name);
+    else {
+      const seen = inferred.get(name);
+      const trusted = seen?.signer?.fingerprint === ca.fingerprint ? seen.trusted : [ca];
+      for (const each of trusted) {
+        const held = existing.keyOf(each);
+        state = withCa(state, each, {
+          key: held && privatePem(held),
+          above: chainAbove(each, existing.cas).map(({ pem }) => pem),
+        });
+      }
+      state = {
+        ...state,
+        authorities: withEntry(state.authorities, name, {
+          signer: ca.fingerprint,
+          trusted: trusted.map(({ fingerprint }) => fingerprint),
+        }),
+      };
+      const entry =
+        existing.entries.find(({ keys }) => keys.some(({ id }) => id === ca.keyId)) ??
+        existing.entries.find(({ certificates }) =>
+          certificates.some(({ fingerprint }) => fingerprint === ca.fingerprint),
+        );
+      report.push({
+        name,
+        action: keyed ? "adopt" : "trust-only",
+        fingerprint: ca.fingerprint,
+        from: entry && describePlace(entry.where),
+        ...NONE,
+      });
+    }
+  }
+  const sharing = ({ name, fingerprint }: AdoptedTrust): string[] =>
+    report
+      .filter((other) => fingerprint && other.fingerprint === fingerprint && other.name !== name)
+      .map((other) => other.name);
+  return { state, stuck, report: report.map((item) => ({ ...item, sharedWith: sharing(item) })) };
+}
+
+export function refuseStuck(spec: Spec, stuck: readonly string[]): void {
+  if (stuck.length === 0) return;
+  const cas = stuck.filter((name) => spec.authorities.has(name));
+  const ways = [
+    "Supply the key: add --against FILE, and the CA's certificate too if the install lacks it. It is matched by content.",
+    ...stuck.map(
+      (name) =>
+        `Or --new-ca ${name}: then ${some(usersOf(spec, name), 30)} must restart together${cas.includes(name) ? "" : ", and every issued token is void"}.`,
+    ),
+    ...(cas.length > 0
+      ? [`Or --trust-only ${cas.join(",")}: keep trusting it, and move off it with certgen rotate-ca, with no outage.`]
+      : []),
+    'Both flags take "missing" for all of these. Nothing was written.',
+  ];
+  fail("ca-key-missing", `The source does not hold the key of: ${stuck.join(", ")}.`, ways.join("\n"));
+}

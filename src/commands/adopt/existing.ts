@@ -1,0 +1,107 @@
+// What an existing install holds for each entry of the profile.
+import type { KeyObject } from "node:crypto";
+import { fail } from "../../errors.js";
+import { entriesOf, type Entry } from "../../inventory/entries.js";
+import type { Inventory } from "../../inventory/inventory.js";
+import { describePlace } from "../../inventory/place.js";
+import { isSecret } from "../../kube/objects.js";
+import { type Certificate, distinct } from "../../pki/certificate.js";
+import { readSecrets, type SecretReading } from "../../plan/objects.js";
+import { hintsFor } from "../../profile/lifecycle.js";
+import type { CertificateSpec, KeyPairSpec, Spec } from "../../profile/spec.js";
+import { quote, some } from "../../text/words.js";
+
+export interface OldLeaf {
+  readonly certificate: Certificate;
+  /** With its chain. */
+  readonly pem: string;
+  readonly from: string;
+}
+
+export class Existing {
+  readonly readings: SecretReading[];
+  readonly entries: Entry[];
+  readonly cas: Certificate[];
+  readonly #keys: Map<string, KeyObject>;
+  readonly #own = new Map<string, SecretReading>();
+
+  /** Only the profile's own namespaces are searched: another install may lie next door. */
+  constructor(
+    private readonly spec: Spec,
+    inventory: Inventory,
+  ) {
+    const homes = new Set(
+      spec.outputs.filter(({ kind }) => kind === "secret").map(({ cluster, namespace }) => `${cluster}/${namespace}`),
+    );
+    this.readings = readSecrets(spec, inventory);
+    this.entries = entriesOf(
+      inventory,
+      (object, cluster) => isSecret(object) && homes.has(`${cluster}/${object.metadata.namespace ?? ""}`),
+    );
+    this.cas = distinct(this.entries.flatMap(({ certificates }) => certificates.filter(({ isCA }) => isCA)));
+    this.#keys = new Map(this.entries.flatMap(({ keys }) => keys.map(({ id, key }) => [id, key])));
+    for (const reading of this.readings)
+      if (reading.holds.kind === "certificate") this.#own.set(reading.holds.certificate.id, reading);
+  }
+
+  /** A key is matched by what it is, not by what it is called or where it lies. */
+  keyOf(certificate: Certificate): KeyObject | undefined {
+    return this.#keys.get(certificate.keyId);
+  }
+
+  issuerOf(certificate: Certificate): Certificate | undefined {
+    // A CA that was renewed under the same key signs the same leaves: the later one is the one to keep.
+    return this.cas.filter((ca) => certificate.isSignedBy(ca)).sort((a, b) => b.notAfter - a.notAfter)[0];
+  }
+
+  /** The entries under the first of the profile's hints that the source has, and then under the file's own name. */
+  #hinted(name: string, file: string, has: (entry: Entry) => boolean): Entry[] {
+    const hints = hintsFor(this.spec, name);
+    const found = [
+      ...hints.map((hint) => (entry: Entry) => entry.name === hint),
+      (entry: Entry) => entry.name === file && entry.object === undefined,
+    ];
+    return (
+      found.map((test) => this.entries.filter((entry) => test(entry) && has(entry))).find((list) => list.length > 0) ??
+      []
+    );
+  }
+
+  /** More than one means that the source holds more than one install. */
+  leavesOf({ id, component, member, file }: CertificateSpec): OldLeaf[] {
+    const leaf = (chain: readonly Certificate[], from: string): OldLeaf[] =>
+      chain[0] ? [{ certificate: chain[0], pem: chain.map(({ pem }) => pem).join(""), from }] : [];
+    const own = this.#own.get(id);
+    if (own?.contents.cert) return leaf(own.contents.cert, `${own.output.namespace}/${own.output.name}`);
+    if (member !== undefined) return [];
+    return this.#hinted(component, `${file}.crt`, ({ certificates }) => certificates[0]?.isCA === false).flatMap(
+      (entry) => leaf(entry.certificates, describePlace(entry.where)),
+    );
+  }
+
+  /** `near` narrows an old layout's keys to the Secrets of one install. */
+  keysOf({ name, file }: KeyPairSpec, near: (entry: Entry) => boolean): { key: KeyObject; from: string }[] {
+    const own = this.readings.flatMap(({ holds, contents: { key }, output }) =>
+      holds.kind === "keyPair" && holds.keyPair === name && key
+        ? [{ key, from: `${output.namespace}/${output.name}` }]
+        : [],
+    );
+    if (own.length > 0) return own;
+    const hinted = this.#hinted(name, `${file}.key`, ({ keys }) => keys.length > 0);
+    return (hinted.some(near) ? hinted.filter(near) : hinted).flatMap(({ keys, where }) =>
+      keys.map(({ key }) => ({ key, from: describePlace(where) })),
+    );
+  }
+
+  /** `SECRET/KEY`, `NAMESPACE/SECRET/KEY`, or a file of the source. */
+  at(place: string): Entry[] {
+    const found = this.entries.filter(({ where }) => `/${describePlace(where)}`.endsWith(`/${place}`));
+    if (found.length > 0) return found;
+    fail(
+      "usage",
+      `The source has nothing readable at ${quote(place)}.`,
+      `It has: ${some(new Set(this.entries.map(({ where }) => describePlace(where))), 20)}.`,
+      "--map",
+    );
+  }
+}

@@ -1,0 +1,48 @@
+import type { InstallOptions } from "../../install/types.js";
+import type { SourceOptions } from "../../kube/options.js";
+import type { ClusterStatus, Reason } from "../../report/report.js";
+
+export interface AdoptOptions extends InstallOptions, SourceOptions {
+  /** An authority or key pair, and the `SECRET/KEY` that holds it. */
+  readonly map?: Readonly<Record<string, string>> | undefined;
+  /** Authorities or key pairs to make anew, or `missing` for all whose key is not found. */
+  readonly newCa?: readonly string[] | undefined;
+  /** Authorities to keep without their key, or `missing`. */
+  readonly trustOnly?: readonly string[] | undefined;
+  /** Take the vars from this record. */
+  readonly record?: string | undefined;
+  readonly dryRun?: boolean | undefined;
+}
+
+export interface AdoptedTrust {
+  readonly name: string;
+  readonly action: "adopt" | "trust-only" | "new";
+  /** The CA's fingerprint, or the key's id. */
+  readonly fingerprint?: string | undefined;
+  readonly from?: string | undefined;
+  /** Other authorities on the same CA. */
+  readonly sharedWith: readonly string[];
+  /** Components that must restart together, since their CA is replaced at once. */
+  readonly restartTogether: readonly string[];
+}
+
+export interface DroppedNames {
+  readonly component: string;
+  readonly names: readonly string[];
+  /** The argument of `--set` that keeps them, if the component has a var for its SANs. */
+  readonly set?: string | undefined;
+}
+
+export interface AdoptReport {
+  readonly authorities: readonly AdoptedTrust[];
+  readonly keyPairs: readonly AdoptedTrust[];
+  /** `borrow`: it does not fit, but serves until its keyless CA is rotated. */
+  readonly certificates: readonly {
+    readonly id: string;
+    readonly action: "keep" | "borrow" | "issue";
+    readonly from?: string | undefined;
+    readonly reasons: readonly Reason[];
+  }[];
+  readonly droppedNames: readonly DroppedNames[];
+  readonly clusters: readonly ClusterStatus[];
+}

@@ -1,0 +1,142 @@
+// Judges an Inventory, whoever made it. Nothing is changed.
+import { fail } from "../../errors.js";
+import { knowledgeOf } from "../../install/knowledge.js";
+import { entriesOf } from "../../inventory/entries.js";
+import { Holdings } from "../../inventory/holdings.js";
+import type { Place } from "../../inventory/place.js";
+import { usageText } from "../../issuers/fit.js";
+import { wantsLive } from "../../kube/options.js";
+import { Install } from "../../pipeline/install.js";
+import { gather, type Gathered, readFiles, requireSource } from "../../pipeline/sources.js";
+import type { Spec } from "../../profile/spec.js";
+import { groupBy } from "../../text/lists.js";
+import { timestamp } from "../../text/time.js";
+import { byText, matches } from "../../text/words.js";
+import { accessTo, serversOf } from "./access.js";
+import { certificateViolations, type Violation } from "./certificate-rules.js";
+import { keyViolations } from "./key-rules.js";
+import { Owners } from "./owners.js";
+import { trustViolations } from "./trust-rules.js";
+import { type AuditOptions, type AuditReport, type Finding, SEVERITIES } from "./types.js";
+
+async function gatherAll(
+  options: AuditOptions,
+  install: Install | undefined,
+  spec: Spec | undefined,
+): Promise<Gathered> {
+  const live = wantsLive(options) ? await import("./live.js") : undefined;
+  const observer =
+    live?.auditObserver(spec, options.namespaces) ?? (() => fail("usage", "No cluster was named.", "Pass --context."));
+  if (install && spec) return gather(install, spec, options, observer);
+  const inventory = await readFiles(undefined, options.clusters, options);
+  const statuses: Gathered["statuses"] = [...inventory.clusters.keys()].map((name) => ({ name, status: "ok" }));
+  const clusters = live?.clustersOfContexts(options);
+  for (const { result, ...status } of (await clusters?.each(clusters.topology.clusters, observer)) ?? []) {
+    statuses.push(status);
+    for (const { object } of result?.found ?? []) inventory.view(status.name, "live").add(object);
+  }
+  return { inventory, statuses };
+}
+
+/** A violation is accepted only if every place of it is. */
+function acceptance({ rule, where }: Violation, owners: Owners | undefined): string | undefined {
+  return owners?.spec.accepted.find(({ rule: accepted, components, secrets }) => {
+    const covers = (place: Place): boolean => {
+      const component = owners.componentAt(place);
+      return (
+        components.some((pattern) => component !== undefined && matches(pattern, component)) ||
+        secrets.some((pattern) => matches(pattern, place.secret ?? place.name ?? place.file ?? ""))
+      );
+    };
+    return accepted === rule && (components.length + secrets.length === 0 || where.every(covers));
+  })?.reason;
+}
+
+function findingsOf(violations: readonly Violation[], owners: Owners | undefined): Finding[] {
+  const judged = violations.map((violation) => ({ ...violation, accepted: acceptance(violation, owners) }));
+  const rank = ({ accepted, severity }: Finding): number =>
+    SEVERITIES.indexOf(severity) + (accepted === undefined ? 0 : SEVERITIES.length);
+  return [...groupBy(judged, ({ rule, group, accepted }) => JSON.stringify([rule, group, accepted])).values()]
+    .flatMap((same) => {
+      const [worst] = same.sort((a, b) => rank(a) - rank(b));
+      const where = [...new Set(same.flatMap((violation) => violation.where))];
+      return worst
+        ? [
+            {
+              rule: worst.rule,
+              severity: worst.severity,
+              where,
+              message: worst.message,
+              remedy: worst.remedy,
+              accepted: worst.accepted,
+            },
+          ]
+        : [];
+    })
+    .sort(
+      (a, b) =>
+        rank(a) - rank(b) || byText(a.rule, b.rule) || b.where.length - a.where.length || byText(a.message, b.message),
+    );
+}
+
+export async function audit(options: AuditOptions): Promise<AuditReport> {
+  const { profile } = options;
+  const install = profile === undefined ? undefined : await Install.open({ ...options, profile });
+  requireSource(options);
+  const known = install && (await knowledgeOf(install, options.record));
+  const now = options.now?.getTime() ?? Date.now();
+  const { inventory, statuses } = await gatherAll(options, install, known?.spec);
+  const holdings = new Holdings(entriesOf(inventory));
+  if (holdings.credentials.length === 0) {
+    const lost = statuses.find(({ status }) => status === "unreachable");
+    if (lost) fail("cluster", lost.message ?? "", "To read less, pass --namespace.", `cluster ${lost.name}`);
+    fail("source", "The source holds no certificate.", "Check the path, or the namespace that it was taken from.");
+  }
+
+  if (known && inventory.files.length === 0 && statuses.every(({ status }) => status === "skipped")) {
+    fail(
+      "source",
+      "The source holds none of the profile's clusters.",
+      "Check the path, or audit it without --profile.",
+      "--against",
+    );
+  }
+
+  const owners = known && new Owners(known.spec);
+  const servers = serversOf(holdings, owners, known?.expected);
+  for (const { name } of servers.filter(({ roots }) => roots.length === 0))
+    install?.log.warn(`The source does not show what ${name} trusts, so its access is not known.`);
+  const access = servers.flatMap((server) => accessTo(server, holdings, owners, known?.expected, now));
+  return {
+    at: timestamp(now),
+    credentials: holdings.credentials.map(({ entry, certificate, keyEntry }) => {
+      const { cn, o, isCA, keyType, fingerprint } = certificate;
+      const dates = { notBefore: timestamp(certificate.notBefore), notAfter: timestamp(certificate.notAfter) };
+      const [sans, usage] = [certificate.sans.map(({ value }) => value), usageText(certificate.usages)];
+      return {
+        where: entry.where,
+        cn,
+        o,
+        isCA,
+        ...dates,
+        sans,
+        usage,
+        keyType,
+        hasKey: keyEntry !== undefined,
+        fingerprint,
+        issuer: holdings.issuerOf(certificate)?.fingerprint,
+      };
+    }),
+    findings: findingsOf(
+      [
+        ...certificateViolations(holdings, now),
+        ...keyViolations(holdings, inventory),
+        ...trustViolations(holdings, servers, access),
+      ],
+      owners,
+    ),
+    access,
+    servers: servers.map(({ name, roots }) => ({ name, trusts: roots.map(({ fingerprint }) => fingerprint) })),
+    clusters: statuses,
+  };
+}

@@ -1,0 +1,146 @@
+// How a newcomer learns the cluster's CA. Nothing secret is sent until the answer has passed both checks.
+import { TLSSocket } from "node:tls";
+import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import { flattenedVerify } from "jose";
+import { fail } from "../../errors.js";
+import { bundleSlots } from "../../inventory/ca-bundles.js";
+import { Api } from "../../kube/api.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { hasStatus, Transport } from "../../kube/transport.js";
+import { pause } from "../../kube/watch.js";
+import { type Certificate, readCertificate, readCertificates } from "../../pki/certificate.js";
+import { base64 } from "../../pki/pem.js";
+import { digText } from "../../yaml/read.js";
+
+export const CLUSTER_INFO = { apiVersion: "v1", kind: "ConfigMap", namespace: "kube-public", name: "cluster-info" };
+/** The controller manager signs cluster-info a moment after a token appears. */
+const SIGNING_DELAY = 8000;
+
+export interface Token {
+  readonly id: string;
+  readonly secret: string;
+}
+
+export interface Endpoint {
+  readonly server: string;
+  readonly timeout: number | undefined;
+}
+
+export function parseToken(text: string): Token {
+  const [, id, secret] = /^([a-z0-9]{6})\.([a-z0-9]{16})$/.exec(text.trim()) ?? [];
+  if (id && secret) return { id, secret };
+  fail(
+    "token",
+    "The token is malformed.",
+    "A token is 6 lower-case letters or digits, a dot, and 16 more. Copy it again.",
+  );
+}
+
+export function parseHash(text: string): string {
+  const hex = /^sha256:([0-9a-f]{64})$/i.exec(text.trim())?.[1];
+  return (
+    hex?.toLowerCase() ??
+    fail("usage", "The hash is malformed.", "Write sha256: and 64 hex digits, as token create prints it.", "--ca-hash")
+  );
+}
+
+/** With no `roots` the server is not checked, so then there must be no `user` either. */
+export function dial(
+  { server, timeout }: Endpoint,
+  roots?: readonly Certificate[],
+  user: { token?: string; cert?: string; key?: string } = {},
+): Api {
+  const config = new KubeConfig();
+  const caData = roots && base64(roots.map(({ pem }) => pem).join(""));
+  const credentials = roots
+    ? { token: user.token, certData: user.cert && base64(user.cert), keyData: user.key && base64(user.key) }
+    : {};
+  config.loadFromClusterAndUser(
+    { name: "cluster", server, caData, skipTLSVerify: roots === undefined },
+    { name: "user", ...credentials },
+  );
+  return new Api(new Transport(server, config, timeout));
+}
+
+async function clusterInfo(api: Api): Promise<KubeObject> {
+  const remedy = "certgen token create sets it up. The apiserver must allow anonymous requests.";
+  const found = await api.get(CLUSTER_INFO).catch((error: unknown) => {
+    if (hasStatus(error, 401, 403))
+      fail("discovery", "The server does not let a newcomer read kube-public/cluster-info.", remedy);
+    throw error;
+  });
+  return found ?? fail("discovery", "The server has no kube-public/cluster-info.", remedy);
+}
+
+/** Only the entry that the signature covers. */
+function casOf(info: KubeObject): Certificate[] {
+  return bundleSlots(info)
+    .filter(({ field }) => field === "data.kubeconfig")
+    .flatMap(({ pem }) => readCertificates(pem) ?? []);
+}
+
+async function checkSignature(info: KubeObject, jws: string, { secret }: Token): Promise<void> {
+  const [header = "", , signature = ""] = jws.split(".");
+  const payload = Buffer.from(digText(info, "data", "kubeconfig") ?? "").toString("base64url");
+  await flattenedVerify({ protected: header, payload, signature }, Buffer.from(secret), {
+    algorithms: ["HS256"],
+  }).catch(() =>
+    fail(
+      "discovery",
+      "The signature on cluster-info does not match the token, so the token was not sent.",
+      "Check the token's second half, and that --server is the right cluster.",
+    ),
+  );
+}
+
+/** The CAs of cluster-info that a hash pins. The signature alone would let any holder of the token pose as the server. */
+export async function discover(endpoint: Endpoint, token: Token, hashes: readonly string[]): Promise<Certificate[]> {
+  const api = dial(endpoint);
+  for (const deadline = Date.now() + SIGNING_DELAY; ; await pause(400)) {
+    const info = await clusterInfo(api);
+    const pinned = casOf(info).filter(({ keyId }) => hashes.includes(keyId));
+    if (pinned.length === 0) {
+      fail(
+        "discovery",
+        "No CA of this server matches --ca-hash, so the token was not sent.",
+        "Check --server, and copy the hash again from token create. Someone may be posing as the server.",
+      );
+    }
+    const jws = digText(info, "data", `jws-kubeconfig-${token.id}`);
+    if (jws !== undefined) return checkSignature(info, jws, token).then(() => pinned);
+    if (Date.now() > deadline) {
+      const remedy =
+        "Make a new one with certgen token create. If it is new, check that the controller manager runs bootstrapsigner.";
+      fail("token", `The cluster does not know the token ${token.id}: it has expired, or was deleted.`, remedy);
+    }
+  }
+}
+
+/** Over a connection that `roots` vouch for: the CAs that the cluster publishes now, and the one that signs its server. */
+export async function currentTrust(
+  endpoint: Endpoint,
+  roots: readonly Certificate[],
+): Promise<{ cas: Certificate[]; signer: Certificate }> {
+  const api = dial(endpoint, roots);
+  const info = await clusterInfo(api);
+  // On a connection of its own: a resumed session does not show the certificate.
+  const { transport } = dial(endpoint, roots);
+  const reply = await transport
+    .open({ method: "GET", path: "/livez", action: "get /livez" }, AbortSignal.timeout(transport.timeout))
+    .catch((error: unknown) => {
+      throw transport.silence(error, false);
+    });
+  const served =
+    reply.socket instanceof TLSSocket ? readCertificate(reply.socket.getPeerX509Certificate()?.raw ?? "") : undefined;
+  reply.destroy();
+  const cas = casOf(info);
+  const signer = cas.find((ca) => served?.isSignedBy(ca));
+  // A bundle that would lock us out of the very server that sent it is wrong.
+  return signer
+    ? { cas, signer }
+    : fail(
+        "discovery",
+        "cluster-info does not hold the CA that signs the server.",
+        "Run certgen apply on the control plane.",
+      );
+}

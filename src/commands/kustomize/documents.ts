@@ -1,0 +1,42 @@
+// Other people's YAML passes through as a syntax tree. As plain data, `0644`, `1.0` and long integers would change.
+import { isDeepStrictEqual } from "node:util";
+import * as yaml from "js-yaml";
+import { dig, isMapping } from "../../yaml/read.js";
+import { toYaml } from "../../yaml/write.js";
+
+const schema = yaml.CORE_SCHEMA.withTags(yaml.mergeTag);
+
+export function parseTrees(source: string): yaml.Node[] {
+  const documents = yaml.eventsToAst(yaml.parseEvents(source, {}), { source, schema });
+  return documents.flatMap(({ contents }) => (contents === null || contents.kind === "scalar" ? [] : contents));
+}
+
+export function printTrees(trees: readonly yaml.Node[]): string {
+  return trees.map((contents) => yaml.present([{ contents, directives: [] }], { schema, lineWidth: -1 })).join("---\n");
+}
+
+export function treesOf(values: readonly unknown[]): yaml.Node[] {
+  return parseTrees(toYaml(values));
+}
+
+export function childOf(tree: yaml.Node | undefined, name: string): yaml.Node | undefined {
+  return tree?.kind === "mapping"
+    ? tree.items.find(({ key }) => key.kind === "scalar" && key.value === name)?.value
+    : undefined;
+}
+
+/** The tree of `before`, with only those parts replaced in which `after` differs. */
+export function edited(tree: yaml.Node | undefined, before: unknown, after: unknown): yaml.Node {
+  if (tree && isDeepStrictEqual(before, after)) return tree;
+  if (tree?.kind === "sequence" && Array.isArray(after) && after.length === tree.items.length) {
+    return { ...tree, items: tree.items.map((item, index) => edited(item, dig(before, index), after[index])) };
+  }
+  if (tree?.kind === "mapping" && isMapping(after)) {
+    const items = Object.entries(after).map(([name, value]) => ({
+      key: edited(undefined, undefined, name),
+      value: edited(childOf(tree, name), dig(before, name), value),
+    }));
+    return { ...tree, items };
+  }
+  return childOf(treesOf([{ value: after }])[0], "value") as yaml.Node;
+}

@@ -1,0 +1,31 @@
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { bundledPath } from "../../bundled.js";
+import { MIB, readTextIfPresent } from "../../files/read.js";
+import { makeFolder, replaceFile } from "../../files/write.js";
+import { refuseForeign } from "../../sinks/files.js";
+import { shellWord } from "../../text/words.js";
+
+const MARK = "# Written by certgen kustomize install.";
+
+/** Sets up the older plugin form, where kustomize looks for it. Gives the files. */
+export function installPlugin(): string[] {
+  const { KUSTOMIZE_PLUGIN_HOME, XDG_CONFIG_HOME } = process.env;
+  const root =
+    [KUSTOMIZE_PLUGIN_HOME].find(Boolean) ??
+    join([XDG_CONFIG_HOME].find(Boolean) ?? join(homedir(), ".config"), "kustomize/plugin");
+  const [node, program] = [process.execPath, bundledPath("bin/certgen.cjs")].map(shellWord) as [string, string];
+  const script = `#!/bin/sh\n${MARK}\nif [ -x ${node} ] && [ -f ${program} ]; then exec ${node} ${program} kustomize "$@"; fi\nexec certgen kustomize "$@"\n`;
+  const plugins = ["Secrets", "CABundles"].map((kind) => {
+    const folder = join(root, "certgen/v1", kind.toLowerCase());
+    const file = join(folder, kind);
+    const held = readTextIfPresent(file, MIB);
+    if (held !== undefined && !held.includes(MARK)) refuseForeign(file);
+    return { folder, file, current: held === script };
+  });
+  for (const { folder, file } of plugins.filter(({ current }) => !current)) {
+    makeFolder(folder, 0o755);
+    replaceFile(file, script, 0o755);
+  }
+  return plugins.map(({ file }) => file);
+}

@@ -1,0 +1,79 @@
+// The two ways in which kustomize calls us. Each gives its whole answer as one text, so a fault prints no half of it.
+import type { Node } from "js-yaml";
+import { fail } from "../../errors.js";
+import { decodeText, MIB, readStdin, readText } from "../../files/read.js";
+import { isObject, isSecret, type KubeObject } from "../../kube/objects.js";
+import { addMetadata } from "../../render/objects.js";
+import { dig, digList, digText, parseDocuments, parseMapping } from "../../yaml/read.js";
+import { toYaml } from "../../yaml/write.js";
+import { type GeneratorConfig, readConfig, type TransformerConfig } from "./config.js";
+import { childOf, edited, parseTrees, printTrees, treesOf } from "./documents.js";
+import { openStored } from "./stored.js";
+import { transform } from "./transform.js";
+
+const MAX_INPUT_BYTES = 256 * MIB;
+
+async function generated(config: GeneratorConfig): Promise<KubeObject[]> {
+  const { rendered } = await openStored(config);
+  const annotations = {
+    ...(config.nameHash === "true" && { "kustomize.config.k8s.io/needs-hash": "true" }),
+    ...(config.behavior && { "kustomize.config.k8s.io/behavior": config.behavior }),
+  };
+  const objects = (await Promise.all(rendered.map((item) => item.objects()))).flat();
+  return objects.map((object) => (isSecret(object) ? addMetadata(object, { labels: {}, annotations }) : object));
+}
+
+async function transformed(
+  config: TransformerConfig,
+  trees: readonly Node[],
+  values: readonly unknown[],
+): Promise<Node[]> {
+  const stored = await openStored(config);
+  return trees.map((tree, index) => {
+    const object = structuredClone(values[index]);
+    if (isObject(object)) transform(object, stored, config);
+    return edited(tree, values[index], object);
+  });
+}
+
+async function input(): Promise<string> {
+  if (process.stdin.isTTY)
+    fail("usage", "kustomize runs this command, and gives it input.", "See certgen kustomize --help.");
+  return decodeText(await readStdin(MAX_INPUT_BYTES), "stdin");
+}
+
+/** A KRM function: a ResourceList in, and a ResourceList out. */
+export async function runFunction(): Promise<string> {
+  const source = await input();
+  const [list] = parseDocuments(source, "stdin", "typed");
+  if (digText(list, "kind") !== "ResourceList")
+    fail("usage", "The input is not a ResourceList.", "Let kustomize run this: see certgen kustomize --help.", "stdin");
+  const [tree] = parseTrees(source);
+  const configTree = childOf(tree, "functionConfig");
+  const config = readConfig(configTree && parseDocuments(printTrees([configTree]), "functionConfig", "text")[0]);
+  const items = childOf(tree, "items");
+  const given = items?.kind === "sequence" ? items.items : [];
+  const answer = { apiVersion: dig(list, "apiVersion"), kind: "ResourceList", items: [] };
+  if (config.kind === "Secrets" && given.length === 0) return toYaml([{ ...answer, items: await generated(config) }]);
+  const result =
+    config.kind === "Secrets"
+      ? [...given, ...treesOf(await generated(config))]
+      : await transformed(config, given, digList(list, "items"));
+  const trees = treesOf([answer]);
+  Object.assign(childOf(trees[0], "items") ?? {}, {
+    items: result,
+    style: items?.kind === "sequence" ? items.style : 1,
+  });
+  return printTrees(trees);
+}
+
+/** The older exec plugin: its config is a file, and resources come and go as plain documents. */
+export async function runExecPlugin(configFile: string): Promise<string> {
+  const config = readConfig(
+    parseMapping(readText(configFile, MAX_INPUT_BYTES), configFile, "a Secrets or CABundles config"),
+  );
+  if (config.kind === "Secrets") return toYaml(await generated(config));
+  const source = await input();
+  const values = parseDocuments(source, "stdin", "typed").filter((value) => typeof value === "object");
+  return printTrees(await transformed(config, parseTrees(source), values));
+}

@@ -1,0 +1,166 @@
+// Bootstrap tokens. Only createToken ever gives a token's secret half.
+import { randomInt } from "node:crypto";
+import type { CreatedToken, ListedToken, TokenOptions } from "../enrollment/types.js";
+import { fail } from "../errors.js";
+import { enrollmentOf, specForMember } from "../fleet/enrollment.js";
+import { bundleSlots } from "../inventory/ca-bundles.js";
+import type { Api } from "../kube/api.js";
+import { Clusters } from "../kube/clusters.js";
+import { dataOf, isObject, type KubeObject, refOf, secretRef } from "../kube/objects.js";
+import { unless } from "../kube/transport.js";
+import { Install, type Snapshot } from "../pipeline/install.js";
+import { type Certificate, readCertificates } from "../pki/certificate.js";
+import { hostOf } from "../pki/names.js";
+import { base64 } from "../pki/pem.js";
+import type { EnrollmentSpec } from "../profile/spec.js";
+import { renderTemplate } from "../render/template.js";
+import { caOf } from "../state/state.js";
+import { DAY, timestamp } from "../text/time.js";
+import { shellWord } from "../text/words.js";
+import { toYaml } from "../yaml/write.js";
+import { CLUSTER_INFO, parseToken } from "./join/discovery.js";
+
+const TYPE = "bootstrap.kubernetes.io/token";
+const ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789";
+
+const randomText = (length: number): string =>
+  Array.from({ length }, () => ALPHABET[randomInt(ALPHABET.length)]).join("");
+const tokenRef = (id: string): ReturnType<typeof secretRef> =>
+  secretRef({ namespace: "kube-system", name: `bootstrap-token-${id}` });
+
+async function open(
+  options: TokenOptions,
+): Promise<{ install: Install; snapshot: Snapshot; enrollment: EnrollmentSpec; api: Api }> {
+  const install = await Install.open(options);
+  const snapshot = install.snapshot(await install.store.read());
+  const enrollment = enrollmentOf(snapshot.spec);
+  return {
+    install,
+    snapshot,
+    enrollment,
+    api: new Clusters(options, snapshot.spec, [enrollment.cluster]).api(enrollment.cluster),
+  };
+}
+
+async function createIfMissing(api: Api, object: KubeObject, install: Install): Promise<KubeObject | undefined> {
+  const held = await api.get(refOf(object));
+  if (held === undefined && (await api.createWithNamespace(object).catch(unless(409))))
+    install.log.note(`Created ${object.kind} ${object.metadata.name}.`);
+  return held;
+}
+
+/** Gives the CAs that cluster-info publishes. */
+async function publish(
+  api: Api,
+  server: string,
+  cas: readonly Certificate[],
+  install: Install,
+): Promise<readonly Certificate[]> {
+  const cluster = { server, "certificate-authority-data": base64(cas.map(({ pem }) => pem).join("")) };
+  const kubeconfig = toYaml([{ apiVersion: "v1", kind: "Config", clusters: [{ name: "", cluster }] }]);
+  const { apiVersion, kind, ...metadata } = CLUSTER_INFO;
+  const held = await createIfMissing(api, { apiVersion, kind, metadata, data: { kubeconfig } }, install);
+  const published = held ? bundleSlots(held).flatMap(({ pem }) => readCertificates(pem) ?? []) : cas;
+  if (published.some((ca) => ca.fingerprint === cas[0]?.fingerprint)) return published;
+  fail(
+    "token",
+    "cluster-info does not hold the CA that signs the server, so no member could join.",
+    "Run certgen apply, or delete that ConfigMap and run this again.",
+  );
+}
+
+export async function createToken(options: TokenOptions): Promise<CreatedToken> {
+  const { member, ttl = DAY } = options;
+  const { install, snapshot, enrollment: common, api } = await open(options);
+  const { before: state, vars, now } = snapshot;
+  const enrollment =
+    member === undefined ? common : enrollmentOf(specForMember(install.profile, vars, common, member, "joined"));
+  const trust = state?.authorities.get(enrollment.authority);
+  const own =
+    state && trust
+      ? [...new Set([trust.signer, ...trust.trusted])].map((id) => caOf(state, id))
+      : api.transport.ownCertificates().roots;
+  if (own[0] === undefined)
+    fail("token", "Neither state nor the kubeconfig has the cluster's CA.", "Use a kubeconfig that holds it.");
+  // Without state, the profile's default may be an address inside the cluster. Ours is known to answer.
+  const server = state !== undefined || vars.size > 0 ? enrollment.server : api.transport.server;
+  if (/\.svc(\.|$)/.test(hostOf(server)))
+    install.log.warn(
+      `${server} resolves only inside one cluster. Set the profile's var to an address that members reach.`,
+    );
+  const published = await publish(api, server, own, install);
+
+  const group = member === undefined ? enrollment.group : `${enrollment.memberGroup}:${member}`;
+  for (const object of renderTemplate(enrollment.template, { group, member }).filter(isObject))
+    await createIfMissing(api, object, install);
+  if (member === undefined)
+    install.log.warn("This token can obtain any member's identity. --member NAME makes one that cannot.");
+  const [id, secret, expires] = [randomText(6), randomText(16), timestamp(now + ttl)];
+  const stringData = {
+    "token-id": id,
+    "token-secret": secret,
+    expiration: expires,
+    description: `Made by certgen for ${member ?? "any member"}.`,
+    "usage-bootstrap-authentication": "true",
+    "usage-bootstrap-signing": "true",
+    "auth-extra-groups": group,
+  };
+  const { apiVersion, kind, ...metadata } = tokenRef(id);
+  await api.create({ apiVersion, kind, metadata, type: TYPE, stringData });
+
+  const token = `${id}.${secret}`;
+  const hashes = own
+    .filter((ca) => published.some(({ fingerprint }) => fingerprint === ca.fingerprint))
+    .map(({ keyId }) => `sha256:${keyId}`);
+  const words = [
+    "certgen",
+    "join",
+    "--profile",
+    options.profile,
+    "--server",
+    server,
+    "--token",
+    token,
+    "--ca-hash",
+    hashes.join(),
+    "--member",
+    member ?? "NAME",
+  ];
+  return { token, server, caHash: hashes[0] ?? "", expires, command: words.map(shellWord).join(" ") };
+}
+
+export async function listTokens(options: TokenOptions): Promise<ListedToken[]> {
+  const { api, enrollment } = await open(options);
+  const secrets = await api.list(
+    { apiVersion: "v1", kind: "Secret", namespace: "kube-system" },
+    { fieldSelector: `type=${TYPE}` },
+  );
+  const prefix = `${enrollment.memberGroup}:`;
+  return secrets
+    .map((secret) => {
+      const field = (key: string): string | undefined => dataOf(secret).get(key)?.toString();
+      const groups = field("auth-extra-groups")?.split(",") ?? [];
+      return {
+        id: field("token-id") ?? "",
+        expires: field("expiration"),
+        member: groups.find((group) => group.startsWith(prefix))?.slice(prefix.length),
+        groups,
+      };
+    })
+    .filter(({ member }) => options.member === undefined || member === options.member);
+}
+
+/** Each is a token's id, or a whole token. Gives the ids. */
+export async function deleteTokens(options: TokenOptions, tokens: readonly string[]): Promise<string[]> {
+  const named = tokens.map((token) => (/^[a-z0-9]{6}$/.test(token) ? token : parseToken(token).id));
+  if (named.length === 0 && options.member === undefined)
+    fail("usage", "No token was named.", "Give its id, or --member NAME.");
+  const ids = named.length > 0 ? named : (await listTokens(options)).map(({ id }) => id);
+  const { api, install } = await open(options);
+  for (const id of ids) {
+    const secret = await api.get(tokenRef(id));
+    if (secret?.type === TYPE) await api.remove(secret);
+    else install.log.warn(`There is no token ${id}. It may have expired.`);
+  }
+  return ids;
+}

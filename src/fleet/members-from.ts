@@ -1,0 +1,92 @@
+// --members-from: the members of a fleet from a file, or from the objects that stand for them in a cluster.
+import { fail } from "../errors.js";
+import { readText } from "../files/read.js";
+import type { InstallOptions } from "../install/types.js";
+import { type KubeObject, objectsIn } from "../kube/objects.js";
+import type { ClusterOptions } from "../kube/options.js";
+import { fleetOf } from "../profile/expand.js";
+import { MAX_PROFILE_BYTES, type Profile } from "../profile/load.js";
+import { nameFault } from "../profile/members.js";
+import { varsSchema } from "../profile/schema.js";
+import type { FleetRules } from "../profile/spec.js";
+import type { MemberData } from "../profile/vars.js";
+import { digText, parseDocuments } from "../yaml/read.js";
+import { checkShape } from "../yaml/shape.js";
+
+type ListItem = string | MemberData;
+
+/** A pull member is a bare name, which leaves the mode of one that is already listed as it is. */
+function membersIn(objects: readonly KubeObject[], rules: FleetRules, warn: (message: string) => void): ListItem[] {
+  const { kind, pushField, pushValue } = rules.source ?? {};
+  return objects
+    .filter((object) => object.kind === kind)
+    .flatMap((object): ListItem[] => {
+      const { name } = object.metadata;
+      // An agent may create these objects, so a bad name must not stop the whole fleet.
+      const fault = nameFault(name, rules);
+      if (fault) warn(`${fault.message} It is passed over.`);
+      return fault
+        ? []
+        : [
+            pushField !== undefined && digText(object, ...pushField.split(".")) === pushValue
+              ? { name, mode: "push" }
+              : name,
+          ];
+    });
+}
+
+function readMembers(file: string, rules: FleetRules, warn: (message: string) => void): ListItem[] {
+  const text = readText(file, MAX_PROFILE_BYTES);
+  const bare = text.replace(/#.*|^---$/gm, "");
+  const plain = !/[:[{]|^\s*- /m.test(bare);
+  const documents = plain ? [] : parseDocuments(text, file, "text");
+  const objects = documents.flatMap((document) => objectsIn(document, file) ?? []);
+  const items = plain
+    ? bare.split(/[\s,]+/).filter(Boolean)
+    : objects.length > 0
+      ? membersIn(objects, rules, warn)
+      : (checkShape(varsSchema, { [rules.list]: documents.flat() }, "var", () => file)[rules.list] as ListItem[]);
+  // With --prune, believing it would cut off the whole fleet.
+  if (items.length === 0)
+    fail(
+      "var",
+      "It lists no member.",
+      `If a command made it, check that command. To have none, pass --set ${rules.list}=`,
+      file,
+    );
+  return items;
+}
+
+/** A file is the whole list. A cluster only adds to it: a member is given its identity before its object exists. */
+export async function withMembersFrom(
+  profile: Profile,
+  options: InstallOptions & ClusterOptions,
+  from: string,
+  warn: (message: string) => void,
+): Promise<InstallOptions> {
+  const rules = fleetOf(profile);
+  const { list, source } = rules;
+  if (from !== "cluster")
+    return {
+      ...options,
+      set: { ...options.set, [list]: readMembers(from, rules, warn) },
+      setBy: "--set or --members-from",
+    };
+  if (source === undefined)
+    fail(
+      "usage",
+      "The profile does not say which objects stand for members.",
+      "Add fleet.source, or name a file.",
+      "--members-from",
+    );
+  const { Clusters } = await import("../kube/clusters.js");
+  const contexts = options.contexts?.filter((text) => text.includes("="));
+  const api = new Clusters(
+    { ...options, contexts },
+    { clusters: [source.cluster], defaultCluster: "", members: new Map() },
+    [],
+    "lenient",
+  ).api(source.cluster);
+  const found = membersIn(await api.list({ apiVersion: source.apiVersion, kind: source.kind }), rules, warn);
+  return { ...options, add: { ...options.add, [list]: [...found, ...(options.add?.[list] ?? [])] } };
+}

@@ -1,0 +1,78 @@
+// Reading from one live cluster what the profile is about.
+import pMap from "p-map";
+import type { Api, Collection } from "../kube/api.js";
+import { INSTALL_LABEL, isSecret, keyOf, type KubeObject, type ObjectRef, refOf } from "../kube/objects.js";
+import { unless } from "../kube/transport.js";
+import { groupBy } from "../text/lists.js";
+import { WORKLOAD_KINDS } from "../workloads/mounts.js";
+import { ClusterView } from "./inventory.js";
+
+/** Past this many objects of a kind, one list is cheaper than a call for each. */
+const LIST_ABOVE = 20;
+const RBAC = "rbac.authorization.k8s.io/v1";
+/** Looked through for orphans even when the profile no longer has any of the kind. */
+const USUAL_KINDS: Collection[] = [
+  ...["Secret", "ConfigMap"].map((kind) => ({ apiVersion: "v1", kind })),
+  ...["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"].map((kind) => ({ apiVersion: RBAC, kind })),
+];
+
+export interface Interest {
+  readonly refs: readonly ObjectRef[];
+  /** Also find whatever carries this install's id. */
+  readonly install?: string | undefined;
+  /** Where the other Secrets and the workloads are read too. */
+  readonly homes: readonly string[];
+}
+
+/** A wanted object that cannot be read is an error. A wider search that is forbidden is recorded in `unseen`. */
+export async function observe(api: Api, cluster: string, { refs, install, homes }: Interest): Promise<ClusterView> {
+  const view = new ClusterView(cluster, "live");
+  const namespaces = (list: readonly ObjectRef[]): string[] => [
+    ...new Set(list.flatMap(({ namespace }) => namespace ?? [])),
+  ];
+  const kindOf = ({ apiVersion, kind }: Collection): string => `${apiVersion} ${kind}`;
+  const listed = new Set<string>();
+  const search = async (collection: Collection, selectors?: Record<string, string>): Promise<boolean> => {
+    const found: KubeObject[] | undefined = await api.list(collection, selectors).catch(unless(403, 404));
+    for (const object of found ?? []) view.add(object);
+    if (found && selectors === undefined) listed.add(keyOf({ ...collection, name: "" }));
+    return found !== undefined;
+  };
+  const each = async <T>(items: Iterable<T>, work: (item: T) => Promise<unknown>): Promise<unknown> =>
+    pMap(items, work, { concurrency: 8 });
+  const byKind = groupBy(refs, kindOf);
+
+  await each(homes, async (namespace) => {
+    if (!(await search({ apiVersion: "v1", kind: "Secret", namespace }))) view.unseen.add("Secrets of other names");
+    await each(
+      WORKLOAD_KINDS,
+      async (kind) => (await search({ apiVersion: "apps/v1", kind, namespace })) || view.unseen.add("workloads"),
+    );
+  });
+  const kinds = new Map(
+    [...USUAL_KINDS, ...refs].map(({ apiVersion, kind }) => [kindOf({ apiVersion, kind }), { apiVersion, kind }]),
+  );
+  await each(kinds.values(), async (collection) => {
+    const wanted = byKind.get(kindOf(collection)) ?? [];
+    const ours = { labelSelector: `${INSTALL_LABEL}=${install ?? ""}` };
+    if (install !== undefined && !(await search(collection, ours))) {
+      const own = namespaces(wanted).filter((namespace) => homes.includes(namespace) || /Role/.test(collection.kind));
+      const found = await pMap(own, (namespace) => search({ ...collection, namespace }, ours), {
+        concurrency: 8,
+      });
+      if (
+        found.includes(false) ||
+        (wanted.length > 0 && namespaces(wanted).length === 0 && /Role/.test(collection.kind))
+      )
+        view.unseen.add("orphans");
+    }
+    const unknown = (): ObjectRef[] =>
+      wanted.filter((ref) => !view.get(ref) && !listed.has(keyOf({ ...ref, name: "" })));
+    if (unknown().length > LIST_ABOVE && !isSecret(collection) && (await search(collection))) return;
+    await each(unknown(), async (ref) => {
+      const object = await api.get(ref);
+      if (object && keyOf(refOf(object)) === keyOf(ref)) view.add(object);
+    });
+  });
+  return view;
+}

@@ -1,0 +1,141 @@
+// The Kubernetes API, for objects of any kind.
+import { digList, digText } from "../yaml/read.js";
+import { type KubeObject, type ObjectRef, objectsIn, refOf } from "./objects.js";
+import { ApiError, type Call, hasStatus, type Transport, unless } from "./transport.js";
+
+export type Collection = Omit<ObjectRef, "name">;
+
+export interface Listing {
+  readonly items: KubeObject[];
+  readonly resourceVersion: string;
+}
+
+const BUILT_IN =
+  /^(v1|(apps|(rbac\.authorization|authorization|authentication|coordination|certificates|admissionregistration|apiregistration|apiextensions)\.k8s\.io)\/v1)$/;
+const REGULAR =
+  /^(Secret|ConfigMap|Namespace|Node|Pod|ServiceAccount|Lease|Deployment|APIService|CustomResourceDefinition|CertificateSigningRequest|\w*(Set|Role|Binding|Review|WebhookConfiguration))$/;
+const PAGE = 500;
+
+export class Api {
+  readonly #discovered = new Map<string, Promise<unknown>>();
+
+  constructor(readonly transport: Transport) {}
+
+  async #plural({ apiVersion, kind }: Collection, root: string): Promise<string> {
+    if (BUILT_IN.test(apiVersion) && REGULAR.test(kind)) return `${kind.toLowerCase()}s`;
+    const discovery =
+      this.#discovered.get(root) ??
+      this.transport.send({ method: "GET", path: root, action: `discover ${apiVersion}` });
+    this.#discovered.set(root, discovery);
+    const names = digList(await discovery, "resources")
+      .filter((resource) => digText(resource, "kind") === kind)
+      .map((resource) => digText(resource, "name"));
+    const plural = names.find((name) => !name?.includes("/"));
+    if (plural === undefined)
+      throw new ApiError(
+        404,
+        this.transport.cluster,
+        `It serves no ${kind} in ${apiVersion}.`,
+        "Install that API first.",
+      );
+    return plural;
+  }
+
+  async route(
+    verb: string,
+    target: Collection & { name?: string },
+    subresource?: string,
+  ): Promise<Pick<Call, "path" | "action">> {
+    const { apiVersion, namespace, name } = target;
+    const root = apiVersion.includes("/") ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
+    const plural = await this.#plural(target, root);
+    const parts = [...(namespace === undefined ? [] : ["namespaces", namespace]), plural, name, subresource].filter(
+      (part) => part !== undefined,
+    );
+    const resource = subresource === undefined ? plural : `${plural}/${subresource}`;
+    return {
+      path: `${root}/${parts.map(encodeURIComponent).join("/")}`,
+      action: `${verb} ${resource}${name === undefined ? "" : ` ${name}`}${namespace === undefined ? "" : ` in namespace ${namespace}`}`,
+    };
+  }
+
+  async #send(
+    verb: string,
+    method: string,
+    target: Collection & { name?: string },
+    more: Partial<Call> = {},
+    subresource?: string,
+  ): Promise<KubeObject> {
+    return (await this.transport.send({
+      method,
+      ...(await this.route(verb, target, subresource)),
+      ...more,
+    })) as KubeObject;
+  }
+
+  /** Only "not found" means absent. */
+  get(ref: ObjectRef): Promise<KubeObject | undefined> {
+    return this.#send("get", "GET", ref).catch(unless(404));
+  }
+
+  /** `limit` reads one page of that size, and no more. */
+  async listing(collection: Collection, selectors: Record<string, string> = {}, limit?: number): Promise<Listing> {
+    const { path, action } = await this.route("list", collection);
+    let items: KubeObject[] = [];
+    for (let [token, restarts] = ["", 0]; ;) {
+      const query = new URLSearchParams({
+        ...selectors,
+        limit: String(limit ?? PAGE),
+        ...(token && { continue: token }),
+      });
+      try {
+        const page = await this.transport.send({ method: "GET", path: `${path}?${query.toString()}`, action });
+        const found = objectsIn(page, this.transport.server);
+        if (found === undefined) throw this.transport.refusal({ method: "GET", path, action }, 200, undefined);
+        items.push(...found);
+        token = digText(page, "metadata", "continue") ?? "";
+        if (token === "" || limit !== undefined)
+          return { items, resourceVersion: digText(page, "metadata", "resourceVersion") ?? "" };
+      } catch (error) {
+        // The token of a slow list expires. Pages of two lists must not be mixed.
+        if (!hasStatus(error, 410) || ++restarts > 3) throw error;
+        [items, token] = [[], ""];
+      }
+    }
+  }
+
+  async list(collection: Collection, selectors?: Record<string, string>): Promise<KubeObject[]> {
+    return (await this.listing(collection, selectors)).items;
+  }
+
+  create(object: KubeObject): Promise<KubeObject> {
+    const { apiVersion, kind, namespace } = refOf(object);
+    return this.#send("create", "POST", { apiVersion, kind, namespace }, { body: object });
+  }
+
+  /** A missing namespace shows only on a write. */
+  async createWithNamespace(object: KubeObject): Promise<KubeObject> {
+    const { namespace } = object.metadata;
+    const created = await this.create(object).catch(namespace === undefined ? unless() : unless(404));
+    if (created) return created;
+    await this.create({ apiVersion: "v1", kind: "Namespace", metadata: { name: namespace ?? "" } }).catch(unless(409));
+    return this.create(object);
+  }
+
+  /** The object's resourceVersion and uid make a concurrent change fail with 409. */
+  replace(object: KubeObject, subresource?: string): Promise<KubeObject> {
+    return this.#send("update", "PUT", refOf(object), { body: object }, subresource);
+  }
+
+  patch(ref: ObjectRef, body: unknown): Promise<KubeObject> {
+    return this.#send("patch", "PATCH", ref, { body, headers: { "content-type": "application/merge-patch+json" } });
+  }
+
+  /** Deletes this very version of the object. One that is already gone is fine. */
+  async remove(object: KubeObject): Promise<void> {
+    const { uid, resourceVersion } = object.metadata;
+    await this.#send("delete", "DELETE", refOf(object), { body: { preconditions: { uid, resourceVersion } } }).catch(
+      unless(404),
+    );
+  }
+}

@@ -3,18 +3,51 @@ import { defineConfig } from "eslint/config";
 import globals from "globals";
 import ts from "typescript-eslint";
 
-const PIPELINE = ["profile", "inventory", "plan", "issuance", "render", "state", "cluster"];
-const FEATURES = ["install", "adoption", "apply", "audit", "rotation", "enrollment", "kustomize"];
+/** The folders of src/. Each may import from its own row and from those below. */
+const LAYERS = [
+  ["cli", "api"],
+  ["commands"],
+  ["pipeline"],
+  ["plan"],
+  ["issuers"],
+  ["keys"],
+  ["workloads"],
+  ["fleet"],
+  ["render"],
+  ["sinks"],
+  ["inventory"],
+  ["report"],
+  ["profile", "state", "kube", "pki"],
+  ["files", "yaml", "text"],
+];
 
-/** Imports point one way: cli, the features, the pipeline, pki. Only pki sees the X.509 library. */
-function layer(folders, above) {
-  const library = folders.includes("pki") ? [] : ["@peculiar/*"];
-  const group = [...above.map((name) => `../${name}/*`), ...library];
+/** Refuses static and dynamic imports of what these regular expressions match. */
+function forbid(files, reasons) {
+  const rules = Object.entries(reasons).flatMap(([pattern, message]) =>
+    ["ImportDeclaration", "ImportExpression", "ExportNamedDeclaration"].map((node) => ({
+      selector: `${node}[source.value=/${pattern.replaceAll("/", "\\x2f")}/]`,
+      message,
+    })),
+  );
+  return { files: [files], rules: { "no-restricted-syntax": ["error", ...rules] } };
+}
+
+function rulesFor(folder) {
+  const above = LAYERS.slice(
+    0,
+    LAYERS.findIndex((row) => row.includes(folder)),
+  ).flat();
   return {
-    files: folders.map((name) => `src/${name}/**`),
-    rules: { "no-restricted-imports": ["error", { patterns: [{ group }] }] },
+    // The table of members' modes imports nothing, so every layer may read it.
+    ...(above.length > 0 && { [`^(\\.\\./)+(${above.join("|")})/(?!modes\\.js)`]: "Imports point down the layers." }),
+    ...(folder !== "pki" && { "^@peculiar/": "Only pki sees the X.509 library." }),
+    ...((folder === "plan" || folder === "render") && {
+      "^node:(fs|http|net)|^(\\.\\./)+(files/read|clock)\\.js": "This layer is pure.",
+    }),
   };
 }
+
+const ANOTHER_COMMAND = "No command imports another.";
 
 export default defineConfig(
   { ignores: ["dist", "out", ".tools"] },
@@ -33,8 +66,7 @@ export default defineConfig(
       "@typescript-eslint/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
     },
   },
-  layer(["cli"], []),
-  layer(FEATURES, ["cli"]),
-  layer(PIPELINE, ["cli", ...FEATURES]),
-  layer(["pki", "input"], ["cli", ...FEATURES, ...PIPELINE]),
+  LAYERS.flat().map((folder) => forbid(`src/${folder}/**`, rulesFor(folder))),
+  forbid("src/commands/*.ts", { ...rulesFor("commands"), "^\\./": ANOTHER_COMMAND }),
+  forbid("src/commands/*/*.ts", { ...rulesFor("commands"), "^\\.\\./[^.]": ANOTHER_COMMAND }),
 );

@@ -80,7 +80,7 @@ describeLive()("the predicted matrix equals what real servers do", () => {
     const w = new Workspace();
     await w.ok([...KARMADA, "--cert-dir", "certs"]);
     const state = w.state();
-    const own = Object.values(state.cas);
+    const own = Object.values(state.cas).map(({ cert, key }) => ({ cert, key: key.pem }));
     const root = makeCa({ cn: "root" });
     const odd = [
       makeCa({ cn: "lapsed", from: -9, days: -1 }),

@@ -24,16 +24,11 @@ const DIFF = ["diff", ...KARMADA];
 const NS = "karmada-system";
 const WEBHOOK = "karmada-webhook-cert";
 
-function signerOf(w, authority) {
-  const state = w.state();
-  return state.cas[state.authorities[authority].signer];
-}
-
 /** The webhook's certificate as openssl would make it, with something changed. */
 function forged(w, change) {
   const sans = ["127.0.0.1", "localhost", `KARMADA-webhook.${NS}.svc.cluster.local`, `karmada-webhook.${NS}.svc`];
   const made = makeCertificate({
-    issuer: signerOf(w, "main"),
+    issuer: w.ca("main"),
     cn: "system:karmada:karmada-webhook",
     sans,
     usages: ["serverAuth"],
@@ -104,7 +99,7 @@ describeLive()("diff on a real apiserver", () => {
       WEBHOOK,
       () => ({ data: forged(w, { key: credential(w.secret("etcd-cert")).key }) }),
     ],
-    ["issuer", "reissue", WEBHOOK, () => ({ data: forged(w, { issuer: makeCa({ cn: "karmada" }) }) })],
+    ["issuer", "blocked", WEBHOOK, () => ({ data: forged(w, { issuer: makeCa({ cn: "karmada" }) }) })],
     ["trust", "update", WEBHOOK, () => ({ data: { "ca.crt": data("etcd-cert")["ca.crt"] } })],
     ["expired", "reissue", WEBHOOK, () => ({ data: forged(w, { from: -9, days: -1 }) })],
     ["expiring", "reissue", WEBHOOK, () => ({ data: forged(w, { from: -90, days: 10 }) })],
@@ -122,7 +117,7 @@ describeLive()("diff on a real apiserver", () => {
       "reissue",
       "karmada-search-config",
       () => {
-        const ca = signerOf(w, "main");
+        const ca = w.ca("main");
         return {
           data: config(() => kubeconfig(makeCertificate({ issuer: ca, cn: "other", usages: ["clientAuth"] }), ca)),
         };
@@ -141,8 +136,10 @@ describeLive()("diff on a real apiserver", () => {
     try {
       expect(changes(await w.json(host(), 1))).toEqual({ [name]: [action, ...reasons.split(",")] });
       if (!reasons.includes("stale")) {
+        // With no state, no CA is known to be a stranger's.
+        const alone = reasons === "issuer" ? "reissue" : action;
         expect(changes(await diff(w.options({ state: "none", kubeconfigs: [plane.kubeconfig] })))).toEqual({
-          [name]: [action, ...reasons.split(",")],
+          [name]: [alone, ...reasons.split(",")],
         });
       }
     } finally {
@@ -184,7 +181,7 @@ describeLive()("diff on a real apiserver", () => {
   });
 
   it("takes a forbidden or unreachable cluster for an error, and needs only get", async () => {
-    const reader = makeCertificate({ issuer: signerOf(w, "main"), cn: "reader", usages: ["clientAuth"] });
+    const reader = makeCertificate({ issuer: w.ca("main"), cn: "reader", usages: ["clientAuth"] });
     const limited = [...DIFF, "--kubeconfig", plane.kubeconfigFor(reader, "reader", ["karmada-host"])];
     await w.refuses(limited, /Forbidden to get secrets \S+ in namespace karmada-system/);
     await plane.kubectl(["create", "role", "r", "-n", NS, "--verb=get", "--resource=secrets"]);

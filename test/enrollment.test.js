@@ -43,8 +43,7 @@ describeLive()("the CSR API", () => {
   const token = (...args) => w.json(["token", "create", ...live, ...args]);
   const joining = ({ command }) => command.split(" ").slice(1);
   const bearer = (secret) => ({ cert: undefined, key: undefined, headers: { authorization: `Bearer ${secret}` } });
-  const user = (cn, o = []) =>
-    makeCertificate({ issuer: w.state().cas[w.state().authorities.main.signer], cn, o, usages: ["clientAuth"] });
+  const user = (cn, o = []) => makeCertificate({ issuer: w.ca("main"), cn, o, usages: ["clientAuth"] });
   const own = (member) => kubeconfigCredential(member.read("out/member1/agent.kubeconfig"));
   const conditions = async (name) => ((await plane.get("csr", name)).status?.conditions ?? []).map(({ type }) => type);
   async function submit(as, { signerName = CLIENT, usages = usagesOf("client"), request, ...subject }) {

@@ -1,4 +1,4 @@
-// Format 1, written here by hand as docs/state.md describes it. Whatever the code writes later, this must still open.
+// Format 1, written here by hand. Whatever the code writes later, this must still open.
 import { createHash, createPublicKey, X509Certificate } from "node:crypto";
 import { expect, it } from "vitest";
 import { makeCa, makeCertificate, newKey } from "./support/openssl.js";
@@ -39,6 +39,19 @@ describeWith("openssl")("state of format 1", () => {
     await w.ok(["--profile", "p.yaml"]);
     expect(credential(w.secret("web-cert", "out/default/default"))).toEqual({ ...web, ca: old.cert + next.cert });
     expect(text(w.secret("sa", "out/default/default"), "sa.key")).toBe(tokenKey);
-    expect(w.state("shop")).toMatchObject({ ...body, revision: 8 });
+    const inPem = (table) =>
+      Object.fromEntries(
+        Object.entries(table).map(([id, entry]) => [id, { ...entry, key: { kind: "pem", pem: entry.key } }]),
+      );
+    const rotation = { stage: "trust", from, to, incoming: [to], added: [to], successor: { kind: "own" } };
+    expect(w.state("shop")).toMatchObject({
+      ...body,
+      format: 2,
+      revision: 8,
+      cas: inPem(body.cas),
+      keys: inPem(body.keys),
+      authorities: { main: { kind: "own", active: from, trusted: [from, to], rotation } },
+      keyPairs: { sa: { active: keyId, trusted: [keyId] } },
+    });
   });
 });

@@ -220,7 +220,7 @@ describeWith("age")("encrypted state", () => {
     await w.ok([...QUIET, ...as("a"), ...to("b", "a")]);
     expect(w.snapshot()).toEqual(before);
     expect(JSON.parse(await w.must("age", ["-d", "-i", keys.path("a"), ".certgen/karmada/state.age"]))).toMatchObject({
-      format: 1,
+      format: 2,
       revision: 2,
     });
   });

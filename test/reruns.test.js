@@ -126,8 +126,15 @@ describe("renewal", () => {
     });
   });
 
-  it("stops at a CA that has expired", () =>
-    expect(later(51, { validity: "50d" })).rejects.toMatchObject({ code: "ca-expired" }));
+  it("blocks the leaves of a CA that has expired, and says so", async () => {
+    expect(await later(51, { validity: "50d" })).toMatchObject({
+      plan: ["blocked", "expired"],
+      newKey: false,
+      notices: expect.arrayContaining([
+        expect.stringMatching(/cannot issue web.*expired on 2030-02-20.*rotate-ca main/),
+      ]),
+    });
+  });
 });
 
 describe("state and output", () => {
@@ -197,7 +204,8 @@ describe("state and output", () => {
     ["cut short", (state) => state.slice(0, 5000), /state.json:\d+: The state is damaged/],
     ["empty", () => "", "it is empty"],
     ["changed by one character", (state) => state.replace("MIGHAgEAMBMG", "MIGHAgEAMBMH"), "checksum"],
-    ["of a newer format", (state) => state.replace('"format": 1', '"format": 2'), "Upgrade certgen"],
+    ["of a newer format", (state) => state.replace('"format": 2', '"format": 3'), "Upgrade certgen"],
+    ["relabelled as format 1", (state) => state.replace('"format": 2', '"format": 1'), "not those of format 1"],
     ["in a Git conflict", (state) => `<<<<<<< HEAD\n${state}=======\n${state}>>>>>>> x\n`, "Git conflict"],
   ])("refuse state that is %s", async (_, spoil, message) => {
     const w = await installed();
@@ -224,7 +232,7 @@ describe("kills and races", () => {
     const credentials = leafCredentials(w.objects("out"));
     for (const [, { ca }] of credentials) expect(cas).toContain(ca);
     expect(verify(credentials[0][1].cert, credentials[0][1].ca)).toBe("OK");
-    expect(w.files().filter((name) => /lock\.|-tmp$/.test(name))).toEqual([]);
+    expect(Object.keys(w.snapshot()).filter((name) => /lock\.|-tmp$/.test(name))).toEqual([]);
   }
 
   // The process kills itself just before its nth change to the disk, which reaches every step of the commit.
@@ -257,7 +265,7 @@ describe("kills and races", () => {
   it("loses nothing when eight runs start at once, just after a kill", async () => {
     const w = new Workspace({ "killer.cjs": KILLER });
     await w.exec(process.execPath, ["-r", "./killer.cjs", BIN, ...ALL], { env: { KILL_AT: "4" } });
-    expect(w.files(".certgen").join()).toMatch("lock.");
+    expect(Object.keys(w.snapshot(".certgen")).join()).toMatch("lock.");
     const members = [..."abcdefgh"];
     await Promise.all(members.map((member) => w.ok([...ALL, "--add", `members=${member}`])));
     expect(w.state().vars.members.sort()).toEqual(members);

@@ -178,7 +178,12 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     const before = blind.state().authorities;
     await blind.ok(["rotate-ca", "all", ...flags, "--auto", "--force"]);
     expect(Object.values(blind.state().authorities)).toEqual(
-      Object.values(before).map(({ signer, rotation: { to } }) => ({ signer: to, trusted: [to], retired: [signer] })),
+      Object.values(before).map(({ active, rotation: { to } }) => ({
+        kind: "own",
+        active: to,
+        trusted: [to],
+        retired: [active],
+      })),
     );
   });
 
@@ -274,7 +279,7 @@ describeWith("openssl")("stages", () => {
     await w.ok(stage("trust"));
     await w.refuses(stage("issue"), "nothing was checked");
     await w.refuses(stage("issue", "--against", "applied"), "etcd-cert in karmada-host: the trusted CA");
-    expect((await w.ok(stage("issue", "--against", "applied", "--force"))).stderr).toMatch("by force");
+    expect((await w.ok(stage("issue", "--against", "applied", "--force"))).stderr).toMatch("--force: continuing");
     await w.refuses(["rotate-ca", "all", ...KARMADA, "--stage", "trust"], "etcd is in a rotation of its own");
     expect((await w.json(["rotate-ca", "all", ...KARMADA])).rotations.map((item) => item.stage)).toEqual([
       "none",

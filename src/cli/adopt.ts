@@ -1,30 +1,28 @@
 import type { Command } from "commander";
+import { adopt } from "../api/calls.js";
+import { checkOptions } from "../api/door.js";
+import type { AdoptOptions } from "../api/options.js";
 import type { AdoptReport } from "../commands/adopt/types.js";
 import { count, printable, shellWord, some } from "../text/words.js";
+import { commandLineFor } from "./command-line.js";
 import {
-  commas,
-  type InstallFlags,
-  installOptions,
-  pairs,
+  type Flags,
+  optionsOf,
   recipientFlag,
   repeatable,
-  type SourceFlags,
-  sourceOptions,
   withExamples,
   withInstallFlags,
   withSourceFlags,
 } from "./flags.js";
 import { print, printJson, table } from "./terminal.js";
 
-interface Flags extends InstallFlags, SourceFlags {
-  map?: string[];
-  newCa?: string[];
-  trustOnly?: string[];
-  record?: string;
-  dryRun?: boolean;
-}
-
-function adoptText(report: AdoptReport, flags: Flags): string[] {
+function adoptText(
+  report: AdoptReport,
+  { profile, state, ageKeyFile, kubeconfig, context, dryRun }: AdoptOptions,
+): string[] {
+  // Only state in a cluster needs the way there.
+  const way = state?.includes("://") ? { kubeconfig, context } : {};
+  const command = commandLineFor(checkOptions("adopt", { profile, state, ageKeyFile, ...way }, []));
   const all = [...report.authorities, ...report.keyPairs];
   const total = (action: string): number => report.certificates.filter((item) => item.action === action).length;
   const groups = new Set(
@@ -41,11 +39,14 @@ function adoptText(report: AdoptReport, flags: Flags): string[] {
     `${count(total("keep"), "certificate")} already fit and are kept; ${total("issue")} will be issued.`,
     ...[...groups].map(
       (names) =>
-        `${names} share one CA, so a key of one opens the servers of all. certgen rotate-ca NAME splits one off.`,
+        `${names} share one CA, so a key of one opens the servers of all. To split one off: ${command(["rotate-ca", "NAME"])}`,
     ),
     ...all
       .filter(({ action }) => action === "trust-only")
-      .map(({ name }) => `${name} has no key, so its old certificates serve until you run: certgen rotate-ca ${name}`),
+      .map(
+        ({ name }) =>
+          `${name} has no key, so its old certificates serve until you run: ${command(["rotate-ca", name])}`,
+      ),
     ...all
       .filter(({ restartTogether }) => restartTogether.length > 0)
       .map(
@@ -72,9 +73,7 @@ function adoptText(report: AdoptReport, flags: Flags): string[] {
     "",
     ...notes.map(printable),
     "",
-    flags.dryRun
-      ? "Dry run: nothing was written."
-      : `State is written. Next, with any --set from above: certgen --profile ${shellWord(flags.profile ?? "")}${flags.state ? ` --state ${shellWord(flags.state)}` : ""}`,
+    dryRun ? "Dry run: nothing was written." : `State is written. Next, with any --set from above: ${command([])}`,
   ];
 }
 
@@ -92,15 +91,8 @@ export function addAdopt(program: Command): void {
     command,
     "certgen adopt --profile karmada.yaml --context karmada-host",
     "certgen adopt --profile karmada.yaml --against secrets.yaml --against etcd-ca.key --trust-only missing",
-  ).action(async (flags: Flags) => {
-    const { adopt } = await import("../commands/adopt/adopt.js");
-    const { record, dryRun } = flags;
-    const choices = {
-      map: Object.fromEntries(pairs("--map", flags.map)),
-      newCa: commas(flags.newCa),
-      trustOnly: commas(flags.trustOnly),
-    };
-    const report = await adopt({ ...installOptions(flags), ...sourceOptions(flags), ...choices, record, dryRun });
+  ).action(async (flags: Flags<AdoptOptions>) => {
+    const report = await adopt(optionsOf(flags));
     if (flags.output === "json") printJson(report);
     else print(adoptText(report, flags));
   });

@@ -1,34 +1,19 @@
 import type { Command } from "commander";
+import { apply, watch } from "../api/calls.js";
+import type { WatchOptions } from "../api/options.js";
 import { fail } from "../errors.js";
-import type { FileOptions } from "../install/types.js";
+import { isUnfinished } from "../report/report.js";
 import {
-  commas,
-  duration,
-  fileOptions,
-  type InstallFlags,
-  installOptions,
+  type Flags,
+  optionsOf,
   repeatable,
-  type SourceFlags,
-  sourceOptions,
   withClusterFlags,
   withExamples,
   withFileFlags,
   withInstallFlags,
 } from "./flags.js";
 import { printReport } from "./report-text.js";
-import { logNotice, untilSignalled } from "./terminal.js";
-
-interface Flags extends InstallFlags, SourceFlags, FileOptions {
-  renew?: string[];
-  prune?: boolean;
-  restart?: boolean;
-  timeout?: string;
-  watch?: boolean;
-  listen?: string;
-  lease?: string;
-  leaseDuration?: string;
-  interval?: string;
-}
+import { untilSignalled } from "./terminal.js";
 
 export function addApply(program: Command): void {
   const command = withClusterFlags(
@@ -51,32 +36,13 @@ export function addApply(program: Command): void {
     "certgen apply --profile karmada.yaml --restart",
     "certgen apply --profile karmada.yaml --remove members=member2 --prune",
     "certgen apply --profile karmada.yaml --state secret://certgen/state --watch --listen :9402",
-  ).action(async (flags: Flags) => {
-    const { prune, restart, listen, lease } = flags;
-    const options = {
-      ...installOptions(flags),
-      ...sourceOptions(flags),
-      ...fileOptions(flags),
-      prune,
-      restart,
-      renew: commas(flags.renew),
-      timeout: duration(flags.timeout, "--timeout"),
-    };
-    if (flags.watch) {
-      if (flags.dryRun) fail("usage", "--watch does not go with --dry-run.", "Use certgen diff.");
-      const times = {
-        interval: duration(flags.interval, "--interval"),
-        leaseDuration: duration(flags.leaseDuration, "--lease-duration"),
-      };
-      const { watch } = await import("../commands/apply/watch.js");
-      return untilSignalled((signal) =>
-        watch({ ...options, ...times, listen, lease, signal, onNotice: logNotice, onProgress: undefined }),
-      );
-    }
+  ).action(async (flags: Flags<Omit<WatchOptions, "signal">>) => {
+    if (flags.watch) return untilSignalled((signal) => watch({ ...optionsOf(flags), signal }));
     const stray = (["listen", "interval", "lease"] as const).find((name) => flags[name] !== undefined);
     if (stray) fail("usage", "It needs --watch.", "Add --watch, or leave it out.", `--${stray}`);
-    const report = await (await import("../commands/apply/apply.js")).apply(options);
-    const reached = printReport(report, flags.output, flags.dryRun ? "Dry run" : "Applied");
-    process.exitCode = reached ? Number(report.summary.blocked + report.summary.pending > 0) : 2;
+    const report = await apply(optionsOf(flags));
+    process.exitCode = printReport(report, flags.output, flags.dryRun ? "Dry run" : "Applied")
+      ? Number(isUnfinished(report))
+      : 2;
   });
 }

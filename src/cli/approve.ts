@@ -1,18 +1,8 @@
 import type { Command } from "commander";
-import {
-  enrollingOptions,
-  type InstallFlags,
-  type SourceFlags,
-  withClusterFlags,
-  withExamples,
-  withInstallFlags,
-} from "./flags.js";
-import { logNotice, print, printJson, table, untilSignalled } from "./terminal.js";
-
-interface Flags extends InstallFlags, SourceFlags {
-  dryRun?: boolean;
-  watch?: boolean;
-}
+import { approve, approveAndWatch } from "../api/calls.js";
+import type { ApproveOptions } from "../api/options.js";
+import { type Flags, optionsOf, withClusterFlags, withExamples, withInstallFlags } from "./flags.js";
+import { print, printJson, table, untilSignalled } from "./terminal.js";
 
 export function addApprove(program: Command): void {
   const command = withClusterFlags(
@@ -26,11 +16,9 @@ export function addApprove(program: Command): void {
     command,
     "certgen approve --profile karmada.yaml --watch",
     "certgen approve --profile nodes.yaml --dry-run",
-  ).action(async (flags: Flags) => {
-    const options = { ...enrollingOptions(flags), dryRun: flags.dryRun };
-    const { approve, approveAndWatch } = await import("../commands/approve/approve.js");
-    if (flags.watch) return untilSignalled((signal) => approveAndWatch({ ...options, signal, onNotice: logNotice }));
-    const requests = await approve(options);
+  ).action(async (flags: Flags<ApproveOptions>) => {
+    if (flags.watch) return untilSignalled((signal) => approveAndWatch(optionsOf(flags), signal));
+    const requests = await approve(optionsOf(flags));
     const rows = requests.map(({ decision, name, requester, rule, reason }) => [
       decision,
       name,

@@ -1,27 +1,11 @@
 import { type Command, Option } from "commander";
+import { audit } from "../api/calls.js";
+import type { AuditOptions } from "../api/options.js";
 import { type AuditReport, SEVERITIES, type Severity } from "../commands/audit/types.js";
 import { fail } from "../errors.js";
-import { parseDate } from "../text/time.js";
-import {
-  commas,
-  type InstallFlags,
-  installOptions,
-  repeatable,
-  type SourceFlags,
-  sourceOptions,
-  withExamples,
-  withInstallFlags,
-  withSourceFlags,
-} from "./flags.js";
+import { type Flags, optionsOf, repeatable, withExamples, withInstallFlags, withSourceFlags } from "./flags.js";
 import { printUnreachable } from "./report-text.js";
 import { print, printJson } from "./terminal.js";
-
-interface Flags extends InstallFlags, SourceFlags {
-  record?: string;
-  at?: string;
-  namespace?: string[];
-  failOn: Severity | "none";
-}
 
 async function printAudit(report: AuditReport, format: string): Promise<void> {
   if (format === "json") printJson(report);
@@ -53,17 +37,14 @@ export function addAudit(program: Command): void {
     command,
     "certgen audit --profile karmada.yaml --context karmada-host",
     "certgen audit --against /etc/kubernetes -o html > audit.html",
-  ).action(async (flags: Flags) => {
-    const { profile, record, failOn } = flags;
+  ).action(async (flags: Flags<AuditOptions>) => {
+    const { profile, failOn } = flags;
     const needsProfile = (["set", "values", "unset", "add", "remove", "state", "record"] as const).find(
       (name) => flags[name] !== undefined,
     );
     if (profile === undefined && needsProfile)
       fail("usage", "It needs a profile.", "Add --profile.", `--${needsProfile}`);
-    const { audit } = await import("../commands/audit/audit.js");
-    const now = flags.at === undefined ? undefined : parseDate(flags.at, "--at");
-    const options = { ...installOptions({ ...flags, profile: profile ?? "" }), ...sourceOptions(flags) };
-    const report = await audit({ ...options, profile, record, now, namespaces: commas(flags.namespace) });
+    const report = await audit(optionsOf(flags));
     await printAudit(report, flags.output);
     const failing = SEVERITIES.slice(0, SEVERITIES.indexOf(failOn as Severity) + 1);
     const failed = report.findings.some(

@@ -1,26 +1,14 @@
-// The flags that commands share, and their meaning as library options.
+// The flags that commands share.
 import { type Command, Option } from "commander";
-import { fail } from "../errors.js";
-import type { FileOptions, InstallOptions } from "../install/types.js";
-import type { SourceOptions } from "../kube/options.js";
-import { splitList } from "../text/lists.js";
-import { durationOption } from "../text/time.js";
-import { quote } from "../text/words.js";
-import { printNotice, printProgress } from "./terminal.js";
+import { logNotice, printNotice, printProgress } from "./terminal.js";
 
-export interface InstallFlags {
-  profile?: string;
-  membersFrom?: string;
-  state?: string;
-  ageRecipient?: string[];
-  ageKeyFile?: string;
-  set?: string[];
-  values?: string[];
-  unset?: string[];
-  add?: string[];
-  remove?: string[];
-  cluster?: string[];
-  output: string;
+/** What commander gives: each flag under its name in camel case, which is also its name as an option of the library. */
+export type Flags<Options> = Options & { readonly output: string; readonly watch?: boolean; readonly failOn?: string };
+
+/** The flags as a call's options, without those that only the command line has. */
+export function optionsOf<Options>(flags: Flags<Options>): Options {
+  const messages = flags.watch ? { onNotice: logNotice } : { onNotice: printNotice, onProgress: printProgress };
+  return { ...flags, ...messages, output: undefined, watch: undefined, failOn: undefined };
 }
 
 export function repeatable(flags: string, description: string): Option {
@@ -67,57 +55,6 @@ export function withFileFlags(command: Command, outDir = "where manifests go (de
     .option("--dry-run", "say what would happen, and write nothing");
 }
 
-export function pairs(flag: string, values: readonly string[] = []): [string, string][] {
-  return values.map((text) => {
-    const at = text.indexOf("=");
-    return at > 0
-      ? [text.slice(0, at), text.slice(at + 1)]
-      : fail("usage", `${quote(text)} has no name and value.`, `Write ${flag} NAME=VALUE.`, flag);
-  });
-}
-
-function lists(flag: string, values?: readonly string[]): Record<string, string[]> {
-  const items = new Map<string, string[]>();
-  for (const [name, text] of pairs(flag, values)) items.set(name, [...(items.get(name) ?? []), ...splitList(text)]);
-  return Object.fromEntries(items);
-}
-
-export function installOptions(flags: InstallFlags): InstallOptions {
-  return {
-    profile:
-      flags.profile ??
-      fail("usage", "No profile was named.", "Pass --profile karmada.yaml, or start your own with certgen init."),
-    membersFrom: flags.membersFrom,
-    state: flags.state,
-    ageRecipients: commas(flags.ageRecipient),
-    ageKeyFile: flags.ageKeyFile,
-    set: Object.fromEntries(pairs("--set", flags.set)),
-    values: flags.values,
-    unset: flags.unset,
-    add: lists("--add", flags.add),
-    remove: lists("--remove", flags.remove),
-    clusters: flags.cluster,
-    onNotice: printNotice,
-  };
-}
-
-export function fileOptions({ outDir, certDir, record, stateOnly, dryRun }: FileOptions): FileOptions {
-  return { outDir, certDir, record, stateOnly, dryRun };
-}
-
-export function commas(values: readonly string[] | undefined): string[] | undefined {
-  return values?.flatMap((text) => text.split(","));
-}
-
-export interface SourceFlags {
-  against?: string[];
-  allowEmpty?: boolean;
-  kubeconfig?: string[];
-  context?: string[];
-  requestTimeout?: string;
-  concurrency?: string;
-}
-
 export function withClusterFlags(command: Command): Command {
   return command
     .addOption(repeatable("--kubeconfig <file>", "reach live clusters through this file"))
@@ -132,35 +69,4 @@ export function withSourceFlags(command: Command): Command {
       .addOption(repeatable("--against <file|dir|->", "existing manifests, PEM files or kubeconfigs"))
       .option("--allow-empty", "believe an empty list on stdin"),
   );
-}
-
-export function duration(text: string | undefined, flag: string): number | undefined {
-  return text === undefined ? undefined : durationOption(text, flag);
-}
-
-export function sourceOptions({
-  against,
-  allowEmpty,
-  kubeconfig,
-  context,
-  requestTimeout,
-  concurrency,
-}: SourceFlags): SourceOptions {
-  if (concurrency !== undefined && !/^[1-9]\d{0,3}$/.test(concurrency)) {
-    fail("usage", `${quote(concurrency)} is not a count.`, "Give a number from 1 to 9999.", "--concurrency");
-  }
-  return {
-    against,
-    allowEmpty,
-    kubeconfigs: kubeconfig,
-    contexts: context,
-    requestTimeout: duration(requestTimeout, "--request-timeout"),
-    concurrency: Number(concurrency) || undefined,
-    onProgress: printProgress,
-  };
-}
-
-/** token, join and approve are for Karmada unless they are told otherwise. */
-export function enrollingOptions(flags: InstallFlags & SourceFlags): InstallOptions & SourceOptions {
-  return { ...installOptions({ ...flags, profile: flags.profile ?? "karmada.yaml" }), ...sourceOptions(flags) };
 }

@@ -1,16 +1,13 @@
 import type { Command } from "commander";
+import { generate } from "../api/calls.js";
+import type { GenerateOptions } from "../api/options.js";
 import { fail } from "../errors.js";
-import type { FileOptions } from "../install/types.js";
+import { isUnfinished } from "../report/report.js";
 import { quote } from "../text/words.js";
 import {
-  commas,
-  duration,
-  fileOptions,
-  type InstallFlags,
-  installOptions,
+  type Flags,
+  optionsOf,
   repeatable,
-  type SourceFlags,
-  sourceOptions,
   withExamples,
   withFileFlags,
   withInstallFlags,
@@ -18,11 +15,6 @@ import {
 } from "./flags.js";
 import { generateText } from "./plan-text.js";
 import { print, printJson } from "./terminal.js";
-
-interface Flags extends InstallFlags, SourceFlags, FileOptions {
-  renew?: string[];
-  timeout?: string;
-}
 
 export function addGenerate(program: Command): void {
   const command = program
@@ -37,23 +29,14 @@ export function addGenerate(program: Command): void {
     "certgen --profile karmada.yaml --set apiserverUrl=https://10.0.0.7:5443",
     "certgen --profile karmada.yaml --add members=member1",
     "certgen --profile webhook.yaml --set service=cache-server --set namespace=kubeflow",
-  ).action(async (flags: Flags) => {
+  ).action(async (flags: Flags<GenerateOptions>) => {
     const [word] = command.args;
     if (word !== undefined)
       fail("usage", `${quote(word)} is not a flag.`, "A command goes first, as in: certgen diff --profile FILE");
-    const { generate } = await import("../commands/generate.js");
     const json = flags.output === "json";
-    const renew = commas(flags.renew);
-    const report = await generate({
-      ...installOptions(flags),
-      ...fileOptions(flags),
-      ...sourceOptions(flags),
-      renew,
-      listUnchanged: json,
-      timeout: duration(flags.timeout, "--timeout"),
-    });
+    const report = await generate({ ...optionsOf(flags), listUnchanged: json });
     if (json) printJson(report);
     else print(generateText(report, flags));
-    if (report.summary.blocked + report.summary.pending > 0) process.exitCode = 1;
+    process.exitCode = Number(isUnfinished(report));
   });
 }

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { shellWord } from "../text/words.js";
+import { commandLineFor } from "./command-line.js";
 import { outputFlag, withExamples } from "./flags.js";
 import { print, printJson } from "./terminal.js";
 
@@ -21,7 +21,8 @@ export function addInit(program: Command): void {
       const file = argument ?? flags.profile ?? "certgen.yaml";
       const files = init(file, flags.name, flags.extends);
       if (flags.output === "json") printJson({ files });
-      else print([`Wrote ${files.join(" and ")}. Edit the profile, then run: certgen --profile ${shellWord(file)}`]);
+      else
+        print([`Wrote ${files.join(" and ")}. Edit the profile, then run: ${commandLineFor({ profile: file })([])}`]);
     },
   );
 }

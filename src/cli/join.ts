@@ -1,32 +1,18 @@
 import type { Command } from "commander";
-import type { FileOptions } from "../install/types.js";
+import { join, joinAndWatch } from "../api/calls.js";
+import type { JoinOptions } from "../api/options.js";
+import { isUnfinished } from "../report/report.js";
 import {
-  commas,
-  duration,
-  enrollingOptions,
-  fileOptions,
-  type InstallFlags,
+  type Flags,
+  optionsOf,
   repeatable,
-  type SourceFlags,
   withClusterFlags,
   withExamples,
   withFileFlags,
   withInstallFlags,
 } from "./flags.js";
 import { printReport } from "./report-text.js";
-import { logNotice, untilSignalled } from "./terminal.js";
-
-interface Flags extends InstallFlags, SourceFlags, FileOptions {
-  member: string;
-  server?: string;
-  token?: string;
-  caHash?: string[];
-  renew?: boolean;
-  restart?: boolean;
-  timeout?: string;
-  watch?: boolean;
-  interval?: string;
-}
+import { untilSignalled } from "./terminal.js";
 
 export function addJoin(program: Command): void {
   const command = withClusterFlags(
@@ -51,26 +37,12 @@ export function addJoin(program: Command): void {
     command,
     "certgen join --server https://10.0.0.7:5443 --token TOKEN --ca-hash sha256:HEX --member member1",
     "certgen join --member member1 --context member1 --restart --watch",
-  ).action(async (flags: Flags) => {
-    const { member, server, renew, restart } = flags;
-    const own = {
-      member,
-      server,
-      renew,
-      restart,
-      token: flags.token ?? process.env.CERTGEN_TOKEN,
-      caHashes: commas(flags.caHash),
-      timeout: duration(flags.timeout, "--timeout"),
-    };
-    const options = { ...enrollingOptions(flags), ...fileOptions(flags), ...own };
-    const { join, joinAndWatch } = await import("../commands/join/join.js");
-    if (flags.watch)
-      return untilSignalled((signal) =>
-        joinAndWatch({ ...options, signal, interval: duration(flags.interval, "--interval"), onNotice: logNotice }),
-      );
+  ).action(async (flags: Flags<JoinOptions>) => {
+    const options = { ...optionsOf(flags), token: flags.token ?? [process.env.CERTGEN_TOKEN].find(Boolean) };
+    if (flags.watch) return untilSignalled((signal) => joinAndWatch(options, signal));
     const report = await join(options);
     process.exitCode = printReport(report, flags.output, flags.dryRun ? "Dry run" : "Done")
-      ? Number(report.summary.pending + report.summary.blocked > 0)
+      ? Number(isUnfinished(report))
       : 2;
   });
 }

@@ -1,6 +1,20 @@
 import type { Command } from "commander";
+import { checkOptions, settingsOf } from "../api/door.js";
+import type { PluginConfig } from "../commands/kustomize/config.js";
+import type { Settings } from "../pipeline/install.js";
+import { DEFAULT_STATE } from "../pipeline/stores.js";
+import { commandLineFor } from "./command-line.js";
 import { outputFlag, withExamples } from "./flags.js";
 import { print, printJson } from "./terminal.js";
+
+/** kustomize runs the plugin in the kustomization's folder, which the user may not be in. */
+function pluginSettings({ profile, state = DEFAULT_STATE, cluster, values, ageKeyFile }: PluginConfig): Settings {
+  const options = checkOptions("kustomize", { profile, state, cluster, ageKeyFile, set: values, setBy: "values" }, []);
+  return {
+    ...settingsOf(options, commandLineFor({ ...options, cluster: [], stateOnly: true }, process.cwd())),
+    profile,
+  };
+}
 
 export function addKustomize(program: Command): void {
   const command = program
@@ -13,7 +27,9 @@ export function addKustomize(program: Command): void {
     "certgen kustomize install && kubectl kustomize --enable-alpha-plugins .",
   ).action(async (config: string | undefined) => {
     const { runExecPlugin, runFunction } = await import("../commands/kustomize/plugin.js");
-    process.stdout.write(config === undefined ? await runFunction() : await runExecPlugin(config));
+    process.stdout.write(
+      config === undefined ? await runFunction(pluginSettings) : await runExecPlugin(config, pluginSettings),
+    );
   });
   command
     .command("install")

@@ -1,5 +1,5 @@
-import type { FileOptions, GenerateReport } from "../install/types.js";
-import { type Action, ACTIONS, type Report } from "../report/report.js";
+import type { FileOptions } from "../api/options.js";
+import { type Action, ACTIONS, type GenerateReport, type Report } from "../report/report.js";
 import { count } from "../text/words.js";
 import { type Cell, type Colour, table } from "./terminal.js";
 

@@ -1,7 +1,8 @@
 // The plan of diff and apply, as text.
 import { describeRef } from "../kube/objects.js";
 import type { Action, ClusterStatus, Reason, Report } from "../report/report.js";
-import { printable, some } from "../text/words.js";
+import { groupBy } from "../text/lists.js";
+import { count, printable, some } from "../text/words.js";
 import { ACTION_COLOURS, summaryText } from "./plan-text.js";
 import { paint, print, printJson, table } from "./terminal.js";
 
@@ -41,6 +42,10 @@ export function reportText(report: Report, title: string): string[] {
     ...report.secrets.map((item) => ({ ...item, label: `${item.namespace}/${item.name}` })),
     ...report.objects.map((item) => ({ ...item, label: describeRef(item) })),
   ].filter(({ action }) => action !== "keep");
+  const unhoused = report.certificates.filter(({ secret, action }) => !secret && action !== "keep");
+  const untidy = [...report.secrets, ...report.objects].filter(
+    ({ action, reasons }) => action === "keep" && reasons.length > 0,
+  );
   const compared = report.clusters.filter(({ status }) => status === "ok");
   const changing = compared.filter(({ name }) => items.some(({ cluster }) => cluster === name));
   const restarts = report.restarts.map(
@@ -54,7 +59,19 @@ export function reportText(report: Report, title: string): string[] {
         ...reasons.flatMap(reasonLines),
       ]),
     ...(items.length > MAX_ITEMS ? [`and ${items.length - MAX_ITEMS} more; -o json lists them all`] : []),
-    ...(items.length > 0 ? [""] : []),
+    ...unhoused
+      .slice(0, MAX_ITEMS)
+      .flatMap(({ action, id, reasons }) => [
+        `${paint(`${MARKS[action]} ${action}`, ACTION_COLOURS[action])} ${printable(id)} (in no Secret)`,
+        ...reasons.flatMap(reasonLines),
+      ]),
+    ...[
+      ...groupBy(
+        untidy.flatMap(({ reasons }) => reasons),
+        ({ message }) => message,
+      ),
+    ].map(([message, all]) => `  keep ${count(all.length, "object")}: under apply, each ${message}`),
+    ...(items.length + unhoused.length + untidy.length > 0 ? [""] : []),
     ...(restarts.length > 0
       ? ["Workloads to restart:", ...restarts.slice(0, MAX_ITEMS).map((line) => `  ${printable(line)}`), ""]
       : []),

@@ -1,16 +1,14 @@
 import { type Command, Option } from "commander";
-import { type RotateReport, type Stage, STAGES } from "../commands/rotate-ca/types.js";
-import type { FileOptions } from "../install/types.js";
+import { rotateCa } from "../api/calls.js";
+import type { RotateOptions } from "../api/options.js";
+import type { RotateReport } from "../commands/rotate-ca/types.js";
+import { isUnfinished } from "../report/report.js";
+import { STAGES } from "../state/stage-names.js";
 import { printable } from "../text/words.js";
 import {
-  commas,
-  duration,
-  fileOptions,
-  type InstallFlags,
-  installOptions,
+  type Flags,
+  optionsOf,
   repeatable,
-  type SourceFlags,
-  sourceOptions,
   withExamples,
   withFileFlags,
   withInstallFlags,
@@ -19,18 +17,9 @@ import {
 import { printUnreachable } from "./report-text.js";
 import { print, printJson, table } from "./terminal.js";
 
-interface Flags extends InstallFlags, SourceFlags, FileOptions {
-  stage?: Stage;
-  auto?: boolean;
-  abort?: boolean;
-  confirmMember?: string[];
-  force?: boolean;
-  timeout?: string;
-}
-
 function rotationText(
-  { rotations, restarts, voidedTokens, next, secrets, objects }: RotateReport,
-  { dryRun, auto }: Flags,
+  { rotations, restarts, voidedTokens, next, secrets, objects, certificates }: RotateReport,
+  { dryRun, auto }: Omit<RotateOptions, "name">,
 ): string[] {
   const short = (id: string): string => id.slice(0, 12);
   const section = (title: string, lines: string[]): string[] =>
@@ -51,9 +40,12 @@ function rotationText(
     ),
     ...section(
       "These need a person:",
-      [...secrets, ...objects]
-        .filter(({ action }) => action === "blocked")
-        .map(({ cluster, name, reasons }) => `${cluster}: ${name}: ${reasons[0]?.message ?? ""}`),
+      [
+        ...[...secrets, ...objects].map((item) => ({ ...item, label: `${item.cluster}: ${item.name}` })),
+        ...certificates.filter(({ secret }) => !secret).map((item) => ({ ...item, label: item.id })),
+      ]
+        .filter(({ action }) => action === "blocked" || action === "pending")
+        .map(({ label, reasons }) => `${label}: ${reasons.map(({ message }) => message).join("; ")}`),
     ),
     ...section(
       "These tokens are void. Make them anew, and hand them to their users:",
@@ -81,21 +73,11 @@ export function addRotateCa(program: Command): void {
     "certgen rotate-ca etcd --profile karmada.yaml --auto",
     "certgen rotate-ca main --profile karmada.yaml --stage issue --context karmada-host --cert-dir certs",
     "certgen rotate-ca all --profile karmada.yaml",
-  ).action(async (name: string, flags: Flags) => {
-    const { rotateCa } = await import("../commands/rotate-ca/rotate.js");
-    const { stage, auto, abort, force } = flags;
-    const own = {
-      name,
-      stage,
-      auto,
-      abort,
-      force,
-      confirmMembers: commas(flags.confirmMember),
-      timeout: duration(flags.timeout, "--timeout"),
-    };
-    const report = await rotateCa({ ...installOptions(flags), ...sourceOptions(flags), ...fileOptions(flags), ...own });
+  ).action(async (name: string, flags: Flags<Omit<RotateOptions, "name">>) => {
+    const report = await rotateCa({ ...optionsOf(flags), name });
     if (flags.output === "json") printJson(report);
     else print(rotationText(report, flags));
-    if (auto) process.exitCode = printUnreachable(report.clusters) ? Number(report.summary.blocked > 0) : 2;
+    // A single stage has already named any cluster that it needed and could not reach.
+    process.exitCode = !flags.auto || printUnreachable(report.clusters) ? Number(isUnfinished(report)) : 2;
   });
 }

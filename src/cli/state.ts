@@ -1,13 +1,7 @@
 import type { Command } from "commander";
-import {
-  type InstallFlags,
-  installOptions,
-  type SourceFlags,
-  sourceOptions,
-  withClusterFlags,
-  withExamples,
-  withInstallFlags,
-} from "./flags.js";
+import { moveState } from "../api/calls.js";
+import type { InstallOptions } from "../api/options.js";
+import { type Flags, optionsOf, withClusterFlags, withExamples, withInstallFlags } from "./flags.js";
 import { print, printJson } from "./terminal.js";
 
 export function addState(program: Command): void {
@@ -18,10 +12,8 @@ export function addState(program: Command): void {
     .description("move state to another store");
   withClusterFlags(withInstallFlags(move)).requiredOption("--to <place>", "a folder, or secret://NAMESPACE/NAME");
   withExamples(move, "certgen state move --profile karmada.yaml --to secret://certgen/state").action(
-    async (flags: InstallFlags & SourceFlags & { to: string }) => {
-      const moved = await (
-        await import("../commands/move-state.js")
-      ).moveState({ ...installOptions(flags), ...sourceOptions(flags), to: flags.to });
+    async (flags: Flags<InstallOptions>) => {
+      const moved = await moveState(optionsOf(flags));
       if (flags.output === "json") printJson(moved);
       else
         print([

@@ -1,5 +1,5 @@
 // Data goes to stdout and messages to stderr. Colour appears only on a terminal.
-import type { Notice } from "../install/types.js";
+import type { Notice } from "../text/logger.js";
 import { printable } from "../text/words.js";
 
 const COLOURS = { red: 31, green: 32, yellow: 33, cyan: 36, dim: 2, bold: 1 };

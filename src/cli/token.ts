@@ -1,27 +1,8 @@
 import type { Command } from "commander";
-import type { TokenOptions } from "../enrollment/types.js";
-import {
-  duration,
-  enrollingOptions,
-  type InstallFlags,
-  type SourceFlags,
-  withClusterFlags,
-  withExamples,
-  withInstallFlags,
-} from "./flags.js";
+import { createToken, deleteTokens, listTokens } from "../api/calls.js";
+import type { TokenOptions } from "../api/options.js";
+import { type Flags, optionsOf, withClusterFlags, withExamples, withInstallFlags } from "./flags.js";
 import { print, printJson, printNotice, table } from "./terminal.js";
-
-interface Flags extends InstallFlags, SourceFlags {
-  member?: string;
-  ttl?: string;
-}
-
-const optionsOf = (flags: Flags): TokenOptions => ({
-  ...enrollingOptions(flags),
-  member: flags.member,
-  ttl: duration(flags.ttl, "--ttl"),
-});
-const load = (): Promise<typeof import("../commands/token.js")> => import("../commands/token.js");
 
 export function addToken(program: Command): void {
   const token = program.command("token").description("bootstrap tokens, with which members join");
@@ -36,8 +17,8 @@ export function addToken(program: Command): void {
   withExamples(
     create.option("--ttl <duration>", "how long it lasts (default: 24h)"),
     "certgen token create --member member1 --ttl 1h",
-  ).action(async (flags: Flags) => {
-    const created = await (await load()).createToken(optionsOf(flags));
+  ).action(async (flags: Flags<TokenOptions>) => {
+    const created = await createToken(optionsOf(flags));
     if (flags.output === "json") return printJson(created);
     printNotice({
       level: "note",
@@ -48,8 +29,8 @@ export function addToken(program: Command): void {
   withExamples(
     subcommand("list", "list tokens, without their secrets", "only this member's"),
     "certgen token list",
-  ).action(async (flags: Flags) => {
-    const tokens = await (await load()).listTokens(optionsOf(flags));
+  ).action(async (flags: Flags<TokenOptions>) => {
+    const tokens = await listTokens(optionsOf(flags));
     if (flags.output === "json") printJson({ tokens });
     else
       print(
@@ -62,8 +43,8 @@ export function addToken(program: Command): void {
   withExamples(
     subcommand("delete", "delete tokens", "all of this member's").argument("[id...]", "a token's first six characters"),
     "certgen token delete abcdef",
-  ).action(async (ids: string[], flags: Flags) => {
-    const deleted = await (await load()).deleteTokens(optionsOf(flags), ids);
+  ).action(async (ids: string[], flags: Flags<TokenOptions>) => {
+    const deleted = await deleteTokens(optionsOf(flags), ids);
     if (flags.output === "json") printJson({ deleted });
     else print(deleted.map((id) => `The token ${id} is gone.`));
   });

@@ -1,45 +1,40 @@
-import { type Advance, advance, type AdvanceOptions, hasPending } from "../install/advance.js";
-import { commitFiles } from "../install/files.js";
-import { reportOf } from "../install/generate-report.js";
-import type { GenerateOptions, GenerateReport } from "../install/types.js";
-import { hasSource } from "../kube/options.js";
-import { Install } from "../pipeline/install.js";
+import { Install, type Settings } from "../pipeline/install.js";
+import { type FileFlags, fileSinks, modeOf } from "../pipeline/job.js";
+import { reconcile } from "../pipeline/reconcile.js";
+import type { Sources } from "../pipeline/sources.js";
+import type { GenerateReport } from "../report/report.js";
+import { caOf, isPlanned } from "../state/state.js";
+import { timestamp } from "../text/time.js";
 
-export async function generate(options: GenerateOptions): Promise<GenerateReport> {
-  return (await generateWith(await Install.open(options), options)).report;
+export interface GenerateRequest {
+  readonly sources: Sources;
+  readonly files: FileFlags;
+  readonly dryRun: boolean | undefined;
+  readonly renew: readonly string[] | undefined;
+  readonly listUnchanged: boolean | undefined;
+  readonly signerTimeout: number | undefined;
+  readonly signal: AbortSignal | undefined;
 }
 
-interface Generated {
-  readonly run: Advance;
-  readonly report: GenerateReport;
-}
-
-function generateOnce(install: Install, options: GenerateOptions & AdvanceOptions): Promise<Generated> {
-  return install.transact(async (snapshot) => {
-    const sourced = hasSource(options);
-    if (snapshot.before === undefined && sourced)
-      await (await import("../install/lost-state.js")).checkSources(install, snapshot.spec, options);
-    const mirrors = sourced && [...snapshot.spec.authorities.values()].some(({ source }) => source.kind === "mirror");
-    const from = mirrors
-      ? await (await import("../pipeline/sources.js")).readMirrors(install, snapshot, options)
-      : undefined;
-    const run = await advance(install, snapshot, { ...options, from });
-    const plan = await commitFiles(install, run, options);
-    const outDir = options.stateOnly ? undefined : (options.outDir ?? "out");
-    return {
-      run,
-      report: await reportOf(run, outDir, plan, (cluster) => install.includes(cluster), options.listUnchanged ?? true),
-    };
+export async function generate(settings: Settings, request: GenerateRequest): Promise<GenerateReport> {
+  const { sources, files, dryRun, renew, listUnchanged, signerTimeout, signal } = request;
+  const { facts, plan, state, report } = await reconcile(await Install.open(settings), {
+    mode: modeOf(dryRun),
+    sources,
+    renew,
+    asking: { timeouts: (source) => [signerTimeout, source.timeout] },
+    files: { ...fileSinks(files, "always"), listUnchanged },
+    signal,
   });
-}
-
-export async function generateWith(install: Install, options: GenerateOptions): Promise<Generated> {
-  const first = await generateOnce(install, options);
-  if (options.dryRun || !hasPending(first.run)) return first;
-  const { finishRequests, laterOf } = await import("../install/requests.js");
-  const { run, report } = await finishRequests(install, first, options, (answers) =>
-    generateOnce(install, { ...options, renew: [], answers }),
-  );
-  const certificates = laterOf(first.report.certificates, report.certificates, ({ id }) => id);
-  return { run, report: { ...report, certificates, authorities: first.report.authorities } };
+  const authorities = [...state.authorities]
+    .filter(([name]) => facts.spec.authorities.has(name))
+    .map(([name, { active }]): GenerateReport["authorities"][number] => ({
+      name,
+      action: facts.before?.authorities.has(name) || facts.before?.cas.has(active) ? "keep" : "create",
+      fingerprint: active,
+      notAfter: timestamp(
+        isPlanned(active) ? (plan.expected.authorities.get(name)?.ends ?? 0) : caOf(state, active).notAfter,
+      ),
+    }));
+  return { ...report, authorities, revision: state.revision };
 }

@@ -1,24 +1,39 @@
 // Bootstrap tokens. Only createToken ever gives a token's secret half.
 import { randomInt } from "node:crypto";
-import type { CreatedToken, ListedToken, TokenOptions } from "../enrollment/types.js";
 import { fail } from "../errors.js";
+import { CLUSTER_INFO, parseToken } from "../fleet/bootstrap.js";
 import { enrollmentOf, specForMember } from "../fleet/enrollment.js";
+import { JOINING_MODE } from "../fleet/modes.js";
 import { bundleSlots } from "../inventory/ca-bundles.js";
 import type { Api } from "../kube/api.js";
-import { Clusters } from "../kube/clusters.js";
+import { unless } from "../kube/errors.js";
 import { dataOf, isObject, type KubeObject, refOf, secretRef } from "../kube/objects.js";
-import { unless } from "../kube/transport.js";
-import { Install, type Snapshot } from "../pipeline/install.js";
+import { Install, type Settings } from "../pipeline/install.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";
 import { hostOf } from "../pki/names.js";
 import { base64 } from "../pki/pem.js";
+import type { Snapshot } from "../plan/facts.js";
 import type { EnrollmentSpec } from "../profile/spec.js";
 import { renderTemplate } from "../render/template.js";
 import { caOf } from "../state/state.js";
 import { DAY, timestamp } from "../text/time.js";
-import { shellWord } from "../text/words.js";
 import { toYaml } from "../yaml/write.js";
-import { CLUSTER_INFO, parseToken } from "./join/discovery.js";
+
+export interface CreatedToken {
+  readonly token: string;
+  readonly server: string;
+  readonly caHash: string;
+  readonly expires: string;
+  readonly command: string;
+}
+
+/** It never holds the token's secret half. */
+export interface ListedToken {
+  readonly id: string;
+  readonly expires: string | undefined;
+  readonly member: string | undefined;
+  readonly groups: readonly string[];
+}
 
 const TYPE = "bootstrap.kubernetes.io/token";
 const ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789";
@@ -29,16 +44,16 @@ const tokenRef = (id: string): ReturnType<typeof secretRef> =>
   secretRef({ namespace: "kube-system", name: `bootstrap-token-${id}` });
 
 async function open(
-  options: TokenOptions,
+  settings: Settings,
 ): Promise<{ install: Install; snapshot: Snapshot; enrollment: EnrollmentSpec; api: Api }> {
-  const install = await Install.open(options);
-  const snapshot = install.snapshot(await install.store.read());
+  const install = await Install.open(settings);
+  const snapshot = await install.read();
   const enrollment = enrollmentOf(snapshot.spec);
   return {
     install,
     snapshot,
     enrollment,
-    api: new Clusters(options, snapshot.spec, [enrollment.cluster]).api(enrollment.cluster),
+    api: (await settings.connections.clusters(snapshot.spec, { only: [enrollment.cluster] })).api(enrollment.cluster),
   };
 }
 
@@ -69,16 +84,15 @@ async function publish(
   );
 }
 
-export async function createToken(options: TokenOptions): Promise<CreatedToken> {
-  const { member, ttl = DAY } = options;
-  const { install, snapshot, enrollment: common, api } = await open(options);
+export async function createToken(settings: Settings, member: string | undefined, ttl = DAY): Promise<CreatedToken> {
+  const { install, snapshot, enrollment: common, api } = await open(settings);
   const { before: state, vars, now } = snapshot;
   const enrollment =
-    member === undefined ? common : enrollmentOf(specForMember(install.profile, vars, common, member, "joined"));
+    member === undefined ? common : enrollmentOf(specForMember(install.profile, vars, common, member, JOINING_MODE));
   const trust = state?.authorities.get(enrollment.authority);
   const own =
     state && trust
-      ? [...new Set([trust.signer, ...trust.trusted])].map((id) => caOf(state, id))
+      ? [...new Set([trust.active, ...trust.trusted])].map((id) => caOf(state, id))
       : api.transport.ownCertificates().roots;
   if (own[0] === undefined)
     fail("token", "Neither state nor the kubeconfig has the cluster's CA.", "Use a kubeconfig that holds it.");
@@ -113,10 +127,7 @@ export async function createToken(options: TokenOptions): Promise<CreatedToken> 
     .filter((ca) => published.some(({ fingerprint }) => fingerprint === ca.fingerprint))
     .map(({ keyId }) => `sha256:${keyId}`);
   const words = [
-    "certgen",
     "join",
-    "--profile",
-    options.profile,
     "--server",
     server,
     "--token",
@@ -126,11 +137,11 @@ export async function createToken(options: TokenOptions): Promise<CreatedToken> 
     "--member",
     member ?? "NAME",
   ];
-  return { token, server, caHash: hashes[0] ?? "", expires, command: words.map(shellWord).join(" ") };
+  return { token, server, caHash: hashes[0] ?? "", expires, command: settings.command(words, { elsewhere: true }) };
 }
 
-export async function listTokens(options: TokenOptions): Promise<ListedToken[]> {
-  const { api, enrollment } = await open(options);
+export async function listTokens(settings: Settings, only: string | undefined): Promise<ListedToken[]> {
+  const { api, enrollment } = await open(settings);
   const secrets = await api.list(
     { apiVersion: "v1", kind: "Secret", namespace: "kube-system" },
     { fieldSelector: `type=${TYPE}` },
@@ -147,16 +158,20 @@ export async function listTokens(options: TokenOptions): Promise<ListedToken[]> 
         groups,
       };
     })
-    .filter(({ member }) => options.member === undefined || member === options.member);
+    .filter(({ member }) => only === undefined || member === only);
 }
 
 /** Each is a token's id, or a whole token. Gives the ids. */
-export async function deleteTokens(options: TokenOptions, tokens: readonly string[]): Promise<string[]> {
+export async function deleteTokens(
+  settings: Settings,
+  member: string | undefined,
+  tokens: readonly string[],
+): Promise<string[]> {
   const named = tokens.map((token) => (/^[a-z0-9]{6}$/.test(token) ? token : parseToken(token).id));
-  if (named.length === 0 && options.member === undefined)
+  if (named.length === 0 && member === undefined)
     fail("usage", "No token was named.", "Give its id, or --member NAME.");
-  const ids = named.length > 0 ? named : (await listTokens(options)).map(({ id }) => id);
-  const { api, install } = await open(options);
+  const ids = named.length > 0 ? named : (await listTokens(settings, member)).map(({ id }) => id);
+  const { api, install } = await open(settings);
   for (const id of ids) {
     const secret = await api.get(tokenRef(id));
     if (secret?.type === TYPE) await api.remove(secret);

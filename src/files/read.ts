@@ -1,4 +1,16 @@
-import { closeSync, type Dirent, fstatSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
+import {
+  closeSync,
+  type Dirent,
+  existsSync,
+  fstatSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  readSync,
+  realpathSync,
+} from "node:fs";
+import { dirname, resolve } from "node:path";
 import { getSystemErrorMap } from "node:util";
 import { CertgenError, errno, fail } from "../errors.js";
 
@@ -92,4 +104,22 @@ export function listFolder(path: string): Dirent[] {
     if (errno(error) === "ENOENT") return [];
     throw fileError(path, "list", error);
   }
+}
+
+/** A link to a volume that is not mounted reads as "not found", though what it stands for exists. */
+export function refuseDanglingLink(path: string): void {
+  for (let at = resolve(path); !existsSync(at); at = dirname(at)) {
+    let target: string;
+    try {
+      target = readlinkSync(at);
+    } catch {
+      continue;
+    }
+    fail("file", `It is a link to ${target}, which is not there.`, "Mount or restore what it points to.", at);
+  }
+}
+
+/** Where a file really lies, so that replacing it leaves a link to it standing. */
+export function followLinks(path: string): string {
+  return existsSync(path) ? realpathSync(path) : path;
 }

@@ -16,20 +16,35 @@ export function makeFolder(path: string, mode = 0o700): void {
   }
 }
 
-/** `durable` also survives a power cut. The output need not: it can be rendered again. */
-export function replaceFile(path: string, text: string, mode: number, durable = false): void {
+export interface Replacement {
+  /** Also survive a power cut. The output need not: it can be rendered again. */
+  readonly durable?: boolean;
+  /** Where the text lies until it is whole. It must be on the same file system. */
+  readonly temporary?: string;
+}
+
+export function replaceFile(path: string, text: string, mode: number, how: Replacement = {}): void {
+  const { durable = false, temporary = path + TEMPORARY } = how;
   try {
-    writeFileSync(path + TEMPORARY, text, { mode, flag: "wx", flush: durable });
-    renameSync(path + TEMPORARY, path);
+    writeFileSync(temporary, text, { mode, flag: "wx", flush: durable });
+    renameSync(temporary, path);
     if (durable && process.platform !== "win32") {
       const folder = openSync(dirname(path), "r");
       fsyncSync(folder);
       closeSync(folder);
     }
   } catch (error) {
-    removeFile(path + TEMPORARY);
+    removeFile(temporary);
     if (errno(error) !== "EEXIST") throw fileError(path, "write", error);
-    replaceFile(path, text, mode, durable);
+    replaceFile(path, text, mode, how);
+  }
+}
+
+export function renameFile(from: string, to: string): void {
+  try {
+    renameSync(from, to);
+  } catch (error) {
+    throw fileError(from, "rename", error);
   }
 }
 

@@ -2,8 +2,9 @@
 import { fail } from "../errors.js";
 import { expand } from "../profile/expand.js";
 import type { Profile } from "../profile/load.js";
-import type { EnrollmentSpec, Mode, Spec } from "../profile/spec.js";
+import type { EnrollmentSpec, Spec } from "../profile/spec.js";
 import { asList, declaredVars, nameOf, type Vars } from "../profile/vars.js";
+import type { Mode } from "./modes.js";
 
 /** On the RBAC of a member that joined by request, whether or not the vars list it. */
 export const JOINED_LABEL = "certgen/joined";

@@ -1,38 +1,32 @@
 // --members-from: the members of a fleet from a file, or from the objects that stand for them in a cluster.
 import { fail } from "../errors.js";
 import { readText } from "../files/read.js";
-import type { InstallOptions } from "../install/types.js";
+import { justCluster } from "../kube/clusters.js";
+import type { Connections } from "../kube/connections.js";
 import { type KubeObject, objectsIn } from "../kube/objects.js";
-import type { ClusterOptions } from "../kube/options.js";
 import { fleetOf } from "../profile/expand.js";
 import { MAX_PROFILE_BYTES, type Profile } from "../profile/load.js";
 import { nameFault } from "../profile/members.js";
 import { varsSchema } from "../profile/schema.js";
 import type { FleetRules } from "../profile/spec.js";
-import type { MemberData } from "../profile/vars.js";
-import { digText, parseDocuments } from "../yaml/read.js";
+import type { ListItem, VarEdits } from "../profile/vars.js";
+import type { Warn } from "../text/logger.js";
+import { parseDocuments } from "../yaml/read.js";
 import { checkShape } from "../yaml/shape.js";
+import { AGENTLESS_MODE } from "./modes.js";
+import { hasAgent } from "./roll.js";
 
-type ListItem = string | MemberData;
-
-/** A pull member is a bare name, which leaves the mode of one that is already listed as it is. */
-function membersIn(objects: readonly KubeObject[], rules: FleetRules, warn: (message: string) => void): ListItem[] {
-  const { kind, pushField, pushValue } = rules.source ?? {};
-  return objects
-    .filter((object) => object.kind === kind)
-    .flatMap((object): ListItem[] => {
-      const { name } = object.metadata;
-      // An agent may create these objects, so a bad name must not stop the whole fleet.
-      const fault = nameFault(name, rules);
-      if (fault) warn(`${fault.message} It is passed over.`);
-      return fault
-        ? []
-        : [
-            pushField !== undefined && digText(object, ...pushField.split(".")) === pushValue
-              ? { name, mode: "push" }
-              : name,
-          ];
-    });
+/** A member with an agent is a bare name, which leaves the mode of one that is already listed as it is. */
+function membersIn(objects: readonly KubeObject[], rules: FleetRules, warn: Warn): ListItem[] {
+  const { source } = rules;
+  return objects.flatMap((object): ListItem | never[] => {
+    if (object.kind !== source?.kind) return [];
+    const { name } = object.metadata;
+    // An agent may create these objects, so a bad name must not stop the whole fleet.
+    const fault = nameFault(name, rules);
+    if (fault) warn(`${fault.message} It is passed over.`);
+    return fault ? [] : hasAgent(object, source) ? name : { name, mode: AGENTLESS_MODE };
+  });
 }
 
 function readMembers(file: string, rules: FleetRules, warn: (message: string) => void): ListItem[] {
@@ -60,16 +54,17 @@ function readMembers(file: string, rules: FleetRules, warn: (message: string) =>
 /** A file is the whole list. A cluster only adds to it: a member is given its identity before its object exists. */
 export async function withMembersFrom(
   profile: Profile,
-  options: InstallOptions & ClusterOptions,
+  edits: VarEdits,
   from: string,
-  warn: (message: string) => void,
-): Promise<InstallOptions> {
+  connections: Connections,
+  warn: Warn,
+): Promise<VarEdits> {
   const rules = fleetOf(profile);
   const { list, source } = rules;
   if (from !== "cluster")
     return {
-      ...options,
-      set: { ...options.set, [list]: readMembers(from, rules, warn) },
+      ...edits,
+      set: { ...edits.set, [list]: readMembers(from, rules, warn) },
       setBy: "--set or --members-from",
     };
   if (source === undefined)
@@ -79,14 +74,12 @@ export async function withMembersFrom(
       "Add fleet.source, or name a file.",
       "--members-from",
     );
-  const { Clusters } = await import("../kube/clusters.js");
-  const contexts = options.contexts?.filter((text) => text.includes("="));
-  const api = new Clusters(
-    { ...options, contexts },
-    { clusters: [source.cluster], defaultCluster: "", members: new Map() },
-    [],
-    "lenient",
-  ).api(source.cluster);
-  const found = membersIn(await api.list({ apiVersion: source.apiVersion, kind: source.kind }), rules, warn);
-  return { ...options, add: { ...options.add, [list]: [...found, ...(options.add?.[list] ?? [])] } };
+  const contexts = connections.access.contexts.filter((text) => text.includes("="));
+  const clusters = await connections.clusters(justCluster(source.cluster, ""), { contexts, partial: true });
+  const found = membersIn(
+    await clusters.api(source.cluster).list({ apiVersion: source.apiVersion, kind: source.kind }),
+    rules,
+    warn,
+  );
+  return { ...edits, add: { ...edits.add, [list]: [...found, ...(edits.add?.[list] ?? [])] } };
 }

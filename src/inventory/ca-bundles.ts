@@ -1,9 +1,10 @@
 // The places in other people's objects where a CA's certificate goes.
+import { embedded, parseKubeconfig } from "../kube/kubeconfig-entries.js";
 import type { KubeObject } from "../kube/objects.js";
+import { type Certificate, readCertificates } from "../pki/certificate.js";
 import { base64 } from "../pki/pem.js";
 import { dig, digList, digMapping, digText, isMapping, type Mapping } from "../yaml/read.js";
 import { toYaml } from "../yaml/write.js";
-import { embedded, parseKubeconfig } from "./kubeconfig.js";
 
 export interface BundleSlot {
   readonly field: string;
@@ -58,4 +59,14 @@ export function bundleSlots(object: KubeObject): BundleSlot[] {
         slotIn(dig(webhook, "clientConfig"), `webhooks[${index}].clientConfig`),
       );
   }
+}
+
+export function splitRetired(
+  object: KubeObject,
+  key: string,
+  retired: readonly string[] = [],
+): { gone: Certificate[]; rest: Certificate[] } {
+  const held = readCertificates(digText(object, "data", key) ?? "") ?? [];
+  const gone = held.filter(({ fingerprint }) => retired.includes(fingerprint));
+  return { gone, rest: held.filter((ca) => !gone.includes(ca)) };
 }

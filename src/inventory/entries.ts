@@ -1,5 +1,6 @@
 // Every certificate and key in an Inventory, found by content, whatever its place is called.
 import type { KeyObject } from "node:crypto";
+import { embedded, parseKubeconfig } from "../kube/kubeconfig-entries.js";
 import { dataOf, isSecret, type KubeObject } from "../kube/objects.js";
 import { looksLikeDer, readDerKey } from "../pki/ca-files.js";
 import { type Certificate, parseCached, readCertificate } from "../pki/certificate.js";
@@ -8,7 +9,6 @@ import { isCertificateBlock, isEncrypted, isPrivateKeyBlock, isPublicKeyBlock, s
 import { digList, digText } from "../yaml/read.js";
 import { bundleSlots } from "./ca-bundles.js";
 import type { Found, Inventory } from "./inventory.js";
-import { embedded, parseKubeconfig } from "./kubeconfig.js";
 import type { Place } from "./place.js";
 
 /** One value: a key of a Secret, a file, a caBundle, or one user or cluster of a kubeconfig. */

@@ -3,10 +3,11 @@ import { realpathSync, type Stats, statSync } from "node:fs";
 import { join, resolve, sep } from "node:path";
 import { CertgenError, errno, fail } from "../errors.js";
 import { decodeText, fileError, listFolder, MIB, readBytes, readStdin } from "../files/read.js";
-import { isSecret, type KubeObject, objectsIn, parseData, PROFILE_LABEL } from "../kube/objects.js";
+import { isKubeconfig } from "../kube/kubeconfig-entries.js";
+import { isSecret, type KubeObject, objectsIn, PROFILE_LABEL } from "../kube/objects.js";
 import { looksLikeDer } from "../pki/ca-files.js";
+import { parseData } from "../yaml/read.js";
 import type { Inventory } from "./inventory.js";
-import { isKubeconfig } from "./kubeconfig.js";
 
 const MAX_BYTES = 256 * MIB;
 /** In a folder, a larger file that is not named like a manifest is no certificate either. */
@@ -104,6 +105,9 @@ function* walk(folder: string, seen: Set<string>, depth: number): Generator<stri
   }
 }
 
+/** A run may read its sources more than once, and a pipe can be read only once. */
+let stdin: Promise<Buffer> | undefined;
+
 export async function readSources(
   inventory: Inventory,
   sources: readonly string[],
@@ -116,7 +120,7 @@ export async function readSources(
       for (const file of walk(source, new Set(), 0))
         useful = addFile(inventory, file, readBytes(file, MAX_BYTES), placement, MANIFEST.test(file)) || useful;
     } else {
-      const bytes = source === "-" ? await readStdin(MAX_BYTES) : readBytes(source, MAX_BYTES);
+      const bytes = source === "-" ? await (stdin ??= readStdin(MAX_BYTES)) : readBytes(source, MAX_BYTES);
       if (bytes.length < 64 && bytes.toString().trim() === "")
         fail("source", "It is empty.", "If a command made it, that command failed: check its errors.", name);
       useful = addFile(inventory, name, bytes, placement, true);

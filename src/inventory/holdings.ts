@@ -1,4 +1,5 @@
 // The entries of an Inventory, put together as credentials: which key goes with which certificate, and who signed it.
+import type { KeyObject } from "node:crypto";
 import { type Certificate, distinct } from "../pki/certificate.js";
 import { groupBy } from "../text/lists.js";
 import type { Entry } from "./entries.js";
@@ -52,6 +53,11 @@ export class Holdings {
       .get(certificate.issuer)
       ?.filter((ca) => certificate.isSignedBy(ca))
       .sort((a, b) => b.notAfter - a.notAfter)[0];
+  }
+
+  /** A key is matched by what it is, not by what it is called or where it lies. */
+  keyOf({ keyId }: Certificate): KeyObject | undefined {
+    return this.keys.get(keyId)?.[0]?.keys.find(({ id }) => id === keyId)?.key;
   }
 
   hasCaNamed(subject: string): boolean {

@@ -1,5 +1,7 @@
 // What exists, in one shape, whether it came from manifests, PEM files, kubeconfigs or a cluster.
+import type { Fault } from "../errors.js";
 import { isSecret, keyOf, type KubeObject, type ObjectRef, refOf } from "../kube/objects.js";
+import type { ClusterStatus } from "../report/report.js";
 
 export interface Found {
   readonly object: KubeObject;
@@ -11,6 +13,8 @@ export class ClusterView {
   readonly found: Found[] = [];
   /** Searches that the cluster forbade. */
   readonly unseen = new Set<"workloads" | "orphans" | "Secrets of other names">();
+  /** The pods beside its workloads, where they could be listed. */
+  readonly pods: KubeObject[] = [];
   readonly #byKey = new Map<string, KubeObject>();
   readonly #kinds = new Set<string>();
 
@@ -57,4 +61,21 @@ export class Inventory {
     this.clusters.set(cluster, view);
     return view;
   }
+}
+
+/** What was read of the profile's clusters, and which of them were not. */
+export interface Survey {
+  readonly inventory: Inventory;
+  /** One for each cluster of the profile. */
+  readonly statuses: readonly ClusterStatus[];
+}
+
+/** The error of a command that must not act on a part of the picture. */
+export function unreachable({ name, message = "" }: ClusterStatus): Fault {
+  return {
+    code: "cluster",
+    where: `cluster ${name}`,
+    message,
+    remedy: "Nothing was written. To leave it out, name the others with --cluster.",
+  };
 }

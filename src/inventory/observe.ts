@@ -1,18 +1,25 @@
 // Reading from one live cluster what the profile is about.
 import pMap from "p-map";
 import type { Api, Collection } from "../kube/api.js";
-import { INSTALL_LABEL, isSecret, keyOf, type KubeObject, type ObjectRef, refOf } from "../kube/objects.js";
-import { unless } from "../kube/transport.js";
+import { unless } from "../kube/errors.js";
+import {
+  INSTALL_LABEL,
+  isSecret,
+  keyOf,
+  type KubeObject,
+  type ObjectRef,
+  refOf,
+  WORKLOAD_KINDS,
+} from "../kube/objects.js";
 import { groupBy } from "../text/lists.js";
-import { WORKLOAD_KINDS } from "../workloads/mounts.js";
 import { ClusterView } from "./inventory.js";
 
 /** Past this many objects of a kind, one list is cheaper than a call for each. */
 const LIST_ABOVE = 20;
 const RBAC = "rbac.authorization.k8s.io/v1";
-/** Looked through for orphans even when the profile no longer has any of the kind. */
+/** Looked through for what is ours even when the profile no longer has any of the kind. */
 const USUAL_KINDS: Collection[] = [
-  ...["Secret", "ConfigMap"].map((kind) => ({ apiVersion: "v1", kind })),
+  ...["Secret", "ConfigMap", "Namespace"].map((kind) => ({ apiVersion: "v1", kind })),
   ...["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"].map((kind) => ({ apiVersion: RBAC, kind })),
 ];
 
@@ -48,6 +55,8 @@ export async function observe(api: Api, cluster: string, { refs, install, homes 
       WORKLOAD_KINDS,
       async (kind) => (await search({ apiVersion: "apps/v1", kind, namespace })) || view.unseen.add("workloads"),
     );
+    if (view.objects.some(({ kind, metadata }) => WORKLOAD_KINDS.includes(kind) && metadata.namespace === namespace))
+      view.pods.push(...((await api.list({ apiVersion: "v1", kind: "Pod", namespace }).catch(unless(403))) ?? []));
   });
   const kinds = new Map(
     [...USUAL_KINDS, ...refs].map(({ apiVersion, kind }) => [kindOf({ apiVersion, kind }), { apiVersion, kind }]),

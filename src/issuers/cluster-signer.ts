@@ -1,17 +1,21 @@
-// One CertificateSigningRequest: create it, approve it if asked to, and wait for the answer.
-import type { Answer } from "../issuance/pending.js";
+// A cluster's signer, which issues through a CertificateSigningRequest.
+import { pause } from "../clock.js";
+import { fail } from "../errors.js";
+import { MIB, readText } from "../files/read.js";
+import { signingWith } from "../keys/pem.js";
 import type { Api } from "../kube/api.js";
+import { unless } from "../kube/errors.js";
 import type { KubeObject } from "../kube/objects.js";
-import { unless } from "../kube/transport.js";
-import { pause } from "../kube/watch.js";
-import { readPrivateKey } from "../pki/keys.js";
+import { distinct, readCertificates } from "../pki/certificate.js";
+import { digest } from "../pki/digest.js";
+import { generateKey, keyId, privatePem, readPrivateKey } from "../pki/keys.js";
 import { base64 } from "../pki/pem.js";
-import { createRequest } from "../pki/request.js";
 import { isBuiltIn, usagesOf } from "../pki/signers.js";
-import type { CertificateSpec, SignerSource } from "../profile/spec.js";
-import { damaged, type StoredCertificate } from "../state/state.js";
+import type { CertificateSpec, SignerSource, Where } from "../profile/spec.js";
+import { damaged, type PendingRequest } from "../state/state.js";
 import { span } from "../text/time.js";
 import { dig, digList, digMapping, digText } from "../yaml/read.js";
+import type { Issuer, LeafRequest, Offer, Outcome } from "./issuer.js";
 
 export const REQUESTS = { apiVersion: "certificates.k8s.io/v1", kind: "CertificateSigningRequest" };
 /** expirationSeconds is a 32-bit integer. */
@@ -29,7 +33,7 @@ export function approveRequest(api: Api, request: KubeObject, message: string): 
   return api.replace({ ...request, status: { ...digMapping(request, "status"), conditions } }, "approval");
 }
 
-function answerOf(object: KubeObject, source: SignerSource, timeout: number): Answer {
+function outcomeOf(object: KubeObject, source: SignerSource, timeout: number): Outcome {
   const request = object.metadata.name;
   const said = (condition: unknown): string =>
     [digText(condition, "reason"), digText(condition, "message")].filter(Boolean).join(": ").replace(/\.$/, "") ||
@@ -39,36 +43,32 @@ function answerOf(object: KubeObject, source: SignerSource, timeout: number): An
   );
   if (denied)
     return {
-      request,
       kind: "refused",
       message: `The request ${request} was denied (${said(denied)}).`,
       remedy: "A person or an approver's policy refused it. Ask why, and run again for a new request.",
     };
   if (failed)
     return {
-      request,
       kind: "refused",
       message: `The request ${request} was approved, and then failed (${said(failed)}).`,
       remedy: `${source.name} does not sign this subject or usage. Change the component, or the signer.`,
     };
   if (!approved) {
     return {
-      request,
-      kind: "waiting",
+      kind: "pending",
       overdue: false,
       message: `The request ${request} is not approved yet.`,
       remedy: `Run certgen approve or kubectl certificate approve ${request}, and then this again.`,
     };
   }
   const pem = digText(object, "status", "certificate");
-  if (pem) return { request, kind: "issued", pem: Buffer.from(pem, "base64").toString() };
+  if (pem) return { kind: "issued", pem: Buffer.from(pem, "base64").toString() };
   const waited = Date.now() - Date.parse(digText(approved, "lastUpdateTime") ?? "");
   const remedy = isBuiltIn(source.name)
     ? "Likely kube-controller-manager is not running, its CA has expired, or its signing file holds more than one certificate."
     : `Likely nothing signs for ${source.name}: check that name, and that its signer runs.`;
   return {
-    request,
-    kind: "waiting",
+    kind: "pending",
     overdue: waited >= Math.min(timeout, 30_000) * 0.8,
     message: `The request ${request} was approved ${span(Math.max(waited, 0))} ago, but never issued.`,
     remedy,
@@ -83,38 +83,80 @@ export interface Patience {
   readonly signal?: AbortSignal | undefined;
 }
 
-/** It polls, since an agent may get its request but not watch it. */
-export async function ask(
+async function requestObject(
+  { name }: SignerSource,
+  wanted: LeafRequest["wanted"],
+  pending: PendingRequest,
+): Promise<KubeObject> {
+  const { createRequest } = await import("../pki/request.js");
+  const key = readPrivateKey(pending.key) ?? damaged(`the key of the request ${pending.request} cannot be read`);
+  const enciphers = wanted.key.startsWith("rsa") && wanted.role !== "client";
+  const spec = {
+    request: base64(await createRequest(wanted, signingWith(key))),
+    signerName: name,
+    usages: [...usagesOf(wanted.role), ...(enciphers ? ["key encipherment"] : [])],
+    expirationSeconds: Math.min(wanted.validity / 1000, MAX_SECONDS),
+  };
+  return { ...REQUESTS, metadata: { name: pending.request }, spec };
+}
+
+/** Creates the request if it is not there, and approves it if the profile says so. */
+async function submit(
   api: Api,
   source: SignerSource,
-  wanted: CertificateSpec,
-  pending: NonNullable<StoredCertificate["pending"]>,
-  { timeout, wait, signal }: Patience,
-): Promise<Answer> {
-  const ref = { ...REQUESTS, name: pending.request };
-  const create = (): Promise<KubeObject | undefined> => {
-    const key = readPrivateKey(pending.key) ?? damaged(`the pending key of ${wanted.id} cannot be read`);
-    const usages = [
-      ...usagesOf(wanted.role),
-      ...(wanted.key.startsWith("rsa") && wanted.role !== "client" ? ["key encipherment"] : []),
-    ];
-    const spec = {
-      request: base64(createRequest(wanted, key)),
-      signerName: source.name,
-      usages,
-      expirationSeconds: Math.min(wanted.validity / 1000, MAX_SECONDS),
+  wanted: LeafRequest["wanted"],
+  pending: PendingRequest,
+): Promise<KubeObject | undefined> {
+  const object =
+    (await api.get({ ...REQUESTS, name: pending.request })) ??
+    (await api.create(await requestObject(source, wanted, pending)).catch(unless(409)));
+  if (object === undefined || !source.approve || digList(object, "status", "conditions").length > 0) return object;
+  return approveRequest(api, object, "Approved by its requester, certgen.").catch(unless(409));
+}
+
+/** It polls, since an agent may get its request but not watch it. */
+export function askingSigner(source: SignerSource, connect: () => Promise<Api>, patience: Patience): Issuer["issue"] {
+  const { timeout, wait, signal } = patience;
+  return async ({ wanted, pending }) => {
+    if (pending === undefined) throw new TypeError("A request's key must be stored before the request is made.");
+    const api = await connect();
+    const unsettled: Outcome = {
+      kind: "pending",
+      overdue: false,
+      message: `Someone else is changing the request ${pending.request}.`,
+      remedy: "Run this again.",
     };
-    return api.create({ ...REQUESTS, metadata: { name: ref.name }, spec }).catch(unless(409));
-  };
-  for (let [deadline, delay] = [Date.now() + wait, 50]; ; delay = Math.min(delay * 1.5, 1000)) {
-    const object = (await api.get(ref)) ?? (await create());
-    if (object === undefined) continue;
-    if (source.approve && digList(object, "status", "conditions").length === 0) {
-      await approveRequest(api, object, "Approved by its requester, certgen.").catch(unless(409));
-      continue;
+    for (let [deadline, delay] = [Date.now() + wait, 50]; ; delay = Math.min(delay * 1.5, 1000)) {
+      const object = await submit(api, source, wanted, pending);
+      const outcome = object ? outcomeOf(object, source, timeout) : unsettled;
+      if (outcome.kind !== "pending" || Date.now() >= deadline || signal?.aborted) return outcome;
+      await pause(delay, signal);
     }
-    const answer = answerOf(object, source, timeout);
-    if (answer.kind !== "waiting" || Date.now() >= deadline || signal?.aborted) return answer;
-    await pause(delay, signal);
-  }
+  };
+}
+
+/** The CAs in the file that the profile names, or else those that the cluster is dialled with. */
+export async function signerTrust(source: SignerSource, connect: () => Promise<Api>, where: Where): Promise<Offer> {
+  const cas =
+    source.ca === undefined
+      ? (await connect()).transport.ownCertificates().roots
+      : readCertificates(readText(source.ca, MIB));
+  if (cas?.length) return { cas: distinct(cas) };
+  const message = `${source.ca ?? `The kubeconfig of ${source.cluster}`} holds no CA certificate.`;
+  fail("signer", message, "Name the signer's CA file as signer.ca.", where());
+}
+
+/** What a stored request was made for. When that changes, a new one is made. */
+export function askedFor({ authority, role, cn, o, sans, key, validity, requester }: CertificateSpec): string {
+  return digest([authority, role, cn, o, sans, key, validity, requester]);
+}
+
+/** The key is stored before the request is made, so that a killed run resumes it. */
+export async function newRequest(install: string, wanted: CertificateSpec): Promise<PendingRequest> {
+  const { privateKey } = await generateKey(wanted.key);
+  const stem = `certgen-${install}-${wanted.id}`
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, "-")
+    .slice(0, 200);
+  return { key: privatePem(privateKey), request: `${stem}-${keyId(privateKey).slice(0, 16)}`, asked: askedFor(wanted) };
 }

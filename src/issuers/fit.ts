@@ -4,10 +4,14 @@ import { type Certificate, CLIENT_AUTH, type Lifetime, renewalTime, SERVER_AUTH,
 import { type San, sansMissing } from "../pki/names.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import type { Reason, ReasonCode } from "../report/report.js";
+import { sameSet } from "../text/lists.js";
 import { DAY, span, timestamp } from "../text/time.js";
 import { quote, some } from "../text/words.js";
 
-export type Wanted = Pick<CertificateSpec, "role" | "cn" | "o" | "sans" | "key" | "validity" | "byRequest">;
+export interface Wanted extends Pick<CertificateSpec, "role" | "cn" | "o" | "sans" | "key" | "validity"> {
+  /** A cluster's signer issues it. */
+  readonly byRequest: boolean;
+}
 
 export interface Held {
   readonly certificate: Certificate;
@@ -17,11 +21,6 @@ export interface Held {
 
 export function change(code: ReasonCode, what: string, old: string, wanted: string): Reason {
   return { code, message: `${what} is ${old}, and should be ${wanted}`, old, new: wanted };
-}
-
-export function sameSet(a: readonly string[], b: readonly string[]): boolean {
-  const [first, second] = [new Set(a), new Set(b)];
-  return first.size === second.size && a.every((item) => second.has(item));
 }
 
 export function subjectText({ cn, o }: Pick<Wanted, "cn" | "o">): string {

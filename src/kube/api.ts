@@ -1,7 +1,8 @@
 // The Kubernetes API, for objects of any kind.
 import { digList, digText } from "../yaml/read.js";
+import { ApiError, hasStatus, unless } from "./errors.js";
 import { type KubeObject, type ObjectRef, objectsIn, refOf } from "./objects.js";
-import { ApiError, type Call, hasStatus, type Transport, unless } from "./transport.js";
+import type { Call, Transport } from "./transport.js";
 
 export type Collection = Omit<ObjectRef, "name">;
 
@@ -79,7 +80,11 @@ export class Api {
   }
 
   /** `limit` reads one page of that size, and no more. */
-  async listing(collection: Collection, selectors: Record<string, string> = {}, limit?: number): Promise<Listing> {
+  async listing(
+    collection: Collection,
+    selectors: Record<string, string> = {},
+    { limit, headers }: { limit?: number; headers?: Record<string, string> } = {},
+  ): Promise<Listing> {
     const { path, action } = await this.route("list", collection);
     let items: KubeObject[] = [];
     for (let [token, restarts] = ["", 0]; ;) {
@@ -89,7 +94,7 @@ export class Api {
         ...(token && { continue: token }),
       });
       try {
-        const page = await this.transport.send({ method: "GET", path: `${path}?${query.toString()}`, action });
+        const page = await this.transport.send({ method: "GET", path: `${path}?${query.toString()}`, action, headers });
         const found = objectsIn(page, this.transport.server);
         if (found === undefined) throw this.transport.refusal({ method: "GET", path, action }, 200, undefined);
         items.push(...found);
@@ -106,6 +111,13 @@ export class Api {
 
   async list(collection: Collection, selectors?: Record<string, string>): Promise<KubeObject[]> {
     return (await this.listing(collection, selectors)).items;
+  }
+
+  /** The objects with their metadata alone. */
+  async listMetadata(collection: Collection, selectors?: Record<string, string>): Promise<KubeObject[]> {
+    const accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+    const { items } = await this.listing(collection, selectors, { headers: { accept } });
+    return items.map(({ metadata }) => ({ apiVersion: collection.apiVersion, kind: collection.kind, metadata }));
   }
 
   create(object: KubeObject): Promise<KubeObject> {

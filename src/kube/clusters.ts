@@ -1,48 +1,63 @@
 // Which kubeconfig context leads to which of the profile's clusters.
 import pMap from "p-map";
 import { CertgenError, explain, fail } from "../errors.js";
+import { meaningOf } from "../fleet/modes.js";
 import type { Spec } from "../profile/spec.js";
-import type { ClusterStatus } from "../report/report.js";
 import { quote, suggest } from "../text/words.js";
-import { Api } from "./api.js";
-import { Kubeconfigs } from "./kubeconfigs.js";
-import type { ClusterOptions } from "./options.js";
-import { Transport } from "./transport.js";
+import type { Api } from "./api.js";
+import type { ClusterAccess } from "./connections.js";
+import type { Kubeconfigs, Route } from "./kubeconfigs.js";
 
 export type Topology = Pick<Spec, "clusters" | "defaultCluster" | "members">;
+export type Dial = (cluster: string, route: Route, key?: string) => Api;
 
-export interface Visit<T> extends ClusterStatus {
+export interface ContextMapping {
+  /** `--cluster`. If it names one, a bare context is that one's. */
+  readonly only?: readonly string[];
+  /** In place of the run's own contexts. */
+  readonly contexts?: readonly string[];
+  /** The topology is a part of the profile's, so contexts for other clusters are passed over. */
+  readonly partial?: boolean;
+}
+
+export interface Visit<T> {
+  readonly name: string;
+  readonly status: "ok" | "unreachable";
+  readonly message?: string;
   readonly result?: T;
 }
 
+/** A topology of one cluster, for when the vars are not known yet. */
+export function justCluster(name: string, defaultCluster = name): Topology {
+  return { clusters: [name], defaultCluster, members: new Map() };
+}
+
 export class Clusters {
-  readonly kubeconfigs: Kubeconfigs;
   /** The clusters that a flag gave a context. */
   readonly mapped = new Map<string, string>();
   readonly #apis = new Map<string, Api>();
 
-  /** `only` is `--cluster`. `lenient` passes over contexts for clusters that the topology lacks. */
   constructor(
-    readonly options: ClusterOptions,
+    readonly kubeconfigs: Kubeconfigs,
+    private readonly dial: Dial,
+    private readonly access: ClusterAccess,
     readonly topology: Topology,
-    only: readonly string[] = [],
-    mode: "strict" | "lenient" = "strict",
+    { only = [], contexts = access.contexts, partial = false }: ContextMapping,
   ) {
-    this.kubeconfigs = new Kubeconfigs(options.kubeconfigs);
     const known = new Set(topology.clusters);
-    for (const text of options.contexts ?? []) {
-      const at = this.kubeconfigs.has(text) ? -1 : text.indexOf("=");
+    for (const text of contexts) {
+      const at = kubeconfigs.has(text) ? -1 : text.indexOf("=");
       const cluster =
         at < 0 ? ((only.length === 1 ? only[0] : undefined) ?? topology.defaultCluster) : text.slice(0, at);
       const context = text.slice(at + 1);
-      if (!known.has(cluster) && mode === "lenient") continue;
+      if (!known.has(cluster) && partial) continue;
       if (!known.has(cluster))
         fail("usage", `The profile has no cluster ${quote(cluster)}.`, suggest(cluster, known), "--context");
-      if (!this.kubeconfigs.has(context))
+      if (!kubeconfigs.has(context))
         fail(
           "cluster",
           `The kubeconfig has no context ${quote(context)}.`,
-          suggest(context, this.kubeconfigs.names),
+          suggest(context, kubeconfigs.names),
           "--context",
         );
       if (this.mapped.has(cluster))
@@ -57,15 +72,15 @@ export class Clusters {
     const named = this.mapped.get(cluster) ?? topology.members.get(cluster)?.context ?? cluster;
     if (kubeconfigs.has(named)) return named;
     return cluster === "default" ||
-      ((kubeconfigs.inCluster || this.options.currentContext) && cluster === topology.defaultCluster)
+      ((kubeconfigs.inCluster || this.access.currentContext) && cluster === topology.defaultCluster)
       ? kubeconfigs.current
       : undefined;
   }
 
   /** A member's mode can say that it is never dialled. */
   isDialled(cluster: string): boolean {
-    const mode = this.topology.members.get(cluster)?.mode ?? "pull";
-    return mode === "pull" || this.mapped.has(cluster) || cluster === this.topology.defaultCluster;
+    const { members, defaultCluster } = this.topology;
+    return meaningOf(members.get(cluster)?.mode).dialled || this.mapped.has(cluster) || cluster === defaultCluster;
   }
 
   api(cluster: string): Api {
@@ -74,25 +89,33 @@ export class Clusters {
       const context =
         this.contextOf(cluster) ??
         fail("cluster", `The kubeconfig has no context for ${cluster}.`, `Pass --context ${cluster}=CONTEXT.`);
-      api = new Api(new Transport(cluster, this.kubeconfigs.select(context), this.options.requestTimeout));
-      this.#apis.set(cluster, api);
+      this.#apis.set(cluster, (api = this.dial(cluster, this.kubeconfigs.routeOf(context))));
     }
     return api;
   }
 
-  /** Works on many clusters at once. One that fails is reported, and stops no other. */
-  async each<T>(names: readonly string[], work: (api: Api, cluster: string) => Promise<T>): Promise<Visit<T>[]> {
-    let done = 0;
-    const visit = async (name: string): Promise<Visit<T>> => {
+  /**
+   * Works on many clusters at once. One that fails is reported, and stops no other.
+   * Once `giveUp` aborts, it gives the visits that have ended and starts no more.
+   */
+  async each<T>(
+    names: readonly string[],
+    work: (api: Api, cluster: string) => Promise<T>,
+    giveUp?: AbortSignal,
+  ): Promise<Visit<T>[]> {
+    const visits = new Map<string, Visit<T>>();
+    const visit = async (name: string): Promise<void> => {
       try {
-        return { name, status: "ok", result: await work(this.api(name), name) };
+        visits.set(name, { name, status: "ok", result: await work(this.api(name), name) });
       } catch (error) {
         if (!(error instanceof CertgenError)) throw error;
-        return { name, status: "unreachable", message: explain(error).replace(`cluster ${name}: `, "") };
-      } finally {
-        this.options.onProgress?.(++done, names.length);
+        visits.set(name, { name, status: "unreachable", message: explain(error).replace(`cluster ${name}: `, "") });
       }
+      this.access.onProgress?.(visits.size, names.length);
     };
-    return pMap(names, visit, { concurrency: this.options.concurrency ?? 32 });
+    await pMap(names, visit, { concurrency: this.access.concurrency ?? 32, signal: giveUp }).catch((error: unknown) => {
+      if (error !== giveUp?.reason) throw error;
+    });
+    return names.flatMap((name) => visits.get(name) ?? []);
   }
 }

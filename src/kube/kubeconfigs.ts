@@ -3,10 +3,11 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import type { Cluster, User } from "@kubernetes/client-node/dist/config_types.js";
 import { fail } from "../errors.js";
 import { MIB, readText } from "../files/read.js";
-import { isKubeconfig } from "../inventory/kubeconfig.js";
-import { parseData } from "./objects.js";
+import { parseData } from "../yaml/read.js";
+import { isKubeconfig } from "./kubeconfig-entries.js";
 
 /** The context of a pod's own service account. */
 const IN_CLUSTER = "in-cluster";
@@ -26,19 +27,35 @@ export function parseConfig(text: string, file: string): KubeConfig {
   return config;
 }
 
+/** One way into one cluster. */
+export interface Route {
+  readonly cluster: Cluster;
+  readonly user: User;
+}
+
+export function configOf({ cluster, user }: Route): KubeConfig {
+  const config = new KubeConfig();
+  config.loadFromClusterAndUser(cluster, user);
+  return config;
+}
+
+/** The path and text of the named files, or else of those that kubectl would read. */
+export function readKubeconfigs(named: readonly string[]): [file: string, text: string][] {
+  const usual = process.env.KUBECONFIG ? process.env.KUBECONFIG.split(delimiter) : [join(homedir(), ".kube/config")];
+  const files = named.length > 0 ? named : usual.filter((file) => file !== "" && existsSync(file));
+  return files.map((file) => [file, readText(file, 64 * MIB)]);
+}
+
 /** Kubeconfig files, merged as kubectl merges them. */
 export class Kubeconfigs {
-  readonly files: readonly string[];
   readonly inCluster: boolean;
   readonly current: string | undefined;
   readonly #contexts;
   readonly #clusters;
   readonly #users;
 
-  constructor(named: readonly string[] = []) {
-    const usual = process.env.KUBECONFIG ? process.env.KUBECONFIG.split(delimiter) : [join(homedir(), ".kube/config")];
-    this.files = named.length > 0 ? named : usual.filter((file) => file !== "" && existsSync(file));
-    const configs = this.files.map((file) => parseConfig(readText(file, 64 * MIB), file));
+  constructor(readonly files: ReturnType<typeof readKubeconfigs>) {
+    const configs = files.map(([file, text]) => parseConfig(text, file));
     const inPod = process.env.KUBERNETES_SERVICE_HOST !== undefined;
     this.inCluster = inPod && configs.length === 0;
     this.current = this.inCluster ? IN_CLUSTER : configs.map(({ currentContext }) => currentContext).find(Boolean);
@@ -62,13 +79,11 @@ export class Kubeconfigs {
     return this.#contexts.has(context);
   }
 
-  select(name: string): KubeConfig {
+  routeOf(name: string): Route {
     const context = this.#contexts.get(name);
     const cluster =
       this.#clusters.get(context?.cluster ?? "") ??
       fail("cluster", `The context ${name} names no known cluster.`, "Fix the kubeconfig.");
-    const config = new KubeConfig();
-    config.loadFromClusterAndUser(cluster, this.#users.get(context?.user ?? "") ?? { name: "anonymous" });
-    return config;
+    return { cluster, user: this.#users.get(context?.user ?? "") ?? { name: "anonymous" } };
   }
 }

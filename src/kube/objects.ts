@@ -1,6 +1,6 @@
 // Kubernetes objects as plain data, wherever they came from.
 import { fail } from "../errors.js";
-import { dig, digList, digMapping, digText, isMapping, parseDocuments } from "../yaml/read.js";
+import { dig, digList, digMapping, digText, isMapping } from "../yaml/read.js";
 
 export interface KubeObject {
   apiVersion: string;
@@ -25,6 +25,8 @@ export interface ObjectRef {
 export const INSTALL_LABEL = "certgen/install";
 export const PROFILE_LABEL = "certgen/profile";
 export const REVISION_ANNOTATION = "certgen/revision";
+/** The last removal that was pruned, on objects that outlast it. */
+export const REMOVAL_ANNOTATION = "certgen/removal";
 export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
 export function isObject(value: unknown): value is KubeObject {
@@ -80,19 +82,6 @@ export function dataOf(object: KubeObject): Map<string, Buffer | undefined> {
   return data;
 }
 
-/** YAML or JSON documents. JSON is far quicker to parse as such. */
-export function parseData(text: string, file: string): unknown[] {
-  if (/^\s*[{[]/.test(text)) {
-    try {
-      return [JSON.parse(text)];
-    } catch {
-      // It may be flow-style YAML, or several JSON documents in a row. If not, the YAML parser names the line.
-      return parseDocuments(text.replace(/^\}\s*\n(?=\{)/gm, "}\n---\n"), file, "typed");
-    }
-  }
-  return parseDocuments(text, file, "typed");
-}
-
 /** The objects of a document, with lists opened. Undefined if it is not Kubernetes data. */
 export function objectsIn(document: unknown, file: string, depth = 0): KubeObject[] | undefined {
   if (depth > 8) fail("limit", "Its lists are nested more than 8 deep.", "Flatten them.", file);
@@ -123,3 +112,5 @@ export function objectsIn(document: unknown, file: string, depth = 0): KubeObjec
   }
   return isObject(document) ? [document] : undefined;
 }
+
+export const WORKLOAD_KINDS = ["Deployment", "StatefulSet", "DaemonSet"];

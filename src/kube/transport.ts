@@ -1,12 +1,14 @@
 // One call to an apiserver: a deadline, retries with backoff, and errors that are safe to print.
 import { type IncomingMessage, request as plainRequest } from "node:http";
 import { type Agent, request, type RequestOptions } from "node:https";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
-import { CertgenError, errno } from "../errors.js";
+import { pause } from "../clock.js";
+import { errno } from "../errors.js";
 import { MIB, readText } from "../files/read.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";
+import { digest } from "../pki/digest.js";
 import { digList, digText } from "../yaml/read.js";
+import { ApiError } from "./errors.js";
 
 const MAX_RETRIES = 5;
 const MAX_REPLY_BYTES = 256 * MIB;
@@ -14,47 +16,33 @@ const MAX_REPLY_BYTES = 256 * MIB;
 const CREDENTIAL_AGE = 60_000;
 const PASSING_FAULTS = ["ECONNRESET", "ECONNREFUSED", "EPIPE", "EAI_AGAIN"];
 
-export class ApiError extends CertgenError {
-  /** `status` is 0 if the server never answered. */
-  constructor(
-    readonly status: number,
-    cluster: string,
-    message: string,
-    remedy: string,
-  ) {
-    super({ code: "cluster", where: `cluster ${cluster}`, message, remedy });
-  }
-}
-
-export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
-  return error instanceof ApiError && statuses.includes(error.status);
-}
-
-/** For `.catch`: these statuses give undefined. */
-export function unless(...statuses: number[]): (error: unknown) => undefined {
-  return (error) => {
-    if (hasStatus(error, ...statuses)) return undefined;
-    throw error;
-  };
-}
-
 export interface Call {
   readonly method: string;
   readonly path: string;
   /** As RBAC would name it: "list secrets in namespace shop". */
   readonly action: string;
   readonly body?: unknown;
-  readonly headers?: Record<string, string>;
+  readonly headers?: Record<string, string> | undefined;
+}
+
+/** Closes idle connections now, and the others as their calls end. A proxy would keep them open for ever. */
+function closeWhenIdle(agent: Agent): void {
+  Object.assign(agent, { keepAlive: false });
+  for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
 }
 
 export class Transport {
   readonly server: string;
   #credentials: { options: Promise<RequestOptions>; at: number } | undefined;
+  /** Its connections are kept for as long as the certificates behind them stay the same. */
+  #pool: { agent: Agent; identity: string } | undefined;
 
   constructor(
     readonly cluster: string,
     readonly config: KubeConfig,
     readonly timeout = 15_000,
+    /** Throws if this process may no longer write. */
+    private readonly beforeWrite?: () => void,
   ) {
     this.server = (config.getCurrentCluster()?.server ?? "").replace(/\/$/, "");
   }
@@ -70,10 +58,21 @@ export class Transport {
   async #load(): Promise<RequestOptions> {
     const options: RequestOptions = {};
     await this.config.applyToHTTPSOptions(options);
-    const agent = Object.assign(options.agent as Agent, { keepAlive: true });
-    // Go trusts an intermediate that a kubeconfig names; OpenSSL has to be told to.
-    Object.assign(agent.options, { allowPartialTrustChain: true });
-    return options;
+    const identity = digest([options.ca, options.cert, options.key]);
+    if (this.#pool?.identity !== identity) {
+      if (this.#pool) closeWhenIdle(this.#pool.agent);
+      const agent = Object.assign(options.agent as Agent, { keepAlive: true });
+      // Go trusts an intermediate that a kubeconfig names; OpenSSL has to be told to.
+      Object.assign(agent.options, { allowPartialTrustChain: true });
+      this.#pool = { agent, identity };
+    }
+    return { ...options, agent: this.#pool.agent };
+  }
+
+  /** Gives up its connections. A later call makes new ones. */
+  release(): void {
+    if (this.#pool) closeWhenIdle(this.#pool.agent);
+    [this.#pool, this.#credentials] = [undefined, undefined];
   }
 
   /** Resolves when the headers have come. */
@@ -109,15 +108,16 @@ export class Transport {
 
   async send(call: Call): Promise<unknown> {
     for (let retry = 0; ; retry++) {
+      if (call.method !== "GET") this.beforeWrite?.();
       const deadline = new AbortController();
       const timer = setTimeout(() => deadline.abort(), this.timeout);
-      let pause = 200 * 2 ** retry * (0.5 + Math.random());
+      let delay = 200 * 2 ** retry * (0.5 + Math.random());
       try {
         const reply = await this.open(call, deadline.signal);
         const [status, body] = [reply.statusCode ?? 0, await readJson(reply)];
         if (status < 300 && body !== undefined) return body;
         if (retry >= MAX_RETRIES || (status !== 429 && status < 500)) throw this.refusal(call, status, body);
-        pause = Math.max(pause, Math.min(Number(reply.headers["retry-after"]) || 0, 30) * 1000);
+        delay = Math.max(delay, Math.min(Number(reply.headers["retry-after"]) || 0, 30) * 1000);
       } catch (error) {
         if (error instanceof ApiError) throw error;
         this.#credentials = undefined;
@@ -126,7 +126,7 @@ export class Transport {
       } finally {
         clearTimeout(timer);
       }
-      await sleep(pause);
+      await pause(delay);
     }
   }
 

@@ -1,23 +1,30 @@
 import { createInterface } from "node:readline";
-import { setTimeout as sleep } from "node:timers/promises";
+import { json } from "node:stream/consumers";
+import { pause } from "../clock.js";
+import { explain } from "../errors.js";
+import type { Warn } from "../text/logger.js";
 import { digText } from "../yaml/read.js";
 import type { Api, Collection } from "./api.js";
+import { hasStatus } from "./errors.js";
 
 const WATCH_SECONDS = 300;
 
-export function pause(milliseconds: number, signal?: AbortSignal): Promise<void> {
-  return sleep(milliseconds, undefined, { signal }).catch(() => undefined);
+export interface Subscription {
+  readonly cluster: string;
+  /** Called for each new connection, so that it uses the credentials of the moment. */
+  readonly connect: () => Api;
+  readonly collection: Collection;
+  readonly selectors: Record<string, string>;
+  readonly onChange: () => void;
 }
 
 /**
  * Calls `onChange` whenever the selected objects may have changed, until `signal` aborts. It always lists and then
  * watches, and each new list counts as a change, so nothing is missed across a 410 or a restart of the server.
  */
-export async function watchChanges(
-  connect: () => Api,
-  collection: Collection,
-  selectors: Record<string, string>,
-  onChange: () => void,
+async function watchChanges(
+  { connect, collection, selectors, onChange }: Subscription,
+  warn: Warn,
   signal: AbortSignal,
 ): Promise<void> {
   for (let failures = 0; !signal.aborted;) {
@@ -28,7 +35,7 @@ export async function watchChanges(
     signal.addEventListener("abort", stop);
     try {
       const api = connect();
-      const { resourceVersion } = await api.listing(collection, selectors, 1);
+      const { resourceVersion } = await api.listing(collection, selectors, { limit: 1 });
       const { path, action } = await api.route("watch", collection);
       const query = new URLSearchParams({
         ...selectors,
@@ -36,11 +43,10 @@ export async function watchChanges(
         resourceVersion,
         timeoutSeconds: String(WATCH_SECONDS),
       });
-      const reply = await api.transport.open(
-        { method: "GET", path: `${path}?${query.toString()}`, action },
-        deadline.signal,
-      );
-      if (reply.statusCode !== 200) throw new Error(String(reply.statusCode));
+      const call = { method: "GET", path: `${path}?${query.toString()}`, action };
+      const reply = await api.transport.open(call, deadline.signal);
+      if (reply.statusCode !== 200)
+        throw api.transport.refusal(call, reply.statusCode ?? 0, await json(reply).catch(() => undefined));
       failures = 0;
       onChange();
       const lines = createInterface({ input: reply });
@@ -50,8 +56,9 @@ export async function watchChanges(
         if (digText(JSON.parse(line), "type") === "ERROR") break;
         onChange();
       }
-    } catch {
-      // The regular round meets the same fault, and reports it.
+    } catch (error) {
+      // The regular round meets any other fault too, and reports it.
+      if (hasStatus(error, 403)) warn(`${explain(error)} Until then, a change there waits for the next regular round.`);
       failures++;
     } finally {
       clearTimeout(timer);
@@ -62,21 +69,32 @@ export async function watchChanges(
   }
 }
 
-/** Lets a loop sleep until it is poked, its time is up, or it is told to stop. */
-export class Alarm {
-  #wake: AbortController | undefined;
-  #poked = false;
+/** Keeps a set of watches running. */
+export class Subscriptions {
+  readonly #running = new Map<string, { stop: AbortController; latest: Subscription }>();
 
-  readonly poke = (): void => {
-    this.#poked = true;
-    this.#wake?.abort();
-  };
+  constructor(private readonly warn: Warn) {}
 
-  async sleep(milliseconds: number, signal: AbortSignal): Promise<void> {
-    this.#wake = new AbortController();
-    signal.addEventListener("abort", this.poke);
-    if (!this.#poked && !signal.aborted) await pause(Math.max(milliseconds, 0), this.#wake.signal);
-    signal.removeEventListener("abort", this.poke);
-    this.#poked = false;
+  /** Starts those that are new. In the clusters that `replaces` picks, it stops those no longer wanted. */
+  update(all: readonly Subscription[], replaces: (cluster: string) => boolean = () => true): void {
+    const wanted = new Map(all.map((each) => [JSON.stringify([each.cluster, each.collection, each.selectors]), each]));
+    for (const [name, { stop, latest }] of this.#running) {
+      if (wanted.has(name) || !replaces(latest.cluster)) continue;
+      stop.abort();
+      this.#running.delete(name);
+    }
+    for (const [name, latest] of wanted) {
+      const running = this.#running.get(name);
+      if (running) running.latest = latest;
+      else {
+        const entry = { stop: new AbortController(), latest };
+        this.#running.set(name, entry);
+        void watchChanges({ ...latest, connect: () => entry.latest.connect() }, this.warn, entry.stop.signal);
+      }
+    }
+  }
+
+  stop(): void {
+    this.update([]);
   }
 }

@@ -1,109 +1,116 @@
 // The start of every command: the profile, its state, and the Spec that they give together.
-import { CertgenError, fail, withoutKeys } from "../errors.js";
-import type { InstallOptions, Notice } from "../install/types.js";
-import type { Api } from "../kube/api.js";
+import type { Clock } from "../clock.js";
+import { CertgenError, type ErrorCode, fail } from "../errors.js";
+import { withMembersFrom } from "../fleet/members-from.js";
+import type { Clusters, Topology } from "../kube/clusters.js";
+import type { Connections } from "../kube/connections.js";
+import type { Snapshot } from "../plan/facts.js";
 import { expand, installName } from "../profile/expand.js";
 import { loadProfile, type Profile } from "../profile/load.js";
 import type { Spec } from "../profile/spec.js";
-import { declaredVars, describeVars, editVars, type SetVars, type Vars } from "../profile/vars.js";
+import { declaredVars, describeVars, editVars, type SetVars, type VarEdits } from "../profile/vars.js";
+import { readRecord } from "../state/record.js";
 import type { State } from "../state/state.js";
 import { Conflict, type Store } from "../state/store.js";
+import type { CommandLine } from "../text/command-line.js";
+import type { Logger } from "../text/logger.js";
 import { quote, suggest } from "../text/words.js";
-import { openStore } from "./stores.js";
+import { DEFAULT_STATE, openStore } from "./stores.js";
 
-export interface Logger {
-  readonly note: (message: string) => void;
-  readonly warn: (message: string) => void;
-  /** An event, which is said every time. */
-  readonly tell: (message: string) => void;
-}
-
-/** One reading of the state, and the Spec as of then. */
-export interface Snapshot {
-  readonly before: State | undefined;
-  readonly vars: Vars;
-  readonly spec: Spec;
-  readonly now: number;
-}
-
-/** A part of the profile that is an install of its own, as a member that holds its own key is. */
-export interface Role {
-  readonly name: string;
-  expand(vars: SetVars): Spec;
-  /** Adds what has been learnt from outside. */
-  state: (state: State) => State;
-  /** Whom to ask for certificates. */
-  signer(): Api | undefined;
+/** Which install a command is about, and how it reaches the world. */
+export interface Settings {
+  readonly profile: string;
+  readonly state: string | undefined;
+  readonly ageKeyFile: string | undefined;
+  /** If any, the age recipients that replace those in state. */
+  readonly recipients: readonly string[];
+  readonly edits: VarEdits;
+  readonly membersFrom: string | undefined;
+  /** If any, the only clusters to work on. */
+  readonly only: readonly string[];
+  /** The time to judge at, if that is not the clock's. */
+  readonly at: number | undefined;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly connections: Connections;
+  readonly command: CommandLine;
 }
 
 const MAX_ATTEMPTS = 100;
-
-/** Does not repeat itself, however often a transaction is retried. A warning that lasts is said again every hour. */
-export function loggerOf(onNotice: InstallOptions["onNotice"]): Logger {
-  const said = new Map<string, number>();
-  const tell = (message: string, level: Notice["level"] = "note"): void =>
-    onNotice?.({ level, message: withoutKeys(message) });
-  const once = (level: Notice["level"], quiet: number) => (message: string) => {
-    if (Date.now() < (said.get(message) ?? 0)) return;
-    if (said.size > 10_000) said.clear();
-    said.set(message, Date.now() + quiet);
-    tell(message, level);
-  };
-  return { note: once("note", Infinity), warn: once("warning", 3_600_000), tell };
-}
+/** Another run's fresh output looks like lost or stale state, until its state is read. */
+const LOOKS_RACED: ErrorCode[] = ["state-missing", "state-stale", "foreign-file"];
 
 export class Install {
-  /** Narrows one round of a long-running command to the clusters in which something changed. */
-  focus: ReadonlySet<string | undefined> | undefined;
-
   private constructor(
-    readonly options: InstallOptions,
+    readonly settings: Settings,
     readonly profile: Profile,
     readonly store: Store,
-    readonly log: Logger,
-    readonly role: Role | undefined,
+    private readonly edits: VarEdits,
+    private readonly specOf: (vars: SetVars) => Spec,
   ) {}
 
-  static async open(options: InstallOptions, log = loggerOf(options.onNotice), role?: Role): Promise<Install> {
-    const profile = loadProfile(options.profile);
-    if (profile.bundled) log.note(`Using the bundled profile ${options.profile}.`);
-    const { membersFrom } = options;
-    const edited =
+  /** `nameIn` gives the name in the store, for a part of the profile that is an install of its own. */
+  static async open(settings: Settings, nameIn: (profile: Profile) => string = installName): Promise<Install> {
+    const { membersFrom, connections, log } = settings;
+    const profile = loadProfile(settings.profile);
+    if (profile.bundled) log.note(`Using the bundled profile ${settings.profile}.`);
+    const edits =
       membersFrom === undefined
-        ? options
-        : await (await import("../fleet/members-from.js")).withMembersFrom(profile, options, membersFrom, log.warn);
-    return new Install(edited, profile, await openStore(profile, options, options.state, role?.name), log, role);
+        ? settings.edits
+        : await withMembersFrom(profile, settings.edits, membersFrom, connections, log.warn);
+    const store = await openStore(settings, profile, settings.state ?? DEFAULT_STATE, nameIn(profile));
+    return new Install(settings, profile, store, edits, (vars) => expand(profile, vars));
   }
 
-  get name(): string {
-    return installName(this.profile);
+  /** The same state, with another Spec than the profile's whole one. */
+  narrowed(specOf: (vars: SetVars) => Spec): Install {
+    return new Install(this.settings, this.profile, this.store, this.edits, specOf);
   }
 
-  includes(cluster: string): boolean {
-    return (
-      (!this.options.clusters?.length || this.options.clusters.includes(cluster)) && this.focus?.has(cluster) !== false
-    );
+  get log(): Logger {
+    return this.settings.log;
+  }
+
+  readonly includes = (cluster: string): boolean =>
+    this.settings.only.length === 0 || this.settings.only.includes(cluster);
+
+  clusters(topology: Topology): Promise<Clusters> {
+    return this.settings.connections.clusters(topology, { only: this.settings.only });
   }
 
   /** `stored` are the vars to inherit, and `source` says where from. */
   snapshot(before: State | undefined, stored = before?.vars, source = this.store.place): Snapshot {
-    const vars = editVars(this.profile, stored ?? new Map(), this.options);
+    const { log, only, at, clock } = this.settings;
+    const vars = editVars(this.profile, stored ?? new Map(), this.edits);
     const declared = declaredVars(this.profile);
     const inherited = [...vars.values].filter(([name]) => declared.has(name) && !vars.origins.has(name));
-    if (stored === undefined)
-      this.log.note(`No state in ${source}, so vars that are not set here have their defaults.`);
-    else if (inherited.length > 0) this.log.note(`Vars from ${source}: ${describeVars(inherited)}`);
+    if (stored === undefined) log.note(`No state in ${source}, so vars that are not set here have their defaults.`);
+    else if (inherited.length > 0) log.note(`Vars from ${source}: ${describeVars(inherited)}`);
     for (const name of vars.values.keys()) {
-      if (!declared.has(name))
-        this.log.warn(`The stored var ${name} is not in this profile. Drop it with --unset ${name}.`);
+      if (!declared.has(name)) log.warn(`The stored var ${name} is not in this profile. Drop it with --unset ${name}.`);
     }
-    const spec = this.role?.expand(vars) ?? expand(this.profile, vars);
-    for (const cluster of this.options.clusters ?? []) {
+    const spec = this.specOf(vars);
+    for (const cluster of only) {
       if (!spec.clusters.includes(cluster))
         fail("usage", `The profile has no cluster ${quote(cluster)}.`, suggest(cluster, spec.clusters));
     }
-    for (const warning of spec.warnings) this.log.warn(warning);
-    return { before, vars: vars.values, spec, now: this.options.now?.getTime() ?? Date.now() };
+    for (const warning of spec.warnings) log.warn(warning);
+    return { before, vars: vars.values, spec, now: at ?? clock.now() };
+  }
+
+  /** What is known of the install: from its state, or from this record in its place. */
+  async read(recordFile?: string): Promise<Snapshot> {
+    if (recordFile === undefined) return this.snapshot(await this.store.read());
+    const record = readRecord(recordFile);
+    const snapshot = this.snapshot(undefined, new Map(Object.entries(record.vars)), recordFile);
+    if (record.name !== snapshot.spec.name)
+      fail(
+        "usage",
+        `It records the profile ${record.name}, not ${snapshot.spec.name}.`,
+        "Name the matching --profile.",
+        recordFile,
+      );
+    return { ...snapshot, record };
   }
 
   /** Runs `work` on the current state, and again from the start whenever another run got there first. */
@@ -113,9 +120,7 @@ export class Install {
       try {
         return await work(this.snapshot(before));
       } catch (error) {
-        // Another run's fresh output looks like lost or stale state, until its state is read.
-        const raced =
-          error instanceof CertgenError && ["state-missing", "state-stale", "foreign-file"].includes(error.code);
+        const raced = error instanceof CertgenError && LOOKS_RACED.includes(error.code);
         if (!(error instanceof Conflict) && !(raced && (await this.store.changedSince(before)))) throw error;
       }
     }

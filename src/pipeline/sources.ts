@@ -1,46 +1,60 @@
-// Gathering an Inventory from --against and from live clusters.
-import { fail } from "../errors.js";
+// Reading what exists, from --against and from live clusters.
+import { CertgenError, fail } from "../errors.js";
 import { readSources } from "../inventory/files.js";
-import { type ClusterView, Inventory } from "../inventory/inventory.js";
-import { followMirrors, mirrorsOf } from "../issuers/mirror.js";
+import { type ClusterView, Inventory, type Survey, unreachable } from "../inventory/inventory.js";
+import { observe } from "../inventory/observe.js";
+import { mirrorsOf } from "../issuers/mirror.js";
 import type { Api } from "../kube/api.js";
-import type { Clusters } from "../kube/clusters.js";
-import { describeRef, type ObjectRef } from "../kube/objects.js";
-import { hasSource, type SourceOptions, wantsLive } from "../kube/options.js";
-import { refsOf } from "../plan/objects.js";
+import type { Clusters, Visit } from "../kube/clusters.js";
+import type { ObjectRef } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
 import type { ClusterStatus } from "../report/report.js";
-import { emptyState, type State } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
 import { some } from "../text/words.js";
-import type { Install, Snapshot } from "./install.js";
+import type { Install } from "./install.js";
 
-export interface Gathered {
-  readonly inventory: Inventory;
-  /** One for each cluster of the profile. */
-  readonly statuses: ClusterStatus[];
+export interface Sources {
+  /** Files, folders, or `-` for stdin. */
+  readonly against: readonly string[];
+  /** Believe an empty list on stdin. */
+  readonly allowEmpty?: boolean | undefined;
+  readonly live: boolean;
+  /** A cluster that should get objects and has no context is not skipped but lost. */
+  readonly needsAll?: boolean;
+  /** One round of a watcher: only these clusters, and none that is far slower than the rest. */
+  readonly round?: Round | undefined;
+}
+
+export interface Round {
+  readonly clusters: ReadonlySet<string>;
+  readonly signal: AbortSignal;
+  /** Hears of a cluster that was not waited for. */
+  readonly onLate: (cluster: string) => void;
 }
 
 export type Observer = (api: Api, cluster: string) => Promise<ClusterView>;
 
-export function requireSource(options: SourceOptions): void {
-  if (hasSource(options)) return;
-  fail(
-    "usage",
-    "No source was named.",
-    "Pass --against FILE, DIR or -, or for live clusters --context or --kubeconfig.",
-  );
+/** A watcher's round goes on without the clusters that are still silent this long after the last answer. */
+const STRAGGLER_TIME = 1000;
+
+export function hasSource({ against, live }: Sources): boolean {
+  return live || against.length > 0;
 }
 
-export async function connect(install: Install, spec: Spec, options: SourceOptions): Promise<Clusters> {
-  const { Clusters } = await import("../kube/clusters.js");
-  return new Clusters(options, spec, install.options.clusters);
+export function requireSource(sources: Sources): void {
+  if (!hasSource(sources))
+    fail(
+      "usage",
+      "No source was named.",
+      "Pass --against FILE, DIR or -, or for live clusters --context or --kubeconfig.",
+    );
 }
 
 /** Reads what the profile is about, and what else carries the id `install`. */
 export function observerOf(spec: Spec, install: string | undefined): Observer {
   const wanted = groupBy(spec.outputs, ({ cluster }) => cluster);
   return async (api, cluster) => {
+    const { refsOf } = await import("../plan/objects.js");
     const outputs = wanted.get(cluster) ?? [];
     const own = outputs.flatMap(refsOf);
     const sources = mirrorsOf(spec).flatMap(({ source }) => (source.cluster === cluster ? source.ref : []));
@@ -54,15 +68,14 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
         own.flatMap(({ kind, namespace }) => (kind === "Secret" || kind === "ConfigMap" ? (namespace ?? []) : [])),
       ),
     ];
-    const { observe } = await import("../inventory/observe.js");
     return observe(api, cluster, { refs, install, homes });
   };
 }
 
 export async function readFiles(
   spec: Spec | undefined,
-  only: readonly string[] = [],
-  { against = [], allowEmpty = false }: SourceOptions,
+  only: readonly string[],
+  { against, allowEmpty = false }: Sources,
 ): Promise<Inventory> {
   const inventory = new Inventory();
   const fallback = spec?.defaultCluster ?? "default";
@@ -82,72 +95,114 @@ export async function readFiles(
   return inventory;
 }
 
+/** The default cluster is always waited for: the guards depend on it. */
+async function visitPromptly(
+  clusters: Clusters,
+  names: readonly string[],
+  observer: Observer,
+  round: Round,
+): Promise<Visit<ClusterView>[]> {
+  const { defaultCluster } = clusters.topology;
+  const enough = new AbortController();
+  const stop = (): void => enough.abort();
+  let [timer, hasDefault] = [undefined as NodeJS.Timeout | undefined, !names.includes(defaultCluster)];
+  const timed: Observer = async (api, cluster) => {
+    const view = await observer(api, cluster);
+    clearTimeout(timer);
+    if ((hasDefault ||= cluster === defaultCluster) && !enough.signal.aborted) timer = setTimeout(stop, STRAGGLER_TIME);
+    return view;
+  };
+  round.signal.addEventListener("abort", stop);
+  try {
+    return await clusters.each(names, timed, enough.signal);
+  } finally {
+    stop();
+    clearTimeout(timer);
+    round.signal.removeEventListener("abort", stop);
+  }
+}
+
 /** A cluster that files speak for is not dialled. One with no context is skipped, unless none has one. */
-export async function gather(
+export async function survey(
   install: Install,
   spec: Spec,
-  options: SourceOptions,
+  sources: Sources,
   observer: Observer,
-  clusters?: Clusters,
-): Promise<Gathered> {
-  const inventory = await readFiles(spec, install.options.clusters, options);
-  const statuses = new Map<string, ClusterStatus>();
-  const skip = (name: string, message: string): void => void statuses.set(name, { name, status: "skipped", message });
-  const live = clusters ?? (wantsLive(options) ? await connect(install, spec, options) : undefined);
-  const dialled: string[] = [];
-  for (const name of spec.clusters) {
-    if (!install.includes(name)) skip(name, "not asked for");
-    else if (inventory.clusters.has(name)) statuses.set(name, { name, status: "ok" });
-    else if (live === undefined) skip(name, "not in the source");
-    else if (!live.isDialled(name)) skip(name, "never dialled");
-    else if (live.contextOf(name) === undefined) skip(name, "no context");
-    else dialled.push(name);
+  wanted = spec.clusters,
+): Promise<Survey> {
+  const { round, needsAll } = sources;
+  const inventory = await readFiles(spec, install.settings.only, sources);
+  const live = sources.live ? await install.clusters(spec) : undefined;
+  const served = new Set(needsAll ? spec.outputs.map(({ cluster }) => cluster) : []);
+  const withoutDialling = (name: string): ClusterStatus | undefined => {
+    const skipped = (message: string): ClusterStatus => ({ name, status: "skipped", message });
+    if (!install.includes(name) || round?.clusters.has(name) === false) return skipped("not asked for");
+    if (inventory.clusters.has(name)) return { name, status: "ok" };
+    if (live === undefined) return skipped("not in the source");
+    if (!live.isDialled(name)) return skipped("never dialled");
+    if (live.contextOf(name) !== undefined) return undefined;
+    const message = `The kubeconfig has no context for it. Pass --context ${name}=CONTEXT, or give a member the mode offline.`;
+    return served.has(name) ? { name, status: "unreachable", message } : skipped("no context");
+  };
+  const statuses = new Map(wanted.map((name) => [name, withoutDialling(name)]));
+  const dialled = wanted.filter((name) => statuses.get(name) === undefined);
+  if (live && !round && dialled.length === 0 && inventory.clusters.size === 0) {
+    const names = wanted.filter(install.includes);
+    const remedy = `Pass --context ${names[0] ?? "CLUSTER"}=CONTEXT. The kubeconfig has: ${some(live.kubeconfigs.names)}.`;
+    fail("cluster", `No context leads to ${some(names, 4)}.`, remedy);
   }
-  if (live && dialled.length === 0 && inventory.clusters.size === 0) {
-    const names = spec.clusters.filter((name) => install.includes(name));
-    fail(
-      "cluster",
-      `No context leads to ${some(names, 4)}.`,
-      `Pass --context ${names[0] ?? "CLUSTER"}=CONTEXT. The kubeconfig has: ${some(live.kubeconfigs.names)}.`,
-    );
-  }
-  for (const { result, ...status } of (await live?.each(dialled, observer)) ?? []) {
+  const visits = live
+    ? await (round ? visitPromptly(live, dialled, observer, round) : live.each(dialled, observer))
+    : [];
+  for (const { result, ...status } of visits) {
     statuses.set(status.name, status);
     if (result) inventory.clusters.set(status.name, result);
     for (const what of result?.unseen ?? [])
       install.log.warn(`${status.name} forbids listing, so ${what} were not checked there.`);
   }
-  return { inventory, statuses: spec.clusters.flatMap((name) => statuses.get(name) ?? []) };
+  for (const name of dialled) if (statuses.get(name) === undefined) round?.onLate(name);
+  return {
+    inventory,
+    statuses: wanted.map((name) => statuses.get(name) ?? { name, status: "skipped", message: "slow to answer" }),
+  };
 }
 
-/** For commands that must not act on a part of the picture. */
-export function requireReachable({ statuses }: Gathered): void {
+export function requireReachable(statuses: readonly ClusterStatus[]): void {
   const lost = statuses.find(({ status }) => status === "unreachable");
-  if (lost)
-    fail(
-      "cluster",
-      lost.message ?? "",
-      "Nothing was written. To leave it out, name the others with --cluster.",
-      `cluster ${lost.name}`,
-    );
+  if (lost) throw new CertgenError(unreachable(lost));
 }
 
-/** The state with its mirrors brought up to date, for a command that writes no cluster. */
-export async function readMirrors(
-  install: Install,
-  { spec, before, now }: Snapshot,
-  options: SourceOptions,
-): Promise<State> {
-  const clusters = [...new Set(mirrorsOf(spec).map(({ source }) => source.cluster))];
-  const gathered = await gather(
-    install,
-    { ...spec, clusters },
-    options,
-    observerOf({ ...spec, outputs: [], bundleTargets: [] }, undefined),
-    wantsLive(options) ? await connect(install, spec, options) : undefined,
+/**
+ * Where an install would show if there is no state. A CA is for the whole install, so --cluster does not narrow this.
+ * Of live clusters it dials the default one and those that a flag names: the others may not exist yet.
+ */
+export async function lookForInstall(install: Install, spec: Spec, sources: Sources): Promise<Inventory> {
+  const inventory = await readFiles(spec, [], sources);
+  if (!sources.live) return inventory;
+  const clusters = await install.clusters(spec);
+  const named = [...clusters.mapped.keys(), ...install.settings.only];
+  const withDefault = named.length === 0 || clusters.contextOf(spec.defaultCluster) !== undefined;
+  const visits = await clusters.each(
+    [...new Set(withDefault ? [spec.defaultCluster, ...named] : named)],
+    observerOf(spec, undefined),
   );
-  requireReachable(gathered);
-  const { state, faults } = followMirrors(spec, before ?? emptyState(spec.name), gathered.inventory, now);
-  for (const { ref, verdict } of faults) install.log.warn(`${describeRef(ref)}, ${verdict.reasons[0]?.message ?? ""}.`);
-  return state;
+  requireReachable(visits);
+  for (const { name, result } of visits)
+    for (const object of result?.objects ?? []) inventory.view(name, "live").add(object);
+  return inventory;
+}
+
+/** The sources of the mirrors, and nothing else. Undefined if the profile has none. */
+export async function surveyMirrors(install: Install, spec: Spec, sources: Sources): Promise<Survey | undefined> {
+  const clusters = [...new Set(mirrorsOf(spec).map(({ source }) => source.cluster))];
+  if (clusters.length === 0) return undefined;
+  const seen = await survey(
+    install,
+    spec,
+    sources,
+    observerOf({ ...spec, outputs: [], bundleTargets: [] }, undefined),
+    clusters,
+  );
+  requireReachable(seen.statuses);
+  return seen;
 }

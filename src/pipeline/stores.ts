@@ -1,14 +1,17 @@
-// Which store --state names, and moving state between stores.
+// Which store --state names.
 import { fail } from "../errors.js";
-import type { InstallOptions } from "../install/types.js";
 import type { Api } from "../kube/api.js";
-import type { ClusterOptions } from "../kube/options.js";
-import { defaultClusterOf, installName } from "../profile/expand.js";
+import { justCluster } from "../kube/clusters.js";
+import type { Connections } from "../kube/connections.js";
+import { defaultClusterOf } from "../profile/expand.js";
 import { NAMESPACE, OBJECT_NAME } from "../profile/fields.js";
 import type { Profile } from "../profile/load.js";
 import { FolderStore } from "../state/folder-store.js";
 import type { Store } from "../state/store.js";
 import { quote } from "../text/words.js";
+import type { Settings } from "./install.js";
+
+export const DEFAULT_STATE = ".certgen";
 
 export interface InCluster {
   readonly namespace: string;
@@ -28,21 +31,19 @@ export function secretPlace(place = "", flag = "--state"): InCluster | undefined
 }
 
 /** The default cluster, where state and the Lease lie. It is known before the vars are, since those are in the state. */
-export async function homeApi(profile: Profile, options: InstallOptions & ClusterOptions): Promise<Api> {
-  const { Clusters } = await import("../kube/clusters.js");
+export async function homeApi(profile: Profile, connections: Connections, only: readonly string[]): Promise<Api> {
   const home = defaultClusterOf(profile);
-  const topology = { clusters: [home], defaultCluster: home, members: new Map() };
-  return new Clusters(options, topology, options.clusters, "lenient").api(home);
+  return (await connections.clusters(justCluster(home), { only, partial: true })).api(home);
 }
 
 export async function openStore(
+  { ageKeyFile, clock, connections, only, log }: Settings,
   profile: Profile,
-  options: InstallOptions & ClusterOptions,
-  place = options.state ?? ".certgen",
-  name = installName(profile),
+  place: string,
+  name: string,
 ): Promise<Store> {
   const at = secretPlace(place);
-  if (at === undefined) return new FolderStore(place, name, options.ageKeyFile);
+  if (at === undefined) return new FolderStore(place, name, ageKeyFile, clock);
   const { SecretStore } = await import("../state/secret-store.js");
-  return new SecretStore(await homeApi(profile, options), at, name, options.ageKeyFile);
+  return new SecretStore(await homeApi(profile, connections, only), at, name, ageKeyFile, log.warn);
 }

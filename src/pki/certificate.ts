@@ -164,3 +164,9 @@ export function parseCached(pem: string): Certificate | undefined {
 export function distinct(certificates: Iterable<Certificate>): Certificate[] {
   return [...new Map([...certificates].map((certificate) => [certificate.fingerprint, certificate])).values()];
 }
+
+/** In whole seconds, as a certificate states it. */
+export function lifetimeFrom(now: number, validity: number, limit = Infinity): Lifetime {
+  const second = Math.floor(now / 1000) * 1000;
+  return { notBefore: second - BACKDATE, notAfter: Math.min(second + validity, limit) };
+}

@@ -59,3 +59,15 @@ export function readPublicKey(pem: string): KeyObject | undefined {
     return undefined;
   }
 }
+
+/** A private key that signs, wherever it lies. */
+export interface SigningKey {
+  readonly publicKey: KeyObject;
+  /** The signature as X.509 holds it, over the hash that `hashBitsFor` names. For ECDSA that is DER. */
+  sign(body: Uint8Array): Promise<Uint8Array>;
+}
+
+/** The SHA-2 hash that a key of this type signs with. Ed25519 has its own. */
+export function hashBitsFor(keyType: string): number | undefined {
+  return keyType === "ed25519" ? undefined : ({ "ecdsa-p384": 384, "ecdsa-p521": 512 }[keyType] ?? 256);
+}

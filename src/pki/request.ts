@@ -1,10 +1,12 @@
 // Certificate signing requests (PKCS #10), written and read. Like x509.ts, import it only when there is work for it.
 import "reflect-metadata";
-import { createPublicKey, type KeyObject, webcrypto } from "node:crypto";
+import { createPublicKey, type KeyObject } from "node:crypto";
 import { Attributes, CertificationRequest, CertificationRequestInfo } from "@peculiar/asn1-csr";
 import { AsnConvert } from "@peculiar/asn1-schema";
 import * as asn1 from "@peculiar/asn1-x509";
-import { Pkcs10CertificateRequest } from "@peculiar/x509";
+import { Crypto } from "@peculiar/webcrypto";
+import { cryptoProvider, Pkcs10CertificateRequest } from "@peculiar/x509";
+import type { SigningKey } from "./keys.js";
 import { canonicalSan, type San } from "./names.js";
 import { derOf } from "./pem.js";
 import {
@@ -12,20 +14,25 @@ import {
   distinguishedName,
   type Identity,
   ORGANIZATION,
+  pemOf,
   publicKeyInfo,
   SAN_FIELDS,
   sanExtension,
-  signerOf,
+  signatureAlgorithmOf,
+  signatureOf,
 } from "./x509.js";
+
+// Checking a request is the one thing for which the X.509 library calls its provider.
+cryptoProvider.set(new Crypto());
 
 const EXTENSION_REQUEST = "1.2.840.113549.1.9.14";
 const MAX_REQUEST_BYTES = 65_536;
 
-export interface Request extends Omit<Identity, "role"> {
+export interface SigningRequest extends Omit<Identity, "role"> {
   readonly publicKey: KeyObject;
 }
 
-export function createRequest(identity: Identity, privateKey: KeyObject): string {
+export async function createRequest(identity: Identity, key: SigningKey): Promise<string> {
   const extensions = sanExtension(identity.sans);
   const asked =
     extensions.length > 0
@@ -38,10 +45,15 @@ export function createRequest(identity: Identity, privateKey: KeyObject): string
       : [];
   const info = new CertificationRequestInfo({
     subject: distinguishedName(identity),
-    subjectPKInfo: publicKeyInfo(createPublicKey(privateKey)),
+    subjectPKInfo: publicKeyInfo(key.publicKey),
     attributes: new Attributes(asked),
   });
-  return signerOf(privateKey).seal("CERTIFICATE REQUEST", info);
+  const signed = new CertificationRequest({
+    certificationRequestInfo: info,
+    signatureAlgorithm: signatureAlgorithmOf(key),
+    signature: await signatureOf(info, key),
+  });
+  return pemOf("CERTIFICATE REQUEST", signed);
 }
 
 function sansOf(extension: asn1.Extension): San[] {
@@ -51,8 +63,8 @@ function sansOf(extension: asn1.Extension): San[] {
   });
 }
 
-async function parse(der: Uint8Array<ArrayBuffer>): Promise<Request | string> {
-  if (!(await new Pkcs10CertificateRequest(der).verify(webcrypto as Crypto))) return "its signature is not valid";
+async function parse(der: Uint8Array<ArrayBuffer>): Promise<SigningRequest | string> {
+  if (!(await new Pkcs10CertificateRequest(der).verify())) return "its signature is not valid";
   const { subject, subjectPKInfo, attributes } = AsnConvert.parse(der, CertificationRequest).certificationRequestInfo;
   const parts = [...subject].flatMap((part) => [...part]);
   const values = (type: string): string[] =>
@@ -86,7 +98,7 @@ async function parse(der: Uint8Array<ArrayBuffer>): Promise<Request | string> {
 }
 
 /** The request, with its signature checked, or else what is wrong with it. */
-export async function readRequest(text: string): Promise<Request | string> {
+export async function readRequest(text: string): Promise<SigningRequest | string> {
   // Go passes over a block that it cannot read. With one plain block and nothing else, both of us see the same request.
   const plain =
     text.length <= MAX_REQUEST_BYTES &&

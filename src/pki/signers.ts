@@ -8,7 +8,7 @@ const KUBELET_SERVING = "kubernetes.io/kubelet-serving";
 const OWN_CA =
   "Use an authority of your own with a caBundle (see webhook.yaml), or a signer name of your own that certgen approve signs for.";
 
-export interface Refusal {
+export interface Objection {
   readonly message: string;
   readonly remedy: string;
 }
@@ -26,8 +26,8 @@ export function usagesOf(role: Role): string[] {
 }
 
 /** Undefined if the signer would sign this, or is not built in, so that we cannot know. */
-export function refusalOf(signer: string, { role, cn, o, sans }: Identity): Refusal | undefined {
-  const refuse = (what: string, remedy: string): Refusal => ({ message: `${signer} ${what}.`, remedy });
+export function refusalOf(signer: string, { role, cn, o, sans }: Identity): Objection | undefined {
+  const refuse = (what: string, remedy: string): Objection => ({ message: `${signer} ${what}.`, remedy });
   const node = cn.startsWith("system:node:") && o.length === 1 && o[0] === "system:nodes";
   const forNodes = "signs only for CN system:node:NAME with O system:nodes";
   switch (signer) {

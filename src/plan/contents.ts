@@ -1,22 +1,14 @@
 // Reading an existing Secret or ConfigMap by the shape of its template. The template is rendered with stand-ins for
 // the material; where a stand-in lands is where the real thing must be. So users' templates are understood too.
 import type { KeyObject } from "node:crypto";
-import { kubeconfigEntry, parseKubeconfig } from "../inventory/kubeconfig.js";
 import { change } from "../issuers/fit.js";
+import { kubeconfigEntry, parseKubeconfig } from "../kube/kubeconfig-entries.js";
 import { dataOf, type KubeObject } from "../kube/objects.js";
 import { type Certificate, parseCached, readCertificate } from "../pki/certificate.js";
 import { keyId, readPrivateKey, readPublicKey } from "../pki/keys.js";
-import {
-  base64,
-  isCertificateBlock,
-  isPrivateKeyBlock,
-  isPublicKeyBlock,
-  type PemBlock,
-  scanPem,
-  toPem,
-} from "../pki/pem.js";
+import { isCertificateBlock, isPrivateKeyBlock, isPublicKeyBlock, type PemBlock, scanPem } from "../pki/pem.js";
 import type { Holding, OutputSpec } from "../profile/spec.js";
-import { type Slot, SLOTS } from "../render/material.js";
+import { type Slot, SLOTS, standIn } from "../render/material.js";
 import { renderObjects } from "../render/objects.js";
 import type { Reason } from "../report/report.js";
 
@@ -32,19 +24,12 @@ export interface Contents {
   readonly faults: Reason[];
 }
 
-const LABELS: Record<Slot, string> = {
-  cert: "CERTIFICATE",
-  key: "PRIVATE KEY",
-  ca: "CERTIFICATE",
-  publicKey: "PUBLIC KEY",
-};
 const NOUNS: Record<Slot, string> = {
   cert: "certificate",
   key: "private key",
   ca: "CA certificate",
   publicKey: "public key",
 };
-export const standIn = (slot: Slot): string => toPem(LABELS[slot], base64(`stand-in for ${slot}`));
 const HELD: Record<Holding["kind"], Slot[]> = {
   certificate: ["cert", "key", "ca"],
   ca: ["cert", "key", "ca"],

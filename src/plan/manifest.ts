@@ -1,13 +1,13 @@
 // Objects other than Secrets: RBAC, bundles, and the caBundles in other people's objects.
 import { bundleSlots } from "../inventory/ca-bundles.js";
-import { sameSet } from "../issuers/fit.js";
 import type { KubeObject } from "../kube/objects.js";
 import { readCertificates } from "../pki/certificate.js";
 import { scanPem } from "../pki/pem.js";
 import type { Holding } from "../profile/spec.js";
+import { standIn } from "../render/material.js";
 import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "../report/report.js";
+import { sameSet } from "../text/lists.js";
 import { dig, digList, isMapping } from "../yaml/read.js";
-import { standIn } from "./contents.js";
 import type { Expected } from "./expected.js";
 import { compareMetadata, compareTrust } from "./secret.js";
 

@@ -8,33 +8,31 @@ import {
   type KubeObject,
   type ObjectRef,
   refOf,
-  revisionOf,
   secretRef,
 } from "../kube/objects.js";
-import type { Certificate } from "../pki/certificate.js";
 import type { BundleTarget, OutputSpec, Spec } from "../profile/spec.js";
-import { blockedBy, CREATE, KEEP, ORPHAN, type Reason, type Verdict } from "../report/report.js";
+import type { Line } from "../report/lines.js";
+import { blockedBy, CREATE, KEEP, ORPHAN } from "../report/report.js";
+import type { Change } from "../sinks/changes.js";
+import type { CommandLine } from "../text/command-line.js";
 import { groupBy } from "../text/lists.js";
 import { some } from "../text/words.js";
 import { mountsOf } from "../workloads/mounts.js";
 import { oldWorkloads } from "../workloads/old-layout.js";
 import { type Contents, readContents, shapesOf } from "./contents.js";
 import type { Expected } from "./expected.js";
-import { inferExpected } from "./infer.js";
 import { compareBundleTarget, compareManifest } from "./manifest.js";
 import { compareRetired } from "./retired.js";
 import { compareContents, type Judged, verdictOf, whyStuck } from "./secret.js";
 
-export interface Planned {
-  readonly cluster: string;
-  readonly ref: ObjectRef;
-  readonly verdict: Verdict;
+export interface Planned extends Line {
   readonly observed?: KubeObject | undefined;
   /** What asks for it. An orphan or a workload has neither. */
   readonly output?: OutputSpec;
   readonly target?: BundleTarget;
   readonly contents?: Contents | undefined;
-  readonly notAfter?: number | undefined;
+  /** What carries the verdict out. */
+  readonly change?: Change | undefined;
 }
 
 export interface SecretReading {
@@ -106,7 +104,7 @@ function blockOldLayout(spec: Spec, view: ClusterView, items: Planned[]): Planne
     if (user === undefined || !isSecret(item.ref) || item.observed === undefined || item.verdict.action === "keep")
       return item;
     const message = `${describeRef(refOf(user.workload))} mounts it and still expects an older layout`;
-    return blocked(item, { code: "old-layout", message });
+    return { ...item, verdict: blockedBy({ code: "old-layout", message }, item.verdict) };
   });
   const workloads = old.map(({ workload, secrets }): Planned => {
     const message = `mounts ${secrets.join(" and ")}, of an older layout; move it to today's manifests`;
@@ -119,39 +117,21 @@ function blockOldLayout(spec: Spec, view: ClusterView, items: Planned[]): Planne
   return [...held, ...workloads];
 }
 
-/** Something written at a later revision than ours means that our state is an old copy. */
-function blockLater(item: Planned, expected: Expected): Planned {
-  const { observed, output, verdict } = item;
-  if (
-    observed === undefined ||
-    expected.install === undefined ||
-    installOf(observed) !== expected.install ||
-    verdict.action === "keep"
-  )
-    return item;
-  const [theirs, ours] = [revisionOf(observed), expected.revisionOf(output?.path)];
-  if (theirs <= ours) return item;
-  const message = `was written at revision ${theirs}, and this state has ${ours}: the state is an old copy`;
-  return blocked(item, { code: "revision", message });
+export interface Yardstick {
+  readonly expected: Expected;
+  readonly now: number;
+  readonly command: CommandLine;
+  /** The Secrets as they were read, or else, if every one is known to be right, when its certificate ends. */
+  readonly secrets: readonly SecretReading[] | Map<OutputSpec, number | undefined>;
 }
 
-interface Shortcuts {
-  /** The CAs that the profile itself names, for when there is no state. */
-  readonly imported?: ReadonlyMap<string, Certificate>;
-  /** Every Secret is known to be right, with a certificate that ends then. */
-  readonly settled?: ReadonlyMap<OutputSpec, number | undefined> | undefined;
-}
-
-/** Plans each cluster that the Inventory holds. With no `known`, what is right is inferred from the Secrets. */
-export function planObjects(
+/** How each cluster that the Inventory holds differs from what is expected. Whether that may be changed comes later. */
+export function judgeObjects(
   spec: Spec,
   inventory: Inventory,
-  known: Expected | undefined,
-  now: number,
-  { imported = new Map(), settled }: Shortcuts = {},
+  { expected, now, command, secrets: given }: Yardstick,
 ): Planned[] {
-  const readings = settled ? [] : readSecrets(spec, inventory);
-  const expected = known ?? inferExpected(readings, imported);
+  const [settled, readings] = given instanceof Map ? [given, []] : [undefined, given];
   const judged = new Map(
     readings.map((reading) => [reading, compareContents(reading.holds, reading.contents, expected, now)]),
   );
@@ -162,7 +142,8 @@ export function planObjects(
       {
         observed,
         contents,
-        verdict: verdictOf(shape, observed, found, whyStuck(output.holds, contents, found, expected)),
+        notAfter: contents.cert?.[0]?.notAfter,
+        verdict: verdictOf(shape, observed, found, whyStuck(output.holds, contents, found, expected, command)),
       },
     ]),
   );
@@ -210,14 +191,8 @@ export function planObjects(
   }
   let everything: Set<string> | undefined;
   const anywhere = (): Set<string> => (everything ??= new Set(spec.outputs.flatMap(refsOf).map(keyOf)));
-  return [...byCluster.values()]
-    .flatMap(({ view, items, wanted }) => [
-      ...blockOldLayout(spec, view, items),
-      ...orphansOf(view, wanted, expected.install, anywhere),
-    ])
-    .map((item) => blockLater(item, expected));
-}
-
-export function blocked(item: Planned, reason: Reason): Planned {
-  return { ...item, verdict: blockedBy(reason, item.verdict) };
+  return [...byCluster.values()].flatMap(({ view, items, wanted }) => [
+    ...blockOldLayout(spec, view, items),
+    ...orphansOf(view, wanted, expected.install, anywhere),
+  ]);
 }

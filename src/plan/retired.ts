@@ -1,19 +1,8 @@
 // A bundle that someone else adds to, and that keeps a CA after we have dropped it.
+import { splitRetired } from "../inventory/ca-bundles.js";
 import type { KubeObject } from "../kube/objects.js";
-import { type Certificate, readCertificates } from "../pki/certificate.js";
 import { KEEP, type Verdict } from "../report/report.js";
-import { digText } from "../yaml/read.js";
 import type { Expected } from "./expected.js";
-
-export function splitRetired(
-  object: KubeObject,
-  key: string,
-  retired: readonly string[] = [],
-): { gone: Certificate[]; rest: Certificate[] } {
-  const held = readCertificates(digText(object, "data", key) ?? "") ?? [];
-  const gone = held.filter(({ fingerprint }) => retired.includes(fingerprint));
-  return { gone, rest: held.filter((ca) => !gone.includes(ca)) };
-}
 
 export function compareRetired(observed: KubeObject, key: string, authority: string, expected: Expected): Verdict {
   const { gone, rest } = splitRetired(observed, key, expected.authorities.get(authority)?.retired);

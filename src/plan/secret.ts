@@ -1,10 +1,12 @@
 // One existing Secret against what the profile asks for.
-import { change, compareCertificate, compareDates, sameSet } from "../issuers/fit.js";
+import { change, compareCertificate, compareDates } from "../issuers/fit.js";
 import type { KubeObject } from "../kube/objects.js";
 import type { Certificate } from "../pki/certificate.js";
 import { keyId } from "../pki/keys.js";
 import type { CertificateSpec, Holding } from "../profile/spec.js";
 import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "../report/report.js";
+import type { CommandLine } from "../text/command-line.js";
+import { sameSet } from "../text/lists.js";
 import { digMapping, digText } from "../yaml/read.js";
 import type { Contents } from "./contents.js";
 import type { Expected } from "./expected.js";
@@ -20,11 +22,14 @@ export function compareTrust(
   authority: string,
   expected: Expected,
 ): Reason[] {
-  const wanted = expected.authorities.get(authority)?.trusted ?? (expected.install === undefined ? undefined : []);
+  const { trusted = expected.install === undefined ? undefined : [], gainsCa } =
+    expected.authorities.get(authority) ?? {};
   const ids = (cas: readonly Certificate[]): string[] => cas.map(({ fingerprint }) => fingerprint);
-  if (held === undefined || wanted === undefined || (held.length > 0 && sameSet(ids(held), ids(wanted)))) return [];
-  const names = (cas: readonly Certificate[]): string => cas.map(({ label }) => label).join(" and ");
-  return [change("trust", "the trusted CA", names(held) || "not set", names(wanted) || "the authority's new CA")];
+  if (held === undefined || trusted === undefined || (!gainsCa && held.length > 0 && sameSet(ids(held), ids(trusted))))
+    return [];
+  const labels = (cas: readonly Certificate[]): string[] => cas.map(({ label }) => label);
+  const wanted = [...labels(trusted), ...(gainsCa || trusted.length === 0 ? ["the authority's new CA"] : [])];
+  return [change("trust", "the trusted CA", labels(held).join(" and ") || "not set", wanted.join(" and "))];
 }
 
 export function compareMetadata(shape: KubeObject, observed: KubeObject): Reason[] {
@@ -42,14 +47,20 @@ export function compareMetadata(shape: KubeObject, observed: KubeObject): Reason
 function compareLeaf(wanted: CertificateSpec, contents: Contents, expected: Expected, now: number): Reason[] {
   const [certificate, ...chain] = contents.cert ?? [];
   if (certificate === undefined) return [];
-  const { signer, trusted } = expected.authorities.get(wanted.authority) ?? {};
-  const issuers = signer ? (wanted.byRequest ? trusted : [signer]) : expected.install === undefined ? contents.ca : [];
-  const reasons = compareCertificate(wanted, { certificate, key: contents.key }, issuers, now);
+  const { active, issuers, byRequest = false } = expected.authorities.get(wanted.authority) ?? {};
+  const mayBeFrom = issuers ?? (expected.install === undefined ? contents.ca : []);
+  const reasons = compareCertificate({ ...wanted, byRequest }, { certificate, key: contents.key }, mayBeFrom, now);
   if (reasons.length > 0 || expected.install === undefined) return reasons;
   if (expected.fingerprint(wanted.id) !== certificate.fingerprint) {
-    return [{ code: "stale", message: "is valid, but not the certificate that state holds" }];
+    const renewed = expected.fingerprint(wanted.id) === undefined;
+    return [
+      {
+        code: "stale",
+        message: `is valid, but ${renewed ? "a new one is to be issued" : "not the certificate that state holds"}`,
+      },
+    ];
   }
-  if (signer && !wanted.byRequest && !signer.isSelfSigned && chain.length === 0 && contents.ca === undefined) {
+  if (active && !byRequest && !active.isSelfSigned && chain.length === 0 && contents.ca === undefined) {
     return [{ code: "stale", message: "is served without its chain" }];
   }
   return reasons;
@@ -58,10 +69,10 @@ function compareLeaf(wanted: CertificateSpec, contents: Contents, expected: Expe
 function compareCa(authority: string, { cert, key }: Contents, expected: Expected, now: number): Reason[] {
   const [ca] = cert ?? [];
   if (ca === undefined) return [];
-  const signer = expected.authorities.get(authority)?.signer;
+  const active = expected.authorities.get(authority)?.active;
   const reasons = compareDates(ca, now).filter(({ code }) => code !== "expiring");
-  if (signer ? signer.fingerprint !== ca.fingerprint : expected.install !== undefined)
-    reasons.push(change("issuer", "the CA", ca.label, signer?.label ?? "a new one"));
+  if (active ? active.fingerprint !== ca.fingerprint : expected.install !== undefined)
+    reasons.push(change("issuer", "the CA", ca.label, active?.label ?? "a new one"));
   else if (cert?.length !== 1) reasons.push({ code: "trust", message: "holds more than the one signing certificate" });
   if (key && !ca.matchesKey(key)) reasons.push({ code: "key-mismatch", message: "the key does not belong to the CA" });
   return reasons;
@@ -73,8 +84,8 @@ function compareKeyPair(name: string, { key, publicKey }: Contents, expected: Ex
   if (held && publicKey && !publicKey.includes(held))
     return [{ code: "key-mismatch", message: "the public key does not belong to the private key" }];
   if (wanted === undefined && expected.install === undefined) return [];
-  if (held && held !== wanted?.signer)
-    return [change("stale", "the key", held.slice(0, 12), wanted?.signer?.slice(0, 12) ?? "a new one")];
+  if (held && held !== wanted?.active)
+    return [change("stale", "the key", held.slice(0, 12), wanted?.active.slice(0, 12) ?? "a new one")];
   const short = (ids: readonly string[] = []): string => ids.map((id) => id.slice(0, 12)).join(" and ");
   return publicKey && !sameSet(publicKey, wanted?.trusted ?? [])
     ? [change("trust", "the public key", short(publicKey), short(wanted?.trusted))]
@@ -95,27 +106,19 @@ export function compareContents(holds: Holding, contents: Contents, expected: Ex
 /** Why a certificate that is at fault cannot be reissued, if that is so. */
 export function whyStuck(
   holds: Holding,
-  { cert: [leaf] = [] }: Contents,
+  contents: Contents,
   judged: Judged,
   expected: Expected,
+  command: CommandLine,
 ): string | undefined {
-  if (
-    holds.kind !== "certificate" ||
-    holds.certificate.byRequest ||
-    leaf === undefined ||
-    judged.certificate.length === 0
-  )
-    return undefined;
-  if (expected.install !== undefined && expected.fingerprint(holds.certificate.id) !== leaf.fingerprint)
-    return undefined;
-  const { authority } = holds.certificate;
-  const { signer, keyless } = expected.authorities.get(authority) ?? {};
-  if (keyless) return `state has no key for its CA: run certgen rotate-ca ${authority}`;
-  const capped =
-    signer &&
-    leaf.notAfter >= signer.notAfter &&
-    judged.certificate.every(({ code }) => code === "expiring" || code === "expired");
-  return capped ? `so does its CA: run certgen rotate-ca ${authority}` : undefined;
+  const [leaf] = contents.cert ?? [];
+  if (holds.kind !== "certificate" || leaf === undefined || judged.certificate.length === 0) return undefined;
+  const { id, authority } = holds.certificate;
+  if (expected.install !== undefined && expected.fingerprint(id) !== leaf.fingerprint) return undefined;
+  const { obstacle, byRequest, ends = Infinity } = expected.authorities.get(authority) ?? {};
+  const due = judged.certificate.every(({ code }) => code === "expiring" || code === "expired");
+  if (obstacle !== undefined || byRequest || !due || leaf.notAfter < ends) return obstacle;
+  return `Its CA expires at the same time, so renewing will not help. Replace the CA: ${command(["rotate-ca", authority])}`;
 }
 
 export function verdictOf(shape: KubeObject, observed: KubeObject, found: Judged, stuck?: string): Verdict {
@@ -124,7 +127,7 @@ export function verdictOf(shape: KubeObject, observed: KubeObject, found: Judged
     return {
       action: "blocked",
       reasons: found.certificate.map((reason, index) =>
-        index === 0 ? { ...reason, message: `${reason.message}; ${stuck}` } : reason,
+        index === 0 ? { ...reason, message: `${reason.message}. ${stuck}` } : reason,
       ),
     };
   }

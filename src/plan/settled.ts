@@ -4,11 +4,9 @@ import type { Inventory } from "../inventory/inventory.js";
 import { type KubeObject, secretRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
-import type { OutputSpec, Spec } from "../profile/spec.js";
-import { renderOutputs } from "../render/outputs.js";
-import { caOf, type State } from "../state/state.js";
+import type { OutputSpec } from "../profile/spec.js";
 import { dig } from "../yaml/read.js";
-import { planCertificates } from "./material.js";
+import type { Draft } from "./facts.js";
 
 /** As the bundled templates give it, before it is stamped. */
 function asRendered(observed: KubeObject, { labels, annotations }: OutputSpec): unknown {
@@ -27,35 +25,23 @@ function asRendered(observed: KubeObject, { labels, annotations }: OutputSpec): 
 }
 
 /** When each Secret's certificate ends, if all are known to be right. */
-export async function settledSecrets(
-  spec: Spec,
-  state: State,
+export function settledSecrets(
+  { state, rendering, leaves, expected }: Pick<Draft, "state" | "rendering" | "leaves" | "expected">,
   inventory: Inventory,
   now: number,
-): Promise<Map<OutputSpec, number | undefined> | undefined> {
-  const outputs = spec.outputs.filter(({ kind, cluster }) => kind === "secret" && inventory.clusters.has(cluster));
-  const { rendered, waiting } = await renderOutputs({ ...spec, outputs }, state, state.revision);
-  const current = [...state.authorities.values()].every(({ signer }) => caOf(state, signer).isValidAt(now));
-  if (
-    waiting.length > 0 ||
-    !current ||
-    planCertificates(spec, state, new Set(), now).some(({ action }) => action !== "keep")
-  )
+): Map<OutputSpec, number | undefined> | undefined {
+  const isCompared = ({ kind, cluster }: OutputSpec): boolean => kind === "secret" && inventory.clusters.has(cluster);
+  const current = [...expected.authorities.values()].every(({ active }) => active?.isValidAt(now));
+  if (!current || rendering.waiting.some(isCompared) || leaves.some(({ action }) => action !== "keep"))
     return undefined;
   const settled = new Map<OutputSpec, number | undefined>();
-  for (const { output, content } of rendered) {
+  for (const [output, { content }] of rendering.rendered) {
+    if (!isCompared(output)) continue;
+    const { holds } = output;
     const observed = inventory.clusters.get(output.cluster)?.get(secretRef(output));
-    const checked =
-      output.holds.kind === "certificate"
-        ? (state.certificates.get(output.holds.certificate.id)?.checked ?? null)
-        : undefined;
-    if (
-      observed === undefined ||
-      checked === null ||
-      (checked && now >= renewalTime(checked)) ||
-      digest([asRendered(observed, output)]) !== content
-    )
-      return undefined;
+    const checked = holds.kind === "certificate" ? state.certificates.get(holds.certificate.id)?.checked : undefined;
+    const inDoubt = holds.kind === "certificate" && (checked === undefined || now >= renewalTime(checked));
+    if (observed === undefined || inDoubt || digest([asRendered(observed, output)]) !== content) return undefined;
     settled.set(output, checked?.notAfter);
   }
   return settled;

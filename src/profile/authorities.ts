@@ -1,9 +1,9 @@
 import { YEAR } from "../text/time.js";
 import { SIGNER_NAME } from "./enrollment.js";
 import { type Expansion, KEY_TYPE } from "./expansion.js";
-import { DATA_KEY, DURATION, type Fields, FILE_NAME, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";
+import { DATA_KEY, DURATION, type Fields, FILE_NAME, NAME, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";
 import { clusterOf } from "./lifecycle.js";
-import type { AuthoritySpec, KeyPairSpec } from "./spec.js";
+import type { AuthoritySpec, KeyPairSpec, Spec } from "./spec.js";
 
 function sourceOf(expansion: Expansion, entry: Fields, install: string): AuthoritySpec["source"] {
   const [, second] = ["import", "mirror", "signer"].filter((key) => entry.has(key));
@@ -52,42 +52,55 @@ function sourceOf(expansion: Expansion, entry: Fields, install: string): Authori
   };
 }
 
-export function expandAuthorities(expansion: Expansion, install: string): Map<string, AuthoritySpec> {
-  const entries = expansion.root.entries("authorities");
-  if (entries.length === 0) expansion.root.fail(["authorities"], "there is none.", 'Add one, as in "main: {}".');
+function authorityOf(expansion: Expansion, entry: Fields, install: string): AuthoritySpec {
   const only = expansion.root.at("authorities").keys().length === 1;
-  return new Map(
-    entries.map((entry) => [
-      entry.name,
-      {
-        name: entry.name,
-        file: entry.get("file", FILE_NAME) ?? (only ? "ca" : `${entry.name}-ca`),
-        source: sourceOf(expansion, entry, install),
-        where: () => entry.where(),
-      },
-    ]),
-  );
+  return {
+    name: entry.name,
+    file: entry.get("file", FILE_NAME) ?? (only ? "ca" : `${entry.name}-ca`),
+    startsAs: entry.get("startsAs", NAME),
+    source: sourceOf(expansion, entry, install),
+    where: () => entry.where(),
+  };
 }
 
-export function expandKeyPairs(expansion: Expansion): Map<string, KeyPairSpec> {
-  return new Map(
-    expansion.root.entries("keyPairs").map((entry) => {
-      const { name } = entry;
-      if (expansion.root.at("authorities").has(name))
-        entry.fail([], "an authority has the same name.", "Rename one of them.");
-      const tokens = entry.flag("tokens", true);
-      let key = expansion.inherited(entry, "key").get("key", KEY_TYPE) ?? "ecdsa-p256";
-      if (tokens && key === "ed25519") {
-        const cause = "Kubernetes cannot sign tokens with ed25519.";
-        if (entry.has("key"))
-          entry.fail(["key"], cause, "Use an ecdsa or rsa key, or set tokens: false if it signs none.");
-        expansion.warnings.add(`${cause} The key pair ${name} uses ecdsa-p256.`);
-        key = "ecdsa-p256";
-      }
-      return [
-        name,
-        { name, key, tokens, cluster: clusterOf(expansion, entry), file: entry.get("file", FILE_NAME) ?? name },
-      ];
-    }),
+function keyPairOf(expansion: Expansion, entry: Fields): KeyPairSpec {
+  const { name } = entry;
+  if (expansion.root.at("authorities").has(name))
+    entry.fail([], "an authority has the same name.", "Rename one of them.");
+  const tokens = entry.flag("tokens", true);
+  let key = expansion.inherited(entry, "key").get("key", KEY_TYPE) ?? "ecdsa-p256";
+  if (tokens && key === "ed25519") {
+    const cause = "Kubernetes cannot sign tokens with ed25519.";
+    if (entry.has("key")) entry.fail(["key"], cause, "Use an ecdsa or rsa key, or set tokens: false if it signs none.");
+    expansion.warnings.add(`${cause} The key pair ${name} uses ecdsa-p256.`);
+    key = "ecdsa-p256";
+  }
+  const [file, startsAs] = [entry.get("file", FILE_NAME) ?? name, entry.get("startsAs", NAME)];
+  return { name, key, tokens, startsAs, cluster: clusterOf(expansion, entry), file };
+}
+
+function expandSection<T>(
+  root: Fields,
+  section: string,
+  read: (entry: Fields) => T,
+): [Map<string, T>, Map<string, () => T>] {
+  const on = new Map(root.entries(section).map((entry) => [entry.name, read(entry)]));
+  const off = root
+    .at(section)
+    .keys()
+    .filter((name) => !on.has(name));
+  return [on, new Map(off.map((name) => [name, () => read(root.at(section).at(name))]))];
+}
+
+export function expandTrust(
+  expansion: Expansion,
+  install: string,
+): Pick<Spec, "authorities" | "keyPairs" | "switchedOff"> {
+  const { root } = expansion;
+  const [authorities, authoritiesOff] = expandSection(root, "authorities", (entry) =>
+    authorityOf(expansion, entry, install),
   );
+  if (authorities.size === 0) root.fail(["authorities"], "there is none.", 'Add one, as in "main: {}".');
+  const [keyPairs, keyPairsOff] = expandSection(root, "keyPairs", (entry) => keyPairOf(expansion, entry));
+  return { authorities, keyPairs, switchedOff: { authorities: authoritiesOff, keyPairs: keyPairsOff } };
 }

@@ -65,7 +65,6 @@ export function expandComponent(
     role,
     cn,
     o,
-    byRequest: source?.kind === "signer",
     sans,
     sanVars,
     key: expansion.inherited(fields, "key").get("key", KEY_TYPE) ?? "ecdsa-p256",

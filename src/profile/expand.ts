@@ -1,4 +1,4 @@
-import { expandAuthorities, expandKeyPairs } from "./authorities.js";
+import { expandTrust } from "./authorities.js";
 import { type Component, expandComponent, expandKubeconfig } from "./components.js";
 import { expandApproval, expandEnrollment } from "./enrollment.js";
 import { Expansion } from "./expansion.js";
@@ -29,15 +29,14 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
   for (const name of root.scope.names) root.check(["vars", name], name, VAR_NAME);
   const name = installName(profile);
   const expansion = new Expansion(root);
-  const authorities = expandAuthorities(expansion, name);
-  const keyPairs = expandKeyPairs(expansion);
+  const { authorities, keyPairs, switchedOff } = expandTrust(expansion, name);
 
   const components = root.entries("components").flatMap((entry): Component[] => {
     const authority = expansion.reference(entry, "authority", "authorities");
     if (authority === undefined) return [];
     if (authorities.get(authority)?.source.kind === "mirror")
       entry.fail(["authority"], `${authority} is a mirror, which cannot sign.`, "Use another authority.");
-    const copies = expansion.fleet.copies(entry, ["pull", "offline"]);
+    const copies = expansion.fleet.copies(entry, "components");
     return copies.map((copy) => ({
       ...copy,
       certificate: expandComponent(expansion, copy, authority, authorities.get(authority)?.source),
@@ -78,7 +77,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
           ...all,
           ...bundleTargets,
           ...approval,
-          ...(enrollment ? [enrollment] : []),
+          ...[enrollment, expansion.fleet.rules.source].filter((part) => part !== undefined),
           ...[...authorities.values()].flatMap(({ source }) => ("cluster" in source ? source : [])),
         ]
           .map(({ cluster }) => cluster)
@@ -88,6 +87,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
     members: expansion.fleet.members,
     authorities,
     keyPairs,
+    switchedOff,
     certificates,
     outputs: all,
     fleetAuthorities: root

@@ -1,9 +1,10 @@
 // `each`: one copy of an entry for every member of a list var.
 import { fail } from "../errors.js";
+import { DEFAULT_MODE, meaningOf, MODES, type Section } from "../fleet/modes.js";
 import { matches, quote, suggest } from "../text/words.js";
 import { CLUSTER, type Fields, NAMESPACE, NUMBER, oneOf, TEXT } from "./fields.js";
 import type { Scope } from "./scope.js";
-import { type FleetRules, type Member, type Mode, MODES } from "./spec.js";
+import type { FleetRules, Member } from "./spec.js";
 
 const MAX_MEMBERS = 50_000;
 const MODE = oneOf("a mode", MODES);
@@ -52,7 +53,7 @@ export class Fleet {
     };
   }
 
-  copies(entry: Fields, defaultModes: readonly Mode[]): Copy[] {
+  copies(entry: Fields, section: Section): Copy[] {
     if (!entry.has("each"))
       return [
         {
@@ -61,7 +62,9 @@ export class Fleet {
           vars: this.root.scope,
         },
       ];
-    const modes = entry.has("modes") ? entry.list("modes", MODE) : defaultModes;
+    const modes = entry.has("modes")
+      ? entry.list("modes", MODE)
+      : MODES.filter((mode) => meaningOf(mode).gets.includes(section));
     return this.#list(entry)
       .filter(({ member }) => modes.includes(member.mode))
       .map(({ member, vars }) => ({
@@ -85,7 +88,12 @@ export class Fleet {
       fail("limit", `${name} has over ${MAX_MEMBERS} members.`, "Split the fleet.", where(0));
     const seen = new Set<string>();
     const list = items.map((item, index) => {
-      const { name: memberName, mode = "pull", context, vars = {} } = typeof item === "string" ? { name: item } : item;
+      const {
+        name: memberName,
+        mode = DEFAULT_MODE,
+        context,
+        vars = {},
+      } = typeof item === "string" ? { name: item } : item;
       const fault = nameFault(memberName, this.rules);
       if (fault) fail("var", fault.message, fault.remedy, where(index));
       if (seen.has(memberName)) fail("var", `The member ${memberName} is listed twice.`, "List it once.", where(index));

@@ -61,7 +61,7 @@ export class Outputs {
     const name = this.expansion.reference(entry, kind, kind === "keyPair" ? "keyPairs" : "authorities");
     if (name === undefined) return;
     const holds: Holding = kind === "keyPair" ? { kind, keyPair: name } : { kind, authority: name };
-    for (const copy of this.expansion.fleet.copies(entry, ["pull", "offline", "joined", "push"])) {
+    for (const copy of this.expansion.fleet.copies(entry, "secrets")) {
       this.#addSecret(copy, entry.name, SECRET_TEMPLATES[kind], holds, undefined);
     }
   }
@@ -70,7 +70,7 @@ export class Outputs {
     const authority = entry.has("trust") ? this.expansion.reference(entry, "trust", "authorities") : null;
     if (authority === undefined) return;
     const holds: Holding = authority === null ? { kind: "nothing" } : { kind: "trust", authority };
-    for (const copy of this.expansion.fleet.copies(entry, ["pull", "offline", "joined"])) {
+    for (const copy of this.expansion.fleet.copies(entry, "manifests")) {
       const shared = this.#shared(copy, authority === null ? undefined : "trust-configmap");
       // kubectl applies files in the order of their paths, so what members share comes before their own.
       const file = copy.member === undefined ? `_manifests/${entry.name}` : `_members/${copy.member}.${entry.name}`;

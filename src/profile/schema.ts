@@ -1,7 +1,8 @@
 // The shape of one profile file. Almost everything is optional here, since a file may extend another, and any text
 // may hold a var. What is required, and what each value must look like, is checked as the profile is expanded.
 import * as z from "zod/mini";
-import { AUDIT_RULES, MODES } from "./spec.js";
+import { MODES } from "../fleet/modes.js";
+import { AUDIT_RULES } from "./spec.js";
 
 function doc<T extends z.ZodMiniType>(
   schema: T,
@@ -60,6 +61,7 @@ const authority = z.strictObject({
   key,
   validity,
   file,
+  startsAs: text("Another authority, whose CAs this one takes over when it first appears: to rename or split it."),
   import: doc(
     z.strictObject({
       cert: text("The CA's certificate, and any chain above it. Relative to this file."),
@@ -149,6 +151,7 @@ export const profileSchema = z.strictObject({
         enabled,
         key,
         file,
+        startsAs: text("Another key pair, whose keys this one takes over when it first appears."),
         cluster: text("The cluster in which its tokens lie."),
         tokens: doc(flag, "It signs Kubernetes tokens, so it cannot be ed25519."),
       }),

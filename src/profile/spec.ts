@@ -1,14 +1,12 @@
 // What a profile asks for, flat and checked. Everything after the profile reads this and nothing else.
+import type { Mode } from "../fleet/modes.js";
 import type { CaFiles } from "../pki/ca-files.js";
 import type { Role } from "../pki/certificate.js";
 import type { KeyType } from "../pki/keys.js";
 import type { San } from "../pki/names.js";
 
-export const MODES = ["pull", "offline", "joined", "push"] as const;
-
 /** The place in the profile, as `file:line`. Finding it is slow, so it waits for an error. */
 export type Where = () => string;
-export type Mode = (typeof MODES)[number];
 
 export interface Member {
   readonly name: string;
@@ -51,6 +49,8 @@ export interface SignerSource {
 export interface AuthoritySpec {
   readonly name: string;
   readonly file: string;
+  /** When it first appears, it takes over the CAs of this other authority. */
+  readonly startsAs: string | undefined;
   readonly source: NewCa | ({ readonly kind: "import" } & CaFiles) | MirrorSource | SignerSource;
   readonly where: Where;
 }
@@ -60,6 +60,7 @@ export interface KeyPairSpec {
   readonly key: KeyType;
   readonly file: string;
   readonly tokens: boolean;
+  readonly startsAs: string | undefined;
   /** Where the tokens that it signs lie. */
   readonly cluster: string;
 }
@@ -77,8 +78,6 @@ export interface CertificateSpec {
   readonly component: string;
   readonly member: string | undefined;
   readonly authority: string;
-  /** Its authority is a cluster's signer. */
-  readonly byRequest: boolean;
   /** Who asks, where that can change. A request that another made is not resumed. */
   readonly requester?: string | undefined;
   readonly role: Role;
@@ -244,6 +243,11 @@ export interface Spec {
   readonly members: ReadonlyMap<string, Member>;
   readonly authorities: ReadonlyMap<string, AuthoritySpec>;
   readonly keyPairs: ReadonlyMap<string, KeyPairSpec>;
+  /** Those with `enabled: false`. Each is read only when asked for, since it may use vars that are not set. */
+  readonly switchedOff: {
+    readonly authorities: ReadonlyMap<string, () => AuthoritySpec>;
+    readonly keyPairs: ReadonlyMap<string, () => KeyPairSpec>;
+  };
   readonly certificates: ReadonlyMap<string, CertificateSpec>;
   readonly outputs: readonly OutputSpec[];
   /** The authorities of components that members have one each of. */

@@ -1,13 +1,13 @@
 // Which vars are set: what state remembers, edited by this run's flags.
 import { fail } from "../errors.js";
 import { readText } from "../files/read.js";
+import type { Mode } from "../fleet/modes.js";
 import { splitList } from "../text/lists.js";
 import { byText, quote, some, suggest } from "../text/words.js";
 import { digMapping, lineOf, parseMapping, type Path } from "../yaml/read.js";
 import { checkShape } from "../yaml/shape.js";
 import { MAX_PROFILE_BYTES, type Profile } from "./load.js";
 import { varsSchema } from "./schema.js";
-import type { Mode } from "./spec.js";
 
 export interface MemberData {
   readonly name: string;
@@ -18,7 +18,7 @@ export interface MemberData {
 
 export type VarValue = string | readonly (string | MemberData)[];
 export type Vars = ReadonlyMap<string, VarValue>;
-type ListItem = string | MemberData;
+export type ListItem = string | MemberData;
 
 /** Applied in this order, on top of the stored vars. */
 export interface VarEdits {

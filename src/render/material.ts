@@ -1,17 +1,30 @@
 // The PEM text that each output is filled with.
 import { readCertificate } from "../pki/certificate.js";
+import { base64, toPem } from "../pki/pem.js";
 import type { Holding } from "../profile/spec.js";
-import { aboveOf, caOf, type State } from "../state/state.js";
+import { aboveOf, caOf, isPlanned, type KeyRef, type State } from "../state/state.js";
 
 export const SLOTS = ["cert", "key", "ca", "publicKey"] as const;
 export type Slot = (typeof SLOTS)[number];
 export type Material = Readonly<Partial<Record<Slot, string>>>;
 
+const LABELS: Record<Slot, string> = {
+  cert: "CERTIFICATE",
+  key: "PRIVATE KEY",
+  ca: "CERTIFICATE",
+  publicKey: "PUBLIC KEY",
+};
+
+/** Takes the place of material that is not at hand, or not made yet. */
+export function standIn(slot: Slot): string {
+  return toPem(LABELS[slot], base64(`stand-in for ${slot}`));
+}
+
 /** Exactly the authority's own trusted set: never another's, and never the root above an intermediate. */
 export function trustBundle(state: State, authority: string): string | undefined {
   return state.authorities
     .get(authority)
-    ?.trusted.map((fingerprint) => state.cas.get(fingerprint)?.cert)
+    ?.trusted.map((id) => (isPlanned(id) ? standIn("ca") : state.cas.get(id)?.cert))
     .join("");
 }
 
@@ -22,8 +35,26 @@ export function servedChain(state: State, fingerprint: string): string {
     .join("");
 }
 
+export function expiryOfCertificate(state: State, id: string): number | undefined {
+  const stored = state.certificates.get(id);
+  return stored?.checked?.notAfter ?? readCertificate(stored?.cert ?? "")?.notAfter;
+}
+
+/** Only a key that state holds itself can go in a Secret. */
+function pemOfKey(key: KeyRef | undefined): string | undefined {
+  return key?.kind === "pem" ? key.pem : undefined;
+}
+
+/** `issuing` are the ids of the certificates that a plan is about to issue. */
+export function leafOf(state: State, id: string, issuing?: ReadonlySet<string>): Material {
+  const { cert, key } = issuing?.has(id)
+    ? { cert: standIn("cert"), key: standIn("key") }
+    : (state.certificates.get(id) ?? {});
+  return { cert, key };
+}
+
 /** Undefined while a part of it is not to be had: a certificate that is pending, or a CA known without its key. */
-export function materialOf(state: State, holds: Holding): Material | undefined {
+export function materialOf(state: State, holds: Holding, issuing?: ReadonlySet<string>): Material | undefined {
   const complete = (material: Record<string, string | undefined>): Material | undefined =>
     Object.values(material).includes(undefined) ? undefined : material;
   switch (holds.kind) {
@@ -31,24 +62,25 @@ export function materialOf(state: State, holds: Holding): Material | undefined {
       return {};
     case "trust":
       return complete({ ca: trustBundle(state, holds.authority) });
-    case "certificate": {
-      const stored = state.certificates.get(holds.certificate.id);
-      return complete({ cert: stored?.cert, key: stored?.key, ca: trustBundle(state, holds.authority) });
-    }
+    case "certificate":
+      return complete({ ...leafOf(state, holds.certificate.id, issuing), ca: trustBundle(state, holds.authority) });
     case "ca": {
       // kube-controller-manager exits unless this is exactly one certificate.
-      const signer = state.cas.get(state.authorities.get(holds.authority)?.signer ?? "");
-      return complete({ cert: signer?.cert, key: signer?.key, ca: trustBundle(state, holds.authority) });
+      const active = state.authorities.get(holds.authority)?.active ?? "";
+      const stored = state.cas.get(active);
+      const pair = isPlanned(active)
+        ? { cert: standIn("cert"), key: standIn("key") }
+        : { cert: stored?.cert, key: pemOfKey(stored?.key) };
+      return complete({ ...pair, ca: trustBundle(state, holds.authority) });
     }
     case "keyPair": {
-      const pair = state.keyPairs.get(holds.keyPair);
-      const publicKey = pair?.trusted.map((id) => state.keys.get(id)?.publicKey).join("");
-      return complete({ key: state.keys.get(pair?.signer ?? "")?.key, publicKey });
+      const { active = "", trusted } = state.keyPairs.get(holds.keyPair) ?? {};
+      return complete({
+        key: isPlanned(active) ? standIn("key") : pemOfKey(state.keys.get(active)?.key),
+        publicKey: trusted
+          ?.map((id) => (isPlanned(id) ? standIn("publicKey") : state.keys.get(id)?.publicKey))
+          .join(""),
+      });
     }
   }
-}
-
-export function expiryOfCertificate(state: State, id: string): number | undefined {
-  const stored = state.certificates.get(id);
-  return stored?.checked?.notAfter ?? readCertificate(stored?.cert ?? "")?.notAfter;
 }

@@ -2,23 +2,16 @@
 import { INSTALL_LABEL, type KubeObject, PROFILE_LABEL, REVISION_ANNOTATION } from "../kube/objects.js";
 import { digest } from "../pki/digest.js";
 import type { OutputSpec, Spec } from "../profile/spec.js";
+import type { Product, Rendered } from "../sinks/product.js";
 import type { State, StoredOutput } from "../state/state.js";
-import { type Material, materialOf } from "./material.js";
+import { type Material, materialOf, trustBundle } from "./material.js";
+import { pemFiles } from "./pem-files.js";
 
 /** Raise this when the same inputs start to give other objects, so that stored digests are not believed. */
 const RENDERER = 1;
 
-export interface Rendered {
-  readonly output: OutputSpec;
-  readonly revision: number;
-  /** Changes exactly when the objects do. */
-  readonly content: string;
-  /** Rendering waits for this call, so a rerun with nothing to do runs no template. */
-  objects(): Promise<KubeObject[]>;
-}
-
 export interface Rendering {
-  readonly rendered: readonly Rendered[];
+  readonly rendered: ReadonlyMap<OutputSpec, Rendered>;
   /** Outputs whose material is not to be had yet. */
   readonly waiting: readonly OutputSpec[];
   readonly outputs: State["outputs"];
@@ -26,9 +19,7 @@ export interface Rendering {
   readonly changed: boolean;
 }
 
-let renderer: typeof import("./objects.js") | undefined;
-
-function inputsOf(output: OutputSpec, material: Material): string {
+export function inputsOf(output: OutputSpec, material: Material): string {
   const { name, namespace, cluster, member, template, kubeconfig, labels, annotations, vars, holds, dataKey } = output;
   const subject = holds.kind === "certificate" && [
     holds.certificate.id,
@@ -53,15 +44,29 @@ function inputsOf(output: OutputSpec, material: Material): string {
   return digest(fields + Object.values(material).join());
 }
 
+export interface RenderOptions {
+  /** The certificates that a plan is about to issue. What holds one is known to change, and is not rendered yet. */
+  readonly issuing?: ReadonlySet<string>;
+  /** The plan's rendering. Whatever issuing did not change is taken from it. */
+  readonly planned?: Rendering;
+}
+
 /** Whatever has changed gets `nextRevision`. */
-export async function renderOutputs(spec: Spec, state: State, nextRevision: number): Promise<Rendering> {
-  const rendered: Rendered[] = [];
+export async function renderOutputs(
+  wanted: readonly OutputSpec[],
+  state: State,
+  nextRevision: number,
+  { issuing, planned }: RenderOptions = {},
+): Promise<Rendering> {
+  const rendered = new Map<OutputSpec, Rendered>();
   const waiting: OutputSpec[] = [];
   const outputs = new Map<string, StoredOutput>();
-  let changed = false;
   const labels = { [PROFILE_LABEL]: state.name, [INSTALL_LABEL]: state.id };
-  for (const output of spec.outputs) {
-    const material = materialOf(state, output.holds);
+  // Handlebars is slow to load.
+  let renderer: typeof import("./objects.js") | undefined;
+
+  for (const output of wanted) {
+    const material = materialOf(state, output.holds, issuing);
     let stored = state.outputs.get(output.path);
     if (material === undefined) {
       waiting.push(output);
@@ -69,13 +74,20 @@ export async function renderOutputs(spec: Spec, state: State, nextRevision: numb
       continue;
     }
     const inputs = inputsOf(output, material);
+    const [earlier, earlierItem] = [planned?.outputs.get(output.path), planned?.rendered.get(output)];
+    if (earlier?.[0] === inputs && earlierItem) {
+      outputs.set(output.path, earlier);
+      rendered.set(output, earlierItem);
+      continue;
+    }
     // Kept as text, which is smaller than the objects and quicker to turn into them than a template is.
     let fresh: string | undefined;
-    if (stored?.[0] !== inputs) {
+    if (output.holds.kind === "certificate" && issuing?.has(output.holds.certificate.id))
+      stored = [inputs, inputs, nextRevision];
+    else if (stored?.[0] !== inputs) {
       renderer ??= await import("./objects.js");
       fresh = JSON.stringify(renderer.renderObjects(output, material));
       const content = digest(fresh);
-      changed ||= stored?.[1] !== content;
       stored = [inputs, content, stored?.[1] === content ? stored[2] : nextRevision];
     }
     outputs.set(output.path, stored);
@@ -83,11 +95,26 @@ export async function renderOutputs(spec: Spec, state: State, nextRevision: numb
     const objects = async (): Promise<KubeObject[]> => {
       const { renderObjects, addMetadata } = (renderer ??= await import("./objects.js"));
       const annotations = { [REVISION_ANNOTATION]: String(revision) };
-      return (fresh === undefined ? renderObjects(output, material) : (JSON.parse(fresh) as KubeObject[])).map(
-        (object) => addMetadata(object, { labels, annotations }),
-      );
+      const plain = fresh === undefined ? renderObjects(output, material) : (JSON.parse(fresh) as KubeObject[]);
+      return plain.map((object) => addMetadata(object, { labels, annotations }));
     };
-    rendered.push({ output, revision, content, objects });
+    rendered.set(output, { output, revision, content, objects });
   }
-  return { rendered, waiting, outputs, changed: changed || outputs.size !== state.outputs.size };
+  const differs = ([path, [, content]]: [string, StoredOutput]): boolean => state.outputs.get(path)?.[1] !== content;
+  return { rendered, waiting, outputs, changed: outputs.size !== state.outputs.size || [...outputs].some(differs) };
+}
+
+/** Gives the sinks all that they can ask for. */
+export function productOf(spec: Spec, state: State, { rendered }: Rendering): Product {
+  const present = <T>(value: T | undefined, what: string): T => {
+    if (value === undefined) throw new TypeError(`The plan writes ${what}, which was not rendered.`);
+    return value;
+  };
+  let files: ReturnType<typeof pemFiles> | undefined;
+  return {
+    state,
+    rendered: (output) => present(rendered.get(output), output.path),
+    bundle: (authority) => present(trustBundle(state, authority), `the bundle of ${authority}`),
+    pemFile: (name) => present((files ??= pemFiles(spec, state)).get(name), name),
+  };
 }

@@ -79,12 +79,33 @@ export interface Restart {
   readonly restarted?: boolean;
 }
 
+export interface CertificatePlan extends Verdict {
+  readonly id: string;
+  /** Whether a Secret holds it. */
+  readonly secret: boolean;
+  readonly notAfter: string | undefined;
+}
+
 export interface Report {
   readonly secrets: readonly SecretPlan[];
   readonly objects: readonly ObjectPlan[];
   readonly clusters: readonly ClusterStatus[];
   readonly restarts: readonly Restart[];
+  /** It counts `secrets` and `objects`. */
   readonly summary: Readonly<Record<Action, number>>;
+  /** Certificates in state, also those that go in no Secret. Only `generate` lists the ones that are kept. */
+  readonly certificates: readonly CertificatePlan[];
+}
+
+export interface GenerateReport extends Report {
+  readonly authorities: readonly {
+    readonly name: string;
+    readonly action: "keep" | "create";
+    /** A dry run makes no CA, and gives `new:NAME` for one that it would make. */
+    readonly fingerprint: string;
+    readonly notAfter: string;
+  }[];
+  readonly revision: number;
 }
 
 export const KEEP: Verdict = { action: "keep", reasons: [] };
@@ -103,6 +124,16 @@ export function makeReport(parts: Omit<Report, "summary">): Report {
 
 export function hasDifferences({ summary }: Report): boolean {
   return ACTIONS.some((action) => action !== "keep" && summary[action] > 0);
+}
+
+/** Whether anything waits for a person or for a signer. */
+export function isUnfinished({ secrets, objects, certificates }: Report): boolean {
+  return [...secrets, ...objects, ...certificates].some(({ action }) => action === "blocked" || action === "pending");
+}
+
+/** Whether the object's content is to be written. */
+export function isWrite({ action }: Verdict): boolean {
+  return action === "create" || action === "reissue" || action === "update";
 }
 
 /** The verdict, held back for this reason. */

@@ -1,39 +1,69 @@
 // The folder of manifests. Each file's first line says who wrote it, so no list of files has to be kept.
-import { dirname, join } from "node:path";
-import { fail } from "../errors.js";
-import { listFolder, MIB, readBytesIfPresent } from "../files/read.js";
+import { join } from "node:path";
+import { listFolder, MIB, readBytesIfPresent, readTextIfPresent, refuseDanglingLink } from "../files/read.js";
 import { TEMPORARY } from "../files/write.js";
 import { digest } from "../pki/digest.js";
-import type { Rendered, Rendering } from "../render/outputs.js";
+import { lastRemoval } from "../state/removals.js";
 import type { State } from "../state/state.js";
 import { toYaml } from "../yaml/write.js";
-import { type FileChanges, noChanges, refuseForeign, refuseLater, refuseLostState } from "./files.js";
+import type { Stamp } from "./files.js";
+import type { Rendered } from "./product.js";
 
 const HEADER = /^# Written by certgen for (\S+), install (\S+), revision (\d+), check (\w+)-(\w+)\r?\n/;
 
-export interface OutDirPlan {
-  readonly changes: FileChanges;
-  /** The outputs to write, with the text that they replace. */
-  readonly differing: ReadonlyMap<Rendered, string | undefined>;
-  /** The text of our files that the profile no longer asks for, by path. */
-  readonly orphans: ReadonlyMap<string, string>;
-  /** Such files from before an adoption. They stay, since state may lack their keys. */
-  readonly strays: readonly string[];
+export interface ManifestFile {
+  readonly text: string;
+  readonly header:
+    | {
+        readonly profile: string;
+        /** Undefined in a copy of one of our files that lies at another path. */
+        readonly install: string | undefined;
+        readonly revision: number;
+        readonly check: string;
+        readonly length: number;
+      }
+    | undefined;
 }
 
-/** The path is part of the header, so that a copy of one of our files is not taken for ours. */
+export interface OutDirListing {
+  readonly root: string;
+  /** By their path below the root. */
+  readonly files: ReadonlyMap<string, ManifestFile>;
+  /** Links, and files where a folder belongs. */
+  readonly obstacles: ReadonlySet<string>;
+  /** What a killed run left half written. */
+  readonly temporaries: readonly string[];
+  /** The names in the root, and the text of its .gitignore. */
+  readonly entries: readonly string[];
+  readonly ignored: string | undefined;
+  readonly stamps: readonly Stamp[];
+}
+
 const pathCheck = (path: string): string => digest(path).slice(0, 8);
 const bodyCheck = ({ content, revision }: Rendered, body: string): string =>
   digest(`${content} ${revision} ${body}`).slice(0, 16);
 
-async function fileText(state: State, item: Rendered): Promise<string> {
+export const clusterOfPath = (path: string): string => path.slice(0, path.indexOf("/"));
+
+/** A removed file leaves no header behind. This one records that there was a removal. */
+export const removalFile = (root: string, profile: string): string => join(root, `.certgen-${profile}.removal`);
+
+export function removalText(state: State): string {
+  return `${state.id} ${lastRemoval(state)}\n`;
+}
+
+export async function manifestText(state: State, item: Rendered): Promise<string> {
   const body = toYaml(await item.objects());
   const check = `${pathCheck(item.output.path)}-${bodyCheck(item, body)}`;
   return `# Written by certgen for ${state.name}, install ${state.id}, revision ${item.revision}, check ${check}\n${body}`;
 }
 
+export function isCurrent({ text, header }: ManifestFile, item: Rendered): boolean {
+  return header?.check === bodyCheck(item, text.slice(header?.length));
+}
+
 /** Files at `cluster/namespace/name`, and whatever lies in the way of one. */
-function survey(root: string): { files: Set<string>; obstacles: Set<string> } {
+function walk(root: string): { files: Set<string>; obstacles: Set<string> } {
   const [files, obstacles] = [new Set<string>(), new Set<string>()];
   const visit = (prefix: string, depth: number): void => {
     for (const entry of listFolder(`${root}/${prefix}`)) {
@@ -46,88 +76,39 @@ function survey(root: string): { files: Set<string>; obstacles: Set<string> } {
   return { files, obstacles };
 }
 
-/** A folder of our own ignores itself in Git. In someone else's, each cluster's folder does. */
-function ignoreInGit(
-  root: string,
-  clusters: ReadonlySet<string>,
-  present: ReadonlySet<string>,
-  changes: FileChanges,
-): void {
-  const whole = readBytesIfPresent(join(root, ".gitignore"), MIB)?.toString();
-  if (whole !== undefined && /^\*\r?$/m.test(whole)) return;
-  const ours =
-    whole === undefined && listFolder(root).every(({ name }) => clusters.has(name) || name.endsWith(TEMPORARY));
-  const paths = ours
-    ? [".gitignore"]
-    : [...clusters].map((cluster) => `${cluster}/.gitignore`).filter((path) => !present.has(path));
-  changes.write.unshift(...paths.map((path) => ({ path: join(root, path), mode: 0o644, text: () => "*\n" })));
+function readManifest(root: string, path: string): ManifestFile {
+  const text = readBytesIfPresent(`${root}/${path}`, 256 * MIB)?.toString() ?? "";
+  const [line, profile = "", install, revision, place, check = ""] = HEADER.exec(text) ?? [];
+  if (line === undefined) return { text, header: undefined };
+  const here = place === pathCheck(path);
+  return {
+    text,
+    header: { profile, install: here ? install : undefined, revision: Number(revision), check, length: line.length },
+  };
 }
 
-/** `before` is the state as it was read, and `only` limits the work to some clusters. Reads, and writes nothing. */
-export function planOutDir(
-  root: string,
-  before: State | undefined,
-  state: State,
-  rendering: Rendering,
-  only: (cluster: string) => boolean,
-): OutDirPlan {
-  const { files, obstacles } = survey(root);
-  const changes = noChanges();
-  const differing = new Map<Rendered, string | undefined>();
-  const orphans = new Map<string, string>();
-  const strays: string[] = [];
-  const wanted = new Map(rendering.rendered.map((item) => [item.output.path, item]));
-  const waiting = new Set(rendering.waiting.map(({ path }) => path));
-  const clusterOf = (path: string): string => path.slice(0, path.indexOf("/"));
-
-  for (const path of files) {
-    const file = `${root}/${path}`;
-    if (path.endsWith(TEMPORARY)) changes.remove.push(file);
-    if (!path.endsWith(".yaml") || (before && !only(clusterOf(path)))) continue;
-    const item = wanted.get(path);
-    const text = readBytesIfPresent(file, 256 * MIB)?.toString() ?? "";
-    const [header = "", name, install, revision = 0, place, check] = HEADER.exec(text) ?? [];
-    if (before === undefined && (name === state.name || (item && name === undefined && text !== "")))
-      refuseLostState(file, root);
-    const ours = install === state.id && place === pathCheck(path);
-    const known = before?.outputs.get(path)?.[2] ?? before?.revision ?? 0;
-    if (ours && Number(revision) > known) refuseLater(file, Number(revision), known);
-    if (item === undefined) {
-      if (!ours || waiting.has(path)) continue;
-      if (Number(revision) < (state.adopted ?? 0)) {
-        strays.push(file);
-        continue;
-      }
-      orphans.set(path, text);
-      changes.remove.push(file);
-      changes.tidy.unshift(dirname(file));
-      changes.tidy.push(dirname(dirname(file)));
-    } else if (!ours || check !== bodyCheck(item, text.slice(header.length))) {
-      // An empty file is what a power cut leaves. An edited one may have lost its header, but not its label.
-      if (text !== "" && !text.includes(state.id)) refuseForeign(file);
-      differing.set(item, text);
-    }
-  }
-
-  const clusters = new Set<string>();
-  for (const [path, item] of wanted) {
-    if (!only(item.output.cluster)) continue;
-    if (!files.has(path)) {
-      const obstacle = [item.output.cluster, dirname(path), path].find((part) => obstacles.has(part));
-      if (obstacle !== undefined) {
-        fail(
-          "foreign-file",
-          "A link or a file stands where the output goes, and could lead out of it.",
-          "Remove it, or use another --out-dir.",
-          join(root, obstacle),
-        );
-      }
-      differing.set(item, undefined);
-    }
-    if (!differing.has(item)) continue;
-    clusters.add(item.output.cluster);
-    changes.write.push({ path: join(root, path), mode: 0o600, text: () => fileText(state, item) });
-  }
-  if (clusters.size > 0) ignoreInGit(root, clusters, obstacles, changes);
-  return { changes: { ...changes, tidy: [...new Set(changes.tidy)] }, differing, orphans, strays };
+/** `includes` limits the reading to some clusters. */
+export function readOutDir(root: string, profile: string, includes: (cluster: string) => boolean): OutDirListing {
+  refuseDanglingLink(root);
+  const { files: paths, obstacles } = walk(root);
+  const files = new Map(
+    [...paths]
+      .filter((path) => path.endsWith(".yaml") && includes(clusterOfPath(path)))
+      .map((path) => [path, readManifest(root, path)]),
+  );
+  const [install, removal] = readTextIfPresent(removalFile(root, profile), MIB)?.trim().split(" ") ?? [];
+  return {
+    root,
+    files,
+    obstacles,
+    temporaries: [...paths].filter((path) => path.endsWith(TEMPORARY)),
+    entries: listFolder(root).map(({ name }) => name),
+    ignored: readBytesIfPresent(join(root, ".gitignore"), MIB)?.toString(),
+    stamps: [
+      ...[...files].flatMap(([output, { header }]) =>
+        header ? { where: `${root}/${output}`, install: header.install, revision: header.revision, output } : [],
+      ),
+      { where: removalFile(root, profile), install, revision: 0, removal },
+    ],
+  };
 }

@@ -1,12 +1,21 @@
-import { existsSync, statSync } from "node:fs";
+import { existsSync, lstatSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import type { Clock } from "../clock.js";
 import { fail } from "../errors.js";
-import { MIB, readBytesIfPresent, readTextIfPresent } from "../files/read.js";
-import { makeFolder, removeFile, replaceFile, TEMPORARY } from "../files/write.js";
+import {
+  followLinks,
+  MIB,
+  readBytesIfPresent,
+  readText,
+  readTextIfPresent,
+  refuseDanglingLink,
+} from "../files/read.js";
+import { makeFolder, removeFile, renameFile, replaceFile, TEMPORARY } from "../files/write.js";
+import { shellWord } from "../text/words.js";
 import { seal, unseal } from "./envelope.js";
-import { withLock } from "./lock.js";
+import { type Claim, hasClaims, withLock } from "./lock.js";
 import type { State } from "./state.js";
-import { Conflict, refuseMoved, type Store } from "./store.js";
+import { Conflict, type Fence, refuseMoved, type Store } from "./store.js";
 
 const MAX_STATE_BYTES = 256 * MIB;
 const MOVED = "moved-to";
@@ -23,7 +32,8 @@ export class FolderStore implements Store {
   constructor(
     root: string,
     private readonly name: string,
-    private readonly ageKeyFile?: string,
+    private readonly ageKeyFile: string | undefined,
+    private readonly clock: Clock,
   ) {
     this.place = join(root, name);
     this.#files = [join(this.place, "state.age"), join(this.place, "state.json")];
@@ -31,12 +41,17 @@ export class FolderStore implements Store {
 
   /** By the file itself, which links, bind mounts and a file system that ignores case all lead to. */
   identity(): string {
-    const stats = this.#files.map((file) => statSync(file, { bigint: true, throwIfNoEntry: false })).find(Boolean);
+    const file = this.#files.find((path) => existsSync(path));
+    const stats = file === undefined ? undefined : statSync(file, { bigint: true });
     return stats ? `${stats.dev}:${stats.ino}` : resolve(this.place);
   }
 
   #bytes(): Bytes {
-    const read = (file: string): Buffer | undefined => readBytesIfPresent(file, MAX_STATE_BYTES);
+    const read = (file: string): Buffer | undefined => {
+      const bytes = readBytesIfPresent(file, MAX_STATE_BYTES);
+      if (bytes === undefined) refuseDanglingLink(file);
+      return bytes;
+    };
     // Encrypting adds one file and then removes the other. Read in the opposite order, so as never to miss both.
     const plain = read(this.#files[1]);
     return [read(this.#files[0]), plain];
@@ -63,7 +78,7 @@ export class FolderStore implements Store {
       fail(
         "usage",
         "This is one profile's own folder in a state.",
-        `Pass the folder above it: --state ${dirname(root)}`,
+        `Pass the folder above it: --state ${shellWord(dirname(root))}`,
         root,
       );
     }
@@ -79,33 +94,77 @@ export class FolderStore implements Store {
     );
   }
 
-  retire(state: State, to: string): Promise<void> {
-    return this.commit(state, state, () => {
-      replaceFile(join(this.place, MOVED), `${to}\n`, 0o600, true);
-      for (const file of this.#files) removeFile(file);
-      return Promise.resolve();
+  /** The folder in which the state really lies. Runs that reach one file through different links share its lock. */
+  #home(): string {
+    const file = this.#files.find((path) => existsSync(path));
+    return file === undefined ? this.place : dirname(followLinks(file));
+  }
+
+  #locked(before: State | undefined, work: (claim: Claim) => Promise<void> | void): Promise<void> {
+    refuseDanglingLink(this.place);
+    makeFolder(this.place);
+    return withLock(this.#home(), this.clock, async (claim) => {
+      if (await this.changedSince(before)) throw new Conflict();
+      const ignore = join(this.place, ".gitignore");
+      if (!existsSync(ignore)) replaceFile(ignore, `*\n!state.age\n!${MOVED}\n`, 0o600);
+      await work(claim);
     });
   }
 
-  isUntidy(state: State): boolean {
+  #remove(file: string, claim: Claim): void {
+    const linked = isLink(file);
+    if (existsSync(file)) claim.remove(followLinks(file));
+    if (linked) removeFile(file);
+  }
+
+  async #write(state: State, claim: Claim): Promise<void> {
+    const [encrypted, plain] = this.#files;
+    const [text, sealed] = [await seal(state), state.recipients.length > 0];
+    if (!sealed) claim.replace(followLinks(plain), text);
+    else if (isLink(plain) && !existsSync(encrypted)) {
+      // The link says where state belongs. Either name may hold encrypted state, so a kill in between does no harm.
+      claim.replace(followLinks(plain), text);
+      renameFile(plain, encrypted);
+    } else {
+      claim.replace(followLinks(encrypted), text);
+      this.#remove(plain, claim);
+    }
+    removeFile(plain + TEMPORARY);
+    this.#stored.set(state, sealed ? [Buffer.from(text)] : [undefined, Buffer.from(text)]);
+  }
+
+  #hasPlaintextLeftover(state: State): boolean {
     return state.recipients.length > 0 && this.#stored.get(state)?.[1] !== undefined;
   }
 
-  async commit(before: State | undefined, after: State, then?: () => Promise<void>): Promise<void> {
-    makeFolder(this.place);
-    await withLock(this.place, async () => {
-      if (await this.changedSince(before)) throw new Conflict();
-      const ignore = join(this.place, ".gitignore");
-      if (!existsSync(ignore)) replaceFile(ignore, "*\n!state.age\n", 0o600);
-      if (after !== before || this.isUntidy(after)) {
-        const [encrypted, plain] = this.#files;
-        const [text, sealed] = [await seal(after), after.recipients.length > 0];
-        replaceFile(sealed ? encrypted : plain, text, 0o600, true);
-        if (before === undefined) removeFile(join(this.place, MOVED));
-        if (sealed) for (const file of [plain, plain + TEMPORARY]) removeFile(file);
-        this.#stored.set(after, sealed ? [Buffer.from(text)] : [undefined, Buffer.from(text)]);
-      }
-      await then?.();
+  commit(before: State | undefined, after: State, then?: (fence: Fence) => Promise<void>): Promise<void> {
+    return this.#locked(before, async (claim) => {
+      if (after !== before || this.#hasPlaintextLeftover(after)) await this.#write(after, claim);
+      claim.check();
+      if (before === undefined) removeFile(join(this.place, MOVED));
+      await then?.(claim.check);
     });
   }
+
+  /** A dead run's claim can hold the clear text that it was removing. Taking the lock removes the claim. */
+  async sweep(state: State | undefined): Promise<void> {
+    if (state?.recipients.length && (this.#hasPlaintextLeftover(state) || hasClaims(this.#home())))
+      await this.commit(state, state);
+  }
+
+  retire(state: State, to: string): Promise<void> {
+    return this.#locked(state, (claim) => {
+      // The marker must reach every clone that loses state.age, or that clone would make new CAs.
+      const ignore = join(this.place, ".gitignore");
+      const rules = readText(ignore, MIB);
+      if (!rules.split("\n").includes(`!${MOVED}`)) replaceFile(ignore, `${rules.trimEnd()}\n!${MOVED}\n`, 0o600);
+      replaceFile(join(this.place, MOVED), `${to}\n`, 0o600, { durable: true });
+      // The clear copy, if both are there, is the older one.
+      for (const file of this.#files.toReversed()) this.#remove(file, claim);
+    });
+  }
+}
+
+function isLink(path: string): boolean {
+  return lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() === true;
 }

@@ -1,12 +1,15 @@
 import { fail } from "../errors.js";
 import { sha256 } from "../pki/digest.js";
-import { isMapping } from "../yaml/read.js";
-import { damaged, type State } from "./state.js";
+import { isMapping, type Mapping } from "../yaml/read.js";
+import { fromFormat1 } from "./migrations.js";
+import { damaged, isPlanned, type State } from "./state.js";
 
-const FORMAT = 1;
-const TABLES = ["vars", "cas", "keys", "authorities", "keyPairs", "certificates", "outputs"] as const;
+const FORMAT = 2;
+const TABLES = ["vars", "cas", "keys", "authorities", "keyPairs", "certificates", "outputs", "ties"] as const;
 
 export function encodeState(state: State): string {
+  const ids = [...state.authorities.values(), ...state.keyPairs.values()].flatMap(({ trusted }) => trusted);
+  if (ids.some(isPlanned)) throw new TypeError("A plan was about to be stored as state.");
   const body: Record<string, unknown> = { ...state };
   for (const table of TABLES) body[table] = Object.fromEntries<unknown>(state[table]);
   return `${JSON.stringify({ format: FORMAT, checksum: sha256(JSON.stringify(body)), ...body }, null, 1)}\n`;
@@ -26,8 +29,8 @@ export function refuseConflict(text: string, where: string): void {
   }
 }
 
-/** JSON.parse's own message quotes the text, which may be a key. */
-export function parseStored(text: string, where: string): Record<string, unknown> {
+/** `newest` is the last format of this kind of file. JSON.parse's own message quotes the text, which may be a key. */
+export function parseStored(text: string, where: string, newest: number): Mapping & { format: number } {
   refuseConflict(text, where);
   let data: unknown;
   try {
@@ -40,23 +43,26 @@ export function parseStored(text: string, where: string): Record<string, unknown
     );
   }
   if (!isMapping(data) || typeof data.format !== "number") damaged("it has no format version", `${where}:1`);
-  if (data.format > FORMAT) {
+  if (data.format > newest) {
     fail(
       "state-newer",
-      `It has format ${data.format}, and this certgen reads up to ${FORMAT}.`,
+      `It has format ${data.format}, and this certgen reads up to ${newest}.`,
       "Upgrade certgen.",
       where,
     );
   }
-  return data;
+  return { ...data, format: data.format };
 }
 
 /** The checksum covers the data, not its layout, so changed line endings or indentation do no harm. */
 export function decodeState(text: string, name: string, where: string): State {
-  const { format, checksum, ...body } = parseStored(text, where);
-  if (format !== FORMAT || checksum !== sha256(JSON.stringify(body)))
-    damaged("its checksum does not match", `${where}:1`);
-  if (body.name !== name) damaged(`it belongs to the profile ${String(body.name)}, not ${name}`, where);
+  const { format, checksum, ...stored } = parseStored(text, where, FORMAT);
+  if (checksum !== sha256(JSON.stringify(stored))) damaged("its checksum does not match", `${where}:1`);
+  if (stored.name !== name) damaged(`it belongs to the profile ${String(stored.name)}, not ${name}`, where);
+  // The checksum leaves the format out, so an edit of that number shows only in the fields.
+  if (![1, FORMAT].includes(format) || "ties" in stored !== (format === FORMAT))
+    damaged(`its fields are not those of format ${format}`, `${where}:1`);
+  const body = format === 1 ? fromFormat1(stored) : stored;
   for (const table of TABLES) body[table] = new Map(Object.entries(body[table] as object));
   return body as unknown as State;
 }

@@ -4,45 +4,75 @@ import { fail } from "../errors.js";
 import { type Certificate, type Lifetime, parseCached } from "../pki/certificate.js";
 import type { Vars } from "../profile/vars.js";
 
+/** Where a private key lies. `none`: it is someone else's, was never found, or has been erased. */
+export type KeyRef =
+  | { readonly kind: "pem"; readonly pem: string }
+  | { readonly kind: "uri"; readonly uri: string }
+  | { readonly kind: "none" };
+
+export const NO_KEY: KeyRef = { kind: "none" };
+
 export interface StoredCa {
   readonly cert: string;
-  /** Absent for a CA that is only trusted. */
-  readonly key?: string | undefined;
+  readonly key: KeyRef;
   /** The CAs above an intermediate, nearest first. */
   readonly above?: readonly string[] | undefined;
 }
 
 export interface StoredKey {
   readonly publicKey: string;
-  readonly key?: string | undefined;
+  readonly key: KeyRef;
+}
+
+/** Where an authority's CA comes from. */
+export interface Origin {
+  /** `unknown`: format 1 did not say, and state has no key to tell by. The profile's word is taken. */
+  readonly kind: "own" | "import" | "signer" | "mirror" | "unknown";
+  /** Which signer, or which mirrored object. */
+  readonly source?: string | undefined;
 }
 
 export interface Rotation {
   /**
-   * `revert` is an aborted `issue`: the old signer signs again, and both are still trusted.
+   * `revert` is an aborted `issue`: the old CA signs again, and both are still trusted.
    * `drop` is on record only while --auto has yet to bring the clusters along.
    */
   readonly stage: "trust" | "issue" | "revert" | "drop";
   readonly from: string;
   readonly to: string;
+  /** What is trusted once it is over. A signer or a mirror can bring several CAs. */
+  readonly incoming: readonly string[];
+  /** Those of them that were not trusted before, which an abort takes out again. */
+  readonly added: readonly string[];
+  /** Where `to` comes from. A key pair has none. */
+  readonly successor?: Origin | undefined;
   /** It was begun by `rotate-ca all`. */
   readonly all?: boolean | undefined;
 }
 
-/** An authority or a key pair: who signs, and who is believed. The values are keys of `cas` or of `keys`. */
+/** An authority or a key pair: what signs, and what is believed. The values are keys of `cas` or of `keys`. */
 export interface Trust {
-  readonly signer: string;
+  readonly active: string;
   readonly trusted: readonly string[];
   readonly rotation?: Rotation | undefined;
-  /** Signers that it has moved off. They stay in state, so that no key is lost and a lagging cluster is recognized. */
+  /** What it has moved off. The certificates stay in state, so that a cluster which lags is recognized. */
   readonly retired?: readonly string[] | undefined;
+}
+
+/** During a rotation, the origin is still that of the old CA. */
+export type StoredAuthority = Trust & Origin;
+
+/** A key whose request a cluster's signer has yet to answer. `asked` is a digest of what was asked for. */
+export interface PendingRequest {
+  readonly key: string;
+  readonly request: string;
+  readonly asked: string;
 }
 
 export interface StoredCertificate {
   readonly cert?: string | undefined;
   readonly key?: string | undefined;
-  /** A key whose request a cluster's signer has yet to answer. */
-  readonly pending?: { readonly key: string; readonly request: string; readonly asked: string } | undefined;
+  readonly pending?: PendingRequest | undefined;
   /** Proof that these exact bytes passed the comparison with this exact Spec, so a rerun need not parse them. */
   readonly checked?: (Lifetime & { readonly digest: string }) | undefined;
 }
@@ -67,11 +97,15 @@ export interface State {
   readonly cas: ReadonlyMap<string, StoredCa>;
   /** By the SHA-256 of the public key. */
   readonly keys: ReadonlyMap<string, StoredKey>;
-  readonly authorities: ReadonlyMap<string, Trust>;
+  readonly authorities: ReadonlyMap<string, StoredAuthority>;
   readonly keyPairs: ReadonlyMap<string, Trust>;
   /** Includes those that have left the profile: switching one back on gives the same key. */
   readonly certificates: ReadonlyMap<string, StoredCertificate>;
   readonly outputs: ReadonlyMap<string, StoredOutput>;
+  /** For each component, output, caBundle and file there has ever been: the authority or key pair that it is under. */
+  readonly ties: ReadonlyMap<string, string>;
+  /** One mark for each change that took outputs away. What is gone carries no revision, so this stands in for it. */
+  readonly removals: readonly string[];
 }
 
 export function emptyState(name: string): State {
@@ -88,6 +122,8 @@ export function emptyState(name: string): State {
     keyPairs: new Map(),
     certificates: new Map(),
     outputs: new Map(),
+    ties: new Map(),
+    removals: [],
   };
 }
 
@@ -118,9 +154,35 @@ export function withEntry<V>(map: ReadonlyMap<string, V>, key: string, value: V)
   return new Map(map).set(key, value);
 }
 
-/** Adds a CA, keeping a key or a chain that state already has for it. */
-export function withCa(state: State, ca: Certificate, known: Omit<StoredCa, "cert">): State {
+/** Adds a CA, keeping all that state already has for it. */
+export function withCa(state: State, ca: Certificate, { key = NO_KEY, above }: Partial<StoredCa> = {}): State {
   const held = state.cas.get(ca.fingerprint);
-  const above = known.above?.length ? known.above : held?.above;
-  return { ...state, cas: withEntry(state.cas, ca.fingerprint, { cert: ca.pem, key: held?.key ?? known.key, above }) };
+  const stored = {
+    ...held,
+    cert: ca.pem,
+    key: held && held.key.kind !== "none" ? held.key : key,
+    above: above?.length ? above : held?.above,
+  };
+  return { ...state, cas: withEntry(state.cas, ca.fingerprint, stored) };
+}
+
+export function withAuthority(state: State, name: string, authority: StoredAuthority): State {
+  return { ...state, authorities: withEntry(state.authorities, name, authority) };
+}
+
+export function hasKey(state: State, fingerprint: string): boolean {
+  return (state.cas.get(fingerprint)?.key ?? NO_KEY).kind !== "none";
+}
+
+export function trustIn(state: State, name: string): Trust | undefined {
+  return state.authorities.get(name) ?? state.keyPairs.get(name);
+}
+
+/** In a plan, this stands for the CA or key that is yet to be made for an authority or key pair. It is never stored. */
+export function plannedId(name: string): string {
+  return `new:${name}`;
+}
+
+export function isPlanned(id: string): boolean {
+  return id.startsWith("new:");
 }

@@ -1,6 +1,9 @@
 import { fail } from "../errors.js";
 import type { State } from "./state.js";
 
+/** Throws Conflict once another run has taken over. Call it before each write that follows a commit. */
+export type Fence = () => void;
+
 /** Where one install's state lies. */
 export interface Store {
   /** For messages. */
@@ -10,14 +13,14 @@ export interface Store {
   /** Undefined only if there is none. */
   read(): Promise<State | undefined>;
   /**
-   * Replaces `before` with `after`, which may be the same, and runs `then` before anyone else can.
-   * Throws Conflict if the store no longer holds `before`.
+   * Replaces `before` with `after`, which may be the same, and then runs `then`. Throws Conflict if the store no longer
+   * holds `before`, or if another run may have committed while `then` was writing.
    */
-  commit(before: State | undefined, after: State, then?: () => Promise<void>): Promise<void>;
+  commit(before: State | undefined, after: State, then?: (fence: Fence) => Promise<void>): Promise<void>;
   /** Empties the store, and leaves word of where the state went. */
   retire(state: State, to: string): Promise<void>;
-  /** Whether a commit has something to clear away even if the state is the same. */
-  isUntidy(state: State): boolean;
+  /** Clears away copies of earlier state that an interrupted run left. With none, it writes nothing. */
+  sweep(state: State | undefined): Promise<void>;
   /** Whether the store has moved on since `before` was read or committed. */
   changedSince(before: State | undefined): Promise<boolean>;
 }
@@ -27,4 +30,12 @@ export class Conflict extends Error {}
 
 export function refuseMoved(to: string, place: string): never {
   fail("state-missing", `The state was moved to ${to}.`, "Pass that as --state.", place);
+}
+
+/** For `.catch`, where starting again would be wrong. */
+export function onConflict(refuse: () => never): (error: unknown) => never {
+  return (error) => {
+    if (error instanceof Conflict) refuse();
+    throw error;
+  };
 }

@@ -16,3 +16,8 @@ export function splitList(text: string): string[] {
     .map((item) => item.trim())
     .filter((item) => item !== "");
 }
+
+export function sameSet(a: readonly string[], b: readonly string[]): boolean {
+  const [first, second] = [new Set(a), new Set(b)];
+  return first.size === second.size && a.every((item) => second.has(item));
+}

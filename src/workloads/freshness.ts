@@ -1,11 +1,7 @@
 // Whether a workload's pods run on what its Secrets hold now.
-import type { Api } from "../kube/api.js";
 import type { KubeObject } from "../kube/objects.js";
-import { unless } from "../kube/transport.js";
-import type { Consumer } from "../plan/item-report.js";
-import type { Rendered } from "../render/outputs.js";
 import { dig, digList, digMapping, digText } from "../yaml/read.js";
-import { checksumOf } from "./checksum.js";
+import type { Consumer } from "./consumers.js";
 import { podTemplateOf } from "./mounts.js";
 
 export const RESTARTED_AT = "kubectl.kubernetes.io/restartedAt";
@@ -36,39 +32,30 @@ export function isRolledOut(workload: KubeObject): boolean {
   return counts.every((field) => status(field) >= wanted) && status("replicas") <= wanted;
 }
 
-export function checksumFor(
-  install: string,
-  { workload, items }: Consumer,
-  rendered: ReadonlyMap<unknown, Rendered>,
-): Record<string, string> {
-  const mounted = items.flatMap(({ output }) => rendered.get(output) ?? []);
-  return checksumOf(install, workload, mounted) ?? {};
-}
-
-async function podsOf(api: Api, workload: KubeObject): Promise<KubeObject[]> {
-  const labelSelector = Object.entries(digMapping(podTemplateOf(workload), "metadata", "labels"))
-    .map((pair) => pair.join("="))
-    .join();
-  const pods = await api
-    .list({ apiVersion: "v1", kind: "Pod", namespace: workload.metadata.namespace }, { labelSelector })
-    .catch(unless(403));
-  return (pods ?? []).filter((pod) => !["Succeeded", "Failed"].includes(digText(pod, "status", "phase") ?? ""));
+function podsOf(workload: KubeObject, around: readonly KubeObject[]): KubeObject[] {
+  const labels = Object.entries(digMapping(podTemplateOf(workload), "metadata", "labels"));
+  return around.filter(
+    (pod) =>
+      pod.metadata.namespace === workload.metadata.namespace &&
+      labels.every(([key, value]) => pod.metadata.labels?.[key] === value) &&
+      !["Succeeded", "Failed"].includes(digText(pod, "status", "phase") ?? ""),
+  );
 }
 
 /** Whether it has been restarted since the change. That rollout may still be under way. */
-export async function wasRestarted(
-  api: Api,
-  { workload, items }: Consumer,
+export function wasRestarted(
+  { workload, mounts }: Consumer,
   checksum: Record<string, string>,
-): Promise<boolean> {
+  around: readonly KubeObject[],
+): boolean {
   const annotations = digMapping(podTemplateOf(workload), "metadata", "annotations");
   const stamps = Object.entries(checksum).filter(([key]) => key in annotations);
   if (isIdle(workload) || stamps.some(([key, value]) => annotations[key] === value)) return true;
-  const changed = Math.max(...items.map(({ observed }) => changedAt(observed)));
+  const changed = Math.max(...mounts.map(({ observed }) => changedAt(observed)));
   // Times are in whole seconds. Our own restarts, which have a fraction, are judged by the checksum alone.
   const byHand = digText(annotations, RESTARTED_AT)?.includes(".") ? 0 : time(annotations, RESTARTED_AT);
   if (Math.max(byHand, stamps.length > 0 ? 0 : time(workload, "metadata", "creationTimestamp") - 1) >= changed)
     return true;
-  const pods = await podsOf(api, workload);
+  const pods = podsOf(workload, around);
   return pods.length > 0 && pods.every((pod) => time(pod, "metadata", "creationTimestamp") > changed);
 }

@@ -1,7 +1,5 @@
-import type { KubeObject } from "../kube/objects.js";
+import { type KubeObject, WORKLOAD_KINDS } from "../kube/objects.js";
 import { digList, digMapping, digText, type Mapping } from "../yaml/read.js";
-
-export const WORKLOAD_KINDS = ["Deployment", "StatefulSet", "DaemonSet"];
 
 export function isWorkload({ apiVersion, kind }: KubeObject): boolean {
   return apiVersion.startsWith("apps/") && WORKLOAD_KINDS.includes(kind);

@@ -134,3 +134,16 @@ export function lineOf(text: string, path: Path): number {
   }
   return lineAt(text, offset);
 }
+
+/** YAML or JSON documents. JSON is far quicker to parse as such. */
+export function parseData(text: string, file: string): unknown[] {
+  if (/^\s*[{[]/.test(text)) {
+    try {
+      return [JSON.parse(text)];
+    } catch {
+      // It may be flow-style YAML, or several JSON documents in a row. If not, the YAML parser names the line.
+      return parseDocuments(text.replace(/^\}\s*\n(?=\{)/gm, "}\n---\n"), file, "typed");
+    }
+  }
+  return parseDocuments(text, file, "typed");
+}

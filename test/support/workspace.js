@@ -72,6 +72,13 @@ export class Workspace {
   secret = (name, folder = HOST) => load(this.read(`${folder}/${name}.yaml`));
   state = (name = "karmada", root = ".certgen") => JSON.parse(this.read(`${root}/${name}/state.json`));
 
+  /** The certificate and key that an authority signs with. */
+  ca(authority, name) {
+    const { cas, authorities } = this.state(name);
+    const { cert, key } = cas[authorities[authority].active];
+    return { cert, key: key.pem };
+  }
+
   write(name, content) {
     fs.mkdirSync(dirname(this.path(name)), { recursive: true });
     fs.writeFileSync(

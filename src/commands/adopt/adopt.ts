@@ -1,6 +1,5 @@
 // Moves an Inventory into state. It writes nothing else, and nothing to a cluster.
 import { fail } from "../../errors.js";
-import { knowledgeOf } from "../../install/knowledge.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import { compareCertificate } from "../../issuers/fit.js";
 import {
@@ -13,21 +12,22 @@ import {
   revisionOf,
   secretRef,
 } from "../../kube/objects.js";
-import { Install } from "../../pipeline/install.js";
+import { Install, type Settings } from "../../pipeline/install.js";
 import { withRecipients } from "../../pipeline/recipients.js";
-import { gather, observerOf, requireReachable, requireSource } from "../../pipeline/sources.js";
+import { observerOf, requireReachable, requireSource, type Sources, survey } from "../../pipeline/sources.js";
 import { privatePem } from "../../pki/keys.js";
 import { namesHost, sansMissing } from "../../pki/names.js";
 import { commonest } from "../../plan/infer.js";
+import { tiesOf, withTies } from "../../plan/ties.js";
 import type { Spec } from "../../profile/spec.js";
 import { asList, declaredVars, nameOf, type VarValue } from "../../profile/vars.js";
-import { caOf, emptyState, type State, type StoredCertificate } from "../../state/state.js";
-import { Conflict } from "../../state/store.js";
+import { caOf, emptyState, hasKey, type State, type StoredCertificate } from "../../state/state.js";
+import { onConflict } from "../../state/store.js";
 import { some } from "../../text/words.js";
 import { adoptAuthorities, checkNames, refuseStuck } from "./authorities.js";
 import { Existing } from "./existing.js";
 import { adoptKeyPairs } from "./key-pairs.js";
-import type { AdoptOptions, AdoptReport, DroppedNames } from "./types.js";
+import type { AdoptChoices, AdoptReport, DroppedNames } from "./types.js";
 
 /** An install that certgen made keeps its id and goes on from its revision, so its objects stay its own. */
 function startingState(spec: Spec, inventory: Inventory): State {
@@ -71,8 +71,8 @@ function adoptLeaves(
 ): { stored: Map<string, StoredCertificate>; report: AdoptReport["certificates"] } {
   const stored = new Map<string, StoredCertificate>();
   const old = [...spec.certificates.values()].map((wanted) => {
-    const signer = state.authorities.get(wanted.authority)?.signer;
-    const ca = signer === undefined ? undefined : caOf(state, signer);
+    const active = state.authorities.get(wanted.authority)?.active;
+    const ca = active === undefined ? undefined : caOf(state, active);
     return { wanted, ca, leaf: existing.leavesOf(wanted).find(({ certificate }) => ca && certificate.isSignedBy(ca)) };
   });
   const holders = new Map<string | undefined, number>();
@@ -82,10 +82,15 @@ function adoptLeaves(
     const key = leaf && existing.keyOf(leaf.certificate);
     if (!ca || !leaf || !key)
       return { id, action: "issue", reasons: [{ code: "missing", message: "the source has none with its key" }] };
-    const reasons = compareCertificate(wanted, { certificate: leaf.certificate, key }, [ca], now);
+    const reasons = compareCertificate(
+      { ...wanted, byRequest: false },
+      { certificate: leaf.certificate, key },
+      [ca],
+      now,
+    );
     if (holders.get(leaf.certificate.keyId) !== 1 || state.keys.has(leaf.certificate.keyId))
       reasons.push({ code: "shared-key", message: "its key is also used elsewhere" });
-    const keyless = state.cas.get(ca.fingerprint)?.key === undefined;
+    const keyless = !hasKey(state, ca.fingerprint);
     const action = reasons.length === 0 ? "keep" : keyless ? "borrow" : "issue";
     if (action !== "issue") stored.set(id, { cert: leaf.pem, key: privatePem(key) });
     return { id, action, from: leaf.from, reasons };
@@ -109,8 +114,19 @@ function droppedNames(
   });
 }
 
-export async function adopt(options: AdoptOptions): Promise<AdoptReport> {
-  const install = await Install.open(options);
+export interface AdoptRequest {
+  readonly sources: Sources;
+  readonly choices: AdoptChoices;
+  /** Take the vars from this record. */
+  readonly record: string | undefined;
+  readonly dryRun: boolean | undefined;
+}
+
+export async function adopt(
+  settings: Settings,
+  { sources, choices, record, dryRun }: AdoptRequest,
+): Promise<AdoptReport> {
+  const install = await Install.open(settings);
   const { store } = install;
   const exists = (): never =>
     fail(
@@ -119,41 +135,35 @@ export async function adopt(options: AdoptOptions): Promise<AdoptReport> {
       "adopt never overwrites it. Use it as it is, or pass another --state.",
       store.place,
     );
-  requireSource(options);
+  requireSource(sources);
   if (await store.changedSince(undefined)) exists();
-  const { spec, vars, now } = await knowledgeOf(install, options.record);
-  checkNames(spec, options);
-  const gathered = await gather(install, spec, options, observerOf(spec, undefined));
-  requireReachable(gathered);
-  const existing = new Existing(spec, gathered.inventory);
+  const { spec, vars, now } = await install.read(record);
+  checkNames(spec, choices);
+  const seen = await survey(install, spec, sources, observerOf(spec, undefined));
+  requireReachable(seen.statuses);
+  const existing = new Existing(spec, seen.inventory);
 
-  const cas = adoptAuthorities(spec, existing, options, { ...startingState(spec, gathered.inventory), vars });
+  const cas = adoptAuthorities(spec, existing, choices, { ...startingState(spec, seen.inventory), vars });
   if (
     cas.stuck.length === 0 &&
     cas.report.every(({ action, restartTogether }) => action === "new" && restartTogether.length === 0)
   ) {
-    const elsewhere = [...gathered.inventory.clusters.values()].flatMap(({ objects }) =>
+    const elsewhere = [...seen.inventory.clusters.values()].flatMap(({ objects }) =>
       objects.filter(isSecret).flatMap(({ metadata }) => metadata.namespace ?? []),
     );
     const remedy = `If it lies in another namespace, set the profile's var to it. The source has Secrets in: ${some(new Set(elsewhere)) || "none"}.`;
     fail("adoption", `The source holds no install of this profile in ${spec.defaultNamespace}.`, remedy);
   }
-  const pairs = adoptKeyPairs(spec, existing, options, cas.state);
+  const pairs = adoptKeyPairs(spec, existing, choices, cas.state);
   refuseStuck(spec, [...cas.stuck, ...pairs.stuck]);
   const leaves = adoptLeaves(spec, existing, pairs.state, now);
-  if (!options.dryRun) {
-    await store
-      .commit(undefined, await withRecipients(install, { ...pairs.state, certificates: leaves.stored }))
-      .catch((error: unknown) => {
-        if (error instanceof Conflict) exists();
-        throw error;
-      });
-  }
+  const adopted = withTies({ ...pairs.state, certificates: leaves.stored }, tiesOf(spec));
+  if (!dryRun) await store.commit(undefined, await withRecipients(settings, adopted)).catch(onConflict(exists));
   return {
     authorities: cas.report,
     keyPairs: pairs.report,
     certificates: leaves.report,
     droppedNames: droppedNames(spec, existing, (name) => vars.get(name) ?? declaredVars(install.profile).get(name)),
-    clusters: gathered.statuses,
+    clusters: seen.statuses,
   };
 }

@@ -1,15 +1,16 @@
 // Each authority maps to the CA that signed its leaves.
 import { fail } from "../../errors.js";
 import { describePlace } from "../../inventory/place.js";
+import { isOurs, originOf } from "../../issuers/origin.js";
+import { pemRef } from "../../keys/pem.js";
 import { chainAbove } from "../../pki/ca-files.js";
 import { type Certificate, distinct } from "../../pki/certificate.js";
-import { privatePem } from "../../pki/keys.js";
 import { inferExpected } from "../../plan/infer.js";
 import type { Spec } from "../../profile/spec.js";
-import { type State, withCa, withEntry } from "../../state/state.js";
+import { type State, withAuthority, withCa } from "../../state/state.js";
 import { quote, some, suggest } from "../../text/words.js";
 import type { Existing } from "./existing.js";
-import type { AdoptedTrust, AdoptOptions } from "./types.js";
+import type { AdoptChoices, AdoptedTrust } from "./types.js";
 
 export interface Adopted {
   readonly state: State;
@@ -20,7 +21,7 @@ export interface Adopted {
 
 export const NONE = { sharedWith: [], restartTogether: [] };
 
-export function checkNames(spec: Spec, { map = {}, newCa = [], trustOnly = [] }: AdoptOptions): void {
+export function checkNames(spec: Spec, { map, newCa, trustOnly }: AdoptChoices): void {
   const names = [...spec.authorities.keys(), ...spec.keyPairs.keys()];
   const flags = { "--map": Object.keys(map), "--new-ca": newCa, "--trust-only": trustOnly };
   for (const [flag, given] of Object.entries(flags)) {
@@ -78,15 +79,15 @@ function findCa(
     existing.entries
       .filter(({ certificates }) => certificates.some(({ fingerprint }) => fingerprint === ca.fingerprint))
       .map(({ where }) => describePlace(where));
-  const signersOf = (): Certificate[] =>
+  const issuersOf = (): Certificate[] =>
     distinct(leaves.flatMap(({ certificate }) => existing.issuerOf(certificate) ?? []));
   // Of two installs in one namespace, --map picks one, and the Secrets that hold that CA pick the rest.
-  const homes = main && signersOf().length > 1 ? placeOf(main).map((place) => place.replace(/[^/]*$/, "")) : [];
+  const homes = main && issuersOf().length > 1 ? placeOf(main).map((place) => place.replace(/[^/]*$/, "")) : [];
   if (homes.length > 0) leaves = leaves.filter(({ from }) => homes.some((home) => from.startsWith(home)));
   const own = existing.readings.flatMap(({ holds, contents }) =>
     holds.kind === "ca" && holds.authority === name ? (contents.cert ?? []) : [],
   );
-  const [ca, ...others] = leaves.length > 0 ? signersOf() : distinct(own);
+  const [ca, ...others] = leaves.length > 0 ? issuersOf() : distinct(own);
   if (ca && others.length > 0) {
     const choices = [ca, ...others].map((choice) => `--map ${name}=${placeOf(choice)[0] ?? ""} for ${choice.label}`);
     fail(
@@ -98,19 +99,19 @@ function findCa(
   return ca ?? (leaves.length > 0 ? "lost" : undefined);
 }
 
-export function adoptAuthorities(spec: Spec, existing: Existing, options: AdoptOptions, start: State): Adopted {
-  const { map = {}, newCa = [], trustOnly = [] } = options;
+export function adoptAuthorities(spec: Spec, existing: Existing, choices: AdoptChoices, start: State): Adopted {
+  const { map, newCa, trustOnly } = choices;
   const mapped = new Map(
     Object.entries(map)
       .filter(([name]) => spec.authorities.has(name))
       .map(([name, place]) => [name, mappedCa(existing, place)]),
   );
-  const inferred = inferExpected(existing.readings, mapped).authorities;
+  const inferred = inferExpected(spec, existing.readings, mapped).authorities;
   let state = start;
   const report: AdoptedTrust[] = [];
   const stuck: string[] = [];
   for (const { name, source } of spec.authorities.values()) {
-    if (source.kind !== "own" && source.kind !== "import") continue;
+    if (!isOurs(source)) continue;
     const ca =
       mapped.get(name) ?? (newCa.includes(name) ? "lost" : findCa(spec, existing, name, [...mapped.values()][0]));
     const key = typeof ca === "object" ? existing.keyOf(ca) : undefined;
@@ -123,21 +124,19 @@ export function adoptAuthorities(spec: Spec, existing: Existing, options: AdoptO
     } else if (ca === "lost" || (!keyed && !trusting)) stuck.push(name);
     else {
       const seen = inferred.get(name);
-      const trusted = seen?.signer?.fingerprint === ca.fingerprint ? seen.trusted : [ca];
+      const trusted = seen?.active?.fingerprint === ca.fingerprint ? seen.trusted : [ca];
       for (const each of trusted) {
         const held = existing.keyOf(each);
         state = withCa(state, each, {
-          key: held && privatePem(held),
+          key: pemRef(held),
           above: chainAbove(each, existing.cas).map(({ pem }) => pem),
         });
       }
-      state = {
-        ...state,
-        authorities: withEntry(state.authorities, name, {
-          signer: ca.fingerprint,
-          trusted: trusted.map(({ fingerprint }) => fingerprint),
-        }),
-      };
+      state = withAuthority(state, name, {
+        ...originOf(source),
+        active: ca.fingerprint,
+        trusted: trusted.map(({ fingerprint }) => fingerprint),
+      });
       const entry =
         existing.entries.find(({ keys }) => keys.some(({ id }) => id === ca.keyId)) ??
         existing.entries.find(({ certificates }) =>

@@ -2,10 +2,11 @@
 import type { KeyObject } from "node:crypto";
 import { fail } from "../../errors.js";
 import { entriesOf, type Entry } from "../../inventory/entries.js";
+import { Holdings } from "../../inventory/holdings.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import { describePlace } from "../../inventory/place.js";
 import { isSecret } from "../../kube/objects.js";
-import { type Certificate, distinct } from "../../pki/certificate.js";
+import type { Certificate } from "../../pki/certificate.js";
 import { readSecrets, type SecretReading } from "../../plan/objects.js";
 import { hintsFor } from "../../profile/lifecycle.js";
 import type { CertificateSpec, KeyPairSpec, Spec } from "../../profile/spec.js";
@@ -18,11 +19,8 @@ export interface OldLeaf {
   readonly from: string;
 }
 
-export class Existing {
+export class Existing extends Holdings {
   readonly readings: SecretReading[];
-  readonly entries: Entry[];
-  readonly cas: Certificate[];
-  readonly #keys: Map<string, KeyObject>;
   readonly #own = new Map<string, SecretReading>();
 
   /** Only the profile's own namespaces are searched: another install may lie next door. */
@@ -33,25 +31,15 @@ export class Existing {
     const homes = new Set(
       spec.outputs.filter(({ kind }) => kind === "secret").map(({ cluster, namespace }) => `${cluster}/${namespace}`),
     );
-    this.readings = readSecrets(spec, inventory);
-    this.entries = entriesOf(
-      inventory,
-      (object, cluster) => isSecret(object) && homes.has(`${cluster}/${object.metadata.namespace ?? ""}`),
+    super(
+      entriesOf(
+        inventory,
+        (object, cluster) => isSecret(object) && homes.has(`${cluster}/${object.metadata.namespace ?? ""}`),
+      ),
     );
-    this.cas = distinct(this.entries.flatMap(({ certificates }) => certificates.filter(({ isCA }) => isCA)));
-    this.#keys = new Map(this.entries.flatMap(({ keys }) => keys.map(({ id, key }) => [id, key])));
+    this.readings = readSecrets(spec, inventory);
     for (const reading of this.readings)
       if (reading.holds.kind === "certificate") this.#own.set(reading.holds.certificate.id, reading);
-  }
-
-  /** A key is matched by what it is, not by what it is called or where it lies. */
-  keyOf(certificate: Certificate): KeyObject | undefined {
-    return this.#keys.get(certificate.keyId);
-  }
-
-  issuerOf(certificate: Certificate): Certificate | undefined {
-    // A CA that was renewed under the same key signs the same leaves: the later one is the one to keep.
-    return this.cas.filter((ca) => certificate.isSignedBy(ca)).sort((a, b) => b.notAfter - a.notAfter)[0];
   }
 
   /** The entries under the first of the profile's hints that the source has, and then under the file's own name. */

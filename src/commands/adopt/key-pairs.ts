@@ -1,19 +1,15 @@
 import { fail } from "../../errors.js";
+import { pemRef } from "../../keys/pem.js";
 import { dataOf } from "../../kube/objects.js";
-import { keyId, keyTypeOf, privatePem, publicPem, readPublicKey } from "../../pki/keys.js";
+import { keyId, keyTypeOf, publicPem, readPublicKey } from "../../pki/keys.js";
 import { isPublicKeyBlock, scanPem } from "../../pki/pem.js";
 import type { Spec } from "../../profile/spec.js";
 import { type State, withEntry } from "../../state/state.js";
 import { type Adopted, NONE, usersOf } from "./authorities.js";
 import type { Existing } from "./existing.js";
-import type { AdoptedTrust, AdoptOptions } from "./types.js";
+import type { AdoptChoices, AdoptedTrust } from "./types.js";
 
-export function adoptKeyPairs(
-  spec: Spec,
-  existing: Existing,
-  { map = {}, newCa = [] }: AdoptOptions,
-  start: State,
-): Adopted {
+export function adoptKeyPairs(spec: Spec, existing: Existing, { map, newCa }: AdoptChoices, start: State): Adopted {
   let state = start;
   const report: AdoptedTrust[] = [];
   const stuck: string[] = [];
@@ -50,12 +46,12 @@ export function adoptKeyPairs(
         `${found.from} is an ed25519 key, which cannot sign tokens.`,
         `Name the right one with --map ${name}=SECRET/KEY.`,
       );
-    const signer = keyId(found.key);
+    const active = keyId(found.key);
     // Other public keys beside it still vouch for tokens.
     const served = existing.readings
       .filter(
         ({ holds, contents }) =>
-          holds.kind === "keyPair" && holds.keyPair === name && contents.publicKey?.includes(signer),
+          holds.kind === "keyPair" && holds.keyPair === name && contents.publicKey?.includes(active),
       )
       .flatMap(({ observed }) =>
         [...dataOf(observed).values()].flatMap((bytes) =>
@@ -66,15 +62,15 @@ export function adoptKeyPairs(
     const keys = new Map(
       [...served, found.key].map((key) => [
         keyId(key),
-        { publicKey: publicPem(key), key: key === found.key ? privatePem(key) : undefined },
+        { publicKey: publicPem(key), key: pemRef(key === found.key ? key : undefined) },
       ]),
     );
     state = {
       ...state,
       keys: new Map([...state.keys, ...keys]),
-      keyPairs: withEntry(state.keyPairs, name, { signer, trusted: [...keys.keys()] }),
+      keyPairs: withEntry(state.keyPairs, name, { active, trusted: [...keys.keys()] }),
     };
-    report.push({ name, action: "adopt", fingerprint: signer, from: found.from, ...NONE });
+    report.push({ name, action: "adopt", fingerprint: active, from: found.from, ...NONE });
   }
   return { state, report, stuck };
 }

@@ -1,17 +1,10 @@
-import type { InstallOptions } from "../../install/types.js";
-import type { SourceOptions } from "../../kube/options.js";
 import type { ClusterStatus, Reason } from "../../report/report.js";
 
-export interface AdoptOptions extends InstallOptions, SourceOptions {
-  /** An authority or key pair, and the `SECRET/KEY` that holds it. */
-  readonly map?: Readonly<Record<string, string>> | undefined;
-  /** Authorities or key pairs to make anew, or `missing` for all whose key is not found. */
-  readonly newCa?: readonly string[] | undefined;
-  /** Authorities to keep without their key, or `missing`. */
-  readonly trustOnly?: readonly string[] | undefined;
-  /** Take the vars from this record. */
-  readonly record?: string | undefined;
-  readonly dryRun?: boolean | undefined;
+/** What to do where the source does not settle it. Each list may hold `missing`. */
+export interface AdoptChoices {
+  readonly map: Readonly<Record<string, string>>;
+  readonly newCa: readonly string[];
+  readonly trustOnly: readonly string[];
 }
 
 export interface AdoptedTrust {

@@ -1,12 +1,20 @@
 // Health and metrics of apply --watch.
 import { createServer, type Server } from "node:http";
 import { Counter, Gauge, Registry } from "prom-client";
+import type { Clock } from "../../clock.js";
 import { fail } from "../../errors.js";
+import type { Reconciled } from "../../pipeline/reconcile.js";
 import { expiryOfCertificate } from "../../render/material.js";
 import { ACTIONS } from "../../report/report.js";
 import { expiryOf } from "../../state/state.js";
 import { quote } from "../../text/words.js";
-import type { Applied } from "./apply.js";
+
+export interface Vitals {
+  isStandby(): boolean;
+  /** It cannot reach its Lease, so it could never step in. */
+  isCutOff(): boolean;
+  isStuck(): boolean;
+}
 
 export class Monitor {
   readonly #registry = new Registry();
@@ -23,7 +31,7 @@ export class Monitor {
     registers: [this.#registry],
   });
   readonly #leader = this.#gauge("leader", "Whether this process is the one that writes.");
-  readonly #success = this.#gauge("last_success_timestamp_seconds", "When a round last reached every cluster.");
+  readonly #success = this.#gauge("last_success_timestamp_seconds", "When a round last left every cluster reached.");
   readonly #reachable = this.#gauge("cluster_reachable", "Whether a cluster could be read.", "cluster");
   readonly #expiry = this.#gauge(
     "managed_not_after_timestamp_seconds",
@@ -31,40 +39,46 @@ export class Monitor {
     "name",
     "ca",
   );
-  #ready = false;
-  /** When the loop must next have come round. */
-  #deadline = Infinity;
+  /** Whether each cluster could be read, when it was last tried. */
+  readonly #reached = new Map<string, boolean>();
+  #lastRoundRan = false;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly vitals: Vitals,
+  ) {}
 
   #gauge(name: string, help: string, ...labelNames: string[]): Gauge {
     return new Gauge({ name: `certgen_${name}`, help, labelNames, registers: [this.#registry] });
   }
 
-  expectRoundWithin(milliseconds: number): void {
-    this.#deadline = Date.now() + milliseconds;
+  keepClusters(names: ReadonlySet<string>): void {
+    for (const name of this.#reached.keys()) if (!names.has(name)) this.#reached.delete(name);
   }
 
-  /** A standby is ready too: it must not hold up a rollout of certgen itself. */
-  setLeading(leading: boolean): void {
-    this.#leader.set(Number(leading));
-    this.#ready ||= !leading;
+  recordFailure(): void {
+    this.#rounds.labels("error").inc();
+    this.#lastRoundRan = false;
   }
 
-  /** Undefined for a round that failed. */
-  record(applied: Applied | undefined): void {
-    const whole = applied?.report.clusters.every(({ status }) => status !== "unreachable") === true;
-    this.#rounds.labels(whole ? "ok" : "error").inc();
-    this.#ready = applied !== undefined;
-    if (applied === undefined) return;
-    const { report, run } = applied;
-    if (whole) this.#success.set(Date.now() / 1000);
+  record({ report, state, facts }: Reconciled): void {
+    this.#lastRoundRan = true;
+    this.#rounds.labels(report.clusters.some(({ status }) => status === "unreachable") ? "error" : "ok").inc();
+    for (const { name, status } of report.clusters) if (status !== "skipped") this.#reached.set(name, status === "ok");
+    if ([...this.#reached.values()].every(Boolean)) this.#success.set(this.clock.now() / 1000);
     for (const action of ACTIONS) if (action !== "keep") this.#actions.labels(action).inc(report.summary[action]);
-    for (const { name, status } of report.clusters)
-      if (status !== "skipped") this.#reachable.labels(name).set(Number(status === "ok"));
     this.#expiry.reset();
-    for (const [name, { signer }] of run.state.authorities)
-      this.#expiry.labels(name, "true").set(expiryOf(run.state, signer) / 1000);
-    for (const id of run.spec.certificates.keys())
-      this.#expiry.labels(id, "false").set((expiryOfCertificate(run.state, id) ?? 0) / 1000);
+    for (const [name, { active }] of state.authorities)
+      this.#expiry.labels(name, "true").set(expiryOf(state, active) / 1000);
+    for (const id of facts.spec.certificates.keys())
+      this.#expiry.labels(id, "false").set((expiryOfCertificate(state, id) ?? 0) / 1000);
+  }
+
+  #metrics(): Promise<string> {
+    this.#leader.set(Number(!this.vitals.isStandby()));
+    this.#reachable.reset();
+    for (const [name, reached] of this.#reached) this.#reachable.labels(name).set(Number(reached));
+    return this.#registry.metrics();
   }
 
   async listen(address: string): Promise<Server> {
@@ -78,15 +92,16 @@ export class Monitor {
       );
     const server = createServer((request, response) => {
       const checks = new Map([
-        ["/healthz", Date.now() < this.#deadline],
-        ["/readyz", this.#ready],
+        ["/healthz", !this.vitals.isStuck() && !this.vitals.isCutOff()],
+        // A standby is ready too: it must not hold up a rollout of certgen itself.
+        ["/readyz", !this.vitals.isCutOff() && (this.vitals.isStandby() || this.#lastRoundRan)],
       ]);
       const path = request.url?.split("?")[0] ?? "";
       const healthy = checks.get(path);
       if (path === "/metrics")
-        void this.#registry
-          .metrics()
-          .then((text) => response.writeHead(200, { "content-type": this.#registry.contentType }).end(text));
+        void this.#metrics().then((text) =>
+          response.writeHead(200, { "content-type": this.#registry.contentType }).end(text),
+        );
       else response.writeHead(healthy === undefined ? 404 : healthy ? 200 : 503).end(healthy ? "ok\n" : "no\n");
     });
     await new Promise<void>((resolve, reject) =>

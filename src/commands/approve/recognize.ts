@@ -1,13 +1,14 @@
 // Whether a request is exactly what a rule is for. This looks at the request alone; who may ask is reviewed afterwards.
-import { sameSet, subjectText } from "../../issuers/fit.js";
+import { subjectText } from "../../issuers/fit.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { isStrong } from "../../pki/ca-files.js";
 import { keyTypeOf } from "../../pki/keys.js";
 import { parseSan, type San, sansMissing } from "../../pki/names.js";
-import type { Request } from "../../pki/request.js";
+import type { SigningRequest } from "../../pki/request.js";
 import { usagesOf } from "../../pki/signers.js";
 import { nameFault } from "../../profile/members.js";
 import type { ApprovalRule, FleetRules } from "../../profile/spec.js";
+import { sameSet } from "../../text/lists.js";
 import { quote, some } from "../../text/words.js";
 import { dig, digList, digText } from "../../yaml/read.js";
 
@@ -25,7 +26,7 @@ function captured(pattern: string, cn: string): string | undefined {
 export async function recognize(
   rule: ApprovalRule,
   object: KubeObject,
-  request: Request,
+  request: SigningRequest,
   fleet: FleetRules,
   nodeOf: (name: string) => Promise<KubeObject | undefined>,
 ): Promise<Recognition> {

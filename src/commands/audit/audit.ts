@@ -1,36 +1,34 @@
 // Judges an Inventory, whoever made it. Nothing is changed.
 import { fail } from "../../errors.js";
-import { knowledgeOf } from "../../install/knowledge.js";
 import { entriesOf } from "../../inventory/entries.js";
 import { Holdings } from "../../inventory/holdings.js";
+import type { Survey } from "../../inventory/inventory.js";
 import type { Place } from "../../inventory/place.js";
 import { usageText } from "../../issuers/fit.js";
-import { wantsLive } from "../../kube/options.js";
-import { Install } from "../../pipeline/install.js";
-import { gather, type Gathered, readFiles, requireSource } from "../../pipeline/sources.js";
-import type { Spec } from "../../profile/spec.js";
+import { Install, type Settings } from "../../pipeline/install.js";
+import { type Observer, readFiles, requireSource, type Sources, survey } from "../../pipeline/sources.js";
+import { expectedFromSnapshot } from "../../plan/expected.js";
+import type { ClusterStatus } from "../../report/report.js";
 import { groupBy } from "../../text/lists.js";
 import { timestamp } from "../../text/time.js";
 import { byText, matches } from "../../text/words.js";
 import { accessTo, serversOf } from "./access.js";
 import { certificateViolations, type Violation } from "./certificate-rules.js";
 import { keyViolations } from "./key-rules.js";
+import { auditObserver, clustersOfContexts } from "./live.js";
 import { Owners } from "./owners.js";
 import { trustViolations } from "./trust-rules.js";
-import { type AuditOptions, type AuditReport, type Finding, SEVERITIES } from "./types.js";
+import { type AuditReport, type Finding, SEVERITIES } from "./types.js";
 
-async function gatherAll(
-  options: AuditOptions,
-  install: Install | undefined,
-  spec: Spec | undefined,
-): Promise<Gathered> {
-  const live = wantsLive(options) ? await import("./live.js") : undefined;
-  const observer =
-    live?.auditObserver(spec, options.namespaces) ?? (() => fail("usage", "No cluster was named.", "Pass --context."));
-  if (install && spec) return gather(install, spec, options, observer);
-  const inventory = await readFiles(undefined, options.clusters, options);
-  const statuses: Gathered["statuses"] = [...inventory.clusters.keys()].map((name) => ({ name, status: "ok" }));
-  const clusters = live?.clustersOfContexts(options);
+/** With no profile, the clusters are whatever the files and the contexts say. */
+async function surveyAny(
+  { connections, only }: Omit<Settings, "profile">,
+  sources: Sources,
+  observer: Observer,
+): Promise<Survey> {
+  const inventory = await readFiles(undefined, only, sources);
+  const statuses: ClusterStatus[] = [...inventory.clusters.keys()].map((name) => ({ name, status: "ok" }));
+  const clusters = sources.live ? await clustersOfContexts(connections, only) : undefined;
   for (const { result, ...status } of (await clusters?.each(clusters.topology.clusters, observer)) ?? []) {
     statuses.push(status);
     for (const { object } of result?.found ?? []) inventory.view(status.name, "live").add(object);
@@ -79,13 +77,20 @@ function findingsOf(violations: readonly Violation[], owners: Owners | undefined
     );
 }
 
-export async function audit(options: AuditOptions): Promise<AuditReport> {
-  const { profile } = options;
-  const install = profile === undefined ? undefined : await Install.open({ ...options, profile });
-  requireSource(options);
-  const known = install && (await knowledgeOf(install, options.record));
-  const now = options.now?.getTime() ?? Date.now();
-  const { inventory, statuses } = await gatherAll(options, install, known?.spec);
+export async function audit(
+  settings: Omit<Settings, "profile">,
+  profile: string | undefined,
+  { sources, record, namespaces }: AuditRequest,
+): Promise<AuditReport> {
+  const install = profile === undefined ? undefined : await Install.open({ ...settings, profile });
+  requireSource(sources);
+  const known = await install?.read(record);
+  const expected = known && expectedFromSnapshot(known, settings.command);
+  const now = settings.at ?? settings.clock.now();
+  const observer = auditObserver(known?.spec, namespaces);
+  const { inventory, statuses } = await (install && known
+    ? survey(install, known.spec, sources, observer)
+    : surveyAny(settings, sources, observer));
   const holdings = new Holdings(entriesOf(inventory));
   if (holdings.credentials.length === 0) {
     const lost = statuses.find(({ status }) => status === "unreachable");
@@ -103,10 +108,10 @@ export async function audit(options: AuditOptions): Promise<AuditReport> {
   }
 
   const owners = known && new Owners(known.spec);
-  const servers = serversOf(holdings, owners, known?.expected);
+  const servers = serversOf(holdings, owners, expected);
   for (const { name } of servers.filter(({ roots }) => roots.length === 0))
     install?.log.warn(`The source does not show what ${name} trusts, so its access is not known.`);
-  const access = servers.flatMap((server) => accessTo(server, holdings, owners, known?.expected, now));
+  const access = servers.flatMap((server) => accessTo(server, holdings, owners, expected, now));
   return {
     at: timestamp(now),
     credentials: holdings.credentials.map(({ entry, certificate, keyEntry }) => {
@@ -139,4 +144,10 @@ export async function audit(options: AuditOptions): Promise<AuditReport> {
     servers: servers.map(({ name, roots }) => ({ name, trusts: roots.map(({ fingerprint }) => fingerprint) })),
     clusters: statuses,
   };
+}
+
+export interface AuditRequest {
+  readonly sources: Sources;
+  readonly record: string | undefined;
+  readonly namespaces: readonly string[] | undefined;
 }

@@ -1,26 +1,27 @@
 // Reading everything in live clusters that can hold a certificate.
 import { ClusterView } from "../../inventory/inventory.js";
 import type { Api, Collection } from "../../kube/api.js";
-import { Clusters } from "../../kube/clusters.js";
-import { unless } from "../../kube/transport.js";
+import type { Clusters } from "../../kube/clusters.js";
+import type { Connections } from "../../kube/connections.js";
+import { unless } from "../../kube/errors.js";
 import { BUNDLE_KINDS } from "../../profile/lifecycle.js";
 import type { Spec } from "../../profile/spec.js";
-import type { AuditOptions } from "./types.js";
 
 /** With no profile, each context is a cluster; with none named, the current one. */
-export function clustersOfContexts(options: AuditOptions): Clusters {
-  const probe = new Clusters(
-    { ...options, contexts: [] },
-    { clusters: [], defaultCluster: "default", members: new Map() },
-  );
-  const contexts = (options.contexts ?? []).map((text) =>
-    probe.kubeconfigs.has(text) || !text.includes("=") ? `${text.replaceAll("=", "-")}=${text}` : text,
+export async function clustersOfContexts(connections: Connections, only: readonly string[]): Promise<Clusters> {
+  const kubeconfigs = await connections.kubeconfigs();
+  const contexts = connections.access.contexts.map((text) =>
+    kubeconfigs.has(text) || !text.includes("=") ? `${text.replaceAll("=", "-")}=${text}` : text,
   );
   const names =
-    contexts.length > 0 ? contexts.map((text) => text.slice(0, text.indexOf("="))) : (options.clusters ?? ["default"]);
-  return new Clusters(
-    { ...options, contexts },
+    contexts.length > 0
+      ? contexts.map((text) => text.slice(0, text.indexOf("=")))
+      : only.length > 0
+        ? only
+        : ["default"];
+  return connections.clusters(
     { clusters: names, defaultCluster: names[0] ?? "default", members: new Map() },
+    { contexts },
   );
 }
 

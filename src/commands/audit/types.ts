@@ -1,20 +1,10 @@
-import type { InstallOptions } from "../../install/types.js";
 import type { Place } from "../../inventory/place.js";
-import type { SourceOptions } from "../../kube/options.js";
 import type { AuditRule } from "../../profile/spec.js";
 import type { ClusterStatus } from "../../report/report.js";
 
 /** The worst first. */
 export const SEVERITIES = ["critical", "high", "medium", "low"] as const;
 export type Severity = (typeof SEVERITIES)[number];
-
-export interface AuditOptions extends Omit<InstallOptions, "profile">, SourceOptions {
-  /** With a profile, the audit also knows who should reach what. */
-  readonly profile?: string | undefined;
-  readonly record?: string | undefined;
-  /** Of live clusters, read only these namespaces. */
-  readonly namespaces?: readonly string[] | undefined;
-}
 
 export interface AuditCredential {
   readonly where: Place;

@@ -1,39 +1,24 @@
 // How a newcomer learns the cluster's CA. Nothing secret is sent until the answer has passed both checks.
 import { TLSSocket } from "node:tls";
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { flattenedVerify } from "jose";
+import { pause } from "../../clock.js";
 import { fail } from "../../errors.js";
+import { CLUSTER_INFO, type Token } from "../../fleet/bootstrap.js";
 import { bundleSlots } from "../../inventory/ca-bundles.js";
-import { Api } from "../../kube/api.js";
+import type { Api } from "../../kube/api.js";
+import type { Dial } from "../../kube/clusters.js";
+import { hasStatus } from "../../kube/errors.js";
 import type { KubeObject } from "../../kube/objects.js";
-import { hasStatus, Transport } from "../../kube/transport.js";
-import { pause } from "../../kube/watch.js";
 import { type Certificate, readCertificate, readCertificates } from "../../pki/certificate.js";
 import { base64 } from "../../pki/pem.js";
 import { digText } from "../../yaml/read.js";
 
-export const CLUSTER_INFO = { apiVersion: "v1", kind: "ConfigMap", namespace: "kube-public", name: "cluster-info" };
 /** The controller manager signs cluster-info a moment after a token appears. */
 const SIGNING_DELAY = 8000;
 
-export interface Token {
-  readonly id: string;
-  readonly secret: string;
-}
-
 export interface Endpoint {
   readonly server: string;
-  readonly timeout: number | undefined;
-}
-
-export function parseToken(text: string): Token {
-  const [, id, secret] = /^([a-z0-9]{6})\.([a-z0-9]{16})$/.exec(text.trim()) ?? [];
-  if (id && secret) return { id, secret };
-  fail(
-    "token",
-    "The token is malformed.",
-    "A token is 6 lower-case letters or digits, a dot, and 16 more. Copy it again.",
-  );
+  readonly dial: Dial;
 }
 
 export function parseHash(text: string): string {
@@ -44,22 +29,22 @@ export function parseHash(text: string): string {
   );
 }
 
-/** With no `roots` the server is not checked, so then there must be no `user` either. */
-export function dial(
-  { server, timeout }: Endpoint,
+/**
+ * `purpose` keeps a watcher's connections apart, so that each lasts from round to round.
+ * With no `roots` the server is not checked, so then there must be no `user` either.
+ */
+export function connectTo(
+  { server, dial }: Endpoint,
+  purpose: string,
   roots?: readonly Certificate[],
   user: { token?: string; cert?: string; key?: string } = {},
 ): Api {
-  const config = new KubeConfig();
   const caData = roots && base64(roots.map(({ pem }) => pem).join(""));
   const credentials = roots
     ? { token: user.token, certData: user.cert && base64(user.cert), keyData: user.key && base64(user.key) }
     : {};
-  config.loadFromClusterAndUser(
-    { name: "cluster", server, caData, skipTLSVerify: roots === undefined },
-    { name: "user", ...credentials },
-  );
-  return new Api(new Transport(server, config, timeout));
+  const cluster = { name: "cluster", server, caData, skipTLSVerify: roots === undefined };
+  return dial(server, { cluster, user: { name: "user", ...credentials } }, `control plane: ${purpose}`);
 }
 
 async function clusterInfo(api: Api): Promise<KubeObject> {
@@ -95,7 +80,7 @@ async function checkSignature(info: KubeObject, jws: string, { secret }: Token):
 
 /** The CAs of cluster-info that a hash pins. The signature alone would let any holder of the token pose as the server. */
 export async function discover(endpoint: Endpoint, token: Token, hashes: readonly string[]): Promise<Certificate[]> {
-  const api = dial(endpoint);
+  const api = connectTo(endpoint, "discovery");
   for (const deadline = Date.now() + SIGNING_DELAY; ; await pause(400)) {
     const info = await clusterInfo(api);
     const pinned = casOf(info).filter(({ keyId }) => hashes.includes(keyId));
@@ -120,11 +105,11 @@ export async function discover(endpoint: Endpoint, token: Token, hashes: readonl
 export async function currentTrust(
   endpoint: Endpoint,
   roots: readonly Certificate[],
-): Promise<{ cas: Certificate[]; signer: Certificate }> {
-  const api = dial(endpoint, roots);
+): Promise<{ cas: Certificate[]; serving: Certificate }> {
+  const api = connectTo(endpoint, "trust", roots);
   const info = await clusterInfo(api);
   // On a connection of its own: a resumed session does not show the certificate.
-  const { transport } = dial(endpoint, roots);
+  const { transport } = connectTo(endpoint, "probe", roots);
   const reply = await transport
     .open({ method: "GET", path: "/livez", action: "get /livez" }, AbortSignal.timeout(transport.timeout))
     .catch((error: unknown) => {
@@ -133,11 +118,12 @@ export async function currentTrust(
   const served =
     reply.socket instanceof TLSSocket ? readCertificate(reply.socket.getPeerX509Certificate()?.raw ?? "") : undefined;
   reply.destroy();
+  transport.release();
   const cas = casOf(info);
-  const signer = cas.find((ca) => served?.isSignedBy(ca));
+  const serving = cas.find((ca) => served?.isSignedBy(ca));
   // A bundle that would lock us out of the very server that sent it is wrong.
-  return signer
-    ? { cas, signer }
+  return serving
+    ? { cas, serving }
     : fail(
         "discovery",
         "cluster-info does not hold the CA that signs the server.",

@@ -1,9 +1,10 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { bundledPath } from "../../bundled.js";
+import { CertgenError } from "../../errors.js";
 import { MIB, readTextIfPresent } from "../../files/read.js";
 import { makeFolder, replaceFile } from "../../files/write.js";
-import { refuseForeign } from "../../sinks/files.js";
+import { notOurFile } from "../../sinks/files.js";
 import { shellWord } from "../../text/words.js";
 
 const MARK = "# Written by certgen kustomize install.";
@@ -20,7 +21,7 @@ export function installPlugin(): string[] {
     const folder = join(root, "certgen/v1", kind.toLowerCase());
     const file = join(folder, kind);
     const held = readTextIfPresent(file, MIB);
-    if (held !== undefined && !held.includes(MARK)) refuseForeign(file);
+    if (held !== undefined && !held.includes(MARK)) throw new CertgenError(notOurFile(file));
     return { folder, file, current: held === script };
   });
   for (const { folder, file } of plugins.filter(({ current }) => !current)) {

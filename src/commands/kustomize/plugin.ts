@@ -8,13 +8,13 @@ import { dig, digList, digText, parseDocuments, parseMapping } from "../../yaml/
 import { toYaml } from "../../yaml/write.js";
 import { type GeneratorConfig, readConfig, type TransformerConfig } from "./config.js";
 import { childOf, edited, parseTrees, printTrees, treesOf } from "./documents.js";
-import { openStored } from "./stored.js";
+import { openStored, type SettingsOf } from "./stored.js";
 import { transform } from "./transform.js";
 
 const MAX_INPUT_BYTES = 256 * MIB;
 
-async function generated(config: GeneratorConfig): Promise<KubeObject[]> {
-  const { rendered } = await openStored(config);
+async function generated(config: GeneratorConfig, settingsOf: SettingsOf): Promise<KubeObject[]> {
+  const { rendered } = await openStored(settingsOf(config));
   const annotations = {
     ...(config.nameHash === "true" && { "kustomize.config.k8s.io/needs-hash": "true" }),
     ...(config.behavior && { "kustomize.config.k8s.io/behavior": config.behavior }),
@@ -25,10 +25,11 @@ async function generated(config: GeneratorConfig): Promise<KubeObject[]> {
 
 async function transformed(
   config: TransformerConfig,
+  settingsOf: SettingsOf,
   trees: readonly Node[],
   values: readonly unknown[],
 ): Promise<Node[]> {
-  const stored = await openStored(config);
+  const stored = await openStored(settingsOf(config));
   return trees.map((tree, index) => {
     const object = structuredClone(values[index]);
     if (isObject(object)) transform(object, stored, config);
@@ -43,7 +44,7 @@ async function input(): Promise<string> {
 }
 
 /** A KRM function: a ResourceList in, and a ResourceList out. */
-export async function runFunction(): Promise<string> {
+export async function runFunction(settingsOf: SettingsOf): Promise<string> {
   const source = await input();
   const [list] = parseDocuments(source, "stdin", "typed");
   if (digText(list, "kind") !== "ResourceList")
@@ -54,11 +55,12 @@ export async function runFunction(): Promise<string> {
   const items = childOf(tree, "items");
   const given = items?.kind === "sequence" ? items.items : [];
   const answer = { apiVersion: dig(list, "apiVersion"), kind: "ResourceList", items: [] };
-  if (config.kind === "Secrets" && given.length === 0) return toYaml([{ ...answer, items: await generated(config) }]);
+  if (config.kind === "Secrets" && given.length === 0)
+    return toYaml([{ ...answer, items: await generated(config, settingsOf) }]);
   const result =
     config.kind === "Secrets"
-      ? [...given, ...treesOf(await generated(config))]
-      : await transformed(config, given, digList(list, "items"));
+      ? [...given, ...treesOf(await generated(config, settingsOf))]
+      : await transformed(config, settingsOf, given, digList(list, "items"));
   const trees = treesOf([answer]);
   Object.assign(childOf(trees[0], "items") ?? {}, {
     items: result,
@@ -68,12 +70,12 @@ export async function runFunction(): Promise<string> {
 }
 
 /** The older exec plugin: its config is a file, and resources come and go as plain documents. */
-export async function runExecPlugin(configFile: string): Promise<string> {
+export async function runExecPlugin(configFile: string, settingsOf: SettingsOf): Promise<string> {
   const config = readConfig(
     parseMapping(readText(configFile, MAX_INPUT_BYTES), configFile, "a Secrets or CABundles config"),
   );
-  if (config.kind === "Secrets") return toYaml(await generated(config));
+  if (config.kind === "Secrets") return toYaml(await generated(config, settingsOf));
   const source = await input();
   const values = parseDocuments(source, "stdin", "typed").filter((value) => typeof value === "object");
-  return printTrees(await transformed(config, parseTrees(source), values));
+  return printTrees(await transformed(config, settingsOf, parseTrees(source), values));
 }

@@ -1,22 +1,23 @@
-// One stage: check the one before, change state, render.
+// One move of a rotation: check the stage before it, and change the state.
 import { fail } from "../../errors.js";
-import { advance } from "../../install/advance.js";
-import { commitFiles } from "../../install/files.js";
-import { reportOf } from "../../install/generate-report.js";
+import { callRoll, NO_ROLL } from "../../fleet/roll.js";
 import { secretRef } from "../../kube/objects.js";
-import { hasSource } from "../../kube/options.js";
-import type { Install, Snapshot } from "../../pipeline/install.js";
-import { consumersOf, restartOf } from "../../plan/item-report.js";
+import type { Install } from "../../pipeline/install.js";
+import { type Edit, fileSinks, modeOf, NO_SOURCES } from "../../pipeline/job.js";
+import { reconcile } from "../../pipeline/reconcile.js";
+import type { Facts } from "../../plan/facts.js";
+import { checkGate, signsForMembers } from "../../plan/rotation/gate.js";
+import { afterMove, checkOrder, type Move, movedBy, namesFor, needsGate } from "../../plan/rotation/moves.js";
+import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
+import { concerns } from "../../plan/ties.js";
 import type { Spec } from "../../profile/spec.js";
-import { KEEP, type Report } from "../../report/report.js";
+import type { Report } from "../../report/report.js";
 import type { State } from "../../state/state.js";
-import { count } from "../../text/words.js";
-import { concerns, laggards, type Survey, survey } from "./gate.js";
-import { begin, close, drop, issue, revert, rotatable, stageOf, withdraw } from "./stages.js";
+import type { Warn } from "../../text/logger.js";
+import { count, some } from "../../text/words.js";
+import { consumersOf, restartOf } from "../../workloads/consumers.js";
 import { voidedTokens } from "./tokens.js";
-import type { RotateOptions, RotateReport, RotationStatus, Stage } from "./types.js";
-
-export type Move = Stage | "abort" | "close";
+import type { RotateRequest, VoidedToken } from "./types.js";
 
 export interface Stepped {
   readonly spec: Spec;
@@ -25,131 +26,125 @@ export interface Stepped {
   /** Those that the step moved on. */
   readonly moved: readonly string[];
   readonly report: Report;
-  readonly voidedTokens: RotateReport["voidedTokens"];
+  readonly voidedTokens: readonly VoidedToken[];
 }
 
-/** The stages that each move starts from. In any other, it has been done or is not due. */
-const FROM: Record<Move, RotationStatus["stage"][]> = {
-  trust: ["none"],
-  issue: ["trust", "revert"],
-  drop: ["issue"],
-  abort: ["trust", "issue", "revert"],
-  close: ["drop"],
-};
 const MOST_NAMED = 30;
 
-export function requireState({ before }: Snapshot, install: Install): State {
-  return (
-    before ??
-    fail(
-      "state-missing",
-      "There is no state, so there is nothing to rotate.",
-      "Check --state, or run certgen adopt.",
-      install.store.place,
-    )
-  );
-}
-
-function checkOrder(state: State, names: readonly string[], move: Move, { name }: RotateOptions): void {
-  const stages = names.map((each) => stageOf(state, each));
-  const [early] = names.filter(
-    (_, index) => move === "drop" && (stages[index] === "trust" || stages[index] === "revert"),
-  );
-  if (early !== undefined)
-    fail(
-      "rotation",
-      `${early} does not sign with its successor yet.`,
-      `First: certgen rotate-ca ${name} --stage issue`,
-    );
-  if (move === "abort" && stages.includes("drop"))
-    fail(
-      "rotation",
-      "The old CA has been dropped, so there is no way back.",
-      `Finish with: certgen rotate-ca ${name} --auto`,
-    );
-  const dropped = names.some((each) => (state.authorities.get(each) ?? state.keyPairs.get(each))?.retired?.length);
-  if (
-    stages.every((stage) => stage === "none") &&
-    (move === "issue" || move === "abort" || (move === "drop" && !dropped))
-  ) {
-    fail("rotation", `${name} is not being rotated.`, `Begin with: certgen rotate-ca ${name} --stage trust`);
-  }
-}
-
-async function requireCaughtUp(
+async function unmetPreconditions(
   install: Install,
-  snapshot: Snapshot,
+  facts: Facts,
   state: State,
   names: readonly string[],
-  seen: Survey | undefined,
-  options: RotateOptions,
-): Promise<void> {
-  const lags = seen
-    ? await laggards(install, snapshot, state, names, seen, options.confirmMembers ?? [])
-    : ["nothing was checked: pass --context or --kubeconfig for the clusters, or --against what was applied"];
-  if (lags.length === 0) return;
-  if (options.force)
-    return install.log.warn(
-      `Going on by force, although ${count(lags.length, "thing")} lag${lags.length === 1 ? "s" : ""}: ${lags.slice(0, 3).join("; ")}`,
+  request: RotateRequest,
+): Promise<string[]> {
+  const { spec, now, command, survey } = facts;
+  if (survey === undefined)
+    return ["nothing was checked: pass --context or --kubeconfig for the clusters, or --against what was applied"];
+  const clusters = request.sources.live ? await install.clusters(spec) : undefined;
+  const live = [...survey.inventory.clusters.values()].filter(({ source }) => source === "live");
+  const { unmet, warnings } = await checkGate({
+    spec,
+    now,
+    command,
+    state,
+    survey,
+    names,
+    confirmed: request.confirmed,
+    unattended: request.auto === true,
+    ownWays: new Map(
+      clusters ? live.map(({ cluster }) => [cluster, clusters.api(cluster).transport.ownCertificates()]) : [],
+    ),
+    roll: signsForMembers(spec, names) ? await callRoll(spec, survey.inventory, clusters) : NO_ROLL,
+  });
+  for (const warning of warnings) install.log.warn(warning);
+  return unmet;
+}
+
+function refuseOrForce(
+  { log, settings }: Install,
+  unmet: readonly string[],
+  stage: RotationStage,
+  force: boolean | undefined,
+): void {
+  if (unmet.length === 0) return;
+  if (force)
+    return log.warn(
+      `--force: continuing although ${count(unmet.length, "check")} failed: ${unmet.slice(0, 3).join("; ")}`,
     );
   const lines = [
-    ...lags.slice(0, MOST_NAMED),
-    ...(lags.length > MOST_NAMED ? [`and ${lags.length - MOST_NAMED} more`] : []),
+    ...unmet.slice(0, MOST_NAMED),
+    ...(unmet.length > MOST_NAMED ? [`and ${unmet.length - MOST_NAMED} more`] : []),
   ];
-  const remedy = "Bring them along (certgen apply --restart) and run this again. --force goes on regardless.";
+  const remedy = [
+    "Bring them along and run this again, or go on regardless with --force. To apply and restart:",
+    settings.command(["apply", "--restart"]),
+  ];
   fail(
     "rotation",
-    `The stage ${stageOf(state, names[0] ?? "")} has not taken effect everywhere:`,
-    [...lines.map((line) => `- ${line}`), remedy].join("\n"),
+    `The stage ${stage} has not taken effect everywhere:`,
+    [...lines.map((line) => `- ${line}`), ...remedy].join("\n"),
   );
 }
 
-export function step(install: Install, move: Move, options: RotateOptions): Promise<Stepped> {
-  const { warn } = install.log;
-  return install.transact(async (snapshot) => {
-    const { spec, now } = snapshot;
-    let state = requireState(snapshot, install);
-    const names = rotatable(spec, state, options.name);
-    checkOrder(state, names, move, options);
-    const moved = names.filter((name) => FROM[move].includes(stageOf(state, name)));
-    // Going back from `issue` is safe at once, since both CAs are still trusted. Taking the new one out again is not.
-    const gated = moved.filter(
-      (name) => move === "issue" || move === "drop" || (move === "abort" && stageOf(state, name) === "revert"),
-    );
-    const sourced = options.auto === true || hasSource(options);
-    const seen = sourced && move !== "close" ? await survey(install, snapshot, options) : undefined;
-    if (gated.length > 0) await requireCaughtUp(install, snapshot, state, gated, seen, options);
-    const voided = move === "drop" || move === "abort" ? await voidedTokens(spec, state, gated, seen, warn) : [];
+function warnOfPeople({ spec, moved }: Stepped, move: Move, warn: Warn): void {
+  const held = [...spec.certificates.values()].flatMap(({ kubeconfig }) =>
+    kubeconfig && moved.includes(kubeconfig.trust) ? kubeconfig.file : [],
+  );
+  if (held.length === 0) return;
+  const fresh = `Hand out the new ${some(held)} that --cert-dir writes before then.`;
+  if (move === "trust")
+    warn(`Kubeconfigs that people hold trust only the old CA, and stop working at the stage issue. ${fresh}`);
+  if (move === "issue") warn(`Client certificates that people hold stop working at the stage drop. ${fresh}`);
+}
 
-    for (const name of moved) {
-      if (move === "trust") state = await begin(spec, state, name, now, warn, options.name === "all");
-      else if (move === "issue") state = issue(spec, state, name);
-      else if (move === "drop") state = drop(state, name, options.auto === true);
-      else if (move === "close") state = close(state, name);
-      else state = stageOf(state, name) === "issue" ? revert(spec, state, name) : withdraw(state, name);
-    }
-    const run = await advance(install, snapshot, { from: state });
-    const stateOnly = options.stateOnly === true || (options.auto === true && options.outDir === undefined);
-    const plan = await commitFiles(install, run, { ...options, stateOnly });
-    const files = await reportOf(
-      run,
-      stateOnly ? undefined : (options.outDir ?? "out"),
-      plan,
-      (cluster) => install.includes(cluster),
-      false,
-    );
-    const touched = spec.outputs
-      .filter(({ holds }) => concerns(holds, moved))
-      .map((output) => ({ cluster: output.cluster, ref: secretRef(output), verdict: KEEP }));
-    const restarts = seen ? consumersOf(seen.inventory, touched).map(restartOf) : [];
-    const { secrets, objects, summary } = files;
-    return {
-      spec,
-      state: run.state,
-      names,
-      moved,
-      report: { secrets, objects, clusters: seen?.statuses ?? files.clusters, restarts, summary },
-      voidedTokens: voided,
-    };
+export async function step(install: Install, move: Move, request: RotateRequest): Promise<Stepped> {
+  const { name: target, auto = false, sources, signal } = request;
+  const { warn } = install.log;
+  let done: Pick<Stepped, "names" | "moved" | "voidedTokens"> = { names: [], moved: [], voidedTokens: [] };
+  const edit: Edit = {
+    begins: (authority) => move === "trust" && (target === "all" || target === authority),
+    async apply(facts, start) {
+      const names = namesFor(facts, start, target);
+      checkOrder(facts, start, move, names, target);
+      const moved = movedBy(move, start, names);
+      const gated = moved.filter((name) => needsGate(move, start, name));
+      if (gated[0] !== undefined)
+        refuseOrForce(
+          install,
+          await unmetPreconditions(install, facts, start, gated, request),
+          stageOf(start, gated[0]),
+          request.force,
+        );
+      done = { names, moved, voidedTokens: move === "issue" ? [] : await voidedTokens(install, facts, start, gated) };
+      const moving = { move, all: target === "all", unattended: auto };
+      return {
+        state: moved.reduce((state, name) => afterMove(facts, state, name, moving, warn), start),
+        rotating: names,
+      };
+    },
+  };
+  const { facts, state, report } = await reconcile(install, {
+    mode: modeOf(request.dryRun),
+    sources: move === "close" ? NO_SOURCES : sources,
+    surveysAll: true,
+    edit,
+    asking: { timeouts: (source) => [source.timeout, request.timeout] },
+    files: { ...fileSinks(request.files, auto ? "if-named" : "always"), listUnchanged: false },
+    signal,
   });
+  const { spec, survey } = facts;
+  const touched = spec.outputs
+    .filter(({ holds }) => concerns(holds, done.moved))
+    .map((output) => ({ cluster: output.cluster, ref: secretRef(output) }));
+  const restarts = survey ? consumersOf(survey.inventory, touched).map(restartOf) : [];
+  const certificates = report.certificates.filter(({ action }) => action !== "keep");
+  const stepped = {
+    spec,
+    state,
+    ...done,
+    report: { ...report, clusters: survey?.statuses ?? report.clusters, restarts, certificates },
+  };
+  warnOfPeople(stepped, move, warn);
+  return stepped;
 }

@@ -1,42 +1,42 @@
 // The token Secrets that dropping a key voids.
 import { compactVerify } from "jose";
 import { dataOf, isSecret, type KubeObject } from "../../kube/objects.js";
+import type { Install } from "../../pipeline/install.js";
 import { readPublicKey } from "../../pki/keys.js";
-import type { Spec } from "../../profile/spec.js";
+import type { Facts } from "../../plan/facts.js";
+import { trustOf } from "../../plan/rotation/stages.js";
 import type { State } from "../../state/state.js";
-import type { Survey } from "./gate.js";
-import { trustOf } from "./stages.js";
-import type { RotateReport } from "./types.js";
+import type { VoidedToken } from "./types.js";
 
 const TYPE = "kubernetes.io/service-account-token";
 
-/** `warn` hears of a cluster whose tokens could not be listed. */
 export async function voidedTokens(
-  spec: Spec,
+  install: Install,
+  { spec, survey: seen }: Facts,
   state: State,
   names: readonly string[],
-  seen: Survey | undefined,
-  warn: (message: string) => void,
-): Promise<RotateReport["voidedTokens"]> {
-  const voided: RotateReport["voidedTokens"][number][] = [];
+): Promise<VoidedToken[]> {
+  const voided: VoidedToken[] = [];
   for (const { name, cluster } of [...spec.keyPairs.values()].filter(
     (pair) => pair.tokens && names.includes(pair.name),
   )) {
-    const { signer, trusted } = trustOf(state, name);
+    const { active, trusted } = trustOf(state, name);
     const keys = trusted
-      .filter((id) => id !== signer)
+      .filter((id) => id !== active)
       .flatMap((id) => readPublicKey(state.keys.get(id)?.publicKey ?? "") ?? []);
     const live = seen?.inventory.clusters.get(cluster)?.source === "live";
     const inFiles = [...(seen?.inventory.clusters.values() ?? [])].flatMap(({ source, objects }) =>
       source === "live" ? [] : objects,
     );
     const listed: KubeObject[] = live
-      ? ((await seen.clusters
-          ?.api(cluster)
-          .list({ apiVersion: "v1", kind: "Secret" }, { fieldSelector: `type=${TYPE}` })) ?? [])
+      ? await (
+          await install.clusters(spec)
+        )
+          .api(cluster)
+          .list({ apiVersion: "v1", kind: "Secret" }, { fieldSelector: `type=${TYPE}` })
       : [];
     if (!live)
-      warn(
+      install.log.warn(
         `${cluster} was not read live, so token Secrets that the old key of ${name} signed may be missing from the list.`,
       );
     for (const secret of [...listed, ...inFiles].filter((object) => isSecret(object) && object.type === TYPE)) {

@@ -1,28 +1,14 @@
-import type { ApplyOptions } from "../../apply/types.js";
-import type { SourceOptions } from "../../kube/options.js";
+import type { FileFlags } from "../../pipeline/job.js";
+import type { Sources } from "../../pipeline/sources.js";
 import type { Report } from "../../report/report.js";
-
-export const STAGES = ["trust", "issue", "drop"] as const;
-export type Stage = (typeof STAGES)[number];
-
-/** With none of `stage`, `auto` and `abort`, it only says where the rotation stands. */
-export interface RotateOptions extends Omit<ApplyOptions, "renew" | "prune" | "restart">, SourceOptions {
-  /** An authority, a key pair, or `all`. */
-  readonly name: string;
-  readonly stage?: Stage | undefined;
-  /** Run every stage on live clusters, applying and restarting in between. */
-  readonly auto?: boolean | undefined;
-  readonly abort?: boolean | undefined;
-  /** Members that cannot be seen, and that you know have taken the last stage. */
-  readonly confirmMembers?: readonly string[] | undefined;
-  readonly force?: boolean | undefined;
-}
+import type { Stage } from "../../state/stage-names.js";
 
 export interface RotationStatus {
   readonly name: string;
   readonly kind: "authority" | "keyPair";
   /** The last stage that was run. `revert` is an aborted `issue`. */
   readonly stage: Stage | "revert" | "none";
+  /** The CA or key that signs. A dry run makes none, and gives `new:NAME` for one that it would make. */
   readonly signer: string;
   readonly trusted: readonly string[];
 }
@@ -31,7 +17,28 @@ export interface RotationStatus {
 export interface RotateReport extends Report {
   readonly rotations: readonly RotationStatus[];
   /** Token Secrets that the dropped key had signed. */
-  readonly voidedTokens: readonly { readonly cluster: string; readonly namespace: string; readonly name: string }[];
+  readonly voidedTokens: readonly VoidedToken[];
   /** What to do now. */
   readonly next: readonly string[];
+}
+
+export interface VoidedToken {
+  readonly cluster: string;
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export interface RotateRequest {
+  /** An authority, a key pair, or `all`. */
+  readonly name: string;
+  readonly stage: Stage | undefined;
+  readonly auto: boolean | undefined;
+  readonly abort: boolean | undefined;
+  readonly force: boolean | undefined;
+  readonly confirmed: readonly string[];
+  readonly sources: Sources;
+  readonly files: FileFlags;
+  readonly dryRun: boolean | undefined;
+  readonly timeout: number | undefined;
+  readonly signal: AbortSignal | undefined;
 }

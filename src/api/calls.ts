@@ -1,0 +1,264 @@
+// The calls behind the commands. Each checks its options, and loads its command when it is first used.
+import { commandLineFor } from "../cli/command-line.js";
+import type { AdoptReport } from "../commands/adopt/types.js";
+import type { ApplyRequest } from "../commands/apply/apply.js";
+import type { Decision } from "../commands/approve/approve.js";
+import type { AuditReport } from "../commands/audit/types.js";
+import type { JoinRequest } from "../commands/join/join.js";
+import type { RotateReport } from "../commands/rotate-ca/types.js";
+import type { CreatedToken, ListedToken } from "../commands/token.js";
+import { fail } from "../errors.js";
+import type { Settings } from "../pipeline/install.js";
+import type { FileFlags } from "../pipeline/job.js";
+import type { Sources } from "../pipeline/sources.js";
+import type { GenerateReport, Report } from "../report/report.js";
+import { isMapping } from "../yaml/read.js";
+import { checkOptions, type OptionName, type Options, required, settingsOf } from "./door.js";
+import type {
+  AdoptOptions,
+  ApplyOptions,
+  ApproveOptions,
+  AuditOptions,
+  DiffOptions,
+  GenerateOptions,
+  InstallOptions,
+  JoinOptions,
+  RotateOptions,
+  TokenOptions,
+  WatchOptions,
+} from "./options.js";
+import { asSwitch } from "./readers.js";
+
+const SOURCES: OptionName[] = ["against", "allowEmpty"];
+const FILES: OptionName[] = ["outDir", "certDir", "record", "stateOnly", "dryRun"];
+const APPLY: OptionName[] = [...FILES, "renew", "prune", "restart", "timeout"];
+const JOIN: OptionName[] = [...FILES, "member", "server", "token", "caHash", "restart", "timeout"];
+const NAME_A_PROFILE = "Pass --profile karmada.yaml, or start your own with certgen init.";
+/** token, join and approve are for Karmada unless they are told otherwise. */
+const ENROLLING = { profile: "karmada.yaml" };
+
+type Work<T, S = Settings> = (settings: S, options: Options) => Promise<T>;
+
+async function enterAny<T>(options: Options, work: Work<T, Omit<Settings, "profile">>): Promise<T> {
+  const settings = settingsOf(options, commandLineFor(options));
+  try {
+    return await work(settings, options);
+  } finally {
+    settings.connections.close();
+  }
+}
+
+function enter<T>(options: Options, work: Work<T>): Promise<T> {
+  const profile = required(options, "profile", NAME_A_PROFILE);
+  return enterAny(options, (settings) => work({ ...settings, profile }, options));
+}
+
+function sourcesOf({ against = [], allowEmpty, kubeconfig = [], context = [] }: Options): Sources {
+  return { against, allowEmpty, live: kubeconfig.length + context.length > 0 };
+}
+
+function filesOf({ outDir, certDir, record, stateOnly }: Options): FileFlags {
+  return { outDir, certDir, record, stateOnly };
+}
+
+function applyRequest(options: Options): ApplyRequest {
+  const { prune, restart, timeout, renew, signal } = options;
+  return { files: filesOf(options), clusters: { prune, restart, rolloutTimeout: timeout }, renew, signal };
+}
+
+/**
+ * Brings state and output in line with a profile.
+ *
+ * @example
+ * const report = await generate({ profile: "karmada.yaml", set: { members: ["member1"] } });
+ */
+export async function generate(given: GenerateOptions): Promise<GenerateReport> {
+  return enter(
+    checkOptions("generate", given, [...SOURCES, ...FILES, "renew", "listUnchanged", "timeout"]),
+    async (settings, options) => {
+      const { dryRun, renew, listUnchanged, timeout, signal } = options;
+      const request = {
+        sources: sourcesOf(options),
+        files: filesOf(options),
+        dryRun,
+        renew,
+        listUnchanged,
+        signerTimeout: timeout,
+        signal,
+      };
+      return (await import("../commands/generate.js")).generate(settings, request);
+    },
+  );
+}
+
+/** Compares a profile with existing Secrets. It writes nothing and needs no state. */
+export async function diff(given: DiffOptions): Promise<Report> {
+  const { record, ...options } = checkOptions("diff", given, [...SOURCES, "record"]);
+  return enter(options, async (settings) =>
+    (await import("../commands/diff.js")).diff(settings, sourcesOf(options), record),
+  );
+}
+
+/** Takes an existing install's CAs and keys into new state. */
+export async function adopt(given: AdoptOptions): Promise<AdoptReport> {
+  const { record, ...options } = checkOptions("adopt", given, [
+    ...SOURCES,
+    "map",
+    "newCa",
+    "trustOnly",
+    "record",
+    "dryRun",
+  ]);
+  const { map = {}, newCa = [], trustOnly = [], dryRun } = options;
+  const request = { sources: sourcesOf(options), choices: { map, newCa, trustOnly }, record, dryRun };
+  return enter(options, async (settings) => (await import("../commands/adopt/adopt.js")).adopt(settings, request));
+}
+
+/** Judges any install: its faults, and who can reach what. */
+export async function audit(given: AuditOptions): Promise<AuditReport> {
+  const { record, ...options } = checkOptions("audit", given, [...SOURCES, "record", "namespace"]);
+  const request = { sources: sourcesOf(options), record, namespaces: options.namespace };
+  return enterAny(options, async (settings) =>
+    (await import("../commands/audit/audit.js")).audit(settings, options.profile, request),
+  );
+}
+
+/** Carries out diff's plan on live clusters. One that cannot be reached is in the report, and does not throw. */
+export async function apply(given: ApplyOptions): Promise<Report> {
+  return enter(checkOptions("apply", given, APPLY), async (settings, options) =>
+    (await import("../commands/apply/apply.js")).apply(settings, applyRequest(options), options.dryRun),
+  );
+}
+
+/** Applies whenever something changes or falls due, until `signal` aborts. */
+export async function watch(given: WatchOptions): Promise<void> {
+  return enter(
+    checkOptions("watch", given, [...APPLY, "listen", "lease", "leaseDuration", "interval"]),
+    async (settings, options) => {
+      const { listen, lease, leaseDuration, interval } = options;
+      if (options.dryRun) fail("usage", "--watch does not go with --dry-run.", "Use certgen diff.");
+      const signal = required(options, "signal", "Pass the AbortSignal that ends the watcher.");
+      const request = { signal, listen, lease, leaseDuration, interval };
+      return (await import("../commands/apply/watch.js")).watch(settings, applyRequest(options), request);
+    },
+  );
+}
+
+/** Runs a stage of a rotation, or all of them, or says where it stands. */
+export async function rotateCa(given: RotateOptions): Promise<RotateReport> {
+  const own: OptionName[] = [
+    ...SOURCES,
+    ...FILES,
+    "name",
+    "stage",
+    "auto",
+    "abort",
+    "confirmMember",
+    "force",
+    "timeout",
+  ];
+  return enter(checkOptions("rotateCa", given, own), async (settings, options) => {
+    const { stage, auto, abort, force, confirmMember: confirmed = [], dryRun, timeout, signal } = options;
+    const name = required(options, "name", "Name an authority, a key pair, or all.");
+    const request = {
+      name,
+      stage,
+      auto,
+      abort,
+      force,
+      confirmed,
+      sources: sourcesOf(options),
+      files: filesOf(options),
+      dryRun,
+      timeout,
+      signal,
+    };
+    return (await import("../commands/rotate-ca/rotate.js")).rotateCa(settings, request);
+  });
+}
+
+export async function moveState(given: InstallOptions): Promise<{ from: string; to: string; revision: number }> {
+  return enter(checkOptions("state move", given, ["to"]), async (settings, options) =>
+    (await import("../commands/move-state.js")).moveState(settings, required(options, "to", "Pass --to.")),
+  );
+}
+
+function withTokens<T>(
+  given: TokenOptions,
+  work: (tokens: typeof import("../commands/token.js"), settings: Settings, options: Options) => Promise<T>,
+): Promise<T> {
+  return enter({ ...ENROLLING, ...checkOptions("token", given, ["member", "ttl"]) }, async (settings, options) =>
+    work(await import("../commands/token.js"), settings, options),
+  );
+}
+
+/** Makes a bootstrap token, and whatever the cluster lacks for it. */
+export async function createToken(given: TokenOptions): Promise<CreatedToken> {
+  return withTokens(given, (tokens, settings, { member, ttl }) => tokens.createToken(settings, member, ttl));
+}
+
+export async function listTokens(given: TokenOptions): Promise<ListedToken[]> {
+  return withTokens(given, (tokens, settings, { member }) => tokens.listTokens(settings, member));
+}
+
+export async function deleteTokens(given: TokenOptions, ids: readonly string[]): Promise<string[]> {
+  return withTokens(given, (tokens, settings, { member }) => tokens.deleteTokens(settings, member, ids));
+}
+
+/** A member has one certificate, so here `renew` names none. */
+function joining<T>(
+  given: JoinOptions,
+  own: OptionName[],
+  work: (
+    command: typeof import("../commands/join/join.js"),
+    settings: Settings,
+    request: JoinRequest,
+    options: Options,
+  ) => Promise<T>,
+): Promise<T> {
+  const checked = checkOptions("join", isMapping(given) ? { ...given, renew: undefined } : given, own);
+  return enter({ ...ENROLLING, ...checked, currentContext: true }, async (settings, options) => {
+    const { server, token, caHash: caHashes = [], restart, dryRun, timeout, signal } = options;
+    const [member, renew] = [
+      required(options, "member", "Pass --member NAME."),
+      asSwitch(given.renew ?? false, "--renew"),
+    ];
+    const request = {
+      member,
+      server,
+      token,
+      caHashes,
+      renew,
+      files: filesOf(options),
+      restart,
+      dryRun,
+      timeout,
+      signal,
+    };
+    return work(await import("../commands/join/join.js"), settings, request, options);
+  });
+}
+
+/** On a member: gets or renews its certificate. */
+export async function join(given: JoinOptions): Promise<Report> {
+  return joining(given, JOIN, (command, settings, request) => command.join(settings, request));
+}
+
+export async function joinAndWatch(given: JoinOptions, signal: AbortSignal): Promise<void> {
+  return joining({ ...given, signal }, [...JOIN, "interval"], (command, settings, request, { interval }) =>
+    command.joinAndWatch(settings, request, signal, interval),
+  );
+}
+
+/** Decides the pending certificate requests, once. */
+export async function approve(given: ApproveOptions): Promise<Decision[]> {
+  return enter({ ...ENROLLING, ...checkOptions("approve", given, ["dryRun"]) }, async (settings, { dryRun }) =>
+    (await import("../commands/approve/approve.js")).approve(settings, dryRun),
+  );
+}
+
+export async function approveAndWatch(given: ApproveOptions, signal: AbortSignal): Promise<void> {
+  return enter({ ...ENROLLING, ...checkOptions("approve", given, ["dryRun"]) }, async (settings, { dryRun }) =>
+    (await import("../commands/approve/approve.js")).approveAndWatch(settings, dryRun, signal),
+  );
+}

@@ -1,0 +1,56 @@
+// What to do after a stage that a person ran.
+import { describeRef } from "../../kube/objects.js";
+import type { FileSinks } from "../../pipeline/job.js";
+import type { Move } from "../../plan/rotation/moves.js";
+import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
+import type { CommandLine } from "../../text/command-line.js";
+import { shellWord, some } from "../../text/words.js";
+import type { Stepped } from "./step.js";
+
+/** The flags that follow each stage. Of several authorities, the one that is furthest behind decides. */
+const AFTER: [RotationStage, string[]][] = [
+  ["revert", ["--abort"]],
+  ["trust", ["--stage", "issue"]],
+  ["issue", ["--stage", "drop"]],
+  ["drop", ["--auto"]],
+];
+
+function byHand({ report }: Stepped, { outDir }: FileSinks, bundles: readonly string[]): string[] {
+  const changed = report.secrets.filter(({ action }) => action !== "keep");
+  const clusters = some(new Set(changed.map(({ cluster }) => cluster)), 4);
+  return [
+    `  or by hand: kubectl apply --server-side -R -f ${shellWord(`${outDir}/CLUSTER`)} for ${clusters};`,
+    ...(bundles.length > 0 ? [`  put the new bundle in ${some(bundles, 4)};`] : []),
+    `  and restart, servers first, whatever mounts ${some(new Set(changed.map(({ name }) => name)), 30)}.`,
+  ];
+}
+
+export function nextSteps(
+  stepped: Stepped,
+  target: string,
+  move: Move | undefined,
+  files: FileSinks,
+  command: CommandLine,
+): string[] {
+  const { spec, state, names, report } = stepped;
+  const changed = report.secrets.some(({ action }) => action !== "keep");
+  const targets = spec.bundleTargets.filter(({ authority }) => names.includes(authority));
+  const bundles = move === "issue" ? [] : targets.filter(({ key }) => !key).map(({ name }) => name);
+  const lingering = new Set(
+    move === "drop" || move === "abort" ? targets.filter(({ key }) => key).map(describeRef) : [],
+  );
+  const [, then] = AFTER.find(([stage]) => names.some((name) => stageOf(state, name) === stage)) ?? [];
+  const stored = move !== undefined;
+
+  const steps: string[] = [];
+  if (changed || then)
+    steps.push(`Apply and restart${move ? "" : ", if you have not"}: ${command(["apply", "--restart"], { stored })}`);
+  if (changed && files.manifests) steps.push(...byHand(stepped, files, bundles));
+  if (changed && files.certDir === undefined)
+    steps.push("Files that --cert-dir or --record wrote are brought up to date only by a run with those flags.");
+  if (then) steps.push(`Then: ${command(["rotate-ca", target, ...then], { stored, needsSource: true })}`);
+  else if (move === undefined) steps.push(`To begin: ${command(["rotate-ca", target, "--stage", "trust"])}`);
+  else if (lingering.size > 0)
+    steps.push(`Once the apiserver has restarted, apply takes the dropped CA out of ${some(lingering)}.`);
+  return steps;
+}

@@ -1,0 +1,32 @@
+// What each mode of a member means. This file imports nothing, so every layer may read it.
+
+interface Meaning {
+  /** The sections whose `each` entries it gets, unless an entry lists its own `modes`. */
+  readonly gets: readonly Section[];
+  /** certgen connects to its cluster. */
+  readonly dialled: boolean;
+  /** Who holds its agent's key: certgen, the member itself, or nobody, since it has no agent. */
+  readonly keyHolder: "certgen" | "member" | "nobody";
+}
+
+export type Section = "components" | "secrets" | "manifests";
+
+const MEANINGS = {
+  pull: { gets: ["components", "secrets", "manifests"], dialled: true, keyHolder: "certgen" },
+  offline: { gets: ["components", "secrets", "manifests"], dialled: false, keyHolder: "certgen" },
+  joined: { gets: ["secrets", "manifests"], dialled: false, keyHolder: "member" },
+  push: { gets: ["secrets"], dialled: false, keyHolder: "nobody" },
+} as const satisfies Record<string, Meaning>;
+
+export type Mode = keyof typeof MEANINGS;
+export const MODES = Object.keys(MEANINGS) as [Mode, ...Mode[]];
+
+export const DEFAULT_MODE: Mode = "pull";
+/** Of a member that joins by request. */
+export const JOINING_MODE: Mode = "joined";
+/** Of a member whose object in the cluster says that it has no agent. */
+export const AGENTLESS_MODE: Mode = "push";
+
+export function meaningOf(mode: Mode = DEFAULT_MODE): Meaning {
+  return MEANINGS[mode];
+}

@@ -1,0 +1,97 @@
+// A CA whose key certgen can sign with: one that it made, adopted or imported.
+import { fail } from "../errors.js";
+import { MIB, readBytesIfPresent } from "../files/read.js";
+import { pemRef } from "../keys/pem.js";
+import { makeKey, openKey } from "../keys/stores.js";
+import { type CaFiles, checkCa, readCaChain, readCaKey } from "../pki/ca-files.js";
+import { type Certificate, lifetimeFrom, parseCached } from "../pki/certificate.js";
+import { keyId } from "../pki/keys.js";
+import type { Identity } from "../pki/x509.js";
+import type { NewCa } from "../profile/spec.js";
+import { servedChain } from "../render/material.js";
+import { aboveOf, caOf, expiryOf, type KeyRef, NO_KEY, type State } from "../state/state.js";
+import type { Warn } from "../text/logger.js";
+import { timestamp } from "../text/time.js";
+import type { Issuer, Offer } from "./issuer.js";
+
+export async function createCa(source: NewCa, now: number): Promise<{ certificate: Certificate; key: KeyRef }> {
+  const [{ ref, key }, { selfSignCa }] = await Promise.all([makeKey(source.key), import("../pki/x509.js")]);
+  const certificate = parseCached(await selfSignCa(source, key, lifetimeFrom(now, source.validity)));
+  if (
+    !certificate?.isCA ||
+    !certificate.isSelfSigned ||
+    certificate.keyId !== keyId(key.publicKey) ||
+    certificate.cn !== source.cn
+  )
+    fail("verification", `The new CA ${source.cn} failed its check.`, "Nothing was stored. Please report this.");
+  return { certificate, key: ref };
+}
+
+export interface ImportReading {
+  /** The files may be taken offline once state has the CA. Until then, a missing one is an error. */
+  readonly required: boolean;
+  /** Whether the CA is about to be used, and so must be valid and have its key read. */
+  readonly takes: (ca: Certificate) => boolean;
+}
+
+export function readImport(
+  files: CaFiles,
+  { required, takes }: ImportReading,
+  now: number,
+  warn: Warn,
+): Offer | undefined {
+  if (!required && readBytesIfPresent(files.cert, MIB) === undefined) return undefined;
+  const chain = readCaChain(files.cert);
+  const offer = { cas: [chain.certificate], above: chain.above.map(({ pem }) => pem) };
+  if (!takes(chain.certificate)) return offer;
+  checkCa(chain, now, files.cert);
+  if (files.key === undefined) return offer;
+  const { key, encrypted } = readCaKey(files, files.key, chain.certificate);
+  if (encrypted) warn(`State keeps the key of ${files.key} without its passphrase. Guard the state as you do the key.`);
+  return { ...offer, key: pemRef(key) };
+}
+
+/** Gives a function that says why this CA, or one above it, may not sign a leaf. */
+export async function restrictionsOf(
+  state: State,
+  fingerprint: string,
+): Promise<(leaf: Identity) => string | undefined> {
+  const { constraintsOf } = await import("../pki/constraints.js");
+  const chain = [caOf(state, fingerprint), ...aboveOf(state, fingerprint)].map((ca) => ({
+    ca,
+    forbids: constraintsOf(ca),
+  }));
+  return (leaf) => {
+    for (const { ca, forbids } of chain) {
+      const what = forbids(leaf);
+      if (what) return `The CA ${ca.label} forbids ${what}`;
+    }
+    return undefined;
+  };
+}
+
+async function openCa(state: State, authority: string, now: number): Promise<Issuer["issue"]> {
+  const active =
+    state.authorities.get(authority)?.active ??
+    fail("ca-key-missing", `State has no CA for ${authority}.`, "Run certgen first.");
+  const [ca, ends, chain] = [caOf(state, active), expiryOf(state, active), servedChain(state, active)];
+  if (now >= ends || now < ca.notBefore) {
+    const message = `The CA of ${authority}, ${ca.label}, is valid only from ${timestamp(ca.notBefore)} to ${timestamp(ends)}.`;
+    fail(now >= ends ? "ca-expired" : "ca-invalid", message, "Check this machine's clock, or rotate that CA.");
+  }
+  const { signingLeaves } = await import("../pki/x509.js");
+  const sign = signingLeaves(ca, await openKey(state.cas.get(active)?.key ?? NO_KEY, `the CA of ${authority}`));
+  const restriction = await restrictionsOf(state, active);
+  return async ({ wanted, publicKey }) => {
+    const forbidden = restriction(wanted);
+    if (forbidden)
+      return { kind: "refused", message: `${forbidden}.`, remedy: "Ask for something else, or use another CA." };
+    return { kind: "issued", pem: (await sign(wanted, publicKey, lifetimeFrom(now, wanted.validity, ends))) + chain };
+  };
+}
+
+/** Signs with an authority's active CA. Its key is opened for the first request. */
+export function signingAs(state: State, authority: string, now: number): Issuer["issue"] {
+  let opened: Promise<Issuer["issue"]> | undefined;
+  return async (request) => (await (opened ??= openCa(state, authority, now)))(request);
+}

@@ -1,0 +1,69 @@
+// Each new certificate is read back with OpenSSL, and held to the same comparison as any other, before it is stored.
+import type { KeyObject } from "node:crypto";
+import { fail } from "../errors.js";
+import { Certificate, type Lifetime, readCertificates } from "../pki/certificate.js";
+import { digest } from "../pki/digest.js";
+import { privatePem, readPrivateKey } from "../pki/keys.js";
+import type { CertificateSpec } from "../profile/spec.js";
+import type { PendingRequest, StoredCertificate } from "../state/state.js";
+import { some } from "../text/words.js";
+import { compareCertificate, type Held, type Wanted } from "./fit.js";
+
+/** Raise this when the comparison becomes stricter, so that earlier verdicts are not believed. */
+const COMPARISON = 1;
+
+/** Proof that these bytes passed the comparison with this entry of the profile, under these CAs. */
+export function checkedDigest(
+  { role, cn, o, sans, key, validity }: CertificateSpec,
+  issuers: readonly Certificate[],
+  stored: StoredCertificate,
+  { notBefore, notAfter }: Lifetime,
+): string {
+  const cas = issuers.map(({ fingerprint }) => fingerprint).join();
+  const asked = JSON.stringify([COMPARISON, role, cn, o, sans, key, validity, cas, notBefore, notAfter]);
+  return digest(`${asked}${stored.cert ?? ""}${stored.key ?? ""}`);
+}
+
+export function verify(name: string, wanted: Wanted, held: Held, issuers: readonly Certificate[], now: number): void {
+  const faults = compareCertificate(wanted, held, issuers, now).filter(({ code }) => code !== "expiring");
+  if (faults.length === 0) return;
+  const message = `The new certificate of ${name} is wrong: ${faults.map((fault) => fault.message).join("; ")}.`;
+  fail("verification", message, "It was not stored.");
+}
+
+export function verified(
+  wanted: CertificateSpec & Wanted,
+  pem: string,
+  key: KeyObject,
+  issuers: readonly Certificate[],
+  now: number,
+): StoredCertificate {
+  const certificate = new Certificate(pem);
+  verify(wanted.id, wanted, { certificate, key }, issuers, now);
+  const stored = { cert: pem, key: privatePem(key) };
+  const { notBefore, notAfter } = certificate;
+  return { ...stored, checked: { digest: checkedDigest(wanted, issuers, stored, certificate), notBefore, notAfter } };
+}
+
+/** The server stores whatever a signer puts in a request's status, even a certificate for another key. */
+export function acceptAnswer(
+  wanted: CertificateSpec,
+  pending: PendingRequest,
+  pem: string,
+  issuers: readonly Certificate[],
+  now: number,
+): StoredCertificate {
+  const [chain, key] = [readCertificates(pem) ?? [], readPrivateKey(pending.key)];
+  const [leaf] = chain;
+  if (leaf === undefined || key === undefined)
+    fail("verification", `The signer's answer for ${wanted.id} is no certificate.`, "It was not stored.");
+  if (!issuers.some((ca) => leaf.isSignedBy(ca))) {
+    const message = `The certificate for ${wanted.id} is not signed by ${some(issuers.map(({ label }) => label))}.`;
+    fail(
+      "verification",
+      message,
+      "It was not stored. If the signer has a CA of its own, name that CA's file as signer.ca.",
+    );
+  }
+  return verified({ ...wanted, byRequest: true }, chain.map((link) => link.pem).join(""), key, issuers, now);
+}

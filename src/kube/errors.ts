@@ -1,0 +1,25 @@
+import { CertgenError } from "../errors.js";
+
+export class ApiError extends CertgenError {
+  /** `status` is 0 if the server never answered. */
+  constructor(
+    readonly status: number,
+    readonly cluster: string,
+    message: string,
+    remedy: string,
+  ) {
+    super({ code: "cluster", where: `cluster ${cluster}`, message, remedy });
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** For `.catch`: these statuses give undefined. */
+export function unless(...statuses: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (hasStatus(error, ...statuses)) return undefined;
+    throw error;
+  };
+}

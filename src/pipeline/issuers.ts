@@ -1,0 +1,129 @@
+// The issuer of each authority, for one run.
+import { MIB, readBytesIfPresent } from "../files/read.js";
+import type { Inventory } from "../inventory/inventory.js";
+import { askingSigner, signerTrust } from "../issuers/cluster-signer.js";
+import { readImport, signingAs } from "../issuers/held-ca.js";
+import type { Issuer, Offer } from "../issuers/issuer.js";
+import { mirrorIssuer } from "../issuers/mirror.js";
+import { activeOrigin, isOurs, isSameOrigin, originOf } from "../issuers/origin.js";
+import type { Api } from "../kube/api.js";
+import type { Clusters } from "../kube/clusters.js";
+import type { CaFiles } from "../pki/ca-files.js";
+import type { Certificate } from "../pki/certificate.js";
+import { expectedFromState } from "../plan/expected.js";
+import type { Snapshot } from "../plan/facts.js";
+import { judgeLeaf } from "../plan/leaves.js";
+import type { AuthoritySpec, SignerSource } from "../profile/spec.js";
+import { standIn } from "../render/material.js";
+import { damaged, hasKey, type State } from "../state/state.js";
+import { MINUTE } from "../text/time.js";
+import type { Install } from "./install.js";
+import type { Job } from "./job.js";
+
+const SIGNER_TIMEOUT = 2 * MINUTE;
+
+export class Issuers {
+  #clusters: Promise<Clusters> | undefined;
+
+  constructor(
+    private readonly install: Install,
+    private readonly snapshot: Snapshot,
+    private readonly job: Job,
+    private readonly inventory?: Inventory,
+  ) {}
+
+  #connect(): Promise<Clusters> {
+    return (this.#clusters ??= this.install.clusters(this.snapshot.spec));
+  }
+
+  async #api({ cluster }: SignerSource): Promise<Api> {
+    return this.job.asking?.through ?? (await this.#connect()).api(cluster);
+  }
+
+  #imported(name: string, files: CaFiles, state: State): Offer | undefined {
+    const held = state.authorities.get(name);
+    const begins = this.job.edit?.begins?.(name) === true;
+    const takes = ({ fingerprint }: Certificate): boolean =>
+      held === undefined ||
+      (begins && fingerprint !== held.active) ||
+      (files.key !== undefined && held.trusted.includes(fingerprint) && !hasKey(state, fingerprint));
+    const { now } = this.snapshot;
+    const { warn } = this.install.log;
+    if (this.job.mode !== "compare")
+      return readImport(files, { required: held === undefined || begins, takes }, now, warn);
+    // A comparison may run where the key is not. It takes the profile's word that there is one.
+    const offer = readImport(files, { required: false, takes: () => false }, now, warn);
+    return offer && { ...offer, key: files.key === undefined ? undefined : { kind: "pem", pem: standIn("key") } };
+  }
+
+  /** A rerun with nothing to ask for needs no kubeconfig. */
+  async #needsSignerTrust(
+    name: string,
+    source: SignerSource,
+    state: State,
+    renew: ReadonlySet<string>,
+  ): Promise<boolean> {
+    const { mode, asking, sources } = this.job;
+    if (asking?.through) return false;
+    if (source.ca !== undefined) return mode !== "compare" || readBytesIfPresent(source.ca, MIB) !== undefined;
+    if (sources.live && (await this.#connect()).contextOf(source.cluster) !== undefined) return true;
+    if (mode === "compare") return false;
+    const { spec, now } = this.snapshot;
+    const held = state.authorities.get(name);
+    if (held === undefined || (!held.rotation && !isSameOrigin(held, originOf(source)))) return true;
+    const expected = expectedFromState(this.snapshot, state, this.install.settings.command);
+    return [...spec.certificates.values()].some(
+      (wanted) => wanted.authority === name && judgeLeaf(wanted, state, expected, renew, now).action !== "keep",
+    );
+  }
+
+  #ofSource({ name, source, where }: AuthoritySpec, state: State, renew: ReadonlySet<string>): Issuer {
+    switch (source.kind) {
+      case "own":
+      case "import":
+        return {
+          trust: () => Promise.resolve(source.kind === "import" ? this.#imported(name, source, state) : undefined),
+          issue: signingAs(state, name, this.snapshot.now),
+        };
+      case "mirror":
+        return mirrorIssuer(source, this.inventory, this.snapshot.now);
+      case "signer": {
+        const { asking, signal } = this.job;
+        const connect = (): Promise<Api> => this.#api(source);
+        const timeout = asking?.timeouts(source).find(Boolean) ?? SIGNER_TIMEOUT;
+        return {
+          trust: async () =>
+            (await this.#needsSignerTrust(name, source, state, renew))
+              ? signerTrust(source, connect, where)
+              : undefined,
+          issue: askingSigner(source, connect, { timeout, wait: Math.min(timeout, asking?.wait ?? Infinity), signal }),
+        };
+      }
+    }
+  }
+
+  /** What each authority's source shows now. */
+  async offers(state: State, renew: ReadonlySet<string>): Promise<Map<string, Offer>> {
+    const offers = new Map<string, Offer>();
+    for (const authority of this.snapshot.spec.authorities.values()) {
+      const offer = await this.#ofSource(authority, state, renew).trust();
+      if (offer) offers.set(authority.name, offer);
+    }
+    return offers;
+  }
+
+  /** Who issues for each authority. Until a rotation's stage `issue`, that is the old CA, whatever the profile says. */
+  issuing(state: State): (authority: string) => Issuer["issue"] {
+    const all = new Map(
+      [...this.snapshot.spec.authorities].map(([name, authority]) => {
+        const held = state.authorities.get(name);
+        const ours = held && isOurs(activeOrigin(held, originOf(authority.source)));
+        return [
+          name,
+          ours ? signingAs(state, name, this.snapshot.now) : this.#ofSource(authority, state, new Set()).issue,
+        ];
+      }),
+    );
+    return (name) => all.get(name) ?? damaged(`the authority ${name} is missing`);
+  }
+}

@@ -1,0 +1,101 @@
+// What a command asks of reconcile: its sources, its issuers and its sinks.
+import type { Api } from "../kube/api.js";
+import type { ClusterWishes, Facts } from "../plan/facts.js";
+import type { SignerSource } from "../profile/spec.js";
+import type { State } from "../state/state.js";
+import type { Sources } from "./sources.js";
+
+export interface FileSinks {
+  /** Where manifests go. With no state it is also searched for the install, even if none are to be written. */
+  readonly outDir: string;
+  readonly manifests: boolean;
+  readonly certDir?: string | undefined;
+  readonly record?: string | undefined;
+  /** false leaves unchanged RBAC and other objects out of the report. */
+  readonly listUnchanged?: boolean | undefined;
+}
+
+export interface ClusterSink extends ClusterWishes {
+  readonly restart?: boolean | undefined;
+  /** How long to wait for one rollout. */
+  readonly rolloutTimeout?: number | undefined;
+}
+
+export interface Asking {
+  /** How long an approved request may go unanswered. The first that is set counts, and then a default. */
+  readonly timeouts: (source: SignerSource) => readonly (number | undefined)[];
+  /** Wait no longer than this in one run, whatever the timeout. */
+  readonly wait?: number | undefined;
+  /** Reach every signer through this, and take its CAs as already known. */
+  readonly through?: Api;
+}
+
+/** A change that the command itself makes to state, before the plan. */
+export interface Edit {
+  /** Whether it moves this authority to a new CA, which must then be read from its source. */
+  readonly begins?: (authority: string) => boolean;
+  apply(facts: Facts, state: State): Promise<{ state: State; rotating?: readonly string[] }>;
+}
+
+export interface Job {
+  /**
+   * `write` carries the plan out, and `dry-run` stops after it.
+   * `compare` also stops there, needs neither state nor keys, and reports a veto where it can instead of failing.
+   */
+  readonly mode: "write" | "dry-run" | "compare";
+  readonly sources: Sources;
+  /** Survey every cluster even if there is no cluster sink. Otherwise only what is needed is read. */
+  readonly surveysAll?: boolean;
+  /** For `compare`: read this record in place of state. */
+  readonly record?: string | undefined;
+  readonly edit?: Edit | undefined;
+  readonly renew?: readonly string[] | undefined;
+  /** Undefined leaves requests to clusters' signers for a later run. */
+  readonly asking?: Asking | undefined;
+  readonly files?: FileSinks | undefined;
+  readonly clusters?: ClusterSink | undefined;
+  /** Called once the edit and the renewals are in the stored state, even if the run then fails. */
+  readonly onStored?: (() => void) | undefined;
+  /** Ends waiting. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+export const NO_SOURCES: Sources = { against: [], live: false };
+
+export function modeOf(dryRun: boolean | undefined): Job["mode"] {
+  return dryRun ? "dry-run" : "write";
+}
+
+/** The file flags, as the commands share them. */
+export interface FileFlags {
+  readonly outDir?: string | undefined;
+  readonly certDir?: string | undefined;
+  readonly record?: string | undefined;
+  readonly stateOnly?: boolean | undefined;
+}
+
+/** A command that writes to clusters writes manifests only if a folder is named. */
+export function fileSinks(
+  { outDir, certDir, record, stateOnly }: FileFlags,
+  manifests: "always" | "if-named",
+): FileSinks {
+  return {
+    outDir: outDir ?? "out",
+    manifests: !stateOnly && (manifests === "always" || outDir !== undefined),
+    certDir,
+    record,
+  };
+}
+
+/** What writes to live clusters, as apply, its watcher, a rotation and join do. */
+export function applyJob(files: FileFlags, clusters: ClusterSink, signal: AbortSignal | undefined): Job {
+  return {
+    mode: "write",
+    sources: { against: [], live: true, needsAll: true },
+    // --timeout is about rollouts here, so a signer's own comes first.
+    asking: { timeouts: (source) => [source.timeout, clusters.rolloutTimeout] },
+    files: fileSinks(files, "if-named"),
+    clusters,
+    signal,
+  };
+}

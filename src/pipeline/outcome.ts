@@ -1,0 +1,65 @@
+// The report of a run: its plan, as far as that was carried out.
+import type { Facts, Plan, Wishes } from "../plan/facts.js";
+import type { LeafStep } from "../plan/leaves.js";
+import type { Planned } from "../plan/objects.js";
+import type { Spec } from "../profile/spec.js";
+import { type Line, listLines, withSummaries } from "../report/lines.js";
+import { blockedBy, type CertificatePlan, isWrite, makeReport, type Report, type Verdict } from "../report/report.js";
+import { timestamp } from "../text/time.js";
+import { restartOf } from "../workloads/consumers.js";
+import type { Delivery } from "./deliver.js";
+
+function certificatesOf(spec: Spec, steps: readonly LeafStep[]): CertificatePlan[] {
+  const inSecrets = new Set(spec.outputs.map(({ holds }) => holds.kind === "certificate" && holds.certificate.id));
+  return steps.map(({ certificate: { id }, action, reasons, notAfter }) => ({
+    id,
+    action,
+    reasons,
+    secret: inSecrets.has(id),
+    notAfter: notAfter === undefined ? undefined : timestamp(notAfter),
+  }));
+}
+
+export function filesReport({ spec }: Facts, plan: Plan, lines: readonly Line[], includes: Wishes["includes"]): Report {
+  return makeReport({
+    ...listLines(lines),
+    clusters: spec.clusters.map((name) => ({ name, status: includes(name) ? "ok" : "skipped" })),
+    restarts: [],
+    certificates: certificatesOf(spec, plan.leaves),
+  });
+}
+
+function outcomeOf({ verdict, change }: Planned, { veto }: Plan, delivery: Delivery | undefined): Verdict {
+  if (veto?.reason && (isWrite(verdict) || verdict.action === "orphan")) return blockedBy(veto.reason, verdict);
+  const undone = change && delivery?.undone.get(change);
+  if (undone) return blockedBy(undone, verdict);
+  return delivery && change?.kind === "delete-orphan" ? { ...verdict, pruned: true } : verdict;
+}
+
+/** With no `delivery`, it is the plan as diff and a dry run show it. */
+export function clustersReport({ spec, survey }: Facts, plan: Plan, delivery?: Delivery): Report {
+  const lines = plan.objects.map((planned): Line => {
+    const verdict = outcomeOf(planned, plan, delivery);
+    return {
+      cluster: planned.cluster,
+      ref: planned.ref,
+      verdict,
+      notAfter: verdict.action === "keep" ? planned.notAfter : undefined,
+    };
+  });
+  const failed = new Map(delivery?.failures.map((status) => [status.name, status]));
+  return makeReport({
+    ...listLines(lines),
+    clusters: withSummaries(
+      (survey?.statuses ?? []).map((status) => failed.get(status.name) ?? status),
+      lines,
+    ),
+    restarts: (plan.veto ? [] : (delivery ?? plan).restarts)
+      .filter(({ kind }) => kind === "restart")
+      .map((rollout) => ({ ...restartOf(rollout), restarted: delivery?.restarted.has(rollout) === true })),
+    certificates: certificatesOf(
+      spec,
+      plan.leaves.filter(({ action }) => action !== "keep"),
+    ),
+  });
+}

@@ -1,0 +1,198 @@
+// The one pipeline: read, plan, issue and verify, render, store, and write to the sinks.
+import { basename, relative, resolve } from "node:path";
+import { CertgenError, fail } from "../errors.js";
+import type { Facts, Plan, Snapshot, Veto, Wishes } from "../plan/facts.js";
+import { fileLines } from "../plan/file-lines.js";
+import { oldCopy } from "../plan/guards/old-copy.js";
+import { makeComparison, makePlan, withVars } from "../plan/plan.js";
+import { renewedIds } from "../plan/renewal.js";
+import { inherit } from "../plan/ties.js";
+import { productOf, renderOutputs } from "../render/outputs.js";
+import { pemFiles } from "../render/pem-files.js";
+import { mergeReports } from "../report/merge.js";
+import type { Report } from "../report/report.js";
+import { readCertDir } from "../sinks/cert-dir.js";
+import { writeFiles } from "../sinks/files.js";
+import { readOutDir } from "../sinks/out-dir.js";
+import type { Product } from "../sinks/product.js";
+import { readRecordFile } from "../sinks/record.js";
+import { emptyState, type State } from "../state/state.js";
+import type { Delivery } from "./deliver.js";
+import type { Install } from "./install.js";
+import { Issuers } from "./issuers.js";
+import type { Job } from "./job.js";
+import { clustersReport, filesReport } from "./outcome.js";
+import { withRecipients } from "./recipients.js";
+import { hasSource, lookForInstall, observerOf, survey, surveyMirrors } from "./sources.js";
+import { collectAnswers, Workshop } from "./workshop.js";
+
+export interface Reconciled {
+  readonly facts: Facts;
+  readonly plan: Plan;
+  /** As stored. If the run stopped after the plan, as planned. */
+  readonly state: State;
+  readonly report: Report;
+}
+
+/** What lasts from one attempt to the next, when another run commits first. */
+interface Progress {
+  readonly workshop: Workshop;
+  /** Once state is stored, the job's edit and renewals are in it, and must not be made again. */
+  stored: boolean;
+}
+
+async function readFacts(
+  install: Install,
+  snapshot: Snapshot,
+  job: Job,
+  start: State,
+  renew: ReadonlySet<string>,
+): Promise<Facts> {
+  const { spec, before, record } = snapshot;
+  const { sources, files } = job;
+  const [sourced, whole] = [hasSource(sources), job.clusters !== undefined || job.surveysAll === true];
+  const lookout = sourced && !whole && before === undefined ? await lookForInstall(install, spec, sources) : undefined;
+  const seen = !sourced
+    ? undefined
+    : whole
+      ? await survey(install, spec, sources, observerOf(spec, (before ?? record)?.id))
+      : await surveyMirrors(install, spec, sources);
+  // Even with no manifests to write, the output is where lost state shows.
+  const readsOutDir = files && (files.manifests || before === undefined);
+  return {
+    ...snapshot,
+    profile: basename(install.profile.file),
+    command: install.settings.command,
+    survey: seen,
+    lookout,
+    offers: await new Issuers(install, snapshot, job, seen?.inventory).offers(start, renew),
+    outDir: readsOutDir ? readOutDir(files.outDir, spec.name, before ? install.includes : () => true) : undefined,
+    certDir:
+      files?.certDir === undefined ? undefined : readCertDir(files.certDir, spec.name, pemFiles(spec, start).keys()),
+    recordFile: files?.record === undefined ? undefined : readRecordFile(files.record),
+  };
+}
+
+function enforce(veto: Veto | undefined): void {
+  if (veto) throw new CertgenError(veto);
+}
+
+async function decide(
+  install: Install,
+  snapshot: Snapshot,
+  job: Job,
+  answers: Wishes["answers"],
+): Promise<[Facts, Plan, Wishes]> {
+  const { spec, before, vars } = snapshot;
+  const renew = renewedIds(spec, job.renew ?? [], install.settings.command);
+  let start = await withRecipients(install.settings, inherit(spec, withVars(before ?? emptyState(spec.name), vars)));
+  const facts = await readFacts(install, snapshot, job, start, renew);
+  let rotating: readonly string[] = [];
+  if (job.edit) {
+    // An edit has checks of its own, whose complaints about an old copy of state would mislead.
+    enforce(oldCopy(facts));
+    ({ state: start, rotating = [] } = await job.edit.apply(facts, start));
+  }
+  const wishes = {
+    renew,
+    answers,
+    rotating,
+    manifests: job.files?.manifests === true,
+    clusters: job.clusters,
+    includes: install.includes,
+  };
+  const compared = job.mode === "compare" && before === undefined ? facts.survey?.inventory : undefined;
+  return [facts, await (compared ? makeComparison(facts, compared, wishes) : makePlan(facts, start, wishes)), wishes];
+}
+
+async function store(
+  install: Install,
+  { before }: Facts,
+  plan: Plan,
+  product: Product,
+  onStored: () => void,
+): Promise<void> {
+  const { state } = product;
+  // With nothing to do it takes no lock, so not even a folder's time changes.
+  if (state === before && plan.fileChanges.length === 0) return install.store.sweep(state);
+  install.settings.connections.beforeWrite?.();
+  await install.store.commit(before, state, async (fence) => {
+    onStored();
+    await writeFiles(plan.fileChanges, product, fence);
+  });
+}
+
+async function attempt(
+  install: Install,
+  snapshot: Snapshot,
+  job: Job,
+  answers: Wishes["answers"],
+  progress: Progress,
+): Promise<Reconciled> {
+  const { spec, before, now } = snapshot;
+  const [facts, plan, wishes] = await decide(install, snapshot, job, answers);
+  if (job.mode !== "compare") enforce(plan.veto);
+  for (const warning of plan.warnings) install.log.warn(warning);
+  const lines = job.files && !job.clusters ? await fileLines(facts, plan, wishes, job.files.listUnchanged ?? true) : [];
+  const reportOf = (delivery?: Delivery): Report =>
+    job.clusters ? clustersReport(facts, plan, delivery) : filesReport(facts, plan, lines, install.includes);
+  if (job.mode !== "write") return { facts, plan, state: plan.state, report: reportOf() };
+
+  const issued = await progress.workshop.make(plan, new Issuers(install, snapshot, job), now);
+  const rendering =
+    issued === plan.state
+      ? plan.rendering
+      : await renderOutputs(spec.outputs, issued, issued.revision, { planned: plan.rendering });
+  const state = issued === before ? before : { ...issued, outputs: rendering.outputs };
+  const product = productOf(spec, state, rendering);
+  await store(install, facts, plan, product, () => {
+    progress.stored = true;
+    progress.workshop.clear();
+    job.onStored?.();
+  });
+  const delivery =
+    job.clusters &&
+    (await (
+      await import("./deliver.js")
+    ).deliver(install, { spec, plan, product, rendering }, job.clusters, job.signal));
+  return { facts, plan, state, report: reportOf(delivery) };
+}
+
+async function pass(install: Install, job: Job, answers: Wishes["answers"]): Promise<Reconciled> {
+  const progress = { workshop: new Workshop(), stored: false };
+  if (job.record !== undefined) return attempt(install, await install.read(job.record), job, answers, progress);
+  return install.transact((snapshot) =>
+    attempt(install, snapshot, progress.stored ? followUp(job) : job, answers, progress),
+  );
+}
+
+function followUp(job: Job): Job {
+  return { ...job, edit: undefined, renew: [] };
+}
+
+function warnOfStateInOutput({ store: { place }, log }: Install, { files }: Job): void {
+  if (files && !relative(resolve(files.outDir), resolve(place)).startsWith(".."))
+    log.warn(
+      `The state lies inside the output folder. Removing ${files.outDir} would lose the CAs: use another --state.`,
+    );
+}
+
+/** If the first pass leaves requests with a cluster's signer, a second takes in the answers. A refusal is stored, then thrown. */
+export async function reconcile(install: Install, job: Job): Promise<Reconciled> {
+  warnOfStateInOutput(install, job);
+  const first = await pass(install, job, new Map());
+  if (job.mode !== "write" || !job.asking || !first.plan.leaves.some(({ action }) => action === "pending"))
+    return first;
+  const answers = await collectAnswers(first.plan, first.state, new Issuers(install, first.facts, job), install.log);
+  const second = await pass(install, followUp(job), answers);
+  const [fault, ...others] = [...answers.values()].flatMap((answer) =>
+    answer.kind === "refused" || (answer.kind === "pending" && answer.overdue) ? answer : [],
+  );
+  for (const { message, remedy } of others) install.log.warn(`${message} ${remedy}`);
+  if (fault) fail("signer", fault.message, fault.remedy);
+  return {
+    ...second,
+    facts: { ...second.facts, before: first.facts.before },
+    report: mergeReports(first.report, second.report),
+  };
+}

@@ -1,0 +1,147 @@
+// issue and verify: making the keys and certificates that a plan asks for.
+import { createPublicKey } from "node:crypto";
+import pMap from "p-map";
+import { CertgenError, fail } from "../errors.js";
+import { askedFor, newRequest } from "../issuers/cluster-signer.js";
+import { createCa } from "../issuers/held-ca.js";
+import type { Answer, Issuer } from "../issuers/issuer.js";
+import { acceptAnswer, verified } from "../issuers/verify.js";
+import { pemRef } from "../keys/pem.js";
+import type { Certificate } from "../pki/certificate.js";
+import { digest } from "../pki/digest.js";
+import { generateKey, keyId, publicPem } from "../pki/keys.js";
+import type { LeafMaking, Plan, TrustMaking } from "../plan/facts.js";
+import type { LeafStep } from "../plan/leaves.js";
+import type { CertificateSpec } from "../profile/spec.js";
+import { caOf, plannedId, type State, type StoredCertificate, type Trust, withCa, withEntry } from "../state/state.js";
+import type { Logger } from "../text/logger.js";
+import type { Issuers } from "./issuers.js";
+
+/** Enough to keep every core making keys while the main thread encodes. */
+const IN_FLIGHT = 128;
+const REQUESTS_AT_ONCE = 64;
+
+function withId<T extends Trust>(trust: T, planned: string, id: string): T {
+  const real = (each: string): string => (each === planned ? id : each);
+  const { active, trusted, rotation } = trust;
+  return {
+    ...trust,
+    active: real(active),
+    trusted: trusted.map(real),
+    rotation: rotation && {
+      ...rotation,
+      to: real(rotation.to),
+      incoming: rotation.incoming.map(real),
+      added: rotation.added.map(real),
+    },
+  };
+}
+
+function resolved<T extends Trust>(table: ReadonlyMap<string, T>, name: string, id: string): ReadonlyMap<string, T> {
+  const trust = table.get(name);
+  return trust ? withEntry(table, name, withId(trust, plannedId(name), id)) : table;
+}
+
+/** It lasts for one run. When another run commits first and the plan is made again, nothing is made or signed twice. */
+export class Workshop {
+  readonly #made = new Map<string, Promise<unknown>>();
+
+  #once<T>(what: unknown[], make: () => Promise<T>): Promise<T> {
+    const key = digest(what);
+    const made = (this.#made.get(key) as Promise<T> | undefined) ?? make();
+    this.#made.set(key, made);
+    return made;
+  }
+
+  /** What was made for a state that has been stored is that state's, and must not be used again. */
+  clear(): void {
+    this.#made.clear();
+  }
+
+  /** Gives a function that puts the new CA or key in a state, in the place of its planned id. */
+  async #trustAnchor(making: TrustMaking, now: number): Promise<(state: State) => State> {
+    if (making.kind === "ca") {
+      const { certificate, key } = await this.#once([making], () => createCa(making.source, now));
+      return (state) => ({
+        ...withCa(state, certificate, { key }),
+        authorities: resolved(state.authorities, making.name, certificate.fingerprint),
+      });
+    }
+    const { privateKey, publicKey } = await this.#once([making], () => generateKey(making.type));
+    return (state) => ({
+      ...state,
+      keys: withEntry(state.keys, keyId(publicKey), { publicKey: publicPem(publicKey), key: pemRef(privateKey) }),
+      keyPairs: resolved(state.keyPairs, making.name, keyId(publicKey)),
+    });
+  }
+
+  async #leaf(
+    wanted: CertificateSpec,
+    issue: Issuer["issue"],
+    ca: Certificate,
+    now: number,
+  ): Promise<StoredCertificate> {
+    const { publicKey, privateKey } = await generateKey(wanted.key);
+    const outcome = await issue({ wanted, publicKey });
+    if (outcome.kind !== "issued")
+      fail("verification", `${wanted.id} was not issued. ${outcome.message}`, outcome.remedy);
+    return verified({ ...wanted, byRequest: false }, outcome.pem, privateKey, [ca], now);
+  }
+
+  /** The plan's state, with everything made. The same object if there was nothing to make. */
+  async make({ state: planned, making }: Plan, issuers: Issuers, now: number): Promise<State> {
+    if (making.length === 0) return planned;
+    const anchors = await Promise.all(making.flatMap((each) => ("name" in each ? this.#trustAnchor(each, now) : [])));
+    const state = anchors.reduce((next, add) => add(next), planned);
+    const issuerOf = issuers.issuing(state);
+    const one = async ({ kind, certificate: wanted }: LeafMaking): Promise<[string, StoredCertificate]> => {
+      const { id, authority } = wanted;
+      if (kind === "request")
+        return [id, { ...state.certificates.get(id), pending: await newRequest(state.name, wanted) }];
+      const ca = caOf(state, state.authorities.get(authority)?.active ?? "");
+      return [
+        id,
+        await this.#once([id, askedFor(wanted), ca.fingerprint], () =>
+          this.#leaf(wanted, issuerOf(authority), ca, now),
+        ),
+      ];
+    };
+    const leaves = await pMap(
+      making.filter((each) => "certificate" in each),
+      one,
+      { concurrency: IN_FLIGHT },
+    );
+    return { ...state, certificates: new Map([...state.certificates, ...leaves]) };
+  }
+}
+
+/** Asks clusters' signers for what is pending. No lock is held meanwhile. An answer that fails its check is a refusal. */
+export async function collectAnswers(
+  { leaves, expected }: Plan,
+  state: State,
+  issuers: Issuers,
+  log: Logger,
+): Promise<Map<string, Answer>> {
+  const issuerOf = issuers.issuing(state);
+  const answers = new Map<string, Answer>();
+  const one = async ({ certificate: wanted }: LeafStep): Promise<void> => {
+    const pending = state.certificates.get(wanted.id)?.pending;
+    if (pending === undefined) return;
+    log.note(`Asking the signer of ${wanted.authority} for ${wanted.id}, as ${pending.request}.`);
+    let outcome = await issuerOf(wanted.authority)({ wanted, publicKey: createPublicKey(pending.key), pending });
+    try {
+      const cas = expected.authorities.get(wanted.authority)?.issuers ?? [];
+      if (outcome.kind === "issued") acceptAnswer(wanted, pending, outcome.pem, cas, Date.now());
+    } catch (error) {
+      if (!(error instanceof CertgenError)) throw error;
+      outcome = { kind: "refused", message: error.message, remedy: error.remedy };
+    }
+    answers.set(wanted.id, { ...outcome, request: pending.request });
+  };
+  await pMap(
+    leaves.filter(({ action }) => action === "pending"),
+    one,
+    { concurrency: REQUESTS_AT_ONCE },
+  );
+  return answers;
+}

@@ -1,0 +1,65 @@
+// The certificate folder as it is, against the files as they will be.
+import { join } from "node:path";
+import { TEMPORARY } from "../files/write.js";
+import { digest } from "../pki/digest.js";
+import { type CertDirListing, ledgerText } from "../sinks/cert-dir.js";
+import type { Product } from "../sinks/product.js";
+import { lastRemoval } from "../state/removals.js";
+import type { State } from "../state/state.js";
+import { type FolderPlan, removal, writeFile } from "./out-dir.js";
+
+/** Someone else's copy of the same PEM may differ in its line endings. */
+const isSamePem = (a: string, b: string): boolean => a.replace(/\s/g, "") === b.replace(/\s/g, "");
+
+export function planCertDir(
+  listing: CertDirListing,
+  state: State,
+  wanted: ReadonlyMap<string, string | undefined>,
+): FolderPlan {
+  const { root, files, entries, ignored } = listing;
+  const ledger = listing.ledger?.install === state.id ? listing.ledger : undefined;
+  const known = new Map(Object.entries(ledger?.files ?? {}));
+  const isOurFile = (name: string): boolean =>
+    files.has(name) && known.get(name)?.includes(digest(files.get(name) ?? "")) === true;
+  const writes = new Set(
+    [...wanted].flatMap(([name, text]) => (text === undefined || text === files.get(name) ? [] : name)),
+  );
+  const gone = [...known.keys()].filter((name) => !wanted.has(name) && isOurFile(name));
+  const isForeign = (name: string): boolean => {
+    const held = files.get(name) ?? "";
+    return (
+      listing.obstacles.has(name) ||
+      (writes.has(name) && held !== "" && !isOurFile(name) && !isSamePem(held, wanted.get(name) ?? ""))
+    );
+  };
+
+  const digestsOf = (name: string, product: Product): string[] => {
+    if (wanted.get(name) === undefined) return known.get(name) ?? [];
+    const held = files.get(name) ? [digest(files.get(name) ?? "")] : [];
+    return writes.has(name) ? [digest(product.pemFile(name)), ...held] : held;
+  };
+  const nextLedger = (product: Product): string =>
+    ledgerText({
+      install: state.id,
+      revision: writes.size > 0 || ledger === undefined ? state.revision : ledger.revision,
+      removal: gone.length > 0 ? lastRemoval(state) : ledger?.removal,
+      files: Object.fromEntries([...wanted.keys()].map((name) => [name, digestsOf(name, product)])),
+    });
+
+  const changing = writes.size + gone.length > 0 || ledger === undefined;
+  const ignore = join(root, ".gitignore");
+  const rules = entries.length === 0 ? "*\n" : "*.key\n*.kubeconfig\n";
+  const exposed = changing && ignored !== undefined && !/^\*(\.key)?$/m.test(ignored);
+  return {
+    changes: [
+      ...[...gone, ...entries.filter((name) => name.endsWith(TEMPORARY))].map((name) => removal(join(root, name))),
+      ...(changing && ignored === undefined ? [writeFile(ignore, 0o644, () => rules)] : []),
+      ...(changing ? [writeFile(listing.ledgerFile, 0o600, nextLedger)] : []),
+      ...[...writes].map((name) =>
+        writeFile(join(root, name), /\.(crt|pub)$/.test(name) ? 0o644 : 0o600, (product) => product.pemFile(name)),
+      ),
+    ],
+    inTheWay: [...wanted.keys()].filter(isForeign).map((name) => ({ path: join(root, name), kind: "file" })),
+    warnings: exposed ? [`${ignore} does not ignore the keys written there. Add *.key and *.kubeconfig to it.`] : [],
+  };
+}

@@ -1,0 +1,80 @@
+// The part of the plan that is about clusters. diff prints it, and apply carries it out.
+import type { Inventory } from "../inventory/inventory.js";
+import { mirrorsOf } from "../issuers/mirror.js";
+import { blockedBy, KEEP } from "../report/report.js";
+import { changeFor } from "./changes.js";
+import { type Expected, expectedFromRecord } from "./expected.js";
+import type { ClusterWishes, Draft, Facts } from "./facts.js";
+import { guardObjects } from "./guards/objects.js";
+import { inferExpected } from "./infer.js";
+import { waitingVerdict } from "./leaves.js";
+import { judgeObjects, type Planned, readSecrets } from "./objects.js";
+import { settledSecrets } from "./settled.js";
+
+type Material = Pick<Draft, "state" | "rendering" | "leaves" | "expected">;
+
+/** While a certificate waits for a signer or a key, an object that holds the last one has nothing newer to get. */
+function withWaiting(objects: readonly Planned[], { rendering, leaves, expected }: Material): Planned[] {
+  const waiting = new Set<unknown>(rendering.waiting);
+  const held = new Map(
+    leaves.filter(({ action }) => action === "pending" || action === "blocked").map((step) => [step.certificate, step]),
+  );
+  return objects.map((planned) => {
+    const { output, verdict, contents } = planned;
+    const step = output?.holds.kind === "certificate" ? held.get(output.holds.certificate) : undefined;
+    if (waiting.has(output)) return { ...planned, verdict: verdict.action === "keep" ? KEEP : waitingVerdict(step) };
+    if (step === undefined || !expected.authorities.get(step.certificate.authority)?.byRequest) return planned;
+    const isLast =
+      verdict.action === "keep" || contents?.cert?.[0]?.fingerprint === expected.fingerprint(step.certificate.id);
+    return isLast && !verdict.reasons.some(({ code }) => code === "trust")
+      ? { ...planned, verdict: waitingVerdict(step) }
+      : planned;
+  });
+}
+
+/** A source that has vanished or is garbled changes nothing, and needs a person. */
+function mirrorFaults({ spec, offers }: Facts, known: Expected): Planned[] {
+  return mirrorsOf(spec).flatMap(({ name, source: { cluster, ref } }) => {
+    const fault = offers.get(name)?.fault;
+    const kept = known.install !== undefined && known.authorities.has(name) ? "; the last good bundle stays" : "";
+    return fault
+      ? {
+          cluster,
+          ref,
+          verdict: blockedBy({ ...fault, message: `the source of ${name}: ${fault.message}${kept}` }, KEEP),
+        }
+      : [];
+  });
+}
+
+export function planObjects(facts: Facts, inventory: Inventory, material: Material, wishes: ClusterWishes): Planned[] {
+  const { spec, now, command } = facts;
+  const { expected } = material;
+  const secrets = settledSecrets(material, inventory, now) ?? readSecrets(spec, inventory);
+  const judged = judgeObjects(spec, inventory, { expected, now, command, secrets });
+  const guarded = withWaiting(guardObjects(facts, judged, expected, wishes), material);
+  return [
+    ...guarded.map((planned) => ({ ...planned, change: changeFor(planned, wishes) })),
+    ...mirrorFaults(facts, expected),
+  ];
+}
+
+/** For diff with no state: by the record, or else by what the Secrets agree on and the CAs that the profile names. */
+export function compareWithoutState(facts: Facts, inventory: Inventory): { expected: Expected; objects: Planned[] } {
+  const { spec, record, offers, now, command } = facts;
+  const secrets = readSecrets(spec, inventory);
+  const named = [...offers].flatMap(
+    ([
+      name,
+      {
+        cas: [ca],
+      },
+    ]) => (ca && spec.authorities.get(name)?.source.kind !== "signer" ? [[name, ca] as const] : []),
+  );
+  const expected = record ? expectedFromRecord(spec, record) : inferExpected(spec, secrets, new Map(named));
+  const judged = judgeObjects(spec, inventory, { expected, now, command, secrets });
+  return {
+    expected,
+    objects: [...(record ? guardObjects(facts, judged, expected, {}) : judged), ...mirrorFaults(facts, expected)],
+  };
+}

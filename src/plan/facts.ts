@@ -1,0 +1,112 @@
+// What a plan is made from, and what it comes to.
+import type { Fault } from "../errors.js";
+import type { Inventory, Survey } from "../inventory/inventory.js";
+import type { Answer, Offer } from "../issuers/issuer.js";
+import type { KeyType } from "../pki/keys.js";
+import type { CertificateSpec, NewCa, Spec } from "../profile/spec.js";
+import type { Vars } from "../profile/vars.js";
+import type { Rendering } from "../render/outputs.js";
+import type { Reason } from "../report/report.js";
+import type { CertDirListing } from "../sinks/cert-dir.js";
+import type { Change } from "../sinks/changes.js";
+import type { FileChange } from "../sinks/files.js";
+import type { OutDirListing } from "../sinks/out-dir.js";
+import type { RecordListing } from "../sinks/record.js";
+import type { InstallRecord } from "../state/record.js";
+import type { State } from "../state/state.js";
+import type { CommandLine } from "../text/command-line.js";
+import type { Expected } from "./expected.js";
+import type { LeafStep } from "./leaves.js";
+import type { Planned } from "./objects.js";
+import type { FolderPlan, OutDirPlan } from "./out-dir.js";
+import type { Rollout } from "./restarts.js";
+
+/** One reading of the state, and the Spec as of then. */
+export interface Snapshot {
+  readonly before: State | undefined;
+  /** The keyless record, if that was read in place of state. */
+  readonly record?: InstallRecord | undefined;
+  readonly vars: Vars;
+  readonly spec: Spec;
+  readonly now: number;
+}
+
+/** Everything that was read. A plan reads nothing more. */
+export interface Facts extends Snapshot {
+  /** The name of the profile's file. */
+  readonly profile: string;
+  /** By authority. */
+  readonly offers: ReadonlyMap<string, Offer>;
+  readonly survey: Survey | undefined;
+  /** With no state: where the install was looked for, if that is more than the survey. */
+  readonly lookout: Inventory | undefined;
+  readonly outDir: OutDirListing | undefined;
+  readonly certDir: CertDirListing | undefined;
+  readonly recordFile: RecordListing | undefined;
+  readonly command: CommandLine;
+}
+
+/** What this run is asked to do. */
+export interface Wishes {
+  /** The ids of certificates to reissue. */
+  readonly renew: ReadonlySet<string>;
+  /** What clusters' signers have said, by certificate. */
+  readonly answers: ReadonlyMap<string, Answer>;
+  /** Authorities that this run rotates. That they cannot sign is what the rotation mends, so it blocks nothing. */
+  readonly rotating: readonly string[];
+  /** Whether to write manifests. The output folder may have been read only to look for the install. */
+  readonly manifests: boolean;
+  /** Whether to compare with the surveyed clusters, and how. */
+  readonly clusters: ClusterWishes | undefined;
+  readonly includes: (cluster: string) => boolean;
+}
+
+export interface ClusterWishes {
+  readonly prune?: boolean | undefined;
+  /** The Secrets that are there may be replaced although there is no state, as a joining member's are. */
+  readonly takesOver?: boolean | undefined;
+  /** An earlier round saw the install's own Secrets. */
+  readonly installSeen?: boolean | undefined;
+}
+
+export type TrustMaking =
+  | { readonly kind: "ca"; readonly name: string; readonly source: NewCa }
+  | { readonly kind: "key-pair"; readonly name: string; readonly type: KeyType };
+
+/** A `leaf` is signed here. For a `request`, only the key is made. */
+export interface LeafMaking {
+  readonly kind: "leaf" | "request";
+  readonly certificate: CertificateSpec;
+}
+
+/** Something to be made. These are the only steps that make a key or sign. */
+export type Making = TrustMaking | LeafMaking;
+
+/** Why nothing of a plan may be carried out. */
+export interface Veto extends Fault {
+  /** How diff shows it on each object. Without one, it is an error there too. */
+  readonly reason?: Reason;
+}
+
+export interface Draft {
+  /** The next state, with planned ids for what is to be made. The very object `before`, if nothing changes. */
+  readonly state: State;
+  readonly making: readonly Making[];
+  readonly leaves: readonly LeafStep[];
+  readonly expected: Expected;
+  readonly rendering: Rendering;
+  readonly outDir: OutDirPlan | undefined;
+  readonly certDir: FolderPlan | undefined;
+  readonly objects: readonly Planned[];
+}
+
+export interface Plan extends Draft {
+  /** The first of the guards that objects. */
+  readonly veto: Veto | undefined;
+  readonly warnings: readonly string[];
+  readonly fileChanges: readonly FileChange[];
+  readonly clusterChanges: readonly Change[];
+  readonly restarts: readonly Rollout[];
+}
+
+export type Guard = (facts: Facts, draft: Draft, wishes: Wishes) => Promise<Veto | undefined> | Veto | undefined;

@@ -1,0 +1,134 @@
+// The plan: everything that a run will do, and every reason not to, decided before anything is made or written.
+// It is a function of its arguments. It is asynchronous only because the heavy libraries load on first use.
+import type { Inventory } from "../inventory/inventory.js";
+import type { Vars } from "../profile/vars.js";
+import { type Rendering, renderOutputs } from "../render/outputs.js";
+import { pemFiles } from "../render/pem-files.js";
+import type { FileChange } from "../sinks/files.js";
+import { recordText } from "../state/record.js";
+import { withRemoval } from "../state/removals.js";
+import { emptyState, type State } from "../state/state.js";
+import { planAuthorities, plannedKeys, withOrigins } from "./authorities.js";
+import { planCertDir } from "./cert-dir.js";
+import { removalMarks } from "./changes.js";
+import { expectedFromState } from "./expected.js";
+import type { Draft, Facts, Guard, Making, Plan, Veto, Wishes } from "./facts.js";
+import { foreignFile, foreignInstall } from "./guards/foreign.js";
+import { lostState } from "./guards/lost-state.js";
+import { oldCopy } from "./guards/old-copy.js";
+import { unsignable } from "./guards/signing.js";
+import { changedAuthority, changedTie } from "./guards/trust.js";
+import { planLeaves, withAnswers } from "./leaves.js";
+import { planOutDir, writeFile } from "./out-dir.js";
+import { planRestarts } from "./restarts.js";
+import { tiesOf, withTies } from "./ties.js";
+import { warningsOf } from "./warnings.js";
+
+/** In this order, so that the first to object names the cause and not a consequence. */
+const GUARDS: readonly Guard[] = [
+  lostState,
+  oldCopy,
+  changedAuthority,
+  changedTie,
+  foreignInstall,
+  foreignFile,
+  unsignable,
+];
+
+async function firstVeto(
+  guards: readonly Guard[],
+  facts: Facts,
+  draft: Draft,
+  wishes: Wishes,
+): Promise<Veto | undefined> {
+  for (const guard of guards) {
+    const veto = await guard(facts, draft, wishes);
+    if (veto) return veto;
+  }
+  return undefined;
+}
+
+/** Gives the same object if the vars are those that state has. */
+export function withVars(state: State, vars: Vars): State {
+  return JSON.stringify([...vars]) === JSON.stringify([...state.vars]) ? state : { ...state, vars };
+}
+
+/** The next revision, unless nothing at all differs from `before`. */
+function nextState({ spec, before, profile }: Facts, state: State, rendering: Rendering, makes: boolean): State {
+  const ties = tiesOf(spec);
+  // Format 1 has no ties, and is not rewritten for their sake.
+  const tiesChange = state.ties.size > 0 && ties.some(({ holder, name }) => state.ties.get(holder) !== name);
+  if (state === before && !rendering.changed && !makes && !tiesChange) return state;
+  const next = { ...withOrigins(spec, withTies(state, ties)), profile, revision: state.revision + 1 };
+  return withRemoval(
+    next,
+    [...state.outputs.keys()].filter((path) => !rendering.outputs.has(path)),
+  );
+}
+
+/** Each template is tried once, so that a fault in it shows before a key is made for it. */
+async function tryTemplates({ rendered }: Rendering, issuing: ReadonlySet<string>): Promise<void> {
+  const untried = [...rendered.values()].filter(
+    ({ output: { holds } }) => holds.kind === "certificate" && issuing.has(holds.certificate.id),
+  );
+  for (const item of new Map(untried.map((each) => [each.output.template, each])).values()) await item.objects();
+}
+
+function planRecord({ before, recordFile }: Facts, state: State): FileChange[] {
+  if (recordFile === undefined || (recordFile.held?.revision === state.revision && state === before)) return [];
+  return [writeFile(recordFile.target, 0o644, (product) => recordText(product.state))];
+}
+
+/** `start` is the state as it was read, with the vars and whatever else the command itself changes. */
+export async function makePlan(facts: Facts, start: State, wishes: Wishes): Promise<Plan> {
+  const { spec, survey, command } = facts;
+  const trusting = planAuthorities(facts, start);
+  const leaves = planLeaves(facts, trusting, expectedFromState(facts, trusting, command), wishes);
+  const making: Making[] = [
+    ...plannedKeys(spec, trusting),
+    ...leaves.flatMap(({ makes, certificate }) => (makes ? { kind: makes, certificate } : [])),
+  ];
+  const issuing = new Set(leaves.flatMap(({ makes, certificate }) => (makes === "leaf" ? certificate.id : [])));
+  const answered = withAnswers(trusting, leaves);
+  const rendering = await renderOutputs(spec.outputs, answered, answered.revision + 1, { issuing });
+  await tryTemplates(rendering, issuing);
+  const state = nextState(facts, answered, rendering, making.length > 0);
+  const known = expectedFromState(facts, state, command);
+  const expected = { ...known, fingerprint: (id: string) => (issuing.has(id) ? undefined : known.fingerprint(id)) };
+
+  const material = { state, making, leaves, expected, rendering };
+  const inventory = wishes.clusters && survey?.inventory;
+  const draft: Draft = {
+    ...material,
+    outDir: facts.outDir && wishes.manifests ? planOutDir(facts.outDir, state, rendering, wishes.includes) : undefined,
+    certDir: facts.certDir && planCertDir(facts.certDir, state, pemFiles(spec, state, issuing)),
+    objects: inventory ? (await import("./clusters.js")).planObjects(facts, inventory, material, wishes.clusters) : [],
+  };
+  return {
+    ...draft,
+    veto: await firstVeto(GUARDS, facts, draft, wishes),
+    warnings: warningsOf(facts, draft),
+    fileChanges: [...(draft.outDir?.changes ?? []), ...(draft.certDir?.changes ?? []), ...planRecord(facts, state)],
+    clusterChanges: inventory
+      ? [...draft.objects.flatMap(({ change }) => change ?? []), ...removalMarks(spec, state, inventory, draft.objects)]
+      : [],
+    restarts: inventory ? planRestarts(spec, inventory, draft.objects, rendering) : [],
+  };
+}
+
+/** For diff with no state. There is nothing to issue from, so it only compares. */
+export async function makeComparison(facts: Facts, inventory: Inventory, wishes: Wishes): Promise<Plan> {
+  const { spec, record } = facts;
+  const { expected, objects } = (await import("./clusters.js")).compareWithoutState(facts, inventory);
+  const state = { ...emptyState(spec.name), removals: record?.removals ?? [] };
+  const rendering = await renderOutputs([], state, 0);
+  const draft = { state, making: [], leaves: [], expected, rendering, outDir: undefined, certDir: undefined, objects };
+  return {
+    ...draft,
+    veto: await firstVeto(record ? [oldCopy, foreignInstall] : [], facts, draft, wishes),
+    warnings: [],
+    fileChanges: [],
+    clusterChanges: [],
+    restarts: planRestarts(spec, inventory, objects, undefined),
+  };
+}

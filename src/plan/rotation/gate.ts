@@ -1,0 +1,167 @@
+// Whether the last stage has taken effect everywhere. The next one is safe only then.
+import { fail } from "../../errors.js";
+import { meaningOf } from "../../fleet/modes.js";
+import type { MemberRoll } from "../../fleet/roll.js";
+import type { Survey } from "../../inventory/inventory.js";
+import { describeRef, refOf } from "../../kube/objects.js";
+import type { Transport } from "../../kube/transport.js";
+import type { Spec } from "../../profile/spec.js";
+import { renderOutputs } from "../../render/outputs.js";
+import type { ReasonCode } from "../../report/report.js";
+import { caOf, type State } from "../../state/state.js";
+import { quote, shellWord, suggest } from "../../text/words.js";
+import { consumersOf } from "../../workloads/consumers.js";
+import { expectedFromState } from "../expected.js";
+import type { Facts } from "../facts.js";
+import { judgeObjects, type Planned, readSecrets } from "../objects.js";
+import { overdueRollout } from "../restarts.js";
+import { concerns } from "../ties.js";
+import { trustOf } from "./stages.js";
+
+const LAGGING: ReasonCode[] = ["missing", "missing-key", "unreadable", "trust", "issuer", "key-mismatch", "old-layout"];
+
+/** What the gate needs to know beyond the survey. */
+export interface GateFacts extends Pick<Facts, "spec" | "now" | "command"> {
+  readonly state: State;
+  readonly survey: Survey;
+  /** The authorities and key pairs that are about to move on. */
+  readonly names: readonly string[];
+  /** Members that cannot be seen, and that the user vouches for. */
+  readonly confirmed: readonly string[];
+  /** Between stages that a person runs, a warning can be acted on. Under --auto it comes too late. */
+  readonly unattended: boolean;
+  /** For each live cluster, the CAs that we check it with and the certificate that we show it. */
+  readonly ownWays: ReadonlyMap<string, ReturnType<Transport["ownCertificates"]>>;
+  readonly roll: MemberRoll;
+}
+
+export interface Gate {
+  /** Each names something that lags. */
+  readonly unmet: string[];
+  readonly warnings: string[];
+}
+
+/** Our own way in must outlast the next stage, or we could not finish. */
+function ownKubeconfigs({ spec, state, names, ownWays }: GateFacts): string[] {
+  const kubeconfigs = [...spec.outputs, ...spec.certificates.values()].map(({ kubeconfig }) => kubeconfig?.trust);
+  const remedy = "Use the kubeconfig that --cert-dir writes";
+  return names.flatMap((name) => {
+    const { active, trusted, rotation } = trustOf(state, name);
+    if (rotation === undefined || !kubeconfigs.includes(name)) return [];
+    return [...ownWays].flatMap(([cluster, { roots, client }]) => {
+      const trusts = (id: string): boolean => roots.some(({ fingerprint }) => fingerprint === id);
+      if (rotation.stage === "trust")
+        return trusts(rotation.from) && !trusts(rotation.to)
+          ? `our own kubeconfig for ${cluster} trusts only the old CA. ${remedy}`
+          : [];
+      const leaving = trusted.some((id) => id !== active && client?.isSignedBy(caOf(state, id)));
+      return leaving ? `our own client certificate for ${cluster} is from the CA that is to go. ${remedy}` : [];
+    });
+  });
+}
+
+function unseenClusters({ spec, names, survey, confirmed, unattended }: GateFacts): Gate {
+  const holding = new Set(spec.outputs.filter(({ holds }) => concerns(holds, names)).map(({ cluster }) => cluster));
+  const bundling = new Set(
+    spec.bundleTargets.filter(({ authority }) => names.includes(authority)).map(({ cluster }) => cluster),
+  );
+  const listing = signsForMembers(spec, names) ? spec.fleet.source?.cluster : undefined;
+  const gate: Gate = { unmet: [], warnings: [] };
+  for (const { name, status, message = "" } of survey.statuses) {
+    if (status === "ok" || confirmed.includes(name) || !(holding.has(name) || bundling.has(name) || name === listing))
+      continue;
+    if (holding.has(name) || unattended || status === "unreachable") {
+      const remedy = spec.members.has(name)
+        ? ` If it has the last stage, pass --confirm-member ${name}`
+        : status === "skipped"
+          ? ` Pass --context ${name}=CONTEXT`
+          : "";
+      gate.unmet.push(`${name} was not seen: ${message.replace(/\.?$/, ".")}${remedy}`);
+      continue;
+    }
+    if (bundling.has(name))
+      gate.warnings.push(
+        `The caBundles in ${name} were not checked (${message}). They must hold every CA of this stage.`,
+      );
+    if (name === listing)
+      gate.warnings.push(
+        `${name} was not asked who its members are (${message}). An agent that the vars do not list must have this stage too.`,
+      );
+  }
+  return gate;
+}
+
+export function signsForMembers({ fleetAuthorities }: Spec, names: readonly string[]): boolean {
+  return fleetAuthorities.some((name) => names.includes(name));
+}
+
+/** Members whose credential certgen does not write, and so cannot check. */
+function uncheckedMembers({ spec, names, confirmed, roll }: GateFacts): string[] {
+  const holderOf = (name: string): string | undefined =>
+    spec.members.has(name) ? meaningOf(spec.members.get(name)?.mode).keyHolder : undefined;
+  const listed = signsForMembers(spec, names)
+    ? [...spec.members.keys()].filter((name) => holderOf(name) === "member")
+    : [];
+  const joined = new Set([...listed, ...roll.joined.filter((name) => holderOf(name) === undefined)]);
+  const unknown = roll.withAgents.filter((name) => holderOf(name) !== "certgen" && !joined.has(name));
+  for (const name of confirmed) {
+    const members = [...spec.members.keys(), ...joined, ...unknown];
+    if (!members.includes(name))
+      fail("usage", `There is no member ${quote(name)}.`, suggest(name, members), "--confirm-member");
+  }
+  const isOpen = (name: string): boolean => !confirmed.includes(name);
+  const confirm = (name: string): string => `pass --confirm-member ${shellWord(name)}`;
+  return [
+    ...roll.faults,
+    ...[...joined]
+      .filter(isOpen)
+      .map((name) => `${name} holds its own key. Once certgen join has run there, ${confirm(name)}`),
+    ...unknown
+      .filter(isOpen)
+      .map(
+        (name) =>
+          `${name} is a member with an agent, and the vars give it no certificate. List it in ${spec.fleet.list}, or once its agent has this stage, ${confirm(name)}`,
+      ),
+  ];
+}
+
+async function laggingObjects(facts: GateFacts): Promise<string[]> {
+  const { spec, state, names, now, command } = facts;
+  const { inventory } = facts.survey;
+  const expected = expectedFromState(facts, state, command);
+  const objects = judgeObjects(spec, inventory, { expected, now, command, secrets: readSecrets(spec, inventory) });
+  const isRelated = ({ output, target }: Planned): boolean =>
+    output
+      ? concerns(output.holds, names)
+      : target === undefined || (names.includes(target.authority) && target.key === undefined);
+  const behind = objects.filter(isRelated).flatMap(({ cluster, ref, verdict, output }) => {
+    const reason = verdict.reasons.find(
+      ({ code }) => LAGGING.includes(code) || (code === "stale" && output?.holds.kind === "keyPair"),
+    );
+    return reason ? `${describeRef(ref)} in ${cluster}: ${reason.message}` : [];
+  });
+
+  const rendering = await renderOutputs(spec.outputs, state, state.revision);
+  const rolling = consumersOf(
+    inventory,
+    objects.filter(({ output }) => output),
+  )
+    .filter(({ mounts }) => mounts.some(isRelated))
+    .flatMap((consumer) => overdueRollout(spec, inventory, rendering, consumer) ?? [])
+    .map(
+      ({ kind, cluster, workload }) =>
+        `${describeRef(refOf(workload))} in ${cluster} ${kind === "restart" ? "has not restarted since its Secret changed" : "is still rolling"}`,
+    );
+  const blind = [...inventory.clusters.values()]
+    .filter(({ unseen }) => unseen.has("workloads"))
+    .map(({ cluster }) => `${cluster} forbids listing workloads, so their restarts cannot be checked`);
+  return [...behind, ...blind, ...rolling];
+}
+
+export async function checkGate(facts: GateFacts): Promise<Gate> {
+  const { unmet, warnings } = unseenClusters(facts);
+  return {
+    unmet: [...unmet, ...ownKubeconfigs(facts), ...uncheckedMembers(facts), ...(await laggingObjects(facts))],
+    warnings,
+  };
+}

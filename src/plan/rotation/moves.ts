@@ -1,0 +1,196 @@
+// Which authorities and key pairs a move is about, whether it may be made, and the state after it.
+import { fail, type Fault } from "../../errors.js";
+import { describeOrigin, isOurs, isSameOrigin, originOf } from "../../issuers/origin.js";
+import type { Stage } from "../../state/stage-names.js";
+import { expiryOf, type State, trustIn } from "../../state/state.js";
+import type { CommandLine } from "../../text/command-line.js";
+import type { Warn } from "../../text/logger.js";
+import { day } from "../../text/time.js";
+import { quote, suggest } from "../../text/words.js";
+import { standingOf } from "../authorities.js";
+import type { Facts } from "../facts.js";
+import {
+  begin,
+  close,
+  drop,
+  issue,
+  revert,
+  type RotationStage,
+  stageOf,
+  type Successor,
+  trustOf,
+  withdraw,
+} from "./stages.js";
+
+export type Move = Stage | "abort" | "close";
+
+/** The stages that each move starts from. In any other, it has been done or is not due. */
+const FROM: Record<Move, RotationStage[]> = {
+  trust: ["none"],
+  issue: ["trust", "revert"],
+  drop: ["issue"],
+  abort: ["trust", "issue", "revert"],
+  close: ["drop"],
+};
+
+type Sources = Pick<Facts, "spec" | "offers" | "before">;
+
+/** Someone else's CA is rotated here only to leave it, or to move to it. */
+function isRotatable({ spec, offers }: Sources, state: State, name: string): boolean {
+  const [held, wanted] = [state.authorities.get(name), spec.authorities.get(name)];
+  if (held === undefined || held.rotation) return true;
+  if (wanted === undefined) return isOurs(held);
+  return (
+    isOurs(wanted.source) ||
+    !isSameOrigin(held, originOf(wanted.source)) ||
+    standingOf(state, wanted, offers.get(name)) === "changed"
+  );
+}
+
+/** `all` answers stolen state, so it includes what the profile has switched off or no longer lists. */
+export function namesFor(sources: Sources, state: State, target: string): string[] {
+  const { authorities, keyPairs } = sources.spec;
+  const known = [
+    ...new Set([...authorities.keys(), ...keyPairs.keys(), ...state.authorities.keys(), ...state.keyPairs.keys()]),
+  ];
+  if (target === "all") return known.filter((name) => trustIn(state, name) && isRotatable(sources, state, name));
+  if (!known.includes(target))
+    fail("usage", `The profile has no authority or key pair ${quote(target)}.`, suggest(target, ["all", ...known]));
+  if (!isRotatable(sources, state, target))
+    fail("rotation", `Someone else rotates the CA of ${target}.`, "certgen apply follows it.");
+  return [target];
+}
+
+export function movedBy(move: Move, state: State, names: readonly string[]): string[] {
+  return names.filter((name) => FROM[move].includes(stageOf(state, name)));
+}
+
+/** Going back from `issue` is safe at once, since both CAs are still trusted. Taking the new one out again is not. */
+export function needsGate(move: Move, state: State, name: string): boolean {
+  return move === "issue" || move === "drop" || (move === "abort" && stageOf(state, name) === "revert");
+}
+
+function checkAbort({ spec, now, command }: Facts, state: State, names: readonly string[], target: string): void {
+  for (const name of names) {
+    const [{ rotation }, held, wanted] = [
+      trustOf(state, name),
+      state.authorities.get(name),
+      spec.authorities.get(name),
+    ];
+    if (rotation?.stage === "drop")
+      fail(
+        "rotation",
+        "The old CA has been dropped, so there is no way back.",
+        `Finish with: ${command(["rotate-ca", target, "--auto"])}`,
+      );
+    if (rotation === undefined || held === undefined) continue;
+    if (now >= expiryOf(state, rotation.from)) {
+      const next = ["rotate-ca", target, "--stage", rotation.stage === "issue" ? "drop" : "issue"];
+      const message = `The old CA of ${name} expired on ${day(expiryOf(state, rotation.from))}, so there is no way back.`;
+      fail("rotation", message, `Go on with: ${command(next, { needsSource: true })}`);
+    }
+    if (wanted && !isSameOrigin(held, originOf(wanted.source))) {
+      const message = `The profile still asks for ${describeOrigin(originOf(wanted.source))}.`;
+      fail("rotation", message, `Change ${name} back to ${describeOrigin(held)}, and run this again.`, wanted.where());
+    }
+  }
+}
+
+export function checkOrder(facts: Facts, state: State, move: Move, names: readonly string[], target: string): void {
+  const { command } = facts;
+  const at = (...stages: RotationStage[]): string | undefined =>
+    names.find((name) => stages.includes(stageOf(state, name)));
+  const early = move === "drop" ? at("trust", "revert") : undefined;
+  if (early !== undefined) {
+    const first = command(["rotate-ca", target, "--stage", "issue"], { needsSource: true });
+    fail("rotation", `${early} does not sign with its successor yet.`, `First: ${first}`);
+  }
+  if (move === "abort") checkAbort(facts, state, names, target);
+  const repeated =
+    move === "trust" ||
+    move === "close" ||
+    (move === "drop" && names.some((name) => trustOf(state, name).retired?.length));
+  if (!repeated && at("trust", "issue", "revert", "drop") === undefined)
+    fail(
+      "rotation",
+      `${target} is not being rotated.`,
+      `Begin with: ${command(["rotate-ca", target, "--stage", "trust"])}`,
+    );
+}
+
+/** A successor that was made before `all` is in the stolen state too, and must not count as new. */
+export function refuseEarlierRotation(state: State, command: CommandLine): void {
+  const [name] = [...state.authorities, ...state.keyPairs].find(([, { rotation }]) => rotation && !rotation.all) ?? [];
+  if (name !== undefined)
+    fail(
+      "rotation",
+      `${name} is in a rotation of its own.`,
+      `Abort that with --abort, or finish it first: ${command(["rotate-ca", name, "--auto"])}`,
+    );
+}
+
+/** Where the new CA is to come from, or why there is none to move to. */
+function successorOf(
+  { spec, offers, before }: Sources,
+  state: State,
+  name: string,
+  all: boolean,
+): Successor | Pick<Fault, "message" | "remedy"> {
+  const held = state.authorities.get(name);
+  if (held === undefined) return { origin: undefined };
+  const source = spec.authorities.get(name)?.source;
+  if (source === undefined) {
+    const imported = (spec.switchedOff.authorities.get(name)?.().source ?? held).kind === "import";
+    const message = `${name} is imported, and is switched off or no longer in the profile.`;
+    return imported
+      ? { message, remedy: "Switch it on, point import at a new CA, and rotate it." }
+      : { origin: { kind: "own" } };
+  }
+  const [origin, offer] = [originOf(source), offers.get(name)];
+  if (source.kind === "own") return { origin };
+  const id = offer?.cas[0]?.fingerprint;
+  if (
+    source.kind === "import" &&
+    (offer?.key === undefined || id === held.active || (all && before?.cas.has(id ?? "")))
+  )
+    return {
+      message: `${name} is imported, and ${source.cert} is not a new CA with its key.`,
+      remedy: "Point import at the new CA, and run this again.",
+    };
+  if (offer && id) return { origin, offer };
+  const message = `The CA of ${describeOrigin(origin)} ${offer?.fault ? `cannot be read: ${offer.fault.message}` : "was not seen"}.`;
+  return { message, remedy: "Pass --context, --kubeconfig or --against for where it lies." };
+}
+
+export interface Moving {
+  readonly move: Move;
+  /** It is `rotate-ca all`, which passes over an import that has no new CA yet, with a warning. */
+  readonly all: boolean;
+  readonly unattended: boolean;
+}
+
+export function afterMove(
+  sources: Sources,
+  state: State,
+  name: string,
+  { move, all, unattended }: Moving,
+  warn: Warn,
+): State {
+  switch (move) {
+    case "trust": {
+      const successor = successorOf(sources, state, name, all);
+      if ("origin" in successor) return begin(state, name, successor, all);
+      if (!all) fail("rotation", successor.message, successor.remedy);
+      warn(`${successor.message} It is NOT rotated. ${successor.remedy}`);
+      return state;
+    }
+    case "issue":
+      return issue(sources.spec, state, name);
+    case "drop":
+      return drop(state, name, unattended);
+    case "abort":
+      return stageOf(state, name) === "issue" ? revert(sources.spec, state, name) : withdraw(state, name);
+    case "close":
+      return close(state, name);
+  }
+}

@@ -1,0 +1,125 @@
+// A rotation is a field in state. Each stage changes one thing, so any mix of two neighbouring stages works:
+//   trust: old signs, old + new trusted     issue: new signs, old + new trusted     drop: new signs, new trusted
+import { fail } from "../../errors.js";
+import type { Offer } from "../../issuers/issuer.js";
+import { isOurs } from "../../issuers/origin.js";
+import type { Spec } from "../../profile/spec.js";
+import {
+  hasKey,
+  type KeyRef,
+  NO_KEY,
+  type Origin,
+  plannedId,
+  type Rotation,
+  type State,
+  type StoredAuthority,
+  type Trust,
+  trustIn,
+  withAuthority,
+  withEntry,
+} from "../../state/state.js";
+import { withOffer } from "../authorities.js";
+
+export type RotationStage = Rotation["stage"] | "none";
+
+export function trustOf(state: State, name: string): Trust {
+  return trustIn(state, name) ?? fail("rotation", `State has no ${name} yet.`, "Run certgen first.");
+}
+
+export function stageOf(state: State, name: string): RotationStage {
+  return trustOf(state, name).rotation?.stage ?? "none";
+}
+
+function updated(state: State, name: string, change: Partial<StoredAuthority>): State {
+  const authority = state.authorities.get(name);
+  if (authority) return withAuthority(state, name, { ...authority, ...change });
+  return { ...state, keyPairs: withEntry(state.keyPairs, name, { ...trustOf(state, name), ...change }) };
+}
+
+function rotationOf(state: State, name: string): Trust & { rotation: Rotation } {
+  const { rotation, ...trust } = trustOf(state, name);
+  if (rotation === undefined) throw new TypeError(`${name} is not being rotated.`);
+  return { ...trust, rotation };
+}
+
+/** What a rotation moves to: the CAs that a source offers, or with no `offer`, a CA or key that is yet to be made. */
+export interface Successor {
+  readonly origin: Origin | undefined;
+  readonly offer?: Offer;
+}
+
+export function begin(start: State, name: string, { origin, offer }: Successor, all: boolean): State {
+  const { active, trusted, retired } = trustOf(start, name);
+  const incoming = offer ? offer.cas.map(({ fingerprint }) => fingerprint) : [plannedId(name)];
+  const [to = "", added] = [incoming[0], incoming.filter((id) => !trusted.includes(id))];
+  return updated(offer ? withOffer(start, offer) : start, name, {
+    trusted: [...trusted, ...added],
+    retired: retired?.filter((id) => !incoming.includes(id)),
+    rotation: { stage: "trust", from: active, to, incoming, added, successor: origin, all: all || undefined },
+  });
+}
+
+/** A CA that we cannot sign with cannot issue its leaves again, so an abort needs them kept. */
+function copyLeaves(spec: Spec, state: State, name: string, from: string, direction: "save" | "restore"): State {
+  const held = state.authorities.get(name);
+  if (held === undefined || (isOurs(held) && hasKey(state, from))) return state;
+  const certificates = new Map(state.certificates);
+  for (const { id } of [...spec.certificates.values()].filter(({ authority }) => authority === name)) {
+    const saved = `${id}@${from.slice(0, 16)}`;
+    const leaf = state.certificates.get(direction === "save" ? id : saved);
+    if (leaf) certificates.set(direction === "save" ? saved : id, leaf);
+  }
+  return { ...state, certificates };
+}
+
+export function issue(spec: Spec, state: State, name: string): State {
+  const { rotation } = rotationOf(state, name);
+  const saved = copyLeaves(spec, state, name, rotation.from, "save");
+  return updated(saved, name, { active: rotation.to, rotation: { ...rotation, stage: "issue" } });
+}
+
+export function revert(spec: Spec, state: State, name: string): State {
+  const { rotation } = rotationOf(state, name);
+  const restored = copyLeaves(spec, state, name, rotation.from, "restore");
+  return updated(restored, name, { active: rotation.from, rotation: { ...rotation, stage: "revert" } });
+}
+
+/** A key that nothing uses can only be stolen: some cluster that lags, or some old kubeconfig, may still trust it. */
+function eraseUnusedKeys(state: State): State {
+  const erase = <T extends { key: KeyRef }>(
+    keys: ReadonlyMap<string, T>,
+    users: ReadonlyMap<string, Trust>,
+  ): Map<string, T> => {
+    const used = new Set([...users.values()].flatMap(({ trusted }) => trusted));
+    return new Map([...keys].map(([id, entry]) => [id, used.has(id) ? entry : { ...entry, key: NO_KEY }]));
+  };
+  return { ...state, cas: erase(state.cas, state.authorities), keys: erase(state.keys, state.keyPairs) };
+}
+
+/** `unfinished` keeps the stage on record while --auto still has clusters to bring along. */
+export function drop(state: State, name: string, unfinished: boolean): State {
+  const { rotation, trusted, retired = [] } = rotationOf(state, name);
+  const { incoming, successor } = rotation;
+  return eraseUnusedKeys(
+    updated(state, name, {
+      ...(successor && { kind: successor.kind, source: successor.source }),
+      trusted: incoming,
+      retired: [...new Set([...retired, ...trusted])].filter((id) => !incoming.includes(id)),
+      rotation: unfinished ? { ...rotation, stage: "drop" } : undefined,
+    }),
+  );
+}
+
+/** The last step of an abort: the successor goes. */
+export function withdraw(state: State, name: string): State {
+  const { rotation, trusted, retired = [] } = rotationOf(state, name);
+  return updated(state, name, {
+    trusted: trusted.filter((id) => !rotation.added.includes(id)),
+    retired: [...retired, ...rotation.added],
+    rotation: undefined,
+  });
+}
+
+export function close(state: State, name: string): State {
+  return updated(state, name, { rotation: undefined });
+}

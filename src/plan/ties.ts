@@ -1,0 +1,140 @@
+// A tie says which authority or key pair something is under. Putting it under another would swap its CA in one step.
+import { describeRef } from "../kube/objects.js";
+import { readCertificate } from "../pki/certificate.js";
+import type { CertificateSpec, Holding, OutputSpec, Spec, Where } from "../profile/spec.js";
+import { materialOf } from "../render/material.js";
+import { inputsOf } from "../render/outputs.js";
+import { caOf, type State, type Trust, trustIn } from "../state/state.js";
+
+export interface Tie {
+  /** For people, and also its key in state. */
+  readonly holder: string;
+  readonly name: string;
+  readonly where?: Where;
+}
+
+export function trustNameOf(holds: Holding): string | undefined {
+  return holds.kind === "keyPair" ? holds.keyPair : "authority" in holds ? holds.authority : undefined;
+}
+
+const outputHolder = ({ path }: OutputSpec): string => `the output ${path}`;
+const componentHolder = ({ component }: CertificateSpec): string => `the component ${component}`;
+
+/** One certificate for each component: a fleet's copies are all under one authority. */
+function samples(spec: Spec, held: (certificate: CertificateSpec) => boolean = () => true): CertificateSpec[] {
+  return [...new Map([...spec.certificates.values()].filter(held).map((each) => [each.component, each])).values()];
+}
+
+export function tiesOf(spec: Spec): Tie[] {
+  return [
+    ...samples(spec).flatMap((certificate) => {
+      const { authority, kubeconfig, where } = certificate;
+      const own = { holder: componentHolder(certificate), name: authority, where };
+      return kubeconfig
+        ? [own, { holder: `the kubeconfig of ${certificate.component}`, name: kubeconfig.trust, where }]
+        : [own];
+    }),
+    ...spec.outputs.flatMap((output) => {
+      const name = trustNameOf(output.holds);
+      return name === undefined ? [] : { holder: outputHolder(output), name, where: output.where };
+    }),
+    ...spec.bundleTargets
+      .filter(({ key }) => key === undefined)
+      .map((target) => ({
+        holder: `the caBundle of ${describeRef(target)} in ${target.cluster}`,
+        name: target.authority,
+      })),
+    ...[...spec.authorities.values()].map(({ name, file, where }) => ({ holder: `the file ${file}.crt`, name, where })),
+    ...[...spec.keyPairs.values()].map(({ name, file }) => ({ holder: `the file ${file}.pub`, name })),
+  ];
+}
+
+export function withTies(state: State, ties: readonly Tie[]): State {
+  return { ...state, ties: new Map([...state.ties, ...ties.map(({ holder, name }) => [holder, name] as const)]) };
+}
+
+export function startsAsOf(spec: Spec, name: string): string | undefined {
+  return (spec.authorities.get(name) ?? spec.keyPairs.get(name))?.startsAs;
+}
+
+function isDeclared({ authorities, keyPairs, switchedOff }: Spec, name: string): boolean {
+  return [authorities, keyPairs, switchedOff.authorities, switchedOff.keyPairs].some((table) => table.has(name));
+}
+
+/** Several authorities can share a CA. The likeliest is the one it is under now, then the one that was renamed. */
+function likeliest(spec: Spec, name: string, candidates: readonly string[]): string | undefined {
+  const rank = (each: string): number =>
+    each === name ? 0 : each === startsAsOf(spec, name) ? 1 : isDeclared(spec, each) ? 3 : 2;
+  return candidates.toSorted((a, b) => rank(a) - rank(b))[0];
+}
+
+/** Format 1 recorded no ties. They show in who signed each certificate, and in what each output was rendered from. */
+function inferredTies(spec: Spec, state: State): Map<string, string | undefined> {
+  const ofComponents = samples(spec, ({ id }) => state.certificates.has(id)).map((wanted) => {
+    const leaf = readCertificate(state.certificates.get(wanted.id)?.cert ?? "");
+    const signed = [...state.authorities].filter(([, { trusted, retired = [] }]) =>
+      [...trusted, ...retired].some((id) => leaf?.isSignedBy(caOf(state, id))),
+    );
+    return [
+      componentHolder(wanted),
+      likeliest(
+        spec,
+        wanted.authority,
+        signed.map(([name]) => name),
+      ),
+    ] as const;
+  });
+  const ofOutputs = spec.outputs.flatMap((output) => {
+    const [name, inputs] = [trustNameOf(output.holds), state.outputs.get(output.path)?.[0]];
+    if (name === undefined || inputs === undefined) return [];
+    const wasUnder = (other: string): boolean => {
+      const holds = { ...output.holds, authority: other, keyPair: other };
+      const material = materialOf(state, holds);
+      const kubeconfig = output.kubeconfig && { ...output.kubeconfig, trust: other };
+      return material !== undefined && inputsOf({ ...output, kubeconfig }, material) === inputs;
+    };
+    const names = [...(output.holds.kind === "keyPair" ? state.keyPairs : state.authorities).keys()];
+    const found = wasUnder(name) ? [name] : names.filter(wasUnder);
+    // With other inputs changed too, all that is known is that it was not under a name that is new.
+    return [[outputHolder(output), likeliest(spec, name, found.length > 0 ? found : names)] as const];
+  });
+  return new Map([...ofComponents, ...ofOutputs]);
+}
+
+export function recordedTies(spec: Spec, state: State): ReadonlyMap<string, string | undefined> {
+  return state.ties.size > 0 ? state.ties : inferredTies(spec, state);
+}
+
+function inheritIn<T extends Trust>(
+  spec: Spec,
+  table: ReadonlyMap<string, T>,
+  wanted: Iterable<{ name: string; startsAs: string | undefined }>,
+): [Map<string, T>, Map<string, string>] {
+  const [next, renamed] = [new Map(table), new Map<string, string>()];
+  for (const { name, startsAs = "" } of wanted) {
+    const former = table.get(startsAs);
+    if (table.has(name) || former === undefined) continue;
+    next.set(name, former);
+    if (!isDeclared(spec, startsAs)) renamed.set(startsAs, name);
+  }
+  for (const former of renamed.keys()) next.delete(former);
+  return [next, renamed];
+}
+
+/** Gives each new entry with `startsAs` the CAs or keys of the one that it names. If that one is gone, it is renamed. */
+export function inherit(spec: Spec, state: State): State {
+  const [authorities, renamedAuthorities] = inheritIn(spec, state.authorities, spec.authorities.values());
+  const [keyPairs, renamedPairs] = inheritIn(spec, state.keyPairs, spec.keyPairs.values());
+  if ([...authorities.keys(), ...keyPairs.keys()].every((name) => trustIn(state, name))) return state;
+  const ties = new Map(
+    [...state.ties].map(([holder, name]) => [holder, renamedAuthorities.get(name) ?? renamedPairs.get(name) ?? name]),
+  );
+  return { ...state, authorities, keyPairs, ties };
+}
+
+/** Whether an output changes when one of these authorities or key pairs does. */
+export function concerns(holds: Holding, names: readonly string[]): boolean {
+  return names.some(
+    (name) => name === trustNameOf(holds) || (holds.kind === "certificate" && name === holds.certificate.authority),
+  );
+}

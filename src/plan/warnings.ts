@@ -1,0 +1,63 @@
+// What a run should say although it goes on.
+import { mirrorsOf } from "../issuers/mirror.js";
+import { isOurs } from "../issuers/origin.js";
+import { describeRef } from "../kube/objects.js";
+import { renewalTime } from "../pki/certificate.js";
+import { groupBy } from "../text/lists.js";
+import { DAY, day, span } from "../text/time.js";
+import { some } from "../text/words.js";
+import type { Draft, Facts } from "./facts.js";
+import type { LeafStep } from "./leaves.js";
+
+const SHORTEST_NOTICE = 30 * DAY;
+
+function expiryWarnings({ spec, now, command }: Facts, { expected }: Draft): string[] {
+  return [...spec.authorities.values()].flatMap(({ name, source }) => {
+    const { active, ends = Infinity } = expected.authorities.get(name) ?? {};
+    if (active === undefined || !isOurs(source)) return [];
+    const [ca, remedy] = [`The CA of ${name}, ${active.label},`, `Replace it with: ${command(["rotate-ca", name])}`];
+    if (now >= ends) return `${ca} expired on ${day(ends)}. ${remedy}`;
+    const due = Math.min(renewalTime({ notBefore: active.notBefore, notAfter: ends }), ends - SHORTEST_NOTICE);
+    return now < due
+      ? []
+      : `${ca} expires on ${day(ends)}, in ${span(ends - now)}, and its certificates with it. ${remedy}`;
+  });
+}
+
+function leafWarnings({ now }: Facts, { leaves, expected }: Draft): string[] {
+  const ids = (steps: readonly LeafStep[]): string =>
+    some(
+      steps.map(({ certificate }) => certificate.id),
+      4,
+    );
+  const changing = leaves.filter(({ action }) => action !== "keep");
+  return [...groupBy(changing, ({ certificate }) => certificate.authority)].flatMap(([name, steps]) => {
+    const { obstacle, ends = Infinity } = expected.authorities.get(name) ?? {};
+    if (obstacle !== undefined) return `${name} cannot issue ${ids(steps)}. ${obstacle}`;
+    const cut = steps.filter(({ makes, certificate }) => makes === "leaf" && now - 1000 + certificate.validity > ends);
+    return cut.length > 0 ? `The CA of ${name} expires on ${day(ends)}, which shortens the life of ${ids(cut)}.` : [];
+  });
+}
+
+function profileWarnings({ before }: Facts, { state }: Draft): string[] {
+  if (before?.profile === undefined || before.profile === state.profile) return [];
+  return [`This install was last changed with ${before.profile}. It now follows ${state.profile ?? ""}.`];
+}
+
+/** Where clusters are compared, such a source is a blocked object instead. */
+function mirrorWarnings({ spec, offers }: Facts, { objects }: Draft): string[] {
+  return mirrorsOf(spec).flatMap(({ name, source }) => {
+    const fault = offers.get(name)?.fault;
+    return fault && objects.length === 0 ? `${describeRef(source.ref)}, the source of ${name}: ${fault.message}.` : [];
+  });
+}
+
+function folderWarnings(_: Facts, { outDir, certDir }: Draft): string[] {
+  return [...(outDir?.warnings ?? []), ...(certDir?.warnings ?? [])];
+}
+
+export function warningsOf(facts: Facts, draft: Draft): string[] {
+  return [expiryWarnings, leafWarnings, profileWarnings, mirrorWarnings, folderWarnings].flatMap((check) =>
+    check(facts, draft),
+  );
+}

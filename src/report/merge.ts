@@ -1,0 +1,28 @@
+// One report for a run that made two passes, the second with a signer's answers.
+import { makeReport, type Report, type Verdict } from "./report.js";
+
+/** What the first run did, unless the second has something to add. */
+function laterOf<T extends Verdict>(first: readonly T[], second: readonly T[], key: (item: T) => string): T[] {
+  const earlier = new Map(first.map((item) => [key(item), item]));
+  const merged = second.map((item) => {
+    const before = earlier.get(key(item));
+    earlier.delete(key(item));
+    return item.action === "keep" && before && before.action !== "pending" ? before : item;
+  });
+  return [...merged, ...earlier.values()];
+}
+
+export function mergeReports(first: Report, second: Report): Report {
+  const key = (item: { cluster: string; namespace?: string | undefined; name: string; kind?: string }): string =>
+    [item.cluster, item.kind, item.namespace, item.name].join("/");
+  const restarts = [
+    ...new Map([...first.restarts, ...second.restarts].map((restart) => [key(restart), restart])).values(),
+  ];
+  return makeReport({
+    secrets: laterOf(first.secrets, second.secrets, key),
+    objects: laterOf(first.objects, second.objects, key),
+    clusters: second.clusters,
+    restarts,
+    certificates: laterOf(first.certificates, second.certificates, ({ id }) => id),
+  });
+}

@@ -1,0 +1,100 @@
+// Each kind of change to a cluster, and how it is carried out.
+import { pause } from "../clock.js";
+import { bundleSlots, splitRetired } from "../inventory/ca-bundles.js";
+import type { Api } from "../kube/api.js";
+import { unless } from "../kube/errors.js";
+import { keyOf, type KubeObject, type ObjectRef, refOf, REMOVAL_ANNOTATION } from "../kube/objects.js";
+import type { OutputSpec } from "../profile/spec.js";
+import type { Reason } from "../report/report.js";
+import { digMapping } from "../yaml/read.js";
+import type { Product } from "./product.js";
+import { put } from "./put.js";
+
+/** Every cluster finishes a phase before any starts the next, so trust goes out before the leaves that need it. */
+export const PHASES = ["namespaces", "trust", "leaves", "marks", "cleanup"] as const;
+
+export type Change = {
+  readonly cluster: string;
+  readonly ref: ObjectRef;
+  readonly phase: (typeof PHASES)[number];
+} & (
+  | { readonly kind: "put-object"; readonly output: OutputSpec; readonly observed: KubeObject | undefined }
+  | { readonly kind: "set-ca-bundle"; readonly observed: KubeObject; readonly authority: string }
+  /** Takes an authority's dropped CAs out of a ConfigMap's entry that someone else fills. */
+  | { readonly kind: "remove-retired-ca"; readonly key: string; readonly authority: string }
+  /** Notes on an object that stays that others were pruned, so that an old copy of state does not bring them back. */
+  | { readonly kind: "mark-removal"; readonly removal: string }
+  | { readonly kind: "delete-orphan"; readonly observed: KubeObject }
+);
+
+type Of<K extends Change["kind"]> = Extract<Change, { kind: K }>;
+
+/** A server that still trusts a CA publishes it again within a moment. */
+const RETURN_TIME = 2000;
+
+/** Two changes to one object would each fail the other's check of its version. */
+export function needsTurn({ kind }: Change): boolean {
+  return kind === "remove-retired-ca";
+}
+
+async function putObject(api: Api, { ref, output, observed }: Of<"put-object">, product: Product): Promise<undefined> {
+  const wanted = (await product.rendered(output).objects()).find((object) => keyOf(refOf(object)) === keyOf(ref));
+  if (wanted) await put(api, wanted, observed);
+}
+
+async function setCaBundle(
+  api: Api,
+  { observed, authority }: Of<"set-ca-bundle">,
+  product: Product,
+): Promise<undefined> {
+  const object = structuredClone(observed);
+  for (const slot of bundleSlots(object)) slot.set(product.bundle(authority));
+  await api.replace(object);
+}
+
+async function removeRetiredCa(
+  api: Api,
+  { ref, key, authority }: Of<"remove-retired-ca">,
+  { state }: Product,
+): Promise<Reason | undefined> {
+  const retired = state.authorities.get(authority)?.retired;
+  const holding = async (): Promise<KubeObject | undefined> => {
+    const object = await api.get(ref);
+    return object && splitRetired(object, key, retired).gone.length > 0 ? object : undefined;
+  };
+  const object = await holding();
+  if (object === undefined) return undefined;
+  const rest = splitRetired(object, key, retired)
+    .rest.map(({ pem }) => pem)
+    .join("");
+  await api.replace({ ...object, data: { ...digMapping(object, "data"), [key]: rest } });
+  await pause(RETURN_TIME);
+  const message = "the dropped CA came back, so the server still trusts it: restart the server, and apply again";
+  return (await holding()) && { code: "trust", message };
+}
+
+/** Failing to leave the mark must not keep someone's access from being taken away. */
+async function markRemoval(api: Api, { ref, removal }: Of<"mark-removal">): Promise<Reason | undefined> {
+  const object = await api.get(ref);
+  const annotations = { ...object?.metadata.annotations, [REMOVAL_ANNOTATION]: removal };
+  const marked =
+    object && (await api.replace({ ...object, metadata: { ...object.metadata, annotations } }).catch(unless(403, 409)));
+  return marked ? undefined : { code: "metadata", message: "could not be marked" };
+}
+
+/** Gives a reason if the change did not hold. */
+export async function carryOut(api: Api, change: Change, product: Product): Promise<Reason | undefined> {
+  switch (change.kind) {
+    case "put-object":
+      return putObject(api, change, product);
+    case "set-ca-bundle":
+      return setCaBundle(api, change, product);
+    case "remove-retired-ca":
+      return removeRetiredCa(api, change, product);
+    case "mark-removal":
+      return markRemoval(api, change);
+    case "delete-orphan":
+      await api.remove(change.observed);
+      return undefined;
+  }
+}

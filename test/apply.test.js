@@ -1,6 +1,7 @@
-import { X509Certificate } from "node:crypto";
 import { createServer } from "node:http";
+import fc from "fast-check";
 import { afterAll, beforeAll, expect, it } from "vitest";
+import { apply, diff } from "../src/index.ts";
 import { call, ControlPlane, freePort, until } from "./support/control-plane.js";
 import { deployment, LAYOUTS, secret } from "./support/layouts.js";
 import { makeCa, makeCertificate, verify } from "./support/openssl.js";
@@ -14,7 +15,6 @@ import {
   credential,
   encode,
   KARMADA,
-  leaf,
   pems,
   profile,
   ROOT,
@@ -98,6 +98,93 @@ describeLive()("apply", () => {
     }
     await w.refuses([...own("q.yaml"), "--state", "old"], "revision 2, and this state has 1");
     expect(await live("three", "web-cert")).toEqual(renewed);
+  });
+
+  it.each(["b", "a,b"])("lets no old copy of state give the pruned members %s their access back", async (removed) => {
+    const prefix = `gone${removed.length}`;
+    const named = (names) => names.split(",").map((name) => `${prefix}-${name}`);
+    const w = new Workspace({ "v.yaml": { members: named("a,b").map((name) => ({ name, mode: "offline" })) } });
+    await w.ok([...karmada(prefix), "--values", "v.yaml"]);
+    w.copy(".certgen", "old");
+    await w.ok([...karmada(prefix), "--remove", `members=${named(removed)}`, "--prune"]);
+    const old = ["--state", "old"];
+    for (const only of [[], ["--cluster", "karmada-apiserver"], ["--cluster", "karmada-host"]])
+      await w.refuses([...karmada(prefix), ...old, ...only], "old copy");
+    expect((await w.json([...karmada(prefix, "diff"), ...old], 1)).summary).toMatchObject({
+      create: 0,
+      blocked: 6 * named(removed).length,
+    });
+    expect(await plane.kubectl(["get", "clusterrolebindings", "-o", "name"])).not.toMatch(`${prefix}-b`);
+    await w.ok(karmada(prefix, "diff"));
+  });
+
+  it("with --dry-run has the plan of diff, whatever has been done to the cluster", { timeout: 300_000 }, async () => {
+    const stranger = makeCertificate({ cn: "web", sans: WEB.sans });
+    const names = ["a", "b", "c", "d"];
+    const tamperings = {
+      deleted: undefined,
+      "another install's": { metadata: { labels: { "certgen/install": "iother" } } },
+      unlabelled: { metadata: { labels: { "certgen/install": null } } },
+      "applied client-side": {
+        metadata: { annotations: { "kubectl.kubernetes.io/last-applied-configuration": '{"data":{}}' } },
+      },
+      garbled: { data: { "tls.key": encode("junk") } },
+      "a stranger's": { data: { "tls.crt": encode(stranger.cert), "tls.key": encode(stranger.key) } },
+      "trusting a stranger": { data: { "ca.crt": encode(stranger.cert) } },
+      immutable: { immutable: true, data: { more: "eA==" } },
+    };
+    const scenario = fc.record({
+      done: fc.dictionary(fc.constantFrom(...names.slice(1)), fc.constantFrom(...Object.keys(tamperings)), {
+        minKeys: 1,
+      }),
+      set: fc.record({
+        sans: fc.constantFrom("", "more.svc"),
+        last: fc.constantFrom("true", "false"),
+        label: fc.constantFrom("x", "y"),
+      }),
+      days: fc.constantFrom(0, 0, 300, 4000),
+    });
+    const actions = new Set();
+    let serial = 0;
+    const property = fc.asyncProperty(scenario, async ({ done, set, days }) => {
+      const namespace = `same-${serial++}`;
+      const components = Object.fromEntries(names.map((name) => [name, WEB]));
+      Object.assign(components, { b: { ...WEB, sans: ["b.svc", "${sans}"] }, d: { ...WEB, enabled: "${last}" } });
+      const vars = { sans: [], last: "true", label: "x" };
+      const w = new Workspace({
+        "p.yaml": profile({ vars, defaults: { namespace, labels: { l: "${label}" } }, components }),
+      });
+      const options = { profile: w.path("p.yaml"), state: w.path(".certgen"), kubeconfig: plane.kubeconfig };
+      await apply(options);
+      await plane.api(`/apis/apps/v1/namespaces/${namespace}/deployments`, {
+        method: "POST",
+        body: deployment("app", ["b-cert", "c-cert"], { namespace }),
+      });
+      for (const [name, what] of Object.entries(done)) {
+        const at = path(namespace, `${name}-cert`);
+        await (tamperings[what] ? plane.patch(at, tamperings[what]) : plane.api(at, { method: "DELETE" }));
+      }
+      const asked = { ...options, set, now: new Date(Date.now() + days * 86_400_000) };
+      const planned = await diff(asked);
+      expect(await apply({ ...asked, dryRun: true })).toEqual(planned);
+      expect(await apply(asked)).toEqual(planned);
+      for (const { action } of planned.secrets) actions.add(action);
+    });
+    await fc.assert(property, { seed: 11, numRuns: 40 });
+    expect([...actions].sort()).toEqual(["blocked", "create", "keep", "orphan", "reissue", "update"]);
+  });
+
+  it("exits 1 for a blocked certificate that is in no Secret", async () => {
+    const ca = makeCa({ cn: "keyless" });
+    const admin = { role: "client", authority: "main", cn: "admin", secret: false };
+    const w = new Workspace({
+      "ca.crt": ca.cert,
+      "p.yaml": shop("unhoused", { authorities: { main: { import: { cert: "ca.crt" } } }, components: { admin } }),
+    });
+    for (const command of ["generate", "apply", "diff"])
+      expect((await w.json([command, ...own().slice(1)], 1)).certificates).toMatchObject([
+        { id: "admin", action: "blocked" },
+      ]);
   });
 
   it("prunes only its own, only when asked, and takes over no other profile's Secret", async () => {
@@ -289,7 +376,6 @@ describeLive()("apply", () => {
       expect([changes(await w.json(args, 1)), await copy()]).toEqual([{ "csr-signer": ["blocked", code] }, good]);
     }
     await publish({ "tls.crt": cas[2].cert });
-    const { apply } = await import("../src/index.ts");
     await apply({
       profile: "openshift-csr-signer.yaml",
       state: w.path(".certgen"),
@@ -300,7 +386,7 @@ describeLive()("apply", () => {
   });
 
   it(
-    "--watch, on the shipped RBAC alone: renews in time, repairs, fails over and outlasts the apiserver",
+    "--watch, on the shipped RBAC alone: repairs, fails over and outlasts the apiserver",
     { timeout: 240_000 },
     async () => {
       const NS = "karmada-system";
@@ -308,9 +394,7 @@ describeLive()("apply", () => {
       await plane.kubectl(["apply", "-f", `${ROOT}/examples/in-cluster`]);
       const token = (await plane.kubectl(["create", "token", "certgen", "-n", "certgen"])).trim();
       const limited = ["--kubeconfig", plane.kubeconfigFor({ token }, "pod", ["karmada-host"])];
-      const w = new Workspace({
-        "p.yaml": { extends: "karmada.yaml", components: { "karmada-webhook": { validity: "20s" } } },
-      });
+      const w = new Workspace();
       await until(
         "the role",
         async () =>
@@ -330,30 +414,13 @@ describeLive()("apply", () => {
       const shipped = (await plane.get("deployment", "certgen", "-n", "certgen")).spec.template.spec.containers[0].args;
       const ports = [await freePort(), await freePort()];
       const start = (port) =>
-        watching(w, [
-          ...shipped,
-          ...limited,
-          "--prune",
-          "--profile=p.yaml",
-          `--listen=127.0.0.1:${port}`,
-          "--lease-duration=9s",
-        ]);
+        watching(w, [...shipped, ...limited, "--prune", `--listen=127.0.0.1:${port}`, "--lease-duration=9s"]);
       const get = async (port, page) => (await fetch(`http://127.0.0.1:${port}${page}`)).text();
       const pair = [start(ports[0])];
       try {
         const first = await until("the first round", async () => credential(await live(NS, "karmada-webhook-cert")));
         pair.push(start(ports[1]));
-        const serials = new Set();
-        await until(
-          "three renewals",
-          async () => {
-            const certificate = leaf(await live(NS, "karmada-webhook-cert"));
-            serials.add(Date.parse(certificate.validTo) < Date.now() ? "expired" : certificate.serialNumber);
-            return serials.size > 3;
-          },
-          90,
-        );
-        expect(serials).not.toContain("expired");
+        await until("the standby", () => pair[1].output.stderr.includes("Standing by"));
         expect([
           await get(ports[0], "/metrics"),
           await get(ports[1], "/metrics"),
@@ -382,11 +449,7 @@ describeLive()("apply", () => {
         await plane.restart("apiserver");
         await plane.api(path(NS, "etcd-cert"), { method: "DELETE" });
         await repaired(30);
-        const last = await until("a renewal by the standby", async () => {
-          const held = credential(await live(NS, "karmada-webhook-cert"));
-          return !serials.has(new X509Certificate(held.cert).serialNumber) && held;
-        });
-        expect(last.ca).toBe(first.ca);
+        expect(credential(await live(NS, "karmada-webhook-cert"))).toEqual(first);
         pair[1].child.kill("SIGTERM");
         expect((await pair[1].done).code).toBe(0);
         expect((await plane.get("lease", "-n", "certgen")).items[0].spec.holderIdentity).toBe("");

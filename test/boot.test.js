@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { afterAll, beforeAll, expect, it } from "vitest";
+import { afterEach, beforeEach, expect, it } from "vitest";
 import { ControlPlane, crd, leafCredentials, until } from "./support/control-plane.js";
 import { makeRequest, newKey } from "./support/openssl.js";
 import { describeLive } from "./support/tools.js";
@@ -7,15 +7,15 @@ import { serveWebhook, webhookAnswer, webhookConfiguration } from "./support/web
 import { credential, encode, HOST, KARMADA, profile, ROOT, text, WEB, Workspace } from "./support/workspace.js";
 
 describeLive()("a control plane booted from the output alone", () => {
-  const w = new Workspace();
-  let plane;
-  beforeAll(async () => {
+  let w, plane;
+  beforeEach(async () => {
+    w = new Workspace();
     plane = await ControlPlane.generated(w, {
       args: [...KARMADA, "--set", "members=member1,member2"],
       controllers: true,
     });
   });
-  afterAll(() => plane?.stop());
+  afterEach(() => plane?.stop());
 
   it("lets 5 of 24 credentials read etcd, 9 log in, and 1 be the front proxy", async () => {
     const credentials = leafCredentials(w.objects(HOST));
@@ -108,7 +108,6 @@ describeLive()("a control plane booted from the output alone", () => {
 
   it("runs the example scripts twice, with an address that is known only later", async () => {
     const home = new Workspace();
-    await plane.kubectl(["delete", "secrets", "--all", "-n", "karmada-system"]);
     const env = { CERT_DIR: home.path("certs") };
     const script = (name, args, more) =>
       home.must("bash", [`${ROOT}/examples/${name}`, ...args], { env: { ...env, ...more } });

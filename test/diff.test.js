@@ -1,6 +1,6 @@
 import { createServer } from "node:http";
 import fc from "fast-check";
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { diff, generate } from "../src/index.ts";
 import { ControlPlane, freePort, until } from "./support/control-plane.js";
 import { deployment, kubeconfig, LAYOUTS, list, secret } from "./support/layouts.js";
@@ -62,6 +62,7 @@ describeLive()("diff on a real apiserver", () => {
       expect((await w.json([...host(), ...knowledge])).summary.keep).toBe(27);
     }
     expect((await w.ok(live)).stdout).toMatch("Not compared (no context): member1");
+    await plane.kubectl(["apply", "-f", w.path(HOST)]);
     const dump = await plane.kubectl(["get", "secrets", "-n", NS, "-o", "yaml"]);
     expect(dump).toMatch("last-applied");
     await w.ok([...DIFF, "--against", "-"], { input: dump });
@@ -153,7 +154,11 @@ describeLive()("diff on a real apiserver", () => {
       plane.patch(`/apis/rbac.authorization.k8s.io/v1/namespaces/karmada-es-member1/roles/${role.metadata.name}`, {
         rules,
       });
-    await grant(role.rules.reverse().flatMap((rule) => rule.verbs.map((verb) => ({ ...rule, verbs: [verb] }))));
+    onTestFinished(async () => {
+      await grant(role.rules);
+      await plane.kubectl(["delete", "validatingwebhookconfiguration", "validating-config"]);
+    });
+    await grant(role.rules.toReversed().flatMap((rule) => rule.verbs.map((verb) => ({ ...rule, verbs: [verb] }))));
     await plane.apply(
       webhookConfiguration("validating-config", { url: "https://localhost", caBundle: encode(plane.admin.ca) }),
     );
@@ -171,7 +176,9 @@ describeLive()("diff on a real apiserver", () => {
   });
 
   it("exits 1 while a workload mounts an old shared Secret", async () => {
-    await plane.apply(...LAYOUTS.v111(), deployment("scheduler", ["kubeconfig"]));
+    const old = [...LAYOUTS.v111(), deployment("scheduler", ["kubeconfig"])];
+    await plane.apply(...old);
+    onTestFinished(() => plane.kubectl(["delete", "-f", "-"], JSON.stringify(list(old))));
     const { objects } = await w.json(host(), 1);
     expect(objects.map((item) => [item.name, item.action, ...codes(item)])).toEqual([
       ["scheduler", "blocked", "old-layout"],

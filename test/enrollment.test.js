@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { createServer } from "node:https";
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { afterEach, beforeEach, describe, expect, it } from "vitest";
 import { createToken, generate, join } from "../src/index.ts";
 import { parseSan } from "../src/pki/names.ts";
 import { refusalOf, usagesOf } from "../src/pki/signers.ts";
@@ -29,16 +29,17 @@ const AGENTS = ["system:karmada:agents"];
 const agent = (name) => `system:karmada:agent:${name}`;
 
 describeLive()("the CSR API", () => {
-  const w = new Workspace();
-  let plane,
+  let w,
+    plane,
     live,
     serial = 0;
-  beforeAll(async () => {
+  beforeEach(async () => {
+    w = new Workspace();
     plane = await ControlPlane.generated(w, { controllers: true });
     live = ["--kubeconfig", "certs/admin.kubeconfig"];
     await plane.apply(crd("work.karmada.io", "works", "Work"));
   });
-  afterAll(() => plane?.stop());
+  afterEach(() => plane?.stop());
 
   const token = (...args) => w.json(["token", "create", ...live, ...args]);
   const joining = ({ command }) => command.split(" ").slice(1);
@@ -79,11 +80,16 @@ describeLive()("the CSR API", () => {
   }
 
   describe("a member", () => {
-    const member = new Workspace();
-    let made;
+    async function joined() {
+      const member = new Workspace();
+      const made = await token("--member", "member1");
+      await approving(() => member.ok(joining(made)));
+      return member;
+    }
 
     it("joins with a token, is itself, reaches only its own namespace, and renews with no token", async () => {
-      made = await token("--member", "member1", "--ttl", "1h");
+      const member = new Workspace();
+      const made = await token("--member", "member1", "--ttl", "1h");
       await approving(async () => {
         const { stdout, stderr } = await member.ok(joining(made));
         const first = own(member);
@@ -126,6 +132,7 @@ describeLive()("the CSR API", () => {
     });
 
     it("gets nothing but exactly its own identity", async () => {
+      const member = await joined();
       const asToken = bearer((await token("--member", "member1")).token);
       const asAnyToken = bearer((await token()).token);
       const good = { cn: agent("member1"), o: AGENTS };
@@ -162,7 +169,6 @@ describeLive()("the CSR API", () => {
         expect(requests.find(({ name }) => name === names[index]).reason).toMatch(why ?? agent("member1"));
         expect(await conditions(names[index]), why).toEqual(why ? [] : ["Approved"]);
       }
-      await plane.kubectl(["delete", "csr", "--all"]);
     });
 
     it("never sends its token to a server with the wrong CA or signature, and says what is wrong", async () => {
@@ -255,17 +261,10 @@ describeLive()("the CSR API", () => {
         expect(
           (await plane.whoami(kubeconfigCredential(fleet.read(`out/${name}/${name}/agent.kubeconfig`)))).username,
         ).toBe(agent(name));
-      await plane.kubectl([
-        "delete",
-        "clusterrolebindings",
-        "--wait=false",
-        "-l",
-        "certgen/joined,certgen/joined!=member1",
-      ]);
-      await plane.api(REQUESTS, { method: "DELETE" });
     });
 
     it("follows a CA rotation with --watch, which waits for it to be confirmed", { timeout: 240_000 }, async () => {
+      const member = await joined();
       const watcher = member.start(process.execPath, [
         BIN,
         "join",
@@ -385,7 +384,6 @@ describeLive()("the CSR API", () => {
       ),
     ).toEqual(signed);
     expect([rows.length, signed.length]).toEqual([144, 11]);
-    await plane.api(REQUESTS, { method: "DELETE" });
   });
 
   describe("as an authority", () => {
@@ -414,7 +412,6 @@ describeLive()("the CSR API", () => {
       ).toEqual({ "it-cert": ["pending", "expiring"] });
       expect(changes(await asker.json(["apply", ...args("--renew", "it")]))["it-cert"][0]).toBe("reissue");
       expect(credential(await plane.get("secret", "it-cert")).key).not.toBe(held.key);
-      await plane.kubectl(["delete", "secret", "it-cert"]);
     });
 
     it("refuses a serving certificate before anything is created", async () => {

@@ -1,6 +1,6 @@
 // Karmada's own programs on our Secrets. See docs/development.md for what this needs.
 import { readdirSync, readFileSync } from "node:fs";
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { afterEach, beforeEach, describe, expect, it } from "vitest";
 import { call, ControlPlane, until } from "./support/control-plane.js";
 import { which } from "./support/tools.js";
 import { credential, encode, HOST, kubeconfigCredential, text, Workspace } from "./support/workspace.js";
@@ -24,11 +24,10 @@ describe.skipIf(!ready).each(["karmada.yaml", "karmada-hardened.yaml"])(
   "real Karmada on %s",
   { timeout: 400_000 },
   (file) => {
-    const w = new Workspace();
     const args = ["--profile", file, "--cert-dir", "certs"];
     const live = [...args, "--kubeconfig", "certs/admin.kubeconfig"];
     const running = new Map();
-    let plane, member;
+    let w, plane, member;
 
     function flagsOf(name) {
       const config = `karmada-${name}-config/karmada.config`;
@@ -78,7 +77,9 @@ describe.skipIf(!ready).each(["karmada.yaml", "karmada-hardened.yaml"])(
         .replaceAll("{{ca_crt}}", '""')
         .replaceAll("{{apiserver_address}}", plane.url);
 
-    beforeAll(async () => {
+    beforeEach(async () => {
+      w = new Workspace();
+      running.clear();
       await w.ok([...args, "--set", "members=member1"]);
       [plane, member] = await Promise.all([
         ControlPlane.boot(w.objects(HOST), kubeconfigCredential(w.read("certs/admin.kubeconfig")), {
@@ -111,7 +112,7 @@ describe.skipIf(!ready).each(["karmada.yaml", "karmada-hardened.yaml"])(
       for (const name of ["v1alpha1.search.karmada.io", "v1beta1.metrics.k8s.io"]) await available(name);
       await start("controller-manager", "scheduler-estimator", "scheduler", "descheduler", "agent");
     }, 400_000);
-    afterAll(async () => {
+    afterEach(async () => {
       await Promise.all([...running.keys()].map(stop));
       await Promise.all([plane?.stop(), member?.stop()]);
     });
@@ -169,6 +170,7 @@ describe.skipIf(!ready).each(["karmada.yaml", "karmada-hardened.yaml"])(
         ]);
         return (await new Workspace().run([...command.split(" ").slice(1, -1), name, "--timeout", "8s"])).code;
       };
+      await until(logs, () => plane.get("cluster", "member1"), 120);
       expect([await joins("member2"), await joins("member3", "--member", "member4")]).toEqual([0, 1]);
       expect(
         (

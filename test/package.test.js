@@ -1,6 +1,9 @@
 import { cpSync, existsSync } from "node:fs";
 import { beforeAll, describe, expect, it } from "vitest";
+import { freePort } from "./support/control-plane.js";
 import { HOST, KARMADA, ROOT, Workspace } from "./support/workspace.js";
+
+const OLDEST = process.env.CERTGEN_TEST_OLDEST_NODE;
 
 describe("the installed package", { timeout: 400_000 }, () => {
   const source = new Workspace();
@@ -53,7 +56,36 @@ describe("the installed package", { timeout: 400_000 }, () => {
       "node",
       "use.ts",
     ]);
-    expect(await w.must(process.execPath, ["use.js"])).toBe("1\n");
+    const installed = w.files("node_modules").filter((name) => name.endsWith("package.json"));
+    // Its decorators register types in one table, which a second copy would not see.
+    expect(installed.filter((name) => name.endsWith("@peculiar/asn1-schema/package.json"))).toHaveLength(1);
+    const dist = "node_modules/@certgen/certgen/dist";
+    const built = w.files(dist).filter((name) => !name.startsWith("types"));
+    expect(built).toContain("cli.js.map");
+    expect(built.filter((name) => w.read(`${dist}/${name}`).includes(source.dir))).toEqual([]);
+
+    // A port that nothing listens on is enough to load the Kubernetes client.
+    const cluster = { server: `https://127.0.0.1:${await freePort()}` };
+    w.write("closed", {
+      clusters: [{ name: "c", cluster }],
+      contexts: [{ name: "karmada-host", context: { cluster: "c" } }],
+    });
+    for (const node of [process.execPath, ...(OLDEST ? [OLDEST] : [])]) {
+      const run = (...args) => w.exec(node, ["--throw-deprecation", ...args], { env: { NODE_OPTIONS: undefined } });
+      for (const folder of [".certgen", "out"]) w.remove(folder);
+      expect(await run("use.js")).toMatchObject({ code: 0, stdout: "1\n", stderr: "" });
+      const command = "node_modules/@certgen/certgen/bin/certgen.cjs";
+      expect(await run(command, ...KARMADA)).toMatchObject({ code: 0, stderr: expect.not.stringMatching(/node:/) });
+      expect(await run(command, "diff", ...KARMADA, "--kubeconfig", "closed")).toMatchObject({
+        code: 2,
+        stderr: expect.stringMatching(/^error: [^]*Cannot reach/),
+      });
+    }
+  });
+
+  it.runIf(process.env.CI || OLDEST)("is tried on the oldest Node that engines names", async () => {
+    const { engines } = JSON.parse(source.read("package.json"));
+    expect(await source.must(OLDEST, ["--version"])).toMatch(`v${engines.node.slice(">=".length)}.`);
   });
 
   it("runs from a git URL", async () => {

@@ -1,10 +1,10 @@
 import { X509Certificate } from "node:crypto";
 import fc from "fast-check";
-import { afterAll, beforeAll, expect, it } from "vitest";
+import { afterEach, beforeEach, expect, it } from "vitest";
 import { generate, rotateCa } from "../src/index.ts";
-import { ControlPlane, freePort, leafCredentials, until } from "./support/control-plane.js";
+import { ControlPlane, crd, freePort, leafCredentials, memberCluster, until } from "./support/control-plane.js";
 import { deployment, LAYOUTS, list } from "./support/layouts.js";
-import { makeCa } from "./support/openssl.js";
+import { makeCa, makeCertificate } from "./support/openssl.js";
 import { runRollouts } from "./support/rollouts.js";
 import { describeLive, describeWith } from "./support/tools.js";
 import { webhookConfiguration } from "./support/webhook.js";
@@ -37,9 +37,7 @@ function brokenLinks(ours, theirs) {
 }
 
 describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
-  const w = new Workspace();
-  const faults = [];
-  let host, karmada, rollouts, old, oldAdmin, args;
+  let w, faults, host, karmada, rollouts, old, oldAdmin, args;
   const secrets = async () => (await host.get("secrets", "-n", NS)).items;
   const mounted = () => [...karmada.secrets.values()];
   const admin = () => kubeconfigCredential(w.read("certs/admin.kubeconfig"));
@@ -62,7 +60,8 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     faults.push(...brokenLinks(mounted(), mounted()).map((link) => `${link} after ${when}`));
   }
 
-  beforeAll(async () => {
+  beforeEach(async () => {
+    [w, faults] = [new Workspace(), []];
     old = LAYOUTS.script();
     oldAdmin = credential(old.find(({ metadata }) => metadata.name === "kube-controller-manager-config"));
     const port = await freePort();
@@ -104,12 +103,12 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     await w.ok([...KARMADA, "--cert-dir", "certs"]);
     args = [...KARMADA, ...hostConfig, "--kubeconfig", "certs/admin.kubeconfig", "--cert-dir", "certs"];
   });
-  afterAll(async () => {
+  afterEach(async () => {
     await rollouts?.stop();
     await Promise.all([host?.stop(), karmada?.stop()]);
   });
 
-  it("splits etcd off by stages, refusing each until the last is applied and restarted", async () => {
+  it("splits etcd off by stages, refusing each until the last is applied and restarted, and the other two with --auto", async () => {
     expect(await etcdReaders()).toBe(24);
     await w.ok(["apply", ...args, "--restart"]);
     const stage = (name) => ["rotate-ca", "etcd", ...args, "--stage", name];
@@ -126,9 +125,7 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     }
     await w.ok(["apply", ...args, "--restart"]);
     expect([await etcdReaders(), faults]).toEqual([5, []]);
-  });
 
-  it("splits off the other two with --auto", async () => {
     for (const name of ["front-proxy", "estimator"]) await w.ok(["rotate-ca", name, ...args, "--auto"]);
     const { data } = await karmada.get("configmap", "-n", "kube-system", "extension-apiserver-authentication");
     expect([data["client-ca-file"], data["requestheader-client-ca-file"].includes(oldAdmin.ca)]).toEqual([
@@ -138,20 +135,21 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     expect([new Set(leafCredentials(mounted()).map(([, { ca }]) => ca)).size, faults]).toEqual([4, []]);
   });
 
-  it("rotates the main CA, minding our own kubeconfig and resuming after a kill", async () => {
+  it("rotates every CA, minding our own kubeconfig and resuming after a kill", async () => {
+    await w.ok(["apply", ...args, "--restart"]);
     w.copy("certs/admin.kubeconfig", "stale.kubeconfig");
-    const run = w.start(process.execPath, [BIN, "rotate-ca", "main", ...args, "--auto"]);
+    const run = w.start(process.execPath, [BIN, "rotate-ca", "all", ...args, "--auto"]);
     await until("the first restart", () => run.output.stderr.includes("Restarting"));
     run.child.kill("SIGKILL");
     expect(run.output.stderr).toMatch("Kubeconfigs that people hold");
     await w.refuses(
-      ["rotate-ca", "main", "--kubeconfig", "stale.kubeconfig", ...args, "--stage", "issue"],
+      ["rotate-ca", "all", "--kubeconfig", "stale.kubeconfig", ...args, "--stage", "issue"],
       "our own kubeconfig for karmada-apiserver trusts only the old CA",
     );
     expect(await karmada.whoami(oldAdmin)).toBeDefined();
-    expect((await w.json(["rotate-ca", "main", ...args, "--auto"])).rotations).toMatchObject([
-      { stage: "none", trusted: [expect.any(String)] },
-    ]);
+    expect((await w.json(["rotate-ca", "all", ...args, "--auto"])).rotations).toMatchObject(
+      Array(5).fill({ stage: "none", trusted: [expect.any(String)] }),
+    );
     expect([await karmada.whoami(oldAdmin), faults]).toEqual([undefined, []]);
     const everything =
       (await karmada.kubectl(["get", "configmaps,secrets,validatingwebhookconfigurations", "-A", "-o", "json"])) +
@@ -187,7 +185,55 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     );
   });
 
+  it("asks the Karmada API who its members are, and waits for those that the vars do not list", async () => {
+    await karmada.apply(crd("cluster.karmada.io", "clusters", "Cluster", "Cluster"));
+    await until("the Cluster kind", () =>
+      karmada.apply(memberCluster("puller", "Pull"), memberCluster("pushed", "Push")),
+    );
+    await w.ok(["apply", ...args, "--restart"]);
+    const before = w.ca("main");
+    const { code, stderr } = await w.run(["rotate-ca", "main", ...args, "--auto"]);
+    expect([code, stderr, w.ca("main")]).toEqual([2, expect.stringMatching("--confirm-member puller"), before]);
+    expect(stderr).not.toMatch("pushed");
+
+    const nobody = makeCertificate({ issuer: before, cn: "nobody", usages: ["clientAuth"] });
+    const blind = karmada.kubeconfigFor({ ...nobody, ca: admin().ca }, "nobody", ["karmada-apiserver"]);
+    await w.refuses(["rotate-ca", "main", "--kubeconfig", blind, ...args, "--stage", "issue"], /forbid/i);
+
+    await w.ok(["rotate-ca", "main", ...args, "--auto", "--confirm-member", "puller"]);
+    expect([w.ca("main").cert === before.cert, faults]).toEqual([false, []]);
+  });
+
+  it("carries an authority with leaves from its own CA to a cluster's signer, and back", async () => {
+    const client = { role: "client", authority: "main", cn: "worker" };
+    const withMain = (main) => profile({ authorities: { main }, components: { worker: client } });
+    const shop = new Workspace({ "p.yaml": withMain({}) });
+    const live = ["--profile", "p.yaml", "--kubeconfig", karmada.kubeconfig];
+    const held = async () => credential(await karmada.get("secret", "worker-cert"));
+    await shop.ok(["apply", ...live]);
+    for (const [main, user] of [
+      [{ signer: { name: "kubernetes.io/kube-apiserver-client", approve: true } }, "worker"],
+      [{}, undefined],
+    ]) {
+      const before = await held();
+      shop.write("p.yaml", withMain(main));
+      await shop.refuses(["apply", ...live], "rotate-ca main");
+      await shop.ok(["rotate-ca", "main", ...live, "--stage", "trust"]);
+      await shop.ok(["apply", ...live]);
+      expect([(await held()).cert, pems((await held()).ca).length]).toEqual([before.cert, 2]);
+      await shop.ok(["rotate-ca", "main", ...live, "--auto"]);
+      const after = await held();
+      expect([
+        (await karmada.whoami(after))?.username,
+        trusts(after.ca, after.cert),
+        trusts(after.ca, before.cert),
+      ]).toEqual([user, true, false]);
+      await shop.ok(["diff", ...live]);
+    }
+  });
+
   it("rotates the token key, and lists the token Secrets that it voids", async () => {
+    await w.ok(["apply", ...args, "--restart"]);
     await karmada.kubectl(["create", "serviceaccount", "robot"]);
     const metadata = { name: "robot", annotations: { "kubernetes.io/service-account.name": "robot" } };
     await karmada.apply({ apiVersion: "v1", kind: "Secret", type: "kubernetes.io/service-account-token", metadata });

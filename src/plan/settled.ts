@@ -42,7 +42,8 @@ export function settledSecrets(
     const checked = holds.kind === "certificate" ? state.certificates.get(holds.certificate.id)?.checked : undefined;
     const inDoubt = holds.kind === "certificate" && (checked === undefined || now >= renewalTime(checked));
     if (observed === undefined || inDoubt || digest([asRendered(observed, output)]) !== content) return undefined;
-    settled.set(output, checked?.notAfter);
+    const ca = holds.kind === "ca" ? expected.authorities.get(holds.authority)?.active : undefined;
+    settled.set(output, (checked ?? ca)?.notAfter);
   }
   return settled;
 }

@@ -1,10 +1,7 @@
 // A tie says which authority or key pair something is under. Putting it under another would swap its CA in one step.
 import { describeRef } from "../kube/objects.js";
-import { readCertificate } from "../pki/certificate.js";
 import type { CertificateSpec, Holding, OutputSpec, Spec, Where } from "../profile/spec.js";
-import { materialOf } from "../render/material.js";
-import { inputsOf } from "../render/outputs.js";
-import { caOf, type State, type Trust, trustIn } from "../state/state.js";
+import { type State, type Trust, trustIn } from "../state/state.js";
 
 export interface Tie {
   /** For people, and also its key in state. */
@@ -17,11 +14,11 @@ export function trustNameOf(holds: Holding): string | undefined {
   return holds.kind === "keyPair" ? holds.keyPair : "authority" in holds ? holds.authority : undefined;
 }
 
-const outputHolder = ({ path }: OutputSpec): string => `the output ${path}`;
-const componentHolder = ({ component }: CertificateSpec): string => `the component ${component}`;
+export const outputHolder = ({ path }: OutputSpec): string => `the output ${path}`;
+export const componentHolder = ({ component }: CertificateSpec): string => `the component ${component}`;
 
 /** One certificate for each component: a fleet's copies are all under one authority. */
-function samples(spec: Spec, held: (certificate: CertificateSpec) => boolean = () => true): CertificateSpec[] {
+export function samples(spec: Spec, held: (certificate: CertificateSpec) => boolean = () => true): CertificateSpec[] {
   return [...new Map([...spec.certificates.values()].filter(held).map((each) => [each.component, each])).values()];
 }
 
@@ -57,52 +54,8 @@ export function startsAsOf(spec: Spec, name: string): string | undefined {
   return (spec.authorities.get(name) ?? spec.keyPairs.get(name))?.startsAs;
 }
 
-function isDeclared({ authorities, keyPairs, switchedOff }: Spec, name: string): boolean {
+export function isDeclared({ authorities, keyPairs, switchedOff }: Spec, name: string): boolean {
   return [authorities, keyPairs, switchedOff.authorities, switchedOff.keyPairs].some((table) => table.has(name));
-}
-
-/** Several authorities can share a CA. The likeliest is the one it is under now, then the one that was renamed. */
-function likeliest(spec: Spec, name: string, candidates: readonly string[]): string | undefined {
-  const rank = (each: string): number =>
-    each === name ? 0 : each === startsAsOf(spec, name) ? 1 : isDeclared(spec, each) ? 3 : 2;
-  return candidates.toSorted((a, b) => rank(a) - rank(b))[0];
-}
-
-/** Format 1 recorded no ties. They show in who signed each certificate, and in what each output was rendered from. */
-function inferredTies(spec: Spec, state: State): Map<string, string | undefined> {
-  const ofComponents = samples(spec, ({ id }) => state.certificates.has(id)).map((wanted) => {
-    const leaf = readCertificate(state.certificates.get(wanted.id)?.cert ?? "");
-    const signed = [...state.authorities].filter(([, { trusted, retired = [] }]) =>
-      [...trusted, ...retired].some((id) => leaf?.isSignedBy(caOf(state, id))),
-    );
-    return [
-      componentHolder(wanted),
-      likeliest(
-        spec,
-        wanted.authority,
-        signed.map(([name]) => name),
-      ),
-    ] as const;
-  });
-  const ofOutputs = spec.outputs.flatMap((output) => {
-    const [name, inputs] = [trustNameOf(output.holds), state.outputs.get(output.path)?.[0]];
-    if (name === undefined || inputs === undefined) return [];
-    const wasUnder = (other: string): boolean => {
-      const holds = { ...output.holds, authority: other, keyPair: other };
-      const material = materialOf(state, holds);
-      const kubeconfig = output.kubeconfig && { ...output.kubeconfig, trust: other };
-      return material !== undefined && inputsOf({ ...output, kubeconfig }, material) === inputs;
-    };
-    const names = [...(output.holds.kind === "keyPair" ? state.keyPairs : state.authorities).keys()];
-    const found = wasUnder(name) ? [name] : names.filter(wasUnder);
-    // With other inputs changed too, all that is known is that it was not under a name that is new.
-    return [[outputHolder(output), likeliest(spec, name, found.length > 0 ? found : names)] as const];
-  });
-  return new Map([...ofComponents, ...ofOutputs]);
-}
-
-export function recordedTies(spec: Spec, state: State): ReadonlyMap<string, string | undefined> {
-  return state.ties.size > 0 ? state.ties : inferredTies(spec, state);
 }
 
 function inheritIn<T extends Trust>(

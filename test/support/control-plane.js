@@ -261,3 +261,7 @@ export function crd(group, plural, kind, scope = "Namespaced") {
     spec: { group, scope, names: { plural, kind }, versions: [version] },
   };
 }
+
+export function memberCluster(name, syncMode) {
+  return { apiVersion: "cluster.karmada.io/v1alpha1", kind: "Cluster", metadata: { name }, spec: { syncMode } };
+}

@@ -1,6 +1,5 @@
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { buildProgram, buildTypes } from "../../scripts/build.js";
 
@@ -22,6 +21,4 @@ export default async function setup() {
     );
   }
   process.env.PATH = folders.join(delimiter);
-  const scratch = (process.env.CERTGEN_TEST_SCRATCH = mkdtempSync(join(tmpdir(), "certgen-test-")));
-  return () => rmSync(scratch, { recursive: true, force: true });
 }

@@ -4,7 +4,8 @@ import { caOf, type Trust, trustIn } from "../../state/state.js";
 import { sameSet } from "../../text/lists.js";
 import { standingOf } from "../authorities.js";
 import type { Guard } from "../facts.js";
-import { recordedTies, startsAsOf, tiesOf } from "../ties.js";
+import { inferredTies } from "../format-1-ties.js";
+import { startsAsOf, tiesOf } from "../ties.js";
 
 /** An authority that now names another source of CAs. */
 export const changedAuthority: Guard = ({ spec, offers, command }, { state }) => {
@@ -30,9 +31,9 @@ function isSameTrust(a: Trust, b: Trust | undefined): boolean {
 }
 
 /** A component, output, caBundle or file that is now under another authority or key pair. */
-export const changedTie: Guard = ({ spec, before, command }) => {
+export const changedTie: Guard = async ({ spec, before, command }) => {
   if (before === undefined) return undefined;
-  const recorded = recordedTies(spec, before);
+  const recorded = before.ties.size > 0 ? before.ties : await inferredTies(spec, before);
   for (const { holder, name, where } of tiesOf(spec)) {
     const former = recorded.get(holder) ?? name;
     const was = trustIn(before, former);

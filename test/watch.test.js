@@ -1,0 +1,181 @@
+// The watchers, on a clock that the tests move.
+import { X509Certificate } from "node:crypto";
+import { createServer } from "node:net";
+import { afterAll, afterEach, beforeAll, expect, it } from "vitest";
+import { approveAndWatch } from "../src/api/calls.ts";
+import { watch } from "../src/index.ts";
+import { TestClock } from "./support/clock.js";
+import { ControlPlane, freePort, until } from "./support/control-plane.js";
+import { makeCertificate } from "./support/openssl.js";
+import { startProxy } from "./support/proxy.js";
+import { describeLive } from "./support/tools.js";
+import { credential, profile, WEB, Workspace } from "./support/workspace.js";
+
+const [MINUTE, DAY] = [60_000, 86_400_000];
+const AGENT = { each: "members", role: "client", authority: "main", cn: "${member}", secret: { name: "${member}" } };
+
+describeLive()("a watcher", () => {
+  const home = new Workspace();
+  const cleanups = [];
+  let plane;
+  beforeAll(async () => (plane = await ControlPlane.generated(home)));
+  afterEach(() => Promise.all(cleanups.splice(0).map((cleanup) => cleanup())));
+  afterAll(() => plane?.stop());
+
+  const path = (namespace, name) => `/api/v1/namespaces/${namespace}/secrets/${name}`;
+  const held = async (namespace, name = "web-cert") =>
+    credential({ kind: "Secret", ...(await plane.api(path(namespace, name))).body });
+  const shop = (namespace, more) =>
+    new Workspace({ "p.yaml": profile({ defaults: { namespace }, components: { web: WEB }, ...more }) });
+  async function repairs(namespace, name = "web-cert") {
+    const before = await until("the Secret", () => held(namespace, name));
+    await plane.api(path(namespace, name), { method: "DELETE" });
+    await until("the repair", async () => (await held(namespace, name)).cert === before.cert, 30);
+  }
+  function start(w, more, call = watch) {
+    const [clock, stop, log] = [new TestClock(), new AbortController(), []];
+    const options = {
+      profile: w.path("p.yaml"),
+      state: w.path(".certgen"),
+      kubeconfig: plane.kubeconfig,
+      clock,
+      signal: stop.signal,
+      onNotice: ({ message }) => log.push(message),
+    };
+    const done = call({ ...options, ...more }, stop.signal);
+    cleanups.push(() => (stop.abort(), done));
+    return {
+      clock,
+      log,
+      says: (pattern) =>
+        until(
+          () => `${pattern} in ${log.join("\n")}`,
+          () => log.some((line) => pattern.test(line)),
+          30,
+        ),
+    };
+  }
+  async function proxied(w, intercept, contexts) {
+    const proxy = await startProxy(plane, intercept);
+    cleanups.push(proxy.stop);
+    return Object.assign(proxy, { kubeconfig: w.write("proxy", proxy.config(contexts)) });
+  }
+
+  it("renews at 80% of a life, again and again, under the same CA", async () => {
+    const w = shop("renewal", { components: { web: { ...WEB, validity: "100d" } } });
+    const { clock } = start(w, { interval: 1000 * DAY });
+    const first = await until("the first round", () => held("renewal"));
+    for (let [generation, last] = [0, first]; generation < 3; generation++) {
+      clock.advance(79 * DAY);
+      await repairs("renewal");
+      expect((await held("renewal")).cert).toBe(last.cert);
+      clock.advance(DAY + MINUTE);
+      const next = await until("a renewal", async () => held("renewal").then((now) => now.cert !== last.cert && now));
+      expect([next.ca, Date.parse(new X509Certificate(last.cert).validTo) > clock.now()]).toEqual([first.ca, true]);
+      last = next;
+    }
+  });
+
+  it("repairs and renews elsewhere while a member never answers", async () => {
+    const sockets = [];
+    const silent = createServer((socket) => sockets.push(socket.on("error", () => {})));
+    const port = await freePort();
+    await new Promise((settle) => silent.listen(port, "127.0.0.1", settle));
+    cleanups.push(() => (sockets.forEach((socket) => socket.destroy()), silent.close()));
+    const w = shop("mixed", { vars: { members: ["dead", "well"] }, components: { web: WEB, agent: AGENT } });
+    const dead = w.write("dead", {
+      clusters: [{ name: "d", cluster: { server: `https://127.0.0.1:${port}` } }],
+      contexts: [{ name: "dead", context: { cluster: "d" } }],
+    });
+    // The dead member's call never times out, so whatever waited for it would never happen.
+    const { clock } = start(w, {
+      kubeconfig: [plane.kubeconfigFor(plane.admin, "mixed", ["default", "well"]), dead],
+      requestTimeout: DAY,
+    });
+    await until("the dead member's call", () => sockets.length > 0);
+    for (const name of ["web-cert", "well"]) await repairs("mixed", name);
+    const before = await held("mixed", "well");
+    clock.advance(300 * DAY);
+    await until("the renewal", async () => (await held("mixed", "well")).cert !== before.cert, 30);
+  });
+
+  it.each([
+    ["apply", watch, {}],
+    ["approve", approveAndWatch, { profile: "nodes.yaml" }],
+  ])("%s keeps its connections from round to round, and closes those that it replaces", async (name, call, more) => {
+    const w = shop(`sockets-${name}`);
+    let rounds = 0;
+    const proxy = await proxied(
+      w,
+      ({ url }, phase) => void (rounds += Number(phase === "after" && /(daemonsets|requests)\?limit=500/.test(url))),
+    );
+    const { clock } = start(w, { ...more, kubeconfig: proxy.kubeconfig }, call);
+    const turn = async (times, before = () => {}) => {
+      for (let n = 0; n < times; n++) {
+        const seen = rounds;
+        before(n);
+        await until("a round", () => (clock.advance(2 * MINUTE), rounds > seen));
+      }
+    };
+    await turn(3);
+    const opened = proxy.opened;
+    await turn(15);
+    expect(proxy.opened - opened).toBeLessThan(10);
+    await turn(20, (n) => w.write("proxy", proxy.config(undefined, { token: `renewed-${n}` })));
+    await until(
+      () => `few sockets, not ${proxy.sockets.size}`,
+      () => proxy.sockets.size <= 12,
+      10,
+    );
+  });
+
+  it("says so when it may not watch", async () => {
+    const w = shop("unwatched");
+    const proxy = await proxied(w, ({ url }) => url.includes("watch=1") && 403);
+    await start(w, { kubeconfig: proxy.kubeconfig }).says(/Forbidden to watch secrets in namespace unwatched/);
+  });
+
+  it("is unhealthy while its credential is refused, and leads again with a renewed kubeconfig", async () => {
+    const w = shop("credentials");
+    const issue = (dates) =>
+      plane.kubeconfigFor(
+        makeCertificate({ issuer: home.ca("main"), cn: "w", o: ["system:masters"], usages: ["clientAuth"], ...dates }),
+        "renewed",
+      );
+    const port = await freePort();
+    const health = async () => (await fetch(`http://127.0.0.1:${port}/healthz`)).status;
+    const { says, log } = start(w, {
+      kubeconfig: issue(),
+      lease: "credentials/lease",
+      leaseDuration: 1500,
+      listen: `127.0.0.1:${port}`,
+    });
+    await repairs("credentials");
+    log.length = 0;
+    issue({ from: -2, days: -1 });
+    await says(/Standing by/);
+    await until("ill health", async () => (await health()) === 503);
+    issue();
+    await repairs("credentials");
+    expect(await health()).toBe(200);
+  });
+
+  it("stops writing, in the middle of a round, once it has lost the Lease", async () => {
+    const components = Object.fromEntries(Array.from({ length: 30 }, (_, n) => [`c${n}`, WEB]));
+    const w = shop("leased", { components });
+    await plane.namespaces("leased");
+    let [writes, watcher] = [0];
+    const proxy = await proxied(w, async ({ url, method }, phase) => {
+      if (url.includes("/leases")) return writes > 0 && 503;
+      if (method === "GET" || phase === "after") return;
+      writes++;
+      await watcher.says(/Standing by/);
+    });
+    watcher = start(w, { kubeconfig: proxy.kubeconfig, lease: "leased/lease", leaseDuration: 3000 });
+    await until("the first write", () => writes > 0);
+    const written = async () => (await plane.get("secrets", "-n", "leased")).items.length;
+    await until("the writes that were under way", async () => (await written()) === 8);
+    await cleanups.pop()();
+    expect([writes, await written()]).toEqual([8, 8]);
+  });
+});

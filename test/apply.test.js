@@ -3,6 +3,7 @@ import fc from "fast-check";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { apply, diff } from "../src/index.ts";
 import { call, ControlPlane, freePort, until } from "./support/control-plane.js";
+import { asFormat1 } from "./support/format-1.js";
 import { deployment, LAYOUTS, secret } from "./support/layouts.js";
 import { makeCa, makeCertificate, verify } from "./support/openssl.js";
 import { runRollouts } from "./support/rollouts.js";
@@ -116,6 +117,47 @@ describeLive()("apply", () => {
     });
     expect(await plane.kubectl(["get", "clusterrolebindings", "-o", "name"])).not.toMatch(`${prefix}-b`);
     await w.ok(karmada(prefix, "diff"));
+  });
+
+  it("adopts again after a prune, and refuses a format 1 backup that has caught up in count", async () => {
+    const body = (more) =>
+      shop("again", { vars: { note: "" }, secrets: { ca: { ca: "main" } }, components: { web: WEB, ...more } });
+    const w = new Workspace({ "p.yaml": body({ x: WEB }), "both.yaml": body({ x: WEB }) });
+    await w.ok(own());
+    asFormat1(w, "shop");
+    w.copy(".certgen", "old");
+    w.write("p.yaml", body());
+    await w.ok(own());
+    asFormat1(w, "shop");
+    await w.ok([...own(), "--prune"]);
+    for (const note of "abc")
+      await w.ok(["--profile", "both.yaml", "--state", "old", "--state-only", "--set", `note=${note}`]);
+    await w.refuses([...own("both.yaml"), "--state", "old"], "old copy");
+    for (let round = 0; round < 2; round++) {
+      w.remove(".certgen");
+      await w.ok(["adopt", ...own().slice(1)]);
+      await w.ok(own("both.yaml"));
+      await w.ok([...own(), "--prune"]);
+    }
+  });
+
+  it("refuses to put another CA in an object that a renamed entry or format 1 has no tie for", async () => {
+    const body = (entry, authority) => shop("untied", { authorities: { main: {}, side: {} }, ...entry(authority) });
+    const roots = (trust) => ({ manifests: { [`of-${trust}`]: { trust, template: "cm.hbs" } } });
+    const hook = (authority) => ({
+      caBundles: { h: { authority, kind: "ValidatingWebhookConfiguration", names: "untied" } },
+    });
+    const template =
+      "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: roots, namespace: untied}\ndata:\n  ca.crt: {{ca}}\n";
+    const w = new Workspace({ "cm.hbs": template });
+    await plane.apply(webhookConfiguration("untied", { url: "https://x" }));
+    for (const entry of [roots, hook]) {
+      w.write("p.yaml", body(entry, "main"));
+      await w.ok(own());
+      if (entry === hook) asFormat1(w, "shop");
+      w.write("p.yaml", body(entry, "side"));
+      await w.refuses(own(), "It holds the CA of main");
+    }
   });
 
   it("with --dry-run has the plan of diff, whatever has been done to the cluster", { timeout: 300_000 }, async () => {

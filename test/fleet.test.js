@@ -59,4 +59,139 @@ describeLive()("on a real apiserver", () => {
   });
 
   it("members come from Cluster objects, and lose their access when removed and pruned", async () => {
-    await plane.apply(memberCluster("puller", "Pull"), memberCluster("pushed", "Push"), memberCluster("rbac-generator", "Pull"));
+    await plane.apply(
+      memberCluster("puller", "Pull"),
+      memberCluster("pushed", "Push"),
+      memberCluster("rbac-generator", "Pull"),
+    );
+    const args = [...HARDENED, "--kubeconfig", plane.kubeconfig, "--out-dir", "out"];
+    expect((await w.ok([...args, "--members-from", "cluster"])).stderr).toMatch("passed over");
+    expect(w.state().vars.members).toEqual(["puller", { name: "pushed", mode: "push" }]);
+    await w.ok(["apply", ...args, "--cluster", "karmada-apiserver"]);
+    const agent = credential(w.secret("karmada-agent-config", "out/puller/karmada-system"));
+    const works = () => status(agent, "/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-puller/works");
+    await until("access", async () => (await works()) === 200);
+    await w.ok(["apply", ...args, "--remove", "members=puller", "--prune"]);
+    await until("no access", async () => (await works()) === 403, 2);
+    expect((await plane.get("namespace", "karmada-es-puller")).status.phase).toBe("Active");
+  });
+
+  it(
+    "apply over 200 contexts updates the 180 that answer, names the 20, and waits for those together",
+    { timeout: 300_000 },
+    async () => {
+      const names = Array.from({ length: 200 }, (_, index) => `m${index}`);
+      const dead = names.filter((_, index) => index % 10 === 0);
+      // A server that accepts and then says nothing costs a whole deadline. Each dead member gets a port of its own.
+      const [open, sockets] = [new Map(), []];
+      let together = 0;
+      const silent = await Promise.all(
+        dead.map(async (name) => {
+          const server = createServer((socket) => {
+            sockets.push(
+              socket
+                .resume()
+                .on("error", () => {})
+                .on("close", () => open.delete(name)),
+            );
+            together = Math.max(together, open.set(name, true).size);
+          });
+          const port = await freePort();
+          await new Promise((settle) => server.listen(port, "127.0.0.1", settle));
+          return { server, port };
+        }),
+      );
+      const fleet = new Workspace({
+        "members.yaml": names.map((name) => ({ name, vars: { namespace: name } })),
+        kubeconfig: {
+          clusters: [plane.ports.api, ...silent.map(({ port }) => port)].map((port, index) => ({
+            name: `c${index}`,
+            cluster: { server: `https://127.0.0.1:${port}`, "certificate-authority-data": encode(plane.admin.ca) },
+          })),
+          users: [
+            {
+              name: "u",
+              user: { "client-certificate-data": encode(plane.admin.cert), "client-key-data": encode(plane.admin.key) },
+            },
+          ],
+          contexts: ["host", ...names].map((name) => ({
+            name,
+            context: { cluster: `c${dead.indexOf(name) + 1}`, user: "u" },
+          })),
+        },
+        "p.yaml": {
+          apiVersion: "certgen/v1",
+          kind: "Profile",
+          name: "fleet",
+          vars: { members: [], namespace: "default" },
+          defaults: { cluster: "host", namespace: "${namespace}" },
+          authorities: { main: {} },
+          components: { agent: { each: "members", role: "client", authority: "main", cn: "${member}" } },
+        },
+      });
+      const args = [
+        "--profile",
+        "p.yaml",
+        "--kubeconfig",
+        "kubeconfig",
+        "--members-from",
+        "members.yaml",
+        "--request-timeout",
+        "10s",
+      ];
+      const report = await fleet.json(["apply", ...args], 2);
+      expect(
+        report.clusters
+          .filter((item) => item.status === "unreachable")
+          .map(({ name }) => name)
+          .sort(),
+      ).toEqual([...dead].sort());
+      expect([
+        report.summary.create,
+        (await plane.get("secrets", "-A", "-l", "certgen/profile=fleet")).items.length,
+      ]).toEqual([180, 180]);
+      expect(together).toBeGreaterThan(4);
+      for (const socket of sockets) socket.destroy();
+      for (const { server } of silent) server.close();
+      const { stdout, stderr } = await fleet.run(["diff", ...args]);
+      expect([stdout, stderr.match(/^error: cluster m\d+/gm).length]).toEqual([
+        expect.stringMatching("180 keep, in 181 of 201 clusters"),
+        20,
+      ]);
+    },
+  );
+});
+
+describe("--members-from a file", () => {
+  it.each([
+    ["lines", "# the fleet\r\na # old\r\n# more\r\n\r\nb # new\r\n"],
+    ["a YAML list", "- a\n- {name: b}\n"],
+    [
+      "kubectl's list",
+      JSON.stringify({
+        kind: "List",
+        items: ["a", "b"].map((name) => ({
+          apiVersion: "cluster.karmada.io/v1alpha1",
+          kind: "Cluster",
+          metadata: { name },
+        })),
+      }),
+    ],
+  ])("reads %s", async (_, source) => {
+    const { clusters } = await new Workspace({ members: source }).json([
+      ...KARMADA,
+      "--members-from",
+      "members",
+      "--dry-run",
+    ]);
+    expect(clusters.map(({ name }) => name)).toEqual(["karmada-host", "a", "b", "karmada-apiserver"]);
+  });
+
+  it("refuses an empty one, and keeps the mode of a member that stays", async () => {
+    const w = new Workspace({ none: "\n", both: "a\nb\n", "v.yaml": { members: [{ name: "a", mode: "joined" }] } });
+    await w.refuses([...KARMADA, "--members-from", "none"], "lists no member");
+    await w.ok([...KARMADA, "--values", "v.yaml"]);
+    await w.ok([...KARMADA, "--members-from", "both"]);
+    expect(w.state().vars.members).toEqual([{ name: "a", mode: "joined" }, "b"]);
+  });
+});

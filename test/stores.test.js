@@ -102,6 +102,15 @@ describe("a moved state", () => {
       });
     },
   );
+
+  it("leaves the marker of a move in the folder that a linked file leads to", async () => {
+    const w = new Workspace({ "p.yaml": SHOP, ".certgen/shop/.gitignore": "*\n" });
+    const run = ["--profile", "p.yaml", "--state-only", "--state", "vault"];
+    await w.ok(run);
+    await w.must("ln", ["-s", w.path("vault/shop/state.json"), ".certgen/shop/"]);
+    await w.ok(["state", "move", "--profile", "p.yaml", "--to", "there"]);
+    await w.refuses(run, "moved to");
+  });
 });
 
 describeLive()("state in Secrets", { timeout: 400_000 }, () => {

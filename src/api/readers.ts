@@ -57,6 +57,7 @@ export const asCount: Reader<number> = (value, flag) => {
 };
 
 function pairsIn(value: unknown, flag: string): [string, unknown][] {
+  if (value instanceof Map || value instanceof Set) refuse(flag, "a plain object, or NAME=VALUE texts");
   if (isMapping(value)) return Object.entries(value).filter(([, item]) => item !== undefined);
   return asTexts(value, flag).map((text) => {
     const at = text.indexOf("=");

@@ -8,7 +8,7 @@ import { keyId, readPrivateKey, readPublicKey } from "../pki/keys.js";
 import { isCertificateBlock, isEncrypted, isPrivateKeyBlock, isPublicKeyBlock, scanPem } from "../pki/pem.js";
 import { digList, digText } from "../yaml/read.js";
 import { bundleSlots } from "./ca-bundles.js";
-import type { Found, Inventory } from "./inventory.js";
+import type { Found, Inventory, LooseFile } from "./inventory.js";
 import type { Place } from "./place.js";
 
 /** One value: a key of a Secret, a file, a caBundle, or one user or cluster of a kubeconfig. */
@@ -97,6 +97,11 @@ export function entriesOfObject(cluster: string, found: Found): Entry[] {
   return bundleSlots(object).flatMap(({ field, pem }) => fromPem(base(field), pem, true));
 }
 
+export function entriesOfFile({ file, bytes }: LooseFile): Entry[] {
+  const at = Math.max(file.lastIndexOf("/"), file.lastIndexOf("\\"));
+  return fromValue({ where: { file }, container: file.slice(0, at + 1), name: file.slice(at + 1) }, bytes);
+}
+
 export function entriesOf(
   inventory: Inventory,
   wanted: (object: KubeObject, cluster: string) => boolean = () => true,
@@ -105,9 +110,6 @@ export function entriesOf(
     ...[...inventory.clusters.values()].flatMap(({ cluster, found }) =>
       found.filter(({ object }) => wanted(object, cluster)).flatMap((item) => entriesOfObject(cluster, item)),
     ),
-    ...inventory.files.flatMap(({ file, bytes }) => {
-      const at = Math.max(file.lastIndexOf("/"), file.lastIndexOf("\\"));
-      return fromValue({ where: { file }, container: file.slice(0, at + 1), name: file.slice(at + 1) }, bytes);
-    }),
+    ...inventory.files.flatMap(entriesOfFile),
   ];
 }

@@ -47,10 +47,12 @@ export class Issuers {
       held === undefined ||
       (begins && fingerprint !== held.active) ||
       (files.key !== undefined && held.trusted.includes(fingerprint) && !hasKey(state, fingerprint));
+    // Format 1, which has no ties, called an imported CA its own.
+    const isNew = held?.kind === "own" && held.rotation === undefined && state.ties.size > 0;
     const { now } = this.snapshot;
     const { warn } = this.install.log;
     if (this.job.mode !== "compare")
-      return readImport(files, { required: held === undefined || begins, takes }, now, warn);
+      return readImport(files, { required: held === undefined || begins || isNew, takes }, now, warn);
     // A comparison may run where the key is not. It takes the profile's word that there is one.
     const offer = readImport(files, { required: false, takes: () => false }, now, warn);
     return offer && { ...offer, key: files.key === undefined ? undefined : { kind: "pem", pem: standIn("key") } };

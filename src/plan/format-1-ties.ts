@@ -49,10 +49,13 @@ function under(holds: Holding, name: string): Holding {
       : { ...holds, authority: name };
 }
 
-export async function inferredTies(spec: Spec, state: State): Promise<Map<string, string | undefined>> {
-  const ties = new Map<string, string | undefined>();
+export async function knownTies(spec: Spec, state: State): Promise<Map<string, string | undefined>> {
+  const ties = new Map<string, string | undefined>(state.ties);
+  // A component that was switched off when the state became format 2 has no tie even now.
   for (const wanted of samples(spec, ({ id }) => state.certificates.has(id)))
-    ties.set(componentHolder(wanted), likeliest(spec, wanted.authority, authoritiesOver(state, wanted.id)));
+    if (!ties.has(componentHolder(wanted)))
+      ties.set(componentHolder(wanted), likeliest(spec, wanted.authority, authoritiesOver(state, wanted.id)));
+  if (state.ties.size > 0) return ties;
   // An entry's copies for the members are all under one name, so one of them speaks for the rest.
   const seen = new Set<string>();
   for (const output of spec.outputs) {

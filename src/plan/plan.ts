@@ -1,6 +1,7 @@
 // The plan: everything that a run will do, and every reason not to, decided before anything is made or written.
 // It is a function of its arguments. It is asynchronous only because the heavy libraries load on first use.
 import type { Inventory } from "../inventory/inventory.js";
+import { keyOf } from "../kube/objects.js";
 import type { Vars } from "../profile/vars.js";
 import { type Rendering, renderOutputs } from "../render/outputs.js";
 import { pemFiles } from "../render/pem-files.js";
@@ -16,9 +17,11 @@ import type { Draft, Facts, Guard, Making, Plan, Veto, Wishes } from "./facts.js
 import { foreignFile, foreignInstall } from "./guards/foreign.js";
 import { lostState } from "./guards/lost-state.js";
 import { oldCopy } from "./guards/old-copy.js";
+import { swappedTrust } from "./guards/overwrite.js";
 import { unsignable } from "./guards/signing.js";
 import { changedAuthority, changedTie } from "./guards/trust.js";
 import { planLeaves, withAnswers } from "./leaves.js";
+import type { Planned } from "./objects.js";
 import { planOutDir, writeFile } from "./out-dir.js";
 import { planRestarts } from "./restarts.js";
 import { tiesOf, withTies } from "./ties.js";
@@ -30,6 +33,7 @@ const GUARDS: readonly Guard[] = [
   oldCopy,
   changedAuthority,
   changedTie,
+  swappedTrust,
   foreignInstall,
   foreignFile,
   unsignable,
@@ -66,6 +70,13 @@ function nextState({ spec, before, profile }: Facts, state: State, rendering: Re
   );
 }
 
+/** What format 1 took away, or what was found at adoption, has no removal on record until it is pruned. */
+function withFirstRemoval(facts: Facts, state: State, rendering: Rendering, objects: readonly Planned[]): State {
+  const pruned = objects.filter(({ change }) => change?.kind === "delete-orphan").map(({ ref }) => keyOf(ref));
+  if (pruned.length === 0 || state.removals.length > 0) return state;
+  return withRemoval(state === facts.before ? nextState(facts, state, rendering, true) : state, pruned);
+}
+
 /** Each template is tried once, so that a fault in it shows before a key is made for it. */
 async function tryTemplates({ rendered }: Rendering, issuing: ReadonlySet<string>): Promise<void> {
   const untried = [...rendered.values()].filter(
@@ -92,17 +103,22 @@ export async function makePlan(facts: Facts, start: State, wishes: Wishes): Prom
   const answered = withAnswers(trusting, leaves);
   const rendering = await renderOutputs(spec.outputs, answered, answered.revision + 1, { issuing });
   await tryTemplates(rendering, issuing);
-  const state = nextState(facts, answered, rendering, making.length > 0);
-  const known = expectedFromState(facts, state, command);
+  const next = nextState(facts, answered, rendering, making.length > 0);
+  const known = expectedFromState(facts, next, command);
   const expected = { ...known, fingerprint: (id: string) => (issuing.has(id) ? undefined : known.fingerprint(id)) };
 
-  const material = { state, making, leaves, expected, rendering };
+  const material = { state: next, making, leaves, expected, rendering };
   const inventory = wishes.clusters && survey?.inventory;
+  const objects = inventory
+    ? (await import("./clusters.js")).planObjects(facts, inventory, material, wishes.clusters)
+    : [];
+  const state = withFirstRemoval(facts, material.state, rendering, objects);
   const draft: Draft = {
     ...material,
+    state,
+    objects,
     outDir: facts.outDir && wishes.manifests ? planOutDir(facts.outDir, state, rendering, wishes.includes) : undefined,
     certDir: facts.certDir && planCertDir(facts.certDir, state, pemFiles(spec, state, issuing)),
-    objects: inventory ? (await import("./clusters.js")).planObjects(facts, inventory, material, wishes.clusters) : [],
   };
   return {
     ...draft,

@@ -1,6 +1,6 @@
 // A tie says which authority or key pair something is under. Putting it under another would swap its CA in one step.
 import { describeRef } from "../kube/objects.js";
-import type { CertificateSpec, Holding, OutputSpec, Spec, Where } from "../profile/spec.js";
+import type { BundleTarget, CertificateSpec, Holding, OutputSpec, Spec, Where } from "../profile/spec.js";
 import { type State, type Trust, trustIn } from "../state/state.js";
 
 export interface Tie {
@@ -15,6 +15,8 @@ export function trustNameOf(holds: Holding): string | undefined {
 }
 
 export const outputHolder = ({ path }: OutputSpec): string => `the output ${path}`;
+export const bundleHolder = (target: BundleTarget): string =>
+  `the caBundle of ${describeRef(target)} in ${target.cluster}`;
 export const componentHolder = ({ component }: CertificateSpec): string => `the component ${component}`;
 
 /** One certificate for each component: a fleet's copies are all under one authority. */
@@ -37,12 +39,7 @@ export function tiesOf(spec: Spec): Tie[] {
     }),
     ...spec.bundleTargets
       .filter(({ key }) => key === undefined)
-      .map((target) => ({
-        holder: `the caBundle of ${describeRef(target)} in ${target.cluster}`,
-        name: target.authority,
-      })),
-    ...[...spec.authorities.values()].map(({ name, file, where }) => ({ holder: `the file ${file}.crt`, name, where })),
-    ...[...spec.keyPairs.values()].map(({ name, file }) => ({ holder: `the file ${file}.pub`, name })),
+      .map((target) => ({ holder: bundleHolder(target), name: target.authority })),
   ];
 }
 
@@ -74,8 +71,24 @@ function inheritIn<T extends Trust>(
   return [next, renamed];
 }
 
+/** An authority that has left the profile makes way for a key pair of its name, and the reverse. */
+function withNamesFreed(spec: Spec, state: State): State {
+  const aside = <T>(table: ReadonlyMap<string, T>, taken: ReadonlyMap<string, unknown>): Map<string, T> =>
+    new Map([...table].map(([name, trust]) => [taken.has(name) ? `${name}.former` : name, trust]));
+  const clashes =
+    [...spec.keyPairs.keys()].some((name) => state.authorities.has(name)) ||
+    [...spec.authorities.keys()].some((name) => state.keyPairs.has(name));
+  if (!clashes) return state;
+  return {
+    ...state,
+    authorities: aside(state.authorities, spec.keyPairs),
+    keyPairs: aside(state.keyPairs, spec.authorities),
+  };
+}
+
 /** Gives each new entry with `startsAs` the CAs or keys of the one that it names. If that one is gone, it is renamed. */
-export function inherit(spec: Spec, state: State): State {
+export function inherit(spec: Spec, start: State): State {
+  const state = withNamesFreed(spec, start);
   const [authorities, renamedAuthorities] = inheritIn(spec, state.authorities, spec.authorities.values());
   const [keyPairs, renamedPairs] = inheritIn(spec, state.keyPairs, spec.keyPairs.values());
   if ([...authorities.keys(), ...keyPairs.keys()].every((name) => trustIn(state, name))) return state;

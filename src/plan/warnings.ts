@@ -3,6 +3,7 @@ import { mirrorsOf } from "../issuers/mirror.js";
 import { isOurs } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
+import { trustIn } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
 import { DAY, day, span } from "../text/time.js";
 import { some } from "../text/words.js";
@@ -44,6 +45,14 @@ function profileWarnings({ before }: Facts, { state }: Draft): string[] {
   return [`This install was last changed with ${before.profile}. It now follows ${state.profile ?? ""}.`];
 }
 
+function startsAsWarnings({ spec, before }: Facts): string[] {
+  return [...spec.authorities.values(), ...spec.keyPairs.values()].flatMap(({ name, startsAs }) =>
+    before && startsAs !== undefined && !trustIn(before, name) && !trustIn(before, startsAs)
+      ? `${name} starts as ${startsAs}, which state does not have, so it gets new keys.`
+      : [],
+  );
+}
+
 /** Where clusters are compared, such a source is a blocked object instead. */
 function mirrorWarnings({ spec, offers }: Facts, { objects }: Draft): string[] {
   return mirrorsOf(spec).flatMap(({ name, source }) => {
@@ -57,7 +66,7 @@ function folderWarnings(_: Facts, { outDir, certDir }: Draft): string[] {
 }
 
 export function warningsOf(facts: Facts, draft: Draft): string[] {
-  return [expiryWarnings, leafWarnings, profileWarnings, mirrorWarnings, folderWarnings].flatMap((check) =>
-    check(facts, draft),
+  return [expiryWarnings, leafWarnings, profileWarnings, startsAsWarnings, mirrorWarnings, folderWarnings].flatMap(
+    (check) => check(facts, draft),
   );
 }

@@ -40,7 +40,7 @@ export interface OutDirListing {
 }
 
 const pathCheck = (path: string): string => digest(path).slice(0, 8);
-const bodyCheck = ({ content, revision }: Rendered, body: string): string =>
+const bodyCheck = ({ content, revision }: Pick<Rendered, "content" | "revision">, body: string): string =>
   digest(`${content} ${revision} ${body}`).slice(0, 16);
 
 export const clusterOfPath = (path: string): string => path.slice(0, path.indexOf("/"));
@@ -58,7 +58,7 @@ export async function manifestText(state: State, item: Rendered): Promise<string
   return `# Written by certgen for ${state.name}, install ${state.id}, revision ${item.revision}, check ${check}\n${body}`;
 }
 
-export function isCurrent({ text, header }: ManifestFile, item: Rendered): boolean {
+export function isCurrent({ text, header }: ManifestFile, item: Pick<Rendered, "content" | "revision">): boolean {
   return header?.check === bodyCheck(item, text.slice(header?.length));
 }
 

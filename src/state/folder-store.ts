@@ -158,7 +158,8 @@ export class FolderStore implements Store {
       const ignore = join(this.place, ".gitignore");
       const rules = readText(ignore, MIB);
       if (!rules.split("\n").includes(`!${MOVED}`)) replaceFile(ignore, `${rules.trimEnd()}\n!${MOVED}\n`, 0o600);
-      replaceFile(join(this.place, MOVED), `${to}\n`, 0o600, { durable: true });
+      for (const folder of [this.place, this.#home()])
+        replaceFile(join(folder, MOVED), `${to}\n`, 0o600, { durable: true });
       // The clear copy, if both are there, is the older one.
       for (const file of this.#files.toReversed()) this.#remove(file, claim);
     });

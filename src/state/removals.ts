@@ -21,3 +21,7 @@ export function missedRemoval({ adopted = 0, revision, removals }: History, mark
   const missed = paths === undefined ? Number(at) > revision : !removals.includes(mark);
   return missed && Number(since) >= adopted ? Number(at) : undefined;
 }
+
+export function revisionOfRemoval(mark: string | undefined): number {
+  return Number(mark?.split(".")[1]) || 0;
+}

@@ -102,7 +102,7 @@ export interface State {
   /** Includes those that have left the profile: switching one back on gives the same key. */
   readonly certificates: ReadonlyMap<string, StoredCertificate>;
   readonly outputs: ReadonlyMap<string, StoredOutput>;
-  /** For each component, output, caBundle and file there has ever been: the authority or key pair that it is under. */
+  /** For each component, output and caBundle there has ever been: the authority or key pair that it is under. */
   readonly ties: ReadonlyMap<string, string>;
   /** One mark for each change that took outputs away. What is gone carries no revision, so this stands in for it. */
   readonly removals: readonly string[];

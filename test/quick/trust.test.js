@@ -61,6 +61,21 @@ describeWith("openssl")("an edit that would swap a CA", () => {
       { ...base, components: { next: { ...WEB, authority: "side", secret: { name: "web-cert" } } } },
       "web-cert",
     ],
+    [
+      "moves a bundle and changes its labels",
+      { ...base, secrets: { bundle: { trust: "side", labels: { a: "b" } } } },
+      "Put it back under main",
+    ],
+    [
+      "gives a key pair's files to another",
+      { ...base, keyPairs: { next: { file: "sa" } }, secrets: {} },
+      "startsAs: sa",
+    ],
+    [
+      "gives an authority's file to another",
+      { authorities: { main: { file: "x" }, side: { file: "main-ca" } } },
+      "another file",
+    ],
     ["moves a bundle", { ...base, secrets: { bundle: { trust: "side" } } }, "bundle.yaml"],
     [
       "imports another CA",
@@ -111,6 +126,62 @@ describeWith("openssl")("an edit that would swap a CA", () => {
       before,
       ["root", "side"],
     ]);
+  });
+
+  it("is refused for a component that was off when the state became format 2", async () => {
+    const w = await installed({ authorities: two, components: { web: WEB } });
+    w.edit({ authorities: two });
+    await w.generate();
+    asFormat1(w, "shop");
+    for (const folder of ["out", "certs"]) w.remove(folder);
+    w.edit({ authorities: two, keyPairs: { sa: {} } });
+    await w.generate();
+    w.edit({ authorities: two, components: { web: { ...WEB, authority: "side" } } });
+    await expectRefused(w, w.generate, "ca-changed", "the component web");
+  });
+
+  it("goes through as a new entry beside the old, which is then removed", async () => {
+    const w = await installed({ components: { web: WEB } });
+    const next = { web2: { ...WEB, authority: "next" } };
+    for (const body of [
+      { authorities: { main: {}, next: {} }, components: { web: WEB, ...next } },
+      { authorities: { next: {} }, components: next },
+    ]) {
+      w.edit(body);
+      await w.generate();
+    }
+    expect(w.read("certs/ca.crt")).toBe(w.ca("next", "shop").cert);
+  });
+
+  it("does not record an import whose file is not there", async () => {
+    const w = await installed(base);
+    w.edit({ ...base, authorities: { ...two, main: { import: { cert: "typo.crt" } } } });
+    await expect(w.generate()).rejects.toThrow("no such file");
+  });
+
+  it("rotates a key pair that has the name of a former authority", async () => {
+    const w = await installed({ authorities: { main: {}, sa: {} } });
+    w.edit({ keyPairs: { sa: {} }, secrets: { pair: { keyPair: "sa" } } });
+    await w.generate();
+    const before = w.secret("pair", OUT).data["sa.key"];
+    for (const stage of ["trust", "issue", "drop"]) await w.rotate("all", stage);
+    expect(w.secret("pair", OUT).data["sa.key"]).not.toBe(before);
+  });
+
+  it("lets no expired successor sign, and goes back even if the old CA has expired too", async () => {
+    const w = await installed({ authorities: { main: { validity: "10d" } }, components: { web: WEB } });
+    await w.rotate("main", "trust");
+    const now = new Date(Date.now() + 11 * DAY);
+    await expectRefused(w, () => w.rotate("main", "issue", { now }), "rotation", "--abort");
+    expect((await w.rotate("main", "abort", { now })).rotations[0].stage).toBe("none");
+  });
+
+  it("does not wait for a Secret that the expired CA could never issue", async () => {
+    const authorities = { main: { validity: "10d" } };
+    const w = await installed({ authorities, components: { web: WEB } });
+    w.edit({ authorities, components: { web: WEB, late: WEB } });
+    for (const stage of ["trust", "issue"]) await w.rotate("main", stage, { now: new Date(Date.now() + 11 * DAY) });
+    expect(w.exists(`${OUT}/late-cert.yaml`)).toBe(true);
   });
 
   it("follows a signer that shows its old CA beside the new, and no other", async () => {

@@ -7,8 +7,10 @@ import {
   installOf,
   isSecret,
   keyOf,
+  type KubeObject,
   PROFILE_LABEL,
   refOf,
+  REMOVAL_ANNOTATION,
   revisionOf,
   secretRef,
 } from "../../kube/objects.js";
@@ -21,6 +23,7 @@ import { commonest } from "../../plan/infer.js";
 import { tiesOf, withTies } from "../../plan/ties.js";
 import type { Spec } from "../../profile/spec.js";
 import { asList, declaredVars, nameOf, type VarValue } from "../../profile/vars.js";
+import { revisionOfRemoval } from "../../state/removals.js";
 import { caOf, emptyState, hasKey, type State, type StoredCertificate } from "../../state/state.js";
 import { onConflict } from "../../state/store.js";
 import { some } from "../../text/words.js";
@@ -54,7 +57,8 @@ function startingState(spec: Spec, inventory: Inventory): State {
     );
   }
   const state = emptyState(spec.name);
-  const revision = same.reduce((most, { object }) => Math.max(most, revisionOf(object)), 0) + 1;
+  const removedAt = ({ metadata }: KubeObject): number => revisionOfRemoval(metadata.annotations?.[REMOVAL_ANNOTATION]);
+  const revision = same.reduce((most, { object }) => Math.max(most, revisionOf(object), removedAt(object)), 0) + 1;
   return {
     ...state,
     id: id ?? state.id,

@@ -7,7 +7,15 @@ import { type Edit, fileSinks, modeOf, NO_SOURCES } from "../../pipeline/job.js"
 import { reconcile } from "../../pipeline/reconcile.js";
 import type { Facts } from "../../plan/facts.js";
 import { checkGate, signsForMembers } from "../../plan/rotation/gate.js";
-import { afterMove, checkOrder, type Move, movedBy, namesFor, needsGate } from "../../plan/rotation/moves.js";
+import {
+  afterMove,
+  checkOrder,
+  type Move,
+  movedBy,
+  namesFor,
+  needsGate,
+  passedOver,
+} from "../../plan/rotation/moves.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
 import { concerns } from "../../plan/ties.js";
 import type { Spec } from "../../profile/spec.js";
@@ -116,12 +124,18 @@ export async function step(install: Install, move: Move, request: RotateRequest)
           stageOf(start, gated[0]),
           request.force,
         );
-      done = { names, moved, voidedTokens: move === "issue" ? [] : await voidedTokens(install, facts, start, gated) };
+      for (const name of move === "trust" && target === "all" ? passedOver(start, names) : [])
+        warn(
+          `${name} is NOT rotated: the profile says that someone else does that. State holds its key, so have them replace it.`,
+        );
       const moving = { move, all: target === "all", unattended: auto };
-      return {
-        state: moved.reduce((state, name) => afterMove(facts, state, name, moving, warn), start),
-        rotating: names,
+      const state = moved.reduce((next, name) => afterMove(facts, next, name, moving, warn), start);
+      done = {
+        names,
+        moved: moved.filter((name) => stageOf(state, name) !== stageOf(start, name)),
+        voidedTokens: move === "issue" ? [] : await voidedTokens(install, facts, start, gated),
       };
+      return { state, rotating: names };
     },
   };
   const { facts, state, report } = await reconcile(install, {

@@ -4,7 +4,7 @@ import { caOf, type Trust, trustIn } from "../../state/state.js";
 import { sameSet } from "../../text/lists.js";
 import { standingOf } from "../authorities.js";
 import type { Guard } from "../facts.js";
-import { inferredTies } from "../format-1-ties.js";
+import { knownTies } from "../format-1-ties.js";
 import { startsAsOf, tiesOf } from "../ties.js";
 
 /** An authority that now names another source of CAs. */
@@ -30,10 +30,10 @@ function isSameTrust(a: Trust, b: Trust | undefined): boolean {
   return a.active === b?.active && sameSet(a.trusted, b.trusted);
 }
 
-/** A component, output, caBundle or file that is now under another authority or key pair. */
+/** A component, output or caBundle that is now under another authority or key pair. */
 export const changedTie: Guard = async ({ spec, before, command }) => {
   if (before === undefined) return undefined;
-  const recorded = before.ties.size > 0 ? before.ties : await inferredTies(spec, before);
+  const recorded = await knownTies(spec, before);
   for (const { holder, name, where } of tiesOf(spec)) {
     const former = recorded.get(holder) ?? name;
     const was = trustIn(before, former);

@@ -134,14 +134,19 @@ async function laggingObjects(facts: GateFacts): Promise<string[]> {
     output
       ? concerns(output.holds, names)
       : target === undefined || (names.includes(target.authority) && target.key === undefined);
-  const behind = objects.filter(isRelated).flatMap(({ cluster, ref, verdict, output }) => {
-    const reason = verdict.reasons.find(
-      ({ code }) => LAGGING.includes(code) || (code === "stale" && output?.holds.kind === "keyPair"),
-    );
-    return reason ? `${describeRef(ref)} in ${cluster}: ${reason.message}` : [];
-  });
-
   const rendering = await renderOutputs(spec.outputs, state, state.revision);
+  // What the old CA could never issue has no user yet, and comes with the new one.
+  const isUnborn = ({ output, observed }: Planned): boolean =>
+    observed === undefined && rendering.waiting.some((waiting) => waiting === output);
+  const behind = objects
+    .filter((planned) => isRelated(planned) && !isUnborn(planned))
+    .flatMap(({ cluster, ref, verdict, output }) => {
+      const reason = verdict.reasons.find(
+        ({ code }) => LAGGING.includes(code) || (code === "stale" && output?.holds.kind === "keyPair"),
+      );
+      return reason ? `${describeRef(ref)} in ${cluster}: ${reason.message}` : [];
+    });
+
   const rolling = consumersOf(
     inventory,
     objects.filter(({ output }) => output),

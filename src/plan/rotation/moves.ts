@@ -2,7 +2,7 @@
 import { fail, type Fault } from "../../errors.js";
 import { describeOrigin, isOurs, isSameOrigin, originOf } from "../../issuers/origin.js";
 import type { Stage } from "../../state/stage-names.js";
-import { expiryOf, type State, trustIn } from "../../state/state.js";
+import { expiryOf, hasKey, type State, trustIn } from "../../state/state.js";
 import type { CommandLine } from "../../text/command-line.js";
 import type { Warn } from "../../text/logger.js";
 import { day } from "../../text/time.js";
@@ -61,6 +61,13 @@ export function namesFor(sources: Sources, state: State, target: string): string
   return [target];
 }
 
+/** The CAs that state can sign with and that `all` leaves as they are, since the profile says someone else rotates them. */
+export function passedOver(state: State, names: readonly string[]): string[] {
+  return [...state.authorities].flatMap(([name, { trusted }]) =>
+    !names.includes(name) && trusted.some((id) => hasKey(state, id)) ? name : [],
+  );
+}
+
 export function movedBy(move: Move, state: State, names: readonly string[]): string[] {
   return names.filter((name) => FROM[move].includes(stageOf(state, name)));
 }
@@ -84,7 +91,8 @@ function checkAbort({ spec, now, command }: Facts, state: State, names: readonly
         `Finish with: ${command(["rotate-ca", target, "--auto"])}`,
       );
     if (rotation === undefined || held === undefined) continue;
-    if (now >= expiryOf(state, rotation.from)) {
+    // With both expired, the way on is to go back and begin anew.
+    if (wanted && now >= expiryOf(state, rotation.from) && now < expiryOf(state, rotation.to)) {
       const next = ["rotate-ca", target, "--stage", rotation.stage === "issue" ? "drop" : "issue"];
       const message = `The old CA of ${name} expired on ${day(expiryOf(state, rotation.from))}, so there is no way back.`;
       fail("rotation", message, `Go on with: ${command(next, { needsSource: true })}`);
@@ -104,6 +112,15 @@ export function checkOrder(facts: Facts, state: State, move: Move, names: readon
   if (early !== undefined) {
     const first = command(["rotate-ca", target, "--stage", "issue"], { needsSource: true });
     fail("rotation", `${early} does not sign with its successor yet.`, `First: ${first}`);
+  }
+  for (const name of move === "issue" ? movedBy(move, state, names) : []) {
+    const to = state.authorities.get(name)?.rotation?.to;
+    if (to !== undefined && facts.now >= expiryOf(state, to))
+      fail(
+        "rotation",
+        `The new CA of ${name} expired on ${day(expiryOf(state, to))}, so it cannot sign.`,
+        `Go back, and begin again with another: ${command(["rotate-ca", name, "--abort"])}`,
+      );
   }
   if (move === "abort") checkAbort(facts, state, names, target);
   const repeated =

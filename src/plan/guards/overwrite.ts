@@ -1,0 +1,88 @@
+// Ties go by names in the profile. Where state has none for a place, what lies there now says whose it is.
+import { loadAll } from "js-yaml";
+import { entriesOfFile, entriesOfObject, type Entry } from "../../inventory/entries.js";
+import { describeRef, isObject } from "../../kube/objects.js";
+import { isCurrent } from "../../sinks/out-dir.js";
+import { type Trust, trustIn } from "../../state/state.js";
+import type { Draft, Facts, Guard } from "../facts.js";
+import { bundleHolder, outputHolder, trustNameOf } from "../ties.js";
+
+/** Something that is about to be written over, and the authority or key pair that it would then be under. */
+interface Overwrite {
+  readonly where: string;
+  readonly name: string;
+  readonly entries: () => readonly Entry[];
+  readonly remedy: string;
+}
+
+function inClusters({ objects }: Draft, isTied: (holder: string) => boolean): Overwrite[] {
+  return objects.flatMap(({ cluster, ref, observed, output, target, change }) => {
+    const name = output ? trustNameOf(output.holds) : target?.authority;
+    const holder = output ? outputHolder(output) : target && bundleHolder(target);
+    if (!change || !observed || name === undefined || target?.key !== undefined || isTied(holder ?? "")) return [];
+    const entries = (): Entry[] => entriesOfObject(cluster, { object: observed });
+    return { where: `${describeRef(ref)} in ${cluster}`, name, entries, remedy: "give the new one another name" };
+  });
+}
+
+function inOutDir({ outDir, before }: Facts, { rendering }: Draft, isTied: (holder: string) => boolean): Overwrite[] {
+  return [...rendering.rendered.values()].flatMap(({ output, content }) => {
+    const [name, file] = [trustNameOf(output.holds), outDir?.files.get(output.path)];
+    const [, stored, revision = 0] = before?.outputs.get(output.path) ?? [];
+    if (name === undefined || file === undefined || stored === undefined || stored === content) return [];
+    if (isTied(outputHolder(output)) || !isCurrent(file, { content: stored, revision })) return [];
+    const entries = (): Entry[] =>
+      loadAll(file.text)
+        .filter(isObject)
+        .flatMap((object) => entriesOfObject(output.cluster, { object }));
+    return { where: `${outDir?.root ?? ""}/${output.path}`, name, entries, remedy: "give the new one another name" };
+  });
+}
+
+function inCertDir({ spec, certDir }: Facts, draft: Draft): Overwrite[] {
+  if (certDir === undefined || draft.certDir?.changes.length === 0) return [];
+  const files = [
+    ...[...spec.authorities.values()].map(({ name, file }) => [`${file}.crt`, name] as const),
+    ...[...spec.keyPairs.values()].map(({ name, file }) => [`${file}.pub`, name] as const),
+    ...[...spec.certificates.values()].flatMap(({ kubeconfig }) =>
+      kubeconfig ? [[kubeconfig.file, kubeconfig.trust] as const] : [],
+    ),
+  ];
+  return files.map(([file, name]) => ({
+    where: `${certDir.root}/${file}`,
+    name,
+    entries: () => entriesOfFile({ file, bytes: Buffer.from(certDir.files.get(file) ?? "") }),
+    remedy: "give the new one another file, or delete this one if nothing reads it any more",
+  }));
+}
+
+export const swappedTrust: Guard = (facts, draft) => {
+  const { spec, before } = facts;
+  if (before === undefined) return undefined;
+  const isTied = (holder: string): boolean => before.ties.has(holder);
+  const anchorsOf = ({ trusted, retired = [] }: Trust): string[] => [...trusted, ...retired];
+  for (const { where, name, entries, remedy } of [
+    ...inClusters(draft, isTied),
+    ...inOutDir(facts, draft, isTied),
+    ...inCertDir(facts, draft),
+  ]) {
+    const held = entries().flatMap(({ certificates, publicKeys }) => [
+      ...certificates.map(({ fingerprint }) => fingerprint),
+      ...publicKeys,
+    ]);
+    const isHeld = (trust: Trust | undefined): boolean =>
+      trust !== undefined && anchorsOf(trust).some((id) => held.includes(id));
+    const [former] = [...before.authorities, ...before.keyPairs].find(([, trust]) => isHeld(trust)) ?? [];
+    if (former === undefined || isHeld(trustIn(draft.state, name))) continue;
+    const [section, what] = spec.keyPairs.has(name) ? ["keyPairs", "key"] : ["authorities", "CA"];
+    return {
+      code: "ca-changed",
+      where,
+      message: `It holds the ${what} of ${former}, and the profile would put that of ${name} there in one step. Nothing was written.`,
+      remedy: trustIn(before, name)
+        ? `Put it back under ${former}, or ${remedy}.`
+        : `If ${name} is ${former} renamed, add "startsAs: ${former}" to ${section}.${name}. If not, ${remedy}.`,
+    };
+  }
+  return undefined;
+};

@@ -138,6 +138,37 @@ caBundles: # where the main CA's certificate must go
   clients: &published {<<: *bundle, kind: ConfigMap, namespace: kube-system, names: extension-apiserver-authentication, key: client-ca-file}
   proxies: {<<: *published, authority: front-proxy, key: requestheader-client-ca-file}
 
+workloads: # by the base name of their command. What is not listed here is read only at start.
+  etcd:
+    service: the Karmada API
+    dataFlag: --data-dir
+    quorum: true
+    serves: etcd
+    port: 2379
+    health: /health
+    rereads: {etcd: certificate}
+    ignores: {etcd-etcd-client: [certificate, trust]} # for etcdctl, which reads them at each call
+  kube-apiserver:
+    service: the Karmada API
+    cluster: karmada-apiserver
+    serves: karmada-apiserver
+    port: 5443
+    portFlag: --secure-port
+    health: /readyz
+    rereads:
+      karmada-apiserver: [certificate, trust]
+      karmada-apiserver-front-proxy-client: [certificate, trust]
+      karmada-apiserver-etcd-client: certificate
+  # These four listen on the pod's address alone, where certgen cannot look. Their kubeconfigs are read only at start.
+  karmada-aggregated-apiserver:
+    service: Karmada's Cluster API
+    rereads: {karmada-aggregated-apiserver: certificate, karmada-aggregated-apiserver-etcd-client: certificate}
+  karmada-search:
+    service: Karmada's search API
+    rereads: {karmada-search: certificate, karmada-search-etcd-client: certificate}
+  karmada-metrics-adapter: {service: Karmada's metrics API, rereads: {karmada-metrics-adapter: certificate}}
+  karmada-webhook: {service: writes of Karmada's own resources, rereads: {karmada-webhook: certificate}}
+
 adopt: # the v1.11 script, Helm, the operator and karmadactl init
   secrets: [kubeconfig, webhook-cert, karmada-kubeconfig]
   from: # the data keys that served each entry there; the first pattern that fits, and the first key that is found

@@ -176,6 +176,26 @@ describeWith(
       expect((await built(w)).match(checksum)).not.toEqual(filled.match(checksum));
     });
 
+    it("stamps no new checksum for a label, nor any on an etcd whose data would go with its pod", async () => {
+      const w = await project();
+      const etcd = deployment("etcd", ["etcd-cert"]);
+      w.write("base/etcd.yaml", etcd);
+      w.write("base/bundles.yaml", config("CABundles", { checksums: true }));
+      w.write("base/kustomization.yaml", { resources: ["etcd.yaml"], transformers: ["bundles.yaml"] });
+      const before = await built(w);
+      w.write("base/labelled.yaml", { extends: "karmada.yaml", defaults: { labels: { a: "b" } } });
+      await w.ok([...IN_BASE, "--profile", "base/labelled.yaml"]);
+      w.write("base/bundles.yaml", config("CABundles", { checksums: true, profile: "labelled.yaml" }));
+      expect(await built(w)).toBe(before);
+
+      etcd.spec.template.spec.containers[0].command = ["etcd", "--data-dir=/data"];
+      w.write("base/etcd.yaml", etcd);
+      await expectFailure(w, "a new checksum would erase it");
+      etcd.spec.template.metadata.annotations = { "certgen/checksum-karmada": "pinned" };
+      w.write("base/etcd.yaml", etcd);
+      expect(await built(w)).toMatch("certgen/checksum-karmada: pinned");
+    });
+
     it("builds the same bytes in a fresh clone with only the age identity", async () => {
       const w = await project();
       const expected = await built(w);

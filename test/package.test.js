@@ -10,6 +10,7 @@ describe("the installed package", { timeout: 400_000 }, () => {
   // npm's own settings and cache lie in the real home, and npm run's variables would steer the inner npm.
   const env = {
     HOME: process.env.HOME,
+    NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS,
     ...Object.fromEntries(
       Object.keys(process.env)
         .filter((name) => /^npm_(config_(local_|global_)?prefix|package|lifecycle)/.test(name))

@@ -151,13 +151,18 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
       Array(5).fill({ stage: "none", trusted: [expect.any(String)] }),
     );
     expect([await karmada.whoami(oldAdmin), faults]).toEqual([undefined, []]);
-    const everything =
-      (await karmada.kubectl(["get", "configmaps,secrets,validatingwebhookconfigurations", "-A", "-o", "json"])) +
-      JSON.stringify(await secrets());
-    expect(everything).toMatch(encode(admin().ca));
-    const holdsOldCa = (dump) =>
-      [oldAdmin.ca.split("\n")[4], encode(oldAdmin.ca).slice(300, 380)].some((form) => dump.includes(form));
-    expect([holdsOldCa(JSON.stringify(old)), holdsOldCa(everything)]).toEqual([true, false]);
+    const { items } = await karmada.get("configmaps,secrets,validatingwebhookconfigurations", "-A");
+    const holding = (ca, objects) =>
+      objects
+        .filter((object) =>
+          [ca.split("\n")[4], encode(ca).slice(300, 380)].some((form) => JSON.stringify(object).includes(form)),
+        )
+        .map(({ metadata }) => metadata.name);
+    expect(holding(admin().ca, items)).toContain("validating-config");
+    expect([holding(oldAdmin.ca, old).length > 0, holding(oldAdmin.ca, [...items, ...(await secrets())])]).toEqual([
+      true,
+      [],
+    ]);
   });
 
   it("does not go on unattended past a cluster whose caBundles it cannot see", async () => {
@@ -200,7 +205,9 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     const blind = karmada.kubeconfigFor({ ...nobody, ca: admin().ca }, "nobody", ["karmada-apiserver"]);
     await w.refuses(["rotate-ca", "main", "--kubeconfig", blind, ...args, "--stage", "issue"], /forbid/i);
 
-    await w.ok(["rotate-ca", "main", ...args, "--auto", "--confirm-member", "puller"]);
+    // A confirmation is about one stage.
+    for (const code of [2, 0])
+      expect((await w.run(["rotate-ca", "main", ...args, "--auto", "--confirm-member", "puller"])).code).toBe(code);
     expect([w.ca("main").cert === before.cert, faults]).toEqual([false, []]);
   });
 

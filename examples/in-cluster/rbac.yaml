@@ -28,7 +28,9 @@ rules:
   # delete is for --prune, and patch for --restart.
   - { apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, delete] }
   - { apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list, patch] }
-  - { apiGroups: [""], resources: [pods], verbs: [list] }
+  # With these two, a pod that rereads its files is prompted and checked instead of restarted.
+  - { apiGroups: [""], resources: [pods], verbs: [list, patch] }
+  - { apiGroups: [""], resources: [pods/portforward], verbs: [get, create] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -24,7 +24,7 @@ export function addApply(program: Command): void {
   )
     .addOption(repeatable("--renew <name>", "reissue a component, Secret or member now, or all"))
     .option("--prune", "delete what is ours and has left the profile")
-    .option("--restart", "roll the workloads that mount what changed, servers first")
+    .option("--restart", "bring the workloads onto what changed: reload those that can, and roll the rest")
     .option("--timeout <duration>", "how long to wait for one rollout (default: 5m)")
     .option("--watch", "keep running: renew on time, and repair what is changed")
     .option("--listen <host:port>", "with --watch: serve /healthz, /readyz and /metrics")

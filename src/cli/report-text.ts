@@ -1,5 +1,6 @@
 // The plan of diff and apply, as text.
 import { describeRef } from "../kube/objects.js";
+import { costLines } from "../report/cost.js";
 import type { Action, ClusterStatus, Reason, Report } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
 import { count, printable, some } from "../text/words.js";
@@ -48,9 +49,7 @@ export function reportText(report: Report, title: string): string[] {
   );
   const compared = report.clusters.filter(({ status }) => status === "ok");
   const changing = compared.filter(({ name }) => items.some(({ cluster }) => cluster === name));
-  const restarts = report.restarts.map(
-    (item) => `${item.cluster}: ${describeRef({ apiVersion: "", ...item })}${item.restarted ? " (restarted)" : ""}`,
-  );
+  const cost = costLines(report).map(printable);
   return [
     ...items
       .slice(0, MAX_ITEMS)
@@ -72,9 +71,7 @@ export function reportText(report: Report, title: string): string[] {
       ),
     ].map(([message, all]) => `  keep ${count(all.length, "object")}: under apply, each ${message}`),
     ...(items.length + unhoused.length + untidy.length > 0 ? [""] : []),
-    ...(restarts.length > 0
-      ? ["Workloads to restart:", ...restarts.slice(0, MAX_ITEMS).map((line) => `  ${printable(line)}`), ""]
-      : []),
+    ...(cost.length > 0 ? [...cost, ""] : []),
     ...(compared.length > 1
       ? table(changing.slice(0, MAX_ITEMS).map(({ name, summary }) => [name, summary ? summaryText(summary) : ""]))
       : []),

@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { rotateCa } from "../api/calls.js";
 import type { RotateOptions } from "../api/options.js";
 import type { RotateReport } from "../commands/rotate-ca/types.js";
+import { costLines } from "../report/cost.js";
 import { isUnfinished } from "../report/report.js";
 import { STAGES } from "../state/stage-names.js";
 import { printable } from "../text/words.js";
@@ -18,9 +19,11 @@ import { printUnreachable } from "./report-text.js";
 import { print, printJson, table } from "./terminal.js";
 
 function rotationText(
-  { rotations, restarts, voidedTokens, next, secrets, objects, certificates }: RotateReport,
+  { rotations, restarts, reloads, voidedTokens, next, secrets, objects, certificates }: RotateReport,
   { dryRun, auto }: Omit<RotateOptions, "name">,
 ): string[] {
+  // A real run of --auto has said it at its start.
+  const cost = auto && !dryRun ? [] : costLines({ restarts, reloads }).map(printable);
   const short = (id: string): string => id.slice(0, 12);
   const section = (title: string, lines: string[]): string[] =>
     lines.length > 0 ? ["", title, ...lines.map((line) => `  ${printable(line)}`)] : [];
@@ -34,10 +37,7 @@ function rotationText(
         trusted.map(short).join(" "),
       ]),
     ]),
-    ...section(
-      "Workloads to restart:",
-      auto ? [] : restarts.map(({ cluster, kind, namespace, name }) => `${cluster}: ${kind} ${namespace}/${name}`),
-    ),
+    ...(cost.length > 0 ? ["", ...cost] : []),
     ...section(
       "These need a person:",
       [
@@ -59,7 +59,7 @@ function rotationText(
 export function addRotateCa(program: Command): void {
   const base = program
     .command("rotate-ca")
-    .description("replace a CA or a key pair with no outage")
+    .description("replace a CA or a key pair, in stages that keep every link trusted")
     .argument("<name|all>", "an authority or a key pair");
   const command = withSourceFlags(withFileFlags(withInstallFlags(base)))
     .addOption(new Option("--stage <stage>", "run one stage, and render its output").choices(STAGES))

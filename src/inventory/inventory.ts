@@ -8,6 +8,8 @@ export interface Found {
   readonly file?: string | undefined;
 }
 
+export type PodPermission = "patch" | "portforward";
+
 export class ClusterView {
   /** Every object in the order read. A later one of the same name hides an earlier one from `get`. */
   readonly found: Found[] = [];
@@ -15,6 +17,10 @@ export class ClusterView {
   readonly unseen = new Set<"workloads" | "orphans" | "Secrets of other names">();
   /** The pods beside its workloads, where they could be listed. */
   readonly pods: KubeObject[] = [];
+  /** `NAMESPACE PERMISSION` for what we were told we may not do to pods. */
+  readonly denied = new Set<`${string} ${PodPermission}`>();
+  /** Some of its nodes, if a workload needs room on one and they could be listed. */
+  nodes: KubeObject[] | undefined;
   readonly #byKey = new Map<string, KubeObject>();
   readonly #kinds = new Set<string>();
 

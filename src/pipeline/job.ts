@@ -17,6 +17,8 @@ export interface FileSinks {
 
 export interface ClusterSink extends ClusterWishes {
   readonly restart?: boolean | undefined;
+  /** The command has said what its restarts will cost. */
+  readonly announced?: boolean;
   /** How long to wait for one rollout. */
   readonly rolloutTimeout?: number | undefined;
 }

@@ -2,11 +2,11 @@
 import type { Facts, Plan, Wishes } from "../plan/facts.js";
 import type { LeafStep } from "../plan/leaves.js";
 import type { Planned } from "../plan/objects.js";
+import { costOf } from "../plan/restarts.js";
 import type { Spec } from "../profile/spec.js";
 import { type Line, listLines, withSummaries } from "../report/lines.js";
 import { blockedBy, type CertificatePlan, isWrite, makeReport, type Report, type Verdict } from "../report/report.js";
 import { timestamp } from "../text/time.js";
-import { restartOf } from "../workloads/consumers.js";
 import type { Delivery } from "./deliver.js";
 
 function certificatesOf(spec: Spec, steps: readonly LeafStep[]): CertificatePlan[] {
@@ -54,9 +54,7 @@ export function clustersReport({ spec, survey }: Facts, plan: Plan, delivery?: D
       (survey?.statuses ?? []).map((status) => failed.get(status.name) ?? status),
       lines,
     ),
-    restarts: (plan.veto ? [] : (delivery ?? plan).restarts)
-      .filter(({ kind }) => kind === "restart")
-      .map((rollout) => ({ ...restartOf(rollout), restarted: delivery?.restarted.has(rollout) === true })),
+    ...costOf(plan.veto ? [] : (delivery ?? plan).restarts, delivery?.restarted),
     certificates: certificatesOf(
       spec,
       plan.leaves.filter(({ action }) => action !== "keep"),

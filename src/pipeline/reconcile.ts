@@ -6,9 +6,11 @@ import { fileLines } from "../plan/file-lines.js";
 import { oldCopy } from "../plan/guards/old-copy.js";
 import { makeComparison, makePlan, withVars } from "../plan/plan.js";
 import { renewedIds } from "../plan/renewal.js";
+import { costOf } from "../plan/restarts.js";
 import { inherit } from "../plan/ties.js";
 import { productOf, renderOutputs } from "../render/outputs.js";
 import { pemFiles } from "../render/pem-files.js";
+import { costLines } from "../report/cost.js";
 import { mergeReports } from "../report/merge.js";
 import type { Report } from "../report/report.js";
 import { readCertDir } from "../sinks/cert-dir.js";
@@ -137,6 +139,8 @@ async function attempt(
   const reportOf = (delivery?: Delivery): Report =>
     job.clusters ? clustersReport(facts, plan, delivery) : filesReport(facts, plan, lines, install.includes);
   if (job.mode !== "write") return { facts, plan, state: plan.state, report: reportOf() };
+  if (job.clusters?.restart && !job.clusters.announced)
+    for (const line of costLines(costOf(plan.restarts))) install.log.tell(line);
 
   const issued = await progress.workshop.make(plan, new Issuers(install, snapshot, job), now);
   const rendering =
@@ -154,7 +158,12 @@ async function attempt(
     job.clusters &&
     (await (
       await import("./deliver.js")
-    ).deliver(install, { spec, plan, product, rendering }, job.clusters, job.signal));
+    ).deliver(
+      install,
+      { spec, plan, inventory: facts.survey?.inventory, product, rendering },
+      job.clusters,
+      job.signal,
+    ));
   return { facts, plan, state, report: reportOf(delivery) };
 }
 

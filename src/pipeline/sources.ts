@@ -11,6 +11,7 @@ import type { Spec } from "../profile/spec.js";
 import type { ClusterStatus } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
 import { some } from "../text/words.js";
+import { observeForWorkloads } from "../workloads/observe-pods.js";
 import type { Install } from "./install.js";
 
 export interface Sources {
@@ -68,7 +69,9 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
         own.flatMap(({ kind, namespace }) => (kind === "Secret" || kind === "ConfigMap" ? (namespace ?? []) : [])),
       ),
     ];
-    return observe(api, cluster, { refs, install, homes });
+    const view = await observe(api, cluster, { refs, install, homes });
+    await observeForWorkloads(api, spec, view);
+    return view;
   };
 }
 

@@ -2,7 +2,7 @@
 // Each stage reads from state whether it is due, so a run that was killed resumes by being run again.
 import { fail } from "../errors.js";
 import { describeRef, keyOf } from "../kube/objects.js";
-import type { ObjectPlan, Report } from "../report/report.js";
+import type { ObjectPlan, Report, Restart } from "../report/report.js";
 import type { State } from "../state/state.js";
 import { MINUTE } from "../text/time.js";
 import type { Install } from "./install.js";
@@ -30,6 +30,7 @@ function lingering({ plan, report }: Reconciled): ObjectPlan | undefined {
 /** Applies `job` until the clusters show the state, or `patience` runs out. */
 export async function settle(install: Install, job: Job, patience = SETTLE_TIMEOUT): Promise<Report> {
   const { clock } = install.settings;
+  const restarts: Restart[] = [];
   for (const deadline = clock.now() + patience; ; await clock.sleep(1000, job.signal)) {
     const run = await reconcile(install, job);
     const lost = run.report.clusters.find(
@@ -43,7 +44,8 @@ export async function settle(install: Install, job: Job, patience = SETTLE_TIMEO
         `cluster ${lost.name}`,
       );
     const stuck = lingering(run);
-    if (stuck === undefined) return run.report;
+    restarts.push(...run.report.restarts);
+    if (stuck === undefined) return { ...run.report, restarts };
     if (clock.now() >= deadline || job.signal?.aborted)
       fail(
         "rotation",

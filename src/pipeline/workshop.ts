@@ -3,18 +3,29 @@ import { createPublicKey } from "node:crypto";
 import pMap from "p-map";
 import { CertgenError, fail } from "../errors.js";
 import { askedFor, newRequest } from "../issuers/cluster-signer.js";
-import { createCa } from "../issuers/held-ca.js";
+import { createCa, signingAs } from "../issuers/held-ca.js";
 import type { Answer, Issuer } from "../issuers/issuer.js";
 import { acceptAnswer, verified } from "../issuers/verify.js";
 import { pemRef } from "../keys/pem.js";
 import type { Certificate } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
-import { generateKey, keyId, publicPem } from "../pki/keys.js";
+import { generateKey, keyId, privatePem, publicPem } from "../pki/keys.js";
 import type { LeafMaking, Plan, TrustMaking } from "../plan/facts.js";
 import type { LeafStep } from "../plan/leaves.js";
 import type { CertificateSpec } from "../profile/spec.js";
-import { caOf, plannedId, type State, type StoredCertificate, type Trust, withCa, withEntry } from "../state/state.js";
+import {
+  caOf,
+  plannedId,
+  type State,
+  type StoredCertificate,
+  type Trust,
+  withAuthority,
+  withCa,
+  withEntry,
+} from "../state/state.js";
+import { casInQuestion, WITNESS_CN } from "../state/witnesses.js";
 import type { Logger } from "../text/logger.js";
+import { YEAR } from "../text/time.js";
 import type { Issuers } from "./issuers.js";
 
 /** Enough to keep every core making keys while the main thread encodes. */
@@ -40,6 +51,33 @@ function withId<T extends Trust>(trust: T, planned: string, id: string): T {
 function resolved<T extends Trust>(table: ReadonlyMap<string, T>, name: string, id: string): ReadonlyMap<string, T> {
   const trust = table.get(name);
   return trust ? withEntry(table, name, withId(trust, plannedId(name), id)) : table;
+}
+
+/** A CA whose constraints forbid one gets none, and its servers are restarted instead. */
+async function withWitnesses(start: State, name: string, now: number): Promise<State> {
+  let state = start;
+  const authority = state.authorities.get(name);
+  for (const active of authority ? casInQuestion(authority) : []) {
+    const stored = state.cas.get(active);
+    if (authority === undefined || stored === undefined || stored.witness) continue;
+    const { publicKey, privateKey } = await generateKey("ecdsa-p256");
+    const wanted = {
+      role: "client",
+      cn: WITNESS_CN,
+      o: [],
+      sans: [],
+      key: "ecdsa-p256",
+      validity: 100 * YEAR,
+    } as const;
+    const outcome = await signingAs(
+      withAuthority(state, name, { ...authority, active }),
+      name,
+      now,
+    )({ wanted, publicKey });
+    const witness = outcome.kind === "issued" ? { cert: outcome.pem, key: privatePem(privateKey) } : undefined;
+    state = { ...state, cas: withEntry(state.cas, active, { ...stored, witness }) };
+  }
+  return state;
 }
 
 /** It lasts for one run. When another run commits first and the plan is made again, nothing is made or signed twice. */
@@ -92,7 +130,8 @@ export class Workshop {
   async make({ state: planned, making }: Plan, issuers: Issuers, now: number): Promise<State> {
     if (making.length === 0) return planned;
     const anchors = await Promise.all(making.flatMap((each) => ("name" in each ? this.#trustAnchor(each, now) : [])));
-    const state = anchors.reduce((next, add) => add(next), planned);
+    let state = anchors.reduce((next, add) => add(next), planned);
+    for (const each of making) if (each.kind === "witnesses") state = await withWitnesses(state, each.authority, now);
     const issuerOf = issuers.issuing(state);
     const one = async ({ kind, certificate: wanted }: LeafMaking): Promise<[string, StoredCertificate]> => {
       const { id, authority } = wanted;

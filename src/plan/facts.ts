@@ -80,7 +80,7 @@ export interface LeafMaking {
 }
 
 /** Something to be made. These are the only steps that make a key or sign. */
-export type Making = TrustMaking | LeafMaking;
+export type Making = TrustMaking | LeafMaking | { readonly kind: "witnesses"; readonly authority: string };
 
 /** Why nothing of a plan may be carried out. */
 export interface Veto extends Fault {

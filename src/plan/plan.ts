@@ -23,9 +23,10 @@ import { changedAuthority, changedTie } from "./guards/trust.js";
 import { planLeaves, withAnswers } from "./leaves.js";
 import type { Planned } from "./objects.js";
 import { planOutDir, writeFile } from "./out-dir.js";
-import { planRestarts } from "./restarts.js";
+import { planWorkloads } from "./restarts.js";
 import { tiesOf, withTies } from "./ties.js";
 import { warningsOf } from "./warnings.js";
+import { plannedWitnesses } from "./witnesses.js";
 
 /** In this order, so that the first to object names the cause and not a consequence. */
 const GUARDS: readonly Guard[] = [
@@ -97,6 +98,7 @@ export async function makePlan(facts: Facts, start: State, wishes: Wishes): Prom
   const leaves = planLeaves(facts, trusting, expectedFromState(facts, trusting, command), wishes);
   const making: Making[] = [
     ...plannedKeys(spec, trusting),
+    ...plannedWitnesses(facts, trusting),
     ...leaves.flatMap(({ makes, certificate }) => (makes ? { kind: makes, certificate } : [])),
   ];
   const issuing = new Set(leaves.flatMap(({ makes, certificate }) => (makes === "leaf" ? certificate.id : [])));
@@ -109,9 +111,12 @@ export async function makePlan(facts: Facts, start: State, wishes: Wishes): Prom
 
   const material = { state: next, making, leaves, expected, rendering };
   const inventory = wishes.clusters && survey?.inventory;
-  const objects = inventory
+  const judged = inventory
     ? (await import("./clusters.js")).planObjects(facts, inventory, material, wishes.clusters)
     : [];
+  const { objects, restarts } = inventory
+    ? await planWorkloads({ ...facts, ...material, inventory }, judged)
+    : { objects: [], restarts: [] };
   const state = withFirstRemoval(facts, material.state, rendering, objects);
   const draft: Draft = {
     ...material,
@@ -128,16 +133,20 @@ export async function makePlan(facts: Facts, start: State, wishes: Wishes): Prom
     clusterChanges: inventory
       ? [...draft.objects.flatMap(({ change }) => change ?? []), ...removalMarks(spec, state, inventory, draft.objects)]
       : [],
-    restarts: inventory ? planRestarts(spec, inventory, draft.objects, rendering) : [],
+    restarts,
   };
 }
 
 /** For diff with no state. There is nothing to issue from, so it only compares. */
 export async function makeComparison(facts: Facts, inventory: Inventory, wishes: Wishes): Promise<Plan> {
   const { spec, record } = facts;
-  const { expected, objects } = (await import("./clusters.js")).compareWithoutState(facts, inventory);
+  const { expected, objects: judged } = (await import("./clusters.js")).compareWithoutState(facts, inventory);
   const state = { ...emptyState(spec.name), removals: record?.removals ?? [] };
   const rendering = await renderOutputs([], state, 0);
+  const { objects, restarts } = await planWorkloads(
+    { ...facts, state, making: [], inventory, rendering: undefined },
+    judged,
+  );
   const draft = { state, making: [], leaves: [], expected, rendering, outDir: undefined, certDir: undefined, objects };
   return {
     ...draft,
@@ -145,6 +154,6 @@ export async function makeComparison(facts: Facts, inventory: Inventory, wishes:
     warnings: [],
     fileChanges: [],
     clusterChanges: [],
-    restarts: planRestarts(spec, inventory, objects, undefined),
+    restarts,
   };
 }

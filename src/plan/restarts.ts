@@ -1,17 +1,43 @@
-// Which workloads do not run on what they mount: since this plan's changes, or since earlier ones.
+// What each workload needs in order to run on what it mounts: after this plan's changes, or after earlier ones.
+import { changedAt, type Part, PARTS } from "../inventory/change-times.js";
 import type { Inventory } from "../inventory/inventory.js";
+import { describeRef, keyOf, refOf } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
 import type { Rendering } from "../render/outputs.js";
-import { isWrite } from "../report/report.js";
-import { checksumFor } from "../workloads/checksum.js";
-import { type Consumer, consumersOf } from "../workloads/consumers.js";
-import { isIdle, isRolledOut, wasRestarted } from "../workloads/freshness.js";
+import { blockedBy, isWrite, type Report, type Restart } from "../report/report.js";
+import type { Rendered } from "../sinks/product.js";
+import { caOf, isPlanned, trustIn } from "../state/state.js";
+import { witnessesOf } from "../state/witnesses.js";
+import { type Approach, approachFor, ownStrategy, savedStrategy } from "../workloads/availability.js";
+import { checksumOf, checksumWithMetadata, mountedBy } from "../workloads/checksum.js";
+import { type Consumer, consumersOf, workloadNameOf } from "../workloads/consumers.js";
+import { dataReason, fleetingData } from "../workloads/data.js";
+import { overdueNeed, wasRestarted } from "../workloads/freshness.js";
+import { greatest, type Need, needOf, NOTHING, type Surroundings } from "../workloads/needs.js";
 import { restartOrder } from "../workloads/order.js";
+import { changedParts, partsIn } from "../workloads/parts.js";
+import { isIdle, isRolledOut, partitionOf } from "../workloads/rollout-status.js";
+import type { Draft } from "./facts.js";
 import type { Planned } from "./objects.js";
+import { trustNameOf } from "./ties.js";
 
 export interface Rollout extends Consumer<Planned> {
-  /** `await`: it has been restarted, and the rollout is not through. */
-  readonly kind: "restart" | "await";
+  /**
+   * `prompt` and `see` are reloads. `await`: it has been restarted, and the rollout is not through.
+   * `partitioned`: it is through, and has left pods below its partition as they were.
+   */
+  readonly kind: Exclude<Need["kind"], "nothing"> | "await" | "partitioned";
+  readonly why?: string | undefined;
+  /** How to restart it, should it come to that. */
+  readonly approach: Approach;
+}
+
+export interface Situation extends Pick<Draft, "state" | "making"> {
+  readonly spec: Spec;
+  readonly now: number;
+  readonly inventory: Inventory;
+  /** Undefined without state. Earlier changes show only beside it. */
+  readonly rendering: Rendering | undefined;
 }
 
 /** Whether the plan changes what a pod would read. */
@@ -19,36 +45,164 @@ export function changesData({ verdict }: Planned): boolean {
   return isWrite(verdict) && verdict.reasons.some(({ code }) => code !== "metadata");
 }
 
-/** Earlier changes show only in a live cluster, and only beside the `rendering` of state. */
-export function overdueRollout(
-  spec: Spec,
-  inventory: Inventory,
-  rendering: Rendering | undefined,
-  consumer: Consumer<Planned>,
-): Rollout | undefined {
-  const view = inventory.clusters.get(consumer.cluster);
-  if (rendering === undefined || view?.source !== "live" || isIdle(consumer.workload)) return undefined;
-  if (!wasRestarted(consumer, checksumFor(spec.name, consumer, rendering), view.pods))
-    return { ...consumer, kind: "restart" };
-  return isRolledOut(consumer.workload) ? undefined : { ...consumer, kind: "await" };
+/** What is blocked is not in the cluster as it was rendered, so a restart does not bring the pods onto it. */
+export function renderedFor({ workload, mounts }: Consumer<Planned>, { rendered }: Rendering): Rendered[] {
+  const written = mounts.filter(({ verdict }) => verdict.action !== "blocked");
+  return mountedBy(
+    workload,
+    written.flatMap(({ output }) => (output && rendered.get(output)) ?? []),
+  );
 }
 
-export function planRestarts(
-  spec: Spec,
-  inventory: Inventory,
-  objects: readonly Planned[],
-  rendering: Rendering | undefined,
-): Rollout[] {
-  const expectsOldLayout = ({ verdict }: Planned): boolean => verdict.reasons.some(({ code }) => code === "old-layout");
-  const due = consumersOf(
-    inventory,
-    objects.filter(({ output }) => output),
-  )
-    .filter(({ workload, mounts }) => !isIdle(workload) && !mounts.some(expectsOldLayout))
-    .flatMap((consumer): Rollout | never[] =>
-      consumer.mounts.some(changesData)
-        ? { ...consumer, kind: "restart" }
-        : (overdueRollout(spec, inventory, rendering, consumer) ?? []),
+function surroundingsOf({ spec, state, making, inventory, now }: Situation, cluster: string): Surroundings {
+  const hasWitnesses = (name: string): boolean =>
+    making.some((each) => each.kind === "witnesses" && each.authority === name) ||
+    witnessesOf(state, name, now) !== undefined;
+  return { spec, view: inventory.clusters.get(cluster), hasWitnesses };
+}
+
+async function overdue(
+  situation: Situation,
+  consumer: Consumer<Planned>,
+): Promise<Need | { kind: "await" | "partitioned"; why?: undefined }> {
+  const { spec, rendering } = situation;
+  const [around, { workload }] = [surroundingsOf(situation, consumer.cluster), consumer];
+  if (rendering === undefined || around.view?.source !== "live") return NOTHING;
+  const rendered = renderedFor(consumer, rendering);
+  const stamps = { install: spec.name, checksums: [await checksumOf(rendered), checksumWithMetadata(rendered)] };
+  const [restarted, need] = [wasRestarted(consumer, stamps), overdueNeed(around, consumer, stamps)];
+  if (!restarted && need.kind !== "nothing") return need;
+  if (!isRolledOut(workload) || savedStrategy(workload)) return { kind: "await" };
+  const isHeld = partitionOf(ownStrategy(workload)) > 0 && need.kind !== "nothing";
+  return isHeld ? { kind: "partitioned" } : NOTHING;
+}
+
+/** `changed` has the parts that this plan changes in each mount. */
+export async function rolloutOf(
+  situation: Situation,
+  consumer: Consumer<Planned>,
+  changed: ReadonlyMap<Planned, readonly Part[]> = new Map(),
+): Promise<Rollout | undefined> {
+  const { workload, mounts } = consumer;
+  if (isIdle(workload)) return undefined;
+  const around = surroundingsOf(situation, consumer.cluster);
+  const planned = greatest(
+    mounts.flatMap((mount) => (changed.get(mount) ?? []).map((part) => needOf(around, workload, mount, part))),
+  );
+  const earlier = planned.kind === "restart" ? NOTHING : await overdue(situation, consumer);
+  const { kind, why } =
+    earlier.kind === "await" || earlier.kind === "partitioned"
+      ? planned.kind === "see"
+        ? planned
+        : earlier
+      : greatest([planned, earlier as Need]);
+  return kind === "nothing"
+    ? undefined
+    : { ...consumer, kind, why, approach: approachFor(situation.spec, consumer, around.view) };
+}
+
+async function partsWritten({ rendering, state }: Situation, mount: Planned): Promise<Part[]> {
+  const { output, observed, ref, verdict } = mount;
+  if (output === undefined || !changesData(mount)) return [];
+  const objects = await rendering?.rendered.get(output)?.objects();
+  const wanted = objects?.find((object) => keyOf(refOf(object)) === keyOf(ref));
+  if (observed && wanted) {
+    const active =
+      output.holds.kind === "certificate"
+        ? state.authorities.get(output.holds.certificate.authority)?.active
+        : undefined;
+    return changedParts(
+      output,
+      observed,
+      wanted,
+      active === undefined || isPlanned(active) ? undefined : caOf(state, active),
     );
-  return restartOrder(due).flat();
+  }
+  const says = (code: string): boolean => verdict.reasons.some((reason) => reason.code === code);
+  const likely = {
+    certificate: verdict.action === "reissue",
+    issuer: says("issuer"),
+    trust: says("trust"),
+    rest: true,
+  };
+  return partsIn(output, observed).filter((part) => observed === undefined || likely[part]);
+}
+
+export function blockedWorkload({ cluster, workload }: Consumer, where: string, why = "needs a restart"): Planned {
+  return { cluster, ref: refOf(workload), verdict: { action: "blocked", reasons: [dataReason(where, why)] } };
+}
+
+/** A new CA is kept from a workload that cannot take it up, so that an abort leaves it as it was. */
+function heldBack(
+  { state }: Situation,
+  mount: Planned,
+  parts: readonly Part[],
+  { workload }: Consumer,
+): Planned | undefined {
+  const name = mount.output && trustNameOf(mount.output.holds);
+  if (!mount.observed || !trustIn(state, name ?? "")?.rotation || !parts.includes("trust")) return undefined;
+  const message = `${describeRef(refOf(workload))} mounts it, and cannot be restarted`;
+  return { ...mount, verdict: blockedBy({ code: "data", message }, mount.verdict), change: undefined };
+}
+
+function withTimes(mount: Planned, parts: readonly Part[]): Planned {
+  const { change, observed } = mount;
+  if (change?.kind !== "put-object" || observed === undefined) return mount;
+  const kept = PARTS.filter((part) => !parts.includes(part));
+  return {
+    ...mount,
+    change: { ...change, unchanged: Object.fromEntries(kept.map((part) => [part, changedAt(observed, part)])) },
+  };
+}
+
+export interface WorkloadPlan {
+  /** The objects again, and after them the workloads that are blocked. */
+  readonly objects: readonly Planned[];
+  readonly restarts: readonly Rollout[];
+}
+
+export async function planWorkloads(situation: Situation, objects: readonly Planned[]): Promise<WorkloadPlan> {
+  const expectsOldLayout = ({ verdict }: Planned): boolean => verdict.reasons.some(({ code }) => code === "old-layout");
+  const consumers = consumersOf(
+    situation.inventory,
+    objects.filter(({ output }) => output),
+  );
+  const changed = new Map<Planned, Part[]>();
+  for (const mount of new Set(consumers.flatMap(({ mounts }) => mounts)))
+    changed.set(mount, await partsWritten(situation, mount));
+  const revised = new Map([...changed].map(([mount, parts]) => [mount, withTimes(mount, parts)]));
+  const [due, blocked]: [Rollout[], Planned[]] = [[], []];
+  for (const consumer of consumers.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
+    const rollout = await rolloutOf(situation, consumer, changed);
+    const fleeting = rollout?.kind === "restart" ? fleetingData(situation.spec, consumer.workload) : undefined;
+    if (rollout && fleeting === undefined) due.push(rollout);
+    if (fleeting === undefined) continue;
+    blocked.push(blockedWorkload(consumer, fleeting, rollout?.why));
+    for (const mount of consumer.mounts) {
+      const held = heldBack(situation, mount, changed.get(mount) ?? [], consumer);
+      if (held) revised.set(mount, held);
+    }
+  }
+  return {
+    objects: [...objects.map((item) => revised.get(item) ?? item), ...blocked],
+    restarts: restartOrder(due).flat(),
+  };
+}
+
+export function restartOf(rollout: Consumer & Pick<Rollout, "why" | "approach">): Restart {
+  return { ...workloadNameOf(rollout), why: rollout.why, interrupts: rollout.approach.interrupts };
+}
+
+export function costOf(
+  rollouts: readonly Rollout[],
+  done: ReadonlySet<Rollout> = new Set(),
+): Pick<Report, "restarts" | "reloads"> {
+  return {
+    restarts: rollouts
+      .filter(({ kind }) => kind === "restart")
+      .map((each) => ({ ...restartOf(each), restarted: done.has(each) })),
+    reloads: rollouts
+      .filter(({ kind }) => kind === "prompt" || kind === "see")
+      .map((each) => ({ ...workloadNameOf(each), reloaded: done.has(each) })),
+  };
 }

@@ -10,6 +10,7 @@ import { Outputs } from "./outputs.js";
 import { Scope } from "./scope.js";
 import type { CertificateSpec, FleetRules, Spec } from "./spec.js";
 import type { SetVars } from "./vars.js";
+import { expandWorkloads } from "./workloads.js";
 
 const INSTALL_NAME = { ...NAMESPACE, what: "a valid profile name" };
 const VAR_NAME = pattern(
@@ -94,6 +95,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
       .entries("components")
       .flatMap((entry) => (entry.has("each") ? (expansion.reference(entry, "authority", "authorities") ?? []) : [])),
     bundleTargets,
+    workloads: expandWorkloads(expansion),
     adoption: expandAdoption(expansion),
     access: expandAccess(expansion),
     accepted: expandAccepted(expansion),

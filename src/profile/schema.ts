@@ -195,6 +195,27 @@ export const profileSchema = z.strictObject({
     }),
     "Other people's objects whose caBundle is kept filled.",
   ),
+  workloads: named(
+    z.strictObject({
+      enabled,
+      program: text("The base name of the container's command. Default: the entry's name."),
+      rereads: named(
+        textOrList,
+        "For a component or Secret, what it takes up while it runs: certificate, trust or both.",
+      ),
+      ignores: named(textOrList, "Likewise, what it mounts and never reads."),
+      dataFlag: text("It keeps data in the folder that this flag names.", ["--data-dir"]),
+      dataPath: text("It keeps data in this folder, unless dataFlag names another."),
+      quorum: doc(flag, "Most of its replicas must be up for any to serve."),
+      service: text("What is down while none of its pods serves, in words."),
+      serves: text("The component whose certificate it shows on its port."),
+      port: doc(z.union([z.string(), z.number()]), "The port on which it serves TLS, also on the pod's loopback."),
+      portFlag: text("The flag that sets another port.", ["--secure-port"]),
+      health: text("A path on that port that fails while it cannot serve.", ["/readyz"]),
+      cluster: text("The profile's cluster whose API it is."),
+    }),
+    "What the programs that mount the Secrets need when one changes.",
+  ),
   adopt: doc(
     z.strictObject({
       secrets: list("Names of Secrets that only an older layout has."),

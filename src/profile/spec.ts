@@ -138,6 +138,30 @@ export interface BundleTarget {
   readonly key: string | undefined;
 }
 
+/** What a running program can take up anew: its certificate with the key, or the CAs that it trusts. */
+export const RELOADABLE = ["certificate", "trust"] as const;
+export type Reloadable = (typeof RELOADABLE)[number];
+
+/** What the profile knows of a program that runs in pods. */
+export interface WorkloadRule {
+  readonly program: string;
+  /** By the name of a component, or of an entry of `secrets` or `manifests`. Anything else is read only at start. */
+  readonly rereads: ReadonlyMap<string, readonly Reloadable[]>;
+  readonly ignores: ReadonlyMap<string, readonly Reloadable[]>;
+  readonly data: { readonly flag: string | undefined; readonly path: string | undefined } | undefined;
+  readonly quorum: boolean;
+  readonly service: string | undefined;
+  readonly endpoint:
+    | {
+        readonly component: string;
+        readonly port: number;
+        readonly portFlag: string | undefined;
+        readonly health: string | undefined;
+        readonly cluster: string | undefined;
+      }
+    | undefined;
+}
+
 export interface AdoptionHints {
   /** Names of Secrets that only an older layout has. */
   readonly secrets: readonly string[];
@@ -253,6 +277,7 @@ export interface Spec {
   /** The authorities of components that members have one each of. */
   readonly fleetAuthorities: readonly string[];
   readonly bundleTargets: readonly BundleTarget[];
+  readonly workloads: readonly WorkloadRule[];
   readonly adoption: AdoptionHints;
   readonly access: readonly ServerSpec[];
   readonly accepted: readonly AcceptedFinding[];

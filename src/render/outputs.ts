@@ -98,7 +98,12 @@ export async function renderOutputs(
       const plain = fresh === undefined ? renderObjects(output, material) : (JSON.parse(fresh) as KubeObject[]);
       return plain.map((object) => addMetadata(object, { labels, annotations }));
     };
-    rendered.set(output, { output, revision, content, objects });
+    const dataDigest = async (): Promise<string> => {
+      if (Object.keys({ ...output.labels, ...output.annotations }).length === 0) return content;
+      renderer ??= await import("./objects.js");
+      return digest(JSON.stringify(renderer.renderObjects({ ...output, labels: {}, annotations: {} }, material)));
+    };
+    rendered.set(output, { output, revision, content, objects, dataDigest });
   }
   const differs = ([path, [, content]]: [string, StoredOutput]): boolean => state.outputs.get(path)?.[1] !== content;
   return { rendered, waiting, outputs, changed: outputs.size !== state.outputs.size || [...outputs].some(differs) };

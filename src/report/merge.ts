@@ -23,6 +23,7 @@ export function mergeReports(first: Report, second: Report): Report {
     objects: laterOf(first.objects, second.objects, key),
     clusters: second.clusters,
     restarts,
+    reloads: [...new Map([...first.reloads, ...second.reloads].map((reload) => [key(reload), reload])).values()],
     certificates: laterOf(first.certificates, second.certificates, ({ id }) => id),
   });
 }

@@ -27,6 +27,7 @@ export type ReasonCode =
   | "old-layout"
   | "revision"
   | "owner"
+  | "data"
   | "not-applied";
 
 export interface Reason {
@@ -71,12 +72,32 @@ export interface ClusterStatus {
   readonly summary?: Report["summary"] | undefined;
 }
 
-export interface Restart {
+/** A restart that takes a service down. */
+export interface Interruption {
+  readonly service: string;
+  readonly why: string;
+  readonly avoid: string;
+}
+
+export interface WorkloadName {
   readonly cluster: string;
   readonly namespace: string;
   readonly kind: string;
   readonly name: string;
+}
+
+export interface Restart extends WorkloadName {
   readonly restarted?: boolean;
+  /** What it cannot take up while it runs. */
+  readonly why?: string | undefined;
+  readonly interrupts?: Interruption | undefined;
+  /** The stage of a rotation that calls for it. */
+  readonly stage?: string | undefined;
+}
+
+/** A workload that takes the change up while it runs. */
+export interface Reload extends WorkloadName {
+  readonly reloaded?: boolean;
 }
 
 export interface CertificatePlan extends Verdict {
@@ -91,6 +112,7 @@ export interface Report {
   readonly objects: readonly ObjectPlan[];
   readonly clusters: readonly ClusterStatus[];
   readonly restarts: readonly Restart[];
+  readonly reloads: readonly Reload[];
   /** It counts `secrets` and `objects`. */
   readonly summary: Readonly<Record<Action, number>>;
   /** Certificates in state, also those that go in no Secret. Only `generate` lists the ones that are kept. */
@@ -118,8 +140,8 @@ export function summarize(verdicts: readonly Verdict[]): Report["summary"] {
   return summary;
 }
 
-export function makeReport(parts: Omit<Report, "summary">): Report {
-  return { ...parts, summary: summarize([...parts.secrets, ...parts.objects]) };
+export function makeReport(parts: Omit<Report, "summary" | "reloads"> & Partial<Pick<Report, "reloads">>): Report {
+  return { reloads: [], ...parts, summary: summarize([...parts.secrets, ...parts.objects]) };
 }
 
 export function hasDifferences({ summary }: Report): boolean {

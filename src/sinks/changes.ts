@@ -1,6 +1,7 @@
 // Each kind of change to a cluster, and how it is carried out.
 import { pause } from "../clock.js";
 import { bundleSlots, splitRetired } from "../inventory/ca-bundles.js";
+import type { PartTimes } from "../inventory/change-times.js";
 import type { Api } from "../kube/api.js";
 import { unless } from "../kube/errors.js";
 import { keyOf, type KubeObject, type ObjectRef, refOf, REMOVAL_ANNOTATION } from "../kube/objects.js";
@@ -18,7 +19,13 @@ export type Change = {
   readonly ref: ObjectRef;
   readonly phase: (typeof PHASES)[number];
 } & (
-  | { readonly kind: "put-object"; readonly output: OutputSpec; readonly observed: KubeObject | undefined }
+  | {
+      readonly kind: "put-object";
+      readonly output: OutputSpec;
+      readonly observed: KubeObject | undefined;
+      /** For one that pods mount: the parts that stay as they are, and since when. */
+      readonly unchanged?: PartTimes;
+    }
   | { readonly kind: "set-ca-bundle"; readonly observed: KubeObject; readonly authority: string }
   /** Takes an authority's dropped CAs out of a ConfigMap's entry that someone else fills. */
   | { readonly kind: "remove-retired-ca"; readonly key: string; readonly authority: string }
@@ -37,9 +44,13 @@ export function needsTurn({ kind }: Change): boolean {
   return kind === "remove-retired-ca";
 }
 
-async function putObject(api: Api, { ref, output, observed }: Of<"put-object">, product: Product): Promise<undefined> {
+async function putObject(
+  api: Api,
+  { ref, output, observed, unchanged }: Of<"put-object">,
+  product: Product,
+): Promise<undefined> {
   const wanted = (await product.rendered(output).objects()).find((object) => keyOf(refOf(object)) === keyOf(ref));
-  if (wanted) await put(api, wanted, observed);
+  if (wanted) await put(api, wanted, observed, unchanged);
 }
 
 async function setCaBundle(

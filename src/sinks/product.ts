@@ -9,6 +9,8 @@ export interface Rendered {
   readonly revision: number;
   /** A digest that changes exactly when the objects do. */
   readonly content: string;
+  /** The same, but for the profile's labels and annotations, which no pod reads. */
+  dataDigest(): Promise<string>;
   /** Rendering waits for this call, so a rerun with nothing to do runs no template. */
   objects(): Promise<KubeObject[]>;
 }

@@ -12,11 +12,17 @@ export type KeyRef =
 
 export const NO_KEY: KeyRef = { kind: "none" };
 
+export interface Witness {
+  readonly cert: string;
+  readonly key: string;
+}
+
 export interface StoredCa {
   readonly cert: string;
   readonly key: KeyRef;
   /** The CAs above an intermediate, nearest first. */
   readonly above?: readonly string[] | undefined;
+  readonly witness?: Witness | undefined;
 }
 
 export interface StoredKey {

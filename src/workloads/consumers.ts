@@ -2,7 +2,7 @@
 import type { Inventory } from "../inventory/inventory.js";
 import type { KubeObject, ObjectRef } from "../kube/objects.js";
 import type { OutputSpec } from "../profile/spec.js";
-import type { Restart } from "../report/report.js";
+import type { WorkloadName } from "../report/report.js";
 import { isWorkload, mountsOf } from "./mounts.js";
 
 /** An output's object in a cluster. */
@@ -35,6 +35,6 @@ export function consumersOf<T extends Mountable>(inventory: Inventory, objects: 
   );
 }
 
-export function restartOf({ cluster, workload: { kind, metadata } }: Consumer): Restart {
+export function workloadNameOf({ cluster, workload: { kind, metadata } }: Consumer): WorkloadName {
   return { cluster, namespace: metadata.namespace ?? "default", kind, name: metadata.name };
 }

@@ -1,47 +1,119 @@
-// Rolling one workload, and waiting for it.
+// Rolling one workload, and waiting until it serves again.
 import { pause } from "../clock.js";
 import { fail } from "../errors.js";
-import type { Api } from "../kube/api.js";
 import { unless } from "../kube/errors.js";
 import { describeRef, refOf } from "../kube/objects.js";
 import { span } from "../text/time.js";
-import { dig } from "../yaml/read.js";
+import { dig, digList, digText, type Mapping } from "../yaml/read.js";
+import { type Approach, OWN_STRATEGY, ownStrategy, savedStrategy, strategyField } from "./availability.js";
 import type { Consumer } from "./consumers.js";
-import { isIdle, isRolledOut, RESTARTED_AT } from "./freshness.js";
+import { dataReason, fleetingData } from "./data.js";
+import { RESTARTED_AT } from "./freshness.js";
+import { type Check, checksOf, type Prober } from "./probe.js";
+import { programOf } from "./programs.js";
+import { isIdle, isRolledOut, livePods, partitionOf, replicasOf, statusOf } from "./rollout-status.js";
 
-/** With no `checksum` it only waits, for a rollout that an earlier run began. */
-export async function roll(
-  api: Api,
-  { cluster, workload }: Consumer,
-  checksum: Record<string, string> | undefined,
-  timeout: number,
-  signal?: AbortSignal,
-): Promise<void> {
-  const ref = refOf(workload);
-  const where = `${describeRef(ref)} in ${cluster}`;
-  if (dig(workload, "spec", "paused") === true || dig(workload, "spec", "updateStrategy", "type") === "OnDelete") {
+export interface Rolling {
+  readonly prober: Prober;
+  readonly consumer: Consumer;
+  readonly approach: Approach;
+  /** For the pod template. With none, it only sees through a rollout that an earlier run began. */
+  readonly stamp: Record<string, string> | undefined;
+  /** The workloads beside it, some of which may depend on it. */
+  readonly neighbours: readonly Consumer[];
+  readonly timeout: number;
+  readonly signal?: AbortSignal | undefined;
+}
+
+const AWAY = [0, 500, 502, 503, 504];
+
+const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;
+
+/** What was down before is not waited for: its own restart may be what mends it. */
+async function checksToPass({ prober, consumer, neighbours }: Rolling): Promise<Check[]> {
+  const [own] = checksOf(prober, consumer);
+  if (programOf(prober.spec, consumer.workload)?.rule.service === undefined && own === undefined) return [];
+  const all = neighbours.flatMap((each) => checksOf(prober, each));
+  const passed = await Promise.all(all.map(({ passes }) => passes()));
+  return [...(own ? [own] : []), ...all.filter(({ what }, index) => passed[index] && what !== own?.what)];
+}
+
+/** Says what is still awaited, if anything is. */
+async function awaited({ prober: { api }, consumer }: Rolling, checks: readonly Check[]): Promise<string | undefined> {
+  // What is restarting may be the very server that is being asked.
+  const current = await api.get(refOf(consumer.workload)).then((found) => found ?? null, unless(...AWAY));
+  if (current === null || (current && isIdle(current))) return undefined;
+  if (current === undefined || !isRolledOut(current)) return "Its rollout did not finish";
+  for (const { what, passes } of checks) if ((await passes()) === false) return `${what} did not answer`;
+  return undefined;
+}
+
+async function settled(rolling: Rolling, checks: readonly Check[], consequence: string): Promise<void> {
+  const { prober, consumer, timeout, signal } = rolling;
+  for (const deadline = Date.now() + timeout; ; await pause(500, signal)) {
+    const open = await awaited(rolling, checks);
+    if (open === undefined) return;
+    if (!signal?.aborted && Date.now() <= deadline) continue;
+    const pods = (await livePods(prober.api, consumer.workload).catch(unless(...AWAY))) ?? [];
+    const unplaced = pods
+      .flatMap((pod) => digList(pod, "status", "conditions"))
+      .find((each) => dig(each, "reason") === "Unschedulable");
+    const remedy = unplaced
+      ? `A new pod has no place (${digText(unplaced, "message") ?? ""}). Make room, or delete an old pod and accept the interruption. Then run this again.`
+      : "Look at its pods, and run this again.";
+    fail("cluster", `${open} in ${span(timeout)}, so ${consequence}.`, remedy, whereOf(consumer));
+  }
+}
+
+/** The strategies to roll with, one after the other. Undefined is the workload's own. */
+function stepsOf({ consumer: { workload }, approach, stamp }: Rolling, hasQuorum: boolean): (Mapping | undefined)[] {
+  if (!approach.stepwise || !hasQuorum) return stamp ? [approach.strategy] : [];
+  const top = stamp ? replicasOf(workload) : partitionOf(dig(workload, "spec", "updateStrategy"));
+  const length = top - partitionOf(ownStrategy(workload));
+  const steps = Array.from({ length }, (_, index) => ({ rollingUpdate: { partition: top - 1 - index } }));
+  return stamp && steps.length === 0 ? [undefined] : steps;
+}
+
+export async function roll(rolling: Rolling): Promise<void> {
+  const { prober, consumer, approach, stamp } = rolling;
+  const ref = refOf(consumer.workload);
+  const workload = await prober.api.get(ref);
+  if (workload === undefined) return;
+  const fleeting = stamp && fleetingData(prober.spec, workload);
+  if (fleeting)
     fail(
       "cluster",
-      "It is paused or updates only on delete, so it cannot be rolled.",
-      "Delete its pods yourself, and run again.",
-      where,
+      `It is not restarted: ${dataReason(fleeting, "needs a restart").message}.`,
+      "Nothing was done to it.",
+      whereOf(consumer),
     );
+  if (dig(workload, "spec", "paused") === true || dig(workload, "spec", "updateStrategy", "type") === "OnDelete") {
+    const cause = "It is paused or updates only on delete, so it cannot be rolled.";
+    fail("cluster", cause, "Delete its pods yourself, and run this again.", whereOf(consumer));
   }
-  if (checksum)
-    await api.patch(ref, {
-      spec: { template: { metadata: { annotations: { ...checksum, [RESTARTED_AT]: new Date().toISOString() } } } },
+  const [own, field, checks] = [ownStrategy(workload), strategyField(workload), await checksToPass(rolling)];
+  let borrowed = savedStrategy(workload) !== undefined;
+  const patch = async (strategy: Mapping | undefined, annotations?: Record<string, string>): Promise<void> => {
+    const restored = borrowed ? { rollingUpdate: null, ...own } : undefined;
+    await prober.api.patch(ref, {
+      metadata: { annotations: { [OWN_STRATEGY]: strategy ? JSON.stringify(own) : null } },
+      spec: { [field]: strategy ?? restored, template: annotations && { metadata: { annotations } } },
     });
-  for (const deadline = Date.now() + timeout; ; await pause(500, signal)) {
-    // What is restarting may be the very server that is being asked.
-    const current = await api.get(ref).then((found) => found ?? null, unless(0, 500, 502, 503, 504));
-    if (current === null || (current && (isIdle(current) || isRolledOut(current)))) return;
-    if (signal?.aborted || Date.now() > deadline) {
-      fail(
-        "cluster",
-        `Its rollout did not finish in ${span(timeout)}, so its clients were not restarted.`,
-        "Look at its pods, and run again.",
-        where,
-      );
-    }
+    borrowed = strategy !== undefined;
+  };
+
+  // With its quorum lost already, there is nothing to keep, and a restart of all may be the cure.
+  const hasQuorum = 2 * statusOf(workload, "readyReplicas") > replicasOf(workload);
+  const steps = stepsOf({ ...rolling, consumer: { ...consumer, workload } }, hasQuorum);
+  if (approach.stepwise && hasQuorum)
+    await settled(rolling, checks, "no further member was restarted, which could cost the quorum");
+  for (const [index, strategy] of steps.entries()) {
+    await patch(strategy, stamp && index === 0 ? { ...stamp, [RESTARTED_AT]: new Date().toISOString() } : undefined);
+    await settled(rolling, checks, "its clients were not restarted");
   }
+  if (steps.length === 0 && !(borrowed && approach.stepwise))
+    await settled(rolling, checks, "its clients were not restarted");
+  if (!borrowed) return;
+  await patch(undefined);
+  await settled(rolling, checks, "its clients were not restarted");
 }

@@ -3,8 +3,22 @@ import { existsSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { buildProgram, buildTypes } from "../../scripts/build.js";
 
-const PROGRAMS = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "kubeadm", "kustomize"];
-const PACKAGES = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "kustomize", "etcd"];
+const PROGRAMS = [
+  "etcd",
+  "kube-apiserver",
+  "kube-controller-manager",
+  "kubectl",
+  "kubeadm",
+  "kustomize",
+  "kubelet",
+  "coredns",
+];
+const PACKAGES = [
+  ...["server", "node", "client"].map((part) => `kubernetes-${part}=1.34.3`),
+  "kustomize",
+  "etcd",
+  "coredns",
+];
 
 export default async function setup() {
   await buildProgram();

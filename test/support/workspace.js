@@ -57,6 +57,8 @@ export const WEB = { role: "server", authority: "main", cn: "web", sans: ["web.s
 export class Workspace {
   dir = fs.mkdtempSync(join(process.env.CERTGEN_TEST_SCRATCH, "w"));
   env = { HOME: this.dir, KUBECONFIG: join(this.dir, "no-kubeconfig"), PATH: `${this.dir}.bin:${process.env.PATH}` };
+  /** A command that runs the one that follows it. */
+  wrapper = [];
 
   constructor(files = {}) {
     fs.mkdirSync(`${this.dir}.bin`);
@@ -114,7 +116,8 @@ export class Workspace {
 
   /** Starts a program. `done` gives its exit code and output. */
   start(program, args, { input = "", env = {}, cwd = "." } = {}) {
-    const child = spawn(program, args, {
+    const [first, ...rest] = [...this.wrapper, program, ...args];
+    const child = spawn(first, rest, {
       cwd: this.path(cwd),
       env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined, ...this.env, ...env },
     });

@@ -30,11 +30,13 @@ async function transformed(
   values: readonly unknown[],
 ): Promise<Node[]> {
   const stored = await openStored(settingsOf(config));
-  return trees.map((tree, index) => {
-    const object = structuredClone(values[index]);
-    if (isObject(object)) transform(object, stored, config);
-    return edited(tree, values[index], object);
-  });
+  return Promise.all(
+    trees.map(async (tree, index) => {
+      const object = structuredClone(values[index]);
+      if (isObject(object)) await transform(object, stored, config);
+      return edited(tree, values[index], object);
+    }),
+  );
 }
 
 async function input(): Promise<string> {

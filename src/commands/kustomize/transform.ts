@@ -4,7 +4,8 @@ import { bundleSlots } from "../../inventory/ca-bundles.js";
 import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
 import { trustBundle } from "../../render/material.js";
 import { quote, suggest } from "../../text/words.js";
-import { checksumOf } from "../../workloads/checksum.js";
+import { annotationFor, checksumOf, mountedBy } from "../../workloads/checksum.js";
+import { fleetingData } from "../../workloads/data.js";
 import { isWorkload, podTemplateOf } from "../../workloads/mounts.js";
 import { digMapping, digText } from "../../yaml/read.js";
 import type { TransformerConfig } from "./config.js";
@@ -53,7 +54,7 @@ function authorityFor(object: KubeObject, { spec }: Stored, cluster: string | un
   return name;
 }
 
-function stampChecksum(workload: KubeObject, { spec, rendered }: Stored): void {
+async function stampChecksum(workload: KubeObject, { spec, rendered }: Stored): Promise<void> {
   const earlier =
     digText(workload, "metadata", "annotations", "internal.config.kubernetes.io/previousNamespaces")?.split(",") ?? [];
   const namespaces = [workload.metadata.namespace, ...earlier];
@@ -62,9 +63,22 @@ function stampChecksum(workload: KubeObject, { spec, rendered }: Stored): void {
     ({ output }) =>
       [output.namespace, undefined].some((name) => namespaces.includes(name)) || earlier.includes("default"),
   );
-  const annotations = checksumOf(spec.name, workload, beside);
-  if (annotations === undefined) return;
-  const template = podTemplateOf(workload);
+  const [mounted, template, key] = [
+    mountedBy(workload, beside),
+    podTemplateOf(workload),
+    annotationFor(spec.name, "checksum"),
+  ];
+  const fleeting = fleetingData(spec, workload);
+  if (mounted.length === 0 || (fleeting && digText(template, "metadata", "annotations", key) !== undefined)) return;
+  // Leaving the annotation out would change the template too, if an earlier build put it there.
+  if (fleeting)
+    fail(
+      "profile",
+      `Its data is ${fleeting}, so a new checksum would erase it.`,
+      `Put the annotation ${key} on its pod template yourself, with the value that the running workload has, or any if none runs. It is then left as it is.`,
+      describeRef(refOf(workload)),
+    );
+  const annotations = { [key]: await checksumOf(mounted) };
   template.metadata = {
     ...digMapping(template, "metadata"),
     annotations: { ...digMapping(template, "metadata", "annotations"), ...annotations },
@@ -72,9 +86,10 @@ function stampChecksum(workload: KubeObject, { spec, rendered }: Stored): void {
 }
 
 /** Changes the object in place. */
-export function transform(object: KubeObject, stored: Stored, config: TransformerConfig): void {
+export async function transform(object: KubeObject, stored: Stored, config: TransformerConfig): Promise<void> {
   const authority = authorityFor(object, stored, config.cluster);
   const bundle = authority === undefined ? undefined : trustBundle(stored.state, authority);
   if (bundle !== undefined) for (const slot of bundleSlots(object)) slot.set(bundle);
-  if (config.checksums === "true" && (isWorkload(object) || object.kind === "CronJob")) stampChecksum(object, stored);
+  if (config.checksums === "true" && (isWorkload(object) || object.kind === "CronJob"))
+    await stampChecksum(object, stored);
 }

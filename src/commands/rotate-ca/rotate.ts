@@ -1,17 +1,22 @@
 import { fail } from "../../errors.js";
+import { describeRef } from "../../kube/objects.js";
 import { Install, type Settings } from "../../pipeline/install.js";
 import { applyJob, fileSinks, modeOf } from "../../pipeline/job.js";
+import { observerOf, requireReachable, survey } from "../../pipeline/sources.js";
 import { runStages, settle, type StageStep } from "../../pipeline/stages.js";
+import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
 import { type Move, namesFor, refuseEarlierRotation } from "../../plan/rotation/moves.js";
 import { type RotationStage, stageOf, trustOf } from "../../plan/rotation/stages.js";
 import { inherit } from "../../plan/ties.js";
-import { makeReport } from "../../report/report.js";
+import { costLines } from "../../report/cost.js";
+import { makeReport, type Restart } from "../../report/report.js";
+import { type Stage, STAGES } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
 import { nextSteps } from "./next.js";
-import { step, type Stepped } from "./step.js";
+import { step, type Stepped, withBlocked } from "./step.js";
 import type { RotateReport, RotateRequest, RotationStatus, VoidedToken } from "./types.js";
 
-const NOTHING = makeReport({ secrets: [], objects: [], clusters: [], restarts: [], certificates: [] });
+const NO_REPORT = makeReport({ secrets: [], objects: [], clusters: [], restarts: [], certificates: [] });
 
 function statusOf(state: State, name: string): RotationStatus {
   const { active, trusted } = trustOf(state, name);
@@ -24,8 +29,34 @@ function statusOf(state: State, name: string): RotationStatus {
   };
 }
 
+/** The stages whose restarts may be still to come, from each stage that state can be in. */
+const AHEAD: Record<"forward" | "back", Record<RotationStage, readonly Stage[]>> = {
+  forward: { none: STAGES, trust: STAGES, revert: ["issue", "drop"], issue: ["issue", "drop"], drop: ["drop"] },
+  back: { none: [], trust: ["drop"], revert: ["issue", "drop"], issue: ["issue", "drop"], drop: [] },
+};
+
+async function preview(install: Install, { spec, state, names }: Stepped, request: RotateRequest): Promise<Forecast> {
+  const { inventory, statuses } = await survey(install, spec, request.sources, observerOf(spec, state.id));
+  requireReachable(statuses.filter(({ name }) => name === spec.defaultCluster));
+  const ahead = AHEAD[request.abort ? "back" : "forward"];
+  return forecast(
+    { spec, now: install.settings.clock.now() },
+    state,
+    inventory,
+    names,
+    (name) => ahead[stageOf(state, name)],
+  );
+}
+
 async function runAll(install: Install, start: Stepped, request: RotateRequest): Promise<Stepped> {
   const { files, timeout, signal } = request;
+  const { pinned, restarts, reloads } = await preview(install, start, request);
+  const blocked = [...pinned].flatMap(([name, workloads]) => (stageOf(start.state, name) === "none" ? workloads : []));
+  const cost = withBlocked({ ...NO_REPORT, restarts, reloads }, blocked);
+  if (request.dryRun || (blocked.length > 0 && start.names.length === 1)) return { ...start, report: cost };
+  for (const { ref, verdict } of blocked)
+    install.log.warn(`${describeRef(ref)}: ${verdict.reasons[0]?.message ?? ""}.`);
+  for (const line of costLines(cost)) install.log.tell(line);
   let [last, { confirmed }] = [start, request];
   const voided: VoidedToken[] = [];
   const at =
@@ -52,9 +83,14 @@ async function runAll(install: Install, start: Stepped, request: RotateRequest):
     { isDue: always, needsSettled: at("revert"), take: taking("abort") },
     { isDue: at("revert"), needsSettled: always, take: taking("abort") },
   ];
-  const job = applyJob(files, { restart: true, rolloutTimeout: timeout }, signal);
-  const report = await runStages(start.state, request.abort ? back : forward, () => settle(install, job, timeout));
-  return { ...last, report, voidedTokens: voided };
+  const job = applyJob(files, { restart: true, announced: true, rolloutTimeout: timeout }, signal);
+  const made: Restart[] = [];
+  const report = await runStages(start.state, request.abort ? back : forward, async () => {
+    const settled = await settle(install, job, timeout);
+    made.push(...settled.restarts);
+    return settled;
+  });
+  return { ...last, report: withBlocked({ ...report, restarts: made }, blocked), voidedTokens: voided };
 }
 
 async function standing(install: Install, { name }: RotateRequest): Promise<Stepped> {
@@ -72,15 +108,15 @@ async function standing(install: Install, { name }: RotateRequest): Promise<Step
     spec.authorities.get(name)?.source.kind === "signer"
       ? [name]
       : namesFor({ spec, before, offers: new Map() }, state, name);
-  return { spec, state, names, moved: [], report: NOTHING, voidedTokens: [] };
+  return { spec, state, names, moved: [], report: NO_REPORT, voidedTokens: [] };
 }
 
 export async function rotateCa(settings: Settings, given: RotateRequest): Promise<RotateReport> {
   const { name, stage, auto, abort, dryRun, files, timeout, signal } = given;
   if (stage && (auto || abort))
     fail("usage", "--stage runs one stage, so it does not go with --auto or --abort.", "Choose one.");
-  if (auto && (dryRun || given.sources.against.length > 0))
-    fail("usage", "--auto works on live clusters.", "Leave out --dry-run and --against, or use --stage.");
+  if (auto && given.sources.against.length > 0)
+    fail("usage", "--auto works on live clusters.", "Leave out --against, or use --stage.");
   const request = auto ? { ...given, sources: { ...given.sources, live: true } } : given;
   const install = await Install.open(settings);
   const move = abort ? "abort" : stage;

@@ -1,11 +1,13 @@
 // One move of a rotation: check the stage before it, and change the state.
 import { fail } from "../../errors.js";
 import { callRoll, NO_ROLL } from "../../fleet/roll.js";
-import { secretRef } from "../../kube/objects.js";
+import { Inventory } from "../../inventory/inventory.js";
 import type { Install } from "../../pipeline/install.js";
 import { type Edit, fileSinks, modeOf, NO_SOURCES } from "../../pipeline/job.js";
 import { reconcile } from "../../pipeline/reconcile.js";
 import type { Facts } from "../../plan/facts.js";
+import type { Planned } from "../../plan/objects.js";
+import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
 import { checkGate, signsForMembers } from "../../plan/rotation/gate.js";
 import {
   afterMove,
@@ -17,13 +19,13 @@ import {
   passedOver,
 } from "../../plan/rotation/moves.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
-import { concerns } from "../../plan/ties.js";
 import type { Spec } from "../../profile/spec.js";
-import type { Report } from "../../report/report.js";
+import { listLines } from "../../report/lines.js";
+import { makeReport, type Report } from "../../report/report.js";
+import { type Stage, STAGES } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
 import type { Warn } from "../../text/logger.js";
 import { count, some } from "../../text/words.js";
-import { consumersOf, restartOf } from "../../workloads/consumers.js";
 import { voidedTokens } from "./tokens.js";
 import type { RotateRequest, VoidedToken } from "./types.js";
 
@@ -106,16 +108,36 @@ function warnOfPeople({ spec, moved }: Stepped, move: Move, warn: Warn): void {
   if (move === "issue") warn(`Client certificates that people hold stop working at the stage drop. ${fresh}`);
 }
 
+function costAhead(
+  facts: Facts,
+  state: State,
+  names: readonly string[],
+  stagesOf: (name: string) => readonly Stage[],
+): Forecast {
+  return forecast(facts, state, facts.survey?.inventory ?? new Inventory(), names, stagesOf);
+}
+
+export function withBlocked(report: Report, workloads: readonly Planned[]): Report {
+  return makeReport({ ...report, objects: [...report.objects, ...listLines(workloads).objects] });
+}
+
 export async function step(install: Install, move: Move, request: RotateRequest): Promise<Stepped> {
   const { name: target, auto = false, sources, signal } = request;
   const { warn } = install.log;
   let done: Pick<Stepped, "names" | "moved" | "voidedTokens"> = { names: [], moved: [], voidedTokens: [] };
+  let [blocked, cost]: [Planned[], Pick<Report, "restarts" | "reloads">] = [[], { restarts: [], reloads: [] }];
   const edit: Edit = {
     begins: (authority) => move === "trust" && (target === "all" || target === authority),
     async apply(facts, start) {
       const names = namesFor(facts, start, target);
       checkOrder(facts, start, move, names, target);
-      const moved = movedBy(move, start, names);
+      const ahead = costAhead(facts, start, move === "trust" ? movedBy(move, start, names) : [], () => STAGES);
+      blocked = [...ahead.pinned.values()].flat();
+      const moved = movedBy(move, start, names).filter((name) => !ahead.pinned.has(name));
+      const undoes = (name: string): Stage => (stageOf(start, name) === "issue" ? "issue" : "drop");
+      cost = costAhead(facts, start, moved, (name) =>
+        move === "close" ? [] : [move === "abort" ? undoes(name) : move],
+      );
       const gated = moved.filter((name) => needsGate(move, start, name));
       if (gated[0] !== undefined)
         refuseOrForce(
@@ -148,16 +170,21 @@ export async function step(install: Install, move: Move, request: RotateRequest)
     signal,
   });
   const { spec, survey } = facts;
-  const touched = spec.outputs
-    .filter(({ holds }) => concerns(holds, done.moved))
-    .map((output) => ({ cluster: output.cluster, ref: secretRef(output) }));
-  const restarts = survey ? consumersOf(survey.inventory, touched).map(restartOf) : [];
   const certificates = report.certificates.filter(({ action }) => action !== "keep");
   const stepped = {
     spec,
     state,
     ...done,
-    report: { ...report, clusters: survey?.statuses ?? report.clusters, restarts, certificates },
+    report: withBlocked(
+      {
+        ...report,
+        clusters: survey?.statuses ?? report.clusters,
+        restarts: cost.restarts,
+        reloads: cost.reloads,
+        certificates,
+      },
+      blocked,
+    ),
   };
   warnOfPeople(stepped, move, warn);
   return stepped;

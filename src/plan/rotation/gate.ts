@@ -14,11 +14,20 @@ import { consumersOf } from "../../workloads/consumers.js";
 import { expectedFromState } from "../expected.js";
 import type { Facts } from "../facts.js";
 import { judgeObjects, type Planned, readSecrets } from "../objects.js";
-import { overdueRollout } from "../restarts.js";
+import { type Rollout, rolloutOf } from "../restarts.js";
 import { concerns } from "../ties.js";
 import { trustOf } from "./stages.js";
 
 const LAGGING: ReasonCode[] = ["missing", "missing-key", "unreadable", "trust", "issuer", "key-mismatch", "old-layout"];
+
+const UNSEEN = "has not been seen to reread its Secret";
+const LAGS: Record<Rollout["kind"], string> = {
+  restart: "has not restarted since its Secret changed",
+  see: UNSEEN,
+  prompt: UNSEEN,
+  await: "is still rolling",
+  partitioned: "has pods below its partition that have not restarted. Lower the partition, or delete them one by one",
+};
 
 /** What the gate needs to know beyond the survey. */
 export interface GateFacts extends Pick<Facts, "spec" | "now" | "command"> {
@@ -147,16 +156,14 @@ async function laggingObjects(facts: GateFacts): Promise<string[]> {
       return reason ? `${describeRef(ref)} in ${cluster}: ${reason.message}` : [];
     });
 
-  const rolling = consumersOf(
+  const situation = { spec, state, now, inventory, rendering, making: [] };
+  const consumers = consumersOf(
     inventory,
     objects.filter(({ output }) => output),
-  )
-    .filter(({ mounts }) => mounts.some(isRelated))
-    .flatMap((consumer) => overdueRollout(spec, inventory, rendering, consumer) ?? [])
-    .map(
-      ({ kind, cluster, workload }) =>
-        `${describeRef(refOf(workload))} in ${cluster} ${kind === "restart" ? "has not restarted since its Secret changed" : "is still rolling"}`,
-    );
+  ).filter(({ mounts }) => mounts.some(isRelated));
+  const rolling = (await Promise.all(consumers.map((consumer) => rolloutOf(situation, consumer)))).flatMap((rollout) =>
+    rollout ? `${describeRef(refOf(rollout.workload))} in ${rollout.cluster} ${LAGS[rollout.kind]}` : [],
+  );
   const blind = [...inventory.clusters.values()]
     .filter(({ unseen }) => unseen.has("workloads"))
     .map(({ cluster }) => `${cluster} forbids listing workloads, so their restarts cannot be checked`);

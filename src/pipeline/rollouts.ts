@@ -1,0 +1,123 @@
+// Carrying out a plan's reloads and restarts, servers before their clients.
+import { pause } from "../clock.js";
+import { fail } from "../errors.js";
+import type { Inventory } from "../inventory/inventory.js";
+import type { Api } from "../kube/api.js";
+import type { Clusters } from "../kube/clusters.js";
+import type { Plan } from "../plan/facts.js";
+import { renderedFor, type Rollout } from "../plan/restarts.js";
+import type { Spec } from "../profile/spec.js";
+import type { Rendering } from "../render/outputs.js";
+import type { ClusterStatus } from "../report/report.js";
+import type { Product } from "../sinks/product.js";
+import { groupBy } from "../text/lists.js";
+import { MINUTE } from "../text/time.js";
+import { ownStrategy } from "../workloads/availability.js";
+import { annotationFor, checksumOf } from "../workloads/checksum.js";
+import { consumersOf } from "../workloads/consumers.js";
+import { fleetingData } from "../workloads/data.js";
+import { restartOrder } from "../workloads/order.js";
+import { reload } from "../workloads/reload.js";
+import { roll } from "../workloads/restart.js";
+import { partitionOf } from "../workloads/rollout-status.js";
+import type { Install } from "./install.js";
+
+const ROLLOUT_TIMEOUT = 5 * MINUTE;
+/** The server dates things in whole seconds, and a new pod must be seen to be younger than its Secret. */
+const TICK = 1100;
+
+export interface Shipment {
+  readonly spec: Spec;
+  readonly plan: Plan;
+  readonly inventory: Inventory | undefined;
+  readonly product: Product;
+  readonly rendering: Rendering;
+}
+
+export interface Rolled {
+  readonly failures: readonly ClusterStatus[];
+  /** Those that were still called for once the writes were through, and which of them were carried out. */
+  readonly restarts: readonly Rollout[];
+  readonly restarted: ReadonlySet<Rollout>;
+}
+
+export async function bringWorkloadsAlong(
+  { log }: Install,
+  { spec, plan, inventory, product, rendering }: Shipment,
+  clusters: Clusters,
+  before: Rolled,
+  timeout = ROLLOUT_TIMEOUT,
+  signal?: AbortSignal,
+): Promise<Rolled> {
+  const consumers = inventory
+    ? consumersOf(
+        inventory,
+        plan.objects.filter(({ output }) => output),
+      )
+    : [];
+  const byCluster = groupBy(consumers, ({ cluster }) => cluster);
+  const apiOf = (cluster: string): Api | undefined =>
+    clusters.contextOf(cluster) === undefined ? undefined : clusters.api(cluster);
+
+  /** Gives what was done, which is a restart if a reload did not show. */
+  async function carryOutRollout(api: Api, planned: Rollout): Promise<Rollout> {
+    const { cluster, workload, approach } = planned;
+    const [prober, name] = [
+      { api, spec, state: product.state, apiOf },
+      `${workload.kind} ${workload.metadata.name} in ${cluster}`,
+    ];
+    let rollout = planned;
+    if (rollout.kind === "prompt" || rollout.kind === "see") {
+      log.tell(`Reloading ${name}.`);
+      const why = await reload(prober, rollout, rollout.kind === "see", timeout, signal);
+      if (why === undefined) return rollout;
+      rollout = { ...rollout, kind: "restart", why };
+      // The restart was not announced, so it is not made if it would take a service down.
+      if (approach.interrupts) {
+        const remedy = `Restarting it interrupts ${approach.interrupts.service}. To accept that, restart it yourself and run this again.`;
+        fail(
+          "cluster",
+          `It ${why}.`,
+          fleetingData(spec, workload)
+            ? "Do not restart it: its data would be lost. Look at its pods, and run this again."
+            : remedy,
+          name,
+        );
+      }
+      log.warn(`${name} ${why}, so it is restarted instead.`);
+    }
+    if (rollout.kind !== "partitioned") {
+      const checksum = rollout.kind === "restart" ? await checksumOf(renderedFor(rollout, rendering)) : undefined;
+      log.tell(`${checksum ? "Restarting" : "Waiting for"} ${name}.`);
+      const stamp = checksum === undefined ? undefined : { [annotationFor(spec.name, "checksum")]: checksum };
+      await roll({
+        prober,
+        consumer: rollout,
+        approach,
+        stamp,
+        neighbours: byCluster.get(cluster) ?? [],
+        timeout,
+        signal,
+      });
+    }
+    const partition = partitionOf(ownStrategy(workload));
+    if (partition > 0) log.warn(`${name} has partition ${partition}, so the pods below that keep their old files.`);
+    return rollout;
+  }
+
+  const [failures, done] = [[...before.failures], new Map<Rollout, Rollout>()];
+  if (plan.clusterChanges.length > 0) await pause(TICK, signal);
+  for (const wave of restartOrder(before.restarts)) {
+    if (failures.some(({ name }) => !spec.members.has(name) || name === spec.defaultCluster)) break;
+    const here = groupBy(wave, ({ cluster }) => cluster);
+    const visits = await clusters.each([...here.keys()], async (api, cluster) => {
+      for (const rollout of here.get(cluster) ?? []) done.set(rollout, await carryOutRollout(api, rollout));
+    });
+    failures.push(...visits.filter(({ status }) => status !== "ok"));
+  }
+  return {
+    failures,
+    restarts: before.restarts.map((each) => done.get(each) ?? each),
+    restarted: new Set(done.values()),
+  };
+}

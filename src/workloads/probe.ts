@@ -1,0 +1,75 @@
+// Asking running pods what they serve, whom they let in, and whether they are well. Each request is a new connection.
+import type { Api } from "../kube/api.js";
+import { unless } from "../kube/errors.js";
+import { describeRef, type KubeObject, refOf } from "../kube/objects.js";
+import type { CertificateSpec, Spec } from "../profile/spec.js";
+import type { State, Witness } from "../state/state.js";
+import type { Consumer } from "./consumers.js";
+import { portOf, programOf } from "./programs.js";
+import { livePods } from "./rollout-status.js";
+
+export interface Prober {
+  readonly api: Api;
+  readonly spec: Spec;
+  readonly state: State;
+  /** The API of one of the profile's clusters, if a context leads there. */
+  readonly apiOf: (cluster: string) => Api | undefined;
+}
+
+type Reply = Awaited<ReturnType<typeof import("../kube/pod-call.js").callPod>>;
+
+const HEALTH_TIMEOUT = 3000;
+
+export function servedBy(spec: Spec, { workload, mounts }: Consumer): CertificateSpec | undefined {
+  const component = programOf(spec, workload)?.rule.endpoint?.component;
+  return mounts
+    .flatMap(({ output }) => (output?.holds.kind === "certificate" ? output.holds.certificate : []))
+    .find((certificate) => certificate.component === component);
+}
+
+/** Unless `client` is given, one that is both server and client is called with its own certificate. */
+export async function askPod(
+  { api, spec, state }: Prober,
+  consumer: Consumer,
+  pod: KubeObject,
+  client?: Witness,
+): Promise<Reply> {
+  const [program, served] = [programOf(spec, consumer.workload), servedBy(spec, consumer)];
+  if (program?.rule.endpoint === undefined) return "blind";
+  const own = served?.role === "peer" ? state.certificates.get(served.id) : undefined;
+  const { callPod } = await import("../kube/pod-call.js");
+  return callPod(api, { pod, port: portOf(program), path: program.rule.endpoint.health ?? "/", client: client ?? own });
+}
+
+async function apiAnswers({ transport }: Api, path: string): Promise<boolean> {
+  const reply = await transport
+    .open({ method: "GET", path, action: `get ${path}` }, AbortSignal.timeout(HEALTH_TIMEOUT))
+    .catch(() => undefined);
+  return (reply?.resume().statusCode ?? 500) < 500;
+}
+
+export interface Check {
+  readonly what: string;
+  /** Undefined if there is no telling. A refusal of our credentials is an answer too. */
+  readonly passes: () => Promise<boolean | undefined>;
+}
+
+/** Each pod of a workload with a health path, and the cluster that it is the API of. */
+export function checksOf(prober: Prober, consumer: Consumer): Check[] {
+  const { workload } = consumer;
+  const { health, cluster } = programOf(prober.spec, workload)?.rule.endpoint ?? {};
+  if (health === undefined) return [];
+  const podsAnswer = async (): Promise<boolean | undefined> => {
+    const pods = (await livePods(prober.api, workload).catch(unless(0, 500, 502, 503, 504))) ?? [];
+    const replies = await Promise.all(pods.map((pod) => askPod(prober, consumer, pod)));
+    if (replies.every((reply) => reply === "blind")) return undefined;
+    return replies.every((reply) => typeof reply === "object" && reply.status < 500);
+  };
+  const outside = cluster === undefined ? undefined : prober.apiOf(cluster);
+  return [
+    { what: `${health} of ${describeRef(refOf(workload))}`, passes: podsAnswer },
+    ...(outside
+      ? [{ what: `${health} of the cluster ${cluster ?? ""}`, passes: () => apiAnswers(outside, health) }]
+      : []),
+  ];
+}

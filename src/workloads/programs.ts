@@ -1,0 +1,32 @@
+// Which of the profile's programs a workload runs, and what its command line says.
+import { posix } from "node:path";
+import type { KubeObject } from "../kube/objects.js";
+import type { Spec, WorkloadRule } from "../profile/spec.js";
+import { digList, digText } from "../yaml/read.js";
+import { podSpecOf } from "./mounts.js";
+
+export interface Program {
+  readonly rule: WorkloadRule;
+  readonly container: unknown;
+}
+
+/** By the command, since containers' and workloads' names differ from one installer to the next. */
+export function programOf({ workloads }: Pick<Spec, "workloads">, workload: KubeObject): Program | undefined {
+  return digList(podSpecOf(workload), "containers").flatMap((container) => {
+    // With no command, the image's own runs, and the image's name is all that there is to go by.
+    const command = digText(container, "command", 0) ?? digText(container, "image")?.replace(/(:[^/]*)?(@.*)?$/, "");
+    const rule = workloads.find(({ program }) => program === posix.basename(command ?? ""));
+    return rule ? { rule, container } : [];
+  })[0];
+}
+
+/** The value of `--flag=value` or `--flag value`. The last one counts. */
+export function flagValue(container: unknown, flag: string | undefined): string | undefined {
+  const words = [...digList(container, "command"), ...digList(container, "args")].map(String);
+  const at = flag === undefined ? -1 : words.findLastIndex((word) => word === flag || word.startsWith(`${flag}=`));
+  return words[at] === flag ? flag && words[at + 1] : words[at]?.replace(/^[^=]*=/, "");
+}
+
+export function portOf({ rule: { endpoint }, container }: Program): number {
+  return Number(flagValue(container, endpoint?.portFlag)) || (endpoint?.port ?? 0);
+}

@@ -1,0 +1,160 @@
+// What renewals and rotations cost a running control plane.
+import { afterEach, beforeEach, expect, it } from "vitest";
+import { until } from "../support/control-plane.js";
+import { BIN, codes } from "../support/workspace.js";
+import { Install } from "./rig/install.js";
+import { NS } from "./rig/manifests.js";
+import { describePods } from "./rig/rig.js";
+
+const SERVERS = ["etcd", "karmada-apiserver"];
+const names = (list) => list.map(({ name }) => name);
+
+describePods()("on real pods", { timeout: 900_000 }, () => {
+  let install, w, args;
+  beforeEach(async () => ({ w, args } = install = await Install.bare()));
+  afterEach(() => install?.rig.stop());
+
+  it("renews everything and rotates the main CA with no failed request, and restarts neither etcd nor the apiserver", async () => {
+    await install.create();
+    const [before, oldAdmin] = [await install.incarnations(...SERVERS), install.admin()];
+    const renewal = await install.watched("apply --renew all --restart", () =>
+      w.json(["apply", ...args, "--renew", "all", "--restart"]),
+    );
+    expect([renewal.failed, names(renewal.run.reloads)]).toEqual([[], SERVERS]);
+    for (const [server, secret] of [
+      ["etcd", "etcd-cert"],
+      ["api", "karmada-apiserver-cert"],
+    ])
+      expect(await install.shownBy(server)).toBe((await install.held(secret)).cert);
+
+    const rotation = await install.watched("rotate-ca main --auto", () =>
+      w.json(["rotate-ca", "main", ...args, "--auto"]),
+    );
+    expect([rotation.failed, await install.incarnations(...SERVERS)]).toEqual([[], before]);
+    expect([await install.admits("api", oldAdmin), await install.admits("api", install.admin())]).toEqual([
+      false,
+      true,
+    ]);
+    await install.expectIntact();
+
+    w.write("labelled.yaml", { extends: "karmada.yaml", defaults: { labels: { team: "platform" } } });
+    for (const updates of [true, false]) {
+      const { summary, restarts, reloads } = await w.json([
+        "apply",
+        ...args,
+        "--profile",
+        "labelled.yaml",
+        "--restart",
+      ]);
+      expect([summary.update > 0, restarts, reloads]).toEqual([updates, [], []]);
+    }
+  });
+
+  it("rotates every CA under two apiservers and three etcd members, and no request fails twice", async () => {
+    await install.create({ store: { replicas: 3 }, api: { replicas: 2 } });
+    const [oldAdmin, oldClient] = [install.admin(), await install.held("karmada-apiserver-etcd-client-cert")];
+    const strategy = (await install.workload("etcd")).spec.updateStrategy;
+    expect([await install.admits("api", oldAdmin), await install.admits("etcd", oldClient)]).toEqual([true, true]);
+    const { twice, run } = await install.watched("rotate-ca all --auto, replicated", () =>
+      w.json(["rotate-ca", "all", ...args, "--auto"]),
+    );
+    expect([twice, run.restarts.filter(({ interrupts }) => interrupts)]).toEqual([[], []]);
+    expect([await install.admits("api", oldAdmin), await install.admits("etcd", oldClient)]).toEqual([false, false]);
+    expect((await install.workload("etcd")).spec.updateStrategy).toEqual(strategy);
+    await install.expectIntact();
+  });
+
+  it("never restarts an etcd on emptyDir, and does all the rest", async () => {
+    await install.create({ store: { data: { emptyDir: {} } } });
+    const [before, etcdCa, oldAdmin] = [await install.incarnations("etcd"), w.ca("etcd"), install.admin()];
+    const blocked = ({ objects }) =>
+      objects.filter(({ action }) => action === "blocked").map((item) => [item.name, ...codes(item)]);
+    const untouched = w.snapshot();
+    for (const how of [["--auto"], ["--auto", "--force"]])
+      expect(blocked(await w.json(["rotate-ca", "etcd", ...args, ...how], 1))).toEqual([["etcd", "data"]]);
+    expect(w.snapshot()).toEqual(untouched);
+
+    await w.ok(["apply", ...args, "--renew", "all", "--restart"]);
+    expect(await install.shownBy("etcd")).toBe((await install.held("etcd-cert")).cert);
+    const { failed, run } = await install.watched("rotate-ca all --auto, etcd on emptyDir", () =>
+      w.json(["rotate-ca", "all", ...args, "--auto"], 1),
+    );
+    expect([blocked(run), w.ca("etcd"), await install.admits("api", oldAdmin)]).toEqual([
+      [["etcd", "data"]],
+      etcdCa,
+      false,
+    ]);
+    // The one apiserver restarts three times, each beside its successor.
+    expect(failed.filter(({ again }) => again)).toEqual([]);
+
+    // With no cluster named, a stage cannot know. apply then does.
+    await w.ok(["rotate-ca", "etcd", "--profile", "karmada.yaml", "--stage", "trust"]);
+    expect(blocked(await w.json(["apply", ...args, "--restart"], 1))).toEqual([["etcd", "data"]]);
+    await w.ok(["rotate-ca", "etcd", ...args, "--abort", "--auto"]);
+    expect(await install.incarnations("etcd")).toEqual(before);
+    await install.expectIntact();
+  });
+
+  it("says what a lone etcd will cost, finishes after a kill in each restart, and puts the strategy back", async () => {
+    await install.create();
+    const [oldClient, { spec }] = [
+      await install.held("karmada-apiserver-etcd-client-cert"),
+      await install.workload("karmada-apiserver"),
+    ];
+    const command = ["rotate-ca", "etcd", ...args, "--auto"];
+    const { restarts } = await w.json([...command, "--dry-run"]);
+    expect(restarts.filter(({ interrupts }) => interrupts).map(({ name, stage }) => [name, stage])).toEqual([
+      ["etcd", "trust"],
+      ["etcd", "drop"],
+    ]);
+    for (const name of SERVERS) {
+      const { generation } = (await install.workload(name)).metadata;
+      const run = w.start(process.execPath, [BIN, ...command]);
+      await until(
+        () => run.output.stderr,
+        async () => (await install.workload(name)).metadata.generation > generation,
+        120,
+      );
+      run.child.kill("SIGKILL");
+      expect(run.output.stderr).toMatch(/INTERRUPTS the Karmada API: it has one replica[^]*run three members/);
+    }
+    expect((await install.workload("karmada-apiserver")).spec.strategy).not.toEqual(spec.strategy);
+    await w.ok(command);
+    const after = await install.workload("karmada-apiserver");
+    expect([after.spec.strategy, after.metadata.annotations["certgen/own-strategy"]]).toEqual([
+      spec.strategy,
+      undefined,
+    ]);
+    expect([(await install.workload("etcd")).metadata.generation, await install.admits("etcd", oldClient)]).toEqual([
+      3,
+      false,
+    ]);
+    await install.expectIntact();
+  });
+
+  it("stops at a partition, holds the rotation there, and takes no member from a cluster that has one down", async () => {
+    await install.create({ store: { replicas: 3 } });
+    const patch = (body) =>
+      install.rig.kubectl(["patch", "-n", NS, "statefulset/etcd", "-p", JSON.stringify({ spec: body })]);
+    await patch({ updateStrategy: { rollingUpdate: { partition: 2 } } });
+    const before = await install.incarnations("etcd");
+    const stage = (name) => ["rotate-ca", "etcd", ...args, "--stage", name];
+    await w.ok(stage("trust"));
+    expect((await w.ok(["apply", ...args, "--restart"])).stderr).toMatch("has partition 2");
+    expect((await install.incarnations("etcd")).map((pod) => before.includes(pod))).toEqual([true, true, false]);
+    await w.refuses(stage("issue"), "has pods below its partition");
+
+    await patch({ updateStrategy: { rollingUpdate: { partition: 0 } } });
+    await install.settled();
+    await w.ok(stage("issue"));
+    await w.ok(["apply", ...args, "--restart"]);
+    await w.ok(stage("drop"));
+    await install.rig.kubectl(["cordon", "node"]);
+    await install.rig.kubectl(["delete", "pod", "-n", NS, "etcd-0"]);
+    const left = (await install.incarnations("etcd")).slice(1);
+    const { code, stderr } = await w.run(["apply", ...args, "--restart", "--timeout", "5s"]);
+    expect([code, stderr]).toEqual([2, expect.stringMatching("could cost the quorum")]);
+    expect((await install.incarnations("etcd")).slice(1)).toEqual(left);
+    await install.expectIntact();
+  });
+});

@@ -1,0 +1,93 @@
+// A Karmada control plane on the rig, and what the tests ask of it.
+import { spawn } from "node:child_process";
+import { expect } from "vitest";
+import { credential, KARMADA, kubeconfigCredential, pems } from "../../support/workspace.js";
+import { installKarmada, KARMADA_PROGRAMS } from "./karmada.js";
+import { apiserver, controllerManager, etcd, NS } from "./manifests.js";
+import { Rig } from "./rig.js";
+
+export const ADMIN = "certs/admin.kubeconfig";
+
+const ADDRESSES = { etcd: `etcd-client.${NS}.svc:2379`, api: `karmada-apiserver.${NS}.svc:5443` };
+
+export class Install {
+  /** On a rig of its own, with no workload yet. */
+  static async bare() {
+    const install = new Install();
+    install.rig = await Rig.start(KARMADA_PROGRAMS);
+    install.w = install.rig.workspace();
+    install.hostOnly = [...KARMADA, "--kubeconfig", install.rig.kubeconfig, "--cert-dir", "certs"];
+    install.args = [...install.hostOnly, "--kubeconfig", ADMIN];
+    return install;
+  }
+
+  /** With Karmada's own components too, if they are at hand. */
+  async create({ store, api } = {}) {
+    await this.w.ok(["apply", ...this.hostOnly]);
+    await this.rig.apply(...etcd(store), ...apiserver(api));
+    await this.settled();
+    await this.rig.apply(controllerManager());
+    if (KARMADA_PROGRAMS.length > 0) await installKarmada(this);
+    await this.settled();
+    await this.karmada(["create", "configmap", "kept", "--from-literal=since=before"]);
+  }
+
+  karmada = (args, input) => this.w.must("kubectl", ["--kubeconfig", ADMIN, ...args], { input });
+  admin = () => kubeconfigCredential(this.w.read(ADMIN));
+  held = async (name) => credential(await this.rig.get("secret", "-n", NS, name));
+  workload = (name) => this.rig.get("-n", NS, name === "etcd" ? "statefulset" : "deployment", name);
+
+  async settled() {
+    for (const name of (await this.rig.kubectl(["get", "-n", NS, "statefulsets,deployments", "-o", "name"]))
+      .trim()
+      .split("\n"))
+      await this.rig.wait(name, () => this.rig.kubectl(["rollout", "status", "-n", NS, name, "--timeout=10s"]), 180);
+    await this.rig.wait("the Karmada API", () => this.karmada(["get", "--raw", "/readyz", "--request-timeout=2s"]));
+  }
+
+  /** Each pod of these workloads, and how often its container has started. */
+  async incarnations(...apps) {
+    const { items } = await this.rig.get("pods", "-n", NS, "-l", `app in (${apps})`);
+    return items.map(
+      ({ metadata, status }) => `${metadata.name} ${metadata.uid} ${status.containerStatuses?.[0].restartCount}`,
+    );
+  }
+
+  async expectIntact() {
+    expect(await this.karmada(["get", "configmap", "kept", "-o", "jsonpath={.data.since}"])).toBe("before");
+    if (KARMADA_PROGRAMS.length > 0)
+      await this.rig.wait("the aggregated API", () => this.karmada(["get", "clusters"]), 30);
+  }
+
+  /** Whether a server lets this credential in, on a new connection. */
+  async admits(server, { cert, key }) {
+    const url = `${ADDRESSES[server]}/${server === "etcd" ? "version" : "api"}`;
+    this.w.write("tried.pem", cert + key);
+    return (await this.w.exec("curl", ["-fsk", "-m5", "--cert", "tried.pem", `https://${url}`])).code === 0;
+  }
+
+  /** The certificate that a server shows on a new connection. */
+  async shownBy(server) {
+    return pems((await this.w.exec("openssl", ["s_client", "-connect", ADDRESSES[server]])).stdout)[0];
+  }
+
+  /** Runs `work` under a client of the Karmada API. Gives the client's findings, and the result as `run`. */
+  async watched(title, work) {
+    const command = [
+      ...this.w.wrapper,
+      process.execPath,
+      `${import.meta.dirname}/client.js`,
+      this.w.path(ADMIN),
+      "/api/v1/namespaces/default",
+    ];
+    const client = spawn(command[0], command.slice(1), { stdio: ["pipe", "pipe", "inherit"] });
+    const printed = client.stdout.toArray();
+    const run = await work().finally(() => client.stdin.end());
+    const found = JSON.parse(Buffer.concat(await printed));
+    const twice = found.failed.filter(({ again }) => again);
+    process.stderr.write(
+      `${title}: ${found.seconds} s, ${found.failed.length} requests failed (${found.secondsDown} s), ${twice.length} of them twice\n`,
+    );
+    return { ...found, twice, run };
+  }
+}

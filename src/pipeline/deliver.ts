@@ -25,7 +25,14 @@ export async function deliver(
   const requireCurrent = async (): Promise<void> => {
     if (await install.store.changedSince(product.state)) throw new Conflict();
   };
-  const written = await writeClusters(clusters, plan.clusterChanges, product, requireCurrent);
+  // Until a server has restarted or reloaded, it publishes a dropped CA again, and not always at once.
+  const isLate = ({ kind }: Change): boolean => kind === "remove-retired-ca";
+  const written = await writeClusters(
+    clusters,
+    plan.clusterChanges.filter((change) => !isLate(change)),
+    product,
+    requireCurrent,
+  );
   const marks = plan.clusterChanges.filter(({ kind }) => kind === "mark-removal");
   const pruned = plan.clusterChanges.some((change) => change.kind === "delete-orphan" && !written.undone.has(change));
   if (pruned && marks.every((mark) => written.undone.has(mark)))
@@ -40,5 +47,7 @@ export async function deliver(
     sink.restart && due.length > 0
       ? await bringWorkloadsAlong(install, shipment, clusters, idle, sink.rolloutTimeout, signal)
       : idle;
-  return { ...rolled, undone: written.undone };
+  const late = await writeClusters(clusters, plan.clusterChanges.filter(isLate), product, requireCurrent);
+  const failures = [...new Map([...late.failures, ...rolled.failures].map((status) => [status.name, status])).values()];
+  return { ...rolled, failures, undone: new Map([...written.undone, ...late.undone]) };
 }

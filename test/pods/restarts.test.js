@@ -35,6 +35,9 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
       false,
       true,
     ]);
+    expect(await install.karmada(["get", "configmaps", "-n", "kube-system", "-o", "json"])).not.toContain(
+      JSON.stringify(oldAdmin.ca).slice(1, -1),
+    );
     await install.expectIntact();
 
     w.write("labelled.yaml", { extends: "karmada.yaml", defaults: { labels: { team: "platform" } } });

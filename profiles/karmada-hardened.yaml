@@ -24,4 +24,7 @@ manifests:
   proxies: {cluster: karmada-apiserver, template: karmada/proxies, enabled: "${proxies}"}
 
 accept:
-  masters: {enabled: false}
+  masters:
+    enabled: ${installerJobs}
+    components: installer-jobs-config
+    reason: The chart's Jobs install CRDs and RBAC, before any role exists.

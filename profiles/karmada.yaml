@@ -5,10 +5,12 @@ kind: Profile
 name: karmada
 
 vars:
+  installer: script # or helm, operator or init
+  instance: karmada # the Helm release, or the operator's Karmada resource
   namespace: karmada-system
   clusterDomain: cluster.local
   # What the administrator and the members dial. Its host is added to the apiserver's certificate.
-  apiserverUrl: https://karmada-apiserver.${namespace}.svc.${clusterDomain}:5443
+  apiserverUrl: https://${prefix}-apiserver.${namespace}.svc.${clusterDomain}:5443
   apiserverSans: []
   etcdSans: [] # with replicas: "*.etcd.karmada-system.svc.cluster.local"
   interpreterWebhookSans: []
@@ -17,6 +19,44 @@ vars:
   validity: 5y
   agentValidity: 365d
   internalEtcd: true # false drops the etcd CA and its five Secrets
+  # The rest follow from the installer.
+  prefix: karmada # of the Services' names
+  etcdService: etcd
+  apiNamespace: ${namespace} # where the Karmada API takes the aggregated APIs' Services to be
+  secretPrefix: ""
+  sharedSecrets: [karmada-cert-secret, webhook-cert] # those of the v1.11 script
+  sharedKubeconfigs: [kubeconfig]
+  sharedKubeconfigKey: kubeconfig
+  installerJobs: false
+
+variants:
+  installer:
+    script: {}
+    helm:
+      prefix: ${instance}
+      apiNamespace: karmada-system # the chart's systemNamespace
+      secretPrefix: certgen-${instance}-
+      sharedSecrets: ["${prefix}-cert", "${prefix}-webhook-cert"]
+      sharedKubeconfigs: ["${prefix}-kubeconfig"]
+      installerJobs: true
+    operator:
+      prefix: ${instance:with karmada}
+      etcdService: ${prefix}-etcd
+      apiNamespace: karmada-system
+      secretPrefix: certgen-${instance}-
+      sharedSecrets: ["${prefix}-cert", "${prefix}-etcd-cert", "${prefix}-webhook-cert"]
+      sharedKubeconfigs: ["${prefix}-aggregated-apiserver-config", "${prefix}-controller-manager-config", "${prefix}-webhook-config",
+                          "${prefix}-kube-controller-manager-config", "${prefix}-scheduler-config", "${prefix}-descheduler-config",
+                          "${prefix}-metrics-adapter-config", "${prefix}-search-config"]
+      sharedKubeconfigKey: karmada.config
+    init:
+      etcdSans: ["etcd-0.etcd.${namespace}.svc.${clusterDomain}"] # it dials each member by name
+      secretPrefix: certgen-${instance}-
+      sharedSecrets: [karmada-cert, etcd-cert, karmada-webhook-cert]
+      sharedKubeconfigs: [karmada-aggregated-apiserver-config, karmada-controller-manager-config, karmada-webhook-config,
+                          kube-controller-manager-config, karmada-scheduler-config, karmada-descheduler-config,
+                          karmada-metrics-adapter-config, karmada-search-config]
+      sharedKubeconfigKey: karmada.config
 
 defaults: {cluster: karmada-host, namespace: "${namespace}", key: "${key}", validity: "${validity}"}
 
@@ -33,18 +73,28 @@ authorities:
   estimator: {cn: karmada-estimator-ca}
 
 components:
-  # Servers of the Karmada API. ${component} is the entry's name, and its Secret is ${component}-cert.
+  # Servers of the Karmada API. ${component} is the entry's name.
   karmada-aggregated-apiserver: &server
     role: server
     authority: main
     cn: system:karmada:${component}
-    sans: ["${component}.${namespace}.svc", "${component}.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1]
-  karmada-webhook: *server
-  karmada-search: *server
-  karmada-metrics-adapter: *server
+    secret: &own {name: "${secretPrefix}${component}-cert"}
+    sans: ["${prefix}-aggregated-apiserver.${namespace}.svc", "${prefix}-aggregated-apiserver.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
+           "${prefix}-aggregated-apiserver.${apiNamespace}.svc"]
+  karmada-webhook:
+    <<: *server
+    sans: ["${prefix}-webhook.${namespace}.svc", "${prefix}-webhook.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1]
+  karmada-search:
+    <<: *server
+    sans: ["${prefix}-search.${namespace}.svc", "${prefix}-search.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
+           "${prefix}-search.${apiNamespace}.svc"]
+  karmada-metrics-adapter:
+    <<: *server
+    sans: ["${prefix}-metrics-adapter.${namespace}.svc", "${prefix}-metrics-adapter.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
+           "${prefix}-metrics-adapter.${apiNamespace}.svc"]
   karmada-apiserver:
     <<: *server
-    sans: ["${component}.${namespace}.svc", "${component}.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
+    sans: ["${prefix}-apiserver.${namespace}.svc", "${prefix}-apiserver.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
            "${apiserverUrl:host}", "${apiserverSans}"]
   karmada-interpreter-webhook-example:
     <<: *server
@@ -57,11 +107,11 @@ components:
     authority: main
     cn: system:kube-controller-manager
     secret:
-      name: ${component}
+      name: ${secretPrefix}${component}
       template: kubeconfig
       dataKey: karmada.config
       context: karmada-apiserver
-      server: https://karmada-apiserver.${namespace}.svc.${clusterDomain}:5443
+      server: https://${prefix}-apiserver.${namespace}.svc.${clusterDomain}:5443
       servedBy: karmada-apiserver
   karmada-controller-manager-config: &master {<<: *config, o: "system:masters", cn: "system:karmada:karmada-controller-manager"}
   karmada-aggregated-apiserver-config: {<<: *master, cn: "system:karmada:karmada-aggregated-apiserver"}
@@ -71,6 +121,7 @@ components:
   karmada-search-config: {<<: *master, cn: "system:karmada:karmada-search"}
   karmada-webhook-config: {<<: *master, cn: "system:karmada:karmada-webhook"}
   karmada-interpreter-webhook-example-config: {<<: *master, cn: "system:karmada:karmada-interpreter-webhook-example"}
+  installer-jobs-config: {<<: *master, cn: "system:karmada:installer", enabled: "${installerJobs}"} # they install CRDs and RBAC
 
   admin: # in no Secret: --cert-dir writes client.crt, client.key and admin.kubeconfig
     role: client
@@ -93,29 +144,30 @@ components:
     role: peer # etcd dials itself with its server certificate
     authority: etcd
     cn: system:karmada:etcd-server
-    sans: ["etcd.${namespace}.svc", "etcd.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
-           "etcd-client.${namespace}.svc", "etcd-client.${namespace}.svc.${clusterDomain}", "${etcdSans}"]
-  etcd-etcd-client: &etcd-client {role: client, authority: etcd, cn: "system:karmada:${component}"}
+    secret: *own
+    sans: ["${etcdService}.${namespace}.svc", "${etcdService}.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
+           "${etcdService}-client.${namespace}.svc", "${etcdService}-client.${namespace}.svc.${clusterDomain}", "${etcdSans}"]
+  etcd-etcd-client: &etcd-client {role: client, authority: etcd, cn: "system:karmada:${component}", secret: *own}
   karmada-apiserver-etcd-client: *etcd-client
   karmada-aggregated-apiserver-etcd-client: *etcd-client
   karmada-search-etcd-client: *etcd-client
 
-  karmada-apiserver-front-proxy-client: {role: client, authority: front-proxy, cn: front-proxy-client}
+  karmada-apiserver-front-proxy-client: {role: client, authority: front-proxy, cn: front-proxy-client, secret: *own}
 
   karmada-scheduler-estimator:
     <<: *server
     authority: estimator # all estimators mount one Secret; on its own CA the wildcard can pose as nothing else
     sans: ["*.${namespace}.svc", "*.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1]
-  karmada-scheduler-scheduler-estimator-client: {role: client, authority: estimator, cn: "system:karmada:karmada-scheduler-grpc"}
-  karmada-descheduler-scheduler-estimator-client: {role: client, authority: estimator, cn: "system:karmada:karmada-descheduler-grpc"}
+  karmada-scheduler-scheduler-estimator-client: {role: client, authority: estimator, cn: "system:karmada:karmada-scheduler-grpc", secret: *own}
+  karmada-descheduler-scheduler-estimator-client: {role: client, authority: estimator, cn: "system:karmada:karmada-descheduler-grpc", secret: *own}
 
 keyPairs:
   service-account: {file: sa, cluster: karmada-apiserver}
 
 secrets:
-  kube-controller-manager-ca-cert: {ca: main} # it signs agents' requests
-  karmada-apiserver-service-account-key-pair: {keyPair: service-account}
-  kube-controller-manager-service-account-key-pair: {keyPair: service-account}
+  kube-controller-manager-ca-cert: {ca: main, name: "${secretPrefix}${component}"} # it signs agents' requests
+  karmada-apiserver-service-account-key-pair: {keyPair: service-account, name: "${secretPrefix}${component}"}
+  kube-controller-manager-service-account-key-pair: {keyPair: service-account, name: "${secretPrefix}${component}"}
 
 manifests:
   cluster-namespace: {enabled: "${members}", cluster: karmada-apiserver, namespace: karmada-cluster, template: namespace}
@@ -148,6 +200,13 @@ workloads: # by the base name of their command. What is not listed here is read 
     health: /health
     rereads: {etcd: certificate}
     ignores: {etcd-etcd-client: [certificate, trust]} # for etcdctl, which reads them at each call
+    flags:
+      --cert-file: etcd/tls.crt
+      --key-file: etcd/tls.key
+      --trusted-ca-file: etcd/ca.crt
+      --peer-cert-file: etcd/tls.crt
+      --peer-key-file: etcd/tls.key
+      --peer-trusted-ca-file: etcd/ca.crt
   kube-apiserver:
     service: the Karmada API
     cluster: karmada-apiserver
@@ -159,15 +218,88 @@ workloads: # by the base name of their command. What is not listed here is read 
       karmada-apiserver: [certificate, trust]
       karmada-apiserver-front-proxy-client: [certificate, trust]
       karmada-apiserver-etcd-client: certificate
+    flags:
+      --tls-cert-file: karmada-apiserver/tls.crt
+      --tls-private-key-file: karmada-apiserver/tls.key
+      --client-ca-file: karmada-apiserver/ca.crt
+      --etcd-cafile: karmada-apiserver-etcd-client/ca.crt
+      --etcd-certfile: karmada-apiserver-etcd-client/tls.crt
+      --etcd-keyfile: karmada-apiserver-etcd-client/tls.key
+      --proxy-client-cert-file: karmada-apiserver-front-proxy-client/tls.crt
+      --proxy-client-key-file: karmada-apiserver-front-proxy-client/tls.key
+      --requestheader-client-ca-file: karmada-apiserver-front-proxy-client/ca.crt
+      --service-account-key-file: karmada-apiserver-service-account-key-pair/sa.pub
+      --service-account-signing-key-file: karmada-apiserver-service-account-key-pair/sa.key
   # These four listen on the pod's address alone, where certgen cannot look. Their kubeconfigs are read only at start.
   karmada-aggregated-apiserver:
     service: Karmada's Cluster API
     rereads: {karmada-aggregated-apiserver: certificate, karmada-aggregated-apiserver-etcd-client: certificate}
+    kubeconfig: karmada-aggregated-apiserver-config
+    flags:
+      --tls-cert-file: karmada-aggregated-apiserver/tls.crt
+      --tls-private-key-file: karmada-aggregated-apiserver/tls.key
+      --client-ca-file: karmada-aggregated-apiserver/ca.crt
+      --etcd-cafile: karmada-aggregated-apiserver-etcd-client/ca.crt
+      --etcd-certfile: karmada-aggregated-apiserver-etcd-client/tls.crt
+      --etcd-keyfile: karmada-aggregated-apiserver-etcd-client/tls.key
   karmada-search:
     service: Karmada's search API
     rereads: {karmada-search: certificate, karmada-search-etcd-client: certificate}
-  karmada-metrics-adapter: {service: Karmada's metrics API, rereads: {karmada-metrics-adapter: certificate}}
-  karmada-webhook: {service: writes of Karmada's own resources, rereads: {karmada-webhook: certificate}}
+    kubeconfig: karmada-search-config
+    flags:
+      --tls-cert-file: karmada-search/tls.crt
+      --tls-private-key-file: karmada-search/tls.key
+      --client-ca-file: karmada-search/ca.crt
+      --etcd-cafile: karmada-search-etcd-client/ca.crt
+      --etcd-certfile: karmada-search-etcd-client/tls.crt
+      --etcd-keyfile: karmada-search-etcd-client/tls.key
+  karmada-metrics-adapter:
+    service: Karmada's metrics API
+    rereads: {karmada-metrics-adapter: certificate}
+    kubeconfig: karmada-metrics-adapter-config
+    flags:
+      --tls-cert-file: karmada-metrics-adapter/tls.crt
+      --tls-private-key-file: karmada-metrics-adapter/tls.key
+      --client-ca-file: karmada-metrics-adapter/ca.crt
+  karmada-webhook:
+    service: writes of Karmada's own resources
+    rereads: {karmada-webhook: certificate}
+    kubeconfig: karmada-webhook-config
+    flags: {--cert-dir: karmada-webhook/}
+
+  kube-controller-manager:
+    kubeconfig: kube-controller-manager-config
+    flags:
+      --client-ca-file: kube-controller-manager-ca-cert/tls.crt
+      --root-ca-file: kube-controller-manager-ca-cert/tls.crt
+      --cluster-signing-cert-file: kube-controller-manager-ca-cert/tls.crt
+      --cluster-signing-key-file: kube-controller-manager-ca-cert/tls.key
+      --service-account-private-key-file: kube-controller-manager-service-account-key-pair/sa.key
+  karmada-controller-manager: {kubeconfig: karmada-controller-manager-config}
+  karmada-scheduler:
+    kubeconfig: karmada-scheduler-config
+    flags:
+      --scheduler-estimator-ca-file: karmada-scheduler-scheduler-estimator-client/ca.crt
+      --scheduler-estimator-cert-file: karmada-scheduler-scheduler-estimator-client/tls.crt
+      --scheduler-estimator-key-file: karmada-scheduler-scheduler-estimator-client/tls.key
+  karmada-descheduler:
+    kubeconfig: karmada-descheduler-config
+    flags:
+      --scheduler-estimator-ca-file: karmada-descheduler-scheduler-estimator-client/ca.crt
+      --scheduler-estimator-cert-file: karmada-descheduler-scheduler-estimator-client/tls.crt
+      --scheduler-estimator-key-file: karmada-descheduler-scheduler-estimator-client/tls.key
+  karmada-scheduler-estimator:
+    flags:
+      --grpc-auth-cert-file: karmada-scheduler-estimator/tls.crt
+      --grpc-auth-key-file: karmada-scheduler-estimator/tls.key
+      --grpc-client-ca-file: karmada-scheduler-estimator/ca.crt
+  karmada-agent: {kubeconfig: agent}
+
+rewiring: # certgen rewire moves workloads off these, and onto the Secrets that their flags are given above
+  secrets: ${sharedSecrets}
+  kubeconfigs: ${sharedKubeconfigs}
+  kubeconfigKey: ${sharedKubeconfigKey}
+  jobs: installer-jobs-config
 
 adopt: # the v1.11 script, Helm, the operator and karmadactl init
   secrets: [kubeconfig, webhook-cert, karmada-kubeconfig]
@@ -193,7 +325,7 @@ access: # each server, and the callers that it is meant for
 accept: # what audit finds here, and why it stays
   masters:
     rule: system-masters
-    components: ["karmada-*-config", admin]
+    components: ["karmada-*-config", installer-jobs-config, admin]
     reason: Karmada ships no roles for its own components.
   estimator-wildcard:
     rule: wildcard-san
@@ -201,7 +333,7 @@ accept: # what audit finds here, and why it stays
     reason: Every member's estimator mounts this one Secret, and its CA is trusted for nothing else.
   signer:
     rule: ca-key-exposed
-    secrets: kube-controller-manager-ca-cert
+    secrets: ${secretPrefix}kube-controller-manager-ca-cert
     reason: kube-controller-manager mounts it to sign agents' requests.
   etcd-peer: {rule: dual-use, components: etcd, reason: etcd dials itself with its server certificate.}
 

@@ -177,6 +177,15 @@ export async function rotateCa(given: RotateOptions): Promise<RotateReport> {
   });
 }
 
+/** The manifests on stdin, rewired, or with `policy` the admission policies that do the same. */
+export async function rewireText(given: InstallOptions): Promise<string> {
+  return enter(checkOptions("rewire", given, ["except", "policy"]), async (settings, { except = [], policy }) => {
+    const command = await import("../commands/rewire.js");
+    if (policy !== undefined && except.length > 0) fail("usage", "--except does not go with --policy.", "Choose one.");
+    return policy === undefined ? command.rewireManifests(settings, except) : command.rewiringPolicy(settings, policy);
+  });
+}
+
 export async function moveState(given: InstallOptions): Promise<{ from: string; to: string; revision: number }> {
   return enter(checkOptions("state move", given, ["to"]), async (settings, options) =>
     (await import("../commands/move-state.js")).moveState(settings, required(options, "to", "Pass --to.")),

@@ -80,6 +80,8 @@ const READERS = {
   token: asText,
   caHash: asNames,
   to: asText,
+  except: asNames,
+  policy: asText,
 };
 
 export type OptionName = keyof typeof READERS;

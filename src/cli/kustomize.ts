@@ -19,7 +19,7 @@ function pluginSettings({ profile, state = DEFAULT_STATE, cluster, values, ageKe
 export function addKustomize(program: Command): void {
   const command = program
     .command("kustomize")
-    .description("the generator (kind: Secrets) and transformer (kind: CABundles) that kustomize runs")
+    .description("the generator (kind: Secrets) and transformers (CABundles, Rewire) that kustomize runs")
     .argument("[config]", "the config file, in the older plugin form; a function gets it on stdin");
   withExamples(
     command,

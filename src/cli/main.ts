@@ -12,6 +12,7 @@ const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
   ["diff", async () => (await import("./diff.js")).addDiff],
   ["adopt", async () => (await import("./adopt.js")).addAdopt],
   ["kustomize", async () => (await import("./kustomize.js")).addKustomize],
+  ["rewire", async () => (await import("./rewire.js")).addRewire],
   ["audit", async () => (await import("./audit.js")).addAudit],
   ["apply", async () => (await import("./apply.js")).addApply],
   ["rotate-ca", async () => (await import("./rotate-ca.js")).addRotateCa],

@@ -4,7 +4,7 @@ import { dataOf, type KubeObject, revisionOf } from "../kube/objects.js";
 import { digest } from "../pki/digest.js";
 import { dig, digList, digText } from "../yaml/read.js";
 
-export const UNCHANGED_ANNOTATION = "certgen/unchanged-since";
+const UNCHANGED_ANNOTATION = "certgen/unchanged-since";
 
 /** `issuer`: the certificate is from another CA than before. `rest`: whatever is not plain PEM, such as a kubeconfig. */
 export const PARTS = ["certificate", "issuer", "trust", "rest"] as const;

@@ -144,10 +144,10 @@ export class Api {
   }
 
   /** Deletes this very version of the object. One that is already gone is fine. */
-  async remove(object: KubeObject): Promise<void> {
+  async remove(object: KubeObject, gracePeriodSeconds?: number): Promise<void> {
     const { uid, resourceVersion } = object.metadata;
-    await this.#send("delete", "DELETE", refOf(object), { body: { preconditions: { uid, resourceVersion } } }).catch(
-      unless(404),
-    );
+    await this.#send("delete", "DELETE", refOf(object), {
+      body: { preconditions: { uid, resourceVersion }, gracePeriodSeconds },
+    }).catch(unless(404));
   }
 }

@@ -107,7 +107,7 @@ function blockOldLayout(spec: Spec, view: ClusterView, items: Planned[]): Planne
     return { ...item, verdict: blockedBy({ code: "old-layout", message }, item.verdict) };
   });
   const workloads = old.map(({ workload, secrets }): Planned => {
-    const message = `mounts ${secrets.join(" and ")}, of an older layout; move it to today's manifests`;
+    const message = `mounts ${secrets.join(" and ")}, of an older layout; move it to its own Secrets, as certgen rewire does`;
     return {
       cluster: view.cluster,
       ref: refOf(workload),

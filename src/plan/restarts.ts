@@ -41,7 +41,7 @@ export interface Situation extends Pick<Draft, "state" | "making"> {
 }
 
 /** Whether the plan changes what a pod would read. */
-export function changesData({ verdict }: Planned): boolean {
+function changesData({ verdict }: Planned): boolean {
   return isWrite(verdict) && verdict.reasons.some(({ code }) => code !== "metadata");
 }
 

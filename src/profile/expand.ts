@@ -1,8 +1,10 @@
+import { fail } from "../errors.js";
+import { quote, suggest } from "../text/words.js";
 import { expandTrust } from "./authorities.js";
 import { type Component, expandComponent, expandKubeconfig } from "./components.js";
 import { expandApproval, expandEnrollment } from "./enrollment.js";
 import { Expansion } from "./expansion.js";
-import { CLUSTER, Fields, FILE_NAME, NAMESPACE, pattern } from "./fields.js";
+import { CLUSTER, Fields, FILE_NAME, NAMESPACE, oneOf, pattern } from "./fields.js";
 import { expandAccepted, expandAccess, expandAdoption, expandBundleTargets } from "./lifecycle.js";
 import type { Profile } from "./load.js";
 import { Fleet } from "./members.js";
@@ -10,7 +12,7 @@ import { Outputs } from "./outputs.js";
 import { Scope } from "./scope.js";
 import type { CertificateSpec, FleetRules, Spec } from "./spec.js";
 import type { SetVars } from "./vars.js";
-import { expandWorkloads } from "./workloads.js";
+import { expandRewiring, expandWorkloads } from "./workloads.js";
 
 const INSTALL_NAME = { ...NAMESPACE, what: "a valid profile name" };
 const VAR_NAME = pattern(
@@ -25,9 +27,24 @@ export function installName(profile: Profile): string {
   return new Fields(new Scope(profile, NO_VARS), []).check(["name"], profile.data.name as string, INSTALL_NAME);
 }
 
+function checkVariants(root: Fields): void {
+  const [variants, declared] = [root.at("variants"), oneOf("a var of this profile", root.scope.names)];
+  for (const selector of variants.keys()) {
+    const choices = variants.at(variants.check([selector], selector, declared));
+    for (const choice of choices.keys())
+      for (const name of choices.at(choice).keys()) choices.check([choice, name], name, declared);
+    const value = root.scope.fill(`\${${selector}}`, choices.path);
+    if (!choices.keys().includes(value)) {
+      const where = root.scope.set.origins.get(selector)?.() ?? choices.where();
+      fail("var", `${selector} cannot be ${quote(value)}.`, suggest(value, choices.keys()), where);
+    }
+  }
+}
+
 export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
   const root = new Fields(new Scope(profile, vars), []);
   for (const name of root.scope.names) root.check(["vars", name], name, VAR_NAME);
+  checkVariants(root);
   const name = installName(profile);
   const expansion = new Expansion(root);
   const { authorities, keyPairs, switchedOff } = expandTrust(expansion, name);
@@ -96,6 +113,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
       .flatMap((entry) => (entry.has("each") ? (expansion.reference(entry, "authority", "authorities") ?? []) : [])),
     bundleTargets,
     workloads: expandWorkloads(expansion),
+    rewiring: expandRewiring(expansion),
     adoption: expandAdoption(expansion),
     access: expandAccess(expansion),
     accepted: expandAccepted(expansion),

@@ -75,7 +75,15 @@ export class Outputs {
       // kubectl applies files in the order of their paths, so what members share comes before their own.
       const file = copy.member === undefined ? `_manifests/${entry.name}` : `_members/${copy.member}.${entry.name}`;
       const path = `${shared.cluster}/${file}.yaml`;
-      this.#add(copy.fields, { ...shared, kind: "manifest", path, name: entry.name, holds, kubeconfig: undefined });
+      this.#add(copy.fields, {
+        ...shared,
+        kind: "manifest",
+        path,
+        name: entry.name,
+        entry: entry.name,
+        holds,
+        kubeconfig: undefined,
+      });
     }
   }
 
@@ -89,7 +97,15 @@ export class Outputs {
     const name = copy.fields.get("name", OBJECT_NAME) ?? copy.fields.check([], fallback, OBJECT_NAME);
     const shared = this.#shared(copy, template);
     const path = secretPath(shared.cluster, shared.namespace, name);
-    this.#add(copy.fields, { ...shared, kind: "secret", path, name, holds, kubeconfig });
+    this.#add(copy.fields, {
+      ...shared,
+      kind: "secret",
+      path,
+      name,
+      entry: String(copy.fields.path[1]),
+      holds,
+      kubeconfig,
+    });
   }
 
   #add(entry: Fields, output: OutputSpec): void {
@@ -107,7 +123,7 @@ export class Outputs {
   #shared(
     { fields, member, vars }: Copy,
     template: string | undefined,
-  ): Omit<OutputSpec, "kind" | "path" | "name" | "holds" | "kubeconfig"> {
+  ): Omit<OutputSpec, "kind" | "path" | "name" | "entry" | "holds" | "kubeconfig"> {
     const defaults = this.expansion.defaults(fields);
     return {
       cluster: fields.get("cluster", CLUSTER) ?? member ?? defaults.get("cluster", CLUSTER) ?? "default",

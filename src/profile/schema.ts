@@ -121,6 +121,10 @@ export const profileSchema = z.strictObject({
   name: text("Names the install in state. Profiles of one name share their CAs."),
   extends: text("A profile to merge this one over: a path, or a bundled profile.", ["karmada.yaml", "webhook.yaml"]),
   vars: doc(varsSchema, "Vars and their defaults. An empty one must be set."),
+  variants: named(
+    z.record(z.string(), z.nullable(varsSchema)),
+    "For a var, each value that it may have, with the defaults that other vars then get.",
+  ),
   defaults: doc(
     z.strictObject({ cluster, namespace, key, validity, ...metadata }),
     "What entries get unless they say otherwise.",
@@ -213,8 +217,22 @@ export const profileSchema = z.strictObject({
       portFlag: text("The flag that sets another port.", ["--secure-port"]),
       health: text("A path on that port that fails while it cannot serve.", ["/readyz"]),
       cluster: text("The profile's cluster whose API it is."),
+      flags: named(
+        z.string(),
+        "For each flag that names a certificate or key: COMPONENT/FILE, or COMPONENT/ for a folder.",
+      ),
+      kubeconfig: text("The component whose kubeconfig it uses."),
     }),
     "What the programs that mount the Secrets need when one changes.",
+  ),
+  rewiring: doc(
+    z.strictObject({
+      secrets: list("The installer's Secrets of certificates and keys, which workloads are moved off."),
+      kubeconfigs: list("Its Secrets that hold a kubeconfig."),
+      kubeconfigKey: text("The data key of the kubeconfig in those."),
+      jobs: text("The component whose kubeconfig the installer's Jobs get."),
+    }),
+    "What certgen rewire replaces.",
   ),
   adopt: doc(
     z.strictObject({

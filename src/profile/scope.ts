@@ -2,13 +2,14 @@
 import { fail } from "../errors.js";
 import { hostOf } from "../pki/names.js";
 import { quote, suggest } from "../text/words.js";
-import type { Path } from "../yaml/read.js";
+import { dig, digMapping, type Path } from "../yaml/read.js";
 import { dotted } from "../yaml/shape.js";
 import type { Profile } from "./load.js";
 import { asList, declaredVars, nameOf, type SetVars, type Vars, type VarValue } from "./vars.js";
 
 const REFERENCE = /\$\$\{|\$\{([^${}]*)(\}?)/g;
 const WHOLE = /^\$\{([^${}]*)\}$/;
+const MODIFIER = /:(?:host|with ([\w-]+))$/;
 const MAX_TEXT = 65_536;
 const MAX_ITEMS = 100_000;
 
@@ -49,21 +50,34 @@ export class Scope {
       fail("var", `Unknown var ${quote(name)} in ${dotted(path)}.`, remedy, this.profile.where(path));
     }
     const value = this.set.values.get(name);
-    return value === undefined ? this.#default(name, declared) : this.#typed(name, value);
+    return value === undefined ? this.#default(name) : this.#typed(name, value);
   }
 
   #typed(name: string, value: VarValue): VarValue {
     return Array.isArray(this.#declared.get(name)) ? asList(value) : value;
   }
 
-  #default(name: string, declared: VarValue | null): VarValue {
-    const path = ["vars", name];
+  /** Where a var's default is written: in the last variant that is chosen and has one, or else under `vars`. */
+  #defaultPath(name: string): Path {
+    const { data } = this.profile;
+    const chosen = Object.entries(digMapping(data, "variants")).flatMap(([selector, choices]) => {
+      const sets = Object.values(digMapping(choices)).some((vars) => dig(vars, name) !== undefined);
+      const path = sets ? ["variants", selector, this.fill(`\${${selector}}`, ["variants", selector]), name] : [];
+      return sets && dig(data, ...path) !== undefined ? [path] : [];
+    });
+    return chosen.at(-1) ?? ["vars", name];
+  }
+
+  #default(name: string): VarValue {
     const known = this.#defaults.get(name);
     if (typeof known === "object") return known.value;
-    if (known) fail("var", `The default of ${name} refers to itself.`, "Break the cycle.", this.profile.where(path));
+    if (known)
+      fail("var", `The default of ${name} refers to itself.`, "Break the cycle.", this.profile.where(["vars", name]));
+    this.#defaults.set(name, "resolving");
+    const path = this.#defaultPath(name);
+    const declared = dig(this.profile.data, ...path) as VarValue | null;
     if (declared === null)
       fail("var", `The var ${name} has no default.`, `Pass --set ${name}=VALUE.`, this.profile.where(path));
-    this.#defaults.set(name, "resolving");
     const value =
       typeof declared === "string"
         ? this.fill(declared, path)
@@ -74,7 +88,10 @@ export class Scope {
     return value;
   }
 
-  /** `${name}` is the var, `${name:host}` the host of a URL in it, and `$${` a plain `${`. */
+  /**
+   * `${name}` is the var, `${name:host}` the host of a URL in it, and `$${` a plain `${`.
+   * `${name:with WORD}` is the var with `-WORD` after it, unless WORD is in it already.
+   */
   fill(text: string, path: Path): string {
     if (!text.includes("${")) return text;
     let length = text.length;
@@ -88,7 +105,7 @@ export class Scope {
           "Close it with }, or write $${ for a plain ${.",
           where(),
         );
-      const name = reference.replace(/:host$/, "");
+      const name = reference.replace(MODIFIER, "");
       const value = this.lookup(name, path);
       if (typeof value !== "string") {
         fail(
@@ -101,6 +118,8 @@ export class Scope {
       if ((length += value.length) > MAX_TEXT)
         fail("limit", `${dotted(path)} is over ${MAX_TEXT} characters.`, "Shorten it.", where());
       if (name === reference) return value;
+      const word = MODIFIER.exec(reference)?.[1];
+      if (word !== undefined) return value.includes(word) ? value : `${value}-${word}`;
       if (URL.canParse(value) && hostOf(value) !== "") return hostOf(value);
       fail(
         "var",
@@ -114,7 +133,7 @@ export class Scope {
   /** The value of a var that is the whole of this text. */
   whole(text: string, path: Path): { name: string; value: VarValue } | undefined {
     const name = WHOLE.exec(text)?.[1];
-    return name === undefined || name.endsWith(":host") ? undefined : { name, value: this.lookup(name, path) };
+    return name === undefined || MODIFIER.test(name) ? undefined : { name, value: this.lookup(name, path) };
   }
 
   /** A list item, as the items that it stands for. A var that is empty stands for none. */
@@ -127,7 +146,7 @@ export class Scope {
   /** Names the vars in this text that the user set, so that an error points at them and not only at the profile. */
   blame(text: unknown): string {
     const names = [...JSON.stringify(text ?? "").matchAll(REFERENCE)].map(([, name = ""]) =>
-      name.replace(/:host$/, ""),
+      name.replace(MODIFIER, ""),
     );
     const sources = [...new Set(names)]
       .filter((name) => this.set.values.has(name))

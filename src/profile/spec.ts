@@ -114,6 +114,8 @@ export interface OutputSpec {
   readonly cluster: string;
   readonly namespace: string;
   readonly name: string;
+  /** The component, or the entry of `secrets` or `manifests`, that asks for it. */
+  readonly entry: string;
   readonly member: string | undefined;
   readonly holds: Holding;
   readonly template: Template;
@@ -142,6 +144,21 @@ export interface BundleTarget {
 export const RELOADABLE = ["certificate", "trust"] as const;
 export type Reloadable = (typeof RELOADABLE)[number];
 
+/** A file in one of our Secrets. An empty `file` is the whole folder. */
+export interface OwnFile {
+  readonly secret: string;
+  readonly file: string;
+}
+
+/** The Secrets that an installer's workloads share, which rewiring moves them off. */
+export interface RewiringSpec {
+  readonly secrets: readonly string[];
+  readonly kubeconfigs: readonly string[];
+  readonly kubeconfigKey: string;
+  /** The kubeconfig for the installer's Jobs, which run no program that the profile knows. */
+  readonly jobs: OwnFile | undefined;
+}
+
 /** What the profile knows of a program that runs in pods. */
 export interface WorkloadRule {
   readonly program: string;
@@ -149,6 +166,9 @@ export interface WorkloadRule {
   readonly rereads: ReadonlyMap<string, readonly Reloadable[]>;
   readonly ignores: ReadonlyMap<string, readonly Reloadable[]>;
   readonly data: { readonly flag: string | undefined; readonly path: string | undefined } | undefined;
+  /** What each flag is to name. One whose component is switched off is left out. */
+  readonly flags: ReadonlyMap<string, OwnFile>;
+  readonly kubeconfig: OwnFile | undefined;
   readonly quorum: boolean;
   readonly service: string | undefined;
   readonly endpoint:
@@ -278,6 +298,7 @@ export interface Spec {
   readonly fleetAuthorities: readonly string[];
   readonly bundleTargets: readonly BundleTarget[];
   readonly workloads: readonly WorkloadRule[];
+  readonly rewiring: RewiringSpec;
   readonly adoption: AdoptionHints;
   readonly access: readonly ServerSpec[];
   readonly accepted: readonly AcceptedFinding[];

@@ -1,7 +1,7 @@
 // The profile's section on the programs that mount its Secrets.
 import type { Expansion } from "./expansion.js";
-import { CLUSTER, type Fields, FILE_NAME, type Form, oneOf, pattern, TEXT } from "./fields.js";
-import { RELOADABLE, type Reloadable, type WorkloadRule } from "./spec.js";
+import { CLUSTER, DATA_KEY, type Fields, FILE_NAME, type Form, OBJECT_NAME, oneOf, pattern, TEXT } from "./fields.js";
+import { type OwnFile, RELOADABLE, type Reloadable, type RewiringSpec, type WorkloadRule } from "./spec.js";
 
 const PART = oneOf("a part of a Secret", RELOADABLE);
 const FLAG = pattern("a flag", /^--?[\w.-]+$/, "Write it with its dashes, and without a value.");
@@ -31,6 +31,51 @@ function endpointOf({ root }: Expansion, entry: Fields): WorkloadRule["endpoint"
   };
 }
 
+/** Undefined if that entry is switched off, or has no Secret. */
+function ownFile(expansion: Expansion, from: Fields, key: string, text: string): OwnFile | undefined {
+  const { root } = expansion;
+  const [given = "", file] = text.split(/\/(.*)/);
+  const known = [...root.at("components").keys(), ...root.at("secrets").keys()];
+  const name = from.check([key], given, oneOf("a component or Secret of this profile", known));
+  const isComponent = root.at("components").has(name);
+  const entry = root
+    .at(isComponent ? "components" : "secrets")
+    .at(name)
+    .within(root.scope.naming("component", name));
+  const secret = isComponent ? entry.at("secret") : entry;
+  const isOff =
+    !entry.flag("enabled", true) || (isComponent && !expansion.reference(entry, "authority", "authorities"));
+  if (isOff || secret.raw === "false") return undefined;
+  return {
+    secret: secret.get("name", OBJECT_NAME) ?? (isComponent ? `${name}-cert` : name),
+    file: file ? from.check([key], file, DATA_KEY) : (file ?? secret.get("dataKey", DATA_KEY) ?? "kubeconfig"),
+  };
+}
+
+function ownFileAt(expansion: Expansion, entry: Fields, key: string): OwnFile | undefined {
+  const text = entry.get(key, TEXT);
+  return text === undefined ? undefined : ownFile(expansion, entry, key, text);
+}
+
+function flagsOf(expansion: Expansion, section: Fields): Map<string, OwnFile> {
+  return new Map(
+    section.keys().flatMap((flag) => {
+      const file = ownFileAt(expansion, section, section.check([flag], flag, FLAG));
+      return file ? [[flag, file] as const] : [];
+    }),
+  );
+}
+
+export function expandRewiring(expansion: Expansion): RewiringSpec {
+  const section = expansion.root.at("rewiring");
+  return {
+    secrets: section.list("secrets", OBJECT_NAME),
+    kubeconfigs: section.list("kubeconfigs", OBJECT_NAME),
+    kubeconfigKey: section.get("kubeconfigKey", DATA_KEY) ?? "kubeconfig",
+    jobs: ownFileAt(expansion, section, "jobs"),
+  };
+}
+
 export function expandWorkloads(expansion: Expansion): WorkloadRule[] {
   const programs = new Set<string>();
   return expansion.root.entries("workloads").map((entry) => {
@@ -43,6 +88,8 @@ export function expandWorkloads(expansion: Expansion): WorkloadRule[] {
       rereads: partsByEntry(expansion, entry.at("rereads")),
       ignores: partsByEntry(expansion, entry.at("ignores")),
       data: (data.flag ?? data.path) ? data : undefined,
+      flags: flagsOf(expansion, entry.at("flags")),
+      kubeconfig: ownFileAt(expansion, entry, "kubeconfig"),
       quorum: entry.flag("quorum", false),
       service: entry.get("service", TEXT),
       endpoint: endpointOf(expansion, entry),

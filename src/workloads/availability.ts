@@ -15,6 +15,8 @@ export interface Approach {
   readonly strategy?: Mapping | undefined;
   /** For a StatefulSet with a quorum: one member at a time, each only once all the others answer. */
   readonly stepwise?: boolean;
+  /** The service is down until the old pod is gone, and that pod has no data to save. */
+  readonly hurries?: boolean;
   readonly interrupts?: Interruption | undefined;
 }
 
@@ -125,5 +127,7 @@ export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: Cl
           avoid: "give it a readiness probe",
         };
   const found = obstacle ?? hasty;
-  return { strategy, stepwise, interrupts: found && { service, ...found } };
+  const isStateless = program !== undefined && program.rule.data === undefined && workload.kind === "Deployment";
+  const hurries = isStateless && obstacle !== undefined && hasRoom(workload, view) === false;
+  return { strategy, stepwise, hurries, interrupts: found && { service, ...found } };
 }

@@ -39,10 +39,6 @@ export function greatest(needs: readonly Need[]): Need {
   return needs.reduce((most, need) => (NEEDS.indexOf(need.kind) > NEEDS.indexOf(most.kind) ? need : most), NOTHING);
 }
 
-export function entryNameOf({ holds, name }: OutputSpec): string {
-  return holds.kind === "certificate" ? holds.certificate.component : name;
-}
-
 /** The kubelet refreshes a volume, but never a subPath or a variable, and an init container's copy stays as it is. */
 function isRefreshed(workload: KubeObject, { container }: Program, { ref, observed }: Mountable): boolean {
   const pod = podSpecOf(workload);
@@ -70,7 +66,7 @@ function whyUnseen(
   part: Part,
 ): string | undefined {
   const { endpoint } = rule;
-  if (endpoint?.component !== entryNameOf(output) || (part === "trust" && endpoint.health === undefined))
+  if (endpoint?.component !== output.entry || (part === "trust" && endpoint.health === undefined))
     return "there is no way to see that from outside";
   const denied = (["patch", "portforward"] as const).find((verb) => view?.denied.has(`${output.namespace} ${verb}`));
   if (denied) return `seeing that needs ${denied === "patch" ? "patch on pods" : "get and create on pods/portforward"}`;
@@ -86,8 +82,8 @@ export function needOf(around: Surroundings, workload: KubeObject, mount: Mounta
   const what = `${WORDS[part]} ${ref.name}`.trim();
   const lists = (table: WorkloadRule["rereads"] | undefined): boolean =>
     output !== undefined &&
-    table?.get(entryNameOf(output))?.some((each) => each === (part === "issuer" ? "certificate" : part)) === true;
-  if (output && program?.rule.ignores.get(entryNameOf(output))?.length === RELOADABLE.length) return NOTHING;
+    table?.get(output.entry)?.some((each) => each === (part === "issuer" ? "certificate" : part)) === true;
+  if (output && program?.rule.ignores.get(output.entry)?.length === RELOADABLE.length) return NOTHING;
   if (lists(program?.rule.ignores)) return NOTHING;
   if (!program || !output || !lists(program.rule.rereads))
     return { kind: "restart", why: `reads ${what} only at start` };

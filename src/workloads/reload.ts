@@ -21,7 +21,7 @@ const PROMPT_EVERY = 3000;
 const LONGEST_WAIT = 150_000;
 const LONGEST_SILENCE = 10_000;
 
-export async function promptKubelet(api: Api, pods: readonly KubeObject[]): Promise<void> {
+async function promptKubelet(api: Api, pods: readonly KubeObject[]): Promise<void> {
   const metadata = { annotations: { [REFRESH]: new Date().toISOString() } };
   for (const pod of pods) await api.patch(refOf(pod), { metadata }).catch(unless(403, 404));
 }

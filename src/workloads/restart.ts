@@ -11,7 +11,7 @@ import { dataReason, fleetingData } from "./data.js";
 import { RESTARTED_AT } from "./freshness.js";
 import { type Check, checksOf, type Prober } from "./probe.js";
 import { programOf } from "./programs.js";
-import { isIdle, isRolledOut, livePods, partitionOf, replicasOf, statusOf } from "./rollout-status.js";
+import { isIdle, isPodOf, isRolledOut, livePods, partitionOf, replicasOf, statusOf } from "./rollout-status.js";
 
 export interface Rolling {
   readonly prober: Prober;
@@ -26,6 +26,9 @@ export interface Rolling {
 }
 
 const AWAY = [0, 500, 502, 503, 504];
+
+/** Seconds, for the requests that are under way. */
+const SHORT_GRACE = 3;
 
 const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;
 
@@ -48,9 +51,21 @@ async function awaited({ prober: { api }, consumer }: Rolling, checks: readonly 
   return undefined;
 }
 
+/** An apiserver stops listening at once, and then waits out its whole grace period for watches that never end. */
+async function hurryOldPods({ prober: { api }, consumer: { workload } }: Rolling): Promise<void> {
+  const pods = await api
+    .list({ apiVersion: "v1", kind: "Pod", namespace: workload.metadata.namespace })
+    .catch(unless(403, ...AWAY));
+  const leaving = (pods ?? []).filter(
+    (pod) => isPodOf(workload, pod) && Number(pod.metadata.deletionGracePeriodSeconds) > SHORT_GRACE,
+  );
+  for (const pod of leaving) await api.remove(pod, SHORT_GRACE).catch(unless(403, 409));
+}
+
 async function settled(rolling: Rolling, checks: readonly Check[], consequence: string): Promise<void> {
   const { prober, consumer, timeout, signal } = rolling;
   for (const deadline = Date.now() + timeout; ; await pause(500, signal)) {
+    if (rolling.approach.hurries) await hurryOldPods(rolling);
     const open = await awaited(rolling, checks);
     if (open === undefined) return;
     if (!signal?.aborted && Date.now() <= deadline) continue;

@@ -53,18 +53,23 @@ export function selects(selector: unknown, labels: Mapping = {}): boolean {
   );
 }
 
-/** Those that run or are about to. Selectors may overlap, so the owner's name must fit as well. */
-export function podsOf({ metadata, spec }: KubeObject, around: readonly KubeObject[]): KubeObject[] {
+/** Selectors may overlap, so the owner's name must fit as well. */
+export function isPodOf({ metadata, spec }: KubeObject, pod: KubeObject): boolean {
   const isOwner = (owner: unknown): boolean =>
     digText(owner, "name")?.replace(digText(owner, "kind") === "ReplicaSet" ? /-[^-]+$/ : /$/, "") === metadata.name;
-  return around.filter(
-    (pod) =>
-      pod.metadata.namespace === metadata.namespace &&
-      pod.metadata.deletionTimestamp === undefined &&
-      selects(dig(spec, "selector"), pod.metadata.labels) &&
-      digList(pod, "metadata", "ownerReferences").every(isOwner) &&
-      !["Succeeded", "Failed"].includes(digText(pod, "status", "phase") ?? ""),
+  return (
+    pod.metadata.namespace === metadata.namespace &&
+    selects(dig(spec, "selector"), pod.metadata.labels) &&
+    digList(pod, "metadata", "ownerReferences").every(isOwner)
   );
+}
+
+/** Those that run or are about to. */
+export function podsOf(workload: KubeObject, around: readonly KubeObject[]): KubeObject[] {
+  const hasEnded = (pod: KubeObject): boolean =>
+    pod.metadata.deletionTimestamp !== undefined ||
+    ["Succeeded", "Failed"].includes(digText(pod, "status", "phase") ?? "");
+  return around.filter((pod) => isPodOf(workload, pod) && !hasEnded(pod));
 }
 
 export function isReady(object: KubeObject): boolean {

@@ -68,8 +68,9 @@ export class ControlPlane {
   /** The administrator's credential, which a test replaces as it rotates. */
   admin;
 
-  static async boot(secrets, admin, { controllers = false, port } = {}) {
+  static async boot(secrets, admin, { controllers = false, port, apiserverFlags = [] } = {}) {
     const plane = new ControlPlane();
+    plane.apiserverFlags = apiserverFlags;
     plane.ports = {
       etcd: await freePort(),
       peer: await freePort(),
@@ -89,11 +90,11 @@ export class ControlPlane {
   }
 
   /** Runs certgen in `w`, and boots on what it wrote. */
-  static async generated(w = new Workspace(), { args = KARMADA, controllers } = {}) {
+  static async generated(w = new Workspace(), { args = KARMADA, ...options } = {}) {
     const port = await freePort();
     await w.ok([...args, "--set", `apiserverUrl=https://127.0.0.1:${port}`, "--cert-dir", "certs"]);
     return ControlPlane.boot(w.objects(HOST), kubeconfigCredential(w.read("certs/admin.kubeconfig")), {
-      controllers,
+      ...options,
       port,
     });
   }
@@ -155,7 +156,7 @@ export class ControlPlane {
       etcd: `etcd --name=etcd0 --data-dir=data --listen-peer-urls=http://127.0.0.1:${peer} --initial-advertise-peer-urls=http://127.0.0.1:${peer}
         --initial-cluster=etcd0=http://127.0.0.1:${peer} --listen-client-urls=https://127.0.0.1:${etcd} --advertise-client-urls=https://127.0.0.1:${etcd}
         --client-cert-auth=true --cert-file=etcd-cert/tls.crt --key-file=etcd-cert/tls.key --trusted-ca-file=etcd-cert/ca.crt`,
-      apiserver: `kube-apiserver --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port=${api} --endpoint-reconciler-type=none
+      apiserver: `kube-apiserver ${this.apiserverFlags.join(" ")} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port=${api} --endpoint-reconciler-type=none
         --allow-privileged=true --authorization-mode=Node,RBAC --enable-bootstrap-token-auth=true --service-cluster-ip-range=10.96.0.0/12
         --disable-admission-plugins=StorageObjectInUseProtection,ServiceAccount --tls-min-version=VersionTLS13
         --etcd-servers=https://127.0.0.1:${etcd} --etcd-cafile=${client}/ca.crt --etcd-certfile=${client}/tls.crt --etcd-keyfile=${client}/tls.key

@@ -12,12 +12,14 @@ const PROGRAMS = [
   "kustomize",
   "kubelet",
   "coredns",
+  "helm",
 ];
 const PACKAGES = [
   ...["server", "node", "client"].map((part) => `kubernetes-${part}=1.34.3`),
   "kustomize",
   "etcd",
   "coredns",
+  "kubernetes-helm=3",
 ];
 
 export default async function setup() {

@@ -23,17 +23,20 @@ const generator = z.strictObject({
 });
 const transformer = z.strictObject({ ...common, kind: z.literal("CABundles"), checksums: flag });
 
+const rewiring = z.strictObject({ ...common, kind: z.literal("Rewire"), except: z.optional(z.array(z.string())) });
+const SHAPES = { Secrets: generator, CABundles: transformer, Rewire: rewiring };
+export const PLUGIN_KINDS = ["Secrets", "CABundles", "Rewire"] as const;
+
+export type RewireConfig = z.output<typeof rewiring>;
 export type GeneratorConfig = z.output<typeof generator>;
 export type TransformerConfig = z.output<typeof transformer>;
-export type PluginConfig = GeneratorConfig | TransformerConfig;
+export type PluginConfig = GeneratorConfig | TransformerConfig | RewireConfig;
 
 /** `data` has every scalar as text. kustomize rewrites the config before we see it, so a fault has a field but no line. */
 export function readConfig(data: unknown): PluginConfig {
   const kind = digText(data, "kind") ?? "";
   const locate = (path: readonly PropertyKey[]): string =>
     `${kind} ${digText(data, "metadata", "name") ?? ""}, at ${dotted(path) || "the top"}`;
-  checkShape(z.object({ kind: z.enum(["Secrets", "CABundles"]) }), isMapping(data) ? data : {}, "profile", locate);
-  return kind === "Secrets"
-    ? checkShape(generator, data, "profile", locate)
-    : checkShape(transformer, data, "profile", locate);
+  const known = checkShape(z.object({ kind: z.enum(PLUGIN_KINDS) }), isMapping(data) ? data : {}, "profile", locate);
+  return checkShape(SHAPES[known.kind], data, "profile", locate);
 }

@@ -6,6 +6,7 @@ import { MIB, readTextIfPresent } from "../../files/read.js";
 import { makeFolder, replaceFile } from "../../files/write.js";
 import { notOurFile } from "../../sinks/files.js";
 import { shellWord } from "../../text/words.js";
+import { PLUGIN_KINDS } from "./config.js";
 
 const MARK = "# Written by certgen kustomize install.";
 
@@ -17,7 +18,7 @@ export function installPlugin(): string[] {
     join([XDG_CONFIG_HOME].find(Boolean) ?? join(homedir(), ".config"), "kustomize/plugin");
   const [node, program] = [process.execPath, bundledPath("bin/certgen.cjs")].map(shellWord) as [string, string];
   const script = `#!/bin/sh\n${MARK}\nif [ -x ${node} ] && [ -f ${program} ]; then exec ${node} ${program} kustomize "$@"; fi\nexec certgen kustomize "$@"\n`;
-  const plugins = ["Secrets", "CABundles"].map((kind) => {
+  const plugins = PLUGIN_KINDS.map((kind) => {
     const folder = join(root, "certgen/v1", kind.toLowerCase());
     const file = join(folder, kind);
     const held = readTextIfPresent(file, MIB);

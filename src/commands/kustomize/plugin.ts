@@ -3,11 +3,13 @@ import type { Node } from "js-yaml";
 import { fail } from "../../errors.js";
 import { decodeText, MIB, readStdin, readText } from "../../files/read.js";
 import { isObject, isSecret, type KubeObject } from "../../kube/objects.js";
+import { Install } from "../../pipeline/install.js";
+import { rewiredDocuments } from "../../pipeline/rewiring.js";
 import { addMetadata } from "../../render/objects.js";
 import { dig, digList, digText, parseDocuments, parseMapping } from "../../yaml/read.js";
+import { childOf, edited, parseTrees, printTrees, treesOf } from "../../yaml/trees.js";
 import { toYaml } from "../../yaml/write.js";
-import { type GeneratorConfig, readConfig, type TransformerConfig } from "./config.js";
-import { childOf, edited, parseTrees, printTrees, treesOf } from "./documents.js";
+import { type GeneratorConfig, readConfig, type RewireConfig, type TransformerConfig } from "./config.js";
 import { openStored, type SettingsOf } from "./stored.js";
 import { transform } from "./transform.js";
 
@@ -24,11 +26,19 @@ async function generated(config: GeneratorConfig, settingsOf: SettingsOf): Promi
 }
 
 async function transformed(
-  config: TransformerConfig,
+  config: TransformerConfig | RewireConfig,
   settingsOf: SettingsOf,
   trees: readonly Node[],
   values: readonly unknown[],
 ): Promise<Node[]> {
+  if (config.kind === "Rewire") {
+    const { spec } = await (await Install.open(settingsOf(config))).read();
+    // kustomize hides a plugin's warnings, so this one must stop the build.
+    const refuse = (message: string): never =>
+      fail("profile", message, "Here, list it under except. If it is new, rewire it with certgen rewire.");
+    const rewired = rewiredDocuments(spec, values, config.except ?? [], refuse);
+    return trees.map((tree, index) => edited(tree, values[index], rewired[index]));
+  }
   const stored = await openStored(settingsOf(config));
   return Promise.all(
     trees.map(async (tree, index) => {
@@ -74,7 +84,7 @@ export async function runFunction(settingsOf: SettingsOf): Promise<string> {
 /** The older exec plugin: its config is a file, and resources come and go as plain documents. */
 export async function runExecPlugin(configFile: string, settingsOf: SettingsOf): Promise<string> {
   const config = readConfig(
-    parseMapping(readText(configFile, MAX_INPUT_BYTES), configFile, "a Secrets or CABundles config"),
+    parseMapping(readText(configFile, MAX_INPUT_BYTES), configFile, "a Secrets, CABundles or Rewire config"),
   );
   if (config.kind === "Secrets") return toYaml(await generated(config, settingsOf));
   const source = await input();

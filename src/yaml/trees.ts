@@ -1,8 +1,8 @@
 // Other people's YAML passes through as a syntax tree. As plain data, `0644`, `1.0` and long integers would change.
 import { isDeepStrictEqual } from "node:util";
 import * as yaml from "js-yaml";
-import { dig, isMapping } from "../../yaml/read.js";
-import { toYaml } from "../../yaml/write.js";
+import { dig, isMapping } from "./read.js";
+import { toYaml } from "./write.js";
 
 const schema = yaml.CORE_SCHEMA.withTags(yaml.mergeTag);
 
@@ -28,8 +28,17 @@ export function childOf(tree: yaml.Node | undefined, name: string): yaml.Node | 
 /** The tree of `before`, with only those parts replaced in which `after` differs. */
 export function edited(tree: yaml.Node | undefined, before: unknown, after: unknown): yaml.Node {
   if (tree && isDeepStrictEqual(before, after)) return tree;
-  if (tree?.kind === "sequence" && Array.isArray(after) && after.length === tree.items.length) {
-    return { ...tree, items: tree.items.map((item, index) => edited(item, dig(before, index), after[index])) };
+  if (tree?.kind === "sequence" && Array.isArray(before) && Array.isArray(after)) {
+    // Where items come and go, each is matched with its equal, or else with the one of its name.
+    const formerIndex = (item: unknown, index: number): number =>
+      after.length === before.length && dig(item, "name") === dig(before, index, "name")
+        ? index
+        : before.findIndex((old) => isDeepStrictEqual(old, item) || (dig(old, "name") ?? null) === dig(item, "name"));
+    const items = after.map((item, index) => {
+      const at = formerIndex(item, index);
+      return edited(tree.items[at], before[at], item);
+    });
+    return { ...tree, items };
   }
   if (tree?.kind === "mapping" && isMapping(after)) {
     const items = Object.entries(after).map(([name, value]) => ({

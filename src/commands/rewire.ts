@@ -1,0 +1,78 @@
+// Manifests in, and the same with each workload on its own Secrets out. It reads state only for its vars.
+import { fail } from "../errors.js";
+import { decodeText, MIB, readStdin } from "../files/read.js";
+import { objectsIn } from "../kube/objects.js";
+import { Install, type Settings } from "../pipeline/install.js";
+import { rewiredDocuments } from "../pipeline/rewiring.js";
+import type { Spec } from "../profile/spec.js";
+import { quote, some, suggest } from "../text/words.js";
+import { admissionPolicies } from "../workloads/admission-policy.js";
+import { mountsOf } from "../workloads/mounts.js";
+import { programOf } from "../workloads/programs.js";
+import { ownSecretsOf } from "../workloads/rewire.js";
+import { digText, parseDocuments } from "../yaml/read.js";
+import { edited, parseTrees, printTrees } from "../yaml/trees.js";
+import { toYaml } from "../yaml/write.js";
+
+const MAX_INPUT_BYTES = 256 * MIB;
+const POLICY_VERSIONS = ["v1", "v1beta1"];
+
+async function specFor(settings: Settings): Promise<Spec> {
+  const install = await Install.open(settings);
+  const { spec } = await install.read();
+  if (spec.rewiring.secrets.length + spec.rewiring.kubeconfigs.length === 0)
+    fail(
+      "profile",
+      "It names no Secrets to move workloads off.",
+      "Add a rewiring section: see docs/rewiring.md.",
+      install.profile.file,
+    );
+  return spec;
+}
+
+export async function rewireManifests(settings: Settings, except: readonly string[]): Promise<string> {
+  const spec = await specFor(settings);
+  if (process.stdin.isTTY) fail("usage", "It reads manifests on stdin.", "Pipe them in, or pass --policy VERSION.");
+  const source = decodeText(await readStdin(MAX_INPUT_BYTES), "stdin");
+  const documents = parseDocuments(source, "stdin", "typed");
+  if (
+    documents.some((document) => objectsIn(document, "stdin") === undefined && digText(document, "kind") === undefined)
+  )
+    fail("source", "It holds something that is no Kubernetes object.", "Check the command that feeds it.", "stdin");
+  const names = documents
+    .flatMap((document) => objectsIn(document, "stdin") ?? [])
+    .map(({ metadata }) => metadata.name);
+  const stranger = except.find((name) => !names.includes(name));
+  if (stranger !== undefined)
+    fail("usage", `The input has nothing named ${quote(stranger)}.`, suggest(stranger, names), "--except");
+
+  const rewired = rewiredDocuments(spec, documents, except, settings.log.warn);
+  const own = new Set(spec.workloads.flatMap(ownSecretsOf));
+  const workloads = rewired
+    .flatMap((document) => objectsIn(document, "stdin") ?? [])
+    .filter((object) => programOf(spec, object));
+  // Passing them through would look like success, and leave every pod on the shared key.
+  if (
+    except.length === 0 &&
+    workloads.length > 0 &&
+    !workloads.some((each) => mountsOf(each, "Secret").some((name) => own.has(name)))
+  )
+    fail(
+      "source",
+      `No workload mounts ${some([...spec.rewiring.secrets, ...spec.rewiring.kubeconfigs], 4)}, so nothing was rewired.`,
+      "Set the vars that say which installer and instance this is.",
+      "stdin",
+    );
+  return printTrees(parseTrees(source).map((tree, index) => edited(tree, documents[index], rewired[index])));
+}
+
+export async function rewiringPolicy(settings: Settings, version: string): Promise<string> {
+  if (!POLICY_VERSIONS.includes(version))
+    fail(
+      "usage",
+      `${quote(version)} is no version of that API.`,
+      "Use v1 from Kubernetes 1.36, and v1beta1 for 1.34 and 1.35.",
+      "--policy",
+    );
+  return toYaml(admissionPolicies(await specFor(settings), version));
+}

@@ -1,0 +1,192 @@
+// The rewiring as admission policies, so that whatever an installer writes is rewired as it is stored. The mutating one
+// leaves alone what it does not understand, and the guard then refuses that, as it does if the mutating one is gone.
+import type { KubeObject } from "../kube/objects.js";
+import { digest } from "../pki/digest.js";
+import type { OwnFile, Spec, WorkloadRule } from "../profile/spec.js";
+import type { Mapping } from "../yaml/read.js";
+import { RESTARTED_AT } from "./freshness.js";
+import { OWN_FOLDER, ownSecretsOf, pathOf, volumeNameOf } from "./rewire.js";
+
+const GROUP = "admissionregistration.k8s.io";
+
+/** JSON is valid CEL, and keeps the user's text as text. */
+const literal = (value: unknown): string => JSON.stringify(value);
+const table = (rules: readonly WorkloadRule[], valueOf: (rule: WorkloadRule) => unknown): string =>
+  literal(Object.fromEntries(rules.map((rule) => [rule.program, valueOf(rule)])));
+const variables = (all: Record<string, string>): Mapping[] =>
+  Object.entries(all).map(([name, expression]) => ({ name, expression: expression.replace(/\s*\n\s*/g, " ") }));
+
+const podOf = (object: string): string =>
+  `(request.resource.resource == 'cronjobs' ? dyn(${object}).spec.jobTemplate.spec.template.spec : dyn(${object}).spec.template.spec)`;
+const listAt = (object: string, field: string): string => `${object}.?${field}.orValue([])`;
+const programOfContainer = (container: string): string =>
+  `(size(${listAt(container, "command")}) > 0 ? ${container}.command[0].find('[^/]*$') : ${container}.image.split('@')[0].find('[^/]*$').split(':')[0])`;
+const sharedVolumes = (pod: string, secrets: readonly string[]): string =>
+  `${listAt(pod, "volumes")}.filter(v, has(v.secret) && v.secret.secretName in ${literal(secrets)}).map(v, v.name)`;
+
+/** Whether the stored workload is one that keeps data, has an emptyDir, and is not rewired yet. Rewiring would restart it. */
+function isSpared({ workloads, rewiring }: Spec): string {
+  const keepers = workloads.filter(({ data }) => data).map(({ program }) => program);
+  const old = podOf("oldObject");
+  return `oldObject != null && size(${sharedVolumes(old, [...rewiring.secrets, ...rewiring.kubeconfigs])}) > 0
+    && ${old}.containers.exists(c, ${programOfContainer("c")} in ${literal(keepers)}
+      && ${listAt(old, "volumes")}.exists(v, (has(v.emptyDir) || has(v.ephemeral)) && ${listAt("c", "volumeMounts")}.exists(m, m.name == v.name)))`;
+}
+
+/** One word of the command or arguments, as `[what comes before the path, the flag, the path's volume]`. */
+function parsed(field: string): string {
+  const folder = (mount: string): string =>
+    `(${mount}.mountPath.endsWith('/') ? ${mount}.mountPath : ${mount}.mountPath + '/')`;
+  const words = listAt("variables.main", field);
+  return `${words}.transformList(i, w, [w.startsWith('-') ? w.substring(0, w.indexOf('=') + 1) : ''].map(head,
+    [variables.mounts.filter(m, (w.substring(size(head)) + '/').startsWith(${folder("m")}))].map(holders, [
+      head,
+      head != '' ? head.substring(0, size(head) - 1) : (i > 0 ? string(${words}[i - 1]) : ''),
+      string((holders.filter(m, holders.all(n, size(n.mountPath) <= size(m.mountPath))).map(m, m.name) + [''])[0])
+    ])[0])[0])`;
+}
+
+function replaced(field: string): string {
+  return `${listAt("variables.main", field)}.transformList(i, w, [variables.${field}Parts[i]].map(p,
+    p[2] in variables.kubeconfigs && variables.kubeconfig != '' ? p[0] + variables.kubeconfig
+    : p[2] in variables.certificates && p[1] in variables.flags ? p[0] + variables.flags[p[1]] : string(w))[0])`;
+}
+
+function mutationVariables(spec: Spec): Mapping[] {
+  const { workloads: rules, rewiring } = spec;
+  const lookUp = (valueOf: (rule: WorkloadRule) => unknown, fallback: unknown): string =>
+    `variables.program == '' ? dyn(${literal(fallback)}) : dyn(${table(rules, valueOf)}[variables.program])`;
+  const source = (own: OwnFile | undefined): string[] => (own ? [own.secret, own.file] : []);
+  const secrets = rules.flatMap(ownSecretsOf);
+  return variables({
+    pod: podOf("object"),
+    template: "request.resource.resource == 'cronjobs' ? '/spec/jobTemplate/spec/template' : '/spec/template'",
+    certificates: sharedVolumes("variables.pod", rewiring.secrets),
+    kubeconfigs: sharedVolumes("variables.pod", rewiring.kubeconfigs),
+    programs: `variables.pod.containers.map(c, ${programOfContainer("c")})`,
+    program: `(variables.programs.filter(p, p in ${literal(rules.map(({ program }) => program))}) + [''])[0]`,
+    index:
+      "variables.program == '' ? -1 : variables.pod.containers.transformList(i, c, variables.programs[i] == variables.program, i)[0]",
+    main: "variables.pod.containers[variables.index < 0 ? 0 : variables.index]",
+    mounts: listAt("variables.main", "volumeMounts"),
+    flags: lookUp(({ flags }) => Object.fromEntries([...flags].map(([flag, own]) => [flag, pathOf(own)])), {}),
+    kubeconfig: lookUp(({ kubeconfig }) => (kubeconfig ? pathOf(kubeconfig) : ""), ""),
+    source: `variables.program == '' && request.resource.resource.endsWith('jobs') ? dyn(${literal(source(rewiring.jobs))}) : ${lookUp(({ kubeconfig }) => source(kubeconfig), [])}`,
+    volumeNames: literal(Object.fromEntries(secrets.map((secret) => [secret, volumeNameOf(secret)]))),
+    commandParts: parsed("command"),
+    argsParts: parsed("args"),
+    command: replaced("command"),
+    args: replaced("args"),
+    used: `(${lookUp(ownSecretsOf, [])}).filter(s, (variables.command + variables.args).exists(w, (w + '/').contains(${literal(`${OWN_FOLDER}/`)} + s + '/')))`,
+    leaving: "variables.certificates + variables.kubeconfigs + variables.used.map(s, variables.volumeNames[s])",
+    othersMount: `(${listAt("variables.pod", "initContainers")} + variables.pod.containers).filter(c, variables.index < 0 || c.name != variables.main.name)
+      .map(c, ${listAt("c", "volumeMounts")}.map(m, m.name))`,
+    understood: `size(variables.certificates + variables.kubeconfigs) > 0
+      && variables.othersMount.all(names, names.all(n, !(n in variables.certificates) && (size(variables.source) > 0 || !(n in variables.kubeconfigs))))
+      && (variables.index < 0 || variables.mounts.filter(m, m.name in variables.certificates + variables.kubeconfigs).all(m,
+        (variables.command + variables.args + ${listAt("variables.main", "env")}.map(e, e.?value.orValue(''))).all(w,
+          !(w + '/').contains(m.mountPath + '/') || variables.mounts.exists(n, size(n.mountPath) > size(m.mountPath)
+            && !(n.name in variables.leaving) && (w + '/').contains(n.mountPath + '/')))))`,
+    stamps: `oldObject == null || request.resource.resource.endsWith('jobs') ? dyn({}) : dyn(oldObject).spec.template.?metadata.?annotations.orValue({})`,
+  });
+}
+
+/** As JSON patches. Items are removed from the end, so that the places of the others hold. */
+function mutations(): string[] {
+  const patch = (op: string, path: string, value?: string): string =>
+    `JSONPatch{op: '${op}', path: variables.template + ${path}${value === undefined ? "" : `, value: ${value}`}}`;
+  const main = (rest: string): string => `'/spec/containers/' + string(variables.index) + ${rest}`;
+  const last = (list: string): string => `${list}[size(${list}) - 1 - i]`;
+  const backwards = (list: string, keep: string, path: (at: string) => string): string =>
+    `${list}.transformList(i, x, ${last(list)}.name in variables.leaving && !(${keep}), ${patch("remove", path(`string(size(${list}) - 1 - i)`))})`;
+  const [volumes, stays] = [
+    "variables.pod.volumes",
+    (name: string): string =>
+      `${name} in variables.kubeconfigs && variables.othersMount.exists(names, ${name} in names)`,
+  ];
+  const item = `{'key': string(variables.source[1]), 'path': string(size(${listAt("v.secret", "items")}) > 0 ? v.secret.items[0].path : variables.kubeconfigKey)}`;
+  const annotations = "dyn(object).spec.template.?metadata.?annotations";
+  return [
+    `!variables.understood || variables.index < 0 ? [] :
+      ${["command", "args"].map((field) => `(size(variables.${field}) == 0 ? [] : [${patch("replace", main(`'/${field}'`), `variables.${field}`)}])`).join(" + ")}
+      + ${backwards("variables.mounts", "false", (at) => main(`'/volumeMounts/' + ${at}`))}
+      + variables.used.map(s, ${patch("add", main("'/volumeMounts/-'"), `{'name': dyn(variables.volumeNames[s]), 'mountPath': dyn(${literal(`${OWN_FOLDER}/`)} + s), 'readOnly': dyn(true)}`)})`,
+    `!variables.understood ? [] :
+      ${volumes}.transformList(i, v, ${stays("v.name")}, ${patch("replace", "'/spec/volumes/' + string(i) + '/secret'", `{'secretName': dyn(variables.source[0]), 'items': dyn([${item}])}`)})
+      + ${backwards(volumes, stays(`${last(volumes)}.name`), (at) => `'/spec/volumes/' + ${at}`)}
+      + variables.used.map(s, ${patch("add", "'/spec/volumes/-'", "{'name': dyn(variables.volumeNames[s]), 'secret': dyn({'secretName': s})}")})`,
+    // An installer that replaces the whole object would drop the stamp of our last restart, and so cause another.
+    `!variables.understood ? [] : [variables.stamps.filter(k, (k == ${literal(RESTARTED_AT)} || k.startsWith('certgen/')) && !(k in ${annotations}.orValue({})))].map(lost,
+      (size(lost) > 0 && !${annotations}.hasValue() ? [${patch("add", "'/metadata/annotations'", "{}")}] : [])
+      + lost.map(k, ${patch("add", "'/metadata/annotations/' + jsonpatch.escapeKey(k)", "variables.stamps[k]")}))[0]`,
+  ];
+}
+
+/** `version` is that of the MutatingAdmissionPolicy API: v1 from Kubernetes 1.36, and v1beta1 in 1.34 and 1.35. */
+export function admissionPolicies(spec: Spec, version: string): KubeObject[] {
+  const { rewiring, defaultNamespace: namespace } = spec;
+  const shared = [...rewiring.secrets, ...rewiring.kubeconfigs];
+  const metadata = { name: `certgen.${namespace}.${digest(shared).slice(0, 10)}` };
+  const writes = (apiGroups: string[], resources: string[], operations: string[]): Mapping => ({
+    apiGroups,
+    apiVersions: ["v1"],
+    resources,
+    operations,
+  });
+  const common = {
+    failurePolicy: "Fail",
+    matchConstraints: {
+      namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": namespace } },
+      resourceRules: [
+        writes(["apps"], ["deployments", "statefulsets", "daemonsets"], ["CREATE", "UPDATE"]),
+        writes(["batch"], ["cronjobs"], ["CREATE", "UPDATE"]),
+        // A Job's template cannot be changed.
+        writes(["batch"], ["jobs"], ["CREATE"]),
+      ],
+    },
+    matchConditions: variables({
+      shares: `size(${sharedVolumes(podOf("object"), shared)}) > 0`,
+      "may-restart": `!(${isSpared(spec)})`,
+      stays: "!has(object.metadata.deletionTimestamp)",
+    }),
+  };
+  const message =
+    "it mounts the installer's shared Secrets and was not rewired. Run certgen rewire on it to see why, and check that certgen's MutatingAdmissionPolicy exists";
+  const [mutating, validating] = [`${GROUP}/${version}`, `${GROUP}/v1`];
+  return [
+    {
+      apiVersion: mutating,
+      kind: "MutatingAdmissionPolicy",
+      metadata,
+      spec: {
+        ...common,
+        reinvocationPolicy: "IfNeeded",
+        variables: [...variables({ kubeconfigKey: literal(rewiring.kubeconfigKey) }), ...mutationVariables(spec)],
+        mutations: [
+          {
+            patchType: "JSONPatch",
+            jsonPatch: {
+              expression: mutations()
+                .map((each) => `(${each})`)
+                .join(" + ")
+                .replace(/\s*\n\s*/g, " "),
+            },
+          },
+        ],
+      },
+    },
+    { apiVersion: mutating, kind: "MutatingAdmissionPolicyBinding", metadata, spec: { policyName: metadata.name } },
+    {
+      apiVersion: validating,
+      kind: "ValidatingAdmissionPolicy",
+      metadata,
+      spec: { ...common, validations: [{ expression: "false", message }] },
+    },
+    {
+      apiVersion: validating,
+      kind: "ValidatingAdmissionPolicyBinding",
+      metadata,
+      spec: { policyName: metadata.name, validationActions: ["Deny"] },
+    },
+  ];
+}

@@ -1,0 +1,158 @@
+// Moving a workload off its installer's shared Secrets and onto its own. It is a function of the workload and the profile.
+// admission-policy.ts says the same in CEL, and a test holds the two to one result.
+import { posix } from "node:path";
+import type { KubeObject } from "../kube/objects.js";
+import { digest } from "../pki/digest.js";
+import type { OwnFile, Spec, WorkloadRule } from "../profile/spec.js";
+import { digList, digMapping, digText, type Mapping } from "../yaml/read.js";
+import { mountsOf, podSpecOf, podTemplateOf } from "./mounts.js";
+import { type Program, programOf } from "./programs.js";
+
+export const OWN_FOLDER = "/etc/certgen";
+export const REWIRED_KINDS = ["Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"];
+
+export interface Rewired {
+  /** The very object that was given, if it mounts nothing shared or has problems. */
+  readonly workload: KubeObject;
+  /** Each use of a shared Secret that is not understood. */
+  readonly problems: readonly string[];
+}
+
+type Rules = Pick<Spec, "workloads" | "rewiring">;
+
+/** A volume's name has at most 63 characters and no dot, which a Secret's may. */
+export function volumeNameOf(secret: string): string {
+  return `certgen-${digest(secret).slice(0, 10)}`;
+}
+
+export function pathOf({ secret, file }: OwnFile): string {
+  return posix.join(OWN_FOLDER, secret, file);
+}
+
+/** Every Secret that a program may come to mount, in a fixed order. */
+export function ownSecretsOf({ flags, kubeconfig }: WorkloadRule): string[] {
+  return [...new Set([...flags.values(), ...(kubeconfig ? [kubeconfig] : [])].map(({ secret }) => secret))];
+}
+
+const nameOfItem = (item: unknown): string => digText(item, "name") ?? "";
+
+function volumesOf(pod: unknown, secrets: readonly string[]): string[] {
+  return digList(pod, "volumes")
+    .filter((volume) => secrets.includes(digText(volume, "secret", "secretName") ?? ""))
+    .map(nameOfItem);
+}
+
+/** The volume that a path lies on. Mounts can be nested, so it is the deepest. */
+function volumeAt(container: unknown, path: string): string | undefined {
+  const folder = (mount: unknown): string => `${digText(mount, "mountPath")?.replace(/\/$/, "") ?? ""}/`;
+  const holders = digList(container, "volumeMounts").filter((mount) => `${path}/`.startsWith(folder(mount)));
+  return digText(holders.sort((a, b) => folder(b).length - folder(a).length)[0], "name");
+}
+
+interface Shared {
+  readonly certificates: readonly string[];
+  readonly kubeconfigs: readonly string[];
+}
+
+/** The command or the arguments, with each path on a shared volume replaced. A path with no replacement is a problem. */
+function rewiredWords(
+  words: readonly unknown[],
+  { rule, container }: Program,
+  shared: Shared,
+  problems: string[],
+): unknown[] {
+  return words.map((word, index) => {
+    if (typeof word !== "string") return word;
+    const start = word.startsWith("-") ? word.indexOf("=") + 1 : 0;
+    const [flag, volume = ""] = [
+      start > 0 ? word.slice(0, start - 1) : String(words[index - 1]),
+      volumeAt(container, word.slice(start)),
+    ];
+    if (![...shared.certificates, ...shared.kubeconfigs].includes(volume)) return word;
+    const own = shared.kubeconfigs.includes(volume) ? rule.kubeconfig : rule.flags.get(flag);
+    if (own === undefined)
+      problems.push(`${flag} names ${word.slice(start)}, and the profile has no file of its own for that`);
+    return own ? word.slice(0, start) + pathOf(own) : word;
+  });
+}
+
+/** A path in a script, a probe or a variable would be left pointing at nothing. */
+function strayPaths(container: Mapping, volumes: readonly string[]): string[] {
+  const { volumeMounts, ...rest } = container;
+  const paths = JSON.stringify(rest).match(/\/[\w./-]+/g) ?? [];
+  const stray = paths.filter((path) => volumes.includes(volumeAt({ volumeMounts }, path) ?? ""));
+  return [...new Set(stray)].map(
+    (path) => `container ${nameOfItem(container)} refers to ${path} other than by a flag that the profile knows`,
+  );
+}
+
+function rewiredContainer(program: Program, shared: Shared, problems: string[]): [Mapping, string[]] {
+  const [container, leaving] = [digMapping(program.container), [...shared.certificates, ...shared.kubeconfigs]];
+  const next = { ...container };
+  for (const field of ["command", "args"].filter((each) => each in container))
+    next[field] = rewiredWords(digList(container, field), program, shared, problems);
+  if (problems.length === 0) problems.push(...strayPaths(next, leaving));
+  const words = [...digList(next, "command"), ...digList(next, "args")];
+  const used = ownSecretsOf(program.rule).filter((secret) =>
+    words.some((word) => `${String(word)}/`.includes(`${OWN_FOLDER}/${secret}/`)),
+  );
+  const kept = digList(container, "volumeMounts").filter(
+    (mount) => ![...leaving, ...used.map(volumeNameOf)].includes(nameOfItem(mount)),
+  );
+  const added = used.map((secret) => ({
+    name: volumeNameOf(secret),
+    mountPath: `${OWN_FOLDER}/${secret}`,
+    readOnly: true,
+  }));
+  return [{ ...next, volumeMounts: [...kept, ...added] }, used];
+}
+
+/** The shared Secrets that it reads in any way. */
+export function sharedSecretsOf({ rewiring }: Rules, workload: KubeObject): string[] {
+  return mountsOf(workload, "Secret").filter(
+    (name) => rewiring.secrets.includes(name) || rewiring.kubeconfigs.includes(name),
+  );
+}
+
+export function rewire(spec: Rules, workload: KubeObject): Rewired {
+  if (!REWIRED_KINDS.includes(workload.kind) || sharedSecretsOf(spec, workload).length === 0)
+    return { workload, problems: [] };
+  const [pod, program, { rewiring }] = [digMapping(podSpecOf(workload)), programOf(spec, workload), spec];
+  const shared = { certificates: volumesOf(pod, rewiring.secrets), kubeconfigs: volumesOf(pod, rewiring.kubeconfigs) };
+  const problems: string[] = [];
+  const [main, used] = program ? rewiredContainer(program, shared, problems) : [undefined, []];
+
+  // Init containers and Jobs have the kubeconfig's path in a script, so for them the volume stays and gets another Secret.
+  const others = [...digList(pod, "initContainers"), ...digList(pod, "containers")].filter(
+    (each) => each !== program?.container,
+  );
+  const own = program ? program.rule.kubeconfig : workload.kind.endsWith("Job") ? rewiring.jobs : undefined;
+  const mounted = others.flatMap((container) =>
+    digList(container, "volumeMounts").map((mount) => {
+      const name = nameOfItem(mount);
+      if (shared.certificates.includes(name) || (shared.kubeconfigs.includes(name) && own === undefined))
+        problems.push(
+          `container ${nameOfItem(container)} mounts the volume ${name}, and the profile does not know what it reads there`,
+        );
+      return name;
+    }),
+  );
+  const volumes = digList(pod, "volumes").flatMap((volume) => {
+    const name = nameOfItem(volume);
+    if (shared.kubeconfigs.includes(name) && mounted.includes(name) && own) {
+      const path = digText(volume, "secret", "items", 0, "path") ?? rewiring.kubeconfigKey;
+      return { name, secret: { secretName: own.secret, items: [{ key: own.file, path }] } };
+    }
+    return [...shared.certificates, ...shared.kubeconfigs, ...used.map(volumeNameOf)].includes(name) ? [] : volume;
+  });
+
+  const next = structuredClone(workload);
+  podTemplateOf(next).spec = {
+    ...pod,
+    containers: digList(pod, "containers").map((each) => (each === program?.container ? main : each)),
+    volumes: [...volumes, ...used.map((secretName) => ({ name: volumeNameOf(secretName), secret: { secretName } }))],
+  };
+  for (const name of sharedSecretsOf(spec, next))
+    problems.push(`it reads ${name} through a variable or a projected volume`);
+  return { workload: problems.length > 0 ? workload : next, problems };
+}

@@ -1,0 +1,245 @@
+import { X509Certificate } from "node:crypto";
+import { dump, loadAll } from "js-yaml";
+import { afterEach, beforeEach, describe, expect, it } from "vitest";
+import { ControlPlane, until } from "./support/control-plane.js";
+import { INSTALLERS, shaped } from "./support/installers.js";
+import { list } from "./support/layouts.js";
+import { describeLive, describeWith } from "./support/tools.js";
+import { credential, HOST, KARMADA, text, Workspace } from "./support/workspace.js";
+
+const NS = "karmada-system";
+const setting = (set) => Object.entries(set).flatMap(([name, value]) => ["--set", `${name}=${value}`]);
+const yaml = (objects) => objects.map((object) => dump(object)).join("---\n");
+const HELM = ["rewire", ...KARMADA, ...setting(INSTALLERS.helm.set)];
+const rewired = async (set, objects, w = new Workspace()) =>
+  loadAll((await w.ok(["rewire", ...KARMADA, ...setting(set)], { input: yaml(objects) })).stdout);
+
+const MISUSES = [
+  [
+    "an unknown flag",
+    shaped("a", "kube-apiserver --kubelet-client-key=/pki/karmada.key", { "/pki": "rel-cert" }),
+    "--kubelet-client-key names /pki/karmada.key",
+  ],
+  ["an unknown program", shaped("a", "backup", { "/pki": "rel-cert" }), "container main mounts the volume v0"],
+  ["an unknown Deployment's kubeconfig", shaped("a", "dashboard", { "/c": "rel-kubeconfig" }), "container main mounts"],
+  [
+    "a path in a variable",
+    shaped(
+      "a",
+      "etcd",
+      { "/pki": "rel-cert" },
+      { container: { env: [{ name: "ETCD_CERT_FILE", value: "/pki/a.crt" }] } },
+    ),
+    "refers to /pki/a.crt",
+  ],
+  [
+    "a sidecar",
+    shaped(
+      "a",
+      "etcd",
+      { "/pki": "rel-cert" },
+      { pod: { containers: [{ name: "side", image: "x", volumeMounts: [{ name: "v0", mountPath: "/p" }] }] } },
+    ),
+    "container side mounts",
+  ],
+];
+
+describe("rewire", () => {
+  it.each(Object.entries(INSTALLERS))(
+    "points each flag of %s at a file that the profile writes",
+    async (_, { set, workloads }) => {
+      const w = new Workspace();
+      await w.ok([...KARMADA, ...setting(set), "--set", "members=member1"]);
+      const secrets = new Map(
+        [...w.objects(HOST), ...w.objects(`out/member1`)].map((secret) => [secret.metadata.name, secret]),
+      );
+      const result = await rewired({}, workloads, w);
+      const users = new Map();
+      for (const { metadata, spec } of result) {
+        const { containers, volumes } = spec.template.spec;
+        const main = containers.at(-1);
+        const paths = [...main.command, ...(main.args ?? [])].flatMap((word) => /\/etc\/certgen\/.*/.exec(word) ?? []);
+        expect(paths.length > 0, metadata.name).toBe(metadata.name !== "resources");
+        for (const path of paths) {
+          const mount = main.volumeMounts.find(({ mountPath }) => `${path}/`.startsWith(`${mountPath}/`));
+          const { secretName } = volumes.find(({ name }) => name === mount.name).secret;
+          expect([mount.subPath, Object.keys(secrets.get(secretName).data)]).toEqual([
+            undefined,
+            expect.arrayContaining([path.split("/")[4] ?? "tls.crt"]),
+          ]);
+        }
+        for (const { secret } of volumes.filter(
+          (volume) => volume.secret && !["a-users-own", "member1"].includes(volume.secret.secretName),
+        )) {
+          expect([secrets.has(secret.secretName), users.get(secret.secretName) ?? metadata.name]).toEqual([
+            true,
+            metadata.name,
+          ]);
+          users.set(secret.secretName, metadata.name);
+        }
+      }
+      expect(yaml(result)).toMatch(/--oidc-ca-file=\/pki\/oidc\/ca.crt[^]*a-users-own[^]*--kubeconfig=\/member/);
+      expect(await rewired({}, result, w)).toEqual(result);
+    },
+  );
+
+  it.each([
+    [
+      { installer: "helm", instance: "rel", namespace: "k" },
+      "rel-apiserver.k",
+      "etcd-client.k",
+      "rel-search.karmada-system.svc",
+    ],
+    [
+      { installer: "operator", instance: "demo", namespace: "k" },
+      "demo-karmada-apiserver.k",
+      "demo-karmada-etcd-client.k",
+      "demo-karmada-search.karmada-system.svc",
+    ],
+    [
+      { installer: "operator", instance: "karmada-a", namespace: "k" },
+      "karmada-a-apiserver.k",
+      "karmada-a-etcd-client.k",
+      "karmada-a-search.karmada-system.svc",
+    ],
+    [
+      { installer: "init", instance: "karmada", namespace: "k" },
+      "karmada-apiserver.k",
+      "etcd-0.etcd.k",
+      "karmada-search.k.svc",
+    ],
+  ])("has certificates for the names that %j dials", async (set, api, etcd, search) => {
+    for (const file of ["karmada.yaml", "karmada-hardened.yaml"]) {
+      const w = new Workspace();
+      await w.ok(["--profile", file, ...setting(set)]);
+      const own = (name) => w.secret(`certgen-${set.instance}-${name}`, "out/karmada-host/k");
+      const hosts = {
+        "karmada-apiserver": `${api}.svc.cluster.local`,
+        etcd: `${etcd}.svc.cluster.local`,
+        "karmada-search": search,
+      };
+      for (const [name, host] of Object.entries(hosts))
+        expect(new X509Certificate(credential(own(`${name}-cert`)).cert).checkHost(host)).toBe(host);
+      expect(text(own("karmada-scheduler-config"), "karmada.config")).toMatch(`https://${api}.svc.cluster.local:5443`);
+      await w.ok(["audit", "--profile", file, "--against", "out"]);
+    }
+  });
+
+  it.each(MISUSES)("names %s, and prints nothing", async (_, workload, message) => {
+    const w = new Workspace();
+    await w.refuses(HELM, message, { input: dump(workload) });
+    expect(loadAll((await w.ok([...HELM, "--except", "a"], { input: dump(workload) })).stdout)).toEqual([workload]);
+  });
+
+  it("refuses the wrong installer, instance or namespace, and input that is no manifest", async () => {
+    const [w, input] = [new Workspace(), yaml(INSTALLERS.helm.workloads)];
+    await w.refuses([...HELM, "--set", "installer=hlem"], 'Did you mean "helm"', { input });
+    await w.refuses([...HELM, "--set", "instance=other"], "nothing was rewired", { input });
+    await w.refuses([...HELM, "--set", "namespace=other"], "set the profile's namespace to karmada-system", { input });
+    await w.refuses([...HELM, "--except", "etdc"], 'Did you mean "etcd"', { input });
+    await w.refuses(HELM, "no Kubernetes object", { input: "Error: chart not found\n" });
+  });
+
+  it("opens lists, keeps other people's numbers as they are written, and warns of data on emptyDir", async () => {
+    const { set, workloads } = INSTALLERS.operator;
+    const input = dump(list(workloads)).replace(/( +)secretName: a-users-own\n/, "$&$1defaultMode: 0644\n");
+    const { stdout, stderr } = await new Workspace().ok(["rewire", ...KARMADA, ...setting(set)], { input });
+    expect([stdout.includes("defaultMode: 0644"), stdout.includes("secretName: demo-karmada")]).toEqual([true, false]);
+    expect(stderr).toMatch(/ERASES.*--except etcd/);
+  });
+});
+
+describeWith("kustomize", "helm")("as a plugin", () => {
+  const { set, workloads } = INSTALLERS.helm;
+  const byName = (objects) => Object.fromEntries(objects.map((object) => [object.metadata.name, object]));
+
+  it("of kustomize or of Helm 3, it gives the same", async () => {
+    const annotations = { "config.kubernetes.io/function": "exec: {path: certgen, args: [kustomize]}" };
+    const w = new Workspace({
+      "chart/Chart.yaml": { apiVersion: "v2", name: "chart", version: "1.0.0" },
+      "chart/templates/all.yaml": yaml(workloads),
+      "rewire.yaml": {
+        apiVersion: "certgen/v1",
+        kind: "Rewire",
+        metadata: { name: "r", annotations },
+        profile: "karmada.yaml",
+        values: set,
+      },
+      "kustomization.yaml": { resources: ["chart/templates/all.yaml"], transformers: ["rewire.yaml"] },
+    });
+    const wanted = byName(await rewired(set, workloads));
+    const throughHelm = [
+      "template",
+      "rel",
+      "chart",
+      "--post-renderer",
+      "certgen",
+      ...HELM.map((word) => `--post-renderer-args=${word}`),
+    ];
+    expect(
+      byName(loadAll(await w.must("kustomize", ["build", "--enable-alpha-plugins", "--enable-exec", "."]))),
+    ).toEqual(wanted);
+    expect(byName(loadAll(await w.must("helm", throughHelm)))).toEqual(wanted);
+  });
+});
+
+describeLive()("as admission policies", () => {
+  let plane;
+  beforeEach(async () => {
+    const flags = [
+      "--feature-gates=MutatingAdmissionPolicy=true",
+      "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ];
+    plane = await ControlPlane.generated(undefined, { apiserverFlags: flags });
+    await plane.namespaces(NS);
+  });
+  afterEach(() => plane?.stop());
+
+  const pathOf = ({ apiVersion, kind }) => `/apis/${apiVersion}/namespaces/${NS}/${kind.toLowerCase()}s`;
+  const tried = (object) => plane.api(`${pathOf(object)}?dryRun=All`, { method: "POST", body: object });
+  const podOf = async (object) => tried(object).then(({ body }) => body.spec?.template.spec ?? body.message);
+  const replace = (object) => plane.api(`${pathOf(object)}/${object.metadata.name}`, { method: "PUT", body: object });
+  async function bind({ set, workloads }) {
+    const { stdout } = await new Workspace().ok(["rewire", ...KARMADA, ...setting(set), "--policy", "v1beta1"]);
+    await plane.kubectl(["create", "-f", "-"], stdout);
+    const probe = { ...workloads[1], metadata: { name: "probe", namespace: NS } };
+    const stray = shaped("stray", "backup", { "/p": probe.spec.template.spec.volumes[0].secret.secretName });
+    let last;
+    await until(
+      () => JSON.stringify(last),
+      async () =>
+        JSON.stringify((last = await podOf(probe))).includes("/etc/certgen") && (await tried(stray)).status === 422,
+      20,
+    );
+  }
+
+  it.each(Object.entries(INSTALLERS))("give the workloads of %s the pods that rewire gives", async (_, installer) => {
+    await bind(installer);
+    const wanted = await Promise.all((await rewired(installer.set, installer.workloads)).map(podOf));
+    expect(wanted.filter((pod) => !pod.containers)).toEqual([]);
+    expect(await Promise.all(installer.workloads.map(podOf))).toEqual(wanted);
+  });
+
+  it("refuse what they do not understand, and everything shared once the mutating one is gone", async () => {
+    await bind(INSTALLERS.helm);
+    for (const [what, workload] of MISUSES) expect(await podOf(workload), what).toMatch("was not rewired");
+    await plane.kubectl(["delete", "mutatingadmissionpolicies", "--all"]);
+    await until("the refusal", async () => /was not rewired/.test(await podOf(INSTALLERS.helm.workloads[1])));
+  });
+
+  it("spare a running etcd on emptyDir, and let a reconcile roll nothing", async () => {
+    const [etcd, apiserver] = INSTALLERS.operator.workloads;
+    await plane.apply(etcd, apiserver);
+    await bind(INSTALLERS.operator);
+    expect((await replace(etcd)).body.metadata.generation).toBe(1);
+    expect(JSON.stringify((await replace(apiserver)).body.spec)).not.toMatch("demo-karmada-cert");
+    const annotations = {
+      "certgen/checksum-karmada": "c",
+      "kubectl.kubernetes.io/restartedAt": "2030-01-01T00:00:00.0Z",
+    };
+    const { body } = await plane.patch(`${pathOf(apiserver)}/apiserver`, {
+      spec: { template: { metadata: { annotations } } },
+    });
+    expect((await replace(apiserver)).body.spec).toEqual(body.spec);
+  });
+});

@@ -1,0 +1,157 @@
+// Workloads in the shape that each of Karmada's installers gives them: the same programs, Secrets, mounts and flags.
+const NS = "karmada-system";
+
+/** `mounts` maps a path, with `#` before any subPath, to a Secret. */
+export function shaped(name, command, mounts, { kind = "Deployment", pod, container, init } = {}) {
+  const entries = Object.entries(mounts).map(([place, secretName], index) => {
+    const [mountPath, subPath] = place.split("#");
+    return [
+      { name: `v${index}`, mountPath, subPath },
+      { name: `v${index}`, secret: { secretName } },
+    ];
+  });
+  const main = { name: "main", image: "example", command: command.trim().split(/\s+/), ...container };
+  main.volumeMounts = [...entries.map(([mount]) => mount), ...(container?.volumeMounts ?? [])];
+  const waiting = {
+    name: "wait",
+    image: "example",
+    command: ["sh", "-c", "kubectl --kubeconfig /etc/kubeconfig version"],
+  };
+  const template = {
+    metadata: { labels: { app: name } },
+    spec: {
+      initContainers: init && [{ ...waiting, volumeMounts: [entries[0][0]] }],
+      restartPolicy: kind === "Job" ? "Never" : undefined,
+      ...pod,
+      containers: [...(pod?.containers ?? []), main],
+      volumes: [...entries.map(([, volume]) => volume), ...(pod?.volumes ?? [])],
+    },
+  };
+  const spec = kind === "Job" ? { template } : { selector: { matchLabels: { app: name } }, template };
+  return JSON.parse(
+    JSON.stringify({
+      apiVersion: kind === "Job" ? "batch/v1" : "apps/v1",
+      kind,
+      metadata: { name, namespace: NS },
+      spec,
+    }),
+  );
+}
+
+function controlPlane({ cert, etcdCert, webhookCert, config, configPath, init, data }) {
+  const using = (name) => ({ [configPath.mount]: config(name) });
+  const kubeconfig = `--kubeconfig=${configPath.file}`;
+  const store =
+    "--etcd-cafile=/pki/store/ca.crt --etcd-certfile=/pki/store/client.crt --etcd-keyfile=/pki/store/client.key";
+  const serving = "--tls-cert-file=/pki/karmada.crt --tls-private-key-file=/pki/karmada.key";
+  const both = { "/pki": cert, "/pki/store": etcdCert };
+  const one = (name, flags, mounts, more) =>
+    shaped(
+      name,
+      `/bin/${name} ${kubeconfig} ${flags}`,
+      { ...using(name.replace(/^karmada-/, "")), ...mounts },
+      { init, ...more },
+    );
+  return [
+    shaped(
+      "etcd",
+      "/usr/local/bin/etcd --name e --data-dir=/data --cert-file=/pki/s.crt --key-file /pki/s.key --trusted-ca-file=/pki/ca.crt",
+      { "/pki": etcdCert },
+      {
+        kind: "StatefulSet",
+        container: { volumeMounts: [{ name: "data", mountPath: "/data" }] },
+        pod: { volumes: [{ name: "data", ...data }] },
+      },
+    ),
+    shaped(
+      "apiserver",
+      `kube-apiserver ${store} ${serving} --client-ca-file=/pki/ca.crt --oidc-ca-file=/pki/oidc/ca.crt --secure-port=5443
+        --service-account-key-file=/pki/karmada.key --service-account-signing-key-file=/pki/karmada.key
+        --proxy-client-cert-file=/pki/proxy.crt --proxy-client-key-file=/pki/proxy.key --requestheader-client-ca-file=/pki/proxy-ca.crt`,
+      { ...both, "/pki/oidc": "a-users-own" },
+    ),
+    one(
+      "kube-controller-manager",
+      "--root-ca-file=/pki/ca.crt --cluster-signing-cert-file=/pki/ca.crt --cluster-signing-key-file=/pki/ca.key",
+      { "/pki": cert },
+    ),
+    one("karmada-aggregated-apiserver", `--authentication-kubeconfig=${configPath.file} ${store} ${serving}`, both),
+    one(
+      "karmada-webhook",
+      "--cert-dir=/serving",
+      { "/serving": webhookCert },
+      { pod: { containers: [{ name: "logs", image: "example" }] } },
+    ),
+    one(
+      "karmada-scheduler",
+      "",
+      { "/pki/": cert },
+      { container: { args: ["--scheduler-estimator-ca-file", "/pki/ca.crt"] } },
+    ),
+    shaped("estimator", "/bin/karmada-scheduler-estimator --kubeconfig=/member --grpc-auth-key-file=/pki/karmada.key", {
+      "/pki": cert,
+      "/member#config": "member1",
+    }),
+  ];
+}
+
+const [IN_FILE, IN_FOLDER] = [
+  { mount: "/etc/kubeconfig#kubeconfig", file: "/etc/kubeconfig" },
+  { mount: "/config", file: "/config/karmada.config" },
+];
+const disk = { hostPath: { path: "/var/lib/etcd" } };
+
+/** For each installer: the vars, and its workloads. */
+export const INSTALLERS = {
+  helm: {
+    set: { installer: "helm", instance: "rel" },
+    workloads: [
+      ...controlPlane({
+        cert: "rel-cert",
+        etcdCert: "rel-cert",
+        webhookCert: "rel-webhook-cert",
+        config: () => "rel-kubeconfig",
+        configPath: IN_FILE,
+        init: true,
+        data: disk,
+      }),
+      shaped("resources", "/bin/sh -c kubectl", { [IN_FILE.mount]: "rel-kubeconfig" }, { kind: "Job" }),
+      shaped("agent", "/bin/karmada-agent --karmada-kubeconfig=/etc/kubeconfig/kubeconfig", {
+        "/etc/kubeconfig": "rel-kubeconfig",
+      }),
+    ],
+  },
+  operator: {
+    set: { installer: "operator", instance: "demo" },
+    workloads: controlPlane({
+      cert: "demo-karmada-cert",
+      etcdCert: "demo-karmada-etcd-cert",
+      webhookCert: "demo-karmada-webhook-cert",
+      config: (name) => `demo-karmada-${name}-config`,
+      configPath: IN_FOLDER,
+      data: { emptyDir: {} },
+    }),
+  },
+  init: {
+    set: { installer: "init" },
+    workloads: controlPlane({
+      cert: "karmada-cert",
+      etcdCert: "etcd-cert",
+      webhookCert: "karmada-webhook-cert",
+      config: (name) => (name.startsWith("kube-") ? `${name}-config` : `karmada-${name}-config`),
+      configPath: IN_FOLDER,
+      data: disk,
+    }),
+  },
+  script: {
+    set: {},
+    workloads: controlPlane({
+      cert: "karmada-cert-secret",
+      etcdCert: "karmada-cert-secret",
+      webhookCert: "webhook-cert",
+      config: () => "kubeconfig",
+      configPath: IN_FILE,
+      data: disk,
+    }),
+  },
+};

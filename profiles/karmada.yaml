@@ -194,6 +194,7 @@ workloads: # by the base name of their command. What is not listed here is read 
   etcd:
     service: the Karmada API
     dataFlag: --data-dir
+    dataEnv: ETCD_DATA_DIR
     quorum: true
     serves: etcd
     port: 2379

@@ -1,6 +1,6 @@
 // When each part of a Secret last changed. The server dates only the whole, so a write of ours notes on the object which
 // parts it left as they were. All times are the server's, in whole seconds.
-import { dataOf, type KubeObject, revisionOf } from "../kube/objects.js";
+import { dataOf, type KubeObject } from "../kube/objects.js";
 import { digest } from "../pki/digest.js";
 import { dig, digList, digText } from "../yaml/read.js";
 
@@ -27,16 +27,17 @@ export function writtenAt(object: KubeObject | undefined): number {
   return Math.max(createdAt(object), ...writes.map((entry) => timeAt(entry, "time")));
 }
 
-/** The note holds only for the data and revision that it was written with. */
+/** The note holds only for the data that it was written with. */
 function checkOf(object: KubeObject): string {
   const data = [...dataOf(object)].map(([key, bytes]) => `${key} ${bytes?.toString("base64") ?? ""}`);
-  return digest([revisionOf(object), data.sort()]).slice(0, 16);
+  return digest(data.sort()).slice(0, 16);
 }
 
-export function changedAt(object: KubeObject | undefined, part: Part): number {
+/** `otherwise` stands in if someone else has changed the data since our last write. */
+export function changedAt(object: KubeObject | undefined, part: Part, otherwise = writtenAt(object)): number {
   const note = new URLSearchParams(object?.metadata.annotations?.[UNCHANGED_ANNOTATION]);
-  const noted = object && note.get("check") === checkOf(object) ? Number(note.get(part)) * 1000 : 0;
-  return noted || writtenAt(object);
+  if (object === undefined || note.get("check") !== checkOf(object)) return otherwise;
+  return Number(note.get(part)) * 1000 || writtenAt(object);
 }
 
 export function withUnchanged(object: KubeObject, times: PartTimes): KubeObject {

@@ -8,7 +8,7 @@ export interface Found {
   readonly file?: string | undefined;
 }
 
-export type PodPermission = "patch" | "portforward";
+export type PodPermission = "list" | "patch" | "portforward";
 
 export class ClusterView {
   /** Every object in the order read. A later one of the same name hides an earlier one from `get`. */

@@ -15,7 +15,7 @@ import { MINUTE } from "../text/time.js";
 import { ownStrategy } from "../workloads/availability.js";
 import { annotationFor, checksumOf } from "../workloads/checksum.js";
 import { consumersOf } from "../workloads/consumers.js";
-import { fleetingData } from "../workloads/data.js";
+import { unlessFleeting } from "../workloads/data.js";
 import { restartOrder } from "../workloads/order.js";
 import { reload } from "../workloads/reload.js";
 import { roll } from "../workloads/restart.js";
@@ -75,14 +75,7 @@ export async function bringWorkloadsAlong(
       // The restart was not announced, so it is not made if it would take a service down.
       if (approach.interrupts) {
         const remedy = `Restarting it interrupts ${approach.interrupts.service}. To accept that, restart it yourself and run this again.`;
-        fail(
-          "cluster",
-          `It ${why}.`,
-          fleetingData(spec, workload)
-            ? "Do not restart it: its data would be lost. Look at its pods, and run this again."
-            : remedy,
-          name,
-        );
+        fail("cluster", `It ${why}.`, unlessFleeting(spec, workload, remedy), name);
       }
       log.warn(`${name} ${why}, so it is restarted instead.`);
     }

@@ -1,18 +1,18 @@
 // What each workload needs in order to run on what it mounts: after this plan's changes, or after earlier ones.
-import { changedAt, type Part, PARTS } from "../inventory/change-times.js";
+import { type Part, PARTS } from "../inventory/change-times.js";
 import type { Inventory } from "../inventory/inventory.js";
 import { describeRef, keyOf, refOf } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
 import type { Rendering } from "../render/outputs.js";
 import { blockedBy, isWrite, type Report, type Restart } from "../report/report.js";
 import type { Rendered } from "../sinks/product.js";
-import { caOf, isPlanned, trustIn } from "../state/state.js";
+import { caOf, isPlanned, type State, trustIn } from "../state/state.js";
 import { witnessesOf } from "../state/witnesses.js";
 import { type Approach, approachFor, ownStrategy, savedStrategy } from "../workloads/availability.js";
 import { checksumOf, checksumWithMetadata, mountedBy } from "../workloads/checksum.js";
 import { type Consumer, consumersOf, workloadNameOf } from "../workloads/consumers.js";
 import { dataReason, fleetingData } from "../workloads/data.js";
-import { overdueNeed, wasRestarted } from "../workloads/freshness.js";
+import { lastChange, overdueNeed, wasRestarted } from "../workloads/freshness.js";
 import { greatest, type Need, needOf, NOTHING, type Surroundings } from "../workloads/needs.js";
 import { restartOrder } from "../workloads/order.js";
 import { changedParts, partsIn } from "../workloads/parts.js";
@@ -65,16 +65,17 @@ async function overdue(
   situation: Situation,
   consumer: Consumer<Planned>,
 ): Promise<Need | { kind: "await" | "partitioned"; why?: undefined }> {
-  const { spec, rendering } = situation;
+  const { spec, state, rendering } = situation;
   const [around, { workload }] = [surroundingsOf(situation, consumer.cluster), consumer];
   if (rendering === undefined || around.view?.source !== "live") return NOTHING;
   const rendered = renderedFor(consumer, rendering);
   const stamps = { install: spec.name, checksums: [await checksumOf(rendered), checksumWithMetadata(rendered)] };
-  const [restarted, need] = [wasRestarted(consumer, stamps), overdueNeed(around, consumer, stamps)];
+  const [restarted, need] = [wasRestarted(consumer, stamps), overdueNeed(around, state, consumer, stamps)];
   if (!restarted && need.kind !== "nothing") return need;
-  if (!isRolledOut(workload) || savedStrategy(workload)) return { kind: "await" };
-  const isHeld = partitionOf(ownStrategy(workload)) > 0 && need.kind !== "nothing";
-  return isHeld ? { kind: "partitioned" } : NOTHING;
+  const strategy = ownStrategy(workload);
+  // With OnDelete, no rollout is under way to wait for.
+  if (savedStrategy(workload) || (!isRolledOut(workload) && strategy.type !== "OnDelete")) return { kind: "await" };
+  return partitionOf(strategy) > 0 && need.kind !== "nothing" ? { kind: "partitioned" } : need;
 }
 
 /** `changed` has the parts that this plan changes in each mount. */
@@ -145,13 +146,13 @@ function heldBack(
   return { ...mount, verdict: blockedBy({ code: "data", message }, mount.verdict), change: undefined };
 }
 
-function withTimes(mount: Planned, parts: readonly Part[]): Planned {
+function withTimes(state: State, mount: Planned, parts: readonly Part[]): Planned {
   const { change, observed } = mount;
   if (change?.kind !== "put-object" || observed === undefined) return mount;
   const kept = PARTS.filter((part) => !parts.includes(part));
   return {
     ...mount,
-    change: { ...change, unchanged: Object.fromEntries(kept.map((part) => [part, changedAt(observed, part)])) },
+    change: { ...change, unchanged: Object.fromEntries(kept.map((part) => [part, lastChange(state, mount, part)])) },
   };
 }
 
@@ -170,7 +171,7 @@ export async function planWorkloads(situation: Situation, objects: readonly Plan
   const changed = new Map<Planned, Part[]>();
   for (const mount of new Set(consumers.flatMap(({ mounts }) => mounts)))
     changed.set(mount, await partsWritten(situation, mount));
-  const revised = new Map([...changed].map(([mount, parts]) => [mount, withTimes(mount, parts)]));
+  const revised = new Map([...changed].map(([mount, parts]) => [mount, withTimes(situation.state, mount, parts)]));
   const [due, blocked]: [Rollout[], Planned[]] = [[], []];
   for (const consumer of consumers.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
     const rollout = await rolloutOf(situation, consumer, changed);
@@ -199,7 +200,7 @@ export function costOf(
 ): Pick<Report, "restarts" | "reloads"> {
   return {
     restarts: rollouts
-      .filter(({ kind }) => kind === "restart")
+      .filter(({ kind, workload }) => kind === "restart" || (kind === "await" && savedStrategy(workload)))
       .map((each) => ({ ...restartOf(each), restarted: done.has(each) })),
     reloads: rollouts
       .filter(({ kind }) => kind === "prompt" || kind === "see")

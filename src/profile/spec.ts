@@ -165,7 +165,7 @@ export interface WorkloadRule {
   /** By the name of a component, or of an entry of `secrets` or `manifests`. Anything else is read only at start. */
   readonly rereads: ReadonlyMap<string, readonly Reloadable[]>;
   readonly ignores: ReadonlyMap<string, readonly Reloadable[]>;
-  readonly data: { readonly flag: string | undefined; readonly path: string | undefined } | undefined;
+  readonly data: Readonly<Record<"flag" | "variable" | "path", string | undefined>> | undefined;
   /** What each flag is to name. One whose component is switched off is left out. */
   readonly flags: ReadonlyMap<string, OwnFile>;
   readonly kubeconfig: OwnFile | undefined;

@@ -82,12 +82,16 @@ export function expandWorkloads(expansion: Expansion): WorkloadRule[] {
     const program = entry.get("program", FILE_NAME) ?? entry.name;
     if (programs.has(program)) entry.fail([], `another entry is about ${program} too.`, "Merge the two.");
     programs.add(program);
-    const data = { flag: entry.get("dataFlag", FLAG), path: entry.get("dataPath", PATH) };
+    const data = {
+      flag: entry.get("dataFlag", FLAG),
+      variable: entry.get("dataEnv", TEXT),
+      path: entry.get("dataPath", PATH),
+    };
     return {
       program,
       rereads: partsByEntry(expansion, entry.at("rereads")),
       ignores: partsByEntry(expansion, entry.at("ignores")),
-      data: (data.flag ?? data.path) ? data : undefined,
+      data: (data.flag ?? data.variable ?? data.path) ? data : undefined,
       flags: flagsOf(expansion, entry.at("flags")),
       kubeconfig: ownFileAt(expansion, entry, "kubeconfig"),
       quorum: entry.flag("quorum", false),

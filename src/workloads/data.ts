@@ -1,49 +1,88 @@
 // Whether a workload's data would go with its pod.
 import { posix } from "node:path";
 import type { KubeObject } from "../kube/objects.js";
-import type { Spec } from "../profile/spec.js";
+import type { Spec, WorkloadRule } from "../profile/spec.js";
 import type { Reason } from "../report/report.js";
 import { dig, digList, digText } from "../yaml/read.js";
-import { podSpecOf } from "./mounts.js";
-import { flagValue, type Program, programOf } from "./programs.js";
+import { mountsOf, podSpecOf } from "./mounts.js";
+import { flagValue, programOf } from "./programs.js";
 
 const GOES_WITH_POD = ["emptyDir", "ephemeral"];
 const HOLDS_NO_DATA = ["secret", "configMap", "projected", "downwardAPI"];
 
-/** A program that a shell script starts is not in `command[0]`, and its data is as easily lost. */
-function keeperOf(spec: Pick<Spec, "workloads">, workload: KubeObject): Program | undefined {
-  const scripted = digList(podSpecOf(workload), "containers").flatMap((container) => {
-    const command = [...digList(container, "command"), ...digList(container, "args")].join(" ").split(/[\s;"']+/);
-    const rule = spec.workloads.find(
-      ({ program, data }) =>
-        command.some((word) => posix.basename(word) === program) && flagValue({ command }, data?.flag) !== undefined,
-    );
-    return rule ? { rule, container: { command, volumeMounts: dig(container, "volumeMounts") } } : [];
+type Rules = Pick<Spec, "workloads" | "outputs">;
+
+/** A script or an image's entry point can hide the program, and its data is as easily lost. So it is looked for widely. */
+function evidenceOf(
+  { outputs }: Rules,
+  workload: KubeObject,
+  container: unknown,
+  rule: WorkloadRule,
+): "runs" | "serves" | undefined {
+  const alone = { ...workload, spec: { template: { spec: { containers: [container] } } } };
+  const script = wordsOf(container);
+  const isStarted = script.some(
+    (word, at) =>
+      posix.basename(word) === rule.program && (script[at - 1] === "exec" || script[at + 1]?.startsWith("--")),
+  );
+  if (isStarted || programOf({ workloads: [rule] }, alone)) return "runs";
+  const mounted = mountsOf(workload, "Secret");
+  const serves = outputs.some(({ entry, name }) => entry === rule.endpoint?.component && mounted.includes(name));
+  return serves && programOf({ workloads: [rule] }, workload) === undefined ? "serves" : undefined;
+}
+
+function wordsOf(container: unknown): string[] {
+  return [...digList(container, "command"), ...digList(container, "args")].join(" ").split(/[\s;"'\\]+/);
+}
+
+function placeOfData(
+  workload: KubeObject,
+  container: unknown,
+  data: NonNullable<WorkloadRule["data"]>,
+  isSure: boolean,
+): string | undefined {
+  const variable = digList(container, "env").find((each) => dig(each, "name") === data.variable);
+  const folder = flagValue({ command: wordsOf(container) }, data.flag) ?? digText(variable, "value") ?? data.path;
+  const writable = digList(container, "volumeMounts").flatMap((mount) => {
+    const name = digText(mount, "name") ?? "";
+    // One that the pod does not list is from a claim template.
+    const volume = digList(podSpecOf(workload), "volumes").find((each) => digText(each, "name") === name);
+    const path = posix.normalize(`${digText(mount, "mountPath") ?? ""}/`);
+    const holdsNone = dig(mount, "readOnly") === true || HOLDS_NO_DATA.some((kind) => dig(volume, kind) !== undefined);
+    const kind = GOES_WITH_POD.find((each) => dig(volume, each) !== undefined);
+    return holdsNone ? [] : { path, place: kind && `on the ${kind} volume ${name}` };
   });
-  return programOf(spec, workload) ?? scripted[0];
+  const nowhere = "in its container, on no volume";
+  if (folder?.startsWith("/")) {
+    const holders = writable.filter(({ path }) => posix.normalize(`${folder}/`).startsWith(path));
+    const [deepest] = holders.sort((a, b) => b.path.length - a.path.length);
+    return deepest ? deepest.place : nowhere;
+  }
+  // The folder is set some other way, so it may be on any volume, and the worst of them counts.
+  const worst =
+    writable.find(({ place }) => place)?.place ??
+    (isSure && writable.every(({ path }) => path.startsWith("/etc/")) ? nowhere : undefined);
+  return worst && `${worst}, for all that its manifest shows (if not, set dataPath in the profile)`;
 }
 
 /** Where its data lies, in words, if that is a place that ends with the pod. */
-export function fleetingData(spec: Pick<Spec, "workloads">, workload: KubeObject): string | undefined {
-  const { rule, container } = keeperOf(spec, workload) ?? {};
-  if (rule?.data === undefined) return undefined;
-  const folder = flagValue(container, rule.data.flag) ?? rule.data.path;
-  const mounts = digList(container, "volumeMounts").map((mount) => {
-    const name = digText(mount, "name");
-    // One that the pod does not list is from a claim template.
-    const volume = digList(podSpecOf(workload), "volumes").find((each) => digText(each, "name") === name);
-    const kind = [...GOES_WITH_POD, ...HOLDS_NO_DATA].find((each) => dig(volume, each) !== undefined);
-    return { name, kind, path: posix.normalize(`${digText(mount, "mountPath") ?? ""}/`) };
-  });
-  const writable = mounts.filter(({ kind }) => !HOLDS_NO_DATA.includes(kind ?? ""));
-  // If the folder is set some other way, it may be on any volume, so the worst of them counts.
-  const [holder] = folder?.startsWith("/")
-    ? writable
-        .filter(({ path }) => posix.normalize(`${folder}/`).startsWith(path))
-        .sort((a, b) => b.path.length - a.path.length)
-    : writable.toSorted((a, b) => Number(!a.kind) - Number(!b.kind));
-  if (holder === undefined) return "in its container, on no volume";
-  return holder.kind && `on the ${holder.kind} volume ${holder.name ?? ""}`;
+export function fleetingData(spec: Rules, workload: KubeObject): string | undefined {
+  return spec.workloads
+    .flatMap((rule) =>
+      digList(podSpecOf(workload), "containers").map((container) => {
+        const evidence = rule.data && evidenceOf(spec, workload, container, rule);
+        return evidence && placeOfData(workload, container, rule.data, evidence === "runs");
+      }),
+    )
+    .find(Boolean);
+}
+
+/** Advice to end a pod by hand, unless that would erase its data. */
+export function unlessFleeting(spec: Rules, workload: KubeObject, advice: string): string {
+  const where = fleetingData(spec, workload);
+  return where
+    ? `Do not delete or restart its pods: their data is ${where}. Move that first, as docs/restarts.md says.`
+    : advice;
 }
 
 export function dataReason(where: string, why: string): Reason {

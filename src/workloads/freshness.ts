@@ -1,11 +1,13 @@
 // What a workload's pods lack of what its Secrets hold now.
 import { changedAt, createdAt, type Part, timeAt, writtenAt } from "../inventory/change-times.js";
 import type { KubeObject } from "../kube/objects.js";
+import { BACKDATE } from "../pki/certificate.js";
+import { caOf, isPlanned, type State } from "../state/state.js";
 import { dig, digList, digMapping, digText } from "../yaml/read.js";
 import { annotationFor } from "./checksum.js";
 import type { Consumer, Mountable } from "./consumers.js";
 import { podTemplateOf } from "./mounts.js";
-import { greatest, type Need, needOf, type Surroundings } from "./needs.js";
+import { greatest, type Need, needOf, NOTHING, type Surroundings } from "./needs.js";
 import { partsIn } from "./parts.js";
 import { podsOf } from "./rollout-status.js";
 
@@ -29,16 +31,36 @@ export function wasRestarted({ workload, mounts }: Consumer, stamps: Stamps): bo
   );
 }
 
+/** Times are in whole seconds. Our own restarts, which have a fraction, are judged by the checksum alone. */
+function restartedByHand(annotations: unknown): number {
+  return digText(annotations, RESTARTED_AT)?.includes(".") ? 0 : timeAt(annotations, RESTARTED_AT);
+}
+
+/** Whoever wrote a Secret, its CAs are as at its creation if our CA is older than it and has never been rotated. */
+export function lastChange(state: State, { output, observed }: Mountable, part: Part): number {
+  const holds = output?.holds.kind === "certificate" ? output.holds : undefined;
+  const name = part === "trust" ? holds?.authority : part === "issuer" ? holds?.certificate.authority : undefined;
+  const { kind, active = "", rotation, retired } = state.authorities.get(name ?? "") ?? {};
+  const isSteady = kind === "own" && !rotation && !retired?.length && !isPlanned(active);
+  const created = createdAt(observed);
+  return changedAt(
+    observed,
+    part,
+    isSteady && caOf(state, active).notBefore + BACKDATE <= created ? created : undefined,
+  );
+}
+
 /** No pod of the present template is older than this. */
 function templateTime(workload: KubeObject, { install }: Stamps): number {
   const annotations = digMapping(podTemplateOf(workload), "metadata", "annotations");
-  // Times are in whole seconds. Our own restarts, which have a fraction, are judged by the checksum alone.
-  const byHand = digText(annotations, RESTARTED_AT)?.includes(".") ? 0 : timeAt(annotations, RESTARTED_AT);
-  return Math.max(byHand, annotationFor(install, "checksum") in annotations ? 0 : createdAt(workload) - 1);
+  return Math.max(
+    restartedByHand(annotations),
+    annotationFor(install, "checksum") in annotations ? 0 : createdAt(workload) - 1,
+  );
 }
 
 function startedAfter(pod: KubeObject, observed: KubeObject | undefined, time: number): boolean {
-  if (createdAt(pod) > time) return true;
+  if (createdAt(pod) > time || restartedByHand(pod.metadata.annotations) >= time) return true;
   // No container starts before its Secrets exist, so one that started then has their first content.
   const isAfter = (status: unknown): boolean =>
     dig(status, "restartCount") === 0 && (timeAt(status, "state", "running", "startedAt") || Infinity) >= time;
@@ -47,17 +69,23 @@ function startedAfter(pod: KubeObject, observed: KubeObject | undefined, time: n
 }
 
 /** The greatest need among the parts that have changed since some pod started, and that it was not seen to take up. */
-export function overdueNeed(around: Surroundings, { workload, mounts }: Consumer, stamps: Stamps): Need {
+export function overdueNeed(around: Surroundings, state: State, consumer: Consumer, stamps: Stamps): Need {
+  const { workload, mounts } = consumer;
   const pods = podsOf(workload, around.view?.pods ?? []);
+  if (pods.length === 0 && wasRestarted(consumer, stamps)) return NOTHING;
+  const blind = around.view?.denied.has(`${workload.metadata.namespace ?? ""} list`);
   const behind = pods.filter((pod) => !isStamped(pod, stamps));
   const seenAt = (pod: KubeObject): number => timeAt(pod.metadata.annotations, annotationFor(stamps.install, "seen"));
   return greatest(
     mounts.flatMap((mount) =>
       (mount.output ? partsIn(mount.output, mount.observed) : []).flatMap((part) => {
-        const [need, time] = [needOf(around, workload, mount, part), changedAt(mount.observed, part)];
+        const [need, time] = [needOf(around, workload, mount, part), lastChange(state, mount, part)];
         // By now the kubelet has refreshed it unasked, or soon will.
         if (need.kind === "prompt") return [];
-        if (pods.length === 0) return templateTime(workload, stamps) >= time ? [] : need;
+        if (pods.length === 0 && templateTime(workload, stamps) >= time) return [];
+        if (pods.length === 0 && blind && need.kind === "restart")
+          return { ...need, why: `may be behind ${mount.ref.name}, and telling needs list on pods` };
+        if (pods.length === 0) return need;
         const lacks = (pod: KubeObject): boolean =>
           !startedAfter(pod, mount.observed, time) &&
           seenAt(pod) < (isReread(around, workload, mount, part) ? time : Infinity);

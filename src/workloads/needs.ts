@@ -68,8 +68,11 @@ function whyUnseen(
   const { endpoint } = rule;
   if (endpoint?.component !== output.entry || (part === "trust" && endpoint.health === undefined))
     return "there is no way to see that from outside";
-  const denied = (["patch", "portforward"] as const).find((verb) => view?.denied.has(`${output.namespace} ${verb}`));
-  if (denied) return `seeing that needs ${denied === "patch" ? "patch on pods" : "get and create on pods/portforward"}`;
+  const denied = (["list", "patch", "portforward"] as const).find((verb) =>
+    view?.denied.has(`${output.namespace} ${verb}`),
+  );
+  if (denied)
+    return `seeing that needs ${denied === "portforward" ? "get and create on pods/portforward" : `${denied} on pods`}`;
   const authority = "authority" in output.holds ? output.holds.authority : "";
   return part === "trust" && !hasWitnesses(authority)
     ? "seeing that needs a test certificate from both the old and the new CA"

@@ -11,6 +11,7 @@ import { exclusionOf } from "./room.js";
 /** Enough to find a free node in a cluster of any size. */
 const MOST_NODES = 100;
 const ASKED: [PodPermission, Mapping][] = [
+  ["list", { verb: "list" }],
   ["patch", { verb: "patch" }],
   ["portforward", { verb: "get", subresource: "portforward" }],
   ["portforward", { verb: "create", subresource: "portforward" }],

@@ -7,7 +7,7 @@ import { span } from "../text/time.js";
 import { dig, digList, digText, type Mapping } from "../yaml/read.js";
 import { type Approach, OWN_STRATEGY, ownStrategy, savedStrategy, strategyField } from "./availability.js";
 import type { Consumer } from "./consumers.js";
-import { dataReason, fleetingData } from "./data.js";
+import { dataReason, fleetingData, unlessFleeting } from "./data.js";
 import { RESTARTED_AT } from "./freshness.js";
 import { type Check, checksOf, type Prober } from "./probe.js";
 import { programOf } from "./programs.js";
@@ -74,9 +74,11 @@ async function settled(rolling: Rolling, checks: readonly Check[], consequence: 
       .flatMap((pod) => digList(pod, "status", "conditions"))
       .find((each) => dig(each, "reason") === "Unschedulable");
     const remedy = unplaced
-      ? `A new pod has no place (${digText(unplaced, "message") ?? ""}). Make room, or delete an old pod and accept the interruption. Then run this again.`
+      ? `A new pod has no place (${digText(unplaced, "message") ?? ""}). Make room, and run this again. ${unlessFleeting(prober.spec, consumer.workload, "Or delete an old pod, and accept the interruption.")}`
       : "Look at its pods, and run this again.";
-    fail("cluster", `${open} in ${span(timeout)}, so ${consequence}.`, remedy, whereOf(consumer));
+    const borrowed = rolling.approach.strategy !== undefined || rolling.approach.stepwise === true;
+    const note = borrowed ? " Until then it may have an update strategy of certgen's in place of its own." : "";
+    fail("cluster", `${open} in ${span(timeout)}, so ${consequence}.`, remedy + note, whereOf(consumer));
   }
 }
 
@@ -104,7 +106,12 @@ export async function roll(rolling: Rolling): Promise<void> {
     );
   if (dig(workload, "spec", "paused") === true || dig(workload, "spec", "updateStrategy", "type") === "OnDelete") {
     const cause = "It is paused or updates only on delete, so it cannot be rolled.";
-    fail("cluster", cause, "Delete its pods yourself, and run this again.", whereOf(consumer));
+    fail(
+      "cluster",
+      cause,
+      unlessFleeting(prober.spec, workload, "Delete its pods yourself, and run this again."),
+      whereOf(consumer),
+    );
   }
   const [own, field, checks] = [ownStrategy(workload), strategyField(workload), await checksToPass(rolling)];
   let borrowed = savedStrategy(workload) !== undefined;

@@ -1,7 +1,8 @@
 // What renewals and rotations cost a running control plane.
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, beforeEach, expect, it } from "vitest";
 import { until } from "../support/control-plane.js";
-import { BIN, codes } from "../support/workspace.js";
+import { BIN, codes, HOST } from "../support/workspace.js";
 import { Install } from "./rig/install.js";
 import { NS } from "./rig/manifests.js";
 import { describePods } from "./rig/rig.js";
@@ -77,6 +78,14 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
       expect(blocked(await w.json(["rotate-ca", "etcd", ...args, ...how], 1))).toEqual([["etcd", "data"]]);
     expect(w.snapshot()).toEqual(untouched);
 
+    // Neither someone else's write nor a template that waits for a deletion calls for its restart.
+    await w.ok(["--profile", "karmada.yaml", "--renew", "etcd"]);
+    await install.rig.kubectl(["apply", "--server-side", "--force-conflicts", "-f", w.path(HOST, "etcd-cert.yaml")]);
+    const waiting = {
+      updateStrategy: { type: "OnDelete", rollingUpdate: null },
+      template: { metadata: { labels: { a: "b" } } },
+    };
+    await install.rig.kubectl(["patch", "-n", NS, "statefulset/etcd", "-p", JSON.stringify({ spec: waiting })]);
     await w.ok(["apply", ...args, "--renew", "all", "--restart"]);
     expect(await install.shownBy("etcd")).toBe((await install.held("etcd-cert")).cert);
     const { failed, run } = await install.watched("rotate-ca all --auto, etcd on emptyDir", () =>
@@ -133,6 +142,23 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
       false,
     ]);
     await install.expectIntact();
+  });
+
+  it("judges a pod by its own age when its workload is made anew, and announces a restart that is overdue", async () => {
+    await install.create();
+    const { apiVersion, kind, spec } = await install.workload("etcd");
+    await w.ok(["rotate-ca", "etcd", ...args, "--stage", "trust"]);
+    await w.ok(["apply", ...args]);
+    await sleep(2000);
+    await install.rig.kubectl(["delete", "-n", NS, "statefulset/etcd", "--cascade=orphan"]);
+    await install.rig.apply({ apiVersion, kind, metadata: { name: "etcd", namespace: NS }, spec });
+    await install.settled();
+    await w.refuses(
+      ["rotate-ca", "etcd", ...args, "--stage", "issue"],
+      "StatefulSet karmada-system/etcd in karmada-host has not restarted",
+    );
+    const { restarts } = await w.json(["rotate-ca", "main", ...args, "--auto", "--dry-run"]);
+    expect(names(restarts.filter(({ interrupts }) => interrupts))).toEqual(["etcd"]);
   });
 
   it("stops at a partition, holds the rotation there, and takes no member from a cluster that has one down", async () => {

@@ -18,7 +18,10 @@ function app({ kind, spec, pod, container } = {}) {
 }
 
 describe("data that goes with the pod", () => {
-  const spec = { workloads: [{ program: "server", data: { flag: "--data-dir" } }] };
+  const spec = {
+    workloads: [{ program: "server", data: { flag: "--data-dir", variable: "DATA" }, endpoint: { component: "web" } }],
+    outputs: [{ entry: "web", name: "web-cert" }],
+  };
   const volumes = [
     { name: "scratch", emptyDir: {} },
     { name: "disk", hostPath: { path: "/x" } },
@@ -32,12 +35,15 @@ describe("data that goes with the pod", () => {
     [["server", "--data-dir=/a/b"], { "/a": "disk", "/a/b": "scratch" }, "emptyDir"],
     [["server", "--data-dir=/ab"], { "/a": "disk" }, "on no volume"],
     [["server", "--config=/c"], { "/a": "disk", "/b": "scratch" }, "emptyDir"],
-    [["server"], { "/tls": "v0" }, "on no volume"],
+    [["server"], { "/tls": "v0", "/etc/localtime": "disk" }, "on no volume"],
     [["sh", "-c", "set -e; exec /bin/server \\\n --data-dir=/a"], { "/a": "scratch" }, "emptyDir"],
-    [["other", "--data-dir=/a"], { "/a": "scratch" }, undefined],
+    [["sh", "-c", "exec server"], { "/env": "scratch", "/a": "disk" }, "emptyDir"],
+    [["/scripts/start.sh"], { "/env": "scratch" }, "emptyDir"],
+    [["/scripts/start.sh"], { "/env": "disk", "/tmp": "scratch" }, undefined],
   ])("%j with %j", (command, mounts, where) => {
     const volumeMounts = Object.entries(mounts).map(([mountPath, name]) => ({ name, mountPath }));
-    const found = fleetingData(spec, app({ pod: { volumes }, container: { command, volumeMounts } }));
+    const env = "/env" in mounts ? [{ name: "DATA", value: "/env" }] : [];
+    const found = fleetingData(spec, app({ pod: { volumes }, container: { command, volumeMounts, env } }));
     expect(found).toEqual(where && expect.stringMatching(where));
   });
 });

@@ -1,15 +1,17 @@
 import { fail } from "../../errors.js";
+import { Inventory } from "../../inventory/inventory.js";
 import { describeRef } from "../../kube/objects.js";
 import { Install, type Settings } from "../../pipeline/install.js";
 import { applyJob, fileSinks, modeOf } from "../../pipeline/job.js";
-import { observerOf, requireReachable, survey } from "../../pipeline/sources.js";
+import { reconcile } from "../../pipeline/reconcile.js";
+import { requireReachable } from "../../pipeline/sources.js";
 import { runStages, settle, type StageStep } from "../../pipeline/stages.js";
 import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
 import { type Move, namesFor, refuseEarlierRotation } from "../../plan/rotation/moves.js";
 import { type RotationStage, stageOf, trustOf } from "../../plan/rotation/stages.js";
 import { inherit } from "../../plan/ties.js";
 import { costLines } from "../../report/cost.js";
-import { makeReport, type Restart } from "../../report/report.js";
+import { makeReport, type Report, type Restart } from "../../report/report.js";
 import { type Stage, STAGES } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
 import { nextSteps } from "./next.js";
@@ -35,24 +37,35 @@ const AHEAD: Record<"forward" | "back", Record<RotationStage, readonly Stage[]>>
   back: { none: [], trust: ["drop"], revert: ["issue", "drop"], issue: ["issue", "drop"], drop: [] },
 };
 
-async function preview(install: Install, { spec, state, names }: Stepped, request: RotateRequest): Promise<Forecast> {
-  const { inventory, statuses } = await survey(install, spec, request.sources, observerOf(spec, state.id));
-  requireReachable(statuses.filter(({ name }) => name === spec.defaultCluster));
+/** The stages' own cost, and that of earlier changes, which are brought along with the first. */
+async function preview(
+  install: Install,
+  { state, names }: Stepped,
+  request: RotateRequest,
+): Promise<Forecast & Pick<Report, "objects">> {
+  const { facts, report } = await reconcile(install, { mode: "compare", sources: request.sources, clusters: {} });
+  requireReachable(report.clusters.filter(({ name }) => name === facts.spec.defaultCluster));
   const ahead = AHEAD[request.abort ? "back" : "forward"];
-  return forecast(
-    { spec, now: install.settings.clock.now() },
+  const cost = forecast(
+    facts,
     state,
-    inventory,
+    facts.survey?.inventory ?? new Inventory(),
     names,
     (name) => ahead[stageOf(state, name)],
   );
+  const idOf = ({ cluster, namespace, kind, name }: Restart): string => [cluster, namespace, kind, name].join("/");
+  const first = STAGES.find((stage) => names.some((name) => ahead[stageOf(state, name)].includes(stage)));
+  const covered = new Set(cost.restarts.filter(({ stage }) => stage === first).map(idOf));
+  const overdue = report.restarts.filter((each) => !covered.has(idOf(each))).map((each) => ({ ...each, stage: first }));
+  const objects = report.objects.filter(({ reasons }) => reasons.some(({ code }) => code === "data"));
+  return { ...cost, restarts: [...overdue, ...cost.restarts], objects };
 }
 
 async function runAll(install: Install, start: Stepped, request: RotateRequest): Promise<Stepped> {
   const { files, timeout, signal } = request;
-  const { pinned, restarts, reloads } = await preview(install, start, request);
+  const { pinned, restarts, reloads, objects } = await preview(install, start, request);
   const blocked = [...pinned].flatMap(([name, workloads]) => (stageOf(start.state, name) === "none" ? workloads : []));
-  const cost = withBlocked({ ...NO_REPORT, restarts, reloads }, blocked);
+  const cost = withBlocked({ ...NO_REPORT, restarts, reloads, objects }, blocked);
   if (request.dryRun || (blocked.length > 0 && start.names.length === 1)) return { ...start, report: cost };
   for (const { ref, verdict } of blocked)
     install.log.warn(`${describeRef(ref)}: ${verdict.reasons[0]?.message ?? ""}.`);

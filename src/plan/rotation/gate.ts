@@ -26,7 +26,7 @@ const LAGS: Record<Rollout["kind"], string> = {
   see: UNSEEN,
   prompt: UNSEEN,
   await: "is still rolling",
-  partitioned: "has pods below its partition that have not restarted. Lower the partition, or delete them one by one",
+  partitioned: "has pods below its partition that have not restarted",
 };
 
 /** What the gate needs to know beyond the survey. */

@@ -15,7 +15,7 @@ export interface Approach {
   readonly strategy?: Mapping | undefined;
   /** For a StatefulSet with a quorum: one member at a time, each only once all the others answer. */
   readonly stepwise?: boolean;
-  /** The service is down until the old pod is gone, and that pod has no data to save. */
+  /** The service is down until the old pod is gone, and that pod holds no data and no port of its node. */
   readonly hurries?: boolean;
   readonly interrupts?: Interruption | undefined;
 }
@@ -128,6 +128,10 @@ export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: Cl
         };
   const found = obstacle ?? hasty;
   const isStateless = program !== undefined && program.rule.data === undefined && workload.kind === "Deployment";
-  const hurries = isStateless && obstacle !== undefined && hasRoom(workload, view) === false;
+  const hurries =
+    isStateless &&
+    obstacle !== undefined &&
+    exclusionOf(workload)?.onHost === false &&
+    hasRoom(workload, view) === false;
   return { strategy, stepwise, hurries, interrupts: found && { service, ...found } };
 }

@@ -30,16 +30,17 @@ async function promptKubelet(api: Api, pods: readonly KubeObject[]): Promise<voi
 async function isCurrent(prober: Prober, consumer: Consumer, pod: KubeObject): Promise<boolean | "silent" | "blind"> {
   const { spec, state } = prober;
   const served = servedBy(spec, consumer);
+  if (served === undefined) return "blind";
   const reply = await askPod(prober, consumer, pod);
-  if (served === undefined || typeof reply === "string") return served ? (reply as "silent" | "blind") : "blind";
+  if (typeof reply === "string") return reply;
   if (reply.fingerprint !== readCertificates(state.certificates.get(served.id)?.cert ?? "")?.[0]?.fingerprint)
     return false;
   const rereadsTrust = programOf(spec, consumer.workload)?.rule.rereads.get(served.component)?.includes("trust");
   for (const { witness, trusted } of (rereadsTrust ? witnessesOf(state, served.authority, Date.now()) : undefined) ??
     []) {
     const verdict = await askPod(prober, consumer, pod, witness);
-    // A server refuses a certificate with 401, or by ending the handshake.
-    if (verdict === "blind" || (verdict !== "silent" && verdict.status !== 401) !== trusted) return false;
+    // Only an answer counts as a refusal: silence could as well be a fault on the way.
+    if (typeof verdict === "string" || (verdict.status !== 401) !== trusted) return false;
   }
   return true;
 }

@@ -27,18 +27,14 @@ export interface Rolling {
 
 const AWAY = [0, 500, 502, 503, 504];
 
-/** Seconds, for the requests that are under way. */
-const SHORT_GRACE = 3;
-
 const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;
 
-/** What was down before is not waited for: its own restart may be what mends it. */
+/** What did not answer before is not waited for: it may be out of our sight, or need a restart of its own. */
 async function checksToPass({ prober, consumer, neighbours }: Rolling): Promise<Check[]> {
-  const [own] = checksOf(prober, consumer);
-  if (programOf(prober.spec, consumer.workload)?.rule.service === undefined && own === undefined) return [];
-  const all = neighbours.flatMap((each) => checksOf(prober, each));
+  const { service, endpoint } = programOf(prober.spec, consumer.workload)?.rule ?? {};
+  const all = (service ?? endpoint) ? neighbours.flatMap((each) => checksOf(prober, each)) : [];
   const passed = await Promise.all(all.map(({ passes }) => passes()));
-  return [...(own ? [own] : []), ...all.filter(({ what }, index) => passed[index] && what !== own?.what)];
+  return all.filter((_, index) => passed[index]);
 }
 
 /** Says what is still awaited, if anything is. */
@@ -51,15 +47,16 @@ async function awaited({ prober: { api }, consumer }: Rolling, checks: readonly 
   return undefined;
 }
 
-/** An apiserver stops listening at once, and then waits out its whole grace period for watches that never end. */
+/**
+ * An apiserver stops listening at once, and then waits out its grace period for watches that never end. The kubelet cannot
+ * shorten that. Removing the pod's object frees its place for the scheduler, while the kubelet goes on ending it.
+ */
 async function hurryOldPods({ prober: { api }, consumer: { workload } }: Rolling): Promise<void> {
   const pods = await api
     .list({ apiVersion: "v1", kind: "Pod", namespace: workload.metadata.namespace })
     .catch(unless(403, ...AWAY));
-  const leaving = (pods ?? []).filter(
-    (pod) => isPodOf(workload, pod) && Number(pod.metadata.deletionGracePeriodSeconds) > SHORT_GRACE,
-  );
-  for (const pod of leaving) await api.remove(pod, SHORT_GRACE).catch(unless(403, 409));
+  const leaving = (pods ?? []).filter((pod) => isPodOf(workload, pod) && pod.metadata.deletionTimestamp !== undefined);
+  for (const pod of leaving) await api.remove(pod, 0).catch(unless(403, 409));
 }
 
 async function settled(rolling: Rolling, checks: readonly Check[], consequence: string): Promise<void> {
@@ -113,7 +110,7 @@ export async function roll(rolling: Rolling): Promise<void> {
       whereOf(consumer),
     );
   }
-  const [own, field, checks] = [ownStrategy(workload), strategyField(workload), await checksToPass(rolling)];
+  const [own, field] = [ownStrategy(workload), strategyField(workload)];
   let borrowed = savedStrategy(workload) !== undefined;
   const patch = async (strategy: Mapping | undefined, annotations?: Record<string, string>): Promise<void> => {
     const restored = borrowed ? { rollingUpdate: null, ...own } : undefined;
@@ -128,7 +125,8 @@ export async function roll(rolling: Rolling): Promise<void> {
   const hasQuorum = 2 * statusOf(workload, "readyReplicas") > replicasOf(workload);
   const steps = stepsOf({ ...rolling, consumer: { ...consumer, workload } }, hasQuorum);
   if (approach.stepwise && hasQuorum)
-    await settled(rolling, checks, "no further member was restarted, which could cost the quorum");
+    await settled(rolling, [], "no further member was restarted, which could cost the quorum");
+  const checks = await checksToPass(rolling);
   for (const [index, strategy] of steps.entries()) {
     await patch(strategy, stamp && index === 0 ? { ...stamp, [RESTARTED_AT]: new Date().toISOString() } : undefined);
     await settled(rolling, checks, "its clients were not restarted");

@@ -12,6 +12,8 @@ export interface Exclusion {
   /** The node labels in which two of its pods must differ. */
   readonly keys: readonly string[];
   readonly cause: string;
+  /** It holds a port of its node. */
+  readonly onHost: boolean;
 }
 
 /** What keeps its pods off each other's nodes, if anything does. */
@@ -28,7 +30,7 @@ export function exclusionOf(workload: KubeObject): Exclusion | undefined {
   const onHost = dig(pod, "hostNetwork") === true || hostPorts;
   const causes = [...(apart.length > 0 ? ["required anti-affinity"] : []), ...(onHost ? ["use of a host port"] : [])];
   return causes.length > 0
-    ? { keys: [...apart, ...(onHost ? [HOSTNAME] : [])], cause: causes.join(" and ") }
+    ? { keys: [...apart, ...(onHost ? [HOSTNAME] : [])], cause: causes.join(" and "), onHost }
     : undefined;
 }
 

@@ -4,7 +4,7 @@ export type * from "./api/options.js";
 export type { Clock } from "./clock.js";
 export type { AdoptedTrust, AdoptReport, DroppedNames } from "./commands/adopt/types.js";
 export type { Decision } from "./commands/approve/approve.js";
-export type { Access, AuditCredential, AuditReport, Finding, Severity } from "./commands/audit/types.js";
+export type { Access, AuditCredential, AuditReport, AuditWorkload, Finding, Severity } from "./commands/audit/types.js";
 export type { RotateReport, RotationStatus } from "./commands/rotate-ca/types.js";
 export type { CreatedToken } from "./commands/token.js";
 export { CertgenError, type ErrorCode } from "./errors.js";

@@ -3,7 +3,7 @@ import { dump, loadAll } from "js-yaml";
 import { afterEach, beforeEach, describe, expect, it } from "vitest";
 import { ControlPlane, until } from "./support/control-plane.js";
 import { INSTALLERS, shaped } from "./support/installers.js";
-import { list } from "./support/layouts.js";
+import { LAYOUTS, list } from "./support/layouts.js";
 import { describeLive, describeWith } from "./support/tools.js";
 import { credential, HOST, KARMADA, text, Workspace } from "./support/workspace.js";
 
@@ -123,6 +123,28 @@ describe("rewire", () => {
       expect(text(own("karmada-scheduler-config"), "karmada.config")).toMatch(`https://${api}.svc.cluster.local:5443`);
       await w.ok(["audit", "--profile", file, "--against", "out"]);
     }
+  });
+
+  it("shows in the audit: before, pods hold the CA's key, and after, only those that need to reach etcd", async () => {
+    const set = { installer: "helm", instance: "karmada" };
+    const workloads = JSON.parse(JSON.stringify(INSTALLERS.helm.workloads).replaceAll('"rel-', '"karmada-'));
+    const w = new Workspace({ "before.yaml": list([...LAYOUTS.helm(), ...workloads]) });
+    const audit = ["audit", ...KARMADA, "--fail-on", "none", "--against"];
+    const summary = async (file) => {
+      const found = (await w.json([...audit, file])).workloads;
+      const names = (test) => found.filter(test).map(({ name }) => name);
+      return [names(({ caKeys }) => caKeys > 0), names(({ reaches }) => reaches.includes("etcd"))];
+    };
+    const [signers, readers] = await summary("before.yaml");
+    expect([signers.length, readers.length]).toEqual([6, 9]);
+    for (const format of ["text", "html"])
+      expect((await w.ok([...audit, "before.yaml", "-o", format])).stdout).toMatch("StatefulSet karmada-system/etcd");
+    await w.ok([...KARMADA, ...setting(set)]);
+    w.write("after.yaml", list([...w.objects(HOST), ...(await rewired(set, workloads))]));
+    expect(await summary("after.yaml")).toEqual([
+      ["kube-controller-manager"],
+      ["etcd", "apiserver", "karmada-aggregated-apiserver"],
+    ]);
   });
 
   it.each(MISUSES)("names %s, and prints nothing", async (_, workload, message) => {

@@ -1,4 +1,4 @@
-import { caNames, manyClusters, matrixRows } from "../commands/audit/overview.js";
+import { caNames, manyClusters, matrixRows, workloadRows } from "../commands/audit/overview.js";
 import { type AuditReport, SEVERITIES, type Severity } from "../commands/audit/types.js";
 import { describePlace } from "../inventory/place.js";
 import { count, printable } from "../text/words.js";
@@ -33,6 +33,20 @@ function accessLines(report: AuditReport): string[] {
   return [...table([["HOLDER", ...report.servers.map(({ name }) => name), "AS"], ...body]), ""];
 }
 
+function workloadLines(report: AuditReport): string[] {
+  const rows = workloadRows(report);
+  const cells = rows
+    .slice(0, MOST.rows)
+    .map(({ label, holds, reaches, caKeys }): Cell[] => [
+      label,
+      String(holds.length),
+      caKeys > 0 ? [String(caKeys), "red"] : "-",
+      reaches.join(", ") || "-",
+    ]);
+  const rest = rows.length > MOST.rows ? [`and ${rows.length - MOST.rows} more; -o json lists them all`] : [];
+  return rows.length > 0 ? [...table([["WORKLOAD", "KEYS", "CA KEYS", "REACHES"], ...cells]), ...rest, ""] : [];
+}
+
 export function auditText(report: AuditReport): string[] {
   const withCluster = manyClusters(report);
   const { findings } = report;
@@ -56,6 +70,7 @@ export function auditText(report: AuditReport): string[] {
       ? [`and ${findings.length - MOST.findings} more findings; -o json lists them all`, ""]
       : []),
     ...accessLines(report),
+    ...workloadLines(report),
     ...table(perCluster.slice(0, MOST.findings)),
     ...skippedLines(report.clusters, "Not read"),
     `${count(report.credentials.filter(({ isCA }) => !isCA).length, "certificate")} and ${count(caNames(report).size, "CA")}: ${totals.join(", ")}, ${findings.length - open.length} accepted.`,

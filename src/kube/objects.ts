@@ -114,3 +114,6 @@ export function objectsIn(document: unknown, file: string, depth = 0): KubeObjec
 }
 
 export const WORKLOAD_KINDS = ["Deployment", "StatefulSet", "DaemonSet"];
+
+/** Those, and the kinds whose pods run to an end and are never rolled. */
+export const POD_OWNERS = [...WORKLOAD_KINDS, "Job", "CronJob"];

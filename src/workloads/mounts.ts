@@ -1,5 +1,5 @@
 import { type KubeObject, WORKLOAD_KINDS } from "../kube/objects.js";
-import { digList, digMapping, digText, type Mapping } from "../yaml/read.js";
+import { dig, digList, digMapping, digText, type Mapping } from "../yaml/read.js";
 
 export function isWorkload({ apiVersion, kind }: KubeObject): boolean {
   return apiVersion.startsWith("apps/") && WORKLOAD_KINDS.includes(kind);
@@ -28,4 +28,32 @@ export function mountsOf(workload: KubeObject, kind: string): string[] {
     ]),
   ];
   return [...new Set(names.filter((name) => name !== undefined))];
+}
+
+/** Whether some container is given this key of this Secret. A volume's items, a subPath or a variable can pick some. */
+export function readsKey(workload: KubeObject, secret: string, key: string): boolean {
+  const pod = podSpecOf(workload);
+  const containers = [...digList(pod, "containers"), ...digList(pod, "initContainers")];
+  const pathsIn = (volume: unknown): string[] =>
+    [dig(volume, "secret"), ...digList(volume, "projected", "sources").map((source) => dig(source, "secret"))]
+      .filter((source) => (digText(source, "secretName") ?? digText(source, "name")) === secret)
+      .flatMap((source) => {
+        const items = digList(source, "items");
+        return items.length === 0
+          ? key
+          : items.flatMap((item) => (dig(item, "key") === key ? (digText(item, "path") ?? []) : []));
+      });
+  const isMounted = (mount: unknown): boolean => {
+    const subPath = digText(mount, "subPath");
+    const volume = digList(pod, "volumes").find((each) => dig(each, "name") === dig(mount, "name"));
+    return pathsIn(volume).some((path) => !subPath || `${path}/`.startsWith(`${subPath}/`));
+  };
+  const names = (source: unknown): boolean =>
+    digText(source, "name") === secret && (digText(source, "key") ?? key) === key;
+  return containers.some(
+    (container) =>
+      digList(container, "volumeMounts").some(isMounted) ||
+      digList(container, "env").some((variable) => names(dig(variable, "valueFrom", "secretKeyRef"))) ||
+      digList(container, "envFrom").some((source) => names(dig(source, "secretRef"))),
+  );
 }

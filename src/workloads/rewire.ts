@@ -1,7 +1,7 @@
 // Moving a workload off its installer's shared Secrets and onto its own. It is a function of the workload and the profile.
 // admission-policy.ts says the same in CEL, and a test holds the two to one result.
 import { posix } from "node:path";
-import type { KubeObject } from "../kube/objects.js";
+import { type KubeObject, POD_OWNERS } from "../kube/objects.js";
 import { digest } from "../pki/digest.js";
 import type { OwnFile, Spec, WorkloadRule } from "../profile/spec.js";
 import { digList, digMapping, digText, type Mapping } from "../yaml/read.js";
@@ -9,7 +9,6 @@ import { mountsOf, podSpecOf, podTemplateOf } from "./mounts.js";
 import { type Program, programOf } from "./programs.js";
 
 export const OWN_FOLDER = "/etc/certgen";
-export const REWIRED_KINDS = ["Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"];
 
 export interface Rewired {
   /** The very object that was given, if it mounts nothing shared or has problems. */
@@ -115,7 +114,7 @@ export function sharedSecretsOf({ rewiring }: Rules, workload: KubeObject): stri
 }
 
 export function rewire(spec: Rules, workload: KubeObject): Rewired {
-  if (!REWIRED_KINDS.includes(workload.kind) || sharedSecretsOf(spec, workload).length === 0)
+  if (!POD_OWNERS.includes(workload.kind) || sharedSecretsOf(spec, workload).length === 0)
     return { workload, problems: [] };
   const [pod, program, { rewiring }] = [digMapping(podSpecOf(workload)), programOf(spec, workload), spec];
   const shared = { certificates: volumesOf(pod, rewiring.secrets), kubeconfigs: volumesOf(pod, rewiring.kubeconfigs) };

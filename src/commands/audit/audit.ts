@@ -19,6 +19,7 @@ import { auditObserver, clustersOfContexts } from "./live.js";
 import { Owners } from "./owners.js";
 import { trustViolations } from "./trust-rules.js";
 import { type AuditReport, type Finding, SEVERITIES } from "./types.js";
+import { auditWorkloads } from "./workloads.js";
 
 /** With no profile, the clusters are whatever the files and the contexts say. */
 async function surveyAny(
@@ -87,7 +88,7 @@ export async function audit(
   const known = await install?.read(record);
   const expected = known && expectedFromSnapshot(known, settings.command);
   const now = settings.at ?? settings.clock.now();
-  const observer = auditObserver(known?.spec, namespaces);
+  const observer = auditObserver(known?.spec, settings.log.warn, namespaces);
   const { inventory, statuses } = await (install && known
     ? survey(install, known.spec, sources, observer)
     : surveyAny(settings, sources, observer));
@@ -141,6 +142,7 @@ export async function audit(
       owners,
     ),
     access,
+    workloads: auditWorkloads(inventory, holdings, access),
     servers: servers.map(({ name, roots }) => ({ name, trusts: roots.map(({ fingerprint }) => fingerprint) })),
     clusters: statuses,
   };

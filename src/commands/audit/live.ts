@@ -4,8 +4,10 @@ import type { Api, Collection } from "../../kube/api.js";
 import type { Clusters } from "../../kube/clusters.js";
 import type { Connections } from "../../kube/connections.js";
 import { unless } from "../../kube/errors.js";
+import { POD_OWNERS } from "../../kube/objects.js";
 import { BUNDLE_KINDS } from "../../profile/lifecycle.js";
 import type { Spec } from "../../profile/spec.js";
+import type { Warn } from "../../text/logger.js";
 
 /** With no profile, each context is a cluster; with none named, the current one. */
 export async function clustersOfContexts(connections: Connections, only: readonly string[]): Promise<Clusters> {
@@ -27,6 +29,7 @@ export async function clustersOfContexts(connections: Connections, only: readonl
 
 export function auditObserver(
   spec: Spec | undefined,
+  warn: Warn,
   namespaces: readonly string[] = [],
 ): (api: Api, cluster: string) => Promise<ClusterView> {
   const holders = ["Secret", "ConfigMap"].map((kind) => ({ apiVersion: "v1", kind }));
@@ -51,7 +54,13 @@ export function auditObserver(
             .catch(holders.some(({ kind }) => kind === collection.kind) ? unless() : unless(404))) ?? [],
       ),
     );
-    for (const object of lists.flat()) {
+    const owners = (namespaces.length > 0 ? namespaces : [undefined]).flatMap((namespace) =>
+      POD_OWNERS.map((kind) => ({ apiVersion: kind.endsWith("Job") ? "batch/v1" : "apps/v1", kind, namespace })),
+    );
+    const workloads = await Promise.all(owners.map((collection) => api.list(collection).catch(unless(403, 404))));
+    if (workloads.includes(undefined))
+      warn(`Not all workloads of ${cluster} could be listed, so some may be missing from the report.`);
+    for (const object of [...lists, ...workloads].flatMap((list) => list ?? [])) {
       if (!seen.has(object.metadata.uid)) view.add(object);
       seen.add(object.metadata.uid ?? object);
     }

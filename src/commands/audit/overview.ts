@@ -2,7 +2,7 @@
 import { describePlace, type Place } from "../../inventory/place.js";
 import { groupBy } from "../../text/lists.js";
 import { byText } from "../../text/words.js";
-import type { Access, AuditCredential, AuditReport } from "./types.js";
+import type { Access, AuditCredential, AuditReport, AuditWorkload } from "./types.js";
 
 export interface MatrixRow {
   readonly name: string;
@@ -62,4 +62,12 @@ export function matrixRows(report: AuditReport, most: number): MatrixRow[] {
   return (byName.length > most ? fold(byName, pattern) : byName).sort(
     (a, b) => Number(b.unintended) - Number(a.unintended) || byText(pattern(b), pattern(a)) || byText(a.name, b.name),
   );
+}
+
+/** The most powerful first. */
+export function workloadRows(report: AuditReport): (AuditWorkload & { label: string })[] {
+  const withCluster = manyClusters(report);
+  return report.workloads
+    .map((workload) => ({ ...workload, label: describePlace(workload, withCluster) }))
+    .sort((a, b) => b.caKeys - a.caKeys || b.reaches.length - a.reaches.length || byText(a.label, b.label));
 }

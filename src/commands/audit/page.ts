@@ -7,7 +7,7 @@ import { renewalTime } from "../../pki/certificate.js";
 import { groupBy } from "../../text/lists.js";
 import { day } from "../../text/time.js";
 import { byText, count, printable } from "../../text/words.js";
-import { caNames, manyClusters, matrixRows, shortName } from "./overview.js";
+import { caNames, manyClusters, matrixRows, shortName, workloadRows } from "./overview.js";
 import { type AuditCredential, type AuditReport, SEVERITIES } from "./types.js";
 
 const ROW = 20;
@@ -178,6 +178,14 @@ export function toPage(report: AuditReport): string {
       rows,
       more: Math.max(report.servers.length - MOST.columns, 0),
     },
+    workloads: workloadRows(report)
+      .slice(0, MOST.rows)
+      .map((row) => ({
+        ...row,
+        holds: row.holds.map((place) => describePlace(place)),
+        reaches: row.reaches.join(", "),
+      })),
+    moreWorkloads: Math.max(report.workloads.length - MOST.rows, 0),
     timeline: timeline(report),
   };
   return Handlebars.compile(readText(bundledPath("templates/audit.html"), MIB))(clean(view));

@@ -44,11 +44,27 @@ export interface Access {
   readonly via: "certificate" | "ca-key" | "token-key";
 }
 
+/** What someone who took over one of its pods would have. */
+export interface AuditWorkload {
+  readonly cluster: string;
+  readonly namespace: string | undefined;
+  readonly kind: string;
+  readonly name: string;
+  /** The private keys that it is given. */
+  readonly holds: readonly Place[];
+  /** The servers that accept one of them. */
+  readonly reaches: readonly string[];
+  /** How many of them are CAs'. */
+  readonly caKeys: number;
+}
+
 export interface AuditReport {
   readonly at: string;
   readonly credentials: readonly AuditCredential[];
   readonly findings: readonly Finding[];
   readonly access: readonly Access[];
+  /** Those of the source that hold a key. */
+  readonly workloads: readonly AuditWorkload[];
   /** Each with the fingerprints of the CAs that it trusts. */
   readonly servers: readonly { readonly name: string; readonly trusts: readonly string[] }[];
   readonly clusters: readonly ClusterStatus[];

@@ -159,6 +159,10 @@ describe("rewire", () => {
     await w.refuses([...HELM, "--set", "instance=other"], "nothing was rewired", { input });
     await w.refuses([...HELM, "--set", "namespace=other"], "set the profile's namespace to karmada-system", { input });
     await w.refuses([...HELM, "--except", "etdc"], 'Did you mean "etcd"', { input });
+    await w.refuses(HELM, "It is empty", { input: "" });
+    await w.refuses(HELM, "statefulset etcd: it names rel-cert", {
+      input: input.replace("StatefulSet", "statefulset"),
+    });
     await w.refuses(HELM, "no Kubernetes object", { input: "Error: chart not found\n" });
   });
 

@@ -35,6 +35,7 @@ export async function rewireManifests(settings: Settings, except: readonly strin
   if (process.stdin.isTTY) fail("usage", "It reads manifests on stdin.", "Pipe them in, or pass --policy VERSION.");
   const source = decodeText(await readStdin(MAX_INPUT_BYTES), "stdin");
   const documents = parseDocuments(source, "stdin", "typed");
+  if (documents.length === 0) fail("source", "It is empty.", "Check the command that feeds it.", "stdin");
   if (
     documents.some((document) => objectsIn(document, "stdin") === undefined && digText(document, "kind") === undefined)
   )

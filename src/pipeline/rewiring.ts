@@ -1,6 +1,6 @@
 // Rewiring other people's manifests, for the command and for the kustomize transformer.
 import { fail } from "../errors.js";
-import { describeRef, isObject, refOf } from "../kube/objects.js";
+import { describeRef, isObject, POD_OWNERS, refOf } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
 import type { Warn } from "../text/logger.js";
 import { shellWord } from "../text/words.js";
@@ -16,10 +16,20 @@ export function rewiredDocuments(
   warn: Warn,
 ): unknown[] {
   const problems: string[] = [];
+  const shared = [...spec.rewiring.secrets, ...spec.rewiring.kubeconfigs];
   const visit = (document: unknown): unknown => {
     if (digText(document, "kind")?.endsWith("List") && Array.isArray(dig(document, "items")))
       return { ...digMapping(document), items: digList(document, "items").map(visit) };
-    if (!isObject(document) || except.includes(document.metadata.name)) return document;
+    const called = digText(document, "metadata", "name") ?? digText(document, "metadata", "generateName");
+    if (called !== undefined && except.includes(called)) return document;
+    if (!isObject(document) || !POD_OWNERS.includes(document.kind)) {
+      const text = JSON.stringify(document);
+      for (const secret of shared.filter((each) => text.includes(`"secretName":${JSON.stringify(each)}`)))
+        problems.push(
+          `- ${digText(document, "kind") ?? "?"} ${called ?? "with no name"}: it names ${secret}, and only a named ${POD_OWNERS.join(", ")} is rewired`,
+        );
+      return document;
+    }
     const [rewired, name] = [rewire(spec, document), describeRef(refOf(document))];
     problems.push(...rewired.problems.map((problem) => `- ${name}: ${problem}`));
     const { namespace = spec.defaultNamespace } = document.metadata;

@@ -21,8 +21,7 @@ function byHand({ report }: Stepped, { outDir }: FileSinks, bundles: readonly st
   return [
     `  or by hand: kubectl apply --server-side -R -f ${shellWord(`${outDir}/CLUSTER`)} for ${clusters};`,
     ...(bundles.length > 0 ? [`  put the new bundle in ${some(bundles, 4)};`] : []),
-    `  and restart, servers first, whatever mounts ${some(new Set(changed.map(({ name }) => name)), 30)}.`,
-    "  Restart no pod that keeps its data on emptyDir: that erases it.",
+    `  and restart, servers first, whatever mounts ${some(new Set(changed.map(({ name }) => name)), 30)}, but no pod with data on emptyDir.`,
   ];
 }
 

@@ -61,9 +61,9 @@ describe("the installed package", { timeout: 400_000 }, () => {
     // Its decorators register types in one table, which a second copy would not see.
     expect(installed.filter((name) => name.endsWith("@peculiar/asn1-schema/package.json"))).toHaveLength(1);
     const dist = "node_modules/@certgen/certgen/dist";
-    const built = w.files(dist).filter((name) => !name.startsWith("types"));
-    expect(built).toContain("cli.js.map");
-    expect(built.filter((name) => w.read(`${dist}/${name}`).includes(source.dir))).toEqual([]);
+    const built = w.files(dist).filter((name) => !name.startsWith(`${dist}/types`));
+    expect(built).toContain(`${dist}/cli.js.map`);
+    expect(built.filter((name) => w.read(name).includes(source.dir))).toEqual([]);
 
     // A port that nothing listens on is enough to load the Kubernetes client.
     const cluster = { server: `https://127.0.0.1:${await freePort()}` };

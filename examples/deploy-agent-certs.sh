@@ -17,11 +17,11 @@ shift 4
 source "$(dirname "${BASH_SOURCE[0]}")/certgen-lib.sh"
 
 # A new CA here would give the agent a certificate that the control plane does not accept.
-if [[ ! -d $CERT_DIR/.certgen ]]; then
-  echo "$CERT_DIR holds no state. Set CERT_DIR as for deploy-karmada-certs.sh, or run certgen adopt." >&2
+if [[ ! -d $CERTGEN_STATE ]]; then
+  echo "There is no state in $CERTGEN_STATE. Set CERT_DIR as for deploy-karmada-certs.sh, or run certgen adopt." >&2
   exit 2
 fi
-made=$(run_certgen --add "members=$member" --kubeconfig "$member_kubeconfig" --context "$member=$member" "$@")
+made=$(run_certgen generate --add "members=$member" --kubeconfig "$member_kubeconfig" --context "$member=$member" "$@")
 kubectl --kubeconfig="$karmada_kubeconfig" --context="$karmada_context" apply --server-side --force-conflicts \
   -f "$CERT_DIR/out/karmada-apiserver/_manifests" -f "$CERT_DIR/out/karmada-apiserver/_members/$member.agent-access.yaml"
 apply_secrets "$member" "$member_kubeconfig" "$member"

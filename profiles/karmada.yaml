@@ -19,17 +19,26 @@ vars:
   validity: 5y
   agentValidity: 365d
   internalEtcd: true # false drops the etcd CA and its five Secrets
+  # How the installer's workloads are kept on their own Secrets. certgen migrate sets the first three.
+  rewireBy: none # or policy, webhook, renderer or patch
+  policyVersion: v1 # of the host's MutatingAdmissionPolicy API
+  rewireGuard: true # false if the host has no ValidatingAdmissionPolicy
+  rewireWebhookUrl: https://certgen.certgen.svc:9443
+  notRewired: [] # workloads to leave on the installer's Secrets
   # The rest follow from the installer.
   prefix: karmada # of the Services' names
   etcdService: etcd
+  etcdMembers: []
   apiNamespace: ${namespace} # where the Karmada API takes the aggregated APIs' Services to be
   secretPrefix: ""
   sharedSecrets: [karmada-cert-secret, webhook-cert] # those of the v1.11 script
   sharedKubeconfigs: [kubeconfig]
   sharedKubeconfigKey: kubeconfig
   installerJobs: false
+  servesWebhook: false
 
 variants:
+  rewireBy: {none: {}, pending: {}, policy: {}, renderer: {}, patch: {}, webhook: {servesWebhook: true}}
   installer:
     script: {}
     helm:
@@ -50,7 +59,7 @@ variants:
                           "${prefix}-metrics-adapter-config", "${prefix}-search-config"]
       sharedKubeconfigKey: karmada.config
     init:
-      etcdSans: ["etcd-0.etcd.${namespace}.svc.${clusterDomain}"] # it dials each member by name
+      etcdMembers: ["etcd-0.etcd.${namespace}.svc.${clusterDomain}"] # it dials each member by name
       secretPrefix: certgen-${instance}-
       sharedSecrets: [karmada-cert, etcd-cert, karmada-webhook-cert]
       sharedKubeconfigs: [karmada-aggregated-apiserver-config, karmada-controller-manager-config, karmada-webhook-config,
@@ -71,6 +80,7 @@ authorities:
   etcd: {cn: karmada-etcd-ca, enabled: "${internalEtcd}"}
   front-proxy: {cn: karmada-front-proxy-ca}
   estimator: {cn: karmada-estimator-ca}
+  rewiring: {cn: certgen-rewiring-ca, enabled: "${servesWebhook}"}
 
 components:
   # Servers of the Karmada API. ${component} is the entry's name.
@@ -146,7 +156,7 @@ components:
     cn: system:karmada:etcd-server
     secret: *own
     sans: ["${etcdService}.${namespace}.svc", "${etcdService}.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
-           "${etcdService}-client.${namespace}.svc", "${etcdService}-client.${namespace}.svc.${clusterDomain}", "${etcdSans}"]
+           "${etcdService}-client.${namespace}.svc", "${etcdService}-client.${namespace}.svc.${clusterDomain}", "${etcdMembers}", "${etcdSans}"]
   etcd-etcd-client: &etcd-client {role: client, authority: etcd, cn: "system:karmada:${component}", secret: *own}
   karmada-apiserver-etcd-client: *etcd-client
   karmada-aggregated-apiserver-etcd-client: *etcd-client
@@ -160,6 +170,9 @@ components:
     sans: ["*.${namespace}.svc", "*.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1]
   karmada-scheduler-scheduler-estimator-client: {role: client, authority: estimator, cn: "system:karmada:karmada-scheduler-grpc", secret: *own}
   karmada-descheduler-scheduler-estimator-client: {role: client, authority: estimator, cn: "system:karmada:karmada-descheduler-grpc", secret: *own}
+
+  # apply --watch serves this one straight from state.
+  rewiring-webhook: {role: server, authority: rewiring, cn: certgen-rewiring, sans: "${rewireWebhookUrl:host}", secret: false}
 
 keyPairs:
   service-account: {file: sa, cluster: karmada-apiserver}
@@ -229,6 +242,9 @@ workloads: # by the base name of their command. What is not listed here is read 
       --proxy-client-cert-file: karmada-apiserver-front-proxy-client/tls.crt
       --proxy-client-key-file: karmada-apiserver-front-proxy-client/tls.key
       --requestheader-client-ca-file: karmada-apiserver-front-proxy-client/ca.crt
+      # Older installers set these two. Karmada has no kubelets, so they get a certificate that opens nothing.
+      --kubelet-client-certificate: karmada-apiserver/tls.crt
+      --kubelet-client-key: karmada-apiserver/tls.key
       --service-account-key-file: karmada-apiserver-service-account-key-pair/sa.pub
       --service-account-signing-key-file: karmada-apiserver-service-account-key-pair/sa.key
   # These four listen on the pod's address alone, where certgen cannot look. Their kubeconfigs are read only at start.
@@ -301,6 +317,58 @@ rewiring: # certgen rewire moves workloads off these, and onto the Secrets that 
   kubeconfigs: ${sharedKubeconfigs}
   kubeconfigKey: ${sharedKubeconfigKey}
   jobs: installer-jobs-config
+  carry: ${secretPrefix}carried-over # an external etcd's files, where the installer put them among its own
+  except: ${notRewired}
+  by: ${rewireBy}
+  policyVersion: ${policyVersion}
+  guard: ${rewireGuard}
+  webhook: {url: "${rewireWebhookUrl}", component: rewiring-webhook}
+
+migration: # what certgen migrate needs to know
+  installer: ${installer}
+  administrator: admin
+  admits: {apiVersion: policy.karmada.io/v1alpha1, kind: ClusterPropagationPolicy}
+  optional: {etcd: internalEtcd}
+  vars: {installer: installer, instance: instance, namespace: namespace, domain: clusterDomain, address: apiserverUrl,
+         serviceNamespace: apiNamespace, way: rewireBy, policyVersion: policyVersion, guard: rewireGuard,
+         webhookUrl: rewireWebhookUrl, except: notRewired}
+  installers: # the first that fits
+    operator:
+      labels: {app.kubernetes.io/managed-by: karmada-operator}
+      instanceLabel: app.kubernetes.io/instance
+      ways: [policy, webhook]
+      install: Create the Karmada resource ${instance} in ${namespace}, with etcd on a volumeClaim or a hostPath.
+      keeps:
+        cert: # it signs its own administrator with this CA, and panics if one of the other pairs is missing
+          name: ${prefix}-cert
+          seed: true
+          trust: {ca.crt: main}
+          key: {ca.key: main}
+          empty: [karmada.crt, karmada.key, etcd-ca.crt, etcd-ca.key, etcd-server.crt, etcd-server.key, etcd-client.crt, etcd-client.key]
+        etcd:
+          name: ${prefix}-etcd-cert
+          empty: [etcd-ca.crt, etcd-ca.key, etcd-server.crt, etcd-server.key, etcd-client.crt, etcd-client.key]
+        admin: {name: "${prefix}-admin-config", kubeconfig: {karmada.config: admin}}
+    helm:
+      dataKey: server-ca.crt
+      instanceSuffix: -apiserver
+      ways: [policy, renderer]
+      install: helm install ${instance} CHART -n ${namespace} --set certs.mode=custom --set-file certs.custom.caCrt=CERT_DIR/ca.crt
+      leaves:
+        labels: {app.kubernetes.io/managed-by: Helm}
+        advice: >-
+          Helm writes it from the values under certs.custom. Give the next upgrade
+          --set-file certs.custom.caCrt=CERT_DIR/ca.crt, and take the other six out of your values.
+      keeps:
+        cert: {name: "${prefix}-cert", trust: {server-ca.crt: main}} # each upgrade fills the caBundles from it
+        admin: {name: "${prefix}-kubeconfig", kubeconfig: {kubeconfig: admin}} # where people fetch their own
+    init:
+      dataKey: ca.crt
+      ways: [policy, patch]
+      keeps:
+        cert: {name: karmada-cert, trust: {ca.crt: main}} # addons enable fills caBundles from it
+    script:
+      ways: [patch]
 
 adopt: # the v1.11 script, Helm, the operator and karmadactl init
   secrets: [kubeconfig, webhook-cert, karmada-kubeconfig]

@@ -1,11 +1,24 @@
 // The library.
-export { adopt, apply, approve, audit, createToken, diff, generate, join, rotateCa, watch } from "./api/calls.js";
+export {
+  adopt,
+  apply,
+  approve,
+  audit,
+  createToken,
+  diff,
+  generate,
+  join,
+  migrate,
+  rotateCa,
+  watch,
+} from "./api/calls.js";
 export type * from "./api/options.js";
 export type { Clock } from "./clock.js";
-export type { AdoptedTrust, AdoptReport, DroppedNames } from "./commands/adopt/types.js";
+export type { AdoptedTrust, AdoptReport, DroppedNames } from "./plan/adoption/types.js";
 export type { Decision } from "./commands/approve/approve.js";
 export type { Access, AuditCredential, AuditReport, AuditWorkload, Finding, Severity } from "./commands/audit/types.js";
-export type { RotateReport, RotationStatus } from "./commands/rotate-ca/types.js";
+export type { RotateReport, RotationStatus } from "./pipeline/rotation/types.js";
+export type { MigrateReport } from "./commands/migrate/types.js";
 export type { CreatedToken } from "./commands/token.js";
 export { CertgenError, type ErrorCode } from "./errors.js";
 export type { Stage } from "./state/stage-names.js";

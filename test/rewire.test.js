@@ -17,8 +17,8 @@ const rewired = async (set, objects, w = new Workspace()) =>
 const MISUSES = [
   [
     "an unknown flag",
-    shaped("a", "kube-apiserver --kubelet-client-key=/pki/karmada.key", { "/pki": "rel-cert" }),
-    "--kubelet-client-key names /pki/karmada.key",
+    shaped("a", "kube-apiserver --peer-ca-file=/pki/karmada.key", { "/pki": "rel-cert" }),
+    "--peer-ca-file names /pki/karmada.key",
   ],
   ["an unknown program", shaped("a", "backup", { "/pki": "rel-cert" }), "container main mounts the volume v0"],
   ["an unknown Deployment's kubeconfig", shaped("a", "dashboard", { "/c": "rel-kubeconfig" }), "container main mounts"],
@@ -143,7 +143,7 @@ describe("rewire", () => {
     w.write("after.yaml", list([...w.objects(HOST), ...(await rewired(set, workloads))]));
     expect(await summary("after.yaml")).toEqual([
       ["kube-controller-manager"],
-      ["etcd", "apiserver", "karmada-aggregated-apiserver"],
+      ["etcd", "karmada-apiserver", "karmada-aggregated-apiserver"],
     ]);
   });
 
@@ -263,7 +263,7 @@ describeLive()("as admission policies", () => {
       "certgen/checksum-karmada": "c",
       "kubectl.kubernetes.io/restartedAt": "2030-01-01T00:00:00.0Z",
     };
-    const { body } = await plane.patch(`${pathOf(apiserver)}/apiserver`, {
+    const { body } = await plane.patch(`${pathOf(apiserver)}/${apiserver.metadata.name}`, {
       spec: { template: { metadata: { annotations } } },
     });
     expect((await replace(apiserver)).body.spec).toEqual(body.spec);

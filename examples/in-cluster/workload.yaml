@@ -1,7 +1,8 @@
 # First: certgen state move --profile karmada.yaml --to secret://certgen/state
 apiVersion: apps/v1
 kind: Deployment
-metadata: { name: certgen, namespace: certgen }
+# The label keeps this Deployment from ever waiting on its own webhook.
+metadata: { name: certgen, namespace: certgen, labels: { certgen/exempt: "true" } }
 spec:
   replicas: 2
   selector: { matchLabels: { app: certgen } }
@@ -21,6 +22,7 @@ spec:
             - --watch
             - --restart
             - --listen=:9402
+            # - --webhook-listen=:9443 # for rewiring by webhook, with rewiring/webhook.yaml
           ports: [{ name: metrics, containerPort: 9402 }]
           livenessProbe: { httpGet: { path: /healthz, port: metrics } }
           readinessProbe: { httpGet: { path: /readyz, port: metrics } }

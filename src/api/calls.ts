@@ -1,16 +1,17 @@
 // The calls behind the commands. Each checks its options, and loads its command when it is first used.
 import { commandLineFor } from "../cli/command-line.js";
-import type { AdoptReport } from "../commands/adopt/types.js";
 import type { ApplyRequest } from "../commands/apply/apply.js";
 import type { Decision } from "../commands/approve/approve.js";
 import type { AuditReport } from "../commands/audit/types.js";
 import type { JoinRequest } from "../commands/join/join.js";
-import type { RotateReport } from "../commands/rotate-ca/types.js";
+import type { MigrateReport } from "../commands/migrate/types.js";
 import type { CreatedToken, ListedToken } from "../commands/token.js";
 import { fail } from "../errors.js";
 import type { Settings } from "../pipeline/install.js";
 import type { FileFlags } from "../pipeline/job.js";
+import type { RotateReport } from "../pipeline/rotation/types.js";
 import type { Sources } from "../pipeline/sources.js";
+import type { AdoptReport } from "../plan/adoption/types.js";
 import type { GenerateReport, Report } from "../report/report.js";
 import { isMapping } from "../yaml/read.js";
 import { checkOptions, type OptionName, type Options, required, settingsOf } from "./door.js";
@@ -23,6 +24,7 @@ import type {
   GenerateOptions,
   InstallOptions,
   JoinOptions,
+  MigrateOptions,
   RotateOptions,
   TokenOptions,
   WatchOptions,
@@ -111,7 +113,18 @@ export async function adopt(given: AdoptOptions): Promise<AdoptReport> {
   ]);
   const { map = {}, newCa = [], trustOnly = [], dryRun } = options;
   const request = { sources: sourcesOf(options), choices: { map, newCa, trustOnly }, record, dryRun };
-  return enter(options, async (settings) => (await import("../commands/adopt/adopt.js")).adopt(settings, request));
+  return enter(options, async (settings) => (await import("../commands/adopt.js")).adopt(settings, request));
+}
+
+/** Moves a running install to its own certificates in place, or with `new` prepares for one. The current context serves as the host. */
+export async function migrate(given: MigrateOptions): Promise<MigrateReport> {
+  const checked = checkOptions("migrate", given, [...FILES, "rotate", "new", "confirmMember", "timeout"]);
+  if (checked.cluster) fail("usage", "A migration is of the whole install.", "Leave the flag out.", "--cluster");
+  return enter({ ...checked, currentContext: true }, async (settings, options) => {
+    const { rotate, new: isNew, confirmMember: confirmed = [], dryRun, timeout, signal } = options;
+    const request = { isNew, rotate, confirmed, files: filesOf(options), dryRun, timeout, signal };
+    return (await import("../commands/migrate/migrate.js")).migrate(settings, request);
+  });
 }
 
 /** Judges any install: its faults, and who can reach what. */
@@ -133,12 +146,12 @@ export async function apply(given: ApplyOptions): Promise<Report> {
 /** Applies whenever something changes or falls due, until `signal` aborts. */
 export async function watch(given: WatchOptions): Promise<void> {
   return enter(
-    checkOptions("watch", given, [...APPLY, "listen", "lease", "leaseDuration", "interval"]),
+    checkOptions("watch", given, [...APPLY, "listen", "webhookListen", "lease", "leaseDuration", "interval"]),
     async (settings, options) => {
-      const { listen, lease, leaseDuration, interval } = options;
+      const { listen, webhookListen, lease, leaseDuration, interval } = options;
       if (options.dryRun) fail("usage", "--watch does not go with --dry-run.", "Use certgen diff.");
       const signal = required(options, "signal", "Pass the AbortSignal that ends the watcher.");
-      const request = { signal, listen, lease, leaseDuration, interval };
+      const request = { signal, listen, webhookListen, lease, leaseDuration, interval };
       return (await import("../commands/apply/watch.js")).watch(settings, applyRequest(options), request);
     },
   );

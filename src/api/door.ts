@@ -82,6 +82,9 @@ const READERS = {
   to: asText,
   except: asNames,
   policy: asText,
+  rotate: asSwitch,
+  new: asSwitch,
+  webhookListen: asText,
 };
 
 export type OptionName = keyof typeof READERS;

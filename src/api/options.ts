@@ -133,6 +133,8 @@ export interface WatchOptions extends ApplyOptions {
   readonly signal: AbortSignal;
   /** `HOST:PORT` for /healthz, /readyz and /metrics. */
   readonly listen?: string | undefined;
+  /** `HOST:PORT` for the webhook that rewires workloads. */
+  readonly webhookListen?: string | undefined;
   /** `NAMESPACE/NAME` of the Lease. Default: that of the state's Secret, and none for a folder. */
   readonly lease?: string | undefined;
   readonly leaseDuration?: Duration;
@@ -152,6 +154,18 @@ export interface RotateOptions extends Omit<ApplyOptions, "renew" | "prune" | "r
   readonly confirmMember?: OneOrMore;
   readonly confirmMembers?: OneOrMore;
   readonly force?: boolean | undefined;
+}
+
+export interface MigrateOptions
+  extends
+    Omit<InstallOptions, "cluster" | "clusters">,
+    ClusterOptions,
+    FileOptions,
+    Pick<RotateOptions, "confirmMember" | "confirmMembers" | "timeout" | "signal"> {
+  /** Then replace the installer's CAs and keys, so that its shared key stops working. */
+  readonly rotate?: boolean | undefined;
+  /** Nothing is installed yet: prepare for the installer that the vars name. */
+  readonly new?: boolean | undefined;
 }
 
 /** Their profile is `karmada.yaml` unless another is named. */

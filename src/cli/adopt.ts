@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { adopt } from "../api/calls.js";
 import { checkOptions } from "../api/door.js";
 import type { AdoptOptions } from "../api/options.js";
-import type { AdoptReport } from "../commands/adopt/types.js";
+import type { AdoptReport } from "../plan/adoption/types.js";
 import { count, printable, shellWord, some } from "../text/words.js";
 import { commandLineFor } from "./command-line.js";
 import {

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { apply, watch } from "../api/calls.js";
+import { flagOf } from "../api/door.js";
 import type { WatchOptions } from "../api/options.js";
 import { fail } from "../errors.js";
 import { isUnfinished } from "../report/report.js";
@@ -28,6 +29,7 @@ export function addApply(program: Command): void {
     .option("--timeout <duration>", "how long to wait for one rollout (default: 5m)")
     .option("--watch", "keep running: renew on time, and repair what is changed")
     .option("--listen <host:port>", "with --watch: serve /healthz, /readyz and /metrics")
+    .option("--webhook-listen <host:port>", "with --watch: serve the webhook that rewires workloads")
     .option("--interval <duration>", "with --watch: the longest time between rounds (default: 1m)")
     .option("--lease <namespace/name>", "with --watch: elect one leader (default: beside a secret:// state)")
     .option("--lease-duration <duration>", "how long a silent leader keeps the Lease (default: 15s)");
@@ -38,8 +40,8 @@ export function addApply(program: Command): void {
     "certgen apply --profile karmada.yaml --state secret://certgen/state --watch --listen :9402",
   ).action(async (flags: Flags<Omit<WatchOptions, "signal">>) => {
     if (flags.watch) return untilSignalled((signal) => watch({ ...optionsOf(flags), signal }));
-    const stray = (["listen", "interval", "lease"] as const).find((name) => flags[name] !== undefined);
-    if (stray) fail("usage", "It needs --watch.", "Add --watch, or leave it out.", `--${stray}`);
+    const stray = (["listen", "webhookListen", "interval", "lease"] as const).find((name) => flags[name] !== undefined);
+    if (stray) fail("usage", "It needs --watch.", "Add --watch, or leave it out.", flagOf(stray));
     const report = await apply(optionsOf(flags));
     process.exitCode = printReport(report, flags.output, flags.dryRun ? "Dry run" : "Applied")
       ? Number(isUnfinished(report))

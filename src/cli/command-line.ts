@@ -21,10 +21,10 @@ const SOURCES: OptionName[] = ["against", "allowEmpty"];
 function flagsTakenBy(words: readonly string[], { stored, elsewhere }: CommandChanges): OptionName[] {
   if (elsewhere) return ["profile"];
   const [verb] = words;
-  const reads = verb !== "apply" && !words.includes("--auto");
+  const reads = verb !== "apply" && verb !== "migrate" && !words.includes("--auto");
   return [
     ...PLACE,
-    ...(verb === "adopt" ? (["record"] as const) : FILES),
+    ...(verb === "adopt" || verb === "diff" ? (["record"] as const) : FILES),
     ...(reads ? SOURCES : []),
     ...(stored ? [] : VARS),
   ];
@@ -61,7 +61,8 @@ function printing(text: string): string {
 /** `folder` is where the command must be run, if the user is elsewhere. */
 export function commandLineFor(run: Options, folder?: string): CommandLine {
   return (words, changes = {}) => {
-    const options = { ...run, ...(changes.against !== undefined && { against: [changes.against] }) };
+    const context = [...(run.context ?? []), ...(changes.context === undefined ? [] : [changes.context])];
+    const options = { ...run, context, ...(changes.against !== undefined && { against: [changes.against] }) };
     const taken = flagsTakenBy(words, changes);
     const piped = taken.includes("set") && !Object.values(run.set ?? {}).every(isPlain);
     const flags = taken.flatMap((name) => {

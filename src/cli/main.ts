@@ -11,6 +11,7 @@ const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
   ["init", async () => (await import("./init.js")).addInit],
   ["diff", async () => (await import("./diff.js")).addDiff],
   ["adopt", async () => (await import("./adopt.js")).addAdopt],
+  ["migrate", async () => (await import("./migrate.js")).addMigrate],
   ["kustomize", async () => (await import("./kustomize.js")).addKustomize],
   ["rewire", async () => (await import("./rewire.js")).addRewire],
   ["audit", async () => (await import("./audit.js")).addAudit],

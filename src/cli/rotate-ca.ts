@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { rotateCa } from "../api/calls.js";
 import type { RotateOptions } from "../api/options.js";
-import type { RotateReport } from "../commands/rotate-ca/types.js";
+import type { RotateReport } from "../pipeline/rotation/types.js";
 import { costLines } from "../report/cost.js";
 import { isUnfinished } from "../report/report.js";
 import { STAGES } from "../state/stage-names.js";

@@ -1,12 +1,12 @@
 // Manifests in, and the same with each workload on its own Secrets out. It reads state only for its vars.
 import { fail } from "../errors.js";
-import { decodeText, MIB, readStdin } from "../files/read.js";
+import { readPipedText } from "../files/read.js";
 import { objectsIn } from "../kube/objects.js";
 import { Install, type Settings } from "../pipeline/install.js";
 import { rewiredDocuments } from "../pipeline/rewiring.js";
-import type { Spec } from "../profile/spec.js";
+import { POLICY_VERSIONS, type Spec } from "../profile/spec.js";
 import { quote, some, suggest } from "../text/words.js";
-import { admissionPolicies } from "../workloads/admission-policy.js";
+import { guardPolicy, mutatingPolicy } from "../workloads/admission-policy.js";
 import { mountsOf } from "../workloads/mounts.js";
 import { programOf } from "../workloads/programs.js";
 import { ownSecretsOf } from "../workloads/rewire.js";
@@ -14,13 +14,10 @@ import { digText, parseDocuments } from "../yaml/read.js";
 import { edited, parseTrees, printTrees } from "../yaml/trees.js";
 import { toYaml } from "../yaml/write.js";
 
-const MAX_INPUT_BYTES = 256 * MIB;
-const POLICY_VERSIONS = ["v1", "v1beta1"];
-
 async function specFor(settings: Settings): Promise<Spec> {
   const install = await Install.open(settings);
   const { spec } = await install.read();
-  if (spec.rewiring.secrets.length + spec.rewiring.kubeconfigs.length === 0)
+  if (spec.rewiring.shared.length === 0)
     fail(
       "profile",
       "It names no Secrets to move workloads off.",
@@ -32,17 +29,13 @@ async function specFor(settings: Settings): Promise<Spec> {
 
 export async function rewireManifests(settings: Settings, except: readonly string[]): Promise<string> {
   const spec = await specFor(settings);
-  if (process.stdin.isTTY) fail("usage", "It reads manifests on stdin.", "Pipe them in, or pass --policy VERSION.");
-  const source = decodeText(await readStdin(MAX_INPUT_BYTES), "stdin");
+  const source = await readPipedText("It reads manifests on stdin.", "Pipe them in, or pass --policy VERSION.");
   const documents = parseDocuments(source, "stdin", "typed");
   if (documents.length === 0) fail("source", "It is empty.", "Check the command that feeds it.", "stdin");
-  if (
-    documents.some((document) => objectsIn(document, "stdin") === undefined && digText(document, "kind") === undefined)
-  )
+  const objects = documents.map((document) => objectsIn(document, "stdin"));
+  if (documents.some((document, index) => objects[index] === undefined && digText(document, "kind") === undefined))
     fail("source", "It holds something that is no Kubernetes object.", "Check the command that feeds it.", "stdin");
-  const names = documents
-    .flatMap((document) => objectsIn(document, "stdin") ?? [])
-    .map(({ metadata }) => metadata.name);
+  const names = objects.flatMap((each) => each ?? []).map(({ metadata }) => metadata.name);
   const stranger = except.find((name) => !names.includes(name));
   if (stranger !== undefined)
     fail("usage", `The input has nothing named ${quote(stranger)}.`, suggest(stranger, names), "--except");
@@ -60,7 +53,7 @@ export async function rewireManifests(settings: Settings, except: readonly strin
   )
     fail(
       "source",
-      `No workload mounts ${some([...spec.rewiring.secrets, ...spec.rewiring.kubeconfigs], 4)}, so nothing was rewired.`,
+      `No workload mounts ${some(spec.rewiring.shared, 4)}, so nothing was rewired.`,
       "Set the vars that say which installer and instance this is.",
       "stdin",
     );
@@ -75,5 +68,6 @@ export async function rewiringPolicy(settings: Settings, version: string): Promi
       "Use v1 from Kubernetes 1.36, and v1beta1 for 1.34 and 1.35.",
       "--policy",
     );
-  return toYaml(admissionPolicies(await specFor(settings), version));
+  const spec = await specFor(settings);
+  return toYaml([...mutatingPolicy(spec, version), ...guardPolicy(spec)]);
 }

@@ -123,3 +123,9 @@ export function refuseDanglingLink(path: string): void {
 export function followLinks(path: string): string {
   return existsSync(path) ? realpathSync(path) : path;
 }
+
+/** The manifests that another program pipes in. At a terminal, it fails with this message. */
+export async function readPipedText(message: string, remedy: string): Promise<string> {
+  if (process.stdin.isTTY) fail("usage", message, remedy);
+  return decodeText(await readStdin(256 * MIB), "stdin");
+}

@@ -29,10 +29,16 @@ export interface Interest {
   readonly install?: string | undefined;
   /** Where the other Secrets and the workloads are read too. */
   readonly homes: readonly string[];
+  /** Further kinds that may carry the install's id. */
+  readonly kinds?: readonly Collection[];
 }
 
 /** A wanted object that cannot be read is an error. A wider search that is forbidden is recorded in `unseen`. */
-export async function observe(api: Api, cluster: string, { refs, install, homes }: Interest): Promise<ClusterView> {
+export async function observe(
+  api: Api,
+  cluster: string,
+  { refs, install, homes, kinds: further = [] }: Interest,
+): Promise<ClusterView> {
   const view = new ClusterView(cluster, "live");
   const namespaces = (list: readonly ObjectRef[]): string[] => [
     ...new Set(list.flatMap(({ namespace }) => namespace ?? [])),
@@ -55,11 +61,17 @@ export async function observe(api: Api, cluster: string, { refs, install, homes 
       WORKLOAD_KINDS,
       async (kind) => (await search({ apiVersion: "apps/v1", kind, namespace })) || view.unseen.add("workloads"),
     );
-    if (view.objects.some(({ kind, metadata }) => WORKLOAD_KINDS.includes(kind) && metadata.namespace === namespace))
-      view.pods.push(...((await api.list({ apiVersion: "v1", kind: "Pod", namespace }).catch(unless(403))) ?? []));
+    if (!view.objects.some(({ kind, metadata }) => WORKLOAD_KINDS.includes(kind) && metadata.namespace === namespace))
+      return;
+    const pods = await api.list({ apiVersion: "v1", kind: "Pod", namespace }).catch(unless(403));
+    if (pods) view.pods.push(...pods);
+    else view.denied.add(`${namespace} list`);
   });
   const kinds = new Map(
-    [...USUAL_KINDS, ...refs].map(({ apiVersion, kind }) => [kindOf({ apiVersion, kind }), { apiVersion, kind }]),
+    [...USUAL_KINDS, ...further, ...refs].map(({ apiVersion, kind }) => [
+      kindOf({ apiVersion, kind }),
+      { apiVersion, kind },
+    ]),
   );
   await each(kinds.values(), async (collection) => {
     const wanted = byKind.get(kindOf(collection)) ?? [];

@@ -1,5 +1,5 @@
 // The Kubernetes API, for objects of any kind.
-import { digList, digText } from "../yaml/read.js";
+import { dig, digList, digText, type Mapping } from "../yaml/read.js";
 import { ApiError, hasStatus, unless } from "./errors.js";
 import { type KubeObject, type ObjectRef, objectsIn, refOf } from "./objects.js";
 import type { Call, Transport } from "./transport.js";
@@ -123,6 +123,35 @@ export class Api {
   create(object: KubeObject): Promise<KubeObject> {
     const { apiVersion, kind, namespace } = refOf(object);
     return this.#send("create", "POST", { apiVersion, kind, namespace }, { body: object });
+  }
+
+  /** What the server would store, once every admission check has had its say. */
+  async rehearse(verb: "create" | "update", object: KubeObject): Promise<KubeObject> {
+    const { name, ...collection } = refOf(object);
+    const { path, action } = await this.route(verb, verb === "create" ? collection : { ...collection, name });
+    const method = verb === "create" ? "POST" : "PUT";
+    return (await this.transport.send({
+      method,
+      path: `${path}?dryRun=All`,
+      action,
+      body: object,
+      once: true,
+    })) as KubeObject;
+  }
+
+  async serves(collection: Collection): Promise<boolean> {
+    const root = `/apis/${collection.apiVersion}`;
+    const discovery = await this.transport
+      .send({ method: "GET", path: root, action: `discover ${root}` })
+      .catch(unless(404));
+    return digList(discovery, "resources").some((resource) => digText(resource, "kind") === collection.kind);
+  }
+
+  /** Whether we may, by the server's own account. */
+  async allows(resourceAttributes: Mapping): Promise<boolean> {
+    const review = { apiVersion: "authorization.k8s.io/v1", kind: "SelfSubjectAccessReview", metadata: { name: "" } };
+    const answer = await this.create({ ...review, spec: { resourceAttributes } }).catch(unless(403));
+    return dig(answer, "status", "allowed") === true;
   }
 
   /** A missing namespace shows only on a write. */

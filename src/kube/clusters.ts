@@ -7,9 +7,19 @@ import { quote, suggest } from "../text/words.js";
 import type { Api } from "./api.js";
 import type { ClusterAccess } from "./connections.js";
 import type { Kubeconfigs, Route } from "./kubeconfigs.js";
+import type { Connect } from "./transport.js";
 
 export type Topology = Pick<Spec, "clusters" | "defaultCluster" | "members">;
-export type Dial = (cluster: string, route: Route, key?: string) => Api;
+export type Dial = (cluster: string, route: Route, key?: string, connect?: Connect) => Api;
+
+/** A way into a cluster whose API runs as pods of the default cluster. It needs no context of its own. */
+export interface OwnRoute {
+  readonly cluster: string;
+  readonly route: Route;
+  readonly connect: (home: Api | undefined) => ReturnType<Connect>;
+}
+
+const OWN_CONTEXT = "(certgen's own)";
 
 export interface ContextMapping {
   /** `--cluster`. If it names one, a bare context is that one's. */
@@ -18,6 +28,8 @@ export interface ContextMapping {
   readonly contexts?: readonly string[];
   /** The topology is a part of the profile's, so contexts for other clusters are passed over. */
   readonly partial?: boolean;
+  /** Only a context that a flag gives that cluster comes before it. */
+  readonly own?: OwnRoute | undefined;
 }
 
 export interface Visit<T> {
@@ -36,13 +48,14 @@ export class Clusters {
   /** The clusters that a flag gave a context. */
   readonly mapped = new Map<string, string>();
   readonly #apis = new Map<string, Api>();
+  readonly #own: OwnRoute | undefined;
 
   constructor(
     readonly kubeconfigs: Kubeconfigs,
     private readonly dial: Dial,
     private readonly access: ClusterAccess,
     readonly topology: Topology,
-    { only = [], contexts = access.contexts, partial = false }: ContextMapping,
+    { only = [], contexts = access.contexts, partial = false, own }: ContextMapping,
   ) {
     const known = new Set(topology.clusters);
     for (const text of contexts) {
@@ -64,11 +77,13 @@ export class Clusters {
         fail("usage", `Two contexts are given for ${cluster}.`, "Write each as CLUSTER=CONTEXT.", "--context");
       this.mapped.set(cluster, context);
     }
+    this.#own = own && !this.mapped.has(own.cluster) ? own : undefined;
   }
 
   /** The current context serves only a cluster with no name of its own: it may point anywhere. */
   contextOf(cluster: string): string | undefined {
     const { kubeconfigs, topology } = this;
+    if (cluster === this.#own?.cluster) return OWN_CONTEXT;
     const named = this.mapped.get(cluster) ?? topology.members.get(cluster)?.context ?? cluster;
     if (kubeconfigs.has(named)) return named;
     return cluster === "default" ||
@@ -83,14 +98,20 @@ export class Clusters {
     return meaningOf(members.get(cluster)?.mode).dialled || this.mapped.has(cluster) || cluster === defaultCluster;
   }
 
-  api(cluster: string): Api {
-    let api = this.#apis.get(cluster);
-    if (api === undefined) {
-      const context =
-        this.contextOf(cluster) ??
-        fail("cluster", `The kubeconfig has no context for ${cluster}.`, `Pass --context ${cluster}=CONTEXT.`);
-      this.#apis.set(cluster, (api = this.dial(cluster, this.kubeconfigs.routeOf(context))));
+  #open(cluster: string): Api {
+    if (cluster === this.#own?.cluster) {
+      const [{ route, connect }, home] = [this.#own, this.topology.defaultCluster];
+      return this.dial(cluster, route, cluster, () => connect(this.contextOf(home) ? this.api(home) : undefined));
     }
+    const context =
+      this.contextOf(cluster) ??
+      fail("cluster", `The kubeconfig has no context for ${cluster}.`, `Pass --context ${cluster}=CONTEXT.`);
+    return this.dial(cluster, this.kubeconfigs.routeOf(context));
+  }
+
+  api(cluster: string): Api {
+    const api = this.#apis.get(cluster) ?? this.#open(cluster);
+    this.#apis.set(cluster, api);
     return api;
   }
 

@@ -43,7 +43,7 @@ export class Connections {
   /** Gives a function that reaches a cluster by a route. The connections under one `key` last until its route changes. */
   async dialler(): Promise<Dial> {
     const [{ configOf }, { Transport }] = await Promise.all([import("./kubeconfigs.js"), import("./transport.js")]);
-    return (cluster, route, key = cluster) => {
+    return (cluster, route, key = cluster, connect) => {
       let open = this.#open.get(key);
       if (open === undefined || !isDeepStrictEqual(open.route, route)) {
         open?.transport.release();
@@ -52,6 +52,7 @@ export class Connections {
         );
         this.#open.set(key, (open = { route, transport }));
       }
+      open.transport.connect = connect;
       return new Api(open.transport);
     };
   }

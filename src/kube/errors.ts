@@ -23,3 +23,6 @@ export function unless(...statuses: number[]): (error: unknown) => undefined {
     throw error;
   };
 }
+
+/** What a server answers, or fails to, while it restarts. */
+export const AWAY = [0, 500, 502, 503, 504];

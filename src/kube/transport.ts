@@ -1,6 +1,8 @@
 // One call to an apiserver: a deadline, retries with backoff, and errors that are safe to print.
 import { type IncomingMessage, request as plainRequest } from "node:http";
 import { type Agent, request, type RequestOptions } from "node:https";
+import type { Duplex } from "node:stream";
+import { type ConnectionOptions, connect as connectTls } from "node:tls";
 import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { pause } from "../clock.js";
 import { errno } from "../errors.js";
@@ -23,6 +25,8 @@ export interface Call {
   readonly action: string;
   readonly body?: unknown;
   readonly headers?: Record<string, string> | undefined;
+  /** A server's error is the answer, and is not tried again. */
+  readonly once?: boolean;
 }
 
 /** Closes idle connections now, and the others as their calls end. A proxy would keep them open for ever. */
@@ -31,8 +35,26 @@ function closeWhenIdle(agent: Agent): void {
   for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
 }
 
+/** Opens what TLS is then spoken over, in place of a connection to the server's address. */
+export type Connect = () => Promise<Duplex>;
+
+/** No connection is kept, since one to a pod that has gone would hang the next call. */
+function leadThrough(agent: Agent, connect: Connect): void {
+  const createConnection = (options: ConnectionOptions, done: (error: unknown, socket?: Duplex) => void): void =>
+    void connect().then(
+      (socket) =>
+        done(
+          null,
+          connectTls({ ...options, socket }).on("close", () => socket.destroy()),
+        ),
+      done,
+    );
+  Object.assign(agent, { keepAlive: false, createConnection });
+}
+
 export class Transport {
   readonly server: string;
+  connect: Connect | undefined;
   #credentials: { options: Promise<RequestOptions>; at: number } | undefined;
   /** Its connections are kept for as long as the certificates behind them stay the same. */
   #pool: { agent: Agent; identity: string } | undefined;
@@ -64,6 +86,7 @@ export class Transport {
       const agent = Object.assign(options.agent as Agent, { keepAlive: true });
       // Go trusts an intermediate that a kubeconfig names; OpenSSL has to be told to.
       Object.assign(agent.options, { allowPartialTrustChain: true });
+      if (this.connect) leadThrough(agent, () => (this.connect as Connect)());
       this.#pool = { agent, identity };
     }
     return { ...options, agent: this.#pool.agent };
@@ -116,7 +139,8 @@ export class Transport {
         const reply = await this.open(call, deadline.signal);
         const [status, body] = [reply.statusCode ?? 0, await readJson(reply)];
         if (status < 300 && body !== undefined) return body;
-        if (retry >= MAX_RETRIES || (status !== 429 && status < 500)) throw this.refusal(call, status, body);
+        if (call.once || retry >= MAX_RETRIES || (status !== 429 && status < 500))
+          throw this.refusal(call, status, body);
         delay = Math.max(delay, Math.min(Number(reply.headers["retry-after"]) || 0, 30) * 1000);
       } catch (error) {
         if (error instanceof ApiError) throw error;
@@ -171,11 +195,11 @@ export class Transport {
   }
 }
 
-export async function readJson(reply: IncomingMessage): Promise<unknown> {
+export async function readJson(reply: IncomingMessage, limit = MAX_REPLY_BYTES): Promise<unknown> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of reply as AsyncIterable<Buffer>) {
-    if ((size += chunk.length) > MAX_REPLY_BYTES) throw new RangeError("the reply is too large");
+    if ((size += chunk.length) > limit) throw new RangeError("the reply is too large");
     chunks.push(chunk);
   }
   try {

@@ -20,7 +20,7 @@ export async function deliver(
   signal?: AbortSignal,
 ): Promise<Delivery> {
   const { spec, plan, product } = shipment;
-  const clusters = await install.clusters(spec);
+  const clusters = await install.clusters(spec, product.state);
   // A run that was suspended must not put back what a later one took away.
   const requireCurrent = async (): Promise<void> => {
     if (await install.store.changedSince(product.state)) throw new Conflict();

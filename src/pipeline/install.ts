@@ -8,13 +8,15 @@ import type { Snapshot } from "../plan/facts.js";
 import { expand, installName } from "../profile/expand.js";
 import { loadProfile, type Profile } from "../profile/load.js";
 import type { Spec } from "../profile/spec.js";
-import { declaredVars, describeVars, editVars, type SetVars, type VarEdits } from "../profile/vars.js";
+import { declaredVars, describeVars, editVars, type SetVars, type VarEdits, type Vars } from "../profile/vars.js";
 import { readRecord } from "../state/record.js";
 import type { State } from "../state/state.js";
 import { Conflict, type Store } from "../state/store.js";
 import type { CommandLine } from "../text/command-line.js";
 import type { Logger } from "../text/logger.js";
 import { quote, suggest } from "../text/words.js";
+import { withAdmission } from "../workloads/admission.js";
+import { ownRoute } from "./own-route.js";
 import { DEFAULT_STATE, openStore } from "./stores.js";
 
 /** Which install a command is about, and how it reaches the world. */
@@ -41,6 +43,9 @@ const MAX_ATTEMPTS = 100;
 const LOOKS_RACED: ErrorCode[] = ["state-missing", "state-stale", "foreign-file"];
 
 export class Install {
+  /** The last that was taken. */
+  #snapshot: Snapshot | undefined;
+
   private constructor(
     readonly settings: Settings,
     readonly profile: Profile,
@@ -59,7 +64,7 @@ export class Install {
         ? settings.edits
         : await withMembersFrom(profile, settings.edits, membersFrom, connections, log.warn);
     const store = await openStore(settings, profile, settings.state ?? DEFAULT_STATE, nameIn(profile));
-    return new Install(settings, profile, store, edits, (vars) => expand(profile, vars));
+    return new Install(settings, profile, store, edits, (vars) => withAdmission(expand(profile, vars)));
   }
 
   /** The same state, with another Spec than the profile's whole one. */
@@ -74,8 +79,33 @@ export class Install {
   readonly includes = (cluster: string): boolean =>
     this.settings.only.length === 0 || this.settings.only.includes(cluster);
 
-  clusters(topology: Topology): Promise<Clusters> {
-    return this.settings.connections.clusters(topology, { only: this.settings.only });
+  /** The same install, with these vars set too. */
+  setting(set: NonNullable<VarEdits["set"]>, add: VarEdits["add"] = {}): Install {
+    const added = Object.entries(add).map(
+      ([name, items]) => [name, [...items, ...(this.edits.add?.[name] ?? [])]] as const,
+    );
+    const edits = {
+      ...this.edits,
+      set: { ...this.edits.set, ...set },
+      add: { ...this.edits.add, ...Object.fromEntries(added) },
+    };
+    return new Install(this.settings, this.profile, this.store, edits, this.specOf);
+  }
+
+  /** The same install, with no work outside these clusters. */
+  within(only: readonly string[]): Install {
+    return new Install({ ...this.settings, only }, this.profile, this.store, this.edits, this.specOf);
+  }
+
+  /** `state` is for the way into the install's own API. */
+  clusters(topology: Topology, state = this.#snapshot?.before): Promise<Clusters> {
+    const own = this.#snapshot && ownRoute(this.#snapshot.spec, state);
+    return this.settings.connections.clusters(topology, { only: this.settings.only, own });
+  }
+
+  /** The Spec that these stored vars would give, with nothing said about it. */
+  specWith(stored: Vars | undefined): Spec {
+    return this.specOf(editVars(this.profile, stored ?? new Map(), this.edits));
   }
 
   /** `stored` are the vars to inherit, and `source` says where from. */
@@ -95,7 +125,7 @@ export class Install {
         fail("usage", `The profile has no cluster ${quote(cluster)}.`, suggest(cluster, spec.clusters));
     }
     for (const warning of spec.warnings) log.warn(warning);
-    return { before, vars: vars.values, spec, now: at ?? clock.now() };
+    return (this.#snapshot = { before, vars: vars.values, spec, now: at ?? clock.now() });
   }
 
   /** What is known of the install: from its state, or from this record in its place. */

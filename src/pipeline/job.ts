@@ -16,7 +16,6 @@ export interface FileSinks {
 }
 
 export interface ClusterSink extends ClusterWishes {
-  readonly restart?: boolean | undefined;
   /** The command has said what its restarts will cost. */
   readonly announced?: boolean;
   /** How long to wait for one rollout. */
@@ -50,6 +49,8 @@ export interface Job {
   readonly surveysAll?: boolean;
   /** For `compare`: read this record in place of state. */
   readonly record?: string | undefined;
+  /** For `dry-run`: plan as if this state had been stored. */
+  readonly assumed?: State | undefined;
   readonly edit?: Edit | undefined;
   readonly renew?: readonly string[] | undefined;
   /** Undefined leaves requests to clusters' signers for a later run. */

@@ -33,7 +33,7 @@ function outcomeOf({ verdict, change }: Planned, { veto }: Plan, delivery: Deliv
   if (veto?.reason && (isWrite(verdict) || verdict.action === "orphan")) return blockedBy(veto.reason, verdict);
   const undone = change && delivery?.undone.get(change);
   if (undone) return blockedBy(undone, verdict);
-  return delivery && change?.kind === "delete-orphan" ? { ...verdict, pruned: true } : verdict;
+  return delivery && change && verdict.action === "orphan" ? { ...verdict, pruned: true } : verdict;
 }
 
 /** With no `delivery`, it is the plan as diff and a dry run show it. */

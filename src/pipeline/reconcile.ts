@@ -158,18 +158,14 @@ async function attempt(
     job.clusters &&
     (await (
       await import("./deliver.js")
-    ).deliver(
-      install,
-      { spec, plan, inventory: facts.survey?.inventory, product, rendering },
-      job.clusters,
-      job.signal,
-    ));
+    ).deliver(install, { spec, plan, product, rendering }, job.clusters, job.signal));
   return { facts, plan, state, report: reportOf(delivery) };
 }
 
 async function pass(install: Install, job: Job, answers: Wishes["answers"]): Promise<Reconciled> {
   const progress = { workshop: new Workshop(), stored: false };
   if (job.record !== undefined) return attempt(install, await install.read(job.record), job, answers, progress);
+  if (job.assumed) return attempt(install, install.snapshot(job.assumed), job, answers, progress);
   return install.transact((snapshot) =>
     attempt(install, snapshot, progress.stored ? followUp(job) : job, answers, progress),
   );

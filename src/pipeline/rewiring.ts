@@ -16,12 +16,12 @@ export function rewiredDocuments(
   warn: Warn,
 ): unknown[] {
   const problems: string[] = [];
-  const shared = [...spec.rewiring.secrets, ...spec.rewiring.kubeconfigs];
+  const { shared } = spec.rewiring;
   const visit = (document: unknown): unknown => {
     if (digText(document, "kind")?.endsWith("List") && Array.isArray(dig(document, "items")))
       return { ...digMapping(document), items: digList(document, "items").map(visit) };
     const called = digText(document, "metadata", "name") ?? digText(document, "metadata", "generateName");
-    if (called !== undefined && except.includes(called)) return document;
+    if (called !== undefined && [...except, ...spec.rewiring.except].includes(called)) return document;
     if (!isObject(document) || !POD_OWNERS.includes(document.kind)) {
       const text = JSON.stringify(document);
       for (const secret of shared.filter((each) => text.includes(`"secretName":${JSON.stringify(each)}`)))

@@ -1,7 +1,6 @@
 // Carrying out a plan's reloads and restarts, servers before their clients.
 import { pause } from "../clock.js";
 import { fail } from "../errors.js";
-import type { Inventory } from "../inventory/inventory.js";
 import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
 import type { Plan } from "../plan/facts.js";
@@ -14,8 +13,8 @@ import { groupBy } from "../text/lists.js";
 import { MINUTE } from "../text/time.js";
 import { ownStrategy } from "../workloads/availability.js";
 import { annotationFor, checksumOf } from "../workloads/checksum.js";
-import { consumersOf } from "../workloads/consumers.js";
 import { unlessFleeting } from "../workloads/data.js";
+import { move } from "../workloads/move.js";
 import { restartOrder } from "../workloads/order.js";
 import { reload } from "../workloads/reload.js";
 import { roll } from "../workloads/restart.js";
@@ -29,7 +28,6 @@ const TICK = 1100;
 export interface Shipment {
   readonly spec: Spec;
   readonly plan: Plan;
-  readonly inventory: Inventory | undefined;
   readonly product: Product;
   readonly rendering: Rendering;
 }
@@ -43,19 +41,13 @@ export interface Rolled {
 
 export async function bringWorkloadsAlong(
   { log }: Install,
-  { spec, plan, inventory, product, rendering }: Shipment,
+  { spec, plan, product, rendering }: Shipment,
   clusters: Clusters,
   before: Rolled,
   timeout = ROLLOUT_TIMEOUT,
   signal?: AbortSignal,
 ): Promise<Rolled> {
-  const consumers = inventory
-    ? consumersOf(
-        inventory,
-        plan.objects.filter(({ output }) => output),
-      )
-    : [];
-  const byCluster = groupBy(consumers, ({ cluster }) => cluster);
+  const byCluster = groupBy(plan.consumers, ({ cluster }) => cluster);
   const apiOf = (cluster: string): Api | undefined =>
     clusters.contextOf(cluster) === undefined ? undefined : clusters.api(cluster);
 
@@ -80,10 +72,10 @@ export async function bringWorkloadsAlong(
       log.warn(`${name} ${why}, so it is restarted instead.`);
     }
     if (rollout.kind !== "partitioned") {
-      const checksum = rollout.kind === "restart" ? await checksumOf(renderedFor(rollout, rendering)) : undefined;
-      log.tell(`${checksum ? "Restarting" : "Waiting for"} ${name}.`);
+      const checksum = rollout.kind === "await" ? undefined : await checksumOf(renderedFor(rollout, rendering));
+      log.tell(`${rollout.kind === "move" ? "Moving" : checksum ? "Restarting" : "Waiting for"} ${name}.`);
       const stamp = checksum === undefined ? undefined : { [annotationFor(spec.name, "checksum")]: checksum };
-      await roll({
+      await (rollout.kind === "move" ? move : roll)({
         prober,
         consumer: rollout,
         approach,

@@ -11,7 +11,9 @@ import type { Spec } from "../profile/spec.js";
 import type { ClusterStatus } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
 import { some } from "../text/words.js";
-import { observeForWorkloads } from "../workloads/observe-pods.js";
+import { admissionKinds } from "../workloads/admission.js";
+import { isRewiredHome } from "../workloads/holders.js";
+import { observeForRewiring, observeForWorkloads } from "../workloads/observe-pods.js";
 import type { Install } from "./install.js";
 
 export interface Sources {
@@ -69,7 +71,9 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
         own.flatMap(({ kind, namespace }) => (kind === "Secret" || kind === "ConfigMap" ? (namespace ?? []) : [])),
       ),
     ];
-    const view = await observe(api, cluster, { refs, install, homes });
+    const isRewired = isRewiredHome(spec, cluster);
+    const view = await observe(api, cluster, { refs, install, homes, kinds: isRewired ? admissionKinds(spec) : [] });
+    if (isRewired) await observeForRewiring(api, spec, view);
     await observeForWorkloads(api, spec, view);
     return view;
   };

@@ -7,6 +7,7 @@ import { type Expected, expectedFromRecord } from "./expected.js";
 import type { ClusterWishes, Draft, Facts } from "./facts.js";
 import { guardObjects } from "./guards/objects.js";
 import { inferExpected } from "./infer.js";
+import { planCarried, planInstallerSecrets } from "./installer-secrets.js";
 import { waitingVerdict } from "./leaves.js";
 import { judgeObjects, type Planned, readSecrets } from "./objects.js";
 import { settledSecrets } from "./settled.js";
@@ -47,6 +48,20 @@ function mirrorFaults({ spec, offers }: Facts, known: Expected): Planned[] {
   });
 }
 
+function installerObjects(
+  { spec, now }: Facts,
+  inventory: Inventory,
+  { state, leaves }: Material,
+  { migration }: ClusterWishes,
+): Planned[] {
+  const view = inventory.clusters.get(spec.defaultCluster);
+  if (view === undefined || spec.rewiring.by === undefined) return [];
+  const issuing = new Set(leaves.flatMap(({ makes, certificate }) => (makes === "leaf" ? certificate.id : [])));
+  const isEarly = spec.rewiring.by === "pending" || migration === "binding";
+  const keeping = { spec, now, state, view, issuing, retires: migration === "finishing" };
+  return [...planCarried(spec, view), ...(isEarly ? [] : planInstallerSecrets(keeping))];
+}
+
 export function planObjects(facts: Facts, inventory: Inventory, material: Material, wishes: ClusterWishes): Planned[] {
   const { spec, now, command } = facts;
   const { expected } = material;
@@ -56,6 +71,7 @@ export function planObjects(facts: Facts, inventory: Inventory, material: Materi
   return [
     ...guarded.map((planned) => ({ ...planned, change: changeFor(planned, wishes) })),
     ...mirrorFaults(facts, expected),
+    ...installerObjects(facts, inventory, material, wishes),
   ];
 }
 

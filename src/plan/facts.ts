@@ -15,6 +15,7 @@ import type { RecordListing } from "../sinks/record.js";
 import type { InstallRecord } from "../state/record.js";
 import type { State } from "../state/state.js";
 import type { CommandLine } from "../text/command-line.js";
+import type { Consumer } from "../workloads/consumers.js";
 import type { Expected } from "./expected.js";
 import type { LeafStep } from "./leaves.js";
 import type { Planned } from "./objects.js";
@@ -63,6 +64,12 @@ export interface Wishes {
 
 export interface ClusterWishes {
   readonly prune?: boolean | undefined;
+  readonly restart?: boolean | undefined;
+  /**
+   * Which step of certgen migrate this is. Only `finishing` deletes the installer's Secrets, and `binding` does not yet cut
+   * them down, since the rewiring has not been seen to hold.
+   */
+  readonly migration?: "moving" | "binding" | "finishing" | undefined;
   /** The Secrets that are there may be replaced although there is no state, as a joining member's are. */
   readonly takesOver?: boolean | undefined;
   /** An earlier round saw the install's own Secrets. */
@@ -107,6 +114,7 @@ export interface Plan extends Draft {
   readonly fileChanges: readonly FileChange[];
   readonly clusterChanges: readonly Change[];
   readonly restarts: readonly Rollout[];
+  readonly consumers: readonly Consumer[];
 }
 
 export type Guard = (facts: Facts, draft: Draft, wishes: Wishes) => Promise<Veto | undefined> | Veto | undefined;

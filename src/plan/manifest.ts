@@ -2,12 +2,12 @@
 import { bundleSlots } from "../inventory/ca-bundles.js";
 import type { KubeObject } from "../kube/objects.js";
 import { readCertificates } from "../pki/certificate.js";
-import { scanPem } from "../pki/pem.js";
+import { base64, scanPem } from "../pki/pem.js";
 import type { Holding } from "../profile/spec.js";
 import { standIn } from "../render/material.js";
 import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "../report/report.js";
 import { sameSet } from "../text/lists.js";
-import { dig, digList, isMapping } from "../yaml/read.js";
+import { dig, digList, digText, isMapping } from "../yaml/read.js";
 import type { Expected } from "./expected.js";
 import { compareMetadata, compareTrust } from "./secret.js";
 
@@ -72,6 +72,7 @@ function compareFields(
     return wanted.flatMap((item, index) => compareFields(item, dig(held, index), below(index), bundle));
   if (typeof wanted === "string" && scanPem(wanted).blocks.some(({ pem }) => pem === standIn("ca")))
     return bundle(typeof held === "string" ? held : "", path);
+  if (wanted === base64(standIn("ca"))) return bundle(Buffer.from(digText(held) ?? "", "base64").toString(), path);
   return wanted === held || (held === undefined && !wanted) ? [] : [{ code: "content", message: `${path} differs` }];
 }
 

@@ -17,6 +17,7 @@ import type { Change } from "../sinks/changes.js";
 import type { CommandLine } from "../text/command-line.js";
 import { groupBy } from "../text/lists.js";
 import { some } from "../text/words.js";
+import { isRewiredHome } from "../workloads/holders.js";
 import { mountsOf } from "../workloads/mounts.js";
 import { oldWorkloads } from "../workloads/old-layout.js";
 import { type Contents, readContents, shapesOf } from "./contents.js";
@@ -95,7 +96,7 @@ function orphansOf(
 }
 
 function blockOldLayout(spec: Spec, view: ClusterView, items: Planned[]): Planned[] {
-  const old = oldWorkloads(spec, view);
+  const old = isRewiredHome(spec, view.cluster) ? [] : oldWorkloads(spec, view);
   const held = items.map((item): Planned => {
     const user = old.find(
       ({ workload }) =>
@@ -107,7 +108,7 @@ function blockOldLayout(spec: Spec, view: ClusterView, items: Planned[]): Planne
     return { ...item, verdict: blockedBy({ code: "old-layout", message }, item.verdict) };
   });
   const workloads = old.map(({ workload, secrets }): Planned => {
-    const message = `mounts ${secrets.join(" and ")}, of an older layout; move it to its own Secrets, as certgen rewire does`;
+    const message = `mounts ${secrets.join(" and ")}, of an older layout; certgen migrate moves it to its own`;
     return {
       cluster: view.cluster,
       ref: refOf(workload),

@@ -114,9 +114,9 @@ export async function makePlan(facts: Facts, start: State, wishes: Wishes): Prom
   const judged = inventory
     ? (await import("./clusters.js")).planObjects(facts, inventory, material, wishes.clusters)
     : [];
-  const { objects, restarts } = inventory
-    ? await planWorkloads({ ...facts, ...material, inventory }, judged)
-    : { objects: [], restarts: [] };
+  const { objects, restarts, consumers } = inventory
+    ? await planWorkloads({ ...facts, ...material, inventory }, judged, wishes.clusters)
+    : { objects: [], restarts: [], consumers: [] };
   const state = withFirstRemoval(facts, material.state, rendering, objects);
   const draft: Draft = {
     ...material,
@@ -134,6 +134,7 @@ export async function makePlan(facts: Facts, start: State, wishes: Wishes): Prom
       ? [...draft.objects.flatMap(({ change }) => change ?? []), ...removalMarks(spec, state, inventory, draft.objects)]
       : [],
     restarts,
+    consumers,
   };
 }
 
@@ -143,7 +144,7 @@ export async function makeComparison(facts: Facts, inventory: Inventory, wishes:
   const { expected, objects: judged } = (await import("./clusters.js")).compareWithoutState(facts, inventory);
   const state = { ...emptyState(spec.name), removals: record?.removals ?? [] };
   const rendering = await renderOutputs([], state, 0);
-  const { objects, restarts } = await planWorkloads(
+  const { objects, restarts, consumers } = await planWorkloads(
     { ...facts, state, making: [], inventory, rendering: undefined },
     judged,
   );
@@ -151,9 +152,13 @@ export async function makeComparison(facts: Facts, inventory: Inventory, wishes:
   return {
     ...draft,
     veto: await firstVeto(record ? [oldCopy, foreignInstall] : [], facts, draft, wishes),
-    warnings: [],
+    warnings:
+      spec.rewiring.by && spec.migration?.installer.keeps.length
+        ? ["Without state, the installer's own Secrets were not compared."]
+        : [],
     fileChanges: [],
     clusterChanges: [],
     restarts,
+    consumers,
   };
 }

@@ -17,16 +17,17 @@ import { greatest, type Need, needOf, NOTHING, type Surroundings } from "../work
 import { restartOrder } from "../workloads/order.js";
 import { changedParts, partsIn } from "../workloads/parts.js";
 import { isIdle, isRolledOut, partitionOf } from "../workloads/rollout-status.js";
-import type { Draft } from "./facts.js";
+import type { ClusterWishes, Draft } from "./facts.js";
+import { planMoves } from "./moves.js";
 import type { Planned } from "./objects.js";
 import { trustNameOf } from "./ties.js";
 
 export interface Rollout extends Consumer<Planned> {
   /**
    * `prompt` and `see` are reloads. `await`: it has been restarted, and the rollout is not through.
-   * `partitioned`: it is through, and has left pods below its partition as they were.
+   * `partitioned`: it is through, and has left pods below its partition as they were. `move`: it is rewired as it rolls.
    */
-  readonly kind: Exclude<Need["kind"], "nothing"> | "await" | "partitioned";
+  readonly kind: Exclude<Need["kind"], "nothing"> | "await" | "partitioned" | "move";
   readonly why?: string | undefined;
   /** How to restart it, should it come to that. */
   readonly approach: Approach;
@@ -78,6 +79,8 @@ async function overdue(
   return partitionOf(strategy) > 0 && need.kind !== "nothing" ? { kind: "partitioned" } : need;
 }
 
+const URGENCY = ["nothing", "prompt", "partitioned", "await", "see", "restart"];
+
 /** `changed` has the parts that this plan changes in each mount. */
 export async function rolloutOf(
   situation: Situation,
@@ -91,12 +94,7 @@ export async function rolloutOf(
     mounts.flatMap((mount) => (changed.get(mount) ?? []).map((part) => needOf(around, workload, mount, part))),
   );
   const earlier = planned.kind === "restart" ? NOTHING : await overdue(situation, consumer);
-  const { kind, why } =
-    earlier.kind === "await" || earlier.kind === "partitioned"
-      ? planned.kind === "see"
-        ? planned
-        : earlier
-      : greatest([planned, earlier as Need]);
+  const { kind, why } = URGENCY.indexOf(earlier.kind) > URGENCY.indexOf(planned.kind) ? earlier : planned;
   return kind === "nothing"
     ? undefined
     : { ...consumer, kind, why, approach: approachFor(situation.spec, consumer, around.view) };
@@ -160,9 +158,15 @@ export interface WorkloadPlan {
   /** The objects again, and after them the workloads that are blocked. */
   readonly objects: readonly Planned[];
   readonly restarts: readonly Rollout[];
+  /** Every workload that mounts one of the objects, or is about to. */
+  readonly consumers: readonly Consumer[];
 }
 
-export async function planWorkloads(situation: Situation, objects: readonly Planned[]): Promise<WorkloadPlan> {
+export async function planWorkloads(
+  situation: Situation,
+  objects: readonly Planned[],
+  wishes: ClusterWishes = {},
+): Promise<WorkloadPlan> {
   const expectsOldLayout = ({ verdict }: Planned): boolean => verdict.reasons.some(({ code }) => code === "old-layout");
   const consumers = consumersOf(
     situation.inventory,
@@ -172,8 +176,12 @@ export async function planWorkloads(situation: Situation, objects: readonly Plan
   for (const mount of new Set(consumers.flatMap(({ mounts }) => mounts)))
     changed.set(mount, await partsWritten(situation, mount));
   const revised = new Map([...changed].map(([mount, parts]) => [mount, withTimes(situation.state, mount, parts)]));
-  const [due, blocked]: [Rollout[], Planned[]] = [[], []];
-  for (const consumer of consumers.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
+  const { spec, inventory } = situation;
+  const home = spec.rewiring.by && inventory.clusters.get(spec.defaultCluster);
+  const moving = home ? planMoves(spec, home, objects, wishes) : { moves: [], blocked: [] };
+  const [due, blocked] = [[...moving.moves], [...moving.blocked]];
+  const others = consumers.filter(({ workload }) => !due.some((move) => move.workload === workload));
+  for (const consumer of others.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
     const rollout = await rolloutOf(situation, consumer, changed);
     const fleeting = rollout?.kind === "restart" ? fleetingData(situation.spec, consumer.workload) : undefined;
     if (rollout && fleeting === undefined) due.push(rollout);
@@ -187,6 +195,7 @@ export async function planWorkloads(situation: Situation, objects: readonly Plan
   return {
     objects: [...objects.map((item) => revised.get(item) ?? item), ...blocked],
     restarts: restartOrder(due).flat(),
+    consumers: [...others, ...moving.moves],
   };
 }
 
@@ -200,7 +209,9 @@ export function costOf(
 ): Pick<Report, "restarts" | "reloads"> {
   return {
     restarts: rollouts
-      .filter(({ kind, workload }) => kind === "restart" || (kind === "await" && savedStrategy(workload)))
+      .filter(
+        ({ kind, workload }) => kind === "restart" || kind === "move" || (kind === "await" && savedStrategy(workload)),
+      )
       .map((each) => ({ ...restartOf(each), restarted: done.has(each) })),
     reloads: rollouts
       .filter(({ kind }) => kind === "prompt" || kind === "see")

@@ -7,7 +7,9 @@ import { trustIn } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
 import { DAY, day, span } from "../text/time.js";
 import { some } from "../text/words.js";
+import { isWorkload } from "../workloads/mounts.js";
 import type { Draft, Facts } from "./facts.js";
+import { leftAloneWarnings } from "./installer-secrets.js";
 import type { LeafStep } from "./leaves.js";
 
 const SHORTEST_NOTICE = 30 * DAY;
@@ -61,12 +63,30 @@ function mirrorWarnings({ spec, offers }: Facts, { objects }: Draft): string[] {
   });
 }
 
+function installerWarnings({ spec, now, survey, command }: Facts, { state }: Draft): string[] {
+  const [{ by }, view] = [spec.rewiring, survey?.inventory.clusters.get(spec.defaultCluster)];
+  if (view === undefined || by === "pending") return [];
+  if (by !== undefined) return leftAloneWarnings({ spec, now, state, view });
+  const isEmpty = view.source === "live" && !view.unseen.has("workloads") && !view.objects.some(isWorkload);
+  return isEmpty && spec.migration?.installer.install
+    ? [
+        `The installer's pods use these Secrets only if they are rewired. To see to that first: ${command(["migrate", "--new"])}`,
+      ]
+    : [];
+}
+
 function folderWarnings(_: Facts, { outDir, certDir }: Draft): string[] {
   return [...(outDir?.warnings ?? []), ...(certDir?.warnings ?? [])];
 }
 
 export function warningsOf(facts: Facts, draft: Draft): string[] {
-  return [expiryWarnings, leafWarnings, profileWarnings, startsAsWarnings, mirrorWarnings, folderWarnings].flatMap(
-    (check) => check(facts, draft),
-  );
+  return [
+    expiryWarnings,
+    leafWarnings,
+    profileWarnings,
+    startsAsWarnings,
+    mirrorWarnings,
+    installerWarnings,
+    folderWarnings,
+  ].flatMap((check) => check(facts, draft));
 }

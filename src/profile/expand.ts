@@ -9,10 +9,11 @@ import { expandAccepted, expandAccess, expandAdoption, expandBundleTargets } fro
 import type { Profile } from "./load.js";
 import { Fleet } from "./members.js";
 import { Outputs } from "./outputs.js";
+import { expandMigration, expandRewiring } from "./rewiring.js";
 import { Scope } from "./scope.js";
 import type { CertificateSpec, FleetRules, Spec } from "./spec.js";
 import type { SetVars } from "./vars.js";
-import { expandRewiring, expandWorkloads } from "./workloads.js";
+import { expandWorkloads } from "./workloads.js";
 
 const INSTALL_NAME = { ...NAMESPACE, what: "a valid profile name" };
 const VAR_NAME = pattern(
@@ -83,7 +84,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
   const defaultCluster = defaults.get("cluster", CLUSTER) ?? "default";
   const all = outputs.all;
   const [enrollment, approval] = [expandEnrollment(expansion, outputs), expandApproval(expansion, authorities)];
-  const bundleTargets = expandBundleTargets(expansion);
+  const [bundleTargets, rewiring] = [expandBundleTargets(expansion), expandRewiring(expansion)];
   return {
     name,
     defaultCluster,
@@ -112,8 +113,9 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
       .entries("components")
       .flatMap((entry) => (entry.has("each") ? (expansion.reference(entry, "authority", "authorities") ?? []) : [])),
     bundleTargets,
-    workloads: expandWorkloads(expansion),
-    rewiring: expandRewiring(expansion),
+    workloads: expandWorkloads(expansion, rewiring),
+    rewiring,
+    migration: expandMigration(expansion, certificates),
     adoption: expandAdoption(expansion),
     access: expandAccess(expansion),
     accepted: expandAccepted(expansion),

@@ -2,7 +2,7 @@
 // may hold a var. What is required, and what each value must look like, is checked as the profile is expanded.
 import * as z from "zod/mini";
 import { MODES } from "../fleet/modes.js";
-import { AUDIT_RULES } from "./spec.js";
+import { AUDIT_RULES, FINDINGS, POLICY_VERSIONS, WAYS } from "./spec.js";
 
 function doc<T extends z.ZodMiniType>(
   schema: T,
@@ -112,6 +112,29 @@ const component = z.strictObject({
     z.strictObject({ file: text("The file's name."), ...dialled }),
     "A kubeconfig to write under --cert-dir.",
   ),
+});
+
+const keptSecret = z.strictObject({
+  name: text("The Secret's name."),
+  seed: doc(flag, "Create it if it is missing, so that the installer makes no CA of its own."),
+  trust: doc(pairs, "Data keys, each with the authority whose trusted certificates it holds, the signer first."),
+  key: doc(pairs, "Data keys, each with the authority whose signing key it holds."),
+  kubeconfig: doc(pairs, "Data keys, each with the component whose kubeconfig it gets when it has no working one."),
+  empty: list("Data keys that must exist, and may be empty."),
+});
+
+const installer = z.strictObject({
+  labels: doc(pairs, "Labels that it puts on the API's workload."),
+  dataKey: text("A data key that its first shared Secret has."),
+  instanceLabel: text("The label of that workload which names the instance."),
+  instanceSuffix: text("Or what follows the instance in that workload's name."),
+  ways: list("The ways of rewiring that suit it, the best first."),
+  install: text("What to do once a new install is prepared. Without it, the installer must run before migrate."),
+  leaves: doc(
+    z.strictObject({ labels: doc(pairs, "Their labels."), advice: text("How to change them instead.") }),
+    "Shared Secrets that the installer would put back, and that are therefore left alone.",
+  ),
+  keeps: named(keptSecret, "Its own Secrets that it goes on reading, and all that they are to hold."),
 });
 
 export const profileSchema = z.strictObject({
@@ -232,8 +255,41 @@ export const profileSchema = z.strictObject({
       kubeconfigs: list("Its Secrets that hold a kubeconfig."),
       kubeconfigKey: text("The data key of the kubeconfig in those."),
       jobs: text("The component whose kubeconfig the installer's Jobs get."),
+      carry: text("The Secret that takes over the files of flags whose component is switched off."),
+      except: list("Workloads to leave as they are."),
+      by: text("How workloads are kept rewired. It is pending while certgen migrate moves them.", [
+        "none",
+        "pending",
+        ...WAYS,
+      ]),
+      policyVersion: text("The version of the host's MutatingAdmissionPolicy API.", POLICY_VERSIONS),
+      guard: doc(flag, "Have the host refuse a workload that was not rewired."),
+      webhook: doc(
+        z.strictObject({
+          url: text("Where the host reaches apply --watch."),
+          component: text("The component whose certificate is served there."),
+        }),
+        "For rewiring by webhook.",
+      ),
     }),
-    "What certgen rewire replaces.",
+    "What certgen rewire replaces, and how that is kept up.",
+  ),
+  migration: doc(
+    z.strictObject({
+      installer: text("Which of the installers made this install."),
+      administrator: text("The component as which certgen reaches the install's own API."),
+      admits: doc(
+        z.strictObject({ apiVersion: text("Its API."), kind: text("Its kind, which has no namespace.") }),
+        "An object that is created as a dry run after each move, to see that the webhooks answer.",
+      ),
+      optional: doc(pairs, "For a program, the var to make false if no workload runs it."),
+      vars: doc(
+        z.partialRecord(z.enum(FINDINGS), z.string()),
+        "For each thing that migrate finds out, the var to set.",
+      ),
+      installers: named(installer, "The installers, in the order in which they are tried."),
+    }),
+    "What certgen migrate needs to know.",
   ),
   adopt: doc(
     z.strictObject({

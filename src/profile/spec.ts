@@ -157,6 +157,70 @@ export interface RewiringSpec {
   readonly kubeconfigKey: string;
   /** The kubeconfig for the installer's Jobs, which run no program that the profile knows. */
   readonly jobs: OwnFile | undefined;
+  /** `secrets` and `kubeconfigs` together. */
+  readonly shared: readonly string[];
+  /** The Secret that takes over the files of flags whose component is switched off. */
+  readonly carry: string | undefined;
+  readonly except: readonly string[];
+  /** `pending`: certgen migrate is moving the workloads, and nothing keeps them moved yet. */
+  readonly by: Way | "pending" | undefined;
+  readonly policyVersion: string;
+  readonly guard: boolean;
+  readonly webhook: { readonly url: string; readonly component: string } | undefined;
+}
+
+export const WAYS = ["policy", "webhook", "renderer", "patch"] as const;
+export type Way = (typeof WAYS)[number];
+export const POLICY_VERSIONS = ["v1", "v1beta1"];
+
+export type KeptValue =
+  | { readonly kind: "empty" }
+  | { readonly kind: "trust" | "key"; readonly authority: string }
+  | { readonly kind: "kubeconfig"; readonly certificate: string; readonly kubeconfig: KubeconfigSpec };
+
+/** A Secret of the installer's, which it goes on reading once no workload does. */
+export interface KeptSecret {
+  readonly name: string;
+  readonly seed: boolean;
+  readonly data: ReadonlyMap<string, KeptValue>;
+}
+
+export interface InstallerSpec {
+  readonly name: string;
+  readonly labels: Readonly<Record<string, string>>;
+  readonly dataKey: string | undefined;
+  readonly instanceLabel: string | undefined;
+  readonly instanceSuffix: string | undefined;
+  readonly ways: readonly Way[];
+  readonly install: string | undefined;
+  readonly leaves: { readonly labels: Readonly<Record<string, string>>; readonly advice: string } | undefined;
+  readonly keeps: readonly KeptSecret[];
+}
+
+export const FINDINGS = [
+  "installer",
+  "instance",
+  "namespace",
+  "domain",
+  "address",
+  "serviceNamespace",
+  "way",
+  "policyVersion",
+  "guard",
+  "webhookUrl",
+  "except",
+] as const;
+export type FoundVar = (typeof FINDINGS)[number];
+
+export interface MigrationSpec {
+  /** The one that the vars choose. */
+  readonly installer: InstallerSpec;
+  readonly installers: readonly string[];
+  readonly administrator: string | undefined;
+  readonly admits: { readonly apiVersion: string; readonly kind: string } | undefined;
+  /** By program. */
+  readonly optional: ReadonlyMap<string, string>;
+  readonly vars: Readonly<Partial<Record<FoundVar, string>>>;
 }
 
 /** What the profile knows of a program that runs in pods. */
@@ -166,7 +230,7 @@ export interface WorkloadRule {
   readonly rereads: ReadonlyMap<string, readonly Reloadable[]>;
   readonly ignores: ReadonlyMap<string, readonly Reloadable[]>;
   readonly data: Readonly<Record<"flag" | "variable" | "path", string | undefined>> | undefined;
-  /** What each flag is to name. One whose component is switched off is left out. */
+  /** What each flag is to name. One whose component is switched off names a file that is carried over, or is left out. */
   readonly flags: ReadonlyMap<string, OwnFile>;
   readonly kubeconfig: OwnFile | undefined;
   readonly quorum: boolean;
@@ -299,6 +363,7 @@ export interface Spec {
   readonly bundleTargets: readonly BundleTarget[];
   readonly workloads: readonly WorkloadRule[];
   readonly rewiring: RewiringSpec;
+  readonly migration: MigrationSpec | undefined;
   readonly adoption: AdoptionHints;
   readonly access: readonly ServerSpec[];
   readonly accepted: readonly AcceptedFinding[];

@@ -52,31 +52,22 @@ function ownFile(expansion: Expansion, from: Fields, key: string, text: string):
   };
 }
 
-function ownFileAt(expansion: Expansion, entry: Fields, key: string): OwnFile | undefined {
+export function ownFileAt(expansion: Expansion, entry: Fields, key: string): OwnFile | undefined {
   const text = entry.get(key, TEXT);
   return text === undefined ? undefined : ownFile(expansion, entry, key, text);
 }
 
-function flagsOf(expansion: Expansion, section: Fields): Map<string, OwnFile> {
+function flagsOf(expansion: Expansion, section: Fields, carry: string | undefined): Map<string, OwnFile> {
   return new Map(
     section.keys().flatMap((flag) => {
-      const file = ownFileAt(expansion, section, section.check([flag], flag, FLAG));
+      const carried = carry === undefined ? undefined : { secret: carry, file: flag.replace(/^-+/, "") };
+      const file = ownFileAt(expansion, section, section.check([flag], flag, FLAG)) ?? carried;
       return file ? [[flag, file] as const] : [];
     }),
   );
 }
 
-export function expandRewiring(expansion: Expansion): RewiringSpec {
-  const section = expansion.root.at("rewiring");
-  return {
-    secrets: section.list("secrets", OBJECT_NAME),
-    kubeconfigs: section.list("kubeconfigs", OBJECT_NAME),
-    kubeconfigKey: section.get("kubeconfigKey", DATA_KEY) ?? "kubeconfig",
-    jobs: ownFileAt(expansion, section, "jobs"),
-  };
-}
-
-export function expandWorkloads(expansion: Expansion): WorkloadRule[] {
+export function expandWorkloads(expansion: Expansion, { carry }: RewiringSpec): WorkloadRule[] {
   const programs = new Set<string>();
   return expansion.root.entries("workloads").map((entry) => {
     const program = entry.get("program", FILE_NAME) ?? entry.name;
@@ -92,7 +83,7 @@ export function expandWorkloads(expansion: Expansion): WorkloadRule[] {
       rereads: partsByEntry(expansion, entry.at("rereads")),
       ignores: partsByEntry(expansion, entry.at("ignores")),
       data: (data.flag ?? data.variable ?? data.path) ? data : undefined,
-      flags: flagsOf(expansion, entry.at("flags")),
+      flags: flagsOf(expansion, entry.at("flags"), carry),
       kubeconfig: ownFileAt(expansion, entry, "kubeconfig"),
       quorum: entry.flag("quorum", false),
       service: entry.get("service", TEXT),

@@ -4,6 +4,7 @@ import { digest } from "../pki/digest.js";
 import type { OutputSpec, Spec } from "../profile/spec.js";
 import type { Product, Rendered } from "../sinks/product.js";
 import type { State, StoredOutput } from "../state/state.js";
+import { keptData } from "./kept.js";
 import { type Material, materialOf, trustBundle } from "./material.js";
 import { pemFiles } from "./pem-files.js";
 
@@ -120,6 +121,7 @@ export function productOf(spec: Spec, state: State, { rendered }: Rendering): Pr
     state,
     rendered: (output) => present(rendered.get(output), output.path),
     bundle: (authority) => present(trustBundle(state, authority), `the bundle of ${authority}`),
+    kept: (data) => new Map([...keptData(state, data)].map(([key, text]) => [key, present(text, key)])),
     pemFile: (name) => present((files ??= pemFiles(spec, state)).get(name), name),
   };
 }

@@ -1,4 +1,4 @@
-// One report for a run that made two passes, the second with a signer's answers.
+// One report for a run that made several passes.
 import { makeReport, type Report, type Verdict } from "./report.js";
 
 /** What the first run did, unless the second has something to add. */
@@ -12,18 +12,25 @@ function laterOf<T extends Verdict>(first: readonly T[], second: readonly T[], k
   return [...merged, ...earlier.values()];
 }
 
+export function keyOfItem(item: {
+  cluster: string;
+  namespace?: string | undefined;
+  name: string;
+  kind?: string;
+}): string {
+  return [item.cluster, item.kind, item.namespace, item.name].join("/");
+}
+
 export function mergeReports(first: Report, second: Report): Report {
-  const key = (item: { cluster: string; namespace?: string | undefined; name: string; kind?: string }): string =>
-    [item.cluster, item.kind, item.namespace, item.name].join("/");
   const restarts = [
-    ...new Map([...first.restarts, ...second.restarts].map((restart) => [key(restart), restart])).values(),
+    ...new Map([...first.restarts, ...second.restarts].map((restart) => [keyOfItem(restart), restart])).values(),
   ];
   return makeReport({
-    secrets: laterOf(first.secrets, second.secrets, key),
-    objects: laterOf(first.objects, second.objects, key),
+    secrets: laterOf(first.secrets, second.secrets, keyOfItem),
+    objects: laterOf(first.objects, second.objects, keyOfItem),
     clusters: second.clusters,
     restarts,
-    reloads: [...new Map([...first.reloads, ...second.reloads].map((reload) => [key(reload), reload])).values()],
+    reloads: [...new Map([...first.reloads, ...second.reloads].map((reload) => [keyOfItem(reload), reload])).values()],
     certificates: laterOf(first.certificates, second.certificates, ({ id }) => id),
   });
 }

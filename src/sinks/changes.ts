@@ -5,9 +5,10 @@ import type { PartTimes } from "../inventory/change-times.js";
 import type { Api } from "../kube/api.js";
 import { unless } from "../kube/errors.js";
 import { keyOf, type KubeObject, type ObjectRef, refOf, REMOVAL_ANNOTATION } from "../kube/objects.js";
-import type { OutputSpec } from "../profile/spec.js";
+import { base64 } from "../pki/pem.js";
+import type { KeptSecret, OutputSpec } from "../profile/spec.js";
 import type { Reason } from "../report/report.js";
-import { digMapping } from "../yaml/read.js";
+import { digMapping, type Mapping } from "../yaml/read.js";
 import type { Product } from "./product.js";
 import { put } from "./put.js";
 
@@ -31,7 +32,14 @@ export type Change = {
   | { readonly kind: "remove-retired-ca"; readonly key: string; readonly authority: string }
   /** Notes on an object that stays that others were pruned, so that an old copy of state does not bring them back. */
   | { readonly kind: "mark-removal"; readonly removal: string }
-  | { readonly kind: "delete-orphan"; readonly observed: KubeObject }
+  | { readonly kind: "delete-orphan" | "delete-shared"; readonly observed: KubeObject }
+  /** Gives a Secret that is not ours exactly these entries: some rendered from state, and some as they are, in base64. */
+  | {
+      readonly kind: "fill-secret";
+      readonly observed: KubeObject | undefined;
+      readonly rendered: KeptSecret["data"];
+      readonly literal: Mapping;
+    }
 );
 
 type Of<K extends Change["kind"]> = Extract<Change, { kind: K }>;
@@ -51,6 +59,20 @@ async function putObject(
 ): Promise<undefined> {
   const wanted = (await product.rendered(output).objects()).find((object) => keyOf(refOf(object)) === keyOf(ref));
   if (wanted) await put(api, wanted, observed, unchanged);
+}
+
+async function fillSecret(
+  api: Api,
+  { ref, observed, rendered, literal }: Of<"fill-secret">,
+  product: Product,
+): Promise<undefined> {
+  const { apiVersion, kind, ...metadata } = ref;
+  const data = Object.fromEntries([...product.kept(rendered)].map(([key, text]) => [key, base64(text)]));
+  await put(
+    api,
+    { apiVersion, kind, metadata: metadata as KubeObject["metadata"], data: { ...data, ...literal } },
+    observed,
+  );
 }
 
 async function setCaBundle(
@@ -104,7 +126,10 @@ export async function carryOut(api: Api, change: Change, product: Product): Prom
       return removeRetiredCa(api, change, product);
     case "mark-removal":
       return markRemoval(api, change);
+    case "fill-secret":
+      return fillSecret(api, change, product);
     case "delete-orphan":
+    case "delete-shared":
       await api.remove(change.observed);
       return undefined;
   }

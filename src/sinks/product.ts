@@ -1,6 +1,6 @@
 // What the sinks are given to write, once everything is issued and rendered.
 import type { KubeObject } from "../kube/objects.js";
-import type { OutputSpec } from "../profile/spec.js";
+import type { KeptSecret, OutputSpec } from "../profile/spec.js";
 import type { State } from "../state/state.js";
 
 export interface Rendered {
@@ -20,6 +20,8 @@ export interface Product {
   rendered(output: OutputSpec): Rendered;
   /** The PEM of what an authority trusts. */
   bundle(authority: string): string;
+  /** The text of each of these entries of an installer's Secret. */
+  kept(data: KeptSecret["data"]): Map<string, string>;
   /** The text of a file of the certificate folder. */
   pemFile(name: string): string;
 }

@@ -5,7 +5,7 @@ import { gunzipSync, gzipSync } from "node:zlib";
 import { CertgenError, explain, fail } from "../errors.js";
 import { MIB } from "../files/read.js";
 import type { Api } from "../kube/api.js";
-import { hasStatus, unless } from "../kube/errors.js";
+import { AWAY, hasStatus, unless } from "../kube/errors.js";
 import { dataOf, type KubeObject, secretRef } from "../kube/objects.js";
 import { digest, sha256 } from "../pki/digest.js";
 import { base64 } from "../pki/pem.js";
@@ -122,7 +122,7 @@ export class SecretStore implements Store {
           : this.api.create({ apiVersion: "v1", kind: "Secret", metadata: this.at, type: TYPE, data }));
         return next;
       } catch (error) {
-        if (!hasStatus(error, 0, 409, 500, 502, 503, 504)) throw error;
+        if (!hasStatus(error, 409, ...AWAY)) throw error;
         failure = error;
       }
     }

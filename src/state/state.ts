@@ -92,6 +92,8 @@ export interface State {
   readonly revision: number;
   /** The revision at which state was rebuilt from an install. What is older may hold keys that state lacks. */
   readonly adopted?: number | undefined;
+  /** The CAs and keys that an installer had made when certgen migrate began. Its shared keys work while one is trusted. */
+  readonly inherited?: readonly string[] | undefined;
   /** On a member that joined: the control plane. */
   readonly server?: string | undefined;
   /** The name of the profile's file at the last change. */

@@ -6,6 +6,8 @@ export interface CommandChanges {
   readonly against?: string;
   /** It cannot do without a source, so one is shown if the run has none. */
   readonly needsSource?: boolean;
+  /** The context that this run took because it was the current one. */
+  readonly context?: string | undefined;
   /** It is for another machine, where only the profile means the same. */
   readonly elsewhere?: boolean;
 }

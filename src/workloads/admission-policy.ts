@@ -5,9 +5,9 @@ import { digest } from "../pki/digest.js";
 import type { OwnFile, Spec, WorkloadRule } from "../profile/spec.js";
 import type { Mapping } from "../yaml/read.js";
 import { RESTARTED_AT } from "./freshness.js";
-import { OWN_FOLDER, ownSecretsOf, pathOf, volumeNameOf } from "./rewire.js";
+import { OWN_FOLDER, ownSecretsOf, pathOf, PROBES, volumeNameOf } from "./rewire.js";
 
-const GROUP = "admissionregistration.k8s.io";
+export const ADMISSION = "admissionregistration.k8s.io";
 
 /** JSON is valid CEL, and keeps the user's text as text. */
 const literal = (value: unknown): string => JSON.stringify(value);
@@ -24,13 +24,14 @@ const programOfContainer = (container: string): string =>
 const sharedVolumes = (pod: string, secrets: readonly string[]): string =>
   `${listAt(pod, "volumes")}.filter(v, has(v.secret) && v.secret.secretName in ${literal(secrets)}).map(v, v.name)`;
 
-/** Whether the stored workload is one that keeps data, has an emptyDir, and is not rewired yet. Rewiring would restart it. */
+/** Whether the stored workload is not rewired yet, and keeps data with an emptyDir or with no volume. Rewiring would restart it. */
 function isSpared({ workloads, rewiring }: Spec): string {
   const keepers = workloads.filter(({ data }) => data).map(({ program }) => program);
   const old = podOf("oldObject");
-  return `oldObject != null && size(${sharedVolumes(old, [...rewiring.secrets, ...rewiring.kubeconfigs])}) > 0
+  return `oldObject != null && size(${sharedVolumes(old, rewiring.shared)}) > 0
     && ${old}.containers.exists(c, ${programOfContainer("c")} in ${literal(keepers)}
-      && ${listAt(old, "volumes")}.exists(v, (has(v.emptyDir) || has(v.ephemeral)) && ${listAt("c", "volumeMounts")}.exists(m, m.name == v.name)))`;
+      && (${listAt(old, "volumes")}.exists(v, (has(v.emptyDir) || has(v.ephemeral)) && ${listAt("c", "volumeMounts")}.exists(m, m.name == v.name))
+        || ${listAt("c", "volumeMounts")}.all(m, ${listAt(old, "volumes")}.exists(v, v.name == m.name && (has(v.secret) || has(v.configMap) || has(v.projected))))))`;
 }
 
 /** One word of the command or arguments, as `[what comes before the path, the flag, the path's volume]`. */
@@ -50,6 +51,14 @@ function replaced(field: string): string {
   return `${listAt("variables.main", field)}.transformList(i, w, [variables.${field}Parts[i]].map(p,
     p[2] in variables.kubeconfigs && variables.kubeconfig != '' ? p[0] + variables.kubeconfig
     : p[2] in variables.certificates && p[1] in variables.flags ? p[0] + variables.flags[p[1]] : string(w))[0])`;
+}
+
+/** A probe's command, with each path that the flags have moved to just one place replaced. */
+function probeCommand(probe: string): string {
+  return `variables.main.?${probe}.?exec.?command.orValue([]).map(line, string(line).split(' ').map(w,
+    [w.startsWith('-') ? w.substring(0, w.indexOf('=') + 1) : ''].map(head,
+      [variables.moves.filter(p, p[0] == w.substring(size(head))).map(p, string(p[1]))].map(to,
+        size(to) > 0 && to.all(t, t == to[0]) ? head + to[0] : string(w))[0])[0]).join(' '))`;
 }
 
 function mutationVariables(spec: Spec): Mapping[] {
@@ -77,6 +86,13 @@ function mutationVariables(spec: Spec): Mapping[] {
     argsParts: parsed("args"),
     command: replaced("command"),
     args: replaced("args"),
+    moves: ["command", "args"]
+      .map(
+        (field) =>
+          `variables.${field}.transformList(i, w, [string(variables.main.${field}[i]), string(w)].map(each, each.substring(size(string(variables.${field}Parts[i][0])))))`,
+      )
+      .join(" + "),
+    ...Object.fromEntries(PROBES.map((probe) => [probe, probeCommand(probe)])),
     used: `(${lookUp(ownSecretsOf, [])}).filter(s, (variables.command + variables.args).exists(w, (w + '/').contains(${literal(`${OWN_FOLDER}/`)} + s + '/')))`,
     leaving: "variables.certificates + variables.kubeconfigs + variables.used.map(s, variables.volumeNames[s])",
     othersMount: `(${listAt("variables.pod", "initContainers")} + variables.pod.containers).filter(c, variables.index < 0 || c.name != variables.main.name)
@@ -84,7 +100,7 @@ function mutationVariables(spec: Spec): Mapping[] {
     understood: `size(variables.certificates + variables.kubeconfigs) > 0
       && variables.othersMount.all(names, names.all(n, !(n in variables.certificates) && (size(variables.source) > 0 || !(n in variables.kubeconfigs))))
       && (variables.index < 0 || variables.mounts.filter(m, m.name in variables.certificates + variables.kubeconfigs).all(m,
-        (variables.command + variables.args + ${listAt("variables.main", "env")}.map(e, e.?value.orValue(''))).all(w,
+        (variables.command + variables.args + ${PROBES.map((probe) => `variables.${probe}`).join(" + ")} + ${listAt("variables.main", "env")}.map(e, e.?value.orValue(''))).all(w,
           !(w + '/').contains(m.mountPath + '/') || variables.mounts.exists(n, size(n.mountPath) > size(m.mountPath)
             && !(n.name in variables.leaving) && (w + '/').contains(n.mountPath + '/')))))`,
     stamps: `oldObject == null || request.resource.resource.endsWith('jobs') ? dyn({}) : dyn(oldObject).spec.template.?metadata.?annotations.orValue({})`,
@@ -109,6 +125,7 @@ function mutations(): string[] {
   return [
     `!variables.understood || variables.index < 0 ? [] :
       ${["command", "args"].map((field) => `(size(variables.${field}) == 0 ? [] : [${patch("replace", main(`'/${field}'`), `variables.${field}`)}])`).join(" + ")}
+      + ${PROBES.map((probe) => `(size(variables.${probe}) == 0 ? [] : [${patch("replace", main(`'/${probe}/exec/command'`), `variables.${probe}`)}])`).join(" + ")}
       + ${backwards("variables.mounts", "false", (at) => main(`'/volumeMounts/' + ${at}`))}
       + variables.used.map(s, ${patch("add", main("'/volumeMounts/-'"), `{'name': dyn(variables.volumeNames[s]), 'mountPath': dyn(${literal(`${OWN_FOLDER}/`)} + s), 'readOnly': dyn(true)}`)})`,
     `!variables.understood ? [] :
@@ -122,71 +139,77 @@ function mutations(): string[] {
   ];
 }
 
-/** `version` is that of the MutatingAdmissionPolicy API: v1 from Kubernetes 1.36, and v1beta1 in 1.34 and 1.35. */
-export function admissionPolicies(spec: Spec, version: string): KubeObject[] {
+/** What the policies and the webhook have in common: their name, and the writes that they see. */
+export function admissionScope(spec: Spec): {
+  name: string;
+  namespaceSelector: Mapping;
+  rules: Mapping[];
+  matchConditions: Mapping[];
+} {
   const { rewiring, defaultNamespace: namespace } = spec;
-  const shared = [...rewiring.secrets, ...rewiring.kubeconfigs];
-  const metadata = { name: `certgen.${namespace}.${digest(shared).slice(0, 10)}` };
   const writes = (apiGroups: string[], resources: string[], operations: string[]): Mapping => ({
     apiGroups,
     apiVersions: ["v1"],
     resources,
     operations,
   });
-  const common = {
-    failurePolicy: "Fail",
-    matchConstraints: {
-      namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": namespace } },
-      resourceRules: [
-        writes(["apps"], ["deployments", "statefulsets", "daemonsets"], ["CREATE", "UPDATE"]),
-        writes(["batch"], ["cronjobs"], ["CREATE", "UPDATE"]),
-        // A Job's template cannot be changed.
-        writes(["batch"], ["jobs"], ["CREATE"]),
-      ],
-    },
+  return {
+    name: `certgen.${namespace}.${digest(rewiring.shared).slice(0, 10)}`,
+    namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": namespace } },
+    rules: [
+      writes(["apps"], ["deployments", "statefulsets", "daemonsets"], ["CREATE", "UPDATE"]),
+      writes(["batch"], ["cronjobs"], ["CREATE", "UPDATE"]),
+      // A Job's template cannot be changed.
+      writes(["batch"], ["jobs"], ["CREATE"]),
+    ],
     matchConditions: variables({
-      shares: `size(${sharedVolumes(podOf("object"), shared)}) > 0`,
+      shares: `size(${sharedVolumes(podOf("object"), rewiring.shared)}) > 0`,
       "may-restart": `!(${isSpared(spec)})`,
+      // The Jobs of a CronJob are named after it.
+      wanted: `!${literal(rewiring.except)}.exists(name, name == object.metadata.?name.orValue('')
+        || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'CronJob' && owner.name == name))`,
       stays: "!has(object.metadata.deletionTimestamp)",
     }),
   };
-  const message =
-    "it mounts the installer's shared Secrets and was not rewired. Run certgen rewire on it to see why, and check that certgen's MutatingAdmissionPolicy exists";
-  const [mutating, validating] = [`${GROUP}/${version}`, `${GROUP}/v1`];
+}
+
+function withBinding(spec: Spec, kind: string, version: string, rules: Mapping, binding: Mapping = {}): KubeObject[] {
+  const { name, namespaceSelector, rules: resourceRules, matchConditions } = admissionScope(spec);
+  const head = { apiVersion: `${ADMISSION}/${version}`, kind, metadata: { name } };
   return [
     {
-      apiVersion: mutating,
-      kind: "MutatingAdmissionPolicy",
-      metadata,
+      ...head,
       spec: {
-        ...common,
-        reinvocationPolicy: "IfNeeded",
-        variables: [...variables({ kubeconfigKey: literal(rewiring.kubeconfigKey) }), ...mutationVariables(spec)],
-        mutations: [
-          {
-            patchType: "JSONPatch",
-            jsonPatch: {
-              expression: mutations()
-                .map((each) => `(${each})`)
-                .join(" + ")
-                .replace(/\s*\n\s*/g, " "),
-            },
-          },
-        ],
+        failurePolicy: "Fail",
+        matchConstraints: { namespaceSelector, resourceRules },
+        matchConditions,
+        ...rules,
       },
     },
-    { apiVersion: mutating, kind: "MutatingAdmissionPolicyBinding", metadata, spec: { policyName: metadata.name } },
-    {
-      apiVersion: validating,
-      kind: "ValidatingAdmissionPolicy",
-      metadata,
-      spec: { ...common, validations: [{ expression: "false", message }] },
-    },
-    {
-      apiVersion: validating,
-      kind: "ValidatingAdmissionPolicyBinding",
-      metadata,
-      spec: { policyName: metadata.name, validationActions: ["Deny"] },
-    },
+    { ...head, kind: `${kind}Binding`, spec: { policyName: name, ...binding } },
   ];
+}
+
+/** `version` is that of the MutatingAdmissionPolicy API: v1 from Kubernetes 1.36, and v1beta1 in 1.34 and 1.35. */
+export function mutatingPolicy(spec: Spec, version: string): KubeObject[] {
+  const expression = mutations()
+    .map((each) => `(${each})`)
+    .join(" + ")
+    .replace(/\s*\n\s*/g, " ");
+  return withBinding(spec, "MutatingAdmissionPolicy", version, {
+    reinvocationPolicy: "IfNeeded",
+    variables: [...variables({ kubeconfigKey: literal(spec.rewiring.kubeconfigKey) }), ...mutationVariables(spec)],
+    mutations: [{ patchType: "JSONPatch", jsonPatch: { expression } }],
+  });
+}
+
+export const GUARD_MESSAGE = "it mounts the installer's shared Secrets and was not rewired";
+
+export function guardPolicy(spec: Spec): KubeObject[] {
+  const remedy =
+    spec.rewiring.by === "renderer"
+      ? "Pass it through certgen rewire, as Helm's post-renderer. A rollback to a revision from before that is refused too"
+      : "Run certgen rewire on it to see why, and certgen diff to see that the rewiring is in place";
+  const validations = [{ expression: "false", message: `${GUARD_MESSAGE}. ${remedy}` }];
+  return withBinding(spec, "ValidatingAdmissionPolicy", "v1", { validations }, { validationActions: ["Deny"] });
 }

@@ -56,6 +56,13 @@ const rolling = (maxUnavailable: number): Mapping => ({
   rollingUpdate: { maxSurge: 1, maxUnavailable },
 });
 
+/** With no room for one more, a strategy that ends none first would wait for ever. */
+function unstuck(workload: KubeObject, view: ClusterView | undefined): Mapping | undefined {
+  return mayEnd(ownStrategy(workload), replicasOf(workload)) === 0 && hasRoom(workload, view) === false
+    ? rolling(1)
+    : undefined;
+}
+
 type Obstacle = Omit<Interruption, "service">;
 
 function forDeployment(
@@ -75,14 +82,12 @@ function forDeployment(
         avoid: "if two can run at once, give it a rolling update with maxUnavailable: 0",
       },
     ];
-  // With no room for one more, a strategy that ends none first would wait for ever.
-  const unstuck = ends === 0 && room === false ? rolling(1) : undefined;
-  if (replicas > 1) return [ends >= replicas ? rolling(1) : unstuck];
+  if (replicas > 1) return [ends >= replicas ? rolling(1) : unstuck(workload, view)];
   if (room) return [ends > 0 ? rolling(0) : undefined];
   const cause = `it has one replica, and its ${exclusionOf(workload)?.cause ?? ""} keeps a second pod off that node`;
   if (room === false)
     return [
-      unstuck,
+      unstuck(workload, view),
       { why: `${cause}, with no other node free`, avoid: "add a node that it can run on, and a second replica" },
     ];
   return [
@@ -109,7 +114,7 @@ export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: Cl
     ({ output }) => output?.holds.kind === "certificate" && output.holds.certificate.role !== "client",
   );
   const service = program?.rule.service ?? (isServer ? `what ${workload.metadata.name} serves` : undefined);
-  if (service === undefined) return {};
+  if (service === undefined) return workload.kind === "Deployment" ? { strategy: unstuck(workload, view) } : {};
   const quorum = program?.rule.quorum === true;
   const stepwise = quorum && workload.kind === "StatefulSet" && replicasOf(workload) > 1;
   const [strategy, obstacle] =

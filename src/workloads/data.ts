@@ -5,7 +5,7 @@ import type { Spec, WorkloadRule } from "../profile/spec.js";
 import type { Reason } from "../report/report.js";
 import { dig, digList, digText } from "../yaml/read.js";
 import { mountsOf, podSpecOf } from "./mounts.js";
-import { flagValue, programOf } from "./programs.js";
+import { flagValue, programNameOf, programOf, wordsOf } from "./programs.js";
 
 const GOES_WITH_POD = ["emptyDir", "ephemeral"];
 const HOLDS_NO_DATA = ["secret", "configMap", "projected", "downwardAPI"];
@@ -19,20 +19,21 @@ function evidenceOf(
   container: unknown,
   rule: WorkloadRule,
 ): "runs" | "serves" | undefined {
-  const alone = { ...workload, spec: { template: { spec: { containers: [container] } } } };
-  const script = wordsOf(container);
+  const script = scriptOf(container);
   const isStarted = script.some(
     (word, at) =>
       posix.basename(word) === rule.program && (script[at - 1] === "exec" || script[at + 1]?.startsWith("--")),
   );
-  if (isStarted || programOf({ workloads: [rule] }, alone)) return "runs";
+  if (isStarted || programNameOf(container) === rule.program) return "runs";
   const mounted = mountsOf(workload, "Secret");
   const serves = outputs.some(({ entry, name }) => entry === rule.endpoint?.component && mounted.includes(name));
   return serves && programOf({ workloads: [rule] }, workload) === undefined ? "serves" : undefined;
 }
 
-function wordsOf(container: unknown): string[] {
-  return [...digList(container, "command"), ...digList(container, "args")].join(" ").split(/[\s;"'\\]+/);
+function scriptOf(container: unknown): string[] {
+  return wordsOf(container)
+    .join(" ")
+    .split(/[\s;"'\\]+/);
 }
 
 function placeOfData(
@@ -42,7 +43,7 @@ function placeOfData(
   isSure: boolean,
 ): string | undefined {
   const variable = digList(container, "env").find((each) => dig(each, "name") === data.variable);
-  const folder = flagValue({ command: wordsOf(container) }, data.flag) ?? digText(variable, "value") ?? data.path;
+  const folder = flagValue({ command: scriptOf(container) }, data.flag) ?? digText(variable, "value") ?? data.path;
   const writable = digList(container, "volumeMounts").flatMap((mount) => {
     const name = digText(mount, "name") ?? "";
     // One that the pod does not list is from a claim template.
@@ -85,12 +86,12 @@ export function unlessFleeting(spec: Rules, workload: KubeObject, advice: string
     : advice;
 }
 
-export function dataReason(where: string, why: string): Reason {
+export function dataReason(where: string, why: string, then = "run this again"): Reason {
   const steps = [
     "(1) stop its clients and take a snapshot",
     "(2) restore that onto a persistent volume or a hostPath",
     "(3) have its installer put the workload on that volume",
-    "(4) run this again",
+    `(4) ${then}`,
   ];
   return {
     code: "data",

@@ -7,7 +7,7 @@ import { dig, digList, digMapping, digText } from "../yaml/read.js";
 import { annotationFor } from "./checksum.js";
 import type { Consumer, Mountable } from "./consumers.js";
 import { podTemplateOf } from "./mounts.js";
-import { greatest, type Need, needOf, NOTHING, type Surroundings } from "./needs.js";
+import { greatest, leastNeedOf, type Need, needOf, NOTHING, type Surroundings } from "./needs.js";
 import { partsIn } from "./parts.js";
 import { podsOf } from "./rollout-status.js";
 
@@ -86,16 +86,12 @@ export function overdueNeed(around: Surroundings, state: State, consumer: Consum
         if (pods.length === 0 && blind && need.kind === "restart")
           return { ...need, why: `may be behind ${mount.ref.name}, and telling needs list on pods` };
         if (pods.length === 0) return need;
+        // A pod that was once seen to take a part up stays so, even for a run that has no means to look.
+        const isReread = leastNeedOf(around.spec, workload, mount, part).kind === "see";
         const lacks = (pod: KubeObject): boolean =>
-          !startedAfter(pod, mount.observed, time) &&
-          seenAt(pod) < (isReread(around, workload, mount, part) ? time : Infinity);
+          !startedAfter(pod, mount.observed, time) && seenAt(pod) < (isReread ? time : Infinity);
         return behind.some(lacks) ? need : [];
       }),
     ),
   );
-}
-
-/** A pod that was once seen to take a part up stays so, even for a run that has no means to look. */
-function isReread(around: Surroundings, workload: KubeObject, mount: Mountable, part: Part): boolean {
-  return needOf({ ...around, view: undefined, hasWitnesses: () => true }, workload, mount, part).kind === "see";
 }

@@ -5,7 +5,9 @@ export function isWorkload({ apiVersion, kind }: KubeObject): boolean {
   return apiVersion.startsWith("apps/") && WORKLOAD_KINDS.includes(kind);
 }
 
+/** A pod is its own. */
 export function podTemplateOf(workload: KubeObject): Mapping {
+  if (workload.kind === "Pod") return workload;
   return digMapping(workload, ...(workload.kind === "CronJob" ? ["spec", "jobTemplate"] : []), "spec", "template");
 }
 
@@ -15,7 +17,11 @@ export function podSpecOf(workload: KubeObject): unknown {
 
 /** The names of the Secrets or ConfigMaps that its pods read, by volume or by environment. */
 export function mountsOf(workload: KubeObject, kind: string): string[] {
-  const pod = podSpecOf(workload);
+  return namesReadBy(podSpecOf(workload), kind);
+}
+
+/** The same, for a pod's spec or a part of one. */
+export function namesReadBy(pod: unknown, kind: string): string[] {
   const field = kind === "Secret" ? "secret" : "configMap";
   const names = [
     ...digList(pod, "volumes").flatMap((volume) => [

@@ -5,8 +5,8 @@ import type { KubeObject } from "../kube/objects.js";
 import { type OutputSpec, RELOADABLE, type Spec, type WorkloadRule } from "../profile/spec.js";
 import { dig, digList } from "../yaml/read.js";
 import type { Mountable } from "./consumers.js";
-import { mountsOf, podSpecOf } from "./mounts.js";
-import { type Program, programOf } from "./programs.js";
+import { namesReadBy, podSpecOf } from "./mounts.js";
+import { portOf, type Program, programOf, wordsOf } from "./programs.js";
 
 /**
  * `prompt`: the kubelet is asked to refresh the volume. The old file stays good, so nothing depends on when it does.
@@ -42,7 +42,7 @@ export function greatest(needs: readonly Need[]): Need {
 /** The kubelet refreshes a volume, but never a subPath or a variable, and an init container's copy stays as it is. */
 function isRefreshed(workload: KubeObject, { container }: Program, { ref, observed }: Mountable): boolean {
   const pod = podSpecOf(workload);
-  const names = (spec: object): string[] => mountsOf({ ...workload, spec: { template: { spec } } }, ref.kind);
+  const names = (spec: object): string[] => namesReadBy(spec, ref.kind);
   const volumes = digList(pod, "volumes").filter((volume) => names({ volumes: [volume] }).includes(ref.name));
   const mountsIn = (each: unknown): unknown[] =>
     digList(each, "volumeMounts").filter((mount) =>
@@ -61,13 +61,16 @@ function isRefreshed(workload: KubeObject, { container }: Program, { ref, observ
 
 function whyUnseen(
   { view, hasWitnesses }: Surroundings,
-  { rule }: Program,
+  program: Program,
   output: OutputSpec,
   part: Part,
 ): string | undefined {
-  const { endpoint } = rule;
+  const { endpoint } = program.rule;
   if (endpoint?.component !== output.entry || (part === "trust" && endpoint.health === undefined))
     return "there is no way to see that from outside";
+  const plain = new RegExp(`http://(127\\.0\\.0\\.1|localhost):${portOf(program)}\\b`);
+  if (wordsOf(program.container).some((word) => plain.test(word)))
+    return "it speaks no TLS on the pod's loopback, where certgen would look";
   const denied = (["list", "patch", "portforward"] as const).find((verb) =>
     view?.denied.has(`${output.namespace} ${verb}`),
   );
@@ -79,17 +82,16 @@ function whyUnseen(
     : undefined;
 }
 
-export function needOf(around: Surroundings, workload: KubeObject, mount: Mountable, part: Part): Need {
-  const { spec } = around;
+/** What it would take if whatever the program rereads could be seen from outside. */
+export function leastNeedOf(spec: Spec, workload: KubeObject, mount: Mountable, part: Part): Need {
   const [program, { output, ref }] = [programOf(spec, workload), mount];
-  const what = `${WORDS[part]} ${ref.name}`.trim();
   const lists = (table: WorkloadRule["rereads"] | undefined): boolean =>
     output !== undefined &&
     table?.get(output.entry)?.some((each) => each === (part === "issuer" ? "certificate" : part)) === true;
   if (output && program?.rule.ignores.get(output.entry)?.length === RELOADABLE.length) return NOTHING;
   if (lists(program?.rule.ignores)) return NOTHING;
   if (!program || !output || !lists(program.rule.rereads))
-    return { kind: "restart", why: `reads ${what} only at start` };
+    return { kind: "restart", why: `reads ${partName(mount, part)} only at start` };
   if (!isRefreshed(workload, program, mount))
     return {
       kind: "restart",
@@ -97,7 +99,17 @@ export function needOf(around: Surroundings, workload: KubeObject, mount: Mounta
     };
   const isMirrored =
     "authority" in output.holds && spec.authorities.get(output.holds.authority)?.source.kind === "mirror";
-  if (part === "certificate" || isMirrored) return { kind: "prompt" };
-  const unseen = whyUnseen(around, program, output, part);
-  return unseen ? { kind: "restart", why: `must be known to have reread ${what}, and ${unseen}` } : { kind: "see" };
+  return { kind: part === "certificate" || isMirrored ? "prompt" : "see" };
+}
+
+function partName({ ref }: Mountable, part: Part): string {
+  return `${WORDS[part]} ${ref.name}`.trim();
+}
+
+export function needOf(around: Surroundings, workload: KubeObject, mount: Mountable, part: Part): Need {
+  const [least, program] = [leastNeedOf(around.spec, workload, mount, part), programOf(around.spec, workload)];
+  const unseen = least.kind === "see" && program && mount.output && whyUnseen(around, program, mount.output, part);
+  return unseen
+    ? { kind: "restart", why: `must be known to have reread ${partName(mount, part)}, and ${unseen}` }
+    : least;
 }

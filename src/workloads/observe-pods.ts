@@ -2,8 +2,10 @@
 import type { ClusterView, PodPermission } from "../inventory/inventory.js";
 import type { Api } from "../kube/api.js";
 import { unless } from "../kube/errors.js";
+import { secretRef } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
-import { dig, type Mapping } from "../yaml/read.js";
+import type { Mapping } from "../yaml/read.js";
+import { installerSecretNames } from "./holders.js";
 import { isWorkload } from "./mounts.js";
 import { programOf } from "./programs.js";
 import { exclusionOf } from "./room.js";
@@ -11,27 +13,31 @@ import { exclusionOf } from "./room.js";
 /** Enough to find a free node in a cluster of any size. */
 const MOST_NODES = 100;
 const ASKED: [PodPermission, Mapping][] = [
-  ["list", { verb: "list" }],
   ["patch", { verb: "patch" }],
   ["portforward", { verb: "get", subresource: "portforward" }],
   ["portforward", { verb: "create", subresource: "portforward" }],
 ];
 
-async function isAllowed(api: Api, resourceAttributes: Mapping): Promise<boolean> {
-  const review = { apiVersion: "authorization.k8s.io/v1", kind: "SelfSubjectAccessReview", metadata: { name: "" } };
-  return (
-    dig(await api.create({ ...review, spec: { resourceAttributes } }).catch(unless(403)), "status", "allowed") === true
-  );
-}
-
 export async function observeForWorkloads(api: Api, spec: Spec, view: ClusterView): Promise<void> {
   const workloads = view.objects.filter(isWorkload);
   const known = workloads.filter((workload) => programOf(spec, workload));
-  for (const namespace of new Set(known.map(({ metadata }) => metadata.namespace ?? "")))
-    for (const [permission, attributes] of ASKED)
-      if (!(await isAllowed(api, { namespace, resource: "pods", ...attributes })))
-        view.denied.add(`${namespace} ${permission}`);
+  for (const namespace of new Set(known.map(({ metadata }) => metadata.namespace ?? ""))) {
+    const allowed = await Promise.all(ASKED.map(([, asked]) => api.allows({ namespace, resource: "pods", ...asked })));
+    for (const [index, [permission]] of ASKED.entries())
+      if (!allowed[index]) view.denied.add(`${namespace} ${permission}`);
+  }
   if (workloads.some((workload) => workload.kind === "Deployment" && exclusionOf(workload)))
     view.nodes = (await api.listing({ apiVersion: "v1", kind: "Node" }, {}, { limit: MOST_NODES }).catch(unless(403)))
       ?.items;
+}
+
+/** What else may read the installer's Secrets, and those Secrets themselves if they could not be listed. */
+export async function observeForRewiring(api: Api, spec: Spec, view: ClusterView): Promise<void> {
+  const namespace = spec.defaultNamespace;
+  const names = view.unseen.has("Secrets of other names") ? installerSecretNames(spec) : [];
+  const found = await Promise.all([
+    api.list({ apiVersion: "batch/v1", kind: "CronJob", namespace }).catch(unless(403, 404)),
+    ...names.map((name) => api.get(secretRef({ namespace, name }))),
+  ]);
+  for (const object of found.flat()) if (object) view.add(object);
 }

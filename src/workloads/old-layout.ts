@@ -5,6 +5,7 @@ import { dataOf, isSecret, type KubeObject } from "../kube/objects.js";
 import type { Certificate } from "../pki/certificate.js";
 import { isHinted } from "../profile/lifecycle.js";
 import type { Spec } from "../profile/spec.js";
+import { isRewiredHome } from "./holders.js";
 import { isWorkload, mountsOf, podSpecOf } from "./mounts.js";
 
 export interface OldWorkload {
@@ -31,9 +32,10 @@ function ownSecrets(spec: Spec, cluster: string): { names: Set<string>; namespac
 export function markedSecrets(spec: Spec, view: ClusterView): KubeObject[] {
   if (spec.adoption.from.length === 0) return [];
   const { namespaces } = ownSecrets(spec, view.cluster);
-  return view.objects.filter(
-    (object) => isSecret(object) && namespaces.has(object.metadata.namespace) && hintedKeys(spec, object).length > 0,
-  );
+  const mayBeOurs = ({ metadata }: KubeObject): boolean =>
+    namespaces.has(metadata.namespace) &&
+    (!isRewiredHome(spec, view.cluster) || spec.rewiring.shared.includes(metadata.name));
+  return view.objects.filter((object) => isSecret(object) && mayBeOurs(object) && hintedKeys(spec, object).length > 0);
 }
 
 export function oldWorkloads(spec: Spec, view: ClusterView): OldWorkload[] {

@@ -4,6 +4,7 @@ import { dataOf, isSecret, type KubeObject } from "../kube/objects.js";
 import { type Certificate, parseCached, readCertificates } from "../pki/certificate.js";
 import { isCertificateBlock, isPrivateKeyBlock, scanPem } from "../pki/pem.js";
 import type { OutputSpec } from "../profile/spec.js";
+import { standIn } from "../render/material.js";
 import { sameSet } from "../text/lists.js";
 
 /** By what the file holds, so that it is right for any template. */
@@ -12,6 +13,7 @@ function partOfFile({ holds }: OutputSpec, bytes: Buffer | undefined): Part {
   const { blocks } = scanPem(text);
   const isPem = blocks.length > 0 && text.trimStart().startsWith("-----BEGIN");
   if (!isPem || (holds.kind !== "certificate" && holds.kind !== "trust")) return "rest";
+  if (text === standIn("ca")) return "trust";
   const [first] = blocks.filter(isCertificateBlock);
   return holds.kind === "trust" || (first && parseCached(first.pem)?.isCA && !blocks.some(isPrivateKeyBlock))
     ? "trust"

@@ -1,11 +1,11 @@
 // Asking running pods what they serve, whom they let in, and whether they are well. Each request is a new connection.
-import type { Api } from "../kube/api.js";
-import { unless } from "../kube/errors.js";
+import type { Api, Collection } from "../kube/api.js";
+import { AWAY, hasStatus, unless } from "../kube/errors.js";
 import { describeRef, type KubeObject, refOf } from "../kube/objects.js";
 import type { CertificateSpec, Spec } from "../profile/spec.js";
 import type { State, Witness } from "../state/state.js";
 import type { Consumer } from "./consumers.js";
-import { portOf, programOf } from "./programs.js";
+import { apiRuleOf, portOf, programOf } from "./programs.js";
 import { livePods } from "./rollout-status.js";
 
 export interface Prober {
@@ -54,13 +54,34 @@ export interface Check {
   readonly passes: () => Promise<boolean | undefined>;
 }
 
+/** What the install's API passes on to others: each aggregated API, and a write that its webhooks must see. */
+export function apiChecks({ spec, apiOf }: Prober): Check[] {
+  const cluster = apiRuleOf(spec)?.endpoint?.cluster ?? "";
+  const [api, admits] = [apiOf(cluster), spec.migration?.admits];
+  if (api === undefined) return [];
+  const reads = spec.bundleTargets
+    .filter((target) => target.kind === "APIService" && target.cluster === cluster)
+    .map(({ name }) => name.replace(/^([^.]*)\.(.*)$/, "/apis/$2/$1"))
+    .map((path) => ({ what: `${path} of the cluster ${cluster}`, passes: () => apiAnswers(api, path) }));
+  // That the empty object is refused is an answer too.
+  const write = (kind: Collection): Check => ({
+    what: `The webhook for ${kind.kind} in ${cluster}`,
+    passes: () =>
+      api.rehearse("create", { ...kind, metadata: { name: "certgen-check" } }).then(
+        () => true,
+        (error: unknown) => !hasStatus(error, ...AWAY),
+      ),
+  });
+  return admits ? [...reads, write(admits)] : reads;
+}
+
 /** Each pod of a workload with a health path, and the cluster that it is the API of. */
 export function checksOf(prober: Prober, consumer: Consumer): Check[] {
   const { workload } = consumer;
   const { health, cluster } = programOf(prober.spec, workload)?.rule.endpoint ?? {};
   if (health === undefined) return [];
   const podsAnswer = async (): Promise<boolean | undefined> => {
-    const pods = (await livePods(prober.api, workload).catch(unless(0, 500, 502, 503, 504))) ?? [];
+    const pods = (await livePods(prober.api, workload).catch(unless(...AWAY))) ?? [];
     const replies = await Promise.all(pods.map((pod) => askPod(prober, consumer, pod)));
     if (replies.every((reply) => reply === "blind")) return undefined;
     return replies.every((reply) => typeof reply === "object" && reply.status < 500);

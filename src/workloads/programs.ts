@@ -11,18 +11,31 @@ export interface Program {
 }
 
 /** By the command, since containers' and workloads' names differ from one installer to the next. */
+export function programNameOf(container: unknown): string {
+  // With no command, the image's own runs, and the image's name is all that there is to go by.
+  const command = digText(container, "command", 0) ?? digText(container, "image")?.replace(/(:[^/]*)?(@.*)?$/, "");
+  return posix.basename(command ?? "");
+}
+
 export function programOf({ workloads }: Pick<Spec, "workloads">, workload: KubeObject): Program | undefined {
   return digList(podSpecOf(workload), "containers").flatMap((container) => {
-    // With no command, the image's own runs, and the image's name is all that there is to go by.
-    const command = digText(container, "command", 0) ?? digText(container, "image")?.replace(/(:[^/]*)?(@.*)?$/, "");
-    const rule = workloads.find(({ program }) => program === posix.basename(command ?? ""));
+    const rule = workloads.find(({ program }) => program === programNameOf(container));
     return rule ? { rule, container } : [];
   })[0];
 }
 
+export function wordsOf(container: unknown): string[] {
+  return [...digList(container, "command"), ...digList(container, "args")].map(String);
+}
+
+/** The program that is the API of one of the profile's clusters. */
+export function apiRuleOf({ workloads }: Pick<Spec, "workloads">): WorkloadRule | undefined {
+  return workloads.find(({ endpoint }) => endpoint?.cluster !== undefined);
+}
+
 /** The value of `--flag=value` or `--flag value`. The last one counts. */
 export function flagValue(container: unknown, flag: string | undefined): string | undefined {
-  const words = [...digList(container, "command"), ...digList(container, "args")].map(String);
+  const words = wordsOf(container);
   const at = flag === undefined ? -1 : words.findLastIndex((word) => word === flag || word.startsWith(`${flag}=`));
   return words[at] === flag ? flag && words[at + 1] : words[at]?.replace(/^[^=]*=/, "");
 }

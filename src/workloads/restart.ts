@@ -1,17 +1,32 @@
 // Rolling one workload, and waiting until it serves again.
 import { pause } from "../clock.js";
 import { fail } from "../errors.js";
-import { unless } from "../kube/errors.js";
-import { describeRef, refOf } from "../kube/objects.js";
+import type { Api } from "../kube/api.js";
+import { AWAY, unless } from "../kube/errors.js";
+import { describeRef, type KubeObject, type ObjectRef, refOf } from "../kube/objects.js";
 import { span } from "../text/time.js";
-import { dig, digList, digText, type Mapping } from "../yaml/read.js";
+import { dig, digList, digMapping, digText, type Mapping } from "../yaml/read.js";
 import { type Approach, OWN_STRATEGY, ownStrategy, savedStrategy, strategyField } from "./availability.js";
 import type { Consumer } from "./consumers.js";
 import { dataReason, fleetingData, unlessFleeting } from "./data.js";
 import { RESTARTED_AT } from "./freshness.js";
 import { type Check, checksOf, type Prober } from "./probe.js";
 import { programOf } from "./programs.js";
-import { isIdle, isPodOf, isRolledOut, livePods, partitionOf, replicasOf, statusOf } from "./rollout-status.js";
+import {
+  isIdle,
+  isPodOf,
+  isRolledOut,
+  isUnrollable,
+  livePods,
+  partitionOf,
+  replicasOf,
+  statusOf,
+} from "./rollout-status.js";
+
+export interface Reshaping {
+  readonly annotations: Record<string, string | null>;
+  readonly pod: unknown;
+}
 
 export interface Rolling {
   readonly prober: Prober;
@@ -19,18 +34,20 @@ export interface Rolling {
   readonly approach: Approach;
   /** For the pod template. With none, it only sees through a rollout that an earlier run began. */
   readonly stamp: Record<string, string> | undefined;
+  /** A further merge patch to make with the stamp, from the workload as it then is. */
+  readonly reshape?: (workload: KubeObject) => Reshaping;
+  /** Says why waiting any longer is of no use. */
+  readonly doomed?: () => Promise<string | undefined>;
   /** The workloads beside it, some of which may depend on it. */
   readonly neighbours: readonly Consumer[];
   readonly timeout: number;
   readonly signal?: AbortSignal | undefined;
 }
 
-const AWAY = [0, 500, 502, 503, 504];
-
-const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;
+export const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;
 
 /** What did not answer before is not waited for: it may be out of our sight, or need a restart of its own. */
-async function checksToPass({ prober, consumer, neighbours }: Rolling): Promise<Check[]> {
+export async function checksToPass({ prober, consumer, neighbours }: Rolling): Promise<Check[]> {
   const { service, endpoint } = programOf(prober.spec, consumer.workload)?.rule ?? {};
   const all = (service ?? endpoint) ? neighbours.flatMap((each) => checksOf(prober, each)) : [];
   const passed = await Promise.all(all.map(({ passes }) => passes()));
@@ -59,12 +76,14 @@ async function hurryOldPods({ prober: { api }, consumer: { workload } }: Rolling
   for (const pod of leaving) await api.remove(pod, 0).catch(unless(403, 409));
 }
 
-async function settled(rolling: Rolling, checks: readonly Check[], consequence: string): Promise<void> {
+export async function settled(rolling: Rolling, checks: readonly Check[], consequence: string): Promise<void> {
   const { prober, consumer, timeout, signal } = rolling;
   for (const deadline = Date.now() + timeout; ; await pause(500, signal)) {
     if (rolling.approach.hurries) await hurryOldPods(rolling);
     const open = await awaited(rolling, checks);
     if (open === undefined) return;
+    const doom = await rolling.doomed?.();
+    if (doom) fail("cluster", `${doom}.`, "Look at that pod's log.", whereOf(consumer));
     if (!signal?.aborted && Date.now() <= deadline) continue;
     const pods = (await livePods(prober.api, consumer.workload).catch(unless(...AWAY))) ?? [];
     const unplaced = pods
@@ -88,6 +107,35 @@ function stepsOf({ consumer: { workload }, approach, stamp }: Rolling, hasQuorum
   return stamp && steps.length === 0 ? [undefined] : steps;
 }
 
+/** Patches a workload from its latest version, so that nobody else's change is undone. */
+export async function patchLatest(
+  api: Api,
+  ref: ObjectRef,
+  patchOf: (workload: KubeObject) => Mapping,
+): Promise<KubeObject | undefined> {
+  for (let attempt = 0; ; attempt++) {
+    const workload = await api.get(ref);
+    if (workload === undefined) return undefined;
+    const [patch, { resourceVersion }] = [patchOf(workload), workload.metadata];
+    const patched = await api
+      .patch(ref, { ...patch, metadata: { ...digMapping(patch, "metadata"), resourceVersion } })
+      .catch(attempt < MOST_CONFLICTS ? unless(409) : unless());
+    if (patched) return patched;
+  }
+}
+
+const MOST_CONFLICTS = 5;
+
+/** Gives up our claim on the fields that we wrote, or the installer's next server-side apply of them would conflict. */
+export async function disown(api: Api, ref: ObjectRef, annotations: Record<string, null> = {}): Promise<void> {
+  await patchLatest(api, ref, (workload) => {
+    const managedFields = digList(workload, "metadata", "managedFields").filter(
+      (entry) => dig(entry, "manager") !== "certgen",
+    );
+    return { metadata: { annotations, managedFields } };
+  });
+}
+
 export async function roll(rolling: Rolling): Promise<void> {
   const { prober, consumer, approach, stamp } = rolling;
   const ref = refOf(consumer.workload);
@@ -101,7 +149,7 @@ export async function roll(rolling: Rolling): Promise<void> {
       "Nothing was done to it.",
       whereOf(consumer),
     );
-  if (dig(workload, "spec", "paused") === true || dig(workload, "spec", "updateStrategy", "type") === "OnDelete") {
+  if (isUnrollable(workload)) {
     const cause = "It is paused or updates only on delete, so it cannot be rolled.";
     fail(
       "cluster",
@@ -114,9 +162,15 @@ export async function roll(rolling: Rolling): Promise<void> {
   let borrowed = savedStrategy(workload) !== undefined;
   const patch = async (strategy: Mapping | undefined, annotations?: Record<string, string>): Promise<void> => {
     const restored = borrowed ? { rollingUpdate: null, ...own } : undefined;
-    await prober.api.patch(ref, {
-      metadata: { annotations: { [OWN_STRATEGY]: strategy ? JSON.stringify(own) : null } },
-      spec: { [field]: strategy ?? restored, template: annotations && { metadata: { annotations } } },
+    await patchLatest(prober.api, ref, (latest) => {
+      const reshaped = annotations && rolling.reshape?.(latest);
+      return {
+        metadata: { annotations: { ...reshaped?.annotations, [OWN_STRATEGY]: strategy ? JSON.stringify(own) : null } },
+        spec: {
+          [field]: strategy ?? restored,
+          template: annotations && { metadata: { annotations }, spec: reshaped?.pod },
+        },
+      };
     });
     borrowed = strategy !== undefined;
   };
@@ -135,5 +189,6 @@ export async function roll(rolling: Rolling): Promise<void> {
     await settled(rolling, checks, "its clients were not restarted");
   if (!borrowed) return;
   await patch(undefined);
+  await disown(prober.api, ref);
   await settled(rolling, checks, "its clients were not restarted");
 }

@@ -4,9 +4,9 @@ import { posix } from "node:path";
 import { type KubeObject, POD_OWNERS } from "../kube/objects.js";
 import { digest } from "../pki/digest.js";
 import type { OwnFile, Spec, WorkloadRule } from "../profile/spec.js";
-import { digList, digMapping, digText, type Mapping } from "../yaml/read.js";
+import { dig, digList, digMapping, digText, type Mapping } from "../yaml/read.js";
 import { mountsOf, podSpecOf, podTemplateOf } from "./mounts.js";
-import { type Program, programOf } from "./programs.js";
+import { flagValue, type Program, programOf, wordsOf } from "./programs.js";
 
 export const OWN_FOLDER = "/etc/certgen";
 
@@ -35,7 +35,7 @@ export function ownSecretsOf({ flags, kubeconfig }: WorkloadRule): string[] {
 
 const nameOfItem = (item: unknown): string => digText(item, "name") ?? "";
 
-function volumesOf(pod: unknown, secrets: readonly string[]): string[] {
+export function volumesOf(pod: unknown, secrets: readonly string[]): string[] {
   return digList(pod, "volumes")
     .filter((volume) => secrets.includes(digText(volume, "secret", "secretName") ?? ""))
     .map(nameOfItem);
@@ -62,7 +62,7 @@ function rewiredWords(
 ): unknown[] {
   return words.map((word, index) => {
     if (typeof word !== "string") return word;
-    const start = word.startsWith("-") ? word.indexOf("=") + 1 : 0;
+    const start = headOf(word).length;
     const [flag, volume = ""] = [
       start > 0 ? word.slice(0, start - 1) : String(words[index - 1]),
       volumeAt(container, word.slice(start)),
@@ -75,25 +75,48 @@ function rewiredWords(
   });
 }
 
-/** A path in a script, a probe or a variable would be left pointing at nothing. */
-function strayPaths(container: Mapping, volumes: readonly string[]): string[] {
+export const PROBES = ["livenessProbe", "readinessProbe", "startupProbe"];
+
+const headOf = (word: string): string => (word.startsWith("-") ? word.slice(0, word.indexOf("=") + 1) : "");
+
+/** A probe that names the very file of a flag gets that flag's new file, if there is just one. */
+function withProbes(old: Mapping, next: Mapping): Mapping {
+  const [before, after] = [old, next].map((each) => wordsOf(each).map((word) => word.slice(headOf(word).length)));
+  const moved = (word: string): string => {
+    const path = word.slice(headOf(word).length);
+    const [only, other] = new Set(after?.filter((_, index) => before?.[index] === path));
+    return only !== undefined && other === undefined ? headOf(word) + only : word;
+  };
+  const probes = PROBES.filter((name) => dig(next, name, "exec", "command")).map((name) => {
+    const command = digList(next, name, "exec", "command").map((line) => String(line).split(" ").map(moved).join(" "));
+    return [name, { ...digMapping(next, name), exec: { command } }] as const;
+  });
+  return { ...next, ...Object.fromEntries(probes) };
+}
+
+/** The paths on these volumes that a container refers to, in any way. */
+export function pathsOn(container: Mapping, volumes: readonly string[]): string[] {
   const { volumeMounts, ...rest } = container;
   const paths = JSON.stringify(rest).match(/\/[\w./-]+/g) ?? [];
-  const stray = paths.filter((path) => volumes.includes(volumeAt({ volumeMounts }, path) ?? ""));
-  return [...new Set(stray)].map(
+  return [...new Set(paths.filter((path) => volumes.includes(volumeAt({ volumeMounts }, path) ?? "")))];
+}
+
+/** A path in a script, a probe or a variable would be left pointing at nothing. */
+function strayPaths(container: Mapping, volumes: readonly string[]): string[] {
+  return pathsOn(container, volumes).map(
     (path) => `container ${nameOfItem(container)} refers to ${path} other than by a flag that the profile knows`,
   );
 }
 
 function rewiredContainer(program: Program, shared: Shared, problems: string[]): [Mapping, string[]] {
   const [container, leaving] = [digMapping(program.container), [...shared.certificates, ...shared.kubeconfigs]];
-  const next = { ...container };
+  const flagged = { ...container };
   for (const field of ["command", "args"].filter((each) => each in container))
-    next[field] = rewiredWords(digList(container, field), program, shared, problems);
+    flagged[field] = rewiredWords(digList(container, field), program, shared, problems);
+  const next = withProbes(container, flagged);
   if (problems.length === 0) problems.push(...strayPaths(next, leaving));
-  const words = [...digList(next, "command"), ...digList(next, "args")];
   const used = ownSecretsOf(program.rule).filter((secret) =>
-    words.some((word) => `${String(word)}/`.includes(`${OWN_FOLDER}/${secret}/`)),
+    wordsOf(next).some((word) => `${word}/`.includes(`${OWN_FOLDER}/${secret}/`)),
   );
   const kept = digList(container, "volumeMounts").filter(
     (mount) => ![...leaving, ...used.map(volumeNameOf)].includes(nameOfItem(mount)),
@@ -108,9 +131,7 @@ function rewiredContainer(program: Program, shared: Shared, problems: string[]):
 
 /** The shared Secrets that it reads in any way. */
 export function sharedSecretsOf({ rewiring }: Rules, workload: KubeObject): string[] {
-  return mountsOf(workload, "Secret").filter(
-    (name) => rewiring.secrets.includes(name) || rewiring.kubeconfigs.includes(name),
-  );
+  return mountsOf(workload, "Secret").filter((name) => rewiring.shared.includes(name));
 }
 
 export function rewire(spec: Rules, workload: KubeObject): Rewired {
@@ -154,4 +175,13 @@ export function rewire(spec: Rules, workload: KubeObject): Rewired {
   for (const name of sharedSecretsOf(spec, next))
     problems.push(`it reads ${name} through a variable or a projected volume`);
   return { workload: problems.length > 0 ? workload : next, problems };
+}
+
+/** The file on a shared Secret that a flag names. */
+export function sharedFileOf(spec: Rules, workload: KubeObject, flag: string): OwnFile | undefined {
+  const container = programOf(spec, workload)?.container;
+  const path = flagValue(container, flag) ?? "";
+  const volume = digList(podSpecOf(workload), "volumes").find((each) => nameOfItem(each) === volumeAt(container, path));
+  const secret = digText(volume, "secret", "secretName") ?? "";
+  return spec.rewiring.shared.includes(secret) ? { secret, file: posix.basename(path) } : undefined;
 }

@@ -64,12 +64,20 @@ export function isPodOf({ metadata, spec }: KubeObject, pod: KubeObject): boolea
   );
 }
 
+export function hasEnded(pod: KubeObject): boolean {
+  return (
+    pod.metadata.deletionTimestamp !== undefined ||
+    ["Succeeded", "Failed"].includes(digText(pod, "status", "phase") ?? "")
+  );
+}
+
 /** Those that run or are about to. */
 export function podsOf(workload: KubeObject, around: readonly KubeObject[]): KubeObject[] {
-  const hasEnded = (pod: KubeObject): boolean =>
-    pod.metadata.deletionTimestamp !== undefined ||
-    ["Succeeded", "Failed"].includes(digText(pod, "status", "phase") ?? "");
   return around.filter((pod) => isPodOf(workload, pod) && !hasEnded(pod));
+}
+
+export function isUnrollable(workload: KubeObject): boolean {
+  return dig(workload, "spec", "paused") === true || dig(workload, "spec", "updateStrategy", "type") === "OnDelete";
 }
 
 export function isReady(object: KubeObject): boolean {

@@ -2,7 +2,7 @@
 const NS = "karmada-system";
 
 /** `mounts` maps a path, with `#` before any subPath, to a Secret. */
-export function shaped(name, command, mounts, { kind = "Deployment", pod, container, init } = {}) {
+export function shaped(name, command, mounts, { kind = "Deployment", labels, pod, container, init } = {}) {
   const entries = Object.entries(mounts).map(([place, secretName], index) => {
     const [mountPath, subPath] = place.split("#");
     return [
@@ -32,17 +32,17 @@ export function shaped(name, command, mounts, { kind = "Deployment", pod, contai
     JSON.stringify({
       apiVersion: kind === "Job" ? "batch/v1" : "apps/v1",
       kind,
-      metadata: { name, namespace: NS },
+      metadata: { name, namespace: NS, labels },
       spec,
     }),
   );
 }
 
-function controlPlane({ cert, etcdCert, webhookCert, config, configPath, init, data }) {
+function controlPlane({ prefix, labels, cert, etcdCert, webhookCert, config, configPath, init, data }) {
   const using = (name) => ({ [configPath.mount]: config(name) });
   const kubeconfig = `--kubeconfig=${configPath.file}`;
   const store =
-    "--etcd-cafile=/pki/store/ca.crt --etcd-certfile=/pki/store/client.crt --etcd-keyfile=/pki/store/client.key";
+    "--etcd-cafile=/pki/store/etcd-ca.crt --etcd-certfile=/pki/store/etcd-client.crt --etcd-keyfile=/pki/store/etcd-client.key";
   const serving = "--tls-cert-file=/pki/karmada.crt --tls-private-key-file=/pki/karmada.key";
   const both = { "/pki": cert, "/pki/store": etcdCert };
   const one = (name, flags, mounts, more) =>
@@ -55,20 +55,32 @@ function controlPlane({ cert, etcdCert, webhookCert, config, configPath, init, d
   return [
     shaped(
       "etcd",
-      "/usr/local/bin/etcd --name e --data-dir=/data --cert-file=/pki/s.crt --key-file /pki/s.key --trusted-ca-file=/pki/ca.crt",
+      "/usr/local/bin/etcd --name e --data-dir=/data --cert-file=/pki/etcd-server.crt --key-file /pki/etcd-server.key --trusted-ca-file=/pki/etcd-ca.crt",
       { "/pki": etcdCert },
       {
         kind: "StatefulSet",
-        container: { volumeMounts: [{ name: "data", mountPath: "/data" }] },
+        container: {
+          volumeMounts: [{ name: "data", mountPath: "/data" }],
+          livenessProbe: {
+            exec: {
+              command: [
+                "sh",
+                "-c",
+                "etcdctl get /  --cacert /pki/etcd-ca.crt --cert=/pki/etcd-server.crt --key /pki/etcd-server.key",
+              ],
+            },
+          },
+        },
         pod: { volumes: [{ name: "data", ...data }] },
       },
     ),
     shaped(
-      "apiserver",
+      `${prefix}-apiserver`,
       `kube-apiserver ${store} ${serving} --client-ca-file=/pki/ca.crt --oidc-ca-file=/pki/oidc/ca.crt --secure-port=5443
         --service-account-key-file=/pki/karmada.key --service-account-signing-key-file=/pki/karmada.key
         --proxy-client-cert-file=/pki/proxy.crt --proxy-client-key-file=/pki/proxy.key --requestheader-client-ca-file=/pki/proxy-ca.crt`,
       { ...both, "/pki/oidc": "a-users-own" },
+      { labels },
     ),
     one(
       "kube-controller-manager",
@@ -107,6 +119,7 @@ export const INSTALLERS = {
     set: { installer: "helm", instance: "rel" },
     workloads: [
       ...controlPlane({
+        prefix: "rel",
         cert: "rel-cert",
         etcdCert: "rel-cert",
         webhookCert: "rel-webhook-cert",
@@ -124,6 +137,8 @@ export const INSTALLERS = {
   operator: {
     set: { installer: "operator", instance: "demo" },
     workloads: controlPlane({
+      prefix: "demo-karmada",
+      labels: { "app.kubernetes.io/managed-by": "karmada-operator", "app.kubernetes.io/instance": "demo" },
       cert: "demo-karmada-cert",
       etcdCert: "demo-karmada-etcd-cert",
       webhookCert: "demo-karmada-webhook-cert",
@@ -135,8 +150,9 @@ export const INSTALLERS = {
   init: {
     set: { installer: "init" },
     workloads: controlPlane({
+      prefix: "karmada",
       cert: "karmada-cert",
-      etcdCert: "etcd-cert",
+      etcdCert: "karmada-cert",
       webhookCert: "karmada-webhook-cert",
       config: (name) => (name.startsWith("kube-") ? `${name}-config` : `karmada-${name}-config`),
       configPath: IN_FOLDER,
@@ -146,6 +162,7 @@ export const INSTALLERS = {
   script: {
     set: {},
     workloads: controlPlane({
+      prefix: "karmada",
       cert: "karmada-cert-secret",
       etcdCert: "karmada-cert-secret",
       webhookCert: "webhook-cert",

@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
+export const NEVER_READY = Symbol();
+
 /** Stands in for the workload controllers and the kubelet: calls `restart` for each changed workload, then reports it ready. */
 export function runRollouts(plane, namespace, restart = () => {}) {
   const order = [];
@@ -12,10 +14,11 @@ export function runRollouts(plane, namespace, restart = () => {}) {
           if (status.observedGeneration === metadata.generation) continue;
           if (metadata.generation > 1) {
             order.push(metadata.name);
-            await restart(
+            const outcome = await restart(
               metadata.name,
-              spec.template.spec.volumes.map(({ secret }) => secret.secretName),
+              spec.template.spec.volumes.flatMap(({ secret }) => secret?.secretName ?? []),
             );
+            if (outcome === NEVER_READY) continue;
           }
           const ready = {
             observedGeneration: metadata.generation,

@@ -2,12 +2,11 @@
 import { createServer, type Server } from "node:http";
 import { Counter, Gauge, Registry } from "prom-client";
 import type { Clock } from "../../clock.js";
-import { fail } from "../../errors.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
 import { expiryOfCertificate } from "../../render/material.js";
 import { ACTIONS } from "../../report/report.js";
 import { expiryOf } from "../../state/state.js";
-import { quote } from "../../text/words.js";
+import { listenOn } from "./listen.js";
 
 export interface Vitals {
   isStandby(): boolean;
@@ -82,14 +81,6 @@ export class Monitor {
   }
 
   async listen(address: string): Promise<Server> {
-    const [, host, port] = /^(?:\[?(.*?)\]?:)?(\d{1,5})$/.exec(address) ?? [];
-    if (port === undefined || Number(port) > 65_535)
-      fail(
-        "usage",
-        `${quote(address)} is not an address.`,
-        "Write HOST:PORT, or :PORT for all interfaces.",
-        "--listen",
-      );
     const server = createServer((request, response) => {
       const checks = new Map([
         ["/healthz", !this.vitals.isStuck() && !this.vitals.isCutOff()],
@@ -104,11 +95,7 @@ export class Monitor {
         );
       else response.writeHead(healthy === undefined ? 404 : healthy ? 200 : 503).end(healthy ? "ok\n" : "no\n");
     });
-    await new Promise<void>((resolve, reject) =>
-      server.once("error", reject).listen(Number(port), host === "" ? undefined : (host ?? "127.0.0.1"), resolve),
-    ).catch((error: unknown) =>
-      fail("usage", `Cannot listen on ${address}: ${(error as Error).message}.`, "Choose another address.", "--listen"),
-    );
+    await listenOn(server, address, "--listen");
     return server;
   }
 }

@@ -1,4 +1,4 @@
-// What apply --watch listens to in a cluster: our Secrets in each namespace, and the sources of mirrors.
+// What apply --watch listens to in a cluster: our Secrets in each namespace, the sources of mirrors, and what an installer writes.
 import { mirrorsOf } from "../../issuers/mirror.js";
 import type { Collection } from "../../kube/api.js";
 import { INSTALL_LABEL } from "../../kube/objects.js";
@@ -8,6 +8,21 @@ interface Topic {
   readonly cluster: string;
   readonly collection: Collection;
   readonly selectors: Record<string, string>;
+}
+
+function installerTopics({
+  rewiring: { by },
+  migration,
+  defaultCluster: cluster,
+  defaultNamespace: namespace,
+}: Spec): Topic[] {
+  const kept = (by ? (migration?.installer.keeps ?? []) : []).map(({ name }) => ({
+    cluster,
+    collection: { apiVersion: "v1", kind: "Secret", namespace },
+    selectors: { fieldSelector: `metadata.name=${name}` },
+  }));
+  const added = { cluster, collection: { apiVersion: "apps/v1", kind: "Deployment", namespace }, selectors: {} };
+  return by === "patch" ? [...kept, added] : kept;
 }
 
 export function topicsOf(spec: Spec, install: string): Topic[] {
@@ -20,6 +35,7 @@ export function topicsOf(spec: Spec, install: string): Topic[] {
         collection: { apiVersion: "v1", kind: "Secret", namespace },
         selectors,
       })),
+    ...installerTopics(spec),
     ...mirrorsOf(spec).map(({ source: { cluster, ref } }) => {
       const { name, ...collection } = ref;
       return { cluster, collection, selectors: { fieldSelector: `metadata.name=${name}` } };

@@ -13,10 +13,12 @@ import { MINUTE } from "../../text/time.js";
 import type { ApplyRequest } from "./apply.js";
 import { Keeper } from "./keeper.js";
 import { Monitor } from "./monitor.js";
+import { serveWebhook } from "./webhook.js";
 
 export interface WatchRequest {
   readonly signal: AbortSignal;
   readonly listen: string | undefined;
+  readonly webhookListen: string | undefined;
   readonly lease: string | undefined;
   readonly leaseDuration: number | undefined;
   readonly interval: number | undefined;
@@ -37,7 +39,7 @@ export async function watch(
   { files, clusters, renew }: ApplyRequest,
   request: WatchRequest,
 ): Promise<void> {
-  const { signal, listen, leaseDuration = LEASE_DURATION, interval = MINUTE } = request;
+  const { signal, listen, webhookListen, leaseDuration = LEASE_DURATION, interval = MINUTE } = request;
   const { log, clock, connections, only } = settings;
   const profile = loadProfile(settings.profile);
   const place = leasePlace(settings, profile, request.lease);
@@ -75,10 +77,13 @@ export async function watch(
   };
   const finished = new AbortController();
   const leasing = lease?.run(finished.signal, onLease, log.warn);
+  let stopWebhook: (() => void) | undefined;
   try {
+    if (webhookListen !== undefined) stopWebhook = await serveWebhook(settings, webhookListen);
     keeper.start();
     await loop.run(keeper, signal);
   } finally {
+    stopWebhook?.();
     keeper.stop();
     finished.abort();
     await leasing;

@@ -1,7 +1,7 @@
 // The two ways in which kustomize calls us. Each gives its whole answer as one text, so a fault prints no half of it.
 import type { Node } from "js-yaml";
 import { fail } from "../../errors.js";
-import { decodeText, MIB, readStdin, readText } from "../../files/read.js";
+import { MIB, readPipedText, readText } from "../../files/read.js";
 import { isObject, isSecret, type KubeObject } from "../../kube/objects.js";
 import { Install } from "../../pipeline/install.js";
 import { rewiredDocuments } from "../../pipeline/rewiring.js";
@@ -12,8 +12,6 @@ import { toYaml } from "../../yaml/write.js";
 import { type GeneratorConfig, readConfig, type RewireConfig, type TransformerConfig } from "./config.js";
 import { openStored, type SettingsOf } from "./stored.js";
 import { transform } from "./transform.js";
-
-const MAX_INPUT_BYTES = 256 * MIB;
 
 async function generated(config: GeneratorConfig, settingsOf: SettingsOf): Promise<KubeObject[]> {
   const { rendered } = await openStored(settingsOf(config));
@@ -49,10 +47,8 @@ async function transformed(
   );
 }
 
-async function input(): Promise<string> {
-  if (process.stdin.isTTY)
-    fail("usage", "kustomize runs this command, and gives it input.", "See certgen kustomize --help.");
-  return decodeText(await readStdin(MAX_INPUT_BYTES), "stdin");
+function input(): Promise<string> {
+  return readPipedText("kustomize runs this command, and gives it input.", "See certgen kustomize --help.");
 }
 
 /** A KRM function: a ResourceList in, and a ResourceList out. */
@@ -84,7 +80,7 @@ export async function runFunction(settingsOf: SettingsOf): Promise<string> {
 /** The older exec plugin: its config is a file, and resources come and go as plain documents. */
 export async function runExecPlugin(configFile: string, settingsOf: SettingsOf): Promise<string> {
   const config = readConfig(
-    parseMapping(readText(configFile, MAX_INPUT_BYTES), configFile, "a Secrets, CABundles or Rewire config"),
+    parseMapping(readText(configFile, 256 * MIB), configFile, "a Secrets, CABundles or Rewire config"),
   );
   if (config.kind === "Secrets") return toYaml(await generated(config, settingsOf));
   const source = await input();

@@ -1,11 +1,11 @@
 // What to do after a stage that a person ran.
 import { describeRef } from "../../kube/objects.js";
 import type { FileSinks } from "../../pipeline/job.js";
+import type { Stepped } from "../../pipeline/rotation/step.js";
 import type { Move } from "../../plan/rotation/moves.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
 import type { CommandLine } from "../../text/command-line.js";
 import { shellWord, some } from "../../text/words.js";
-import type { Stepped } from "./step.js";
 
 /** The flags that follow each stage. Of several authorities, the one that is furthest behind decides. */
 const AFTER: [RotationStage, string[]][] = [

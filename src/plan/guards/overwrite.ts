@@ -1,9 +1,9 @@
 // Ties go by names in the profile. Where state has none for a place, what lies there now says whose it is.
-import { loadAll } from "js-yaml";
 import { entriesOfFile, entriesOfObject, type Entry } from "../../inventory/entries.js";
 import { describeRef, isObject } from "../../kube/objects.js";
 import { isCurrent } from "../../sinks/out-dir.js";
 import { type Trust, trustIn } from "../../state/state.js";
+import { parseDocuments } from "../../yaml/read.js";
 import type { Draft, Facts, Guard } from "../facts.js";
 import { bundleHolder, outputHolder, trustNameOf } from "../ties.js";
 
@@ -32,7 +32,7 @@ function inOutDir({ outDir, before }: Facts, { rendering }: Draft, isTied: (hold
     if (name === undefined || file === undefined || stored === undefined || stored === content) return [];
     if (isTied(outputHolder(output)) || !isCurrent(file, { content: stored, revision })) return [];
     const entries = (): Entry[] =>
-      loadAll(file.text)
+      parseDocuments(file.text, output.path, "typed")
         .filter(isObject)
         .flatMap((object) => entriesOfObject(output.cluster, { object }));
     return { where: `${outDir?.root ?? ""}/${output.path}`, name, entries, remedy: "give the new one another name" };

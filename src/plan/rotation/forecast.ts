@@ -11,11 +11,13 @@ import { witnessesOf } from "../../state/witnesses.js";
 import { approachFor } from "../../workloads/availability.js";
 import { consumersOf, workloadNameOf } from "../../workloads/consumers.js";
 import { fleetingData } from "../../workloads/data.js";
+import { authoritiesUnder, holdersOf } from "../../workloads/holders.js";
 import { greatest, type Need, needOf } from "../../workloads/needs.js";
 import { restartOrder } from "../../workloads/order.js";
 import { partsIn } from "../../workloads/parts.js";
 import { isIdle } from "../../workloads/rollout-status.js";
 import type { Facts } from "../facts.js";
+import { holderLine } from "../moves.js";
 import type { Planned } from "../objects.js";
 import { blockedWorkload, restartOf } from "../restarts.js";
 import { trustNameOf } from "../ties.js";
@@ -82,6 +84,10 @@ export function forecast(
       if (kind === "restart") pinned.set(name, [...(pinned.get(name) ?? []), blocked]);
     }
   }
+  const home = spec.rewiring.by && inventory.clusters.get(spec.defaultCluster);
+  for (const holder of home ? holdersOf(spec, home).filter(({ fate }) => fate.kind === "spared") : [])
+    for (const name of home ? authoritiesUnder(spec, state, home, holder) : [])
+      if (names.includes(name)) pinned.set(name, [...(pinned.get(name) ?? []), holderLine(spec, holder)]);
   const needs = STAGES.flatMap((stage) =>
     consumers.map((consumer) => ({
       consumer,

@@ -8,15 +8,18 @@ import type { Transport } from "../../kube/transport.js";
 import type { Spec } from "../../profile/spec.js";
 import { renderOutputs } from "../../render/outputs.js";
 import type { ReasonCode } from "../../report/report.js";
-import { caOf, type State } from "../../state/state.js";
+import type { State } from "../../state/state.js";
 import { quote, shellWord, suggest } from "../../text/words.js";
 import { consumersOf } from "../../workloads/consumers.js";
+import { authoritiesUnder, holdersOf } from "../../workloads/holders.js";
 import { expectedFromState } from "../expected.js";
 import type { Facts } from "../facts.js";
+import { planInstallerSecrets } from "../installer-secrets.js";
+import { holderLine } from "../moves.js";
 import { judgeObjects, type Planned, readSecrets } from "../objects.js";
 import { type Rollout, rolloutOf } from "../restarts.js";
 import { concerns } from "../ties.js";
-import { trustOf } from "./stages.js";
+import { laggingKubeconfigs, lagsOf } from "./kubeconfigs.js";
 
 const LAGGING: ReasonCode[] = ["missing", "missing-key", "unreadable", "trust", "issuer", "key-mismatch", "old-layout"];
 
@@ -26,6 +29,7 @@ const LAGS: Record<Rollout["kind"], string> = {
   see: UNSEEN,
   prompt: UNSEEN,
   await: "is still rolling",
+  move: "is still being moved",
   partitioned: "has pods below its partition that have not restarted",
 };
 
@@ -52,21 +56,27 @@ export interface Gate {
 
 /** Our own way in must outlast the next stage, or we could not finish. */
 function ownKubeconfigs({ spec, state, names, ownWays }: GateFacts): string[] {
-  const kubeconfigs = [...spec.outputs, ...spec.certificates.values()].map(({ kubeconfig }) => kubeconfig?.trust);
-  const remedy = "Use the kubeconfig that --cert-dir writes";
-  return names.flatMap((name) => {
-    const { active, trusted, rotation } = trustOf(state, name);
-    if (rotation === undefined || !kubeconfigs.includes(name)) return [];
-    return [...ownWays].flatMap(([cluster, { roots, client }]) => {
-      const trusts = (id: string): boolean => roots.some(({ fingerprint }) => fingerprint === id);
-      if (rotation.stage === "trust")
-        return trusts(rotation.from) && !trusts(rotation.to)
-          ? `our own kubeconfig for ${cluster} trusts only the old CA. ${remedy}`
-          : [];
-      const leaving = trusted.some((id) => id !== active && client?.isSignedBy(caOf(state, id)));
-      return leaving ? `our own client certificate for ${cluster} is from the CA that is to go. ${remedy}` : [];
-    });
-  });
+  return [...ownWays].flatMap(([cluster, held]) =>
+    lagsOf(spec, state, names, held).map(
+      (lag) => `our own kubeconfig for ${cluster} ${lag}. Use the kubeconfig that --cert-dir writes`,
+    ),
+  );
+}
+
+/** The installer's Secrets must have this stage, and a workload that cannot leave them holds back only the CAs that it reads. */
+function laggingInstaller({ spec, state, names, now, survey }: GateFacts): string[] {
+  const view = survey.inventory.clusters.get(spec.defaultCluster);
+  if (view === undefined || spec.rewiring.by === undefined) return [];
+  const holders = holdersOf(spec, view).filter(
+    (holder) =>
+      holder.fate.kind !== "spared" || authoritiesUnder(spec, state, view, holder).some((name) => names.includes(name)),
+  );
+  const stale = planInstallerSecrets({ spec, now, state, view }).filter(({ verdict }) =>
+    verdict.reasons.some(({ code }) => code === "trust" || code === "missing"),
+  );
+  return [...holders.map((holder) => holderLine(spec, holder)), ...stale].map(
+    ({ cluster, ref, verdict }) => `${describeRef(ref)} in ${cluster}: ${verdict.reasons[0]?.message ?? ""}`,
+  );
 }
 
 function unseenClusters({ spec, names, survey, confirmed, unattended }: GateFacts): Gate {
@@ -139,10 +149,13 @@ async function laggingObjects(facts: GateFacts): Promise<string[]> {
   const { inventory } = facts.survey;
   const expected = expectedFromState(facts, state, command);
   const objects = judgeObjects(spec, inventory, { expected, now, command, secrets: readSecrets(spec, inventory) });
-  const isRelated = ({ output, target }: Planned): boolean =>
-    output
-      ? concerns(output.holds, names)
-      : target === undefined || (names.includes(target.authority) && target.key === undefined);
+  const isRelated = ({ cluster, output, target }: Planned): boolean => {
+    if (output) return concerns(output.holds, names);
+    // A member's agent on an older layout is judged by the kubeconfig that it has.
+    return target
+      ? names.includes(target.authority) && target.key === undefined
+      : cluster === spec.defaultCluster || !spec.members.has(cluster);
+  };
   const rendering = await renderOutputs(spec.outputs, state, state.revision);
   // What the old CA could never issue has no user yet, and comes with the new one.
   const isUnborn = ({ output, observed }: Planned): boolean =>
@@ -173,7 +186,14 @@ async function laggingObjects(facts: GateFacts): Promise<string[]> {
 export async function checkGate(facts: GateFacts): Promise<Gate> {
   const { unmet, warnings } = unseenClusters(facts);
   return {
-    unmet: [...unmet, ...ownKubeconfigs(facts), ...uncheckedMembers(facts), ...(await laggingObjects(facts))],
+    unmet: [
+      ...unmet,
+      ...ownKubeconfigs(facts),
+      ...uncheckedMembers(facts),
+      ...laggingInstaller(facts),
+      ...laggingKubeconfigs(facts),
+      ...(await laggingObjects(facts)),
+    ],
     warnings,
   };
 }

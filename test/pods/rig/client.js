@@ -1,16 +1,16 @@
-// node client.js KUBECONFIG PATH: asks for PATH five times a second, each time on a new connection and with the kubeconfig
-// as it then is. A failed request is tried once more. When its input closes, it prints what failed.
-import { readFileSync } from "node:fs";
+// node client.js PATH KUBECONFIG...: asks for PATH five times a second, each time on a new connection and with the first
+// kubeconfig that there then is. A failed request is tried once more. When its input closes, it prints what failed.
+import { existsSync, readFileSync } from "node:fs";
 import { get } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 import { load } from "js-yaml";
 
-const [file, path] = process.argv.slice(2);
+const [path, ...files] = process.argv.slice(2);
 const [PERIOD, RETRY_AFTER, TIMEOUT] = [200, 1000, 5000];
 
 /** Gives what went wrong, if anything. */
 function ask() {
-  const { clusters, users } = load(readFileSync(file, "utf8"));
+  const { clusters, users } = load(readFileSync(files.find(existsSync), "utf8"));
   const data = { ...clusters[0].cluster, ...users[0].user };
   const [ca, cert, key] = ["certificate-authority", "client-certificate", "client-key"].map((field) =>
     Buffer.from(data[`${field}-data`], "base64"),

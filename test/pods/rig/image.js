@@ -1,7 +1,7 @@
 // The one image of the rig, as `docker save` would write it: busybox, and links to what every container gets mounted.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { copyFileSync, symlinkSync } from "node:fs";
+import { copyFileSync, readFileSync, symlinkSync } from "node:fs";
 import { which } from "../../support/tools.js";
 import { Workspace } from "../../support/workspace.js";
 
@@ -11,6 +11,8 @@ const tar = (folder, ...names) =>
 export function imageArchive(names, programs) {
   const w = new Workspace({
     "root/etc/passwd": "root:x:0:0::/tmp:/bin/sh\n",
+    // Without it, the CAs that the chart makes are X.509 v1.
+    "root/etc/ssl/openssl.cnf": readFileSync("/etc/ssl/openssl.cnf"),
     "root/tmp/.keep": "",
     "root/bin/.keep": "",
   });

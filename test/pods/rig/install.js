@@ -8,13 +8,13 @@ import { Rig } from "./rig.js";
 
 export const ADMIN = "certs/admin.kubeconfig";
 
-const ADDRESSES = { etcd: `etcd-client.${NS}.svc:2379`, api: `karmada-apiserver.${NS}.svc:5443` };
-
 export class Install {
+  addresses = { etcd: `etcd-client.${NS}.svc:2379`, api: `karmada-apiserver.${NS}.svc:5443` };
+
   /** On a rig of its own, with no workload yet. */
-  static async bare() {
+  static async bare({ programs = KARMADA_PROGRAMS, policies } = {}) {
     const install = new Install();
-    install.rig = await Rig.start(KARMADA_PROGRAMS);
+    install.rig = await Rig.start(programs, { policies });
     install.w = install.rig.workspace();
     install.hostOnly = [...KARMADA, "--kubeconfig", install.rig.kubeconfig, "--cert-dir", "certs"];
     install.args = [...install.hostOnly, "--kubeconfig", ADMIN];
@@ -37,11 +37,15 @@ export class Install {
   held = async (name) => credential(await this.rig.get("secret", "-n", NS, name));
   workload = (name) => this.rig.get("-n", NS, name === "etcd" ? "statefulset" : "deployment", name);
 
-  async settled() {
+  async rolledOut() {
     for (const name of (await this.rig.kubectl(["get", "-n", NS, "statefulsets,deployments", "-o", "name"]))
       .trim()
       .split("\n"))
-      await this.rig.wait(name, () => this.rig.kubectl(["rollout", "status", "-n", NS, name, "--timeout=10s"]), 180);
+      await this.rig.wait(name, () => this.rig.kubectl(["rollout", "status", "-n", NS, name, "--timeout=10s"]), 300);
+  }
+
+  async settled() {
+    await this.rolledOut();
     await this.rig.wait("the Karmada API", () => this.karmada(["get", "--raw", "/readyz", "--request-timeout=2s"]));
   }
 
@@ -61,24 +65,25 @@ export class Install {
 
   /** Whether a server lets this credential in, on a new connection. */
   async admits(server, { cert, key }) {
-    const url = `${ADDRESSES[server]}/${server === "etcd" ? "version" : "api"}`;
+    const url = `${this.addresses[server]}/${server === "etcd" ? "version" : "api"}`;
     this.w.write("tried.pem", cert + key);
     return (await this.w.exec("curl", ["-fsk", "-m5", "--cert", "tried.pem", `https://${url}`])).code === 0;
   }
 
   /** The certificate that a server shows on a new connection. */
   async shownBy(server) {
-    return pems((await this.w.exec("openssl", ["s_client", "-connect", ADDRESSES[server]])).stdout)[0];
+    return pems((await this.w.exec("openssl", ["s_client", "-connect", this.addresses[server]])).stdout)[0];
   }
 
-  /** Runs `work` under a client of the Karmada API. Gives the client's findings, and the result as `run`. */
-  async watched(title, work) {
+  /** Runs `work` under a client of the Karmada API. It uses the kubeconfig `before` until there is ours. Gives the client's findings, and the result as `run`. */
+  async watched(title, work, before = ADMIN) {
     const command = [
       ...this.w.wrapper,
       process.execPath,
       `${import.meta.dirname}/client.js`,
-      this.w.path(ADMIN),
       "/api/v1/namespaces/default",
+      this.w.path(ADMIN),
+      this.w.path(before),
     ];
     const client = spawn(command[0], command.slice(1), { stdio: ["pipe", "pipe", "inherit"] });
     const printed = client.stdout.toArray();

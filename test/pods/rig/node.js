@@ -13,7 +13,22 @@ export const CNI_PLUGINS = ["bridge", "host-local", "loopback"];
 const words = (line) => line.trim().split(/\s+/);
 const KUBECONFIG = `--kubeconfig=${HOME}/kubeconfig`;
 
-export const daemons = {
+const POLICIES =
+  "--feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true";
+
+/** Karmada's installers expect etcd 3.6. Ours is 3.4, which lacks their cipher suites and the paths that they probe. */
+export const ETCD_WRAPPER = `#!/bin/bash
+if [[ $* == *:2381* ]]; then
+  busybox nc -ll -p 2381 -e sh -c 'while read -r line && [ \${#line} -gt 1 ]; do :; done
+    busybox wget -qO /dev/null 127.0.0.1:2382/health && code=200 || code=503
+    printf "HTTP/1.0 $code X\\r\\nContent-Length: 0\\r\\n\\r\\n"' &
+fi
+words=()
+for word in "\${@/\\/\\/*:2381/\\/\\/127.0.0.1:2382}"; do [[ $word == --cipher-suites=* ]] || words+=("$word"); done
+exec etcd-real "\${words[@]}"
+`;
+
+export const daemons = (policies) => ({
   first: [
     "containerd --config=containerd.toml",
     `etcd --data-dir=etcd --listen-peer-urls=http://127.0.0.1:4380
@@ -21,7 +36,8 @@ export const daemons = {
     `kube-apiserver --etcd-servers=http://127.0.0.1:4379 --advertise-address=${NODE} --service-cluster-ip-range=${SERVICES}
       --authorization-mode=RBAC --client-ca-file=ca.pem --tls-cert-file=all.pem --tls-private-key-file=all.pem
       --kubelet-client-certificate=all.pem --kubelet-client-key=all.pem --kubelet-preferred-address-types=InternalIP
-      --service-account-issuer=host --service-account-key-file=all.pem --service-account-signing-key-file=all.pem`,
+      --service-account-issuer=host --service-account-key-file=all.pem --service-account-signing-key-file=all.pem
+      ${policies ? POLICIES : ""}`,
   ].map(words),
   then: [
     `kube-controller-manager ${KUBECONFIG} --secure-port=0 --leader-elect=false --root-ca-file=ca.pem --service-account-private-key-file=all.pem`,
@@ -32,7 +48,7 @@ export const daemons = {
       --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0`,
     "coredns -conf Corefile",
   ].map(words),
-};
+});
 
 /** Each container gets the machine's libraries and the rig's programs, so that images need neither. */
 function containerSpec() {

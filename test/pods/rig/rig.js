@@ -10,7 +10,7 @@ import { until } from "../../support/control-plane.js";
 import { describeLive, which } from "../../support/tools.js";
 import { Workspace } from "../../support/workspace.js";
 import { imageArchive } from "./image.js";
-import { CNI_PLUGINS, daemons, HOME, NODE, nodeFiles, SERVICES } from "./node.js";
+import { CNI_PLUGINS, daemons, ETCD_WRAPPER, HOME, NODE, nodeFiles, SERVICES } from "./node.js";
 
 const OUTSIDE_ID = 300_000;
 const PROGRAMS = ["etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kubectl"];
@@ -44,13 +44,13 @@ export class Rig {
   #init;
   #pid;
 
-  /** `programs` are further names on PATH that pods are to find. */
-  static async start(programs = []) {
+  /** `programs` are further names on PATH that pods are to find. With `policies`, it serves MutatingAdmissionPolicy. */
+  static async start(programs = [], { policies = false } = {}) {
     const rig = new Rig();
     try {
       rig.#lay(programs);
       await rig.#enclose();
-      await rig.#boot(programs);
+      await rig.#boot(programs, daemons(policies));
     } catch (error) {
       await rig.stop();
       throw error;
@@ -63,6 +63,8 @@ export class Rig {
     // Copies, since the rig's root may be unable to read them where they lie.
     for (const name of [...PROGRAMS, ...NODE_PROGRAMS, ...programs])
       fs.copyFileSync(which(name), join(this.dir, "bin", name));
+    fs.renameSync(join(this.dir, "bin/etcd"), join(this.dir, "bin/etcd-real"));
+    fs.writeFileSync(join(this.dir, "bin/etcd"), ETCD_WRAPPER, { mode: 0o755 });
     for (const name of CNI_PLUGINS) fs.copyFileSync(`/usr/lib/cni/${name}`, join(this.dir, "cni", name));
     for (const [name, content] of Object.entries(nodeFiles(IMAGE))) fs.writeFileSync(join(this.dir, name), content);
     execFileSync("chown", ["-R", `${OUTSIDE_ID}:${OUTSIDE_ID}`, this.dir]);
@@ -95,7 +97,7 @@ export class Rig {
     return spawn("nsenter", ["--target", this.#pid, "--all", "env", "-C", HOME, ...command], { env, stdio });
   }
 
-  async #boot(programs) {
+  async #boot(programs, { first, then }) {
     const launch = (commands) => {
       for (const command of commands) {
         const log = fs.openSync(join(this.dir, "log", `${command[0]}.log`), "w");
@@ -104,9 +106,9 @@ export class Rig {
       }
     };
     this.work = this.workspace();
-    launch(daemons.first);
+    launch(first);
     await this.wait("the apiserver", () => this.kubectl(["get", "--raw", "/readyz"]));
-    launch(daemons.then);
+    launch(then);
     this.programs = [...PROGRAMS, ...programs];
     await this.addImages(IMAGE);
     await this.wait("the node", () => this.kubectl(["wait", "--for=condition=Ready", "node/node", "--timeout=3s"]));

@@ -1,4 +1,4 @@
-// Moves an Inventory into state. It writes nothing else, and nothing to a cluster.
+// The state that an existing install comes to.
 import { fail } from "../../errors.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import { compareCertificate } from "../../issuers/fit.js";
@@ -14,20 +14,17 @@ import {
   revisionOf,
   secretRef,
 } from "../../kube/objects.js";
-import { Install, type Settings } from "../../pipeline/install.js";
-import { withRecipients } from "../../pipeline/recipients.js";
-import { observerOf, requireReachable, requireSource, type Sources, survey } from "../../pipeline/sources.js";
 import { privatePem } from "../../pki/keys.js";
 import { namesHost, sansMissing } from "../../pki/names.js";
-import { commonest } from "../../plan/infer.js";
-import { tiesOf, withTies } from "../../plan/ties.js";
 import type { Spec } from "../../profile/spec.js";
-import { asList, declaredVars, nameOf, type VarValue } from "../../profile/vars.js";
+import { asList, type declaredVars, nameOf, type VarValue } from "../../profile/vars.js";
 import { revisionOfRemoval } from "../../state/removals.js";
 import { caOf, emptyState, hasKey, type State, type StoredCertificate } from "../../state/state.js";
-import { onConflict } from "../../state/store.js";
 import { some } from "../../text/words.js";
-import { adoptAuthorities, checkNames, refuseStuck } from "./authorities.js";
+import type { Snapshot } from "../facts.js";
+import { commonest } from "../infer.js";
+import { tiesOf, withTies } from "../ties.js";
+import { adoptAuthorities, refuseStuck } from "./authorities.js";
 import { Existing } from "./existing.js";
 import { adoptKeyPairs } from "./key-pairs.js";
 import type { AdoptChoices, AdoptReport, DroppedNames } from "./types.js";
@@ -118,41 +115,27 @@ function droppedNames(
   });
 }
 
-export interface AdoptRequest {
-  readonly sources: Sources;
-  readonly choices: AdoptChoices;
-  /** Take the vars from this record. */
-  readonly record: string | undefined;
-  readonly dryRun: boolean | undefined;
+export interface Adoption {
+  readonly state: State;
+  readonly report: Omit<AdoptReport, "clusters">;
+  readonly existing: Existing;
 }
 
-export async function adopt(
-  settings: Settings,
-  { sources, choices, record, dryRun }: AdoptRequest,
-): Promise<AdoptReport> {
-  const install = await Install.open(settings);
-  const { store } = install;
-  const exists = (): never =>
-    fail(
-      "state-exists",
-      "There is already state for this profile.",
-      "adopt never overwrites it. Use it as it is, or pass another --state.",
-      store.place,
-    );
-  requireSource(sources);
-  if (await store.changedSince(undefined)) exists();
-  const { spec, vars, now } = await install.read(record);
-  checkNames(spec, choices);
-  const seen = await survey(install, spec, sources, observerOf(spec, undefined));
-  requireReachable(seen.statuses);
-  const existing = new Existing(spec, seen.inventory);
+/** `declared` are the profile's defaults for its vars. */
+export function planAdoption(
+  { spec, vars, now }: Snapshot,
+  inventory: Inventory,
+  choices: AdoptChoices,
+  declared: ReturnType<typeof declaredVars>,
+): Adoption {
+  const existing = new Existing(spec, inventory);
 
-  const cas = adoptAuthorities(spec, existing, choices, { ...startingState(spec, seen.inventory), vars });
+  const cas = adoptAuthorities(spec, existing, choices, { ...startingState(spec, inventory), vars });
   if (
     cas.stuck.length === 0 &&
     cas.report.every(({ action, restartTogether }) => action === "new" && restartTogether.length === 0)
   ) {
-    const elsewhere = [...seen.inventory.clusters.values()].flatMap(({ objects }) =>
+    const elsewhere = [...inventory.clusters.values()].flatMap(({ objects }) =>
       objects.filter(isSecret).flatMap(({ metadata }) => metadata.namespace ?? []),
     );
     const remedy = `If it lies in another namespace, set the profile's var to it. The source has Secrets in: ${some(new Set(elsewhere)) || "none"}.`;
@@ -162,12 +145,11 @@ export async function adopt(
   refuseStuck(spec, [...cas.stuck, ...pairs.stuck]);
   const leaves = adoptLeaves(spec, existing, pairs.state, now);
   const adopted = withTies({ ...pairs.state, certificates: leaves.stored }, tiesOf(spec));
-  if (!dryRun) await store.commit(undefined, await withRecipients(settings, adopted)).catch(onConflict(exists));
-  return {
+  const report = {
     authorities: cas.report,
     keyPairs: pairs.report,
     certificates: leaves.report,
-    droppedNames: droppedNames(spec, existing, (name) => vars.get(name) ?? declaredVars(install.profile).get(name)),
-    clusters: seen.statuses,
+    droppedNames: droppedNames(spec, existing, (name) => vars.get(name) ?? declared.get(name)),
   };
+  return { state: adopted, report, existing };
 }

@@ -5,10 +5,10 @@ import { isOurs, originOf } from "../../issuers/origin.js";
 import { pemRef } from "../../keys/pem.js";
 import { chainAbove } from "../../pki/ca-files.js";
 import { type Certificate, distinct } from "../../pki/certificate.js";
-import { inferExpected } from "../../plan/infer.js";
 import type { Spec } from "../../profile/spec.js";
 import { type State, withAuthority, withCa } from "../../state/state.js";
 import { quote, some, suggest } from "../../text/words.js";
+import { inferExpected } from "../infer.js";
 import type { Existing } from "./existing.js";
 import type { AdoptChoices, AdoptedTrust } from "./types.js";
 

@@ -2,9 +2,6 @@
 import { fail } from "../../errors.js";
 import { callRoll, NO_ROLL } from "../../fleet/roll.js";
 import { Inventory } from "../../inventory/inventory.js";
-import type { Install } from "../../pipeline/install.js";
-import { type Edit, fileSinks, modeOf, NO_SOURCES } from "../../pipeline/job.js";
-import { reconcile } from "../../pipeline/reconcile.js";
 import type { Facts } from "../../plan/facts.js";
 import type { Planned } from "../../plan/objects.js";
 import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
@@ -26,6 +23,9 @@ import { type Stage, STAGES } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
 import type { Warn } from "../../text/logger.js";
 import { count, some } from "../../text/words.js";
+import type { Install } from "../install.js";
+import { type Edit, fileSinks, modeOf, NO_SOURCES } from "../job.js";
+import { reconcile } from "../reconcile.js";
 import { voidedTokens } from "./tokens.js";
 import type { RotateRequest, VoidedToken } from "./types.js";
 
@@ -129,7 +129,7 @@ export async function step(install: Install, move: Move, request: RotateRequest)
   const edit: Edit = {
     begins: (authority) => move === "trust" && (target === "all" || target === authority),
     async apply(facts, start) {
-      const names = namesFor(facts, start, target);
+      const names = namesFor(facts, start, target).filter((name) => request.only?.includes(name) ?? true);
       checkOrder(facts, start, move, names, target);
       const ahead = costAhead(facts, start, move === "trust" ? movedBy(move, start, names) : [], () => STAGES);
       blocked = [...ahead.pinned.values()].flat();
@@ -146,7 +146,7 @@ export async function step(install: Install, move: Move, request: RotateRequest)
           stageOf(start, gated[0]),
           request.force,
         );
-      for (const name of move === "trust" && target === "all" ? passedOver(start, names) : [])
+      for (const name of move === "trust" && target === "all" && !request.only ? passedOver(start, names) : [])
         warn(
           `${name} is NOT rotated: the profile says that someone else does that. State holds its key, so have them replace it.`,
         );

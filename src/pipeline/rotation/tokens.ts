@@ -1,11 +1,11 @@
 // The token Secrets that dropping a key voids.
 import { compactVerify } from "jose";
 import { dataOf, isSecret, type KubeObject } from "../../kube/objects.js";
-import type { Install } from "../../pipeline/install.js";
 import { readPublicKey } from "../../pki/keys.js";
 import type { Facts } from "../../plan/facts.js";
 import { trustOf } from "../../plan/rotation/stages.js";
 import type { State } from "../../state/state.js";
+import type { Install } from "../install.js";
 import type { VoidedToken } from "./types.js";
 
 const TYPE = "kubernetes.io/service-account-token";

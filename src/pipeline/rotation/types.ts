@@ -1,7 +1,7 @@
-import type { FileFlags } from "../../pipeline/job.js";
-import type { Sources } from "../../pipeline/sources.js";
 import type { Report } from "../../report/report.js";
 import type { Stage } from "../../state/stage-names.js";
+import type { FileFlags } from "../job.js";
+import type { Sources } from "../sources.js";
 
 export interface RotationStatus {
   readonly name: string;
@@ -31,6 +31,8 @@ export interface VoidedToken {
 export interface RotateRequest {
   /** An authority, a key pair, or `all`. */
   readonly name: string;
+  /** With `all`: only these. */
+  readonly only?: readonly string[];
   readonly stage: Stage | undefined;
   readonly auto: boolean | undefined;
   readonly abort: boolean | undefined;

@@ -7,10 +7,10 @@ import type { Inventory } from "../../inventory/inventory.js";
 import { describePlace } from "../../inventory/place.js";
 import { isSecret } from "../../kube/objects.js";
 import type { Certificate } from "../../pki/certificate.js";
-import { readSecrets, type SecretReading } from "../../plan/objects.js";
 import { hintsFor } from "../../profile/lifecycle.js";
 import type { CertificateSpec, KeyPairSpec, Spec } from "../../profile/spec.js";
 import { quote, some } from "../../text/words.js";
+import { readSecrets, type SecretReading } from "../objects.js";
 
 export interface OldLeaf {
   readonly certificate: Certificate;

@@ -1,0 +1,87 @@
+import type { Command } from "commander";
+import { migrate } from "../api/calls.js";
+import type { MigrateOptions } from "../api/options.js";
+import type { MigrateReport } from "../commands/migrate/types.js";
+import { describeRef } from "../kube/objects.js";
+import { describeVars } from "../profile/vars.js";
+import { costLines } from "../report/cost.js";
+import type { Action } from "../report/report.js";
+import { count, printable, some } from "../text/words.js";
+import {
+  type Flags,
+  optionsOf,
+  repeatable,
+  withClusterFlags,
+  withExamples,
+  withFileFlags,
+  withInstallFlags,
+} from "./flags.js";
+import { print, printJson } from "./terminal.js";
+
+function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): string[] {
+  const { installer, namespace, way, vars, droppedNames, rotated, voidedTokens, remains, next } = report;
+  const section = (title: string, lines: readonly string[]): string[] =>
+    lines.length > 0
+      ? [
+          "",
+          title,
+          ...lines.flatMap((item) =>
+            item.split("\n").map((line, index) => `${index > 0 ? "    " : "  "}${printable(line)}`),
+          ),
+        ]
+      : [];
+  const named = (action: Action): string[] =>
+    report.secrets.filter((item) => item.action === action).map(({ name }) => name);
+  const listed = (label: string, names: readonly string[]): string[] =>
+    names.length > 0 ? [`${label}: ${some(names, 12)}`] : [];
+  const created = named("create").length;
+  const changes = [
+    ...(created > 0 ? [`Create ${count(created, "Secret")}.`] : []),
+    ...listed("Create", report.objects.filter(({ action }) => action === "create").map(describeRef)),
+    ...listed("Cut down or update", [...named("update"), ...named("reissue")]),
+    ...listed("Delete", named("orphan")),
+    ...listed("Replace the CAs and keys of", rotated),
+    ...listed("Drop from the servers' names", droppedNames),
+  ];
+  const moved = report.restarts.filter(({ restarted }) => restarted).map(({ name }) => name);
+  return [
+    printable(`Installer ${installer}, in ${namespace}, rewired by ${way}.`),
+    ...section(
+      "Vars:",
+      Object.entries(vars).map((pair) => describeVars([pair])),
+    ),
+    ...section(dryRun ? "It would:" : "Done:", [...changes, ...listed("Restart", [...new Set(moved)])]),
+    ...(dryRun ? ["", ...costLines(report).map(printable)] : []),
+    ...section(
+      "These tokens are void. Make them anew, and hand them to their users:",
+      voidedTokens.map((token) => `${token.cluster}: ${token.namespace}/${token.name}`),
+    ),
+    ...section(dryRun ? "What would remain:" : "What remains:", remains),
+    ...section("Next:", next),
+    ...(dryRun ? ["", "Dry run: nothing was written."] : []),
+  ];
+}
+
+export function addMigrate(program: Command): void {
+  const base = program
+    .command("migrate")
+    .description("move a running install to its own certificates, and keep its installer");
+  const command = withClusterFlags(withFileFlags(withInstallFlags(base), "also write manifests here"))
+    .option("--rotate", "then replace the installer's CAs and keys, so that its shared key stops working")
+    .option("--new", "nothing is installed yet: prepare for the installer that the vars name")
+    .addOption(
+      repeatable("--confirm-member <name>", "with --rotate: a member that cannot be seen has taken the last stage"),
+    )
+    .option("--timeout <duration>", "how long to wait for one workload before it is put back (default: 5m)");
+  withExamples(
+    command,
+    "certgen migrate --profile karmada.yaml --kubeconfig host.config --rotate --dry-run",
+    "certgen migrate --profile karmada.yaml --kubeconfig host.config --rotate --cert-dir certs",
+    "certgen migrate --profile karmada.yaml --new --set installer=operator --set instance=demo",
+  ).action(async (flags: Flags<MigrateOptions>) => {
+    const report = await migrate(optionsOf(flags));
+    if (flags.output === "json") printJson(report);
+    else print(migrationText(report, flags));
+    process.exitCode = Number(!report.finished);
+  });
+}

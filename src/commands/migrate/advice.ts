@@ -1,0 +1,112 @@
+// What a migration leaves to the user.
+import { describeRef, refOf } from "../../kube/objects.js";
+import { asList, nameOf, type Vars } from "../../profile/vars.js";
+import type { Report } from "../../report/report.js";
+import type { State } from "../../state/state.js";
+import { shellWord, some } from "../../text/words.js";
+import { holdersOf } from "../../workloads/holders.js";
+import { straysOf } from "./checks.js";
+import { migrationOf } from "./find.js";
+import type { Study } from "./study.js";
+import type { MigrateRequest } from "./types.js";
+
+/** The authorities and key pairs under which the installer's shared keys still work. */
+export function inheritedNames({ authorities, keyPairs, inherited = [] }: State): string[] {
+  return [...authorities, ...keyPairs].flatMap(([name, { trusted }]) =>
+    trusted.some((id) => inherited.includes(id)) ? name : [],
+  );
+}
+
+export interface Aftermath {
+  readonly study: Study;
+  readonly state: State;
+  readonly report: Report;
+  readonly rotated: readonly string[];
+  readonly inherited: readonly string[];
+  readonly request: MigrateRequest;
+}
+
+export function remainsOf({
+  study: { spec, bound, view },
+  state,
+  report,
+  inherited,
+  rotated,
+  request,
+}: Aftermath): string[] {
+  const { command } = bound.settings;
+  const held = report.objects
+    .filter(({ action }) => action === "blocked")
+    .map((item) => `${describeRef(item)}: ${item.reasons[0]?.message ?? ""}.`);
+  const administrator = spec.certificates.get(migrationOf(spec).administrator ?? "")?.authority ?? "";
+  const isAdministrator = inherited.some((name) => name === administrator || spec.keyPairs.get(name)?.tokens);
+  const keys = isAdministrator
+    ? `THE SHARED KEY IS STILL AN ADMINISTRATOR, and whoever has read the installer's Secrets can sign more, until ${some(inherited)} are replaced.`
+    : `The installer's keys under ${some(inherited)} still work.`;
+  const then = request.rotate ? "After the above" : "To replace them";
+  const strays = straysOf(spec, state, view).map(
+    ({ workload, secret }) =>
+      `${describeRef(refOf(workload))} mounts ${secret}, which certgen does not write, with a key from the install's CAs. A rotation waits for it.`,
+  );
+  return [
+    ...held,
+    ...(inherited.length > 0
+      ? [`${keys} ${then}: ${command(["migrate", "--rotate"], { stored: !request.dryRun })}`]
+      : []),
+    ...(rotated.length > 0 && !request.dryRun ? [] : strays),
+  ];
+}
+
+function wayAdvice({ spec, way, bound, view }: Study, vars: Vars): string[] {
+  const { command } = bound.settings;
+  const { installer, vars: names } = migrationOf(spec);
+  if (way === "patch")
+    return [
+      `Nothing on this host rewires what ${installer.name} adds later. While it adds something, run: ${command(["apply", "--watch", "--restart"], { stored: true })}`,
+    ];
+  if (way !== "renderer") return [];
+  const spared = holdersOf(spec, view).flatMap(({ workload, fate }) =>
+    fate.kind === "spared" ? ["--except", workload.metadata.name] : [],
+  );
+  const set = [names.installer, names.instance, names.namespace, names.except].flatMap((name = "") => {
+    const value = vars.get(name);
+    return value?.length ? ["--set", `${name}=${asList(value).map(nameOf).join()}`] : [];
+  });
+  const otherwise = spec.rewiring.guard
+    ? "The host refuses one that is not"
+    : "THIS HOST CANNOT REFUSE ONE THAT IS NOT, and that would take the control plane down";
+  return [
+    `Pass every install and upgrade through this post-renderer (docs/migrating.md has the flags). ${otherwise}:\n${command(["rewire", ...set, ...spared], { elsewhere: true })}`,
+  ];
+}
+
+export function nextOf({ study, state, rotated, request }: Aftermath): string[] {
+  const { spec, bound, way } = study;
+  const { command } = bound.settings;
+  const [{ installer, administrator = "" }, { certDir }] = [migrationOf(spec), request.files];
+  const kubeconfig = spec.certificates.get(administrator)?.kubeconfig?.file ?? "";
+  const writeFiles = command(["apply", "--cert-dir", "certs", "--cluster", spec.defaultCluster], { stored: true });
+  const steps = wayAdvice(study, state.vars);
+  if (request.isNew) {
+    const install = installer.install ?? "";
+    if (install.includes("CERT_DIR") && certDir === undefined)
+      steps.unshift(`Write the CA's certificate: ${writeFiles}`);
+    steps.push(`Install: ${install.replaceAll("CERT_DIR", shellWord(certDir ?? "certs"))}`);
+    if (spec.outputs.some(({ cluster }) => cluster !== spec.defaultCluster))
+      steps.push(
+        `As soon as its API answers, since components wait for their roles: ${command(["apply"], { stored: true })}`,
+      );
+  }
+  if (rotated.length > 0) {
+    const fresh = certDir === undefined ? `Write a new one with: ${writeFiles}` : `Hand out ${certDir}/${kubeconfig}.`;
+    steps.push(`Kubeconfigs that people hold have stopped working. ${fresh}`);
+    if (way !== "patch")
+      steps.push(
+        "Let the installer run once, as for an upgrade, so that a rollback cannot bring back the old caBundles.",
+      );
+  }
+  return [
+    ...steps,
+    `Back up ${bound.store.place}: it holds the CAs' keys. To check the install at any time: ${command(["diff"], { stored: true, needsSource: true })}`,
+  ];
+}

@@ -1,0 +1,141 @@
+// Every reason not to begin, found before anything is written.
+import { type ErrorCode, fail } from "../../errors.js";
+import { entriesOfObject } from "../../inventory/entries.js";
+import { Holdings } from "../../inventory/holdings.js";
+import type { ClusterView } from "../../inventory/inventory.js";
+import { describePlace } from "../../inventory/place.js";
+import type { Api } from "../../kube/api.js";
+import { unless } from "../../kube/errors.js";
+import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
+import { shapesOf } from "../../plan/contents.js";
+import { refsOf } from "../../plan/objects.js";
+import type { Spec } from "../../profile/spec.js";
+import { caOf, type State } from "../../state/state.js";
+import { ADMISSION } from "../../workloads/admission-policy.js";
+import { admissionOutputs } from "../../workloads/admission.js";
+import { holdersOf, homeSecret } from "../../workloads/holders.js";
+import { isWorkload, mountsOf } from "../../workloads/mounts.js";
+import { programOf } from "../../workloads/programs.js";
+import { ownSecretsOf } from "../../workloads/rewire.js";
+import { migrationOf } from "./find.js";
+import type { Naming } from "./names.js";
+
+function refuse(code: ErrorCode, message: string, items: readonly string[], remedy: string): void {
+  if (items.length > 0)
+    fail(code, `${message} Nothing was written.`, [...items.map((item) => `- ${item}`), remedy].join("\n"));
+}
+
+export async function checkPermissions(api: Api, spec: Spec, isNew: boolean): Promise<void> {
+  const namespace = spec.defaultNamespace;
+  const admission = admissionOutputs(spec)
+    .flatMap(refsOf)
+    .map(({ kind }) => `${kind.toLowerCase().replace(/y$/, "ie")}s`);
+  const wanted: [resource: string, verbs: string][] = [
+    ["secrets", "get list create update delete"],
+    ["deployments.apps", isNew ? "list create" : "get list patch update"],
+    ["statefulsets.apps", isNew ? "list" : "get list patch"],
+    ["daemonsets.apps", "list"],
+    ["cronjobs.batch", "list"],
+    ["pods", isNew ? "list" : "list delete"],
+    ...(isNew ? [] : [["services", "list"] as [string, string]]),
+    ...admission.map((resource): [string, string] => [`${resource}.${ADMISSION}`, "get create update"]),
+  ];
+  const lacking = await Promise.all(
+    wanted.map(async ([full, listed]) => {
+      const [[resource, group = ""], verbs] = [full.split(/\.(.*)/), listed.split(" ")];
+      const scope = group === ADMISSION ? {} : { namespace };
+      const allowed = await Promise.all(verbs.map((verb) => api.allows({ ...scope, group, resource, verb })));
+      const denied = verbs.filter((_, index) => !allowed[index]);
+      return denied.length > 0 ? `${denied.join(", ")} on ${full}${group === ADMISSION ? "" : ` in ${namespace}`}` : [];
+    }),
+  );
+  refuse(
+    "cluster",
+    "This user may not do all that a migration takes.",
+    lacking.flat(),
+    "Grant these, and run this again.",
+  );
+}
+
+export function checkHolders(spec: Spec, view: ClusterView): void {
+  const stuck = holdersOf(spec, view).flatMap(({ workload, fate }) =>
+    // A pod that a Job or an unfinished rollout has left will end by itself.
+    fate.kind === "stuck" && workload.kind !== "Pod"
+      ? fate.problems.map((problem) => `${describeRef(refOf(workload))}: ${problem}`)
+      : [],
+  );
+  const remedy = `Describe it under workloads in a profile that extends this one, or move it yourself. Or leave it, and the Secrets that it mounts, as they are: --add ${migrationOf(spec).vars.except ?? "except"}=NAME`;
+  refuse("source", "Not every workload can be moved.", stuck, remedy);
+}
+
+/** The workloads that would still mount a key from the install's CAs, in a Secret that the profile does not know. */
+export function straysOf(spec: Spec, state: State, view: ClusterView): { workload: KubeObject; secret: string }[] {
+  const ours = new Set([...spec.rewiring.shared, spec.rewiring.carry, ...spec.outputs.map(({ name }) => name)]);
+  const cas = [...state.cas.keys()].map((id) => caOf(state, id));
+  const holdsKey = (name: string): boolean => {
+    const object = ours.has(name) ? undefined : homeSecret(spec, view, name);
+    const { leaves } = new Holdings(object ? entriesOfObject(view.cluster, { object }) : []);
+    return leaves.some(({ certificate, keyEntry }) => keyEntry && cas.some((ca) => certificate.isSignedBy(ca)));
+  };
+  return view.objects
+    .filter((object) => isWorkload(object) && !spec.rewiring.except.includes(object.metadata.name))
+    .flatMap((workload) =>
+      mountsOf(workload, "Secret")
+        .filter(holdsKey)
+        .map((secret) => ({ workload, secret })),
+    );
+}
+
+export function checkVersion(spec: Spec, state: State, view: ClusterView): void {
+  const isOfControlPlane = (workload: KubeObject): boolean => {
+    const rule = programOf(spec, workload)?.rule;
+    return (
+      rule !== undefined &&
+      ownSecretsOf(rule).some((name) =>
+        spec.outputs.some((output) => output.name === name && output.member === undefined),
+      )
+    );
+  };
+  const strays = straysOf(spec, state, view).filter(({ workload }) => isOfControlPlane(workload));
+  refuse(
+    "adoption",
+    `This version of ${migrationOf(spec).installer.name} is not recognised: its workloads share Secrets that the profile does not list.`,
+    strays.map(({ workload, secret }) => `${describeRef(refOf(workload))} mounts ${secret}`),
+    'Upgrade the install first, or name those Secrets as docs/migrating.md says under "Other installers".',
+  );
+}
+
+/** The shared Secrets will be cut down, so any CA's key in them must be in state by then. */
+export function checkKeys(spec: Spec, state: State, view: ClusterView): void {
+  const secrets = spec.rewiring.shared.flatMap((name) => homeSecret(spec, view, name) ?? []);
+  const holdings = new Holdings(secrets.flatMap((object) => entriesOfObject(view.cluster, { object })));
+  const lost = holdings.cas.filter((ca) => holdings.keyOf(ca) && !state.cas.has(ca.fingerprint));
+  const places = lost.flatMap(
+    (ca) =>
+      holdings.keys
+        .get(ca.keyId)
+        ?.slice(0, 1)
+        .map(({ where }) => `${describePlace(where)}, of ${ca.label}`) ?? [],
+  );
+  refuse(
+    "adoption",
+    "The installer's Secrets hold the key of a CA that is not in certgen's state, and it would be lost.",
+    places,
+    "If this state is another install's, pass the right --state. Otherwise, save that key and take it out of the Secret.",
+  );
+}
+
+export function checkNamed({ unnamed }: Naming): void {
+  refuse(
+    "profile",
+    "These names are dialled, and no new certificate would have them.",
+    unnamed,
+    "Add each to its server's sans, in a profile that extends this one.",
+  );
+}
+
+/** The host compiles a policy as it stores it, and an older one may lack a function that ours needs. */
+export async function checkAdmission(api: Api, spec: Spec): Promise<void> {
+  for (const object of admissionOutputs(spec).flatMap(shapesOf))
+    await api.rehearse("create", object).catch(unless(409));
+}

@@ -1,0 +1,62 @@
+// What the steps after the moves will do, judged on the host as the moves will leave it.
+import { type ClusterView, Inventory } from "../../inventory/inventory.js";
+import type { Reconciled } from "../../pipeline/reconcile.js";
+import { shapesOf } from "../../plan/contents.js";
+import { planInstallerSecrets } from "../../plan/installer-secrets.js";
+import { refsOf } from "../../plan/objects.js";
+import { forecast } from "../../plan/rotation/forecast.js";
+import type { Spec } from "../../profile/spec.js";
+import { listLines } from "../../report/lines.js";
+import { CREATE, makeReport, type Report } from "../../report/report.js";
+import { STAGES } from "../../state/stage-names.js";
+import { admissionOutputs } from "../../workloads/admission.js";
+import { holdersOf } from "../../workloads/holders.js";
+import { isPodOf } from "../../workloads/rollout-status.js";
+import { dig } from "../../yaml/read.js";
+import type { Study } from "./study.js";
+
+/** With stand-ins for the Secrets that are yet to be written. */
+function afterMoves(spec: Spec, view: ClusterView): Inventory {
+  const inventory = new Inventory();
+  const after = inventory.view(view.cluster, view.source);
+  const holders = holdersOf(spec, view);
+  const shapes = spec.outputs.flatMap((output) =>
+    output.kind === "secret" && output.cluster === view.cluster ? shapesOf(output) : [],
+  );
+  const moved = holders.flatMap(({ fate }) => (fate.kind === "movable" ? fate.rewired : []));
+  for (const object of [...shapes, ...view.objects, ...moved]) after.add(object);
+  after.pods.push(
+    ...view.pods.map((pod) =>
+      moved.some((owner) => isPodOf(owner, pod)) ? { ...pod, spec: { nodeName: dig(pod, "spec", "nodeName") } } : pod,
+    ),
+  );
+  after.nodes = view.nodes;
+  for (const denied of view.denied) after.denied.add(denied);
+  return inventory;
+}
+
+/** `state` is as the first step plans it. */
+export function preview(
+  { spec, view }: Study,
+  { state, facts: { now } }: Reconciled,
+  rotating: readonly string[],
+): { report: Report; rotated: string[] } {
+  const inventory = afterMoves(spec, view);
+  const binding = admissionOutputs(spec)
+    .flatMap(refsOf)
+    .flatMap((ref) => (view.get(ref) ? [] : { cluster: view.cluster, ref, verdict: CREATE }));
+  const issuing = new Set([...spec.certificates.keys()].filter((id) => !state.certificates.has(id)));
+  const cutting = planInstallerSecrets({
+    spec,
+    now,
+    state,
+    issuing,
+    view: inventory.view(view.cluster, "live"),
+    retires: true,
+  });
+  const { restarts, reloads, pinned } = forecast({ spec, now }, state, inventory, rotating, () => STAGES);
+  return {
+    report: makeReport({ ...listLines([...binding, ...cutting]), clusters: [], restarts, reloads, certificates: [] }),
+    rotated: rotating.filter((name) => !pinned.has(name)),
+  };
+}

@@ -1,0 +1,41 @@
+import type { FileFlags } from "../../pipeline/job.js";
+import type { VoidedToken } from "../../pipeline/rotation/types.js";
+import type { FoundVar, Way } from "../../profile/spec.js";
+import type { VarValue } from "../../profile/vars.js";
+import type { Report } from "../../report/report.js";
+
+export interface MigrateRequest {
+  /** Nothing is installed yet: prepare for the installer. */
+  readonly isNew: boolean | undefined;
+  readonly rotate: boolean | undefined;
+  readonly confirmed: readonly string[];
+  readonly files: FileFlags;
+  readonly dryRun: boolean | undefined;
+  readonly timeout: number | undefined;
+  readonly signal: AbortSignal | undefined;
+}
+
+/** `restarts` are the moves, and then those of the rotation. */
+export interface MigrateReport extends Report {
+  readonly installer: string;
+  readonly namespace: string;
+  /** How the workloads are kept on their own Secrets. */
+  readonly way: Way;
+  /** The vars that this run found out. */
+  readonly vars: Readonly<Record<string, VarValue>>;
+  /** Names that the installer's server certificates had, and that ours do not. */
+  readonly droppedNames: readonly string[];
+  /** The authorities and key pairs that were replaced, or in a dry run would be. */
+  readonly rotated: readonly string[];
+  /** Those that the installer made and that are still trusted, so that its shared keys still work. */
+  readonly inherited: readonly string[];
+  readonly voidedTokens: readonly VoidedToken[];
+  /** Whether every workload is on its own Secrets, and with `rotate`, nothing is inherited any more. */
+  readonly finished: boolean;
+  /** What is not done, each with how to finish it. */
+  readonly remains: readonly string[];
+  readonly next: readonly string[];
+}
+
+/** Values for the vars of `migration.vars`. */
+export type Findings = Partial<Record<FoundVar, string | undefined>>;

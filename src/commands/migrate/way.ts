@@ -1,0 +1,126 @@
+// Which way of rewiring the host and the installer allow, and seeing that it holds.
+import { pause } from "../../clock.js";
+import { fail } from "../../errors.js";
+import type { Api } from "../../kube/api.js";
+import { ApiError, unless } from "../../kube/errors.js";
+import { type KubeObject, refOf } from "../../kube/objects.js";
+import { POLICY_VERSIONS, type Spec, type Way } from "../../profile/spec.js";
+import type { Vars } from "../../profile/vars.js";
+import { MINUTE } from "../../text/time.js";
+import { ADMISSION, GUARD_MESSAGE } from "../../workloads/admission-policy.js";
+import { admissionOutputs, serviceAt } from "../../workloads/admission.js";
+import { podSpecOf } from "../../workloads/mounts.js";
+import { apiRuleOf } from "../../workloads/programs.js";
+import { sharedSecretsOf } from "../../workloads/rewire.js";
+import { digList } from "../../yaml/read.js";
+import { migrationOf } from "./find.js";
+import type { Findings, MigrateRequest } from "./types.js";
+
+const TIMEOUT = 2 * MINUTE;
+
+async function hasWebhookService(api: Api, url: string): Promise<boolean> {
+  const service = serviceAt(url);
+  return (
+    service !== undefined &&
+    (await api.get({ apiVersion: "v1", kind: "Service", ...service }).catch(unless(403))) !== undefined
+  );
+}
+
+/** `given` are the vars that the user or the state sets. */
+export async function chooseWay(api: Api, spec: Spec, given: Vars): Promise<Findings & { way: Way }> {
+  const { installer, vars } = migrationOf(spec);
+  const serves = (version: string, kind: string): Promise<boolean> =>
+    api.serves({ apiVersion: `${ADMISSION}/${version}`, kind });
+  const served = await Promise.all(POLICY_VERSIONS.map((version) => serves(version, "MutatingAdmissionPolicy")));
+  const [policyVersion, { by, webhook }] = [POLICY_VERSIONS.find((_, index) => served[index]), spec.rewiring];
+  const asked = by === "pending" ? undefined : by;
+  if (asked && !installer.ways.includes(asked))
+    fail(
+      "usage",
+      `Rewiring by ${asked} does not last under ${installer.name}.`,
+      `Set ${vars.way ?? "rewiring.by"} to ${installer.ways.join(" or ")}.`,
+    );
+  const isPossible: Record<Way, boolean> = {
+    policy: policyVersion !== undefined,
+    webhook:
+      webhook !== undefined &&
+      (asked === "webhook" || given.has(vars.webhookUrl ?? "") || (await hasWebhookService(api, webhook.url))),
+    renderer: true,
+    patch: true,
+  };
+  const way = (asked ? [asked] : installer.ways).find((each) => isPossible[each]);
+  if (way === undefined) {
+    const others = installer.ways.filter((each) => each !== "policy");
+    const remedies = [
+      "Kubernetes 1.36 has it. In 1.34 and 1.35, switch on the feature gate of that name and admissionregistration.k8s.io/v1beta1.",
+      ...others.map((other) =>
+        other === "webhook"
+          ? `Or have certgen apply --watch serve a webhook: see "By webhook" in docs/migrating.md. It is looked for at ${webhook?.url ?? "no address"}.`
+          : `Or pass --set ${vars.way ?? "rewireBy"}=${other}.`,
+      ),
+    ];
+    fail(
+      "cluster",
+      `The host has no MutatingAdmissionPolicy, so ${installer.name} would undo the rewiring. Nothing was written.`,
+      remedies.join("\n"),
+    );
+  }
+  const hasGuard = await serves("v1", "ValidatingAdmissionPolicy");
+  return { way, policyVersion, guard: given.has(vars.guard ?? "") && hasGuard ? undefined : String(hasGuard) };
+}
+
+/** The API's workload with a shared Secret put back, as the installer would write it. With none yet, a likeness of it. */
+async function writeShared(api: Api, spec: Spec, anchor: KubeObject | undefined): Promise<KubeObject> {
+  const volume = { name: "certgen-check", secret: { secretName: spec.rewiring.secrets[0] } };
+  const stored = anchor && (await api.get(refOf(anchor)));
+  if (stored && !spec.rewiring.except.includes(stored.metadata.name)) {
+    digList(podSpecOf(stored), "volumes").push(volume);
+    return api.rehearse("update", stored);
+  }
+  const [name, labels] = [volume.name, { app: volume.name }];
+  const containers = [{ name, image: name, command: [apiRuleOf(spec)?.program] }];
+  return api.rehearse("create", {
+    apiVersion: "apps/v1",
+    kind: "Deployment",
+    metadata: { name, namespace: spec.defaultNamespace },
+    spec: {
+      selector: { matchLabels: labels },
+      template: { metadata: { labels }, spec: { containers, volumes: [volume] } },
+    },
+  });
+}
+
+/** Waits until a write that would undo the rewiring is rewired, or for a renderer, refused. */
+export async function awaitBinding(
+  api: Api,
+  spec: Spec,
+  anchor: KubeObject | undefined,
+  { timeout = TIMEOUT, signal }: MigrateRequest,
+): Promise<void> {
+  if (admissionOutputs(spec).length === 0) return;
+  const whyNot = (): Promise<string | undefined> =>
+    writeShared(api, spec, anchor).then(
+      (written) =>
+        sharedSecretsOf(spec, written).length > 0
+          ? "A dry run of a write with a shared Secret went through unchanged."
+          : undefined,
+      (error: unknown) => {
+        if (!(error instanceof ApiError)) throw error;
+        return spec.rewiring.by === "renderer" && error.message.includes(GUARD_MESSAGE) ? undefined : error.message;
+      },
+    );
+  for (const deadline = Date.now() + timeout; ; await pause(1000, signal)) {
+    const why = await whyNot();
+    if (why === undefined) return;
+    if (Date.now() < deadline && !signal?.aborted) continue;
+    const remedy =
+      spec.rewiring.by === "webhook"
+        ? `Start certgen apply --watch --webhook-listen on this state, where the host reaches it at ${spec.rewiring.webhook?.url ?? ""}. Until then the installer's writes are refused. Then run this again.`
+        : "Look at the host's admission policies, and run this again.";
+    fail(
+      "cluster",
+      `The rewiring by ${spec.rewiring.by ?? ""} has not taken effect, so the installer's Secrets stay whole. ${why}`,
+      remedy,
+    );
+  }
+}

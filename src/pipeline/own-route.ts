@@ -1,0 +1,64 @@
+// Reaching a rewired install's own API with nothing but the host's kubeconfig. The credential is the administrator's in
+// state, so it is right at every stage of a rotation.
+import { once } from "node:events";
+import type { Duplex } from "node:stream";
+import { errno, explain } from "../errors.js";
+import type { Api } from "../kube/api.js";
+import type { OwnRoute } from "../kube/clusters.js";
+import { unless } from "../kube/errors.js";
+import { hostOf } from "../pki/names.js";
+import { base64 } from "../pki/pem.js";
+import type { Spec, WorkloadRule } from "../profile/spec.js";
+import { leafOf, trustBundle } from "../render/material.js";
+import type { State } from "../state/state.js";
+import { mountsOf } from "../workloads/mounts.js";
+import { apiRuleOf, portOf, programOf } from "../workloads/programs.js";
+import { ownSecretsOf } from "../workloads/rewire.js";
+import { hasEnded, isReady } from "../workloads/rollout-status.js";
+import { digText } from "../yaml/read.js";
+
+async function throughHost(spec: Spec, rule: WorkloadRule, home: Api): Promise<Duplex | undefined> {
+  const { openTunnel } = await import("../kube/tunnel.js");
+  const secrets = [...ownSecretsOf(rule), ...spec.rewiring.secrets];
+  const pods = await home.list({ apiVersion: "v1", kind: "Pod", namespace: spec.defaultNamespace }).catch(unless(403));
+  const [found] = (pods ?? [])
+    .flatMap((pod) => {
+      const program = programOf(spec, pod);
+      const serves = program?.rule === rule && mountsOf(pod, "Secret").some((name) => secrets.includes(name));
+      return serves && !hasEnded(pod) && digText(pod, "status", "phase") === "Running" ? { pod, program } : [];
+    })
+    .sort((a, b) => Number(isReady(b.pod)) - Number(isReady(a.pod)));
+  return found && openTunnel(home, found.pod, portOf(found.program));
+}
+
+async function directly(url: string, cluster: string): Promise<Duplex> {
+  const socket = (await import("node:net")).connect({
+    host: hostOf(url),
+    port: Number(new URL(url).port || 443),
+    timeout: 5000,
+  });
+  socket.once("timeout", () => socket.destroy(new Error("no answer")));
+  await once(socket, "connect").catch((error: unknown) => {
+    const message = `none of its pods could be reached by port forwarding, nor ${url} directly (${errno(error) ?? explain(error)}). A context serves too: --context ${cluster}=CONTEXT`;
+    throw Object.assign(new Error(message), { code: errno(error) });
+  });
+  return socket.setTimeout(0);
+}
+
+export function ownRoute(spec: Spec, state: State | undefined): OwnRoute | undefined {
+  const [rule, administrator] = [apiRuleOf(spec), spec.certificates.get(spec.migration?.administrator ?? "")];
+  const [cluster, outside] = [rule?.endpoint?.cluster, administrator?.kubeconfig];
+  if (!spec.rewiring.by || !state || !rule || !cluster || !administrator || !outside) return undefined;
+  const [{ cert, key }, ca] = [leafOf(state, administrator.id), trustBundle(state, outside.trust)];
+  if (!cert || !key || !ca) return undefined;
+  // Every certificate that the server has had must name what its own components dial.
+  const inside = spec.outputs.find((output) => output.cluster === spec.defaultCluster && output.kubeconfig)?.kubeconfig;
+  return {
+    cluster,
+    route: {
+      cluster: { name: cluster, server: (inside ?? outside).server, caData: base64(ca), skipTLSVerify: false },
+      user: { name: administrator.id, certData: base64(cert), keyData: base64(key) },
+    },
+    connect: async (home) => (home && (await throughHost(spec, rule, home))) ?? directly(outside.server, cluster),
+  };
+}

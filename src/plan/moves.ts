@@ -1,0 +1,113 @@
+// The workloads that are still on the installer's shared Secrets: which of them move in this run, and why the others stay.
+import type { ClusterView } from "../inventory/inventory.js";
+import { isSecret, type KubeObject, refOf } from "../kube/objects.js";
+import type { Spec } from "../profile/spec.js";
+import type { Reason, ReasonCode } from "../report/report.js";
+import { approachFor } from "../workloads/availability.js";
+import { dataReason } from "../workloads/data.js";
+import { type Holder, holdersOf, homeSecret } from "../workloads/holders.js";
+import { isWorkload, mountsOf } from "../workloads/mounts.js";
+import { isBeingMoved, wasPutBack } from "../workloads/move.js";
+import { sharedSecretsOf } from "../workloads/rewire.js";
+import { isPodOf } from "../workloads/rollout-status.js";
+import type { ClusterWishes } from "./facts.js";
+import type { Planned } from "./objects.js";
+import type { Rollout } from "./restarts.js";
+
+function whyHeld({ migration }: Spec, { workload, secrets, fate }: Holder): Reason {
+  const held = (rest: string): Reason => ({
+    code: "old-layout",
+    message: `mounts the shared ${secrets.join(" and ")}, ${rest}`,
+  });
+  switch (fate.kind) {
+    case "spared":
+      return dataReason(fate.where, `mounts the shared ${secrets.join(" and ")}`, "run certgen migrate again");
+    case "excepted":
+      return held(`and is listed in ${migration?.vars.except ?? "rewiring.except"}`);
+    case "stuck":
+      return held(`and cannot be rewired: ${fate.problems.join("; ")}`);
+    case "movable":
+      return held(
+        wasPutBack(workload)
+          ? "and was put back after a move that failed; certgen migrate tries again"
+          : "and certgen migrate or apply --restart moves it",
+      );
+  }
+}
+
+export function holderLine(spec: Spec, holder: Holder, reason = whyHeld(spec, holder)): Planned {
+  return {
+    cluster: spec.defaultCluster,
+    ref: refOf(holder.workload),
+    verdict: { action: "blocked", reasons: [reason] },
+  };
+}
+
+/** A borrowed certificate has faults too, and serves all the same. */
+const UNUSABLE: ReasonCode[] = [
+  "missing-key",
+  "unreadable",
+  "key-mismatch",
+  "issuer",
+  "trust",
+  "expired",
+  "type",
+  "owner",
+];
+
+export interface MovePlan {
+  /** Each has its workload as it is to be. */
+  readonly moves: readonly Rollout[];
+  readonly blocked: readonly Planned[];
+}
+
+export function planMoves(spec: Spec, view: ClusterView, objects: readonly Planned[], wishes: ClusterWishes): MovePlan {
+  const mayMove = (workload: KubeObject): boolean =>
+    wishes.restart === true &&
+    (wishes.migration !== undefined || (spec.rewiring.by !== "pending" && !wasPutBack(workload)));
+  const secrets = new Map(
+    objects
+      .filter(
+        ({ cluster, ref }) => cluster === view.cluster && isSecret(ref) && ref.namespace === spec.defaultNamespace,
+      )
+      .map((planned) => [planned.ref.name, planned]),
+  );
+  const moveOf = (workload: KubeObject): Rollout => {
+    const mounts = mountsOf(workload, "Secret")
+      .flatMap((name) => secrets.get(name) ?? [])
+      .filter(({ output }) => output);
+    const consumer = { cluster: view.cluster, workload, mounts };
+    return {
+      ...consumer,
+      kind: "move",
+      why: "moves to Secrets of its own",
+      approach: approachFor(spec, consumer, view),
+    };
+  };
+  const [moves, blocked]: [Rollout[], Planned[]] = [[], []];
+  const holders = holdersOf(spec, view);
+  const begun = view.objects.filter(
+    (object) => isWorkload(object) && isBeingMoved(object) && sharedSecretsOf(spec, object).length === 0,
+  );
+  for (const holder of holders) {
+    const { workload, fate } = holder;
+    if (workload.kind === "Pod" && begun.some((owner) => isPodOf(owner, workload) && mayMove(owner))) continue;
+    if (fate.kind !== "movable" || !mayMove(workload)) {
+      blocked.push(holderLine(spec, holder));
+      continue;
+    }
+    const gained = mountsOf(fate.rewired, "Secret").filter((name) => !mountsOf(workload, "Secret").includes(name));
+    const lacking = gained.find((name) => {
+      const planned = secrets.get(name);
+      return planned?.observed
+        ? planned.verdict.reasons.some(({ code }) => UNUSABLE.includes(code)) && !planned.change
+        : !planned?.change && !homeSecret(spec, view, name);
+    });
+    if (lacking === undefined) moves.push(moveOf(fate.rewired));
+    else
+      blocked.push(
+        holderLine(spec, holder, { code: "old-layout", message: `cannot move until the Secret ${lacking} is right` }),
+      );
+  }
+  return { moves: [...begun.filter(mayMove).map(moveOf), ...moves], blocked };
+}

@@ -1,0 +1,36 @@
+// What an installer's own Secret is to hold.
+import type { KeptSecret, KeptValue } from "../profile/spec.js";
+import { type State, withAuthority } from "../state/state.js";
+import { kubeconfigText } from "./kubeconfig.js";
+import { leafOf, materialOf, trustBundle } from "./material.js";
+
+function valueOf(state: State, value: KeptValue, issuing?: ReadonlySet<string>): string | undefined {
+  switch (value.kind) {
+    case "empty":
+      return "";
+    case "key":
+      return materialOf(state, { kind: "ca", authority: value.authority })?.key;
+    case "trust": {
+      // An installer that signs takes the first certificate as its key's.
+      const held = state.authorities.get(value.authority);
+      const trusted = held && [...new Set([held.active, ...held.trusted])];
+      return trusted && trustBundle(withAuthority(state, value.authority, { ...held, trusted }), value.authority);
+    }
+    case "kubeconfig": {
+      const [{ cert, key }, ca] = [
+        leafOf(state, value.certificate, issuing),
+        trustBundle(state, value.kubeconfig.trust),
+      ];
+      return ca && cert && key && kubeconfigText({ ...value.kubeconfig, ca, cert, key });
+    }
+  }
+}
+
+/** A value is undefined while it is not to be had. */
+export function keptData(
+  state: State,
+  data: KeptSecret["data"],
+  issuing?: ReadonlySet<string>,
+): Map<string, string | undefined> {
+  return new Map([...data].map(([key, value]) => [key, valueOf(state, value, issuing)]));
+}

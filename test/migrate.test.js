@@ -1,0 +1,419 @@
+// certgen migrate against a real host apiserver. No pod runs here: test/pods/ has those.
+import { X509Certificate } from "node:crypto";
+import { dump, loadAll } from "js-yaml";
+import { afterAll, afterEach, beforeAll, beforeEach, expect, it, onTestFinished } from "vitest";
+import { call, ControlPlane, freePort, until } from "./support/control-plane.js";
+import { INSTALLERS, shaped } from "./support/installers.js";
+import { kubeconfig, LAYOUTS, secret } from "./support/layouts.js";
+import { makeCa } from "./support/openssl.js";
+import { NEVER_READY, runRollouts } from "./support/rollouts.js";
+import { describeLive } from "./support/tools.js";
+import { BIN, codes, credential, encode, KARMADA, pems, text, Workspace } from "./support/workspace.js";
+
+const POLICIES = [
+  "--feature-gates=MutatingAdmissionPolicy=true",
+  "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+];
+const SECRETS = {
+  helm: () => JSON.parse(JSON.stringify(LAYOUTS.helm()).replaceAll('"karmada-', '"rel-')),
+  operator: LAYOUTS.operator,
+  init: LAYOUTS.karmadactl,
+  script: LAYOUTS.v111,
+};
+const isRolled = ({ kind, metadata }) => kind !== "Job" && metadata.name !== "agent";
+const pathOf = ({ apiVersion, kind, metadata }) =>
+  `/apis/${apiVersion}/namespaces/${metadata.namespace}/${kind.toLowerCase()}s`;
+
+let namespaces = 0;
+
+/** One install in a namespace of its own. The host stands in for the Karmada API too. */
+function hostWith(apiserverFlags) {
+  const host = {};
+  beforeAll(async () => (host.plane = await ControlPlane.generated(undefined, { apiserverFlags })));
+  afterAll(() => host.plane?.stop());
+  beforeEach(async () => {
+    const { plane } = host;
+    const ns = `k${++namespaces}`;
+    await plane.namespaces(ns);
+    const placed = (objects) =>
+      objects.map((object) => ({ ...object, metadata: { ...object.metadata, namespace: ns } }));
+    const way = [...KARMADA, "--kubeconfig", plane.kubeconfig, "--context", "karmada-apiserver=karmada-apiserver"];
+    Object.assign(host, {
+      ns,
+      way,
+      placed,
+      w: new Workspace(),
+      migrate: ["migrate", ...way, "--set", `namespace=${ns}`],
+      onRollout: () => {},
+      rollouts: runRollouts(plane, ns, (...told) => host.onRollout(...told)),
+      install: (name, workloads = INSTALLERS[name].workloads.filter(isRolled), secrets = SECRETS[name]()) =>
+        plane.kubectl(
+          ["apply", "--server-side", "--field-manager=installer", "-f", "-"],
+          placed([...secrets, ...workloads])
+            .map((each) => dump(each))
+            .join("---\n"),
+        ),
+      get: (...what) => plane.get("-n", ns, ...what),
+      keysOf: async (name) =>
+        Object.entries((await host.get("secret", name)).data).flatMap(([key, value]) => (value ? key : [])),
+      versions: async () =>
+        (await host.get("secrets,deployments,statefulsets")).items.map(
+          ({ metadata }) => `${metadata.name} ${metadata.generation ?? metadata.resourceVersion}`,
+        ),
+      tried: (object) =>
+        plane.api(`${pathOf(object)}?dryRun=All`, {
+          method: "POST",
+          body: { ...object, metadata: { ...object.metadata, name: "tried" } },
+        }),
+      async refuses(args, ...patterns) {
+        const before = await host.versions();
+        await host.w.refuses(args, ...patterns);
+        expect(await host.versions()).toEqual(before);
+      },
+    });
+  });
+  afterEach(() => host.rollouts.stop());
+  return host;
+}
+
+async function serveWebhook({ w, way }) {
+  const port = await freePort();
+  const { child, done } = w.start(process.execPath, [
+    BIN,
+    "apply",
+    ...way,
+    "--watch",
+    `--webhook-listen=127.0.0.1:${port}`,
+  ]);
+  onTestFinished(() => (child.kill(), done));
+  return { port, stop: () => (child.kill(), done) };
+}
+
+/** Each workload as it is stored after the move, as the host would store it from the installer, and as rewire gives it. */
+async function templates(host, name) {
+  const workloads = host.placed(
+    INSTALLERS[name].workloads.filter(({ kind }) => kind === "Deployment").filter(isRolled),
+  );
+  const { stdout } = await host.w.ok(["rewire", ...KARMADA], {
+    input: workloads.map((each) => dump(each)).join("---\n"),
+  });
+  const podOf = async (object) => host.tried(object).then(({ body }) => body.spec?.template.spec ?? body.message);
+  return {
+    patched: await Promise.all(
+      workloads.map(async ({ metadata }) => (await host.get("deployment", metadata.name)).spec.template.spec),
+    ),
+    admitted: await Promise.all(workloads.map(podOf)),
+    filtered: await Promise.all(loadAll(stdout).map(podOf)),
+  };
+}
+
+describeLive()("on a host with admission policies", () => {
+  const host = hostWith(POLICIES);
+
+  it.each([
+    ["helm", { "rel-cert": ["server-ca.crt"], "rel-kubeconfig": ["kubeconfig"] }],
+    ["init", { "karmada-cert": ["ca.crt"] }],
+  ])("moves an install of %s, servers first, and then cuts its Secrets down", async (name, kept) => {
+    const { w, migrate, way } = host;
+    await host.install(name);
+    const before = await host.versions();
+    const plan = await w.json([...migrate, "--dry-run"]);
+    expect([await host.versions(), w.files()]).toEqual([before, []]);
+
+    const oldKeys = await host.keysOf(Object.keys(kept)[0]);
+    const seen = [];
+    host.onRollout = async () => seen.push(await host.keysOf(Object.keys(kept)[0]));
+    const done = await w.json(migrate);
+    expect(seen).toEqual(plan.restarts.map(() => oldKeys));
+    expect(host.rollouts.order).toEqual(plan.restarts.map((each) => each.name));
+    expect([host.rollouts.order[0], host.rollouts.order.at(-1)]).toEqual(["etcd", "karmada-scheduler"]);
+    const changes = ({ secrets, objects }) =>
+      [...secrets, ...objects]
+        .filter(({ action }) => action === "orphan" || action === "update")
+        .map((each) => `${each.action} ${each.name}`)
+        .sort();
+    expect(changes(done)).toEqual(changes(plan));
+    expect(done).toMatchObject({
+      installer: name,
+      way: "policy",
+      finished: true,
+      vars: { apiserverSans: ["172.18.0.2"] },
+    });
+    expect(done.remains.join()).toMatch(/STILL AN ADMINISTRATOR.*migrate --rotate/);
+
+    const { items } = await host.get("secrets");
+    const others = items.filter(({ metadata }) => !metadata.name.startsWith("certgen-"));
+    expect(Object.fromEntries(others.map(({ metadata, data }) => [metadata.name, Object.keys(data)]))).toEqual(kept);
+    const served = new X509Certificate(
+      credential(items.find(({ metadata }) => /-karmada-apiserver-cert$/.test(metadata.name))).cert,
+    );
+    expect([served.checkIP("172.18.0.2"), served.subjectAltName.includes("*")]).toEqual(["172.18.0.2", false]);
+
+    const { patched, admitted, filtered } = await templates(host, name);
+    expect([admitted, filtered]).toEqual([patched, patched]);
+
+    // The installer's next server-side apply meets no conflict, and rolls nothing. Nor does a second run change anything.
+    const after = await host.versions();
+    await host.install(name, undefined, []);
+    await w.json(migrate);
+    expect(await host.versions()).toEqual(after);
+    expect((await w.json(["diff", ...way], name === "helm" ? 1 : 0)).summary).toMatchObject({
+      update: 0,
+      create: 0,
+      orphan: 0,
+    });
+  });
+
+  it("leaves the operator's etcd on emptyDir, and keeps the operator's Secret current through a rotation", async () => {
+    const { w, migrate, way, plane } = host;
+    await host.install("operator");
+    const old = await host.get("secret", "demo-karmada-cert");
+    const plan = await w.json([...migrate, "--rotate", "--dry-run"], 1);
+    expect([plan.rotated, plan.inherited]).toEqual([["main", "front-proxy", "service-account"], ["etcd"]]);
+    const done = await w.json(migrate, 1);
+    expect(host.rollouts.order).not.toContain("etcd");
+    expect(done.remains[0]).toMatch(/StatefulSet .*etcd: .*emptyDir.*snapshot.*certgen migrate again/);
+    const needed = ["etcd-ca.crt", "etcd-server.crt", "etcd-server.key"];
+    expect([await host.keysOf("demo-karmada-cert"), await host.keysOf("demo-karmada-etcd-cert")]).toEqual([
+      ["ca.crt", "ca.key", ...needed],
+      needed,
+    ]);
+    expect(Object.keys((await host.get("secret", "demo-karmada-cert")).data)).toHaveLength(10);
+
+    for (const stage of ["trust", "issue"]) {
+      await w.ok(["rotate-ca", "main", ...way, "--stage", stage, "--state-only", "--force"]);
+      await w.run(["apply", ...way]);
+    }
+    const [current, { cert, key }] = [await host.get("secret", "demo-karmada-cert"), w.ca("main", "karmada")];
+    expect([pems(text(current, "ca.crt")), text(current, "ca.key")]).toEqual([[cert, text(old, "ca.crt")], key]);
+    expect(
+      new X509Certificate(credential(await host.get("secret", "demo-karmada-admin-config")).cert).checkIssued(
+        new X509Certificate(cert),
+      ),
+    ).toBe(true);
+
+    // A reconcile that raced with the write puts the old bundle back.
+    await plane.patch(`/api/v1/namespaces/${host.ns}/secrets/demo-karmada-cert`, {
+      data: { "ca.crt": old.data["ca.crt"] },
+    });
+    const found = (await w.json(["diff", ...way], 1)).secrets.find(({ name }) => name === "demo-karmada-cert");
+    expect([found.action, codes(found)]).toEqual(["update", ["trust"]]);
+    await w.refuses(
+      ["rotate-ca", "main", ...way, "--stage", "drop"],
+      "demo-karmada-cert in karmada-host: the installer reads ca.crt",
+    );
+    await w.run(["apply", ...way]);
+    expect((await host.get("secret", "demo-karmada-cert")).data).toEqual(current.data);
+  });
+
+  it("puts back a workload that does not come up, stops, and goes on when run again", async () => {
+    const { w, migrate } = host;
+    await host.install("init");
+    const [before, keys] = [await host.get("deployment", "karmada-webhook"), await host.keysOf("karmada-cert")];
+    host.onRollout = (name, secrets) =>
+      name === "karmada-webhook" && secrets[0].startsWith("certgen-") ? NEVER_READY : undefined;
+    const failed = await w.run([...migrate, "--timeout=3s"]);
+    expect([failed.code, failed.stderr]).toEqual([
+      2,
+      expect.stringMatching(/karmada-webhook.*did not finish.*put back as it was/s),
+    ]);
+    expect([(await host.get("deployment", "karmada-webhook")).spec, await host.keysOf("karmada-cert")]).toEqual([
+      before.spec,
+      keys,
+    ]);
+    expect(host.rollouts.order).not.toContain("karmada-scheduler");
+    host.onRollout = () => {};
+    expect((await w.json(migrate)).restarts.map(({ name }) => name)).not.toContain("etcd");
+  });
+
+  it("resumes after a kill in each move, and moves each workload once", async () => {
+    const { w, migrate } = host;
+    await host.install("init");
+    let run;
+    host.onRollout = () => (run.child.kill("SIGKILL"), run.done);
+    do run = w.start(process.execPath, [BIN, ...migrate]);
+    while ((await run.done).signal);
+    expect(await run.done).toMatchObject({ code: 0 });
+    const { items } = await host.get("deployments,statefulsets");
+    expect(JSON.stringify(items)).not.toMatch(/"karmada-cert"|certgen\/(before-move|own-strategy)/);
+    expect(await host.keysOf("karmada-cert")).toEqual(["ca.crt"]);
+  });
+
+  it("takes two instances in a namespace one at a time", async () => {
+    const { w, migrate, way } = host;
+    const [{ workloads }, renamed] = [
+      INSTALLERS.operator,
+      (each) => JSON.parse(JSON.stringify(each).replaceAll("demo", "other")),
+    ];
+    await host.install("operator", workloads.slice(1, 2));
+    await host.install("operator", workloads.slice(1, 2).map(renamed), LAYOUTS.operator("other-karmada"));
+    await host.refuses(migrate, /2 installs.*--state.*instance=demo.*instance=other/s);
+    const untouched = async () => (await host.versions()).filter((each) => each.startsWith("other"));
+    const before = await untouched();
+    migrate.push("--set", "internalEtcd=true");
+    await w.ok([...migrate, "--set", "instance=demo"]);
+    await w.ok(["diff", ...way]);
+    expect(await untouched()).toEqual(before);
+    await host.refuses([...migrate, "--set", "instance=other"], "not in certgen's state");
+    await w.ok([...migrate, "--set", "instance=other", "--state", "second"]);
+    await w.ok(["diff", ...way]);
+  });
+
+  it("carries an external etcd's files over, for an installer that keeps them among its own", async () => {
+    const secrets = SECRETS.init().filter(({ metadata }) => metadata.name !== "etcd-cert");
+    secrets[0].data["etcd-ca.key"] = "";
+    await host.install("init", INSTALLERS.init.workloads.slice(1), secrets);
+    const old = await host.get("secret", "karmada-cert");
+    expect((await host.w.json(host.migrate)).vars.internalEtcd).toBe("false");
+    expect((await host.get("secret", "certgen-karmada-carried-over")).data).toEqual({
+      "etcd-cafile": old.data["etcd-ca.crt"],
+      "etcd-certfile": old.data["etcd-client.crt"],
+      "etcd-keyfile": old.data["etcd-client.key"],
+    });
+    expect((await host.get("deployment", "karmada-apiserver")).spec.template.spec.containers[0].command).toContain(
+      "--etcd-keyfile=/etc/certgen/certgen-karmada-carried-over/etcd-keyfile",
+    );
+  });
+
+  it("refuses what it cannot finish, before it writes", async () => {
+    const { migrate, plane, ns, w } = host;
+    await host.refuses(migrate, "No workload in", "--new");
+    await host.install("init", [shaped("api", "kube-apiserver", { "/pki": "strange" })], []);
+    await host.refuses(migrate, /not recognised: Deployment .*api mounts strange/);
+    await host.install("init");
+    await host.refuses([...migrate, "--set", "installer=operator"], "installer=operator");
+    await host.refuses([...migrate, "--set", "rewireBy=renderer"], "policy or patch");
+    await host.refuses([...migrate, "--new", "--set", "installer=init"], "run it first");
+
+    await plane.kubectl(["create", "serviceaccount", "reader", "-n", ns]);
+    await plane.kubectl(["create", "role", "reader", "-n", ns, "--verb=get,list", "--resource=secrets,deployments"]);
+    await plane.kubectl([
+      "create",
+      "rolebinding",
+      "reader",
+      "-n",
+      ns,
+      "--role=reader",
+      `--serviceaccount=${ns}:reader`,
+    ]);
+    const reader = plane.kubeconfigFor(
+      { token: (await plane.kubectl(["create", "token", "reader", "-n", ns])).trim() },
+      "reader",
+      ["any"],
+    );
+    await host.refuses(
+      ["migrate", ...KARMADA, "--kubeconfig", reader, "--set", `namespace=${ns}`],
+      "create, update, delete on secrets",
+      "on mutatingadmissionpolicies",
+    );
+
+    const shared = await host.get("secret", "karmada-cert");
+    const patch = (data) => plane.patch(`/api/v1/namespaces/${ns}/secrets/karmada-cert`, { data });
+    const other = makeCa({ cn: "someone's" });
+    await patch({ "mine.crt": encode(other.cert), "mine.key": encode(other.key) });
+    await host.refuses(migrate, /would be lost.*karmada-cert\/mine.key/s);
+    await patch({ "mine.crt": null, "mine.key": null });
+
+    const held = { cert: text(shared, "karmada.crt"), key: text(shared, "karmada.key") };
+    const older = shaped("older", "karmada-descheduler --kubeconfig=/c/kubeconfig", { "/c": "kubeconfig" });
+    await host.install(
+      "init",
+      [older],
+      [secret("kubeconfig", { kubeconfig: kubeconfig(held, { cert: text(shared, "ca.crt") }) })],
+    );
+    await host.refuses(migrate, /version of init is not recognised.*older mounts kubeconfig/s);
+    await plane.kubectl(["delete", "deployment", "older", "-n", ns]);
+
+    await host.install("init", [shaped("backup", "backup", { "/pki": "etcd-cert" })], []);
+    await host.refuses(migrate, /backup: container main mounts.*--add notRewired=NAME/s);
+    expect((await w.json([...migrate, "--add", "notRewired=backup"], 1)).remains[0]).toMatch("notRewired");
+    expect(await host.keysOf("etcd-cert")).toHaveLength(4);
+    await host.install("init", [shaped("backup", "backup --changed", { "/pki": "etcd-cert" })], []);
+  });
+
+  it("prepares a new install of the operator, whose workloads then never have a shared key", async () => {
+    const done = await host.w.json([...host.migrate, "--new", "--set", "installer=operator", "--set", "instance=demo"]);
+    expect([done.inherited, done.next[0]]).toEqual([[], expect.stringMatching("Karmada resource demo")]);
+    expect(await host.keysOf("demo-karmada-cert")).toEqual(["ca.crt", "ca.key"]);
+    await host.install("operator", undefined, []);
+    expect(JSON.stringify((await host.get("deployments,statefulsets")).items.map(({ spec }) => spec))).not.toMatch(
+      '"demo-karmada-cert"',
+    );
+    await until("a clean diff", async () => (await host.w.run(["diff", ...host.way])).code === 0, 20);
+  });
+
+  it("leaves the Secrets that Helm writes from values, and says what to change", async () => {
+    const labels = { "app.kubernetes.io/managed-by": "Helm" };
+    await host.install(
+      "helm",
+      undefined,
+      SECRETS.helm().map((each) => ({ ...each, metadata: { ...each.metadata, labels } })),
+    );
+    const before = await host.keysOf("rel-cert");
+    expect((await host.w.ok(host.migrate)).stderr).toMatch(/rel-cert holds a shared private key.*certs.custom/);
+    expect(await host.keysOf("rel-cert")).toEqual(before);
+  });
+});
+
+describeLive()("on a host without them", () => {
+  const host = hostWith([]);
+
+  it("has the operator rewired by a webhook, which fails closed and spares its own workload", async () => {
+    const { w, migrate, plane } = host;
+    await host.install("operator");
+    await host.refuses(migrate, "no MutatingAdmissionPolicy", "serve a webhook");
+    const early = await w.run([...migrate, "--timeout=2s", "--set", "rewireWebhookUrl=https://127.0.0.1:1"]);
+    expect([early.code, early.stderr]).toEqual([2, expect.stringMatching("--webhook-listen")]);
+    expect(await host.keysOf("demo-karmada-cert")).toContain("karmada.key");
+
+    const { port, stop } = await serveWebhook(host);
+    expect((await w.json([...migrate, "--set", `rewireWebhookUrl=https://127.0.0.1:${port}`], 1)).way).toBe("webhook");
+    const { patched, admitted, filtered } = await templates(host, "operator");
+    expect([admitted, filtered]).toEqual([patched, patched]);
+    const versions = await host.versions();
+    for (const object of host.placed(INSTALLERS.operator.workloads))
+      expect(
+        (await plane.api(`${pathOf(object)}/${object.metadata.name}`, { method: "PUT", body: object })).status,
+      ).toBe(200);
+    expect(await host.versions()).toEqual(versions);
+    const [stray, own] = host.placed(
+      [{}, { labels: { "certgen/exempt": "true" } }].map((more) =>
+        shaped("a", "backup", { "/p": more.labels ? "state" : "demo-karmada-cert" }, more),
+      ),
+    );
+    expect((await host.tried(stray)).body.message).toMatch("container main mounts the volume v0");
+    expect((await call(port, "/", { method: "POST", body: { junk: 1 }, rejectUnauthorized: false })).status).toBe(400);
+
+    await stop();
+    expect([
+      (await host.tried(host.placed(INSTALLERS.operator.workloads)[1])).status,
+      (await host.tried(own)).status,
+    ]).toEqual([500, 201]);
+  });
+
+  it("has Helm use a post-renderer, and refuses a write that did not", async () => {
+    await host.install("helm");
+    const { way, next } = await host.w.json(host.migrate);
+    const { patched, admitted } = await templates(host, "helm");
+    expect([way, admitted]).toEqual(["renderer", patched.map(() => expect.stringMatching("post-renderer"))]);
+    const input = dump(host.placed(INSTALLERS.helm.workloads)[1]);
+    const [printed] = loadAll(await new Workspace().must("sh", ["-c", next[0].split("\n")[1]], { input }));
+    expect((await host.tried(printed)).body.spec.template.spec).toEqual(patched[0]);
+  });
+
+  it.each(["init", "script"])("patches an install of %s, and what it adds later", async (name) => {
+    const [etcd, ...rest] = INSTALLERS[name].workloads;
+    await host.install(name, [etcd, ...rest.slice(0, -1)]);
+    expect((await host.w.json(host.migrate)).way).toBe("patch");
+    expect(
+      (await host.get("statefulset", "etcd")).spec.template.spec.containers[0].livenessProbe.exec.command[2],
+    ).toMatch(
+      /get \/ {2}--cacert \/etc\/certgen\S+ca.crt --cert=\/etc\/certgen\S+tls.crt --key \/etc\/certgen\S+tls.key$/,
+    );
+    await host.install(name, rest.slice(-1), []);
+    expect((await host.w.json(["diff", ...host.way], 1)).objects.map(codes)).toEqual([["old-layout"]]);
+    await host.w.run(["apply", ...host.way, "--restart"]);
+    const { patched, filtered } = await templates(host, name);
+    expect(filtered).toEqual(patched);
+  });
+});

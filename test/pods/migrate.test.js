@@ -1,0 +1,94 @@
+// certgen migrate on real pods of our own, in the layout of karmadactl init.
+import { afterAll, beforeAll, expect, it } from "vitest";
+import { kubeconfig, LAYOUTS } from "../support/layouts.js";
+import { KARMADA, kubeconfigCredential, text } from "../support/workspace.js";
+import { Install } from "./rig/install.js";
+import { apiserver, controllerManager, etcd, NS } from "./rig/manifests.js";
+import { describePods } from "./rig/rig.js";
+
+/** What follows a flag's dashes, and its file in the shared Secret. */
+const FILES = {
+  "cert-file": "etcd-server.crt",
+  "key-file": "etcd-server.key",
+  "(trusted-ca-|etcd-ca)file": "etcd-ca.crt",
+  "etcd-certfile": "etcd-client.crt",
+  "etcd-keyfile": "etcd-client.key",
+  "service-account-.*key-file": "karmada.key",
+  "proxy-client-cert-file": "front-proxy-client.crt",
+  "proxy-client-key-file": "front-proxy-client.key",
+  "requestheader-client-ca-file": "front-proxy-ca.crt",
+  "tls-cert-file": "apiserver.crt",
+  "tls-private-key-file": "apiserver.key",
+  "(client-ca|root-ca|cluster-signing-cert)-file": "ca.crt",
+  "cluster-signing-key-file": "ca.key",
+};
+
+function onSharedSecret(object) {
+  const pod = object.spec.template?.spec;
+  if (pod === undefined) return object;
+  const [main] = pod.containers;
+  main.command = main.command.map((word) => {
+    const [, file] = Object.entries(FILES).find(([flag]) => new RegExp(`^--${flag}=`).test(word)) ?? [];
+    return file ? word.replace(/=.*/, `=/pki/${file}`) : word;
+  });
+  const stays = ({ name }) => name === "data" || name.endsWith("-config");
+  pod.volumes = [...pod.volumes.filter(stays), { name: "pki", secret: { secretName: "karmada-cert" } }];
+  main.volumeMounts = [...main.volumeMounts.filter(stays), { name: "pki", mountPath: "/pki" }];
+  return object;
+}
+
+describePods()("migrate, on real pods", { timeout: 1_200_000 }, () => {
+  let install;
+  beforeAll(async () => (install = await Install.bare({ programs: [] })));
+  afterAll(() => install?.rig.stop());
+
+  it("puts back an etcd member and an apiserver that do not come up, and then goes the whole way", async () => {
+    const { w, rig, hostOnly } = install;
+    const secrets = LAYOUTS.karmadactl();
+    const [shared] = secrets;
+    const old = { cert: text(shared, "karmada.crt"), key: text(shared, "karmada.key") };
+    w.write("old.kubeconfig", kubeconfig(old, { cert: text(shared, "ca.crt") }));
+    const workloads = [...etcd({ replicas: 3 }), ...apiserver(), controllerManager()].map(onSharedSecret);
+    await rig.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: NS } }, ...secrets, ...workloads);
+    await install.rolledOut();
+    await w.must("kubectl", [
+      "--kubeconfig=old.kubeconfig",
+      "create",
+      "configmap",
+      "kept",
+      "--from-literal=since=before",
+    ]);
+
+    for (const [name, program, flag, component] of [
+      ["etcd", "etcd", "--key-file", "etcd-etcd-client"],
+      ["karmada-apiserver", "kube-apiserver", "--tls-private-key-file", "karmada-webhook"],
+    ]) {
+      w.write("wrong.yaml", {
+        extends: "karmada.yaml",
+        workloads: { [program]: { flags: { [flag]: `${component}/tls.key` } } },
+      });
+      const before = (await install.workload(name)).spec;
+      const command = ["migrate", ...hostOnly, "--profile", "wrong.yaml"];
+      const { run, twice } = await install.watched(`${name} is put back`, () => w.run(command), "old.kubeconfig");
+      expect([run.code, run.stderr]).toEqual([
+        2,
+        expect.stringMatching(`${name} in karmada-host: .*ended 3 times.*put back as it was`),
+      ]);
+      expect([(await install.workload(name)).spec, twice]).toEqual([before, []]);
+    }
+
+    const { run } = await install.watched("migrate --rotate", () => w.json(["migrate", ...hostOnly, "--rotate"]));
+    expect(run).toMatchObject({ installer: "init", way: "patch", inherited: [], remains: [] });
+    const oldClient = { cert: text(shared, "etcd-client.crt"), key: text(shared, "etcd-client.key") };
+    const admin = kubeconfigCredential(w.read("certs/admin.kubeconfig"));
+    expect([
+      await install.admits("api", old),
+      await install.admits("etcd", oldClient),
+      await install.admits("api", admin),
+    ]).toEqual([false, false, true]);
+    expect(await install.karmada(["get", "configmap", "kept", "-o", "jsonpath={.data.since}"])).toBe("before");
+    const { clusters } = await w.json(["diff", ...KARMADA, "--kubeconfig", rig.kubeconfig]);
+    expect(clusters.map(({ status }) => status)).toEqual(["ok", "ok"]);
+    expect((await w.json(["migrate", ...hostOnly, "--rotate"])).restarts).toEqual([]);
+  });
+});

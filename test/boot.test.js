@@ -1,10 +1,21 @@
 import { X509Certificate } from "node:crypto";
-import { afterEach, beforeEach, expect, it } from "vitest";
+import { afterEach, beforeEach, expect, it, onTestFinished } from "vitest";
 import { ControlPlane, crd, leafCredentials, until } from "./support/control-plane.js";
-import { makeRequest, newKey } from "./support/openssl.js";
+import { makeCa, makeRequest, newKey } from "./support/openssl.js";
 import { describeLive } from "./support/tools.js";
 import { serveWebhook, webhookAnswer, webhookConfiguration } from "./support/webhook.js";
-import { credential, encode, HOST, KARMADA, profile, ROOT, text, WEB, Workspace } from "./support/workspace.js";
+import {
+  credential,
+  encode,
+  HOST,
+  KARMADA,
+  kubeconfigCredential,
+  profile,
+  ROOT,
+  text,
+  WEB,
+  Workspace,
+} from "./support/workspace.js";
 
 describeLive()("a control plane booted from the output alone", () => {
   let w, plane;
@@ -142,6 +153,31 @@ describeLive()("a control plane booted from the output alone", () => {
     expect(JSON.stringify(await plane.get("secrets", "-n", "karmada-system"))).not.toMatch("last-applied");
     for (const file of ["ca.crt", "client.crt", "client.key", "admin.kubeconfig"])
       expect(home.exists(`certs/${file}`)).toBe(true);
+  });
+
+  it("has the script keep state out of ~/.karmada, set an earlier install's files aside, and apply the roles", async () => {
+    const earlier = makeCa({ cn: "karmada" });
+    const home = new Workspace({ ".karmada/ca.crt": earlier.cert, ".karmada/ca.key": earlier.key });
+    const env = { CERTGEN_PROFILE: "karmada-hardened.yaml", KARMADA_SYSTEM_NAMESPACE: "late" };
+    const script = (more) =>
+      home.must("bash", [`${ROOT}/examples/deploy-karmada-certs.sh`, plane.kubeconfig, "karmada-host"], {
+        env: { ...env, ...more },
+      });
+    await script({ INTERPRETER_WEBHOOK_ADDRESS: "10.0.0.8" });
+    expect(home.state("karmada", ".karmada-certgen").vars.interpreterWebhookSans).toEqual(["10.0.0.8"]);
+    expect(
+      home
+        .files(".karmada")
+        .filter((name) => name.endsWith("/ca.key"))
+        .map(home.read),
+    ).toEqual([earlier.key]);
+    const own = await ControlPlane.boot(
+      home.objects(".karmada/out/karmada-host"),
+      kubeconfigCredential(home.read(".karmada/admin.kubeconfig")),
+    );
+    onTestFinished(own.stop);
+    await script({ KARMADA_APISERVER_URL: own.url });
+    expect((await own.get("clusterrolebinding", "certgen:karmada-scheduler")).subjects).toHaveLength(1);
   });
 });
 

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { afterEach, beforeEach, expect, it } from "vitest";
 import { generate, rotateCa } from "../src/index.ts";
 import { ControlPlane, crd, freePort, leafCredentials, memberCluster, until } from "./support/control-plane.js";
-import { deployment, LAYOUTS, list } from "./support/layouts.js";
+import { deployment, kubeconfig, LAYOUTS, list, secret } from "./support/layouts.js";
 import { makeCa, makeCertificate } from "./support/openssl.js";
 import { runRollouts } from "./support/rollouts.js";
 import { describeLive, describeWith } from "./support/tools.js";
@@ -209,6 +209,34 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     for (const code of [2, 0])
       expect((await w.run(["rotate-ca", "main", ...args, "--auto", "--confirm-member", "puller"])).code).toBe(code);
     expect([w.ca("main").cert === before.cert, faults]).toEqual([false, []]);
+  });
+
+  it("waits for an agent on a kubeconfig that certgen does not write, whatever its Secret is called", async () => {
+    await karmada.apply(crd("cluster.karmada.io", "clusters", "Cluster", "Cluster"));
+    await until("the Cluster kind", () => karmada.apply(memberCluster("edge", "Pull")));
+    const all = [...args, "--kubeconfig", karmada.kubeconfigFor(admin(), "edge", ["edge"])];
+    const stage = (name) => w.run(["rotate-ca", "main", ...all, "--stage", name]);
+    const bringAlong = () => w.ok(["apply", ...all, "--restart"]);
+    await w.ok(["apply", ...all, "--restart", "--add", "members=edge"]);
+    const old = w.ca("main");
+    const held = makeCertificate({ issuer: old, cn: "agent", usages: ["clientAuth"] });
+    const give = (client, cert) =>
+      karmada.apply(secret("rel-kubeconfig", { kubeconfig: kubeconfig(client, { cert }) }));
+    await stage("trust");
+    await bringAlong();
+    expect((await stage("issue")).stderr).toMatch("edge has an agent, and no workload");
+    await give(held, old.cert);
+    await karmada.apply(deployment("rel", ["rel-kubeconfig"]));
+    expect((await stage("issue")).stderr).toMatch("in edge mounts rel-kubeconfig, which trusts only the old CA");
+    const both = w.read("certs/ca.crt");
+    await give(held, both);
+    expect((await stage("issue")).code).toBe(0);
+    await bringAlong();
+    expect((await stage("drop")).stderr).toMatch(
+      "rel-kubeconfig, which has a client certificate from the CA that is to go",
+    );
+    await give(makeCertificate({ issuer: w.ca("main"), cn: "agent", usages: ["clientAuth"] }), both);
+    expect((await stage("drop")).code).toBe(0);
   });
 
   it("carries an authority with leaves from its own CA to a cluster's signer, and back", async () => {

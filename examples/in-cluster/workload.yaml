@@ -18,7 +18,7 @@ spec:
             - apply
             - --profile=karmada.yaml
             - --state=secret://certgen/state
-            - --cluster=karmada-host
+            - --cluster=karmada-host # leave it out for a migrated install, whose caBundles are then kept too
             - --watch
             - --restart
             - --listen=:9402

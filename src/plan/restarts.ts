@@ -180,7 +180,10 @@ export async function planWorkloads(
   const home = spec.rewiring.by && inventory.clusters.get(spec.defaultCluster);
   const moving = home ? planMoves(spec, home, objects, wishes) : { moves: [], blocked: [] };
   const [due, blocked] = [[...moving.moves], [...moving.blocked]];
-  const others = consumers.filter(({ workload }) => !due.some((move) => move.workload === workload));
+  const others = consumers.filter(
+    ({ cluster, workload }) =>
+      !due.some((move) => move.cluster === cluster && keyOf(refOf(move.workload)) === keyOf(refOf(workload))),
+  );
   for (const consumer of others.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
     const rollout = await rolloutOf(situation, consumer, changed);
     const fleeting = rollout?.kind === "restart" ? fleetingData(situation.spec, consumer.workload) : undefined;

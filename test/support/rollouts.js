@@ -5,6 +5,7 @@ export const NEVER_READY = Symbol();
 /** Stands in for the workload controllers and the kubelet: calls `restart` for each changed workload, then reports it ready. */
 export function runRollouts(plane, namespace, restart = () => {}) {
   const order = [];
+  const [templates, stuck] = [new Map(), new Set()];
   let running = true;
   const loop = (async () => {
     for (; running; await sleep(100)) {
@@ -12,14 +13,19 @@ export function runRollouts(plane, namespace, restart = () => {}) {
         const path = `/apis/apps/v1/namespaces/${namespace}/${resource}`;
         for (const { metadata, spec, status } of (await plane.api(path)).body.items ?? []) {
           if (status.observedGeneration === metadata.generation) continue;
-          if (metadata.generation > 1) {
+          // A Deployment's generation also counts changes to its annotations.
+          const isNew = templates.get(metadata.name) !== JSON.stringify(spec.template);
+          templates.set(metadata.name, JSON.stringify(spec.template));
+          if (metadata.generation > 1 && isNew) {
             order.push(metadata.name);
             const outcome = await restart(
               metadata.name,
               spec.template.spec.volumes.flatMap(({ secret }) => secret?.secretName ?? []),
             );
-            if (outcome === NEVER_READY) continue;
+            if (outcome === NEVER_READY) stuck.add(metadata.name);
+            else stuck.delete(metadata.name);
           }
+          if (stuck.has(metadata.name)) continue;
           const ready = {
             observedGeneration: metadata.generation,
             replicas: 1,

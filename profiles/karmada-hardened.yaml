@@ -21,6 +21,7 @@ components:
 
 manifests:
   roles: {cluster: karmada-apiserver, template: karmada/roles}
+  chart-wait: {cluster: karmada-apiserver, template: karmada/chart-wait, enabled: "${installerJobs}"}
   proxies: {cluster: karmada-apiserver, template: karmada/proxies, enabled: "${proxies}"}
 
 accept:

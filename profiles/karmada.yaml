@@ -367,6 +367,10 @@ migration: # what certgen migrate needs to know
       ways: [policy, patch]
       keeps:
         cert: {name: karmada-cert, trust: {ca.crt: main}} # addons enable fills caBundles from it
+        # addons enable refuses to go on unless these exist
+        search: {name: karmada-search-config, empty: [karmada.config]}
+        descheduler: {name: karmada-descheduler-config, empty: [karmada.config]}
+        metrics-adapter: {name: karmada-metrics-adapter-config, empty: [karmada.config]}
     script:
       ways: [patch]
 

@@ -1,5 +1,6 @@
 // certgen migrate against a real host apiserver. No pod runs here: test/pods/ has those.
 import { X509Certificate } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { dump, loadAll } from "js-yaml";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, it, onTestFinished } from "vitest";
 import { call, ControlPlane, freePort, until } from "./support/control-plane.js";
@@ -20,6 +21,7 @@ const SECRETS = {
   init: LAYOUTS.karmadactl,
   script: LAYOUTS.v111,
 };
+const ADD_ONS = ["descheduler", "metrics-adapter", "search"].map((name) => `karmada-${name}-config`);
 const isRolled = ({ kind, metadata }) => kind !== "Job" && metadata.name !== "agent";
 const pathOf = ({ apiVersion, kind, metadata }) =>
   `/apis/${apiVersion}/namespaces/${metadata.namespace}/${kind.toLowerCase()}s`;
@@ -112,7 +114,7 @@ describeLive()("on a host with admission policies", () => {
 
   it.each([
     ["helm", { "rel-cert": ["server-ca.crt"], "rel-kubeconfig": ["kubeconfig"] }],
-    ["init", { "karmada-cert": ["ca.crt"] }],
+    ["init", { "karmada-cert": ["ca.crt"], ...Object.fromEntries(ADD_ONS.map((name) => [name, ["karmada.config"]])) }],
   ])("moves an install of %s, servers first, and then cuts its Secrets down", async (name, kept) => {
     const { w, migrate, way } = host;
     await host.install(name);
@@ -126,7 +128,7 @@ describeLive()("on a host with admission policies", () => {
     const done = await w.json(migrate);
     expect(seen).toEqual(plan.restarts.map(() => oldKeys));
     expect(host.rollouts.order).toEqual(plan.restarts.map((each) => each.name));
-    expect([host.rollouts.order[0], host.rollouts.order.at(-1)]).toEqual(["etcd", "karmada-scheduler"]);
+    expect(host.rollouts.order.join()).toMatch(/^etcd,estimator,\w+-apiserver,.*karmada-scheduler/);
     const changes = ({ secrets, objects }) =>
       [...secrets, ...objects]
         .filter(({ action }) => action === "orphan" || action === "update")
@@ -137,7 +139,7 @@ describeLive()("on a host with admission policies", () => {
       installer: name,
       way: "policy",
       finished: true,
-      vars: { apiserverSans: ["172.18.0.2"] },
+      vars: { apiserverSans: ["karmada-apiserver.karmada-system.svc.cluster.local", "172.18.0.2"] },
     });
     expect(done.remains.join()).toMatch(/STILL AN ADMINISTRATOR.*migrate --rotate/);
 
@@ -148,6 +150,12 @@ describeLive()("on a host with admission policies", () => {
       credential(items.find(({ metadata }) => /-karmada-apiserver-cert$/.test(metadata.name))).cert,
     );
     expect([served.checkIP("172.18.0.2"), served.subjectAltName.includes("*")]).toEqual(["172.18.0.2", false]);
+
+    const guards = await host.plane.get("validatingadmissionpolicybindings", "-l", "certgen/install");
+    expect(JSON.stringify(guards.items)).toMatch(host.ns);
+    await host.refuses([...migrate, "--state", "elsewhere"], "already keeps this install", "--state");
+    for (const command of [migrate, ["apply", ...way]])
+      await host.refuses([...command, "--add", "notRewired=karmada-scheduler"], "mounts no shared Secret");
 
     const { patched, admitted, filtered } = await templates(host, name);
     expect([admitted, filtered]).toEqual([patched, patched]);
@@ -239,6 +247,46 @@ describeLive()("on a host with admission policies", () => {
     expect(await host.keysOf("karmada-cert")).toEqual(["ca.crt"]);
   });
 
+  it("puts back a half-moved workload although the install's own API is down", async () => {
+    const { w, migrate, plane } = host;
+    await host.install("init");
+    const before = await host.get("deployment", "karmada-apiserver");
+    const run = w.start(process.execPath, [BIN, ...migrate]);
+    host.onRollout = async (name, secrets) => {
+      if (name !== "karmada-apiserver" || !secrets.some((each) => each.startsWith("certgen-"))) return undefined;
+      run.child.kill("SIGKILL");
+      return NEVER_READY;
+    };
+    await run.done;
+    const hostOnly = ["--kubeconfig", plane.kubeconfigFor(plane.admin, "host-only", ["karmada-host"])];
+    const failed = await w.run(["migrate", ...KARMADA, ...hostOnly, "--rotate", "--timeout=3s"]);
+    expect([failed.code, failed.stderr]).toEqual([2, expect.stringMatching(/karmada-apiserver.*put back as it was/s)]);
+    expect((await host.get("deployment", "karmada-apiserver")).spec).toEqual(before.spec);
+  });
+
+  it("takes a migrated install over again when its state is lost", async () => {
+    const { w, migrate, way, ns } = host;
+    await host.install("init");
+    await w.ok(migrate);
+    const found = ["--state", "found"];
+    const vars = [`namespace=${ns}`, "installer=init", "apiserverSans=172.18.0.2"].flatMap((each) => ["--set", each]);
+    await w.ok(["adopt", ...way, ...found, ...vars, "--trust-only", "missing"]);
+    expect(await w.json([...migrate, ...found])).toMatchObject({ way: "policy", finished: true });
+    await w.ok(["diff", ...way, ...found]);
+  });
+
+  it("restarts a workload once when two runs are at it", async () => {
+    const { w, migrate, way, rollouts } = host;
+    await host.install("init");
+    await w.ok(migrate);
+    await w.ok(["apply", ...way, "--renew", "all"]);
+    rollouts.order.length = 0;
+    host.onRollout = () => sleep(1500);
+    await Promise.all([1, 2].map(() => w.ok(["apply", ...way, "--restart"])));
+    expect(rollouts.order).toContain("karmada-scheduler");
+    expect(rollouts.order).toEqual([...new Set(rollouts.order)]);
+  });
+
   it("takes two instances in a namespace one at a time", async () => {
     const { w, migrate, way } = host;
     const [{ workloads }, renamed] = [
@@ -326,6 +374,10 @@ describeLive()("on a host with admission policies", () => {
 
     await host.install("init", [shaped("backup", "backup", { "/pki": "etcd-cert" })], []);
     await host.refuses(migrate, /backup: container main mounts.*--add notRewired=NAME/s);
+    const mistyped = await w.run([...migrate, "--add", "notRewired=bakup", "--dry-run", "--add", "notRewired=backup"]);
+    expect(mistyped.stderr).toMatch("bakup is not to be rewired, but nothing of that name runs");
+    const plan = await w.json([...migrate, "--add", "notRewired=backup", "--rotate", "--dry-run"], 1);
+    expect([plan.rotated, plan.remains.join()]).toEqual([[], expect.stringMatching("STILL AN ADMINISTRATOR")]);
     expect((await w.json([...migrate, "--add", "notRewired=backup"], 1)).remains[0]).toMatch("notRewired");
     expect(await host.keysOf("etcd-cert")).toHaveLength(4);
     await host.install("init", [shaped("backup", "backup --changed", { "/pki": "etcd-cert" })], []);

@@ -67,9 +67,9 @@ export interface ClusterWishes {
   readonly restart?: boolean | undefined;
   /**
    * Which step of certgen migrate this is. Only `finishing` deletes the installer's Secrets, and `binding` does not yet cut
-   * them down, since the rewiring has not been seen to hold.
+   * them down, since the rewiring has not been seen to hold. `resuming` begins no move.
    */
-  readonly migration?: "moving" | "binding" | "finishing" | undefined;
+  readonly migration?: "resuming" | "moving" | "binding" | "finishing" | undefined;
   /** The Secrets that are there may be replaced although there is no state, as a joining member's are. */
   readonly takesOver?: boolean | undefined;
   /** An earlier round saw the install's own Secrets. */

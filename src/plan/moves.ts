@@ -109,5 +109,5 @@ export function planMoves(spec: Spec, view: ClusterView, objects: readonly Plann
         holderLine(spec, holder, { code: "old-layout", message: `cannot move until the Secret ${lacking} is right` }),
       );
   }
-  return { moves: [...begun.filter(mayMove).map(moveOf), ...moves], blocked };
+  return { moves: [...begun.filter(mayMove).map(moveOf), ...(wishes.migration === "resuming" ? [] : moves)], blocked };
 }

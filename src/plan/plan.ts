@@ -14,6 +14,7 @@ import { planCertDir } from "./cert-dir.js";
 import { removalMarks } from "./changes.js";
 import { expectedFromState } from "./expected.js";
 import type { Draft, Facts, Guard, Making, Plan, Veto, Wishes } from "./facts.js";
+import { lateException } from "./guards/excepted.js";
 import { foreignFile, foreignInstall } from "./guards/foreign.js";
 import { lostState } from "./guards/lost-state.js";
 import { oldCopy } from "./guards/old-copy.js";
@@ -36,6 +37,7 @@ const GUARDS: readonly Guard[] = [
   changedTie,
   swappedTrust,
   foreignInstall,
+  lateException,
   foreignFile,
   unsignable,
 ];

@@ -68,11 +68,7 @@ async function fillSecret(
 ): Promise<undefined> {
   const { apiVersion, kind, ...metadata } = ref;
   const data = Object.fromEntries([...product.kept(rendered)].map(([key, text]) => [key, base64(text)]));
-  await put(
-    api,
-    { apiVersion, kind, metadata: metadata as KubeObject["metadata"], data: { ...data, ...literal } },
-    observed,
-  );
+  await put(api, { apiVersion, kind, metadata, data: { ...data, ...literal } }, observed);
 }
 
 async function setCaBundle(

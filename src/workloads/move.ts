@@ -79,13 +79,13 @@ async function putBack(rolling: Rolling, note: unknown): Promise<void> {
     fail(
       "cluster",
       "The host rewired it again.",
-      `List it in ${spec.migration?.vars.except ?? "rewiring.except"} first.`,
+      "Mend the cause on its own Secrets: the shared ones may be empty by now.",
     );
   // A StatefulSet never replaces a pod that is not ready.
   const failed =
     consumer.workload.kind === "StatefulSet" ? (await movedPods(rolling)).filter((pod) => !isReady(pod)) : [];
   for (const { metadata, ...pod } of failed)
-    await api.remove({ ...pod, metadata: { ...metadata, resourceVersion: undefined } } as KubeObject);
+    await api.remove({ ...pod, metadata: { ...metadata, resourceVersion: undefined } });
   await roll({ ...rolling, stamp: undefined });
   await disown(api, ref);
 }

@@ -12,7 +12,9 @@ function linksOf({ mounts }: Consumer): { serves: string[]; calls: string[] } {
 
 /** Waves, each of which calls only earlier ones. Two that call each other go together. */
 export function restartOrder<T extends Consumer>(consumers: readonly T[]): T[][] {
-  let groups = [...groupBy(consumers, (consumer) => JSON.stringify(linksOf(consumer)))].map(([key, members]) => ({
+  // The kinds are listed side by side and arrive in any order, but a run must keep to the order of its dry run.
+  const sorted = consumers.toSorted((a, b) => b.workload.kind.localeCompare(a.workload.kind));
+  let groups = [...groupBy(sorted, (consumer) => JSON.stringify(linksOf(consumer)))].map(([key, members]) => ({
     ...(JSON.parse(key) as ReturnType<typeof linksOf>),
     members,
   }));

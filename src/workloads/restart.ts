@@ -10,6 +10,7 @@ import { type Approach, OWN_STRATEGY, ownStrategy, savedStrategy, strategyField 
 import type { Consumer } from "./consumers.js";
 import { dataReason, fleetingData, unlessFleeting } from "./data.js";
 import { RESTARTED_AT } from "./freshness.js";
+import { podTemplateOf } from "./mounts.js";
 import { type Check, checksOf, type Prober } from "./probe.js";
 import { programOf } from "./programs.js";
 import {
@@ -94,7 +95,8 @@ export async function settled(rolling: Rolling, checks: readonly Check[], conseq
       : "Look at its pods, and run this again.";
     const borrowed = rolling.approach.strategy !== undefined || rolling.approach.stepwise === true;
     const note = borrowed ? " Until then it may have an update strategy of certgen's in place of its own." : "";
-    fail("cluster", `${open} in ${span(timeout)}, so ${consequence}.`, remedy + note, whereOf(consumer));
+    const when = signal?.aborted ? "before this run was stopped" : `in ${span(timeout)}`;
+    fail("cluster", `${open} ${when}, so ${consequence}.`, remedy + note, whereOf(consumer));
   }
 }
 
@@ -136,6 +138,15 @@ export async function disown(api: Api, ref: ObjectRef, annotations: Record<strin
   });
 }
 
+/** Another run, such as a watcher, has restarted it for the same contents since it was planned. */
+function isRolledSince(planned: KubeObject, latest: KubeObject, stamp: Rolling["stamp"]): boolean {
+  const [then, now] = [planned, latest].map((each) => digMapping(podTemplateOf(each), "metadata", "annotations"));
+  return (
+    then?.[RESTARTED_AT] !== now?.[RESTARTED_AT] &&
+    Object.entries(stamp ?? {}).every(([key, value]) => now?.[key] === value)
+  );
+}
+
 export async function roll(rolling: Rolling): Promise<void> {
   const { prober, consumer, approach, stamp } = rolling;
   const ref = refOf(consumer.workload);
@@ -160,9 +171,10 @@ export async function roll(rolling: Rolling): Promise<void> {
   }
   const [own, field] = [ownStrategy(workload), strategyField(workload)];
   let borrowed = savedStrategy(workload) !== undefined;
-  const patch = async (strategy: Mapping | undefined, annotations?: Record<string, string>): Promise<void> => {
+  const patch = async (strategy: Mapping | undefined, stamped?: Record<string, string>): Promise<void> => {
     const restored = borrowed ? { rollingUpdate: null, ...own } : undefined;
     await patchLatest(prober.api, ref, (latest) => {
+      const annotations = stamped && !isRolledSince(consumer.workload, latest, stamp) ? stamped : undefined;
       const reshaped = annotations && rolling.reshape?.(latest);
       return {
         metadata: { annotations: { ...reshaped?.annotations, [OWN_STRATEGY]: strategy ? JSON.stringify(own) : null } },

@@ -6,7 +6,7 @@ import type { ClusterView } from "../../inventory/inventory.js";
 import { describePlace } from "../../inventory/place.js";
 import type { Api } from "../../kube/api.js";
 import { unless } from "../../kube/errors.js";
-import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
+import { describeRef, installOf, type KubeObject, refOf } from "../../kube/objects.js";
 import { shapesOf } from "../../plan/contents.js";
 import { refsOf } from "../../plan/objects.js";
 import type { Spec } from "../../profile/spec.js";
@@ -54,6 +54,19 @@ export async function checkPermissions(api: Api, spec: Spec, isNew: boolean): Pr
     "This user may not do all that a migration takes.",
     lacking.flat(),
     "Grant these, and run this again.",
+  );
+}
+
+/** For a run with no state. Adopting again would lock out the state that holds the keys. */
+export function checkUnclaimed(spec: Spec, view: ClusterView): void {
+  const written = spec.outputs
+    .flatMap(({ cluster, name }) => (cluster === view.cluster ? (homeSecret(spec, view, name) ?? []) : []))
+    .filter((secret) => installOf(secret) !== undefined);
+  refuse(
+    "state-missing",
+    "certgen already keeps this install, and no state was found.",
+    written.slice(0, 1).map((secret) => `it wrote ${describeRef(refOf(secret))}`),
+    `Pass the --state that made it, or restore that from a backup. If it is lost, take the install over again with certgen adopt, as docs/migrating.md says under "Afterwards".`,
   );
 }
 

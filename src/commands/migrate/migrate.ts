@@ -68,6 +68,10 @@ function toRotate(state: State): string[] {
   return [...new Set([...inheritedNames(state), ...begun])];
 }
 
+function holdsUpRotation({ objects }: Report): boolean {
+  return objects.some(({ reasons }) => reasons.some(({ code }) => code === "old-layout"));
+}
+
 type Outcome = Pick<Aftermath, "state" | "report" | "rotated"> & Pick<MigrateReport, "voidedTokens">;
 
 async function takeSteps(study: Study, api: Api, request: MigrateRequest): Promise<Outcome> {
@@ -87,6 +91,7 @@ async function takeSteps(study: Study, api: Api, request: MigrateRequest): Promi
         onConflict(() => fail("state-busy", "Another run changed the state.", "Run this again.", moving.store.place)),
       );
   }
+  if (study.isResuming) await take(atHome(moving), "resuming", true);
   if (!request.isNew) {
     // The first issues the administrator, and the second needs that to write the roles before anything moves.
     await take(atHome(moving), "moving");
@@ -99,8 +104,8 @@ async function takeSteps(study: Study, api: Api, request: MigrateRequest): Promi
   if (!request.isNew) await take(bound, "binding", true);
   const state = await take(atHome(bound), "finishing");
   const names = request.rotate ? toRotate(state) : [];
-  const isHeld = reports.at(-1)?.objects.some(({ reasons }) => reasons.some(({ code }) => code === "old-layout"));
-  if (names.length === 0 || isHeld) return { state, report: combined(reports), rotated: [], voidedTokens: [] };
+  if (names.length === 0 || holdsUpRotation(reports.at(-1) ?? NO_REPORT))
+    return { state, report: combined(reports), rotated: [], voidedTokens: [] };
   const rotation = rotationOf(request, names);
   const last = await runAll(bound, await standing(bound, rotation), rotation);
   return {
@@ -153,7 +158,7 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
     );
   let outcome: Outcome;
   if (request.dryRun) {
-    const later = preview(study, rehearsed, rotating);
+    const later = preview(study, rehearsed, holdsUpRotation(rehearsed.report) ? [] : rotating);
     const merged = mergeReports(rehearsed.report, { ...later.report, clusters: rehearsed.report.clusters });
     const report = {
       ...merged,

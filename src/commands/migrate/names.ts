@@ -73,9 +73,10 @@ function calledHosts({ bundled }: Evidence): string[] {
     ...digList(object, "webhooks").map((webhook) => dig(webhook, "clientConfig")),
   ]);
   return targets.flatMap((target) => {
-    const [url = "", { name, namespace }] = [digText(target, "url"), digMapping(target, "service")];
+    const url = digText(target, "url") ?? "";
+    const [name, namespace = ""] = ["name", "namespace"].map((field) => digText(target, "service", field));
     if (URL.canParse(url)) return hostOf(url);
-    return name ? `${String(name)}.${String(namespace)}.svc` : [];
+    return name ? `${name}.${namespace}.svc` : [];
   });
 }
 

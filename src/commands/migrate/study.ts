@@ -20,8 +20,17 @@ import { type State, withEntry } from "../../state/state.js";
 import { some } from "../../text/words.js";
 import { holdersOf, installerSecretNames } from "../../workloads/holders.js";
 import { mountsOf } from "../../workloads/mounts.js";
+import { isBeingMoved } from "../../workloads/move.js";
 import { apiRuleOf, programOf } from "../../workloads/programs.js";
-import { checkAdmission, checkHolders, checkKeys, checkNamed, checkPermissions, checkVersion } from "./checks.js";
+import {
+  checkAdmission,
+  checkHolders,
+  checkKeys,
+  checkNamed,
+  checkPermissions,
+  checkUnclaimed,
+  checkVersion,
+} from "./checks.js";
 import { locate, migrationOf, varsFor } from "./find.js";
 import { findAddresses, findNames } from "./names.js";
 import type { MigrateRequest } from "./types.js";
@@ -43,6 +52,8 @@ export interface Study {
   readonly droppedNames: readonly string[];
   /** Members whose agents a rotation will wait for. */
   readonly agents: readonly string[];
+  /** An earlier run ended in the middle of a move, which may be why the install's own API is down. */
+  readonly isResuming: boolean;
 }
 
 const CHOICES: AdoptChoices = { map: {}, newCa: [], trustOnly: ["missing"] };
@@ -78,6 +89,7 @@ async function readOwnApi(
   spec: Spec,
   state: State,
   rotates: boolean,
+  isResuming: boolean,
 ): Promise<{ bundled: KubeObject[]; agents: string[] }> {
   const [cluster, { source }] = [apiRuleOf(spec)?.endpoint?.cluster ?? "", spec.fleet];
   const clusters = await install.settings.connections.clusters(spec, { own: ownRoute(spec, state) });
@@ -92,6 +104,7 @@ async function readOwnApi(
     return { bundled: bundled.filter((object) => object !== undefined), agents };
   });
   if (visit?.result) return visit.result;
+  if (isResuming) return { bundled: [], agents: [] };
   if (rotates || spec.outputs.some((output) => output.cluster === cluster))
     fail(
       "cluster",
@@ -148,14 +161,18 @@ export async function studyRunning(
       [...migrationOf(spec).optional].flatMap(([program, name]) => (runs(program) ? [] : [[name, "false"]])),
     ),
   );
+  if (before === undefined) checkUnclaimed(spec, view);
   checkHolders(spec, view);
+  const running = [...view.objects, ...view.pods].map(({ metadata }) => metadata.name);
+  for (const name of spec.rewiring.except.filter((each) => !running.includes(each)))
+    start.log.warn(`${name} is not to be rewired, but nothing of that name runs in ${spec.defaultNamespace}.`);
 
   const inventory = narrowed(spec, view);
   const adopt = (install: Install): State =>
     before ?? planAdoption(install.snapshot(undefined), inventory, CHOICES, declaredVars(start.profile)).state;
   const [existing, known] = [new Existing(spec, inventory), adopt(located.setting({ ...vars, ...pending }))];
-  checkVersion(spec, known, view);
   checkKeys(spec, known, view);
+  checkVersion(spec, known, view);
 
   const home = inventory.view(view.cluster, "live");
   const oldNames = (component: string): readonly San[] => {
@@ -165,11 +182,13 @@ export async function studyRunning(
   const services = await api.list({ apiVersion: "v1", kind: "Service", namespace: spec.defaultNamespace });
   // The way in needs the cluster's domain, and its last resort the outside address, so the host is asked first.
   spec = learn(varsFor(spec, findAddresses({ spec, home, services, oldNames, bundled: [] })));
+  const isResuming = home.objects.some(isBeingMoved);
   const { bundled, agents } = await readOwnApi(
     start,
     spec,
     withOldAdministrator(spec, known, existing),
     request.rotate === true,
+    isResuming,
   );
   spec = learn(varsFor(spec, findAddresses({ spec, home, services, oldNames, bundled })));
   const naming = isBound
@@ -190,6 +209,7 @@ export async function studyRunning(
     view,
     droppedNames: naming.dropped,
     agents,
+    isResuming,
   };
 }
 
@@ -233,5 +253,6 @@ export async function studyNew(start: Install, snapshot: Snapshot, api: Api): Pr
     view,
     droppedNames: [],
     agents: [],
+    isResuming: false,
   };
 }

@@ -45,7 +45,7 @@ export async function operator({ w, rig }, volumeData) {
   );
   objects.find(({ kind }) => kind === "Deployment").spec.template.spec.containers[0].image = IMAGE;
   await rig.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: NS } }, ...objects);
-  await rig.kubectl(["wait", "--for=condition=Established", "crd", "--all"]);
+  await rig.wait("the CRDs", () => rig.kubectl(["wait", "--for=condition=Established", "crd", "--all"]), 60);
   const [imageRepository, imageTag] = IMAGE.split(":");
   const one = { imageRepository, imageTag, replicas: 1 };
   const reconciled = () =>

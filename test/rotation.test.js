@@ -214,9 +214,10 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
   it("waits for an agent on a kubeconfig that certgen does not write, whatever its Secret is called", async () => {
     await karmada.apply(crd("cluster.karmada.io", "clusters", "Cluster", "Cluster"));
     await until("the Cluster kind", () => karmada.apply(memberCluster("edge", "Pull")));
-    const all = [...args, "--kubeconfig", karmada.kubeconfigFor(admin(), "edge", ["edge"])];
+    const wayToEdge = () => karmada.kubeconfigFor(admin(), "edge", ["edge"]);
+    const all = [...args, "--kubeconfig", wayToEdge()];
     const stage = (name) => w.run(["rotate-ca", "main", ...all, "--stage", name]);
-    const bringAlong = () => w.ok(["apply", ...all, "--restart"]);
+    const bringAlong = () => w.ok(["apply", ...all, "--restart"]).then(wayToEdge);
     await w.ok(["apply", ...all, "--restart", "--add", "members=edge"]);
     const old = w.ca("main");
     const held = makeCertificate({ issuer: old, cn: "agent", usages: ["clientAuth"] });
@@ -230,13 +231,13 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     expect((await stage("issue")).stderr).toMatch("in edge mounts rel-kubeconfig, which trusts only the old CA");
     const both = w.read("certs/ca.crt");
     await give(held, both);
-    expect((await stage("issue")).code).toBe(0);
+    await w.ok(["rotate-ca", "main", ...all, "--stage", "issue"]);
     await bringAlong();
     expect((await stage("drop")).stderr).toMatch(
       "rel-kubeconfig, which has a client certificate from the CA that is to go",
     );
     await give(makeCertificate({ issuer: w.ca("main"), cn: "agent", usages: ["clientAuth"] }), both);
-    expect((await stage("drop")).code).toBe(0);
+    await w.ok(["rotate-ca", "main", ...all, "--stage", "drop"]);
   });
 
   it("carries an authority with leaves from its own CA to a cluster's signer, and back", async () => {

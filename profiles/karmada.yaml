@@ -156,7 +156,7 @@ components:
     cn: system:karmada:etcd-server
     secret: *own
     sans: ["${etcdService}.${namespace}.svc", "${etcdService}.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
-           "${etcdService}-client.${namespace}.svc", "${etcdService}-client.${namespace}.svc.${clusterDomain}", "${etcdMembers}", "${etcdSans}"]
+           "${etcdService}-client.${namespace}.svc", "${etcdService}-client.${namespace}.svc.${clusterDomain}", "${etcdSans}", "${etcdMembers}"]
   etcd-etcd-client: &etcd-client {role: client, authority: etcd, cn: "system:karmada:${component}", secret: *own}
   karmada-apiserver-etcd-client: *etcd-client
   karmada-aggregated-apiserver-etcd-client: *etcd-client

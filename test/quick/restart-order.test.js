@@ -7,7 +7,7 @@ function consumer(name, ...links) {
     const [role, authority] = link.split(" ");
     return { output: { holds: { kind: "certificate", certificate: { role, authority } } } };
   });
-  return { name, mounts };
+  return { name, mounts, workload: { kind: "Deployment" } };
 }
 
 it.each([

@@ -118,7 +118,7 @@ export function findNames(evidence: Evidence): Naming {
       ? [...addressesOf(evidence).map(hostOf), ...outside]
       : home.objects.flatMap(urlsIn).flatMap((url) => (Number(new URL(url).port) === endpoint.port ? hostOf(url) : []));
     const lacking = [...new Set(hosts)].filter((host) => namesHost(old, host) && !namesHost(server.sans, host));
-    const list = server.sanVars.at(-1);
+    const [list] = server.sanVars;
     if (list === undefined) unnamed.push(...lacking);
     else if (lacking.length > 0) add[list] = lacking;
   }

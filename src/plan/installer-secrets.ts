@@ -44,7 +44,7 @@ function isWorking({ state, now }: Keeping, value: KeptValue, text: string): boo
   );
 }
 
-export function isLeftAlone({ migration }: Spec, secret: KubeObject): boolean {
+function isLeftAlone({ migration }: Spec, secret: KubeObject): boolean {
   const leaves = migration?.installer.leaves;
   return leaves !== undefined && selects({ matchLabels: leaves.labels }, secret.metadata.labels);
 }

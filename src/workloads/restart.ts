@@ -48,7 +48,7 @@ export interface Rolling {
 export const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;
 
 /** What did not answer before is not waited for: it may be out of our sight, or need a restart of its own. */
-export async function checksToPass({ prober, consumer, neighbours }: Rolling): Promise<Check[]> {
+async function checksToPass({ prober, consumer, neighbours }: Rolling): Promise<Check[]> {
   const { service, endpoint } = programOf(prober.spec, consumer.workload)?.rule ?? {};
   const all = (service ?? endpoint) ? neighbours.flatMap((each) => checksOf(prober, each)) : [];
   const passed = await Promise.all(all.map(({ passes }) => passes()));

@@ -152,10 +152,8 @@ export async function studyRunning(
 
   let spec = learn({});
   const view = await observerOf(spec, undefined)(api, spec.defaultCluster);
-  const runs = (program: string): boolean =>
-    narrowed(spec, view)
-      .view(view.cluster, "live")
-      .objects.some((each) => programOf(spec, each)?.rule.program === program);
+  const { objects } = narrowed(spec, view).view(view.cluster, "live");
+  const runs = (program: string): boolean => objects.some((each) => programOf(spec, each)?.rule.program === program);
   spec = learn(
     Object.fromEntries(
       [...migrationOf(spec).optional].flatMap(([program, name]) => (runs(program) ? [] : [[name, "false"]])),
@@ -197,10 +195,11 @@ export async function studyRunning(
   checkNamed(naming);
 
   const moving = located.setting({ ...vars, ...pending }, naming.add);
+  const bound = moving.setting(way);
   return {
     moving,
-    bound: moving.setting(way),
-    spec: moving.setting(way).specWith(before?.vars),
+    bound,
+    spec: bound.specWith(before?.vars),
     way: choice.way,
     vars: { ...vars, ...naming.add, ...way },
     before,

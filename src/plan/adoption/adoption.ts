@@ -118,7 +118,6 @@ function droppedNames(
 export interface Adoption {
   readonly state: State;
   readonly report: Omit<AdoptReport, "clusters">;
-  readonly existing: Existing;
 }
 
 /** `declared` are the profile's defaults for its vars. */
@@ -151,5 +150,5 @@ export function planAdoption(
     certificates: leaves.report,
     droppedNames: droppedNames(spec, existing, (name) => vars.get(name) ?? declared.get(name)),
   };
-  return { state: adopted, report, existing };
+  return { state: adopted, report };
 }

@@ -85,9 +85,10 @@ export function forecast(
     }
   }
   const home = spec.rewiring.by && inventory.clusters.get(spec.defaultCluster);
-  for (const holder of home ? holdersOf(spec, home).filter(({ fate }) => fate.kind === "spared") : [])
-    for (const name of home ? authoritiesUnder(spec, state, home, holder) : [])
-      if (names.includes(name)) pinned.set(name, [...(pinned.get(name) ?? []), holderLine(spec, holder)]);
+  if (home)
+    for (const holder of holdersOf(spec, home).filter(({ fate }) => fate.kind === "spared"))
+      for (const name of authoritiesUnder(spec, state, home, holder))
+        if (names.includes(name)) pinned.set(name, [...(pinned.get(name) ?? []), holderLine(spec, holder)]);
   const needs = STAGES.flatMap((stage) =>
     consumers.map((consumer) => ({
       consumer,

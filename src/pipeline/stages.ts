@@ -5,6 +5,7 @@ import { describeRef, keyOf } from "../kube/objects.js";
 import type { ObjectPlan, Report, Restart } from "../report/report.js";
 import type { State } from "../state/state.js";
 import { MINUTE } from "../text/time.js";
+import { programOf } from "../workloads/programs.js";
 import type { Install } from "./install.js";
 import type { Job } from "./job.js";
 import { reconcile, type Reconciled } from "./reconcile.js";
@@ -20,6 +21,13 @@ export interface StageStep {
 }
 
 const SETTLE_TIMEOUT = 5 * MINUTE;
+/** How long an API may stay away once its pods are ready, while its Service catches up. */
+const RETURN_TIME = MINUTE;
+
+/** Whether the cluster's API is served by a workload that this run can restart. */
+function runsApiOf({ facts, plan }: Reconciled, cluster: string): boolean {
+  return plan.consumers.some(({ workload }) => programOf(facts.spec, workload)?.rule.endpoint?.cluster === cluster);
+}
 
 /** A server that still trusts a dropped CA publishes it again, until it has reloaded. */
 function lingering({ plan, report }: Reconciled): ObjectPlan | undefined {
@@ -31,20 +39,26 @@ function lingering({ plan, report }: Reconciled): ObjectPlan | undefined {
 export async function settle(install: Install, job: Job, patience = SETTLE_TIMEOUT): Promise<Report> {
   const { clock } = install.settings;
   const restarts: Restart[] = [];
+  let awaySince: number | undefined;
   for (const deadline = clock.now() + patience; ; await clock.sleep(1000, job.signal)) {
     const run = await reconcile(install, job);
-    const lost = run.report.clusters.find(
+    restarts.push(...run.report.restarts);
+    const lost = run.report.clusters.filter(
       ({ name, status }) => status === "unreachable" && !run.facts.spec.members.has(name),
     );
-    if (lost)
+    awaySince = lost.length > 0 ? (awaySince ?? clock.now()) : undefined;
+    // A run that was killed may have left the API's pods in the middle of a restart, which this pass has seen through.
+    const isWaiting = clock.now() - (awaySince ?? -Infinity) < Math.min(RETURN_TIME, patience) && !job.signal?.aborted;
+    const gone = lost.find(({ name }) => !isWaiting || !runsApiOf(run, name));
+    if (gone)
       fail(
         "cluster",
-        lost.message ?? "",
+        gone.message ?? "",
         "The stage is recorded in state. Run the same command to resume it.",
-        `cluster ${lost.name}`,
+        `cluster ${gone.name}`,
       );
+    if (lost.length > 0) continue;
     const stuck = lingering(run);
-    restarts.push(...run.report.restarts);
     if (stuck === undefined) return { ...run.report, restarts };
     if (clock.now() >= deadline || job.signal?.aborted)
       fail(

@@ -131,6 +131,8 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
       expect(run.output.stderr).toMatch(/INTERRUPTS the Karmada API: it has one replica[^]*run three members/);
     }
     expect((await install.workload("karmada-apiserver")).spec.strategy).not.toEqual(spec.strategy);
+    // The run that resumes may find no apiserver at all.
+    await install.rig.kubectl(["delete", "pods", "-n", NS, "-l", "app=karmada-apiserver", "--force"]);
     await w.ok(command);
     const after = await install.workload("karmada-apiserver");
     expect([after.spec.strategy, after.metadata.annotations["certgen/own-strategy"]]).toEqual([

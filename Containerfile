@@ -11,7 +11,7 @@ COPY --from=build /src/bin bin
 COPY --from=build /src/dist dist
 COPY --from=build /src/profiles profiles
 COPY --from=build /src/templates templates
-RUN ln -s /opt/certgen/bin/certgen.cjs /usr/local/bin/certgen
+RUN for name in certgen certgen-kustomize; do ln -s /opt/certgen/bin/$name.cjs /usr/local/bin/$name; done
 USER 65532:65532
 WORKDIR /
 ENTRYPOINT ["certgen"]

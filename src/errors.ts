@@ -39,9 +39,14 @@ export interface Fault {
   readonly where?: string | undefined;
 }
 
+/** A URL may hold a password, or a token in the place of a user's name. */
+export function withoutUserInfo(text: string): string {
+  return text.replace(/:\/\/[^\s/?#]{0,4096}@/g, "://");
+}
+
 /** A key pasted where a path or a name belongs would otherwise come back in the complaint about it. */
 export function withoutKeys(text: string): string {
-  return text.replace(
+  return withoutUserInfo(text).replace(
     /AGE-SECRET-KEY-\S+|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[^]*?-----END [A-Z ]*-----|[\w+/=\\\s]*)|\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?![.-])|LS0tLS1CRUdJT[\w+/=]+/g,
     "(a key, not shown)",
   );

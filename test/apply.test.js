@@ -372,6 +372,22 @@ describeLive()("apply", () => {
     expect([w.state().cas, w.state().vars.members.sort().join(""), await parts()]).toEqual([cas, "abcdefgh", 0]);
   });
 
+  it("leaves a mirror's copy to the controller that owns it", async () => {
+    const [w, ca] = [new Workspace(), makeCa({ cn: "signer" })];
+    w.write("p.yaml", {
+      extends: "openshift-csr-signer.yaml",
+      authorities: { "csr-signer": { mirror: { namespace: "tenant" } } },
+    });
+    const args = ["apply", "--profile", "p.yaml", "--set", "namespace=tenant", "--kubeconfig", plane.kubeconfig];
+    const theirs = secret("openshift-csr-signer-ca", { "tls.crt": makeCa({ cn: "older" }).cert }, "Opaque", "tenant");
+    theirs.metadata.ownerReferences = [{ apiVersion: "apps/v1", kind: "Deployment", name: "minio-operator", uid: "1" }];
+    await plane.namespaces("tenant");
+    await plane.apply(secret("csr-signer", { "tls.crt": ca.cert }, "Opaque", "tenant"), theirs);
+    const before = await live("tenant", "openshift-csr-signer-ca");
+    expect(changes(await w.json(args, 1))["openshift-csr-signer-ca"].slice(0, 2)).toEqual(["blocked", "contested"]);
+    expect(await live("tenant", "openshift-csr-signer-ca")).toEqual(before);
+  });
+
   it("follows a mirror's source twice, keeps the last good bundle, and restarts consumers", async () => {
     const w = new Workspace();
     const NS = "openshift-kube-controller-manager-operator";

@@ -372,6 +372,15 @@ describeWith(
     expect(validate({ ...sarif, runs: [{}] })).toBe(false);
   });
 
+  it("keep accepted findings out of SARIF's results, where GitHub would leave them open", async () => {
+    const own = new Workspace();
+    await own.ok(KARMADA);
+    const [{ results, properties }] = JSON.parse(
+      (await own.ok([...AUDIT, "--against", "out", "-o", "sarif"])).stdout,
+    ).runs;
+    expect([results, properties.accepted.length]).toEqual([[], 4]);
+  });
+
   describe("give a page", () => {
     async function visit(source) {
       const page = await (

@@ -6,6 +6,7 @@ import { parseSan } from "../src/pki/names.ts";
 import { refusalOf, usagesOf } from "../src/pki/signers.ts";
 import { ControlPlane, crd, freePort, until } from "./support/control-plane.js";
 import { makeCa, makeCertificate, makeRequest, newKey, verify } from "./support/openssl.js";
+import { startConnectProxy } from "./support/proxy.js";
 import { describeLive } from "./support/tools.js";
 import {
   BIN,
@@ -129,6 +130,20 @@ describeLive()("the CSR API", () => {
           agent("member1"),
         ]);
       });
+    });
+
+    it("joins through HTTPS_PROXY", async () => {
+      const proxy = await startConnectProxy(plane.ports.api);
+      const [member, made] = [new Workspace(), await token("--member", "member1")];
+      const server = "karmada-apiserver.karmada-system.svc:5443";
+      const env = { HTTPS_PROXY: proxy.address, NO_PROXY: "", no_proxy: "" };
+      await approving(() => member.ok([...joining(made), "--server", `https://${server}`], { env })).finally(
+        proxy.stop,
+      );
+      expect([[...new Set(proxy.asked.map(({ url }) => url))], (await plane.whoami(own(member))).username]).toEqual([
+        [server],
+        agent("member1"),
+      ]);
     });
 
     it("gets nothing but exactly its own identity", async () => {

@@ -20,6 +20,47 @@ describeLive()("on a real apiserver", () => {
   afterEach(() => plane?.stop());
   const status = async (held, path) => (await plane.api(path, held)).status;
 
+  it.each(["script", "helm"])(
+    "the roles follow a %s install to another namespace, and an agent updates only its own Cluster",
+    async (installer) => {
+      const other = new Workspace();
+      await other.ok([
+        ...HARDENED,
+        "--set",
+        "namespace=fleet",
+        "--set",
+        `installer=${installer}`,
+        "--add",
+        "members=a",
+      ]);
+      const objects = other.objects("out/karmada-apiserver");
+      await plane.apply(
+        ...objects.filter(({ kind }) => kind === "Namespace"),
+        ...objects.filter(({ kind }) => kind !== "Namespace"),
+      );
+      const may = async (user, resourceAttributes) => {
+        const body = { spec: { user: `system:karmada:${user}`, resourceAttributes } };
+        return (await plane.api("/apis/authorization.k8s.io/v1/subjectaccessreviews", { method: "POST", body })).body
+          .status.allowed;
+      };
+      for (const name of ["karmada-scheduler", "karmada-descheduler"]) {
+        const lease = { group: "coordination.k8s.io", resource: "leases", verb: "update", name };
+        await until("the Services", () => may(name, { namespace: "fleet", resource: "services", verb: "get" }), 5);
+        await until(
+          "the Lease",
+          () => may(name, { ...lease, namespace: installer === "helm" ? "karmada-system" : "fleet" }),
+          5,
+        );
+        expect(await may(name, { ...lease, namespace: "kube-system" })).toBe(false);
+      }
+      const cluster = { group: "cluster.karmada.io", resource: "clusters", verb: "update" };
+      expect([
+        await may("agent:a", { ...cluster, name: "a" }),
+        await may("agent:a", { ...cluster, name: "b" }),
+      ]).toEqual([true, false]);
+    },
+  );
+
   it("karmada-hardened.yaml takes over under the same CAs, and holds each component to a binding", async () => {
     const { cas } = w.state();
     await w.ok(["apply", ...HARDENED, "--kubeconfig", plane.kubeconfig, "--out-dir", "out"]);

@@ -8,7 +8,7 @@ import { describeLive, describeWith } from "./support/tools.js";
 import { serveWebhook, webhookAnswer, webhookConfiguration } from "./support/webhook.js";
 import { credential, encode, HOST, KARMADA, KEY_BYTES, ROOT, Workspace } from "./support/workspace.js";
 
-const FUNCTION = { "config.kubernetes.io/function": "exec: {path: certgen, args: [kustomize]}\n" };
+const FUNCTION = { "config.kubernetes.io/function": "exec: {path: certgen-kustomize}\n" };
 const FORMS = {
   "kustomize build": {
     annotations: FUNCTION,

@@ -76,6 +76,17 @@ describeLive()("a watcher", () => {
     }
   });
 
+  it("gives up on a Secret that someone else keeps writing, and tries again an hour later", async () => {
+    const { clock, says } = start(shop("fought"), { interval: 10 * MINUTE });
+    // Making it was the first write.
+    for (let round = 0; round < 4; round++) await repairs("fought");
+    await plane.api(path("fought", "web-cert"), { method: "DELETE" });
+    await says(/something else writes it too/);
+    expect((await plane.api(path("fought", "web-cert"))).status).toBe(404);
+    clock.advance(61 * MINUTE);
+    await until("the repair", () => held("fought"), 30);
+  });
+
   it("repairs and renews elsewhere while a member never answers", async () => {
     const sockets = [];
     const silent = createServer((socket) => sockets.push(socket.on("error", () => {})));
@@ -85,7 +96,8 @@ describeLive()("a watcher", () => {
     const w = shop("mixed", { vars: { members: ["dead", "well"] }, components: { web: WEB, agent: AGENT } });
     const dead = w.write("dead", {
       clusters: [{ name: "d", cluster: { server: `https://127.0.0.1:${port}` } }],
-      contexts: [{ name: "dead", context: { cluster: "d" } }],
+      users: [{ name: "d", user: { token: "unheard" } }],
+      contexts: [{ name: "dead", context: { cluster: "d", user: "d" } }],
     });
     // The dead member's call never times out, so whatever waited for it would never happen.
     const { clock } = start(w, {

@@ -31,7 +31,7 @@ import type {
 } from "./options.js";
 import { asSwitch } from "./readers.js";
 
-const SOURCES: OptionName[] = ["against", "allowEmpty"];
+const SOURCES: OptionName[] = ["against", "allowEmpty", "passphraseEnv", "passphraseFile"];
 const FILES: OptionName[] = ["outDir", "certDir", "record", "stateOnly", "dryRun"];
 const APPLY: OptionName[] = [...FILES, "renew", "prune", "restart", "timeout"];
 const JOIN: OptionName[] = [...FILES, "member", "server", "token", "caHash", "restart", "timeout"];
@@ -55,8 +55,20 @@ function enter<T>(options: Options, work: Work<T>): Promise<T> {
   return enterAny(options, (settings) => work({ ...settings, profile }, options));
 }
 
-function sourcesOf({ against = [], allowEmpty, kubeconfig = [], context = [] }: Options): Sources {
-  return { against, allowEmpty, live: kubeconfig.length + context.length > 0 };
+function sourcesOf({
+  against = [],
+  allowEmpty,
+  passphraseEnv,
+  passphraseFile,
+  kubeconfig = [],
+  context = [],
+}: Options): Sources {
+  return {
+    against,
+    allowEmpty,
+    passphrase: { passphraseEnv, passphraseFile },
+    live: kubeconfig.length + context.length > 0,
+  };
 }
 
 function filesOf({ outDir, certDir, record, stateOnly }: Options): FileFlags {
@@ -95,10 +107,13 @@ export async function generate(given: GenerateOptions): Promise<GenerateReport> 
 
 /** Compares a profile with existing Secrets. It writes nothing and needs no state. */
 export async function diff(given: DiffOptions): Promise<Report> {
-  const { record, ...options } = checkOptions("diff", given, [...SOURCES, "record"]);
-  return enter(options, async (settings) =>
-    (await import("../commands/diff.js")).diff(settings, sourcesOf(options), record),
-  );
+  const { record, certDir, ...options } = checkOptions("diff", given, [...SOURCES, "record", "certDir"]);
+  const sources = {
+    ...sourcesOf(options),
+    certDir,
+    against: [...(options.against ?? []), ...(certDir === undefined ? [] : [certDir])],
+  };
+  return enter(options, async (settings) => (await import("../commands/diff.js")).diff(settings, sources, record));
 }
 
 /** Takes an existing install's CAs and keys into new state. */

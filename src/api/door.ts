@@ -50,6 +50,8 @@ const READERS = {
   signal: asSignal,
   against: asTexts,
   allowEmpty: asSwitch,
+  passphraseEnv: asText,
+  passphraseFile: asText,
   outDir: asText,
   certDir: asText,
   record: asText,

@@ -64,6 +64,10 @@ export interface SourceOptions extends ClusterOptions {
   readonly against?: OneOrMore;
   /** Believe an empty list on stdin. */
   readonly allowEmpty?: boolean | undefined;
+  /** For encrypted keys and PKCS#12 files: the variable that holds the passphrase. Default CERTGEN_CA_PASSPHRASE. */
+  readonly passphraseEnv?: string | undefined;
+  /** Or the file whose first line it is. */
+  readonly passphraseFile?: string | undefined;
 }
 
 export interface FileOptions {
@@ -93,6 +97,8 @@ export interface GenerateOptions extends InstallOptions, FileOptions, SourceOpti
 export interface DiffOptions extends InstallOptions, SourceOptions {
   /** Read this keyless record in place of state. */
   readonly record?: string | undefined;
+  /** Also compare the PEM files and kubeconfigs in this folder. */
+  readonly certDir?: string | undefined;
 }
 
 export interface AdoptOptions extends InstallOptions, SourceOptions {

@@ -16,7 +16,7 @@ const PLACE: OptionName[] = [
   "concurrency",
 ];
 const FILES: OptionName[] = ["stateOnly", "outDir", "certDir", "record", "timeout"];
-const SOURCES: OptionName[] = ["against", "allowEmpty"];
+const SOURCES: OptionName[] = ["against", "allowEmpty", "passphraseEnv", "passphraseFile"];
 
 function flagsTakenBy(words: readonly string[], { stored, elsewhere }: CommandChanges): OptionName[] {
   if (elsewhere) return ["profile"];

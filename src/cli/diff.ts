@@ -10,6 +10,7 @@ export function addDiff(program: Command): void {
     withInstallFlags(program.command("diff").description("compare the profile with existing Secrets")),
   )
     .option("--record <file>", "read this keyless record in place of state")
+    .option("--cert-dir <dir>", "also compare the PEM files and kubeconfigs here")
     .option("--at <date>", "judge as of this date");
   withExamples(
     command,

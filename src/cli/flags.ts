@@ -67,6 +67,8 @@ export function withSourceFlags(command: Command): Command {
   return withClusterFlags(
     command
       .addOption(repeatable("--against <file|dir|->", "existing manifests, PEM files or kubeconfigs"))
-      .option("--allow-empty", "believe an empty list on stdin"),
+      .option("--allow-empty", "believe an empty list on stdin")
+      .option("--passphrase-env <name>", "the variable that opens encrypted keys and PKCS#12 files")
+      .option("--passphrase-file <file>", "or the file whose first line does"),
   );
 }

@@ -2,7 +2,14 @@
 import { fail } from "../errors.js";
 import { Install, type Settings } from "../pipeline/install.js";
 import { withRecipients } from "../pipeline/recipients.js";
-import { observerOf, requireReachable, requireSource, type Sources, survey } from "../pipeline/sources.js";
+import {
+  observerOf,
+  requireReachable,
+  requireSource,
+  type Sources,
+  survey,
+  warnOfUnread,
+} from "../pipeline/sources.js";
 import { planAdoption } from "../plan/adoption/adoption.js";
 import { checkNames } from "../plan/adoption/authorities.js";
 import type { AdoptChoices, AdoptReport } from "../plan/adoption/types.js";
@@ -37,6 +44,7 @@ export async function adopt(
   checkNames(spec, choices);
   const seen = await survey(install, spec, sources, observerOf(spec, undefined));
   requireReachable(seen.statuses);
+  warnOfUnread(seen.inventory, install.log.warn);
   const { state, report } = planAdoption(snapshot, seen.inventory, choices, declaredVars(install.profile));
   if (!dryRun) await store.commit(undefined, await withRecipients(settings, state)).catch(onConflict(exists));
   return { ...report, clusters: seen.statuses };

@@ -1,8 +1,10 @@
 // The plan of apply, with sources of any kind, and with or without state.
+import { basename, dirname } from "node:path";
 import { CertgenError, explain, fail } from "../errors.js";
 import { Install, type Settings } from "../pipeline/install.js";
 import { reconcile } from "../pipeline/reconcile.js";
 import { requireSource, type Sources } from "../pipeline/sources.js";
+import { pemFiles } from "../render/pem-files.js";
 import type { Report } from "../report/report.js";
 import { some } from "../text/words.js";
 
@@ -19,9 +21,22 @@ export async function diff(settings: Settings, sources: Sources, record: string 
   const strangers = [...(survey?.inventory.clusters.keys() ?? [])].filter((name) => !spec.clusters.includes(name));
   if (strangers.length > 0)
     settings.log.warn(`The source has clusters that the profile lacks with these vars: ${some(strangers)}.`);
-  if (plan.objects.length === 0 && spec.outputs.length > 0 && sources.against.length > 0) {
-    const remedy = "Give it Secrets, or name its cluster with --cluster.";
+  if (plan.objects.length === 0 && (sources.against.length > 0 || spec.outputs.length === 0)) {
+    const remedy =
+      "Give it Secrets, and name their cluster with --cluster if need be, or give it the folder of --cert-dir.";
     fail("source", "The source holds nothing that the profile can be compared with.", remedy, "--against");
   }
+  const folders = new Set(plan.objects.flatMap(({ ref }) => (ref.kind === "File" ? dirname(ref.name) : [])));
+  const known = new Set(pemFiles(spec, plan.state).keys());
+  const loose = (survey?.inventory.files ?? []).filter(
+    ({ file }) => !folders.has(dirname(file)) || !known.has(basename(file)),
+  );
+  if (loose.length > 0)
+    settings.log.warn(
+      `Not compared, since the profile writes no such file there: ${some(
+        loose.map(({ file }) => file),
+        20,
+      )}`,
+    );
   return report;
 }

@@ -10,8 +10,9 @@ import { guardPolicy, mutatingPolicy } from "../workloads/admission-policy.js";
 import { mountsOf } from "../workloads/mounts.js";
 import { programOf } from "../workloads/programs.js";
 import { ownSecretsOf } from "../workloads/rewire.js";
-import { digText, parseDocuments } from "../yaml/read.js";
-import { edited, parseTrees, printTrees } from "../yaml/trees.js";
+import { parseSections } from "../yaml/manifests.js";
+import { digText } from "../yaml/read.js";
+import { editedSection } from "../yaml/trees.js";
 import { toYaml } from "../yaml/write.js";
 
 async function specFor(settings: Settings): Promise<Spec> {
@@ -30,7 +31,8 @@ async function specFor(settings: Settings): Promise<Spec> {
 export async function rewireManifests(settings: Settings, except: readonly string[]): Promise<string> {
   const spec = await specFor(settings);
   const source = await readPipedText("It reads manifests on stdin.", "Pipe them in, or pass --policy VERSION.");
-  const documents = parseDocuments(source, "stdin", "typed");
+  const sections = parseSections(source, "stdin");
+  const documents = sections.flatMap((section) => section.documents);
   if (documents.length === 0) fail("source", "It is empty.", "Check the command that feeds it.", "stdin");
   const objects = documents.map((document) => objectsIn(document, "stdin"));
   if (documents.some((document, index) => objects[index] === undefined && digText(document, "kind") === undefined))
@@ -57,7 +59,10 @@ export async function rewireManifests(settings: Settings, except: readonly strin
       "Set the vars that say which installer and instance this is.",
       "stdin",
     );
-  return printTrees(parseTrees(source).map((tree, index) => edited(tree, documents[index], rewired[index])));
+  let at = 0;
+  return sections
+    .map((section) => editedSection(section, rewired.slice(at, (at += section.documents.length)), "stdin"))
+    .join("");
 }
 
 export async function rewiringPolicy(settings: Settings, version: string): Promise<string> {

@@ -1,12 +1,14 @@
 // Every certificate and key in an Inventory, found by content, whatever its place is called.
 import type { KeyObject } from "node:crypto";
-import { embedded, parseKubeconfig } from "../kube/kubeconfig-entries.js";
-import { dataOf, isSecret, type KubeObject } from "../kube/objects.js";
-import { looksLikeDer, readDerKey } from "../pki/ca-files.js";
+import { posix } from "node:path";
+import { embedded, namedFile, parseKubeconfig } from "../kube/kubeconfig-entries.js";
+import { dataOf, isSecret, type KubeObject, whyEncrypted } from "../kube/objects.js";
 import { type Certificate, parseCached, readCertificate } from "../pki/certificate.js";
-import { keyId, readPrivateKey, readPublicKey } from "../pki/keys.js";
+import { whyUnloadable } from "../pki/judge.js";
+import { keyId, readDerKey, readPrivateKey, readPublicKey } from "../pki/keys.js";
+import { containerKind, isJavaKeyStore, looksLikeDer } from "../pki/kind-reading.js";
 import { isCertificateBlock, isEncrypted, isPrivateKeyBlock, isPublicKeyBlock, scanPem } from "../pki/pem.js";
-import { digList, digText } from "../yaml/read.js";
+import { dig, digList, digText } from "../yaml/read.js";
 import { bundleSlots } from "./ca-bundles.js";
 import type { Found, Inventory, LooseFile } from "./inventory.js";
 import type { Place } from "./place.js";
@@ -25,10 +27,27 @@ export interface Entry {
   readonly publicKeys: readonly string[];
   /** What could not be read in it. */
   readonly garbled?: string | undefined;
+  /** Why Go cannot load what we found in it. It continues "it …", as does the next. */
+  readonly unloadable?: string | undefined;
+  /** It holds something that we do not open. */
+  readonly unread?: string | undefined;
 }
 
 type Base = Pick<Entry, "where" | "container" | "name" | "object">;
 const NAMED_LIKE_ONE = /\.(crt|cer|pem)$|^(tls|sa|ca)\.key$/;
+
+/** A certificate that Go cannot parse is judged as a certificate, and not as damage to the value. */
+function whyNotLoaded(
+  text: string,
+  certificates: readonly Certificate[],
+  keys: readonly KeyObject[],
+): string | undefined {
+  const isJudged = certificates.length > 0 && certificates.every(({ go }) => typeof go !== "string");
+  return (
+    (isJudged ? whyUnloadable(text, certificates[0]?.isCA ? "bundle" : "chain") : undefined) ??
+    (keys.length > 0 ? whyUnloadable(text, "key") : undefined)
+  );
+}
 
 function fromPem(base: Base, text: string, promised: boolean): Entry[] {
   const { blocks, truncated } = scanPem(text);
@@ -47,21 +66,44 @@ function fromPem(base: Base, text: string, promised: boolean): Entry[] {
   );
   const publicKeys = read("public key", isPublicKeyBlock, readPublicKey).map(keyId);
   if (blocks.length === 0 && promised && text.trim() !== "") garbled ??= "it holds no PEM";
-  const empty = certificates.length + keys.length + publicKeys.length === 0 && garbled === undefined;
+  const closed = blocks.find((block) => isEncrypted(block) || /PKCS|CMS|. CERTIFICATE$/.test(block.label));
+  const unread = closed && (isEncrypted(closed) ? "is encrypted" : `holds a block of the kind ${closed.label}`);
+  // In a file, or inside some other format, PEM may have a kinder reader than Go.
+  const isForGo = promised && base.object !== undefined && garbled === undefined;
+  const unloadable = isForGo ? whyNotLoaded(text, certificates, keys) : undefined;
+  const empty = certificates.length + keys.length + publicKeys.length === 0 && (garbled ?? unread) === undefined;
   return empty
     ? []
-    : [{ ...base, certificates, keys: keys.map((key) => ({ key, id: keyId(key) })), publicKeys, garbled }];
+    : [
+        {
+          ...base,
+          certificates,
+          keys: keys.map((key) => ({ key, id: keyId(key) })),
+          publicKeys,
+          garbled,
+          unloadable,
+          unread,
+        },
+      ];
 }
 
-function fromValue(base: Base, bytes: Buffer | undefined): Entry[] {
+/** `beside` are the other entries of its Secret, which a kubeconfig there may name by their paths. */
+function fromValue(base: Base, bytes: Buffer | undefined, beside?: ReturnType<typeof dataOf>): Entry[] {
   const nothing = { ...base, certificates: [], keys: [], publicKeys: [] };
   if (bytes === undefined) return [{ ...nothing, garbled: "it is not valid base64" }];
+  const store = containerKind(bytes) ?? (isJavaKeyStore(bytes) ? "Java's own" : undefined);
+  if (store) return [{ ...nothing, unread: `is a key store in the format ${store}` }];
   if (looksLikeDer(bytes)) {
     const certificate = readCertificate(bytes);
     const key = certificate ? undefined : readDerKey(bytes);
     if (certificate ?? key)
       return [
-        { ...nothing, certificates: certificate ? [certificate] : [], keys: key ? [{ key, id: keyId(key) }] : [] },
+        {
+          ...nothing,
+          certificates: certificate ? [certificate] : [],
+          keys: key ? [{ key, id: keyId(key) }] : [],
+          unloadable: base.object && /^(tls|ca)\.(crt|key)$/.test(base.name) ? "is DER, and not PEM" : undefined,
+        },
       ];
   }
   const text = bytes.toString();
@@ -70,14 +112,19 @@ function fromValue(base: Base, bytes: Buffer | undefined): Entry[] {
   return (["user", "cluster"] as const).flatMap((kind) =>
     digList(config, `${kind}s`).flatMap((item) => {
       const fields = kind === "user" ? ["client-certificate", "client-key"] : ["certificate-authority"];
-      const pem = fields
-        .map((field) => embedded((item as Record<string, unknown> | null)?.[kind], field) ?? "")
-        .join("\n");
-      return fromPem(
-        { ...base, where: { ...base.where, entry: `${kind} ${digText(item, "name") ?? ""}`.trim() } },
-        pem,
-        true,
-      );
+      const [section, where] = [
+        dig(item, kind),
+        { ...base.where, entry: `${kind} ${digText(item, "name") ?? ""}`.trim() },
+      ];
+      const absent = fields
+        .flatMap((field) => namedFile(section, field) ?? [])
+        .find((path) => beside?.has(posix.basename(path)) === false);
+      return [
+        ...fromPem({ ...base, where }, fields.map((field) => embedded(section, field) ?? "").join("\n"), true),
+        ...(absent === undefined
+          ? []
+          : [{ ...nothing, where, unread: `names the file ${absent}, which is not in the same object` }]),
+      ];
     }),
   );
 }
@@ -92,8 +139,10 @@ export function entriesOfObject(cluster: string, found: Found): Entry[] {
   const where = placeOf(cluster, found);
   const container = JSON.stringify(where);
   const base = (key: string): Base => ({ where: { ...where, key }, container, name: key, object });
-  if (isSecret(object) || object.kind === "ConfigMap")
-    return [...dataOf(object)].flatMap(([key, bytes]) => fromValue(base(key), bytes));
+  if (isSecret(object) || object.kind === "ConfigMap") {
+    const data = dataOf(object);
+    return whyEncrypted(object) ? [] : [...data].flatMap(([key, bytes]) => fromValue(base(key), bytes, data));
+  }
   return bundleSlots(object).flatMap(({ field, pem }) => fromPem(base(field), pem, true));
 }
 

@@ -1,12 +1,14 @@
 // Reading --against: files, folders and stdin.
 import { realpathSync, type Stats, statSync } from "node:fs";
-import { join, resolve, sep } from "node:path";
+import { dirname, isAbsolute, join, resolve, sep } from "node:path";
 import { CertgenError, errno, fail } from "../errors.js";
-import { decodeText, fileError, listFolder, MIB, readBytes, readStdin } from "../files/read.js";
-import { isKubeconfig } from "../kube/kubeconfig-entries.js";
-import { isSecret, type KubeObject, objectsIn, PROFILE_LABEL } from "../kube/objects.js";
-import { looksLikeDer } from "../pki/ca-files.js";
-import { parseData } from "../yaml/read.js";
+import { decodeText, fileError, followLinks, listFolder, MIB, readBytes, readStdin } from "../files/read.js";
+import { isKubeconfig, namedFile, parseKubeconfig } from "../kube/kubeconfig-entries.js";
+import { isObject, isSecret, type KubeObject, objectsIn, PROFILE_LABEL, whyEncrypted } from "../kube/objects.js";
+import { isJavaKeyStore, looksLikeDer, openFile, type Passphrase } from "../pki/kind-reading.js";
+import { parseData } from "../yaml/manifests.js";
+import { dig, digList } from "../yaml/read.js";
+import { placeOf } from "./entries.js";
 import type { Inventory } from "./inventory.js";
 
 const MAX_BYTES = 256 * MIB;
@@ -14,7 +16,9 @@ const MAX_BYTES = 256 * MIB;
 const MAX_OTHER_BYTES = 4 * MIB;
 const MAX_DEPTH = 32;
 const MANIFEST = /\.(ya?ml|json)$/i;
-const CREDENTIAL = /\.(crt|cer|pem|key)$/i;
+const CREDENTIAL = /\.(crt|cer|pem|key|der|p7[bc]|p12|pfx|jks|kubeconfig)$/i;
+const ENCRYPTED = /^(age-encryption\.org\/|-----BEGIN (AGE ENCRYPTED FILE|PGP MESSAGE)|\$ANSIBLE_VAULT;|\0GITCRYPT)/;
+const LEDGER = /^\.certgen-.*\.files$/;
 
 export interface Placement {
   /** The cluster of a file that does not say. */
@@ -23,6 +27,7 @@ export interface Placement {
   readonly namespace: string | undefined;
   readonly known: ReadonlySet<string>;
   readonly allowEmpty: boolean;
+  readonly passphrase: Passphrase;
 }
 
 /** `CLUSTER/NAMESPACE/NAME.yaml`, as certgen writes it, speaks for itself. */
@@ -38,30 +43,30 @@ function clusterInPath(file: string, [first]: KubeObject[], known: ReadonlySet<s
   return known.has(cluster) || (named && first.metadata.labels?.[PROFILE_LABEL] !== undefined) ? cluster : undefined;
 }
 
-/** Whether the file held anything of interest. `strict` makes a fault of syntax an error. */
-function addFile(inventory: Inventory, file: string, bytes: Buffer, placement: Placement, strict: boolean): boolean {
-  const keep = (content = bytes): true => {
-    inventory.files.push({ file, bytes: content });
-    return true;
-  };
-  if (looksLikeDer(bytes)) return keep();
-  let text: string | undefined;
-  let documents: unknown[] = [];
-  const isPem = (): boolean => /^-----BEGIN /m.test(text ?? "") && !/^\s*"?kind"?:/m.test(text ?? "");
-  try {
-    text = decodeText(bytes, file);
-    if (isPem()) return keep(Buffer.from(text));
-    if (strict || /\b(kind|clusters)"?:/.test(text)) documents = parseData(text, file);
-  } catch (error) {
-    if (CREDENTIAL.test(file)) return keep();
-    if (strict || !(error instanceof CertgenError) || /^(kind: (Config|Secret|List)|clusters:)$/m.test(text ?? ""))
-      throw error;
-  }
-  if (documents.some(isKubeconfig)) return keep(Buffer.from(text ?? ""));
-  const lists = documents.map((document) => objectsIn(document, file)).filter((list) => list !== undefined);
-  if (lists.length === 0)
-    return (CREDENTIAL.test(file) || text?.includes("-----BEGIN ") === true) && keep(Buffer.from(text ?? ""));
-  const objects = lists.flat();
+function passOver(inventory: Inventory, file: string, why: string): true {
+  inventory.unread.push({ where: { file }, why });
+  return true;
+}
+
+/** What is too damaged to open is kept as it is, and shows as garbled. */
+async function addCredential(
+  inventory: Inventory,
+  file: string,
+  bytes: Buffer,
+  { passphrase }: Placement,
+): Promise<true> {
+  const { pem, fault, wasLocked } = await openFile(bytes, file, passphrase);
+  const isClosed = fault !== undefined && (wasLocked || looksLikeDer(bytes));
+  if (isClosed) passOver(inventory, file, fault);
+  if (pem !== "" || !isClosed)
+    inventory.files.push({
+      file,
+      bytes: Buffer.from(isClosed || (pem !== "" && fault === undefined) ? pem : decodeText(bytes, file)),
+    });
+  return true;
+}
+
+function addObjects(inventory: Inventory, file: string, objects: KubeObject[], placement: Placement): true {
   // A pipe hides kubectl's exit status, and a kubectl that was refused still prints an empty list.
   if (objects.length === 0 && file === "stdin" && !placement.allowEmpty) {
     fail(
@@ -74,10 +79,73 @@ function addFile(inventory: Inventory, file: string, bytes: Buffer, placement: P
   const own = clusterInPath(file, objects, placement.known);
   const view = inventory.view(own ?? placement.cluster(), own === undefined ? "dump" : "layout");
   for (const object of objects) {
-    if (isSecret(object)) object.metadata.namespace ??= placement.namespace;
+    const why = whyEncrypted(object);
+    if (isSecret(object) || why) object.metadata.namespace ??= placement.namespace;
+    if (why) inventory.unread.push({ where: placeOf(view.cluster, { object, file }), why });
     view.add(object, file);
   }
   return true;
+}
+
+/** Whether the file held anything of interest. `strict` makes a fault of syntax an error. */
+async function addFile(
+  inventory: Inventory,
+  file: string,
+  bytes: Buffer,
+  placement: Placement,
+  strict: boolean,
+): Promise<boolean> {
+  if (ENCRYPTED.test(bytes.toString("latin1", 0, 40))) return passOver(inventory, file, "is encrypted");
+  if (isJavaKeyStore(bytes)) return passOver(inventory, file, "is a key store in Java's own format");
+  if (looksLikeDer(bytes)) return addCredential(inventory, file, bytes, placement);
+  let text: string | undefined;
+  let documents: unknown[] = [];
+  try {
+    text = decodeText(bytes, file);
+    const isPem = /^-----BEGIN /m.test(text) && !/^\s*"?kind"?:/m.test(text);
+    if (!isPem && (strict || /\b(kind|clusters|sops)"?:/.test(text))) documents = parseData(text, file);
+  } catch (error) {
+    if (CREDENTIAL.test(file)) return Boolean(inventory.files.push({ file, bytes }));
+    if (strict || !(error instanceof CertgenError) || /^(kind: (Config|Secret|List)|clusters:)$/m.test(text ?? ""))
+      throw error;
+  }
+  const isSealed = (document: unknown): boolean =>
+    dig(document, "sops", "mac") !== undefined && (!isObject(document) || document.kind.startsWith("ENC["));
+  if (documents.some(isSealed)) return passOver(inventory, file, "is encrypted with SOPS");
+  if (documents.some(isKubeconfig)) return Boolean(inventory.files.push({ file, bytes: Buffer.from(text ?? "") }));
+  const lists = documents.map((document) => objectsIn(document, file)).filter((list) => list !== undefined);
+  if (lists.length > 0) return addObjects(inventory, file, lists.flat(), placement);
+  return (
+    (CREDENTIAL.test(file) || text?.includes("-----BEGIN ") === true) &&
+    addCredential(inventory, file, bytes, placement)
+  );
+}
+
+/** The files that kubeconfigs on this disk name are read too, unless the source has them already. */
+async function followPaths(inventory: Inventory, placement: Placement): Promise<void> {
+  const seen = new Set(inventory.files.map(({ file }) => followLinks(file)));
+  for (const { file, bytes } of [...inventory.files]) {
+    const config = parseKubeconfig(bytes.toString());
+    const paths = [
+      ...digList(config, "clusters").map((entry) => namedFile(dig(entry, "cluster"), "certificate-authority")),
+      ...digList(config, "users").flatMap((entry) =>
+        ["client-certificate", "client-key"].map((field) => namedFile(dig(entry, "user"), field)),
+      ),
+    ];
+    for (const named of paths.filter((path) => path !== undefined)) {
+      const path = isAbsolute(named) ? named : join(dirname(file), named);
+      if (seen.has(followLinks(path))) continue;
+      seen.add(followLinks(path));
+      try {
+        if (file === "stdin" || !statOf(path)?.isFile())
+          passOver(inventory, file, `names the file ${named}, which is not on this disk`);
+        else await addCredential(inventory, path, readBytes(path, MAX_OTHER_BYTES), placement);
+      } catch (error) {
+        if (!(error instanceof CertgenError)) throw error;
+        passOver(inventory, file, `names a file that cannot be read (${error.message})`);
+      }
+    }
+  }
 }
 
 function statOf(path: string): Stats | undefined {
@@ -90,7 +158,7 @@ function statOf(path: string): Stats | undefined {
 }
 
 /** Links are followed, as a mounted Secret's files are links. Hidden folders, such as .git and state, are not entered. */
-function* walk(folder: string, seen: Set<string>, depth: number): Generator<string> {
+function* walk(inventory: Inventory, folder: string, seen: Set<string>, depth: number): Generator<string> {
   if (depth > MAX_DEPTH)
     fail("limit", `Folders are nested more than ${MAX_DEPTH} deep.`, "Name a folder nearer the files.", folder);
   if (seen.has(realpathSync(folder))) return;
@@ -100,8 +168,15 @@ function* walk(folder: string, seen: Set<string>, depth: number): Generator<stri
     .sort()) {
     const path = join(folder, name);
     const stats = name.startsWith(".") ? undefined : statOf(path);
-    if (stats?.isDirectory()) yield* walk(path, seen, depth + 1);
+    if (stats?.isDirectory()) yield* walk(inventory, path, seen, depth + 1);
     else if (stats?.isFile() && (MANIFEST.test(name) || stats.size <= MAX_OTHER_BYTES)) yield path;
+    else if (LEDGER.test(name)) inventory.certDirs.add(resolve(folder));
+    else if (CREDENTIAL.test(name) && !name.startsWith("."))
+      passOver(
+        inventory,
+        path,
+        stats ? `is no plain file of up to ${MAX_OTHER_BYTES / MIB} MiB` : "is a link to nothing",
+      );
   }
 }
 
@@ -117,13 +192,13 @@ export async function readSources(
     const name = source === "-" ? "stdin" : source;
     let useful = false;
     if (source !== "-" && statOf(source)?.isDirectory()) {
-      for (const file of walk(source, new Set(), 0))
-        useful = addFile(inventory, file, readBytes(file, MAX_BYTES), placement, MANIFEST.test(file)) || useful;
+      for (const file of walk(inventory, source, new Set(), 0))
+        useful = (await addFile(inventory, file, readBytes(file, MAX_BYTES), placement, MANIFEST.test(file))) || useful;
     } else {
       const bytes = source === "-" ? await (stdin ??= readStdin(MAX_BYTES)) : readBytes(source, MAX_BYTES);
       if (bytes.length < 64 && bytes.toString().trim() === "")
         fail("source", "It is empty.", "If a command made it, that command failed: check its errors.", name);
-      useful = addFile(inventory, name, bytes, placement, true);
+      useful = await addFile(inventory, name, bytes, placement, true);
     }
     if (!useful)
       fail(
@@ -133,4 +208,5 @@ export async function readSources(
         name,
       );
   }
+  await followPaths(inventory, placement);
 }

@@ -1,7 +1,9 @@
 // What exists, in one shape, whether it came from manifests, PEM files, kubeconfigs or a cluster.
+import { isDeepStrictEqual } from "node:util";
 import type { Fault } from "../errors.js";
 import { isSecret, keyOf, type KubeObject, type ObjectRef, refOf } from "../kube/objects.js";
 import type { ClusterStatus } from "../report/report.js";
+import type { Place } from "./place.js";
 
 export interface Found {
   readonly object: KubeObject;
@@ -9,6 +11,12 @@ export interface Found {
 }
 
 export type PodPermission = "list" | "patch" | "portforward";
+
+const essenceOf = ({ metadata: { uid, annotations }, ...rest }: KubeObject): unknown => [
+  uid,
+  annotations,
+  { ...rest, apiVersion: "" },
+];
 
 export class ClusterView {
   /** Every object in the order read. A later one of the same name hides an earlier one from `get`. */
@@ -32,7 +40,11 @@ export class ClusterView {
 
   add(object: KubeObject, file?: string): void {
     const key = keyOf(refOf(object));
-    if (file !== undefined || !this.#byKey.has(key)) this.found.push({ object, file });
+    const earlier = this.#byKey.get(key);
+    // A backup may hold each object twice, once for each version of its API.
+    const isCopy =
+      earlier !== undefined && (file === undefined || isDeepStrictEqual(essenceOf(earlier), essenceOf(object)));
+    if (!isCopy) this.found.push({ object, file });
     this.#byKey.set(key, object);
     this.#kinds.add(object.kind);
   }
@@ -51,7 +63,7 @@ export class ClusterView {
   }
 }
 
-/** A PEM or DER file, or a kubeconfig. */
+/** A kubeconfig, or PEM, which is what every other form of certificate or key has been turned into. */
 export interface LooseFile {
   readonly file: string;
   readonly bytes: Buffer;
@@ -60,6 +72,10 @@ export interface LooseFile {
 export class Inventory {
   readonly clusters = new Map<string, ClusterView>();
   readonly files: LooseFile[] = [];
+  /** What may hold a certificate and was not read. `why` continues "it …". */
+  readonly unread: { readonly where: Place; readonly why: string }[] = [];
+  /** The folders that --cert-dir wrote. */
+  readonly certDirs = new Set<string>();
 
   view(cluster: string, source: ClusterView["source"]): ClusterView {
     const view = this.clusters.get(cluster) ?? new ClusterView(cluster, source);

@@ -16,6 +16,8 @@ import { ClusterView } from "./inventory.js";
 
 /** Past this many objects of a kind, one list is cheaper than a call for each. */
 const LIST_ABOVE = 20;
+/** Helm keeps each revision of a release in a Secret of up to a mebibyte, which no pod mounts. */
+const NOT_HELM = { fieldSelector: "type!=helm.sh/release.v1" };
 const RBAC = "rbac.authorization.k8s.io/v1";
 /** Looked through for what is ours even when the profile no longer has any of the kind. */
 const USUAL_KINDS: Collection[] = [
@@ -48,7 +50,7 @@ export async function observe(
   const search = async (collection: Collection, selectors?: Record<string, string>): Promise<boolean> => {
     const found: KubeObject[] | undefined = await api.list(collection, selectors).catch(unless(403, 404));
     for (const object of found ?? []) view.add(object);
-    if (found && selectors === undefined) listed.add(keyOf({ ...collection, name: "" }));
+    if (found && selectors?.labelSelector === undefined) listed.add(keyOf({ ...collection, name: "" }));
     return found !== undefined;
   };
   const each = async <T>(items: Iterable<T>, work: (item: T) => Promise<unknown>): Promise<unknown> =>
@@ -56,7 +58,8 @@ export async function observe(
   const byKind = groupBy(refs, kindOf);
 
   await each(homes, async (namespace) => {
-    if (!(await search({ apiVersion: "v1", kind: "Secret", namespace }))) view.unseen.add("Secrets of other names");
+    if (!(await search({ apiVersion: "v1", kind: "Secret", namespace }, NOT_HELM)))
+      view.unseen.add("Secrets of other names");
     await each(
       WORKLOAD_KINDS,
       async (kind) => (await search({ apiVersion: "apps/v1", kind, namespace })) || view.unseen.add("workloads"),

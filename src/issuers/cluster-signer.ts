@@ -1,12 +1,12 @@
 // A cluster's signer, which issues through a CertificateSigningRequest.
 import { pause } from "../clock.js";
 import { fail } from "../errors.js";
-import { MIB, readText } from "../files/read.js";
 import { signingWith } from "../keys/pem.js";
 import type { Api } from "../kube/api.js";
 import { unless } from "../kube/errors.js";
 import type { KubeObject } from "../kube/objects.js";
-import { distinct, readCertificates } from "../pki/certificate.js";
+import { readCertificateFile, requireUsable } from "../pki/ca-files.js";
+import { distinct } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { generateKey, keyId, privatePem, readPrivateKey } from "../pki/keys.js";
 import { base64 } from "../pki/pem.js";
@@ -140,8 +140,9 @@ export async function signerTrust(source: SignerSource, connect: () => Promise<A
   const cas =
     source.ca === undefined
       ? (await connect()).transport.ownCertificates().roots
-      : readCertificates(readText(source.ca, MIB));
-  if (cas?.length) return { cas: distinct(cas) };
+      : await readCertificateFile({ cert: source.ca });
+  for (const ca of cas) requireUsable(ca, source.ca ?? `the kubeconfig of ${source.cluster}`);
+  if (cas.length > 0) return { cas: distinct(cas) };
   const message = `${source.ca ?? `The kubeconfig of ${source.cluster}`} holds no CA certificate.`;
   fail("signer", message, "Name the signer's CA file as signer.ca.", where());
 }

@@ -1,6 +1,7 @@
 // The one comparison of a certificate with its Spec. generate, diff, apply and the check after issuing all use it.
 import type { KeyObject } from "node:crypto";
 import { type Certificate, CLIENT_AUTH, type Lifetime, renewalTime, SERVER_AUTH, USAGES } from "../pki/certificate.js";
+import { leadsTo, whyRefused, whyUnusable } from "../pki/judge.js";
 import { type San, sansMissing } from "../pki/names.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import type { Reason, ReasonCode } from "../report/report.js";
@@ -15,6 +16,8 @@ export interface Wanted extends Pick<CertificateSpec, "role" | "cn" | "o" | "san
 
 export interface Held {
   readonly certificate: Certificate;
+  /** What is served after it. */
+  readonly chain?: readonly Certificate[] | undefined;
   /** Undefined if it is not at hand. */
   readonly key: KeyObject | undefined;
 }
@@ -55,10 +58,22 @@ export function compareDates(lifetime: Lifetime, now: number): Reason[] {
     : [{ code: "expiring", message: `is past 80% of its life, and ends on ${timestamp(lifetime.notAfter)}` }];
 }
 
+/** A usage that the certificate itself lacks has a reason of its own. */
+function refusalUnder(
+  { role }: Wanted,
+  certificate: Certificate,
+  chain: readonly Certificate[],
+  issuers: readonly Certificate[],
+): string | undefined {
+  return USAGES[role]
+    .map((usage) => whyRefused(certificate, chain, issuers, { usage: certificate.allows(usage) ? usage : undefined }))
+    .find(Boolean);
+}
+
 /** Everything but the dates. `issuers` are the CAs that may have signed it; undefined if that is not known. */
 export function compareContent(
   wanted: Wanted,
-  { certificate, key }: Held,
+  { certificate, chain = [], key }: Held,
   issuers: readonly Certificate[] | undefined,
 ): Reason[] {
   const reasons: Reason[] = [];
@@ -80,7 +95,11 @@ export function compareContent(
     reasons.push(change("key-algorithm", "the key", certificate.keyType, wanted.key));
   if (key && !certificate.matchesKey(key))
     reasons.push({ code: "key-mismatch", message: "the key does not belong to the certificate" });
-  if (issuers && !issuers.some((ca) => certificate.isSignedBy(ca))) {
+  // A signer may issue through CAs of its own. Ours sign themselves.
+  const isIssued = issuers && leadsTo(certificate, wanted.byRequest ? chain : [], issuers);
+  const unusable = isIssued ? refusalUnder(wanted, certificate, chain, issuers) : whyUnusable(certificate);
+  if (unusable) reasons.push({ code: "unusable", message: `Go refuses the certificate: it ${unusable}` });
+  if (issuers && !isIssued) {
     const wantedIssuer = issuers.map(({ label }) => label).join(" or ") || "the authority's new CA";
     reasons.push({
       code: "issuer",

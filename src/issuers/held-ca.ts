@@ -32,21 +32,23 @@ export interface ImportReading {
   readonly required: boolean;
   /** Whether the CA is about to be used, and so must be valid and have its key read. */
   readonly takes: (ca: Certificate) => boolean;
+  /** Chooses among several certificates of one CA. */
+  readonly prefers: (ca: Certificate) => boolean;
 }
 
-export function readImport(
+export async function readImport(
   files: CaFiles,
-  { required, takes }: ImportReading,
+  { required, takes, prefers }: ImportReading,
   now: number,
   warn: Warn,
-): Offer | undefined {
+): Promise<Offer | undefined> {
   if (!required && readBytesIfPresent(files.cert, MIB) === undefined) return undefined;
-  const chain = readCaChain(files.cert);
+  const chain = await readCaChain(files, now, prefers);
   const offer = { cas: [chain.certificate], above: chain.above.map(({ pem }) => pem) };
   if (!takes(chain.certificate)) return offer;
   checkCa(chain, now, files.cert);
   if (files.key === undefined) return offer;
-  const { key, encrypted } = readCaKey(files, files.key, chain.certificate);
+  const { key, encrypted } = await readCaKey(files, files.key, chain.certificate);
   if (encrypted) warn(`State keeps the key of ${files.key} without its passphrase. Guard the state as you do the key.`);
   return { ...offer, key: pemRef(key) };
 }

@@ -2,6 +2,7 @@
 import type { Inventory } from "../inventory/inventory.js";
 import { dataOf } from "../kube/objects.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";
+import { whyUnusable } from "../pki/judge.js";
 import type { MirrorSource, Spec } from "../profile/spec.js";
 import type { Reason } from "../report/report.js";
 import type { Issuer, Offer } from "./issuer.js";
@@ -19,6 +20,9 @@ function readSource({ cluster, ref, key }: MirrorSource, inventory: Inventory, n
   if (!data.has(key)) return { code: "missing-key", message: `${key} is missing` };
   const cas = readCertificates(data.get(key)?.toString() ?? "")?.filter(({ isCA }) => isCA) ?? [];
   if (cas.length === 0) return { code: "unreadable", message: `${key} holds no readable CA certificate` };
+  const refused = cas.find((ca) => typeof ca.go === "string");
+  if (refused)
+    return { code: "unusable", message: `Go refuses ${refused.label} in ${key}: it ${whyUnusable(refused) ?? ""}` };
   const valid = cas.filter(({ notAfter }) => notAfter >= now);
   return valid.length > 0 ? valid : { code: "expired", message: `every CA in ${key} has expired` };
 }

@@ -1,8 +1,9 @@
 // Each new certificate is read back with OpenSSL, and held to the same comparison as any other, before it is stored.
 import type { KeyObject } from "node:crypto";
 import { fail } from "../errors.js";
-import { Certificate, type Lifetime, readCertificates } from "../pki/certificate.js";
+import { Certificate, chainIn, type Lifetime, readCertificates } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
+import { leadsTo } from "../pki/judge.js";
 import { privatePem, readPrivateKey } from "../pki/keys.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import type { PendingRequest, StoredCertificate } from "../state/state.js";
@@ -39,7 +40,7 @@ export function verified(
   now: number,
 ): StoredCertificate {
   const certificate = new Certificate(pem);
-  verify(wanted.id, wanted, { certificate, key }, issuers, now);
+  verify(wanted.id, wanted, { certificate, chain: chainIn(pem), key }, issuers, now);
   const stored = { cert: pem, key: privatePem(key) };
   const { notBefore, notAfter } = certificate;
   return { ...stored, checked: { digest: checkedDigest(wanted, issuers, stored, certificate), notBefore, notAfter } };
@@ -57,7 +58,7 @@ export function acceptAnswer(
   const [leaf] = chain;
   if (leaf === undefined || key === undefined)
     fail("verification", `The signer's answer for ${wanted.id} is no certificate.`, "It was not stored.");
-  if (!issuers.some((ca) => leaf.isSignedBy(ca))) {
+  if (!leadsTo(leaf, chain, issuers)) {
     const message = `The certificate for ${wanted.id} is not signed by ${some(issuers.map(({ label }) => label))}.`;
     fail(
       "verification",

@@ -2,6 +2,7 @@
 import { dig, digList, digText, type Mapping } from "../yaml/read.js";
 import { ApiError, hasStatus, unless } from "./errors.js";
 import { type KubeObject, type ObjectRef, objectsIn, refOf } from "./objects.js";
+import { showsWrite } from "./own-write.js";
 import type { Call, Transport } from "./transport.js";
 
 export type Collection = Omit<ObjectRef, "name">;
@@ -15,7 +16,8 @@ const BUILT_IN =
   /^(v1|(apps|(rbac\.authorization|authorization|authentication|coordination|certificates|admissionregistration|apiregistration|apiextensions)\.k8s\.io)\/v1)$/;
 const REGULAR =
   /^(Secret|ConfigMap|Namespace|Node|Pod|ServiceAccount|Lease|Deployment|APIService|CustomResourceDefinition|CertificateSigningRequest|\w*(Set|Role|Binding|Review|WebhookConfiguration))$/;
-const PAGE = 500;
+/** A Secret or a ConfigMap may hold a mebibyte, and a page must stay within the limit of a reply. */
+const pageOf = ({ kind }: Collection): number => (kind === "Secret" || kind === "ConfigMap" ? 100 : 500);
 
 export class Api {
   readonly #discovered = new Map<string, Promise<unknown>>();
@@ -67,11 +69,20 @@ export class Api {
     more: Partial<Call> = {},
     subresource?: string,
   ): Promise<KubeObject> {
-    return (await this.transport.send({
-      method,
-      ...(await this.route(verb, target, subresource)),
-      ...more,
-    })) as KubeObject;
+    try {
+      return (await this.transport.send({
+        method,
+        ...(await this.route(verb, target, subresource)),
+        ...more,
+      })) as KubeObject;
+    } catch (error) {
+      // A write that is sent again after its reply was lost conflicts with itself.
+      const name = target.name ?? digText(more.body, "metadata", "name");
+      const stored =
+        hasStatus(error, 409) && error.mayHaveLanded && name ? await this.get({ ...target, name }) : undefined;
+      if (stored && showsWrite(stored, method, more.body)) return stored;
+      throw error;
+    }
   }
 
   /** Only "not found" means absent. */
@@ -90,7 +101,7 @@ export class Api {
     for (let [token, restarts] = ["", 0]; ;) {
       const query = new URLSearchParams({
         ...selectors,
-        limit: String(limit ?? PAGE),
+        limit: String(limit ?? pageOf(collection)),
         ...(token && { continue: token }),
       });
       try {

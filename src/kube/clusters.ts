@@ -6,7 +6,8 @@ import type { Spec } from "../profile/spec.js";
 import { quote, suggest } from "../text/words.js";
 import type { Api } from "./api.js";
 import type { ClusterAccess } from "./connections.js";
-import type { Kubeconfigs, Route } from "./kubeconfigs.js";
+import type { Kubeconfigs } from "./kubeconfigs.js";
+import type { Route } from "./route.js";
 import type { Connect } from "./transport.js";
 
 export type Topology = Pick<Spec, "clusters" | "defaultCluster" | "members">;

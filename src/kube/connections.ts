@@ -2,7 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { Api } from "./api.js";
 import { Clusters, type ContextMapping, type Dial, type Topology } from "./clusters.js";
-import type { Kubeconfigs, Route } from "./kubeconfigs.js";
+import type { Kubeconfigs } from "./kubeconfigs.js";
+import type { Route } from "./route.js";
 import type { Transport } from "./transport.js";
 
 /** How clusters are reached. */
@@ -42,14 +43,12 @@ export class Connections {
 
   /** Gives a function that reaches a cluster by a route. The connections under one `key` last until its route changes. */
   async dialler(): Promise<Dial> {
-    const [{ configOf }, { Transport }] = await Promise.all([import("./kubeconfigs.js"), import("./transport.js")]);
+    const { Transport } = await import("./transport.js");
     return (cluster, route, key = cluster, connect) => {
       let open = this.#open.get(key);
       if (open === undefined || !isDeepStrictEqual(open.route, route)) {
         open?.transport.release();
-        const transport = new Transport(cluster, configOf(route), this.access.requestTimeout, () =>
-          this.beforeWrite?.(),
-        );
+        const transport = new Transport(cluster, route, this.access.requestTimeout, () => this.beforeWrite?.());
         this.#open.set(key, (open = { route, transport }));
       }
       open.transport.connect = connect;

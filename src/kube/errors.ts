@@ -1,6 +1,12 @@
 import { CertgenError } from "../errors.js";
 
+/** The status of a request that was never sent, because the kubeconfig gave nothing to send it with. */
+export const NO_CREDENTIAL = -1;
+
 export class ApiError extends CertgenError {
+  /** An earlier attempt at the same call got no clear answer, and may have been carried out. */
+  mayHaveLanded = false;
+
   /** `status` is 0 if the server never answered. */
   constructor(
     readonly status: number,

@@ -1,5 +1,8 @@
+import { posix } from "node:path";
 import { CertgenError } from "../errors.js";
-import { dig, digList, digText, parseData } from "../yaml/read.js";
+import { strictBase64 } from "../pki/go/pem.js";
+import { parseData } from "../yaml/manifests.js";
+import { dig, digList, digText } from "../yaml/read.js";
 
 /** What one context of a kubeconfig holds. Embedded data is decoded. */
 export interface KubeconfigEntry {
@@ -11,11 +14,14 @@ export interface KubeconfigEntry {
 }
 
 export function isKubeconfig(document: unknown): boolean {
-  return Array.isArray(dig(document, "clusters")) && (dig(document, "kind") ?? "Config") === "Config";
+  const hasEntries =
+    Array.isArray(dig(document, "clusters")) ||
+    (dig(document, "kind") === "Config" && Array.isArray(dig(document, "users")));
+  return hasEntries && (dig(document, "kind") ?? "Config") === "Config";
 }
 
 export function parseKubeconfig(text: string): unknown {
-  if (!text.includes("clusters")) return undefined;
+  if (!/clusters|users/.test(text)) return undefined;
   try {
     return parseData(text, "kubeconfig").find(isKubeconfig);
   } catch (error) {
@@ -26,11 +32,22 @@ export function parseKubeconfig(text: string): unknown {
 
 export function embedded(section: unknown, field: string): string | undefined {
   const data = digText(section, `${field}-data`);
-  return data ? Buffer.from(data, "base64").toString() : undefined;
+  return data ? (strictBase64(data)?.toString() ?? "This is not base64.") : undefined;
 }
 
-/** The context of that name, or else the current one, or else the first. */
-export function kubeconfigEntry(config: unknown, preferred?: string): KubeconfigEntry {
+/** The path that a field gives, unless embedded data takes its place. */
+export function namedFile(section: unknown, field: string): string | undefined {
+  return digText(section, `${field}-data`) ? undefined : [digText(section, field)].find(Boolean);
+}
+
+/** The context of that name, or else the current one, or else the first. A path is looked up in `files` by its base name. */
+export function kubeconfigEntry(
+  config: unknown,
+  preferred?: string,
+  files?: ReadonlyMap<string, Buffer | undefined>,
+): KubeconfigEntry {
+  const held = (section: unknown, field: string): string | undefined =>
+    embedded(section, field) ?? files?.get(posix.basename(namedFile(section, field) ?? ""))?.toString();
   const named = (list: string, name: unknown): unknown =>
     digList(config, list).find((item) => dig(item, "name") === name);
   const context =
@@ -43,8 +60,8 @@ export function kubeconfigEntry(config: unknown, preferred?: string): Kubeconfig
     ca:
       dig(part("cluster"), "insecure-skip-tls-verify") === true
         ? undefined
-        : embedded(part("cluster"), "certificate-authority"),
-    cert: embedded(part("user"), "client-certificate"),
-    key: embedded(part("user"), "client-key"),
+        : held(part("cluster"), "certificate-authority"),
+    cert: held(part("user"), "client-certificate"),
+    key: held(part("user"), "client-key"),
   };
 }

@@ -117,3 +117,9 @@ export const WORKLOAD_KINDS = ["Deployment", "StatefulSet", "DaemonSet"];
 
 /** Those, and the kinds whose pods run to an end and are never rolled. */
 export const POD_OWNERS = [...WORKLOAD_KINDS, "Job", "CronJob"];
+
+/** How an object hides the Secret of its name, if it does. It continues "it …". */
+export function whyEncrypted(object: KubeObject): string | undefined {
+  if (object.kind === "SealedSecret") return "is encrypted, as a SealedSecret";
+  return isSecret(object) && dig(object, "sops", "mac") !== undefined ? "is encrypted with SOPS" : undefined;
+}

@@ -1,21 +1,21 @@
 // One call to an apiserver: a deadline, retries with backoff, and errors that are safe to print.
 import { type IncomingMessage, request as plainRequest } from "node:http";
-import { type Agent, request, type RequestOptions } from "node:https";
+import { type Agent, request } from "node:https";
 import type { Duplex } from "node:stream";
 import { type ConnectionOptions, connect as connectTls } from "node:tls";
-import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { pause } from "../clock.js";
-import { errno } from "../errors.js";
+import { CertgenError, errno, withoutUserInfo } from "../errors.js";
 import { MIB, readText } from "../files/read.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { digList, digText } from "../yaml/read.js";
-import { ApiError } from "./errors.js";
+import { readJson } from "./body.js";
+import { type Prepared, RouteConfig } from "./credentials.js";
+import { ApiError, NO_CREDENTIAL } from "./errors.js";
+import type { Route } from "./route.js";
 
 const MAX_RETRIES = 5;
 const MAX_REPLY_BYTES = 256 * MIB;
-/** Tokens in files and from plugins are short-lived, so credentials are read again this often. */
-const CREDENTIAL_AGE = 60_000;
 const PASSING_FAULTS = ["ECONNRESET", "ECONNREFUSED", "EPIPE", "EAI_AGAIN"];
 
 export interface Call {
@@ -53,100 +53,113 @@ function leadThrough(agent: Agent, connect: Connect): void {
 }
 
 export class Transport {
+  /** Safe to print. */
   readonly server: string;
+  readonly config: RouteConfig;
   connect: Connect | undefined;
-  #credentials: { options: Promise<RequestOptions>; at: number } | undefined;
   /** Its connections are kept for as long as the certificates behind them stay the same. */
   #pool: { agent: Agent; identity: string } | undefined;
 
   constructor(
     readonly cluster: string,
-    readonly config: KubeConfig,
+    route: Route,
     readonly timeout = 15_000,
     /** Throws if this process may no longer write. */
     private readonly beforeWrite?: () => void,
   ) {
-    this.server = (config.getCurrentCluster()?.server ?? "").replace(/\/$/, "");
+    this.config = new RouteConfig(route);
+    this.server = withoutUserInfo(route.cluster.server).replace(/\/$/, "");
   }
 
   /** The CAs that we check the server with, and the certificate that we show it. */
   ownCertificates(): { roots: Certificate[]; client: Certificate | undefined } {
     const read = (file: string | undefined, data = ""): Certificate[] =>
       readCertificates(file ? readText(file, MIB) : Buffer.from(data, "base64").toString()) ?? [];
-    const [server, user] = [this.config.getCurrentCluster(), this.config.getCurrentUser()];
-    return { roots: read(server?.caFile, server?.caData), client: read(user?.certFile, user?.certData)[0] };
+    const { cluster, user } = this.config.route;
+    return { roots: read(cluster.caFile, cluster.caData), client: read(user.certFile, user.certData)[0] };
   }
 
-  async #load(): Promise<RequestOptions> {
-    const options: RequestOptions = {};
-    await this.config.applyToHTTPSOptions(options);
-    const identity = digest([options.ca, options.cert, options.key]);
+  /** It has no deadline, since a person may be signing in. */
+  async #prepare(): Promise<Prepared> {
+    const { options, forget } = await this.config.prepare().catch((error: unknown) => {
+      throw error instanceof CertgenError
+        ? new ApiError(NO_CREDENTIAL, this.cluster, error.message, error.remedy)
+        : error;
+    });
+    const identity = digest([options.ca, options.cert, options.key].map(String));
     if (this.#pool?.identity !== identity) {
       if (this.#pool) closeWhenIdle(this.#pool.agent);
-      const agent = Object.assign(options.agent as Agent, { keepAlive: true });
-      // Go trusts an intermediate that a kubeconfig names; OpenSSL has to be told to.
-      Object.assign(agent.options, { allowPartialTrustChain: true });
+      const agent = Object.assign(options.agent, { keepAlive: true });
       if (this.connect) leadThrough(agent, () => (this.connect as Connect)());
       this.#pool = { agent, identity };
     }
-    return { ...options, agent: this.#pool.agent };
+    return { options: { ...options, agent: this.#pool.agent }, forget };
   }
 
   /** Gives up its connections. A later call makes new ones. */
   release(): void {
     if (this.#pool) closeWhenIdle(this.#pool.agent);
-    [this.#pool, this.#credentials] = [undefined, undefined];
+    this.#pool = undefined;
   }
 
-  /** Resolves when the headers have come. */
-  async open({ method, path, body, headers }: Call, signal: AbortSignal): Promise<IncomingMessage> {
-    if (this.#credentials === undefined || Date.now() - this.#credentials.at > CREDENTIAL_AGE)
-      this.#credentials = { options: this.#load(), at: Date.now() };
-    const { options: loading } = this.#credentials;
+  #request(
+    { method, path, body, headers }: Call,
+    { options, forget }: Prepared,
+    signal: AbortSignal,
+  ): Promise<IncomingMessage> {
+    const payload = Buffer.from(body === undefined ? "" : JSON.stringify(body));
+    // Node gives a DELETE no length of its own, and the server would then ignore its preconditions.
+    const own = {
+      "content-length": String(payload.length),
+      accept: "application/json",
+      "content-type": "application/json",
+      "user-agent": "certgen",
+      ...headers,
+    };
+    const url = this.config.route.cluster.server.replace(/\/$/, "") + path;
     return new Promise((resolve, reject) => {
+      // A request that still waits for its connection does not notice the signal.
       signal.addEventListener("abort", () => reject(new Error("aborted")), { once: true });
-      loading
-        .then((options) => {
-          const payload = Buffer.from(body === undefined ? "" : JSON.stringify(body));
-          // Node gives a DELETE no length of its own, and the server would then ignore its preconditions.
-          const own = {
-            "content-length": String(payload.length),
-            accept: "application/json",
-            "content-type": "application/json",
-            "user-agent": "certgen",
-            ...headers,
-          };
-          const send = this.server.startsWith("http:") ? plainRequest : request;
-          send(
-            this.server + path,
-            { ...options, method, signal, headers: Object.assign(own, options.headers) },
-            resolve,
-          )
-            .on("error", reject)
-            .end(payload);
-        })
-        .catch(reject);
+      const send = url.startsWith("http:") ? plainRequest : request;
+      send(url, { ...options, method, signal, headers: Object.assign(own, options.headers) }, (reply) => {
+        if (reply.statusCode === 401) forget?.();
+        resolve(reply);
+      })
+        .on("error", reject)
+        .end(payload);
     });
   }
 
-  async send(call: Call): Promise<unknown> {
+  /** Resolves when the headers have come. */
+  async open(call: Call, signal: AbortSignal): Promise<IncomingMessage> {
+    return this.#request(call, await this.#prepare(), signal);
+  }
+
+  async send(given: Call): Promise<unknown> {
+    const asksForGzip = given.method === "GET" && !this.config.route.cluster.plain;
+    const call = asksForGzip ? { ...given, headers: { ...given.headers, "accept-encoding": "gzip" } } : given;
+    let mayHaveLanded = false;
     for (let retry = 0; ; retry++) {
+      const prepared = await this.#prepare();
       if (call.method !== "GET") this.beforeWrite?.();
       const deadline = new AbortController();
       const timer = setTimeout(() => deadline.abort(), this.timeout);
       let delay = 200 * 2 ** retry * (0.5 + Math.random());
       try {
-        const reply = await this.open(call, deadline.signal);
-        const [status, body] = [reply.statusCode ?? 0, await readJson(reply)];
+        const reply = await this.#request(call, prepared, deadline.signal);
+        // A large reply may take its time, for as long as it keeps coming.
+        const [status, body] = [reply.statusCode ?? 0, await readJson(reply, MAX_REPLY_BYTES, () => timer.refresh())];
         if (status < 300 && body !== undefined) return body;
-        if (call.once || retry >= MAX_RETRIES || (status !== 429 && status < 500))
-          throw this.refusal(call, status, body);
+        const isPassing = status === 401 ? retry === 0 && prepared.forget : status === 429 || status >= 500;
+        if (call.once || retry >= MAX_RETRIES || !isPassing)
+          throw Object.assign(this.refusal(call, status, body), { mayHaveLanded });
+        mayHaveLanded ||= status >= 500;
         delay = Math.max(delay, Math.min(Number(reply.headers["retry-after"]) || 0, 30) * 1000);
       } catch (error) {
         if (error instanceof ApiError) throw error;
-        this.#credentials = undefined;
         if (retry >= 2 || !PASSING_FAULTS.includes(errno(error) ?? "") || deadline.signal.aborted)
           throw this.silence(error, deadline.signal.aborted);
+        mayHaveLanded = true;
       } finally {
         clearTimeout(timer);
       }
@@ -155,17 +168,16 @@ export class Transport {
   }
 
   silence(error: unknown, timedOut: boolean): ApiError {
-    // A credential plugin's unparsable output may be a token.
-    const detail =
-      error instanceof SyntaxError
-        ? "the credential plugin gave no JSON"
-        : (error as Error).message.trim() || errno(error);
-    const cause = timedOut ? `no answer in ${this.timeout / 1000}s` : (detail ?? "no answer");
+    if (error instanceof ApiError) return error;
+    const cause = timedOut
+      ? `no answer in ${this.timeout / 1000}s`
+      : (error as Error).message.trim() || (errno(error) ?? "no answer");
+    const { proxyUrl } = this.config.route.cluster;
     return new ApiError(
       0,
       this.cluster,
-      `Cannot reach ${this.server}: ${cause}.`,
-      "Check the address, the network and the kubeconfig's CA.",
+      `Cannot reach ${this.server}${proxyUrl ? ` through the proxy ${withoutUserInfo(proxyUrl)}` : ""}: ${cause}.`,
+      `Check the address, the network and the kubeconfig's CA.${proxyUrl ? " To go past a proxy, list the host in NO_PROXY." : ""}`,
     );
   }
 
@@ -179,32 +191,16 @@ export class Transport {
         : (digText(body, "message") ?? "").replace(/[\w+/=]{60,}/g, "…").slice(0, 400);
     if (status < 300)
       return error(`${this.server} did not answer as a Kubernetes API.`, "Check the kubeconfig's server.");
-    if (status === 401) {
-      this.#credentials = undefined;
+    if (status === 401)
       return error(
         "The server did not accept our credentials.",
         "Check the kubeconfig's user: it may have expired, or be from another CA.",
       );
-    }
     if (status === 403) return error(`Forbidden to ${action}: ${said}.`, "Grant that verb on that resource.");
     if (status === 409) return error(`Cannot ${action}: someone else changed it meanwhile.`, "Run it again.");
     return error(
       `Cannot ${action}: the server answered ${status} ${said}.`,
       status >= 429 ? "Try again when the server is well." : "Check the object.",
     );
-  }
-}
-
-export async function readJson(reply: IncomingMessage, limit = MAX_REPLY_BYTES): Promise<unknown> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of reply as AsyncIterable<Buffer>) {
-    if ((size += chunk.length) > limit) throw new RangeError("the reply is too large");
-    chunks.push(chunk);
-  }
-  try {
-    return JSON.parse(Buffer.concat(chunks).toString());
-  } catch {
-    return undefined;
   }
 }

@@ -40,21 +40,23 @@ export class Issuers {
     return this.job.asking?.through ?? (await this.#connect()).api(cluster);
   }
 
-  #imported(name: string, files: CaFiles, state: State): Offer | undefined {
+  async #imported(name: string, files: CaFiles, state: State): Promise<Offer | undefined> {
     const held = state.authorities.get(name);
     const begins = this.job.edit?.begins?.(name) === true;
     const takes = ({ fingerprint }: Certificate): boolean =>
       held === undefined ||
       (begins && fingerprint !== held.active) ||
       (files.key !== undefined && held.trusted.includes(fingerprint) && !hasKey(state, fingerprint));
+    // A renewed copy beside the one in use changes nothing, until a rotation asks for it.
+    const prefers = ({ fingerprint }: Certificate): boolean => held?.trusted.includes(fingerprint) === !begins;
     // Format 1, which has no ties, called an imported CA its own.
     const isNew = held?.kind === "own" && held.rotation === undefined && state.ties.size > 0;
     const { now } = this.snapshot;
     const { warn } = this.install.log;
     if (this.job.mode !== "compare")
-      return readImport(files, { required: held === undefined || begins || isNew, takes }, now, warn);
+      return readImport(files, { required: held === undefined || begins || isNew, takes, prefers }, now, warn);
     // A comparison may run where the key is not. It takes the profile's word that there is one.
-    const offer = readImport(files, { required: false, takes: () => false }, now, warn);
+    const offer = await readImport(files, { required: false, takes: () => false, prefers }, now, warn);
     return offer && { ...offer, key: files.key === undefined ? undefined : { kind: "pem", pem: standIn("key") } };
   }
 

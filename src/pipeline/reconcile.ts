@@ -25,7 +25,7 @@ import { Issuers } from "./issuers.js";
 import type { Job } from "./job.js";
 import { clustersReport, filesReport } from "./outcome.js";
 import { withRecipients } from "./recipients.js";
-import { hasSource, lookForInstall, observerOf, survey, surveyMirrors } from "./sources.js";
+import { hasSource, lookForInstall, observerOf, survey, surveyMirrors, warnOfUnread } from "./sources.js";
 import { collectAnswers, Workshop } from "./workshop.js";
 
 export interface Reconciled {
@@ -59,6 +59,7 @@ async function readFacts(
     : whole
       ? await survey(install, spec, sources, observerOf(spec, (before ?? record)?.id))
       : await surveyMirrors(install, spec, sources);
+  if (seen) warnOfUnread(seen.inventory, install.log.warn);
   // Even with no manifests to write, the output is where lost state shows.
   const readsOutDir = files && (files.manifests || before === undefined);
   return {

@@ -1,15 +1,19 @@
 // Reading what exists, from --against and from live clusters.
+import { resolve } from "node:path";
 import { CertgenError, fail } from "../errors.js";
 import { readSources } from "../inventory/files.js";
 import { type ClusterView, Inventory, type Survey, unreachable } from "../inventory/inventory.js";
 import { observe } from "../inventory/observe.js";
+import { describePlace } from "../inventory/place.js";
 import { mirrorsOf } from "../issuers/mirror.js";
 import type { Api } from "../kube/api.js";
 import type { Clusters, Visit } from "../kube/clusters.js";
 import type { ObjectRef } from "../kube/objects.js";
+import type { Passphrase } from "../pki/kind-reading.js";
 import type { Spec } from "../profile/spec.js";
 import type { ClusterStatus } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
+import type { Warn } from "../text/logger.js";
 import { some } from "../text/words.js";
 import { admissionKinds } from "../workloads/admission.js";
 import { isRewiredHome } from "../workloads/holders.js";
@@ -21,6 +25,10 @@ export interface Sources {
   readonly against: readonly string[];
   /** Believe an empty list on stdin. */
   readonly allowEmpty?: boolean | undefined;
+  /** For the encrypted keys and PKCS#12 files among them. */
+  readonly passphrase?: Passphrase;
+  /** One of them, which is to hold all that --cert-dir writes. */
+  readonly certDir?: string | undefined;
   readonly live: boolean;
   /** A cluster that should get objects and has no context is not skipped but lost. */
   readonly needsAll?: boolean;
@@ -82,7 +90,7 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
 export async function readFiles(
   spec: Spec | undefined,
   only: readonly string[],
-  { against, allowEmpty = false }: Sources,
+  { against, allowEmpty = false, passphrase = {}, certDir }: Sources,
 ): Promise<Inventory> {
   const inventory = new Inventory();
   const fallback = spec?.defaultCluster ?? "default";
@@ -96,7 +104,9 @@ export async function readFiles(
     namespace: spec?.defaultNamespace,
     known: new Set(spec?.clusters),
     allowEmpty,
+    passphrase,
   });
+  if (certDir !== undefined) inventory.certDirs.add(resolve(certDir));
   for (const name of inventory.clusters.keys())
     if (only.length > 0 && !only.includes(name)) inventory.clusters.delete(name);
   return inventory;
@@ -174,6 +184,17 @@ export async function survey(
   };
 }
 
+/** An audit has findings for these instead. */
+export function warnOfUnread({ unread }: Inventory, warn: Warn): void {
+  for (const [why, all] of groupBy(unread, (each) => each.why))
+    warn(
+      `Not read, because ${all.length > 1 ? "each" : "it"} ${why}: ${some(
+        all.map(({ where }) => describePlace(where)),
+        20,
+      )}`,
+    );
+}
+
 export function requireReachable(statuses: readonly ClusterStatus[]): void {
   const lost = statuses.find(({ status }) => status === "unreachable");
   if (lost) throw new CertgenError(unreachable(lost));
@@ -185,6 +206,7 @@ export function requireReachable(statuses: readonly ClusterStatus[]): void {
  */
 export async function lookForInstall(install: Install, spec: Spec, sources: Sources): Promise<Inventory> {
   const inventory = await readFiles(spec, [], sources);
+  warnOfUnread(inventory, install.log.warn);
   if (!sources.live) return inventory;
   const clusters = await install.clusters(spec);
   const named = [...clusters.mapped.keys(), ...install.settings.only];

@@ -1,17 +1,17 @@
 // Reading a CA that someone else made.
-import { createPrivateKey, type KeyObject } from "node:crypto";
+import type { KeyObject } from "node:crypto";
 import { fail } from "../errors.js";
-import { decodeText, MIB, readBytes, readText } from "../files/read.js";
+import { MIB, readBytes } from "../files/read.js";
 import { timestamp } from "../text/time.js";
-import { type Certificate, distinct, readCertificate, readCertificates } from "./certificate.js";
-import { readPrivateKey } from "./keys.js";
-import { isEncrypted, isPrivateKeyBlock, scanPem } from "./pem.js";
+import { type Certificate, distinct, readCertificates } from "./certificate.js";
+import { whyUnloadable, whyUnusable } from "./judge.js";
+import { privatePem, readPrivateKey } from "./keys.js";
+import { type Opened, openFile, type Passphrase, PASSPHRASE_VARIABLE } from "./kind-reading.js";
+import { isPrivateKeyBlock, scanPem } from "./pem.js";
 
-export interface CaFiles {
+export interface CaFiles extends Passphrase {
   readonly cert: string;
   readonly key?: string | undefined;
-  readonly passphraseEnv?: string | undefined;
-  readonly passphraseFile?: string | undefined;
 }
 
 export interface CaChain {
@@ -25,40 +25,81 @@ export function isStrong(keyType: string): boolean {
   return /^(ecdsa-p(256|384|521)|ed25519)$/.test(keyType) || Number(/^rsa-(\d+)$/.exec(keyType)?.[1]) >= 2048;
 }
 
-/** A DER SEQUENCE with a long length, which no text begins with. */
-export function looksLikeDer(bytes: Buffer): boolean {
-  return bytes[0] === 0x30 && (bytes[1] ?? 0) >= 0x81 && (bytes[1] ?? 0) <= 0x83;
+/** A CA that is cross-signed, or was renewed with its key, has several certificates. */
+const isSameCa = (a: Certificate, b: Certificate): boolean => a.subject === b.subject && a.keyId === b.keyId;
+
+/** Of several certificates for one CA: one that Go takes and that is valid, and then the one that lasts longest. */
+function bestFirst(certificates: readonly Certificate[], now: number): Certificate[] {
+  const fitness = (each: Certificate): number => Number(whyUnusable(each) === undefined) + Number(each.isValidAt(now));
+  return certificates.toSorted((a, b) => fitness(b) - fitness(a) || b.notAfter - a.notAfter);
 }
 
-export function chainAbove(certificate: Certificate, pool: readonly Certificate[]): Certificate[] {
-  const chain = [certificate];
+export function chainAbove(certificate: Certificate, pool: readonly Certificate[], now: number): Certificate[] {
+  const [chain, candidates] = [[certificate], bestFirst(pool, now)];
   for (let at = certificate; !at.isSelfSigned;) {
-    const parent = pool.find(
-      (other) => !chain.some((link) => link.fingerprint === other.fingerprint) && at.isSignedBy(other),
-    );
+    const parent = candidates.find((other) => at.isSignedBy(other) && !chain.some((link) => isSameCa(link, other)));
     if (parent === undefined) break;
     chain.push((at = parent));
   }
   return chain.slice(1);
 }
 
+function refuseLocked(
+  { fault, wasLocked }: Opened,
+  { passphraseEnv = PASSPHRASE_VARIABLE }: Passphrase,
+  file: string,
+): void {
+  const remedy = `Set ${passphraseEnv}, or name a passphraseEnv or passphraseFile beside the key in the profile.`;
+  if (fault && wasLocked) fail("ca-invalid", `It ${fault}.`, remedy, file);
+}
+
+export async function readCertificateFile(files: CaFiles): Promise<Certificate[]> {
+  const opened = await openFile(readBytes(files.cert, MIB), files.cert, files);
+  const found = opened.fault && !opened.wasLocked ? [] : (readCertificates(opened.pem) ?? []);
+  if (found.length > 0) return distinct(found);
+  refuseLocked(opened, files, files.cert);
+  const cause = opened.fault ? `: it ${opened.fault}` : "";
+  fail(
+    "ca-invalid",
+    `It holds no readable certificate${cause}.`,
+    "Give the CA's certificate, as PEM, DER, PKCS#7 or PKCS#12.",
+    files.cert,
+  );
+}
+
+export function requireUsable(
+  ca: Certificate,
+  where: string,
+  remedy = "Have the CA's certificate issued again without that, or use another CA.",
+): void {
+  const why = whyUnusable(ca);
+  if (why) fail("ca-invalid", `Go refuses the CA ${ca.label}: it ${why}.`, remedy, where);
+}
+
 /** The file may hold a chain in any order. The CA meant is the one that signed none of the others. */
-export function readCaChain(file: string): CaChain {
-  const bytes = readBytes(file, MIB);
-  const found = looksLikeDer(bytes) ? [readCertificate(bytes)] : (readCertificates(decodeText(bytes, file)) ?? []);
-  const all = distinct(found.filter((certificate) => certificate !== undefined));
-  const [certificate, second] = all.filter((ca) => !all.some((other) => other !== ca && other.isSignedBy(ca)));
-  if (certificate === undefined)
-    fail("ca-invalid", "It holds no readable certificate.", "Give the CA's certificate, as PEM.", file);
+export async function readCaChain(
+  files: CaFiles,
+  now: number,
+  isPreferred: (ca: Certificate) => boolean,
+): Promise<CaChain> {
+  const all = await readCertificateFile(files);
+  const lowest = all.filter((ca) => !all.some((other) => !isSameCa(other, ca) && other.isSignedBy(ca)));
+  // Two roots that sign each other have no lowest.
+  const candidates = bestFirst(lowest.length > 0 ? lowest : all, now) as [Certificate, ...Certificate[]];
+  const certificate = candidates.find(isPreferred) ?? candidates[0];
+  const second = candidates.find((other) => !isSameCa(other, certificate));
   if (second) {
     const message = `It holds unrelated certificates: ${certificate.label} and ${second.label}.`;
-    fail("ca-invalid", message, "Keep only the CA that is to sign, and the chain above it.", file);
+    fail("ca-invalid", message, "Keep only the CA that is to sign, and the chain above it.", files.cert);
   }
-  return { certificate, above: chainAbove(certificate, all) };
+  return { certificate, above: chainAbove(certificate, all, now) };
 }
 
 export function checkCa({ certificate, above }: CaChain, now: number, where: string): void {
+  requireUsable(certificate, where);
   for (const ca of [certificate, ...above]) {
+    // Those short of the root are served with each leaf, and a peer that cannot parse one ends the handshake.
+    if (typeof ca.go === "string" && !ca.isSelfSigned) requireUsable(ca, where);
     if (!ca.isCA) {
       const remedy = "Give a certificate with basicConstraints CA:TRUE and the keyCertSign usage.";
       fail("ca-invalid", `The certificate ${ca.label} is not a CA.`, remedy, where);
@@ -85,43 +126,36 @@ export function checkCa({ certificate, above }: CaChain, now: number, where: str
   }
 }
 
-function passphraseOf({ passphraseEnv, passphraseFile }: CaFiles, file: string): string {
-  if (passphraseFile !== undefined) return readText(passphraseFile, MIB).split("\n")[0] ?? "";
-  const variable = passphraseEnv ?? "CERTGEN_CA_PASSPHRASE";
-  const remedy = `Set ${variable}, or name a passphraseEnv or passphraseFile beside the key in the profile.`;
-  return (
-    process.env[variable] ?? fail("ca-invalid", "The key is encrypted, and no passphrase was given.", remedy, file)
-  );
-}
-
-export function readDerKey(key: Buffer): KeyObject | undefined {
-  for (const type of ["pkcs8", "pkcs1", "sec1"] as const) {
-    try {
-      return createPrivateKey({ key, type, format: "der" });
-    } catch {
-      // The next encoding may fit.
-    }
-  }
-  return undefined;
-}
-
-export function readCaKey(
+export async function readCaKey(
   files: CaFiles,
   file: string,
   certificate: Certificate,
-): { key: KeyObject; encrypted: boolean } {
-  const bytes = readBytes(file, MIB);
-  const der = bytes[0] === 0x30 ? readDerKey(bytes) : undefined;
-  const block = der ? undefined : scanPem(decodeText(bytes, file)).blocks.find(isPrivateKeyBlock);
-  const encrypted = block !== undefined && isEncrypted(block);
-  const key = der ?? (block && readPrivateKey(block.pem, encrypted ? passphraseOf(files, file) : ""));
-  if (key === undefined) {
-    if (encrypted) fail("ca-invalid", "The passphrase does not open this key.", "Check the passphrase.", file);
-    fail("ca-invalid", "It holds no readable private key.", "Give a PKCS#1, PKCS#8 or SEC1 key, as PEM.", file);
+): Promise<{ key: KeyObject; encrypted: boolean }> {
+  const opened = await openFile(readBytes(file, MIB), file, files);
+  const keys = scanPem(opened.pem)
+    .blocks.filter(isPrivateKeyBlock)
+    .flatMap(({ pem }) => readPrivateKey(pem) ?? []);
+  if (keys.length === 0) {
+    refuseLocked(opened, files, file);
+    fail(
+      "ca-invalid",
+      "It holds no readable private key.",
+      "Give a PKCS#1, PKCS#8 or SEC1 key, as PEM or DER, or a PKCS#12 file.",
+      file,
+    );
   }
-  if (!certificate.matchesKey(key)) {
+  const key = keys.find((each) => certificate.matchesKey(each));
+  if (key === undefined) {
     const remedy = `Give the key that was made with ${files.cert}.`;
     fail("ca-key-mismatch", `This key does not match the CA ${certificate.label}.`, remedy, file);
   }
-  return { key, encrypted };
+  const unloadable = whyUnloadable(privatePem(key), "key");
+  if (unloadable)
+    fail(
+      "ca-invalid",
+      `Go cannot load it: it ${unloadable}.`,
+      "Convert it: openssl ec -param_enc named_curve -in OLD -out NEW",
+      file,
+    );
+  return { key, encrypted: opened.wasLocked };
 }

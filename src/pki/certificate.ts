@@ -1,6 +1,8 @@
 import { type KeyObject, X509Certificate } from "node:crypto";
 import { MINUTE } from "../text/time.js";
 import { sha256 } from "./digest.js";
+import { type GoCertificate, maySign, parseAsGo } from "./go/parse.js";
+import { ANY_USAGE } from "./go/verify.js";
 import { keyId, keyTypeOf } from "./keys.js";
 import { canonicalSan, type San } from "./names.js";
 import { isCertificateBlock, scanPem } from "./pem.js";
@@ -9,7 +11,6 @@ export type Role = "server" | "client" | "peer";
 
 export const SERVER_AUTH = "1.3.6.1.5.5.7.3.1";
 export const CLIENT_AUTH = "1.3.6.1.5.5.7.3.2";
-const ANY_USAGE = "2.5.29.37.0";
 export const USAGES: Record<Role, string[]> = {
   server: [SERVER_AUTH],
   client: [CLIENT_AUTH],
@@ -58,6 +59,8 @@ export class Certificate implements Lifetime {
   readonly isCA: boolean;
   readonly subject: string;
   readonly issuer: string;
+  /** As Go reads it, or why Go cannot. */
+  readonly go: GoCertificate | string;
   readonly #x509: X509Certificate;
   readonly #signers = new Map<string, boolean>();
   #keyId: string | undefined;
@@ -74,9 +77,12 @@ export class Certificate implements Lifetime {
         canonicalSan(SAN_TYPES[type] ?? "other", value.startsWith('"') ? (JSON.parse(value) as string) : value),
     );
     this.usages = x509.keyUsage;
-    this.notBefore = Date.parse(x509.validFrom);
-    this.notAfter = Date.parse(x509.validTo);
-    this.isCA = x509.ca;
+    this.go = parseAsGo(x509.raw);
+    const go = typeof this.go === "string" ? undefined : this.go;
+    this.notBefore = go?.notBefore ?? Date.parse(x509.validFrom);
+    this.notAfter = go?.notAfter ?? Date.parse(x509.validTo);
+    // A version 1 certificate does not say, and one that someone else signed is nearly always a leaf.
+    this.isCA = go ? maySign(go) && (go.isCA ?? go.subject.equals(go.issuer)) : x509.ca;
     // Node gives undefined for an empty name.
     this.subject = x509.subject || "";
     this.issuer = x509.issuer || "";
@@ -169,4 +175,10 @@ export function distinct(certificates: Iterable<Certificate>): Certificate[] {
 export function lifetimeFrom(now: number, validity: number, limit = Infinity): Lifetime {
   const second = Math.floor(now / 1000) * 1000;
   return { notBefore: second - BACKDATE, notAfter: Math.min(second + validity, limit) };
+}
+
+/** What follows the first certificate in a text. */
+export function chainIn(text: string): Certificate[] {
+  const blocks = scanPem(text).blocks.filter(isCertificateBlock);
+  return blocks.slice(1).flatMap(({ pem }) => parseCached(pem) ?? []);
 }

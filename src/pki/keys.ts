@@ -71,3 +71,14 @@ export interface SigningKey {
 export function hashBitsFor(keyType: string): number | undefined {
   return keyType === "ed25519" ? undefined : ({ "ecdsa-p384": 384, "ecdsa-p521": 512 }[keyType] ?? 256);
 }
+
+export function readDerKey(key: Buffer): KeyObject | undefined {
+  for (const type of ["pkcs8", "pkcs1", "sec1"] as const) {
+    try {
+      return createPrivateKey({ key, type, format: "der" });
+    } catch {
+      // The next encoding may fit.
+    }
+  }
+  return undefined;
+}

@@ -9,6 +9,7 @@ import { guardObjects } from "./guards/objects.js";
 import { inferExpected } from "./infer.js";
 import { planCarried, planInstallerSecrets } from "./installer-secrets.js";
 import { waitingVerdict } from "./leaves.js";
+import { judgeLooseFiles, readLooseFiles, withFolderCas } from "./loose-files.js";
 import { judgeObjects, type Planned, readSecrets } from "./objects.js";
 import { settledSecrets } from "./settled.js";
 
@@ -62,6 +63,13 @@ function installerObjects(
   return [...planCarried(spec, view), ...(isEarly ? [] : planInstallerSecrets(keeping))];
 }
 
+function unlessContested(planned: Planned, { isContested }: ClusterWishes): Planned {
+  if (planned.change === undefined || !isContested?.(planned.cluster, planned.ref)) return planned;
+  const message =
+    "was put right again and again in the last hour, so something else writes it too; stop that writer, or take this out of the profile";
+  return { ...planned, change: undefined, verdict: blockedBy({ code: "contested", message }, planned.verdict) };
+}
+
 export function planObjects(facts: Facts, inventory: Inventory, material: Material, wishes: ClusterWishes): Planned[] {
   const { spec, now, command } = facts;
   const { expected } = material;
@@ -72,7 +80,8 @@ export function planObjects(facts: Facts, inventory: Inventory, material: Materi
     ...guarded.map((planned) => ({ ...planned, change: changeFor(planned, wishes) })),
     ...mirrorFaults(facts, expected),
     ...installerObjects(facts, inventory, material, wishes),
-  ];
+    ...judgeLooseFiles(readLooseFiles(spec, inventory), expected, now),
+  ].map((planned: Planned) => (material.state === facts.before ? unlessContested(planned, wishes) : planned));
 }
 
 /** For diff with no state: by the record, or else by what the Secrets agree on and the CAs that the profile names. */
@@ -87,10 +96,17 @@ export function compareWithoutState(facts: Facts, inventory: Inventory): { expec
       },
     ]) => (ca && spec.authorities.get(name)?.source.kind !== "signer" ? [[name, ca] as const] : []),
   );
-  const expected = record ? expectedFromRecord(spec, record) : inferExpected(spec, secrets, new Map(named));
+  const files = readLooseFiles(spec, inventory);
+  const expected = record
+    ? expectedFromRecord(spec, record)
+    : inferExpected(spec, [...secrets, ...withFolderCas(files)], new Map(named));
   const judged = judgeObjects(spec, inventory, { expected, now, command, secrets });
   return {
     expected,
-    objects: [...(record ? guardObjects(facts, judged, expected, {}) : judged), ...mirrorFaults(facts, expected)],
+    objects: [
+      ...(record ? guardObjects(facts, judged, expected, {}) : judged),
+      ...mirrorFaults(facts, expected),
+      ...judgeLooseFiles(files, expected, now),
+    ],
   };
 }

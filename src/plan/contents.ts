@@ -5,6 +5,9 @@ import { change } from "../issuers/fit.js";
 import { kubeconfigEntry, parseKubeconfig } from "../kube/kubeconfig-entries.js";
 import { dataOf, type KubeObject } from "../kube/objects.js";
 import { type Certificate, parseCached, readCertificate } from "../pki/certificate.js";
+import { isKeyOf } from "../pki/go/load.js";
+import { strictBlocks } from "../pki/go/pem.js";
+import { whyUnloadable } from "../pki/judge.js";
 import { keyId, readPrivateKey, readPublicKey } from "../pki/keys.js";
 import { isCertificateBlock, isPrivateKeyBlock, isPublicKeyBlock, type PemBlock, scanPem } from "../pki/pem.js";
 import type { Holding, OutputSpec } from "../profile/spec.js";
@@ -85,7 +88,25 @@ function fillSlot(contents: Contents, slot: Slot, blocks: PemBlock[], key: strin
     contents.faults.push({ code: "stale", message: `${key} holds another ${NOUNS[slot]} than the rest of the Secret` });
 }
 
-function readKubeconfig(contents: Contents, key: string, shape: unknown, text: string, slots: Slot[]): void {
+/** What a kind reader finds still says whose the Secret is. But the pod reads it with Go. */
+function checkLoading(contents: Contents, slot: Slot, text: string, key: string): void {
+  if (slot === "publicKey" || contents.lacking.has(slot)) return;
+  // A certificate that Go cannot parse is judged as a certificate, and not as damage to the file.
+  if (slot !== "key" && contents[slot]?.some(({ go }) => typeof go === "string")) return;
+  const why = whyUnloadable(text, slot === "key" ? slot : slot === "cert" ? "chain" : "bundle");
+  if (why === undefined) return;
+  contents.lacking.add(slot);
+  contents.faults.push({ code: "unusable", message: `Go cannot load the ${NOUNS[slot]}: ${key} ${why}` });
+}
+
+function readKubeconfig(
+  contents: Contents,
+  key: string,
+  shape: unknown,
+  text: string,
+  slots: Slot[],
+  files: ReturnType<typeof dataOf>,
+): void {
   const config = parseKubeconfig(text);
   if (config === undefined) {
     for (const slot of slots) contents.lacking.add(slot);
@@ -93,14 +114,16 @@ function readKubeconfig(contents: Contents, key: string, shape: unknown, text: s
     return;
   }
   const wanted = kubeconfigEntry(shape);
-  const held = kubeconfigEntry(config, wanted.context);
+  const held = kubeconfigEntry(config, wanted.context, files);
   const url = (server = ""): string => (URL.canParse(server) ? new URL(server).href.replace(/\/$/, "") : server);
   if (url(held.server) !== url(wanted.server))
     contents.faults.push(change("server", "the server", held.server ?? "not set", wanted.server ?? ""));
   if (held.context !== wanted.context)
     contents.faults.push(change("server", "the context", held.context ?? "not set", wanted.context ?? ""));
   for (const slot of ["cert", "key", "ca"] as const) {
-    if (slots.includes(slot)) fillSlot(contents, slot, sortBlocks(scanPem(held[slot] ?? "").blocks, [slot])[slot], key);
+    if (!slots.includes(slot)) continue;
+    fillSlot(contents, slot, sortBlocks(scanPem(held[slot] ?? "").blocks, [slot])[slot], key);
+    checkLoading(contents, slot, held[slot] ?? "", key);
   }
 }
 
@@ -124,12 +147,15 @@ export function readContents(shape: KubeObject, observed: KubeObject): Contents 
     }
     const kubeconfig = slots.length > 0 ? parseKubeconfig(shapeText) : undefined;
     if (kubeconfig !== undefined) {
-      readKubeconfig(contents, key, kubeconfig, text, slots);
+      readKubeconfig(contents, key, kubeconfig, text, slots, data);
       continue;
     }
     const held = scanPem(text);
     const blocks = sortBlocks(held.truncated ? [] : held.blocks, slots);
     for (const slot of slots) fillSlot(contents, slot, blocks[slot], key);
+    // A template that puts PEM inside some other format has a reader of its own.
+    if (strictBlocks(shapeText).length === wanted.blocks.length)
+      for (const slot of slots) checkLoading(contents, slot, text, key);
     // Around PEM alone, other text is a comment that every reader skips.
     const bare = (rest: string): string => rest.replace(/\s|\\n/g, "");
     const differs =
@@ -139,6 +165,20 @@ export function readContents(shape: KubeObject, observed: KubeObject): Contents 
   // Controllers add keys of their own to ConfigMaps.
   for (const key of observed.kind === "Secret" ? data.keys() : []) {
     if (!shapeData.has(key)) contents.faults.push({ code: "extra-key", message: `${key} does not belong here` });
+  }
+  const [leaf] = contents.cert ?? [];
+  const isFalseCopy =
+    leaf &&
+    contents.key &&
+    typeof leaf.go !== "string" &&
+    leaf.matchesKey(contents.key) &&
+    !isKeyOf(contents.key, leaf.go);
+  if (isFalseCopy) {
+    contents.lacking.add("key");
+    contents.faults.push({
+      code: "key-mismatch",
+      message: "the key is corrupt, and signs nothing that the certificate verifies",
+    });
   }
   return contents;
 }

@@ -1,6 +1,7 @@
 // What is known to be right beyond the Spec: which CAs, which keys, which certificates. It holds no private key.
 import { activeOrigin, describeOrigin, isOurs, isSameOrigin, originOf } from "../issuers/origin.js";
 import { type Certificate, lifetimeFrom, parseCached } from "../pki/certificate.js";
+import { whyUnusable } from "../pki/judge.js";
 import type { AuthoritySpec, Spec } from "../profile/spec.js";
 import { fingerprintOf, type InstallRecord, type RecordedTrust } from "../state/record.js";
 import {
@@ -93,6 +94,8 @@ function obstacleOf(
   if (isPlanned(held.active)) return undefined;
   if (now >= expiryOf(state, held.active))
     return `The CA of ${name} expired on ${day(expiryOf(state, held.active))}. ${rotate}`;
+  const unusable = whyUnusable(caOf(state, held.active));
+  if (unusable) return `Go refuses the CA of ${name}: it ${unusable}. ${rotate}`;
   if (hasKey(state, held.active)) return undefined;
   return `State has no key for the CA of ${name}. Supply the key with import, or move off that CA: ${command(["rotate-ca", name])}`;
 }

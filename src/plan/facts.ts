@@ -2,6 +2,7 @@
 import type { Fault } from "../errors.js";
 import type { Inventory, Survey } from "../inventory/inventory.js";
 import type { Answer, Offer } from "../issuers/issuer.js";
+import type { ObjectRef } from "../kube/objects.js";
 import type { KeyType } from "../pki/keys.js";
 import type { CertificateSpec, NewCa, Spec } from "../profile/spec.js";
 import type { Vars } from "../profile/vars.js";
@@ -74,6 +75,8 @@ export interface ClusterWishes {
   readonly takesOver?: boolean | undefined;
   /** An earlier round saw the install's own Secrets. */
   readonly installSeen?: boolean | undefined;
+  /** Whether a watcher has put this object right so often that someone else must be writing it. */
+  readonly isContested?: ((cluster: string, ref: ObjectRef) => boolean) | undefined;
 }
 
 export type TrustMaking =

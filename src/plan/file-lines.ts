@@ -7,7 +7,7 @@ import type { Line } from "../report/lines.js";
 import { CREATE, KEEP, ORPHAN, type Verdict } from "../report/report.js";
 import { clusterOfPath } from "../sinks/out-dir.js";
 import type { Rendered } from "../sinks/product.js";
-import { parseData } from "../yaml/read.js";
+import { parseData } from "../yaml/manifests.js";
 import type { Expected } from "./expected.js";
 import type { Draft, Facts, Wishes } from "./facts.js";
 import { type LeafStep, waitingVerdict } from "./leaves.js";

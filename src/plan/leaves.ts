@@ -3,7 +3,8 @@ import { askedFor } from "../issuers/cluster-signer.js";
 import { compareContent, compareDates } from "../issuers/fit.js";
 import type { Answer } from "../issuers/issuer.js";
 import { acceptAnswer, checkedDigest } from "../issuers/verify.js";
-import { type Certificate, type Lifetime, lifetimeFrom, readCertificate } from "../pki/certificate.js";
+import { type Certificate, chainIn, type Lifetime, lifetimeFrom, readCertificate } from "../pki/certificate.js";
+import { whyUnusable } from "../pki/judge.js";
 import { readPrivateKey } from "../pki/keys.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import { expiryOfCertificate } from "../render/material.js";
@@ -33,10 +34,17 @@ function faultsOf(
   const { issuers = [], byRequest, ends } = authority;
   let lifetime: Lifetime | undefined = stored.checked;
   const reasons: Reason[] = [];
-  if (lifetime === undefined || stored.checked?.digest !== checkedDigest(wanted, issuers, stored, lifetime)) {
+  const isCaSound = issuers.every((ca) => whyUnusable(ca) === undefined);
+  if (
+    lifetime === undefined ||
+    !isCaSound ||
+    stored.checked?.digest !== checkedDigest(wanted, issuers, stored, lifetime)
+  ) {
     const certificate = readCertificate(stored.cert ?? "") ?? damaged(`the certificate of ${wanted.id} cannot be read`);
     const key = readPrivateKey(stored.key ?? "") ?? damaged(`the key of ${wanted.id} cannot be read`);
-    reasons.push(...compareContent({ ...wanted, byRequest }, { certificate, key }, issuers));
+    reasons.push(
+      ...compareContent({ ...wanted, byRequest }, { certificate, chain: chainIn(stored.cert ?? ""), key }, issuers),
+    );
     lifetime = certificate;
   }
   const dates = compareDates(lifetime, now);

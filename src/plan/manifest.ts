@@ -2,6 +2,8 @@
 import { bundleSlots } from "../inventory/ca-bundles.js";
 import type { KubeObject } from "../kube/objects.js";
 import { readCertificates } from "../pki/certificate.js";
+import { strictBlocks } from "../pki/go/pem.js";
+import { whyUnloadable } from "../pki/judge.js";
 import { base64, scanPem } from "../pki/pem.js";
 import type { Holding } from "../profile/spec.js";
 import { standIn } from "../render/material.js";
@@ -52,6 +54,9 @@ function compareRbac(shape: KubeObject, observed: KubeObject): Reason[] {
 function compareBundle(pem: string, field: string, authority: string, expected: Expected): Reason[] {
   const held = readCertificates(pem);
   if (held === undefined) return [{ code: "unreadable", message: `${field} holds a garbled certificate` }];
+  const unloadable =
+    held.length > 0 && held.every(({ go }) => typeof go !== "string") ? whyUnloadable(pem, "bundle") : undefined;
+  if (unloadable) return [{ code: "unusable", message: `Go cannot load ${field}: it ${unloadable}` }];
   const reasons = compareTrust(held, authority, expected);
   return held.length === 0 && reasons.length === 0
     ? [{ code: "trust", message: `${field} is not set` }]
@@ -71,7 +76,14 @@ function compareFields(
   if (Array.isArray(wanted) && digList(held).length === wanted.length)
     return wanted.flatMap((item, index) => compareFields(item, dig(held, index), below(index), bundle));
   if (typeof wanted === "string" && scanPem(wanted).blocks.some(({ pem }) => pem === standIn("ca")))
-    return bundle(typeof held === "string" ? held : "", path);
+    return bundle(
+      strictBlocks(wanted).length > 0
+        ? (digText(held) ?? "")
+        : scanPem(digText(held) ?? "")
+            .blocks.map(({ pem }) => pem)
+            .join(""),
+      path,
+    );
   if (wanted === base64(standIn("ca"))) return bundle(Buffer.from(digText(held) ?? "", "base64").toString(), path);
   return wanted === held || (held === undefined && !wanted) ? [] : [{ code: "content", message: `${path} differs` }];
 }

@@ -9,6 +9,7 @@ import {
   type ObjectRef,
   refOf,
   secretRef,
+  whyEncrypted,
 } from "../kube/objects.js";
 import type { BundleTarget, OutputSpec, Spec } from "../profile/spec.js";
 import type { Line } from "../report/lines.js";
@@ -61,7 +62,7 @@ export function readSecrets(spec: Spec, inventory: Inventory): SecretReading[] {
   return spec.outputs.flatMap((output) => {
     const observed =
       output.kind === "secret" ? inventory.clusters.get(output.cluster)?.get(secretRef(output)) : undefined;
-    const [shape] = observed ? shapesOf(output) : [];
+    const [shape] = observed && !whyEncrypted(observed) ? shapesOf(output) : [];
     return observed && shape
       ? [{ output, holds: output.holds, shape, observed, contents: readContents(shape, observed) }]
       : [];
@@ -164,7 +165,18 @@ export function judgeObjects(
       part.wanted.add(keyOf(ref));
       const observed = part.view.get(ref);
       const shape = output.kind === "manifest" ? shapes(output)[index] : undefined;
-      if (observed && shape)
+      const sealed = isSecret(ref)
+        ? (observed ?? part.view.get({ ...ref, apiVersion: "bitnami.com/v1alpha1", kind: "SealedSecret" }))
+        : undefined;
+      const encrypted = sealed && whyEncrypted(sealed);
+      if (encrypted)
+        part.items.push({
+          cluster,
+          ref,
+          output,
+          verdict: blockedBy({ code: "encrypted", message: `${encrypted}, so it was not compared` }, KEEP),
+        });
+      else if (observed && shape)
         part.items.push({
           cluster,
           ref,

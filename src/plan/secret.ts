@@ -49,7 +49,12 @@ function compareLeaf(wanted: CertificateSpec, contents: Contents, expected: Expe
   if (certificate === undefined) return [];
   const { active, issuers, byRequest = false } = expected.authorities.get(wanted.authority) ?? {};
   const mayBeFrom = issuers ?? (expected.install === undefined ? contents.ca : []);
-  const reasons = compareCertificate({ ...wanted, byRequest }, { certificate, key: contents.key }, mayBeFrom, now);
+  const reasons = compareCertificate(
+    { ...wanted, byRequest },
+    { certificate, chain, key: contents.key },
+    mayBeFrom,
+    now,
+  );
   if (reasons.length > 0 || expected.install === undefined) return reasons;
   if (expected.fingerprint(wanted.id) !== certificate.fingerprint) {
     const renewed = expected.fingerprint(wanted.id) === undefined;
@@ -95,6 +100,12 @@ function compareKeyPair(name: string, { key, publicKey }: Contents, expected: Ex
 export function compareContents(holds: Holding, contents: Contents, expected: Expected, now: number): Judged {
   const other = [...contents.faults];
   if ("authority" in holds) other.push(...compareTrust(contents.ca, holds.authority, expected));
+  // With state, a CA that Go refuses is the authority's obstacle, and writing it again would not help.
+  for (const ca of expected.install === undefined
+    ? [...(contents.ca ?? []), ...(holds.kind === "ca" ? (contents.cert ?? []) : [])]
+    : [])
+    if (typeof ca.go === "string")
+      other.push({ code: "unusable", message: `Go refuses the CA ${ca.label}: it ${ca.go}` });
   if (holds.kind === "ca") other.push(...compareCa(holds.authority, contents, expected, now));
   if (holds.kind === "keyPair") other.push(...compareKeyPair(holds.keyPair, contents, expected));
   if (holds.kind !== "certificate") return { certificate: [], other };

@@ -12,10 +12,13 @@ const WHOLE = /^\$\{([^${}]*)\}$/;
 const MODIFIER = /:(?:host|with ([\w-]+))$/;
 const MAX_TEXT = 65_536;
 const MAX_ITEMS = 100_000;
+const MAX_CHAIN = 100;
 
 export class Scope {
   readonly #declared: ReadonlyMap<string, VarValue | null>;
   readonly #defaults = new Map<string, "resolving" | { value: VarValue }>();
+  /** How many defaults are waiting for the one that is being resolved. */
+  #depth = 0;
 
   constructor(
     readonly profile: Profile,
@@ -73,6 +76,13 @@ export class Scope {
     if (typeof known === "object") return known.value;
     if (known)
       fail("var", `The default of ${name} refers to itself.`, "Break the cycle.", this.profile.where(["vars", name]));
+    if (++this.#depth > MAX_CHAIN)
+      fail(
+        "limit",
+        `Vars refer to each other in a chain of more than ${MAX_CHAIN}.`,
+        "Shorten the chain.",
+        this.profile.where(["vars", name]),
+      );
     this.#defaults.set(name, "resolving");
     const path = this.#defaultPath(name);
     const declared = dig(this.profile.data, ...path) as VarValue | null;
@@ -85,6 +95,7 @@ export class Scope {
     if (value.length > MAX_ITEMS)
       fail("limit", `${name} has over ${MAX_ITEMS} items.`, "Shorten it.", this.profile.where(path));
     this.#defaults.set(name, { value });
+    this.#depth--;
     return value;
   }
 

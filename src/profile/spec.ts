@@ -269,7 +269,8 @@ export const AUDIT_RULES = {
   "outlives-ca": "A certificate ends after its CA",
   "wildcard-san": "A server certificate has a wildcard name",
   "dual-use": "A certificate is good as both server and client",
-  unreadable: "An entry is garbled",
+  unreadable: "An entry is garbled or encrypted, or could not be read",
+  unusable: "A Go program cannot load or verify it",
 };
 export type AuditRule = keyof typeof AUDIT_RULES;
 

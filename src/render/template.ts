@@ -8,8 +8,13 @@ import { quote, suggest } from "../text/words.js";
 import { isMapping, type Mapping, parseDocuments } from "../yaml/read.js";
 
 const MARKER = /certgenvalue(\d+)x/;
+/** For one rendering. Loops within loops multiply, so a short template can ask for any amount. */
+const MAX_STEPS = 200_000;
+const MAX_CHARACTERS = 32_000_000;
+const MAX_NESTING = 100;
 
 interface Run {
+  readonly spent: { steps: number; characters: number };
   readonly values: unknown[];
   readonly file: string;
   readonly context: object;
@@ -18,6 +23,8 @@ interface HelperOptions {
   readonly data: { readonly run: Run };
   readonly loc?: hbs.AST.SourceLocation;
 }
+type Block = (context: unknown, options: HelperOptions) => string;
+type Builtin = (...values: unknown[]) => unknown;
 type Fill = (values: readonly unknown[]) => unknown;
 interface Compiled {
   readonly run: Handlebars.TemplateDelegate;
@@ -34,13 +41,41 @@ const HELPERS: Record<string, (...values: unknown[]) => unknown> = {
   eq: (a, b) => a === b,
 };
 
+function spend({ spent, file }: Run, steps: number, characters: number): void {
+  const remedy = "Nest fewer loops, or use each in the profile to render one item at a time.";
+  if ((spent.steps += steps) > MAX_STEPS)
+    fail("limit", `Its loops and partials take more than ${MAX_STEPS} steps.`, remedy, file);
+  if ((spent.characters += characters) > MAX_CHARACTERS)
+    fail("limit", `It makes more than ${MAX_CHARACTERS} characters of text.`, remedy, file);
+}
+
+/** The options of a loop or a partial, with each pass through its body counted. */
+function metered(options: { fn: Block }): { fn: Block } {
+  const fn: Block = (context, inner) => {
+    const output = options.fn(context, inner);
+    spend(inner.data.run, 1, output.length);
+    return output;
+  };
+  return { ...options, fn };
+}
+
 function createEngine(): typeof Handlebars {
   const engine = Handlebars.create();
   engine.unregisterHelper("log");
+  const [each, inline] = [engine.helpers.each, engine.decorators.inline] as [Builtin, Builtin];
+  engine.registerHelper("each", function (this: unknown, list: unknown, options?: { fn: Block }) {
+    return each.call(this, list, options && metered(options));
+  });
+  engine.registerDecorator("inline", (fn: unknown, props: unknown, container: unknown, options: { fn: Block }) =>
+    inline(fn, props, container, metered(options)),
+  );
   for (const [name, helper] of Object.entries(HELPERS)) {
     engine.registerHelper(name, (...values: unknown[]) => {
-      values.pop();
-      return name !== "eq" && (values.length === 0 || values.includes(undefined)) ? undefined : helper(...values);
+      const { run } = (values.pop() as HelperOptions).data;
+      if (name !== "eq" && (values.length === 0 || values.includes(undefined))) return undefined;
+      const result = helper(...values);
+      spend(run, 0, text(result).length);
+      return result;
     });
   }
   engine.registerHelper(
@@ -50,6 +85,7 @@ function createEngine(): typeof Handlebars {
         const remedy = `This template can use: ${Object.keys(run.context).join(", ")}.`;
         fail("template", `${names || "A value here"} is not set.`, remedy, `${run.file}:${line}`);
       }
+      spend(run, 0, text(value).length);
       return `certgenvalue${run.values.push(value) - 1}x`;
     },
   );
@@ -64,7 +100,16 @@ function markValues(program: hbs.AST.Program, file: string): void {
     if (!helpers.includes(name))
       fail("template", `Unknown helper ${quote(name)}.`, suggest(name, helpers), `${file}:${call.loc.start.line}`);
   };
+  let depth = 0;
   class Marker extends Handlebars.Visitor {
+    override accept(node: hbs.AST.Node | null): void {
+      if (!node) return;
+      if (++depth > 2 * MAX_NESTING)
+        fail("limit", `It is nested more than ${MAX_NESTING} deep.`, "Flatten it.", `${file}:${node.loc.start.line}`);
+      super.accept(node);
+      depth--;
+    }
+
     override SubExpression(call: hbs.AST.SubExpression): void {
       known(call);
       super.SubExpression(call);
@@ -142,7 +187,7 @@ function filler(node: unknown): Fill {
 
 /** The documents that a template gives for this context. */
 export function renderTemplate(template: Template, context: object): unknown[] {
-  const run: Run = { values: [], file: template.file, context };
+  const run: Run = { values: [], file: template.file, context, spent: { steps: 0, characters: 0 } };
   try {
     const { run: render, parsed } = compiled.get(template) ?? compile(template);
     const skeleton = render(context, { data: { run } });
@@ -151,6 +196,13 @@ export function renderTemplate(template: Template, context: object): unknown[] {
     return fill(run.values) as unknown[];
   } catch (error) {
     if (error instanceof CertgenError) throw error;
+    if (error instanceof RangeError)
+      fail(
+        "limit",
+        "Its partials call each other without end, or its text is too long.",
+        "Fix the template.",
+        template.file,
+      );
     const { message, lineNumber } = error as Error & { lineNumber?: number };
     const line = lineNumber ?? /on line (\d+)/.exec(message)?.[1] ?? 1;
     fail(

@@ -4,9 +4,9 @@ import { fail } from "../errors.js";
 export type Path = readonly PropertyKey[];
 export type Mapping = Record<string, unknown>;
 
-const MAX_DEPTH = 100;
+export const MAX_DEPTH = 100;
 /** How many values, and how many characters, aliases may add to a file beyond its own size. */
-const MAX_ALIASED_VALUES = 200_000;
+export const MAX_ALIASED_VALUES = 200_000;
 const MAX_ALIASED_CHARACTERS = 16_000_000;
 
 const SCHEMAS = {
@@ -44,7 +44,29 @@ export function digMapping(value: unknown, ...path: Path): Mapping {
   return isMapping(found) ? found : {};
 }
 
-/** The documents of a file that are not empty. An error names the line but never quotes it: it may hold a key. */
+/** An error names the line but never quotes it: it may hold a key. */
+export function refuseSyntax(
+  reason: string,
+  where: string,
+  remedy = "Fix the syntax at this line or just above it.",
+): never {
+  if (reason.includes("maxDepth")) refuseDepth(where);
+  fail("syntax", `This is not valid YAML: ${reason.replace(/[\w+/=]{24,}/g, "…")}.`, remedy, where);
+}
+
+function refuseDepth(where: string): never {
+  fail(
+    "limit",
+    `It is nested more than ${MAX_DEPTH} deep.`,
+    "Check that this is the right file, or flatten it.",
+    where,
+  );
+}
+
+export const isEmptyDocument = (document: unknown): boolean =>
+  document === null || document === undefined || document === "";
+
+/** The documents of a file that are not empty, read strictly. This is for what is written for certgen. */
 export function parseDocuments(text: string, file: string, scalars: "text" | "typed"): unknown[] {
   let documents: unknown[];
   try {
@@ -56,14 +78,12 @@ export function parseDocuments(text: string, file: string, scalars: "text" | "ty
   } catch (error) {
     if (!(error instanceof yaml.YAMLException)) throw error;
     const line = (error.mark?.line ?? 0) + 1;
-    const remedy = /[[{,] *[^"'\s,]*\$\{/.test(text.split("\n", line).at(-1) ?? "")
-      ? 'Inside [ ] or { }, put quotes around a value that holds a var: "${name}".'
-      : "Fix the syntax at this line or just above it.";
-    const reason = error.reason.replace(/[\w+/=]{24,}/g, "…");
-    fail("syntax", `This is not valid YAML: ${reason}.`, remedy, `${file}:${line}`);
+    const hasBareVar = /[[{,] *[^"'\s,]*\$\{/.test(text.split("\n", line).at(-1)?.slice(0, 1000) ?? "");
+    const remedy = 'Inside [ ] or { }, put quotes around a value that holds a var: "${name}".';
+    refuseSyntax(error.reason, `${file}:${line}`, hasBareVar ? remedy : undefined);
   }
-  if (text.includes("*")) refuseAliasBomb(documents, text, file);
-  return documents.filter((document) => document !== null && document !== undefined && document !== "");
+  if (text.includes("*")) refuseOvergrown(documents, text, file);
+  return documents.filter((document) => !isEmptyDocument(document));
 }
 
 export function parseMapping(text: string, file: string, what: string): Mapping {
@@ -80,15 +100,16 @@ export function parseMapping(text: string, file: string, what: string): Mapping 
   );
 }
 
-/** Walks the data as a reader would, aliases expanded, and stops as soon as it outgrows the file. */
-function refuseAliasBomb(documents: unknown[], text: string, file: string): void {
+/** Walks the data as a reader would, aliases expanded, and stops as soon as it outgrows the file or the limit of nesting. */
+export function refuseOvergrown(documents: unknown[], text: string, file: string): void {
   let values = text.length + MAX_ALIASED_VALUES;
   let characters = text.length + MAX_ALIASED_CHARACTERS;
   const visit = (value: unknown, depth: number): void => {
     if (typeof value === "string") characters -= value.length;
     if (--values < 0 || characters < 0 || depth > MAX_DEPTH + 1) {
-      const alias = yaml.parseEvents(text, {}).findLast((event) => event.type === yaml.EVENT_ID.ALIAS);
-      const where = `${file}:${lineAt(text, alias?.anchorStart ?? 0)}`;
+      const alias = [...text.matchAll(/[\s,[]\*[\w-]/g)].at(-1);
+      if (alias === undefined) refuseDepth(file);
+      const where = `${file}:${lineAt(text, alias.index + 1)}`;
       fail("limit", "Its aliases expand past the limit, or refer to themselves.", "Use fewer nested aliases.", where);
     }
     if (typeof value === "object" && value !== null) for (const child of Object.values(value)) visit(child, depth + 1);
@@ -133,17 +154,4 @@ export function lineOf(text: string, path: Path): number {
     }
   }
   return lineAt(text, offset);
-}
-
-/** YAML or JSON documents. JSON is far quicker to parse as such. */
-export function parseData(text: string, file: string): unknown[] {
-  if (/^\s*[{[]/.test(text)) {
-    try {
-      return [JSON.parse(text)];
-    } catch {
-      // It may be flow-style YAML, or several JSON documents in a row. If not, the YAML parser names the line.
-      return parseDocuments(text.replace(/^\}\s*\n(?=\{)/gm, "}\n---\n"), file, "typed");
-    }
-  }
-  return parseDocuments(text, file, "typed");
 }

@@ -1,7 +1,8 @@
 // Other people's YAML passes through as a syntax tree. As plain data, `0644`, `1.0` and long integers would change.
 import { isDeepStrictEqual } from "node:util";
 import * as yaml from "js-yaml";
-import { dig, isMapping } from "./read.js";
+import type { Section } from "./manifests.js";
+import { dig, isMapping, refuseSyntax } from "./read.js";
 import { toYaml } from "./write.js";
 
 const schema = yaml.CORE_SCHEMA.withTags(yaml.mergeTag);
@@ -21,7 +22,7 @@ export function treesOf(values: readonly unknown[]): yaml.Node[] {
 
 export function childOf(tree: yaml.Node | undefined, name: string): yaml.Node | undefined {
   return tree?.kind === "mapping"
-    ? tree.items.find(({ key }) => key.kind === "scalar" && key.value === name)?.value
+    ? tree.items.findLast(({ key }) => key.kind === "scalar" && key.value === name)?.value
     : undefined;
 }
 
@@ -48,4 +49,18 @@ export function edited(tree: yaml.Node | undefined, before: unknown, after: unkn
     return { ...tree, items };
   }
   return childOf(treesOf([{ value: after }])[0], "value") as yaml.Node;
+}
+
+/** The section with these documents in place of its own. */
+export function editedSection({ text, line, documents }: Section, after: readonly unknown[], file: string): string {
+  if (isDeepStrictEqual(documents, after)) return text;
+  try {
+    const trees = parseTrees(text).map((tree, index) => edited(tree, documents[index], after[index]));
+    return `${text.startsWith("---") ? "---\n" : ""}${printTrees(trees)}`;
+  } catch (error) {
+    if (!(error instanceof yaml.YAMLException)) throw error;
+    const remedy =
+      "kubectl lets this pass, but an object that certgen rewrites must be valid. Mend the line, or pipe it through kustomize first.";
+    refuseSyntax(error.reason, `${file}:${line + (error.mark?.line ?? 0)}`, remedy);
+  }
 }

@@ -1,6 +1,8 @@
 // A plain-HTTP proxy to a real apiserver, for the faults that the server itself will not produce.
 import { createServer } from "node:http";
 import { request as forward } from "node:https";
+import { connect } from "node:net";
+import { pipeline } from "node:stream";
 import { freePort } from "./control-plane.js";
 
 /**
@@ -23,7 +25,12 @@ export async function startProxy(plane, intercept = () => {}) {
     const options = { ...plane.admin, method, headers: { ...headers, host: "127.0.0.1" }, agent: false };
     const sent = forward(plane.url + request.url, options, async (reply) => {
       if (await stopped("after")) return reply.destroy();
-      response.writeHead(reply.statusCode, { "content-type": "application/json" }).flushHeaders();
+      response
+        .writeHead(reply.statusCode, {
+          "content-type": "application/json",
+          "content-encoding": reply.headers["content-encoding"] ?? "identity",
+        })
+        .flushHeaders();
       reply.on("error", () => response.destroy()).pipe(response);
     });
     sent.on("error", () => response.destroy()).end(body);
@@ -44,4 +51,17 @@ export async function startProxy(plane, intercept = () => {}) {
   });
   proxy.stop = () => (server.closeAllConnections(), server.close());
   return proxy;
+}
+
+/** An HTTP proxy that leads every CONNECT to this port of loopback, and notes what it was asked for. */
+export async function startConnectProxy(to) {
+  const asked = [];
+  const server = createServer().on("connect", ({ url, headers }, client) => {
+    asked.push({ url, authorization: headers["proxy-authorization"] });
+    const onward = connect(to, "127.0.0.1", () => client.write("HTTP/1.1 200 OK\r\n\r\n"));
+    pipeline(client, onward, client, () => {});
+  });
+  const port = await freePort();
+  await new Promise((settle) => server.listen(port, "127.0.0.1", settle));
+  return { address: `127.0.0.1:${port}`, asked, stop: () => server.close() };
 }

@@ -13,6 +13,7 @@ const PROGRAMS = [
   "kubelet",
   "coredns",
   "helm",
+  "go",
 ];
 const PACKAGES = [
   ...["server", "node", "client"].map((part) => `kubernetes-${part}=1.34.3`),
@@ -20,6 +21,7 @@ const PACKAGES = [
   "etcd",
   "coredns",
   "kubernetes-helm=3",
+  "go-nocgo=1.26",
 ];
 
 export default async function setup() {

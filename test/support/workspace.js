@@ -62,7 +62,8 @@ export class Workspace {
 
   constructor(files = {}) {
     fs.mkdirSync(`${this.dir}.bin`);
-    fs.symlinkSync(BIN, `${this.dir}.bin/certgen`);
+    for (const name of ["certgen", "certgen-kustomize"])
+      fs.symlinkSync(join(ROOT, `bin/${name}.cjs`), `${this.dir}.bin/${name}`);
     for (const [name, content] of Object.entries(files)) this.write(name, content);
   }
 

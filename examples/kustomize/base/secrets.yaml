@@ -4,7 +4,7 @@ metadata:
   name: webhook
   annotations:
     config.kubernetes.io/function: |
-      exec: {path: certgen, args: [kustomize]}
+      exec: {path: certgen-kustomize}
 profile: webhook.yaml
 state: .certgen
 values: { service: policy, namespace: policy }

@@ -12,6 +12,7 @@ import { isOwnSecret } from "../../plan/guards/foreign.js";
 import type { Spec } from "../../profile/spec.js";
 import { logRound } from "../../report/log.js";
 import type { Monitor } from "./monitor.js";
+import { Repairs } from "./repairs.js";
 import { topicsOf } from "./topics.js";
 
 /** Rereads the profile and the state, and sets off a round in every cluster. No cluster has this name. */
@@ -26,6 +27,7 @@ type Health = "well" | "slow" | "unreachable";
 export class Keeper implements Duty {
   readonly #subscriptions: Subscriptions;
   readonly #renewals: Renewals;
+  readonly #repairs: Repairs;
   readonly #health = new Map<string, Health>();
   #members: Spec["members"] = new Map();
   /** The clusters to work on. The first leads: it renews, and asks the signers. */
@@ -46,6 +48,7 @@ export class Keeper implements Duty {
   ) {
     this.#subscriptions = new Subscriptions(settings.log.warn);
     this.#renewals = new Renewals(settings.clock);
+    this.#repairs = new Repairs(settings.clock);
     this.#renew = job.renew;
   }
 
@@ -112,7 +115,7 @@ export class Keeper implements Duty {
         sources: { ...job.sources, round },
         renew: leads ? this.#renew : [],
         asking: mayAsk && job.asking ? { ...job.asking, wait: SIGNER_WAIT } : undefined,
-        clusters: { ...job.clusters, installSeen: this.#installSeen },
+        clusters: { ...job.clusters, installSeen: this.#installSeen, isContested: this.#repairs.isContested },
         onStored: leads ? () => (this.#renew = []) : undefined,
       });
     return leads ? this.#renewals.around(run) : run(false);
@@ -127,6 +130,7 @@ export class Keeper implements Duty {
     logRound(report, this.settings.log);
     this.#subscribe(await this.#follow(install, facts.spec), run, subjects);
     this.monitor.record(run);
+    this.#repairs.record(run);
     for (const { name, status } of report.clusters.filter((cluster) => subjects.includes(cluster.name))) {
       if (status === "unreachable") this.loop.retry(name, this.interval);
       else this.loop.succeeded(name);

@@ -5,7 +5,7 @@ import { createServer } from "node:https";
 import { createServer as createListener, type Socket } from "node:net";
 import { explain, fail } from "../../errors.js";
 import { MIB } from "../../files/read.js";
-import { readJson } from "../../kube/transport.js";
+import { readJson } from "../../kube/body.js";
 import { Install, type Settings } from "../../pipeline/install.js";
 import type { Snapshot } from "../../plan/facts.js";
 import { MINUTE } from "../../text/time.js";

@@ -1,8 +1,8 @@
 // The access matrix: which credentials each server accepts, as whom, and whether that is meant.
 import type { Entry } from "../../inventory/entries.js";
 import type { Credential, Holdings } from "../../inventory/holdings.js";
-import { type Certificate, distinct } from "../../pki/certificate.js";
-import { acceptsClient } from "../../pki/chain.js";
+import { type Certificate, CLIENT_AUTH, distinct } from "../../pki/certificate.js";
+import { whyRefused } from "../../pki/judge.js";
 import type { Expected } from "../../plan/expected.js";
 import { hintsFor, isHinted } from "../../profile/lifecycle.js";
 import type { ServerSpec } from "../../profile/spec.js";
@@ -103,6 +103,7 @@ export function accessTo(
   const judge = (meant: (spec: ServerSpec, owners: Owners) => boolean): boolean | null =>
     spec && owners ? meant(spec, owners) : null;
   const rootNames = new Set(roots.map(({ subject }) => subject));
+  const asClient = { usage: CLIENT_AUTH, now };
   const access: Access[] = [];
   for (const credential of holdings.leaves) {
     const { certificate, chain, entry, keyEntry } = credential;
@@ -110,7 +111,7 @@ export function accessTo(
     const named = spec?.names.length
       ? spec.names.includes(certificate.cn)
       : spec?.tokens === undefined || certificate.cn !== "";
-    if (!named || !acceptsClient(roots, certificate, chain, now)) continue;
+    if (!named || whyRefused(certificate, chain, roots, asClient) !== undefined) continue;
     const intended = judge((...known) => isCaller(known[0], credential, known[1]));
     access.push({
       server: name,
@@ -139,7 +140,14 @@ export function accessTo(
     }
   };
   const reaching = holdings.cas.filter(
-    (ca) => holdings.keys.has(ca.keyId) && acceptsClient(roots, ca, holdings.cas, now),
+    (ca) =>
+      holdings.keys.has(ca.keyId) &&
+      whyRefused(
+        ca,
+        holdings.cas.filter(({ go }) => typeof go !== "string"),
+        roots,
+        asClient,
+      ) === undefined,
   );
   for (const keyId of new Set(reaching.map((ca) => ca.keyId))) {
     anyone(keyId, "ca-key", ({ where }, { authority }, known) => {

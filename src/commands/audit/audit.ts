@@ -3,7 +3,7 @@ import { fail } from "../../errors.js";
 import { entriesOf } from "../../inventory/entries.js";
 import { Holdings } from "../../inventory/holdings.js";
 import type { Survey } from "../../inventory/inventory.js";
-import type { Place } from "../../inventory/place.js";
+import { describePlace, type Place } from "../../inventory/place.js";
 import { usageText } from "../../issuers/fit.js";
 import { Install, type Settings } from "../../pipeline/install.js";
 import { type Observer, readFiles, requireSource, type Sources, survey } from "../../pipeline/sources.js";
@@ -96,6 +96,14 @@ export async function audit(
   if (holdings.credentials.length === 0) {
     const lost = statuses.find(({ status }) => status === "unreachable");
     if (lost) fail("cluster", lost.message ?? "", "To read less, pass --namespace.", `cluster ${lost.name}`);
+    const [unread] = inventory.unread;
+    if (unread)
+      fail(
+        "source",
+        `The source holds no certificate that can be read. This one ${unread.why}.`,
+        "Give certgen a copy that it can read.",
+        describePlace(unread.where),
+      );
     fail("source", "The source holds no certificate.", "Check the path, or the namespace that it was taken from.");
   }
 

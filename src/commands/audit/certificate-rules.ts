@@ -1,7 +1,7 @@
 // The rules that judge one certificate at a time. Faults with the same `group` become one finding.
 import type { Credential, Holdings } from "../../inventory/holdings.js";
 import { type Certificate, CLIENT_AUTH, renewalTime, SERVER_AUTH } from "../../pki/certificate.js";
-import { weakHashOf } from "../../pki/chain.js";
+import { leadsTo, whyRefused, whyUnusable } from "../../pki/judge.js";
 import { day, DAY, span } from "../../text/time.js";
 import { quote } from "../../text/words.js";
 import type { Finding, Severity } from "./types.js";
@@ -55,6 +55,32 @@ function dateRules(certificate: Certificate, inUse: boolean, now: number): Breac
       severity,
       group,
       message: `${what} expires on ${day(notAfter)}, in ${span(notAfter - now)}.`,
+      remedy,
+    },
+  ];
+}
+
+function weakHashOf({ go }: Certificate): string | undefined {
+  return typeof go === "string" ? undefined : ["MD5", "SHA-1"].find((hash) => hash === go.scheme.refused);
+}
+
+/** A weak hash and the dates have rules of their own, and so has a fault of the CA's that shows by itself. */
+function usabilityRules({ certificate, chain }: Credential, issuer: Certificate | undefined, inUse: boolean): Breach[] {
+  const isJudged =
+    !certificate.isCA && issuer && !certificate.isSelfSigned && !whyUnusable(issuer) && !weakHashOf(certificate);
+  const why = isJudged ? whyRefused(certificate, chain, [issuer]) : whyUnusable(certificate);
+  if (why === undefined) return [];
+  // One certificate that cannot be parsed keeps Kubernetes and etcd from loading the whole bundle.
+  const severity = inUse ? "high" : typeof certificate.go === "string" ? "medium" : "low";
+  const remedy = certificate.isCA
+    ? "Take it out of the bundle, or if it signs, replace it: certgen rotate-ca NAME"
+    : RENEW;
+  return [
+    {
+      rule: "unusable",
+      severity,
+      group: certificate.fingerprint,
+      message: `Go refuses ${certificate.label}: it ${why}.`,
       remedy,
     },
   ];
@@ -121,19 +147,8 @@ function issuerRules(
   const beside = bundled(entry.container);
   const strict = entry.object !== undefined && entry.where.entry === undefined && beside.length > 0;
   const known = holdings.issuerOf(certificate) !== undefined;
-  const reaches = (link: Certificate, rest: readonly Certificate[]): boolean => {
-    const next = rest.find((ca) => link.isSignedBy(ca));
-    return (
-      beside.some((ca) => link.isSignedBy(ca)) ||
-      (next !== undefined &&
-        reaches(
-          next,
-          rest.filter((ca) => ca !== next),
-        ))
-    );
-  };
   const sound = strict
-    ? reaches(certificate, chain)
+    ? leadsTo(certificate, chain, beside)
     : known || (beside.length === 0 && !holdings.hasCaNamed(certificate.issuer));
   if (sound || certificate.isSelfSigned) return [];
   // A client's bundle may be there to check the server, which can be on another CA.
@@ -174,7 +189,11 @@ export function certificateViolations(holdings: Holdings, now: number): Violatio
       signers.has(certificate.fingerprint) ||
       holdings.keys.has(certificate.keyId) ||
       sole(credential);
-    const breaches = [...dateRules(certificate, inUse, now), ...strengthRules(certificate, inUse)];
+    const breaches = [
+      ...dateRules(certificate, inUse, now),
+      ...strengthRules(certificate, inUse),
+      ...usabilityRules(credential, issuer, inUse),
+    ];
     if (!certificate.isCA)
       breaches.push(
         ...leafRules(certificate, issuer),

@@ -2,12 +2,17 @@
 import { entriesOfObject, type Entry, placeOf } from "../../inventory/entries.js";
 import { bundleKey, type Holdings } from "../../inventory/holdings.js";
 import type { Inventory } from "../../inventory/inventory.js";
-import { isObject } from "../../kube/objects.js";
+import type { Place } from "../../inventory/place.js";
+import { isObject, keyOf, type KubeObject, refOf } from "../../kube/objects.js";
 import { keyTypeOf } from "../../pki/keys.js";
 import { isPrivateKeyBlock, scanPem } from "../../pki/pem.js";
 import { groupBy } from "../../text/lists.js";
 import { digMapping } from "../../yaml/read.js";
 import { isWeak, type Violation } from "./certificate-rules.js";
+
+/** Copies of one Secret from different times are still that one Secret. */
+const identityOf = (object: KubeObject, { cluster }: Place): string =>
+  JSON.stringify([cluster, keyOf(refOf(object)), object.metadata.uid]);
 
 /** A key with no certificate, such as one that signs tokens, is shared by design. */
 function sharedKeys({ leaves, keys }: Holdings): Violation[] {
@@ -19,7 +24,9 @@ function sharedKeys({ leaves, keys }: Holdings): Violation[] {
       ...(keys.get(id) ?? []).filter((entry) => !paired.has(entry)),
     ];
     // One Secret may hold its key in two forms.
-    const owners = new Set(holders.map((entry) => (entry.object ? entry.container : JSON.stringify(entry.where))));
+    const owners = new Set(
+      holders.map((entry) => (entry.object ? identityOf(entry.object, entry.where) : JSON.stringify(entry.where))),
+    );
     if (owners.size < 2 && certificates.size < 2) return [];
     const message = `One private key, that of ${users[0]?.certificate.label ?? ""}, serves in ${holders.length} places. Whoever holds one holds them all.`;
     return [
@@ -123,9 +130,32 @@ function keysInAnnotations(inventory: Inventory): Violation[] {
   );
 }
 
+function unloadableAt(where: Place, why: string): Violation {
+  const [message, remedy] = [
+    `Go cannot load an entry: it ${why}.`,
+    "Write it again as plain PEM. A pod that reads it fails at its next start.",
+  ];
+  return { rule: "unusable", severity: "high", group: JSON.stringify(where), where: [where], message, remedy };
+}
+
+/** Nothing is known to be wrong there, and nothing is known to be right. */
+function unreadPlaces({ unread }: Inventory, { entries }: Holdings): Violation[] {
+  return [...unread, ...entries.flatMap(({ where, unread: why }) => (why === undefined ? [] : { where, why }))].map(
+    ({ where, why }) => ({
+      rule: "unreadable",
+      severity: "low",
+      group: why,
+      where: [where],
+      message: `This was not audited: it ${why}.`,
+      remedy: "Give certgen a copy that it can read, or check it by other means.",
+    }),
+  );
+}
+
 function entryFaults({ entries, credentials }: Holdings): Violation[] {
   const certified = new Set(credentials.map(({ certificate }) => certificate.keyId));
-  return entries.flatMap(({ where, garbled, keys }): Violation[] => [
+  return entries.flatMap(({ where, garbled, unloadable, keys }): Violation[] => [
+    ...(unloadable === undefined ? [] : [unloadableAt(where, unloadable)]),
     ...(garbled === undefined
       ? []
       : [
@@ -158,5 +188,6 @@ export function keyViolations(holdings: Holdings, inventory: Inventory): Violati
     ...mismatches(holdings),
     ...keysInAnnotations(inventory),
     ...entryFaults(holdings),
+    ...unreadPlaces(inventory, holdings),
   ];
 }

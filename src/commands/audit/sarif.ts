@@ -4,7 +4,7 @@ import { describePlace, type Place } from "../../inventory/place.js";
 import { digest } from "../../pki/digest.js";
 import { AUDIT_RULES } from "../../profile/spec.js";
 import { printable } from "../../text/words.js";
-import type { AuditReport, Severity } from "./types.js";
+import type { AuditReport, Finding, Severity } from "./types.js";
 
 const LEVELS: Record<Severity, string> = { critical: "error", high: "error", medium: "warning", low: "note" };
 
@@ -37,7 +37,7 @@ export function toSarif({ findings }: AuditReport): unknown {
     shortDescription: { text },
     properties: { tags: ["security"] },
   }));
-  const results = findings.map(({ rule, severity, where, message, remedy, accepted }) => ({
+  const resultOf = ({ rule, severity, where, message, remedy, accepted }: Finding): unknown => ({
     ruleId: rule,
     level: LEVELS[severity],
     message: plain(`${message} ${remedy}`),
@@ -46,10 +46,19 @@ export function toSarif({ findings }: AuditReport): unknown {
     suppressions:
       accepted === undefined ? [] : [{ kind: "external", status: "accepted", justification: printable(accepted) }],
     properties: { severity },
-  }));
+  });
+  // GitHub ignores suppressions, and would keep an accepted finding open for as long as it is among the results.
+  const resultsOf = (isAccepted: boolean): unknown[] =>
+    findings.filter(({ accepted }) => (accepted !== undefined) === isAccepted).map(resultOf);
   return {
     $schema: "https://json.schemastore.org/sarif-2.1.0.json",
     version: "2.1.0",
-    runs: [{ tool: { driver: { name: "certgen", rules } }, results }],
+    runs: [
+      {
+        tool: { driver: { name: "certgen", rules } },
+        results: resultsOf(false),
+        properties: { accepted: resultsOf(true) },
+      },
+    ],
   };
 }

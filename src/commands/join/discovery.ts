@@ -9,7 +9,9 @@ import type { Api } from "../../kube/api.js";
 import type { Dial } from "../../kube/clusters.js";
 import { hasStatus } from "../../kube/errors.js";
 import type { KubeObject } from "../../kube/objects.js";
+import { proxyFor } from "../../kube/proxies.js";
 import { type Certificate, readCertificate, readCertificates } from "../../pki/certificate.js";
+import { leadsTo } from "../../pki/judge.js";
 import { base64 } from "../../pki/pem.js";
 import { digText } from "../../yaml/read.js";
 
@@ -43,7 +45,7 @@ export function connectTo(
   const credentials = roots
     ? { token: user.token, certData: user.cert && base64(user.cert), keyData: user.key && base64(user.key) }
     : {};
-  const cluster = { name: "cluster", server, caData, skipTLSVerify: roots === undefined };
+  const cluster = { name: "cluster", server, caData, skipTLSVerify: roots === undefined, proxyUrl: proxyFor(server) };
   return dial(server, { cluster, user: { name: "user", ...credentials } }, `control plane: ${purpose}`);
 }
 
@@ -115,12 +117,17 @@ export async function currentTrust(
     .catch((error: unknown) => {
       throw transport.silence(error, false);
     });
-  const served =
-    reply.socket instanceof TLSSocket ? readCertificate(reply.socket.getPeerX509Certificate()?.raw ?? "") : undefined;
+  const sent: Certificate[] = [];
+  for (
+    let link = reply.socket instanceof TLSSocket ? reply.socket.getPeerX509Certificate() : undefined;
+    link;
+    link = link.issuerCertificate
+  )
+    sent.push(...[readCertificate(link.raw) ?? []].flat());
   reply.destroy();
   transport.release();
   const cas = casOf(info);
-  const serving = cas.find((ca) => served?.isSignedBy(ca));
+  const serving = cas.find((ca) => sent[0] && leadsTo(sent[0], sent, [ca]));
   // A bundle that would lock us out of the very server that sent it is wrong.
   return serving
     ? { cas, serving }

@@ -9,7 +9,8 @@ import { applyJob, type FileFlags, fileSinks, type Job, modeOf, NO_SOURCES } fro
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import { Renewals } from "../../pipeline/renewals.js";
 import { PASSING_ERRORS, WatchLoop } from "../../pipeline/watch-loop.js";
-import { type Certificate, readCertificate } from "../../pki/certificate.js";
+import { type Certificate, readCertificates } from "../../pki/certificate.js";
+import { leadsTo, whyRefused } from "../../pki/judge.js";
 import { trusting } from "../../plan/authorities.js";
 import { HTTPS_URL } from "../../profile/fields.js";
 import { logRound } from "../../report/log.js";
@@ -95,8 +96,8 @@ async function joinOnce(settings: Settings, request: JoinRequest, wait?: number)
   const { cas, serving } = await learnTrust(endpoint, known, token, hashes);
 
   const { cert, key } = before?.certificates.get(id) ?? {};
-  const own = readCertificate(cert ?? "");
-  const usable = own !== undefined && own.isValidAt(Date.now()) && cas.some((ca) => own.isSignedBy(ca));
+  const [own, ...chain] = readCertificates(cert ?? "") ?? [];
+  const usable = own !== undefined && whyRefused(own, chain, cas, { now: Date.now() }) === undefined;
   if (!usable && token === undefined)
     fail("token", `${member} has no valid certificate to renew with.`, "Pass a new --token from certgen token create.");
   // Asking with a token counts as a first request, which also grants access anew.
@@ -119,7 +120,7 @@ async function joinOnce(settings: Settings, request: JoinRequest, wait?: number)
     mode: modeOf(request.dryRun),
     edit: { apply: (_, state) => Promise.resolve({ state: learn(state) }) },
     // Once the server has moved to a new CA, the old one is about to go, and our certificate with it.
-    renew: own && (request.renew || !own.isSignedBy(serving)) ? [id] : [],
+    renew: own && (request.renew || !leadsTo(own, chain, [serving])) ? [id] : [],
     asking: { timeouts: () => [request.timeout], wait, through },
   }).catch((error: unknown) => {
     if (!hasStatus(error, 401) || !bearer || error.cluster !== server) throw error;

@@ -14,6 +14,8 @@ import {
   revisionOf,
   secretRef,
 } from "../../kube/objects.js";
+import { chainIn } from "../../pki/certificate.js";
+import { whyUnloadable } from "../../pki/judge.js";
 import { privatePem } from "../../pki/keys.js";
 import { namesHost, sansMissing } from "../../pki/names.js";
 import type { Spec } from "../../profile/spec.js";
@@ -85,10 +87,12 @@ function adoptLeaves(
       return { id, action: "issue", reasons: [{ code: "missing", message: "the source has none with its key" }] };
     const reasons = compareCertificate(
       { ...wanted, byRequest: false },
-      { certificate: leaf.certificate, key },
+      { certificate: leaf.certificate, chain: chainIn(leaf.pem), key },
       [ca],
       now,
     );
+    const unloadable = whyUnloadable(privatePem(key), "key");
+    if (unloadable) reasons.push({ code: "unusable", message: `Go cannot load the key: its file ${unloadable}` });
     if (holders.get(leaf.certificate.keyId) !== 1 || state.keys.has(leaf.certificate.keyId))
       reasons.push({ code: "shared-key", message: "its key is also used elsewhere" });
     const keyless = !hasKey(state, ca.fingerprint);
@@ -129,7 +133,7 @@ export function planAdoption(
 ): Adoption {
   const existing = new Existing(spec, inventory);
 
-  const cas = adoptAuthorities(spec, existing, choices, { ...startingState(spec, inventory), vars });
+  const cas = adoptAuthorities(spec, existing, choices, { ...startingState(spec, inventory), vars }, now);
   if (
     cas.stuck.length === 0 &&
     cas.report.every(({ action, restartTogether }) => action === "new" && restartTogether.length === 0)

@@ -3,7 +3,7 @@ import { fail } from "../../errors.js";
 import { describePlace } from "../../inventory/place.js";
 import { isOurs, originOf } from "../../issuers/origin.js";
 import { pemRef } from "../../keys/pem.js";
-import { chainAbove } from "../../pki/ca-files.js";
+import { chainAbove, requireUsable } from "../../pki/ca-files.js";
 import { type Certificate, distinct } from "../../pki/certificate.js";
 import type { Spec } from "../../profile/spec.js";
 import { type State, withAuthority, withCa } from "../../state/state.js";
@@ -99,7 +99,13 @@ function findCa(
   return ca ?? (leaves.length > 0 ? "lost" : undefined);
 }
 
-export function adoptAuthorities(spec: Spec, existing: Existing, choices: AdoptChoices, start: State): Adopted {
+export function adoptAuthorities(
+  spec: Spec,
+  existing: Existing,
+  choices: AdoptChoices,
+  start: State,
+  now: number,
+): Adopted {
   const { map, newCa, trustOnly } = choices;
   const mapped = new Map(
     Object.entries(map)
@@ -126,10 +132,15 @@ export function adoptAuthorities(spec: Spec, existing: Existing, choices: AdoptC
       const seen = inferred.get(name);
       const trusted = seen?.active?.fingerprint === ca.fingerprint ? seen.trusted : [ca];
       for (const each of trusted) {
+        requireUsable(
+          each,
+          `the CA of ${name}`,
+          `No Go program of today can be running on it. Replace it at once with --new-ca ${name}.`,
+        );
         const held = existing.keyOf(each);
         state = withCa(state, each, {
           key: pemRef(held),
-          above: chainAbove(each, existing.cas).map(({ pem }) => pem),
+          above: chainAbove(each, existing.cas, now).map(({ pem }) => pem),
         });
       }
       state = withAuthority(state, name, {

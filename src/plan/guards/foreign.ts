@@ -2,6 +2,7 @@
 import { entriesOfObject } from "../../inventory/entries.js";
 import { describeRef, installOf, type KubeObject, refOf } from "../../kube/objects.js";
 import type { Certificate } from "../../pki/certificate.js";
+import { leadsTo } from "../../pki/judge.js";
 import { keyId } from "../../pki/keys.js";
 import { notOurFile } from "../../sinks/files.js";
 import { markedSecrets } from "../../workloads/old-layout.js";
@@ -20,8 +21,12 @@ export function isForeign({ output, contents }: Planned, expected: Expected): bo
     const known = [...expected.keyPairs.values()].flatMap(({ trusted, retired = [] }) => [...trusted, ...retired]);
     return id !== undefined && contents?.publicKey?.includes(id) === true && !known.includes(id);
   }
-  const [certificate] = contents?.cert ?? [];
-  return certificate !== undefined && !knowsCertificate(expected, certificate);
+  const [certificate, ...chain] = contents?.cert ?? [];
+  return (
+    certificate !== undefined &&
+    !knowsCertificate(expected, certificate) &&
+    !leadsTo(certificate, chain, expected.allCas())
+  );
 }
 
 /** One of the control plane's own Secrets, from a CA that state knows, or about to be made. */

@@ -3,7 +3,7 @@ import { bundleSlots } from "../../inventory/ca-bundles.js";
 import { installOf, isSecret, type KubeObject, LAST_APPLIED, PROFILE_LABEL } from "../../kube/objects.js";
 import { readCertificates } from "../../pki/certificate.js";
 import { blockedBy, KEEP, type Reason } from "../../report/report.js";
-import { digText } from "../../yaml/read.js";
+import { digList, digText } from "../../yaml/read.js";
 import type { Expected } from "../expected.js";
 import type { ClusterWishes, Facts } from "../facts.js";
 import type { Planned } from "../objects.js";
@@ -35,6 +35,22 @@ const ownedByOther: Check = (planned, { expected }) => {
   return { code: "owner", message: `belongs to another install, of the profile ${profile}` };
 };
 
+/** Who else made this copy of a CA, and would undo our write. Some versions of MinIO's operator do. */
+function controllerOf({ output, observed }: Planned): string | undefined {
+  const isUnclaimed = output?.holds.kind === "trust" && observed !== undefined && installOf(observed) === undefined;
+  const [owner] = isUnclaimed ? digList(observed, "metadata", "ownerReferences") : [];
+  return owner === undefined ? undefined : `${digText(owner, "kind") ?? ""} ${digText(owner, "name") ?? ""}`;
+}
+
+const writtenByController: Check = (planned) => {
+  const owner = controllerOf(planned);
+  if (owner === undefined || planned.verdict.action === "keep") return undefined;
+  return {
+    code: "contested",
+    message: `is kept by its owner, ${owner}; leave it to that, or delete it for certgen to make it`,
+  };
+};
+
 const fromUnknownCa: Check = (planned, { expected }) => {
   if (!isForeign(planned, expected)) return undefined;
   return { code: "issuer", message: "is from a CA or key that state does not know; adopt it, or delete the Secret" };
@@ -50,7 +66,7 @@ const trustsStrangers: Check = ({ target, observed, verdict }, { expected, insta
   };
 };
 
-const CHECKS = [writtenLater, ownedByOther, fromUnknownCa, trustsStrangers];
+const CHECKS = [writtenLater, ownedByOther, writtenByController, fromUnknownCa, trustsStrangers];
 
 /** These leave the object's meaning as it is, so its action stays `keep`. */
 function chores(observed: KubeObject): Reason[] {
@@ -76,7 +92,7 @@ export function guardObjects(
       const reason = check({ ...planned, observed }, { facts, expected, installSeen });
       if (reason) return { ...planned, verdict: blockedBy(reason, verdict) };
     }
-    return verdict.action === "keep" && isOursToWrite(planned)
+    return verdict.action === "keep" && isOursToWrite(planned) && controllerOf(planned) === undefined
       ? { ...planned, verdict: { ...KEEP, reasons: chores(observed) } }
       : planned;
   });

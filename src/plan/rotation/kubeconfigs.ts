@@ -34,8 +34,9 @@ export function lagsOf(spec: Spec, state: State, names: readonly string[], { roo
 /** The kubeconfigs in a Secret that trust a CA of these authorities. */
 function kubeconfigsIn({ state, names }: GateFacts, secret: KubeObject): Held[] {
   const cas = names.flatMap((name) => state.authorities.get(name)?.trusted ?? []);
-  return [...dataOf(secret).values()]
-    .map((bytes) => kubeconfigEntry(parseKubeconfig(bytes?.toString() ?? "")))
+  const data = dataOf(secret);
+  return [...data.values()]
+    .map((bytes) => kubeconfigEntry(parseKubeconfig(bytes?.toString() ?? ""), undefined, data))
     .map(({ ca = "", cert = "" }) => ({ roots: readCertificates(ca) ?? [], client: readCertificates(cert)?.[0] }))
     .filter(({ roots }) => roots.some(({ fingerprint }) => cas.includes(fingerprint)));
 }

@@ -1,0 +1,33 @@
+// Counting how often a watcher writes the same contents to the same object, so that it never fights another writer.
+import type { Clock } from "../../clock.js";
+import { keyOf, type ObjectRef } from "../../kube/objects.js";
+import type { Reconciled } from "../../pipeline/reconcile.js";
+import { MINUTE } from "../../text/time.js";
+
+const MOST_REPAIRS = 5;
+const WINDOW = 60 * MINUTE;
+
+export class Repairs {
+  readonly #times = new Map<string, number[]>();
+  #revision: number | undefined;
+
+  constructor(private readonly clock: Clock) {}
+
+  #recent(key: string): number[] {
+    return (this.#times.get(key) ?? []).filter((time) => time > this.clock.now() - WINDOW);
+  }
+
+  readonly isContested = (cluster: string, ref: ObjectRef): boolean =>
+    this.#recent(`${cluster} ${keyOf(ref)}`).length >= MOST_REPAIRS;
+
+  /** A new revision has new contents to deliver, so the count starts again. */
+  record({ plan, state, report }: Reconciled): void {
+    if (state.revision !== this.#revision) this.#times.clear();
+    this.#revision = state.revision;
+    const reached = new Set(report.clusters.filter(({ status }) => status === "ok").map(({ name }) => name));
+    for (const { cluster, ref } of plan.clusterChanges.filter((change) => reached.has(change.cluster))) {
+      const key = `${cluster} ${keyOf(ref)}`;
+      this.#times.set(key, [...this.#recent(key), this.clock.now()]);
+    }
+  }
+}

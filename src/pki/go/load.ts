@@ -1,0 +1,60 @@
+// Whether a Go program can load a file of certificates or a key, as tls.X509KeyPair and Kubernetes' CA pools do.
+import { createPublicKey, type KeyObject, sign, verify } from "node:crypto";
+import { readDerKey } from "../keys.js";
+import { checkKeyAlgorithm, publicKeyIn } from "./algorithms.js";
+import { Elements, Refusal } from "./der.js";
+import { type GoCertificate, parseAsGo } from "./parse.js";
+import { strictBlocks } from "./pem.js";
+import { checkPrivateKey } from "./private-key.js";
+
+/** Says why a text with something like PEM in it has no block for Go. */
+function whyNoBlock(text: string, noun: string): string {
+  if (/^\s*LS0tLS1CRUdJT/.test(text)) return "is in base64 twice";
+  if (/-----\\[nr]/.test(text)) return "has a literal \\n in place of its line ends";
+  if (text.startsWith("\ufeff")) return "starts with a byte order mark";
+  if (/^[ \t]+-----(BEGIN|END)/m.test(text)) return "has its PEM indented";
+  return text.includes("-----BEGIN ") ? `has no ${noun} in sound PEM` : "is not PEM";
+}
+
+/** The certificates, or why they do not load. A `bundle` of CAs loses the blocks that have headers. */
+export function loadCertificates(text: string, as: "chain" | "bundle"): GoCertificate[] | string {
+  const parsed = strictBlocks(text)
+    .filter(({ label, hasHeaders }) => label === "CERTIFICATE" && !(hasHeaders && as === "bundle"))
+    .map(({ der }) => parseAsGo(der));
+  const fault = parsed.find((each) => typeof each === "string");
+  if (fault !== undefined) return `holds a certificate that ${fault}`;
+  return parsed.length > 0 ? (parsed as GoCertificate[]) : whyNoBlock(text, "certificate");
+}
+
+/** The first key, whatever its label says of its form, or why it does not load. */
+export function loadKey(text: string): KeyObject | string {
+  const block = strictBlocks(text).find(({ label }) => /(^| )PRIVATE KEY$/.test(label));
+  if (block === undefined) return whyNoBlock(text, "private key");
+  const key = readDerKey(block.der);
+  if (key === undefined)
+    return /ENCRYPTED/.test(text)
+      ? "holds a key under a passphrase"
+      : "holds a key that is corrupt, or not in PKCS#1, PKCS#8 or SEC1";
+  if (!["rsa", "ec", "ed25519"].includes(key.asymmetricKeyType ?? ""))
+    return `holds a key of the type ${key.asymmetricKeyType ?? "?"}`;
+  try {
+    checkPrivateKey(block.der);
+    checkKeyAlgorithm(
+      new Elements(createPublicKey(key).export({ type: "spki", format: "der" }), "key").enter().enter(),
+    );
+  } catch (error) {
+    if (error instanceof Refusal) return `holds a key that ${error.message}`;
+    throw error;
+  }
+  return key;
+}
+
+/** By a signature: a key file has a copy of the public key, which OpenSSL believes and Go does not. */
+export function isKeyOf(key: KeyObject, { spki }: GoCertificate): boolean {
+  const [publicKey, hash] = [publicKeyIn(spki), key.asymmetricKeyType === "ed25519" ? null : "sha256"];
+  return (
+    publicKey !== undefined &&
+    publicKey.asymmetricKeyType === key.asymmetricKeyType &&
+    verify(hash, spki, publicKey, sign(hash, spki, key))
+  );
+}

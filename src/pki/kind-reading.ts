@@ -1,0 +1,97 @@
+// A file that a person hands us, in any of the forms in which certificates and keys are passed around, as clean PEM.
+import { CertgenError } from "../errors.js";
+import { decodeText, MIB, readText } from "../files/read.js";
+import { readCertificate } from "./certificate.js";
+import { privatePem, readDerKey, readPrivateKey } from "./keys.js";
+import { derOf, isEncrypted, isPrivateKeyBlock, type PemBlock, scanPem } from "./pem.js";
+
+/** Where the passphrase of a key or of a PKCS#12 file is. */
+export interface Passphrase {
+  readonly passphraseEnv?: string | undefined;
+  readonly passphraseFile?: string | undefined;
+}
+
+export const PASSPHRASE_VARIABLE = "CERTGEN_CA_PASSPHRASE";
+
+export interface Opened {
+  readonly pem: string;
+  /** It took a passphrase. */
+  readonly wasLocked: boolean;
+  /** Why a part of it, or all, is not in `pem`. It continues "it …". */
+  readonly fault?: string | undefined;
+}
+
+/** A SEQUENCE with a long or an open length, which no text begins with. Keys on small curves are shorter. */
+export function looksLikeDer(bytes: Buffer): boolean {
+  const [tag, length = 0, first] = bytes;
+  return tag === 0x30 && ((length >= 0x80 && length <= 0x83) || (length === bytes.length - 2 && first === 0x02));
+}
+
+/** By how each begins: PKCS#12 with the version 3, and PKCS#7 with the identifier of signed data. */
+export function containerKind(der: Buffer): "PKCS#7" | "PKCS#12" | undefined {
+  const start = looksLikeDer(der) ? der.subarray(2 + ((der[1] ?? 0) & 0x03)).toString("hex", 0, 11) : "";
+  return start.startsWith("02010330") ? "PKCS#12" : start === "06092a864886f70d010702" ? "PKCS#7" : undefined;
+}
+
+function passphraseOf({ passphraseEnv = PASSPHRASE_VARIABLE, passphraseFile }: Passphrase): string | undefined {
+  return passphraseFile === undefined ? process.env[passphraseEnv] : readText(passphraseFile, MIB).split("\n")[0];
+}
+
+function unlock(open: (passphrase: string) => string | undefined, source: Passphrase): Opened {
+  const plain = open("");
+  if (plain !== undefined) return { pem: plain, wasLocked: false };
+  const passphrase = passphraseOf(source);
+  const pem = passphrase === undefined ? undefined : open(passphrase);
+  const fault =
+    passphrase === undefined
+      ? "is encrypted, and no passphrase was given"
+      : "is encrypted, and the passphrase does not open it";
+  return pem === undefined ? { pem: "", wasLocked: true, fault } : { pem, wasLocked: true };
+}
+
+async function openDer(der: Buffer, source: Passphrase): Promise<Opened> {
+  const kind = containerKind(der);
+  if (kind === undefined) {
+    const key = readDerKey(der);
+    const pem = readCertificate(der)?.pem ?? (key && privatePem(key));
+    return { pem: pem ?? "", wasLocked: false, fault: pem ? undefined : "is DER, and no certificate or plain key" };
+  }
+  const { openPkcs7, openPkcs12 } = await import("./containers.js");
+  try {
+    return kind === "PKCS#7"
+      ? { pem: openPkcs7(der), wasLocked: false }
+      : unlock((passphrase) => openPkcs12(der, passphrase), source);
+  } catch (error) {
+    if (error instanceof CertgenError) throw error;
+    return { pem: "", wasLocked: false, fault: `is ${kind} that is damaged, or of a kind that certgen cannot read` };
+  }
+}
+
+async function openBlock(block: PemBlock, source: Passphrase): Promise<Opened> {
+  if (["PKCS7", "CMS", "PKCS12"].includes(block.label)) return openDer(derOf(block.pem), source);
+  // OpenSSL's notes on what the certificate is trusted for follow it, and are dropped.
+  const certificate = ["TRUSTED CERTIFICATE", "X509 CERTIFICATE"].includes(block.label)
+    ? readCertificate(block.pem)
+    : undefined;
+  if (!isPrivateKeyBlock(block) || !isEncrypted(block)) return { pem: certificate?.pem ?? block.pem, wasLocked: false };
+  return unlock((passphrase) => {
+    const key = readPrivateKey(block.pem, passphrase);
+    return key && privatePem(key);
+  }, source);
+}
+
+/** Each part of the file by itself, so that a locked key does not hide the certificate beside it. */
+export async function openFile(bytes: Buffer, name: string, source: Passphrase): Promise<Opened> {
+  if (looksLikeDer(bytes)) return openDer(bytes, source);
+  const { blocks, truncated } = scanPem(decodeText(bytes, name));
+  const parts = await Promise.all(blocks.map((block) => openBlock(block, source)));
+  return {
+    pem: parts.map(({ pem }) => pem).join(""),
+    wasLocked: parts.some(({ wasLocked }) => wasLocked),
+    fault: truncated ? "has a PEM block that is cut short" : parts.find(({ fault }) => fault)?.fault,
+  };
+}
+
+export function isJavaKeyStore(bytes: Buffer): boolean {
+  return ["feedfeed", "cececece"].includes(bytes.toString("hex", 0, 4));
+}

@@ -41,7 +41,7 @@ export interface Fault {
 
 /** A URL may hold a password, or a token in the place of a user's name. */
 export function withoutUserInfo(text: string): string {
-  return text.replace(/:\/\/[^\s/?#]{0,4096}@/g, "://");
+  return text.replace(/:\/\/(?:[^\s/:@]{0,256}:(?!\d+\/)\S{0,4096}|[^\s/?#]{0,4096})@/g, "://");
 }
 
 /** A key pasted where a path or a name belongs would otherwise come back in the complaint about it. */

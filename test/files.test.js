@@ -1,9 +1,10 @@
 // The files that people hand us, and the limits on them.
+import { gzipSync } from "node:zlib";
 import { load, loadAll } from "js-yaml";
 import { describe, expect, it } from "vitest";
 import { kubeconfig, list, secret } from "./support/layouts.js";
 import { makeCa, makeCertificate, newKey } from "./support/openssl.js";
-import { codes, encode, KARMADA, profile, WEB, Workspace } from "./support/workspace.js";
+import { codes, encode, KARMADA, profile, text, WEB, Workspace } from "./support/workspace.js";
 
 const P = ["--profile", "p.yaml"];
 const SHOP = { defaults: { cluster: "host", namespace: "shop" }, components: { web: WEB } };
@@ -54,19 +55,40 @@ describe("containers", () => {
     },
   );
 
+  it("under another label, or an encrypted key in DER, import too", async () => {
+    const ca = makeCa({ cn: "company" });
+    const w = new Workspace({
+      "plain.crt": ca.cert,
+      "plain.key": ca.key,
+      "p.yaml": profile({ ...SHOP, authorities: { main: { import: { cert: "ca.p7b", key: "ca.der" } } } }),
+    });
+    await openssl(w, "pkcs8 -topk8 -in plain.key -passout pass:sesame -outform DER -out ca.der");
+    const bundle = await openssl(w, "crl2pkcs7 -nocrl -certfile plain.crt");
+    for (const label of ["CERTIFICATE", "PKCS #7 SIGNED DATA"]) {
+      w.write("ca.p7b", bundle.replaceAll(" PKCS7-", ` ${label}-`));
+      await w.ok([...P, "--state", label, "--state-only", "--out-dir", "none"], {
+        env: { CERTGEN_CA_PASSPHRASE: "sesame" },
+      });
+      expect(Object.values(w.state("shop", label).cas)).toMatchObject([{ cert: ca.cert, key: { pem: ca.key } }]);
+    }
+  });
+
   it("that cannot be opened are named, with why", async () => {
     const ca = makeCa({ cn: "company" });
     const w = new Workspace({
       "plain.key": ca.key,
       "d/ca.crt": ca.cert,
       "d/store.jks": Buffer.from("feedfeed00000002", "hex"),
+      "d/backup.tar.gz": gzipSync("x"),
       "d/state.age": "age-encryption.org/v1\n",
       "p.yaml": profile({ ...SHOP, authorities: { main: { import: { cert: "d/ca.p12", key: "d/ca.p12" } } } }),
     });
     await openssl(w, "pkcs12 -export -in d/ca.crt -inkey plain.key -passout pass:sesame -out d/ca.p12");
     await w.refuses(P, "no passphrase was given");
+    await w.refuses([...KARMADA, "--against", "d/backup.tar.gz"], "must be unpacked first");
     await w.refuses(P, "passphrase does not open it", { env: { CERTGEN_CA_PASSPHRASE: "wrong" } });
     expect(filesOf(found(await w.json(["audit", "--against", "d"]), "unreadable"))).toEqual([
+      "d/backup.tar.gz",
       "d/ca.p12",
       "d/state.age",
       "d/store.jks",
@@ -155,12 +177,48 @@ describe("diff", () => {
         ["c/web.crt", "expired"],
       ]);
     }
+    const sound = w.read("c/web.crt");
+    w.write("c/web.crt", `\ufeff${sound}`);
+    expect(await changed(1)).toEqual([["c/web.crt", "unusable"]]);
+    w.write("c/web.crt", sound);
     w.write("c/web.key", newKey());
     for (const name of ["c/job.crt", "c/job.key"]) w.remove(name);
     expect(await changed(1)).toEqual([
       ["c/job.crt", "missing"],
       ["c/web.crt", "key-mismatch"],
     ]);
+  });
+});
+
+describe("a kubeconfig in a Secret", () => {
+  const CLIENT = {
+    role: "client",
+    authority: "main",
+    cn: "job",
+    secret: { template: "kubeconfig", server: "https://web.shop.svc" },
+  };
+  async function differences(edit) {
+    const w = await generated({ components: { web: WEB, job: CLIENT } });
+    const held = w.secret("job-cert", "out/host/shop");
+    const config = load(text(held, "kubeconfig"));
+    edit(config);
+    w.write("out/host/shop/job-cert.yaml", { ...held, data: { kubeconfig: encode(JSON.stringify(config)) } });
+    return (await w.json(["diff", ...P, "--against", "out"], 1)).secrets.flatMap(({ reasons }) => reasons);
+  }
+
+  it.each([
+    ["no current-context", (config) => (config["current-context"] = "gone")],
+    ["no current-context", (config) => delete config["current-context"]],
+    ["both client-key and client-key-data", ({ users }) => (users[0].user["client-key"] = "tls.key")],
+    ["two users of one name", ({ users }) => users.push(users[0])],
+    ["other than v1", (config) => (config.apiVersion = "v2")],
+  ])("is unusable with %s", async (cause, edit) => {
+    expect(await differences(edit)).toEqual([{ code: "unusable", message: expect.stringContaining(cause) }]);
+  });
+
+  it("never shows its server's password", async () => {
+    const [reason] = await differences(({ clusters }) => (clusters[0].cluster.server = "https://bob:hun/ter@old.test"));
+    expect([reason.old, reason.message.includes("ter@")]).toEqual(["https://old.test", false]);
   });
 });
 
@@ -181,6 +239,17 @@ describe("manifests", () => {
     await w.must("kubectl", ["--kubeconfig=/dev/null", "label", "--local", "-f", "all.yaml", "a=b", "-o", "name"]);
     await w.ok(["diff", ...P, "--against", "all.yaml"]);
     expect((await w.ok(["rewire", ...KARMADA], { input: ODD })).stdout).toBe(ODD);
+  });
+
+  it("may run together as JSON, leave the namespace empty, and hold a Secret with a generated name", async () => {
+    const w = await generated();
+    const held = load(w.read(OUT));
+    const hook = { apiVersion: "v1", kind: "Secret", metadata: { generateName: "hook-" }, stringData: { a: '"}{' } };
+    w.write(
+      "all.json",
+      [hook, { ...held, metadata: { ...held.metadata, namespace: "" } }].map((each) => JSON.stringify(each)).join(""),
+    );
+    expect((await w.json(["diff", ...P, "--against", "all.json"])).summary.keep).toBe(1);
   });
 
   it("hold one Secret if a backup has it twice, and two if a copy has another name", async () => {
@@ -215,16 +284,23 @@ describe("limits", () => {
       { "p.yaml": profile({ vars: chain(20_000), authorities: { main: { cn: "${v0}" } } }) },
       "chain of more than 100",
     ],
-    ["loops in loops", template(nested("{{#each @root.vars.l}}", "{{/each}}", 10, "x")), "200000 steps"],
-    ["sections in sections", template(nested("{{#@root.vars.l}}", "{{/@root.vars.l}}", 10)), "200000 steps"],
-    ["partials that double", template(`${doubling}{{> p39}}`), "200000 steps"],
+    ["loops in loops", template(nested("{{#each @root.vars.l}}", "{{/each}}", 10, "x")), "500000 steps"],
+    ["sections in sections", template(nested("{{#@root.vars.l}}", "{{/@root.vars.l}}", 10)), "500000 steps"],
+    ["partials that double", template(`${doubling}{{> p39}}`), "500000 steps"],
     ["a partial that calls itself", template('{{#*inline "p"}}{{> p}}{{/inline}}{{> p}}'), "without end"],
     [
       "text that doubles",
       template(`{{#with "x"}}${nested("{{#with (concat . .)}}", "{{/with}}", 40)}{{/with}}`),
       "32000000 characters",
     ],
-    ["a deep template", template(nested("{{#if true}}", "{{/if}}", 5000)), "more than 100 deep"],
+    [
+      "wide loops",
+      template(nested("{{#each @root.vars.l}}", "{{/each}}", 5, "{{#if a}}{{/if}}".repeat(200))),
+      "500000 steps",
+    ],
+    ["deep calls", template(`{{json ${nested("(concat ", ")", 9000, "1")}}}`), "more than 100 deep"],
+    ["a long else", template(`{{#if a}}${"{{else if a}}".repeat(5000)}{{/if}}`), "more than 100 deep"],
+    ["a deep template", template(nested("{{#if true}}", "{{/if}}", 20_000)), "more than 100 deep"],
   ])("refuse %s, and name the limit", async (_, files, message) => {
     await new Workspace(files).refuses(P, message);
   });

@@ -109,6 +109,11 @@ describeLive("script")("a kubeconfig", () => {
       ann,
     ],
     [
+      "a token beside a tokenFile that is gone, and a stray key",
+      () => ({ user: { token: "ann-token", tokenFile: "gone", "client-key-data": encode(carl.key) } }),
+      ann,
+    ],
+    [
       "impersonation",
       () => ({
         user: {
@@ -197,6 +202,7 @@ describeLive("script")("a kubeconfig", () => {
   it.each([
     [() => ({ user: { tokenfile: "token" } }), /"tokenfile" is unknown[^]*Did you mean "tokenFile"/],
     [() => ({ user: {} }), "no credential"],
+    [() => ({ user: { exec: { ...EXEC, command: "" } } }), "exec.command is empty"],
     [() => ({ context: { user: "nobody" } }), "user nobody: No kubeconfig defines it"],
     [() => ({ user: { "client-key": 5 } }), /client-key is not valid[^]*must be text/],
     [() => ({ user: { "client-key-data": encode(carl.key) } }), "no client-certificate"],
@@ -242,6 +248,11 @@ describeLive("script")("a kubeconfig", () => {
     expect((await w.ok([...w.args, "--request-timeout", "2s"])).stderr).toMatch("Open this page");
     const [theirs, ...ours] = w.runs();
     expect(ours).toEqual([theirs]);
+  });
+
+  it("says so if the server passes over a password", async () => {
+    const w = setUp({ user: { username: "ann", password: "s3cret" } });
+    expect((await w.run(w.args)).stderr).toMatch("took the request as anonymous");
   });
 
   it("gives a plugin the terminal", async () => {

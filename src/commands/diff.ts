@@ -1,11 +1,13 @@
 // The plan of apply, with sources of any kind, and with or without state.
 import { basename, dirname } from "node:path";
 import { CertgenError, explain, fail } from "../errors.js";
+import { describeRef, isSecret, refOf } from "../kube/objects.js";
 import { Install, type Settings } from "../pipeline/install.js";
 import { reconcile } from "../pipeline/reconcile.js";
 import { requireSource, type Sources } from "../pipeline/sources.js";
 import { pemFiles } from "../render/pem-files.js";
 import type { Report } from "../report/report.js";
+import { groupBy } from "../text/lists.js";
 import { some } from "../text/words.js";
 
 export async function diff(settings: Settings, sources: Sources, record: string | undefined): Promise<Report> {
@@ -25,6 +27,15 @@ export async function diff(settings: Settings, sources: Sources, record: string 
     const remedy =
       "Give it Secrets, and name their cluster with --cluster if need be, or give it the folder of --cert-dir.";
     fail("source", "The source holds nothing that the profile can be compared with.", remedy, "--against");
+  }
+  for (const { found } of survey?.inventory.clusters.values() ?? []) {
+    const copies = groupBy(
+      found.filter(({ object }) => isSecret(object)),
+      ({ object }) => describeRef(refOf(object)),
+    );
+    const twice = [...copies].flatMap(([name, all]) => (all.length > 1 ? name : []));
+    if (twice.length > 0)
+      settings.log.warn(`The source has differing copies of ${some(twice)}. Only the last of each was compared.`);
   }
   const folders = new Set(plan.objects.flatMap(({ ref }) => (ref.kind === "File" ? dirname(ref.name) : [])));
   const known = new Set(pemFiles(spec, plan.state).keys());

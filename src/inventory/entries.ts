@@ -1,7 +1,7 @@
 // Every certificate and key in an Inventory, found by content, whatever its place is called.
 import type { KeyObject } from "node:crypto";
 import { posix } from "node:path";
-import { embedded, namedFile, parseKubeconfig } from "../kube/kubeconfig-entries.js";
+import { embedded, namedFile, parseKubeconfig, whyClientRefuses } from "../kube/kubeconfig-entries.js";
 import { dataOf, isSecret, type KubeObject, whyEncrypted } from "../kube/objects.js";
 import { type Certificate, parseCached, readCertificate } from "../pki/certificate.js";
 import { whyUnloadable } from "../pki/judge.js";
@@ -109,7 +109,8 @@ function fromValue(base: Base, bytes: Buffer | undefined, beside?: ReturnType<ty
   const text = bytes.toString();
   const config = parseKubeconfig(text);
   if (config === undefined) return fromPem(base, text, NAMED_LIKE_ONE.test(base.name));
-  return (["user", "cluster"] as const).flatMap((kind) =>
+  const refusal = base.object && whyClientRefuses(config, false);
+  const entries = (["user", "cluster"] as const).flatMap((kind) =>
     digList(config, `${kind}s`).flatMap((item) => {
       const fields = kind === "user" ? ["client-certificate", "client-key"] : ["certificate-authority"];
       const [section, where] = [
@@ -127,6 +128,7 @@ function fromValue(base: Base, bytes: Buffer | undefined, beside?: ReturnType<ty
       ];
     }),
   );
+  return refusal ? [...entries, { ...nothing, unloadable: `is a kubeconfig that ${refusal}` }] : entries;
 }
 
 export function placeOf(cluster: string, { object, file }: Found): Place {

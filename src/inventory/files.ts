@@ -18,6 +18,7 @@ const MAX_DEPTH = 32;
 const MANIFEST = /\.(ya?ml|json)$/i;
 const CREDENTIAL = /\.(crt|cer|pem|key|der|p7[bc]|p12|pfx|jks|kubeconfig)$/i;
 const ENCRYPTED = /^(age-encryption\.org\/|-----BEGIN (AGE ENCRYPTED FILE|PGP MESSAGE)|\$ANSIBLE_VAULT;|\0GITCRYPT)/;
+const ARCHIVE = /\.(tar|t?gz|bz2|xz|zst|zip)$/i;
 const LEDGER = /^\.certgen-.*\.files$/;
 
 export interface Placement {
@@ -61,6 +62,7 @@ async function addCredential(
   if (pem !== "" || !isClosed)
     inventory.files.push({
       file,
+      original: bytes,
       bytes: Buffer.from(isClosed || (pem !== "" && fault === undefined) ? pem : decodeText(bytes, file)),
     });
   return true;
@@ -80,7 +82,8 @@ function addObjects(inventory: Inventory, file: string, objects: KubeObject[], p
   const view = inventory.view(own ?? placement.cluster(), own === undefined ? "dump" : "layout");
   for (const object of objects) {
     const why = whyEncrypted(object);
-    if (isSecret(object) || why) object.metadata.namespace ??= placement.namespace;
+    if (isSecret(object) || why)
+      object.metadata.namespace = [object.metadata.namespace, placement.namespace].find(Boolean);
     if (why) inventory.unread.push({ where: placeOf(view.cluster, { object, file }), why });
     view.add(object, file);
   }
@@ -95,7 +98,9 @@ async function addFile(
   placement: Placement,
   strict: boolean,
 ): Promise<boolean> {
-  if (ENCRYPTED.test(bytes.toString("latin1", 0, 40))) return passOver(inventory, file, "is encrypted");
+  if (ENCRYPTED.test(bytes.toString("latin1", 0, 40)) || /\.(gpg|pgp)$/i.test(file))
+    return passOver(inventory, file, "is encrypted");
+  if (ARCHIVE.test(file)) return passOver(inventory, file, "is an archive, which must be unpacked first");
   if (isJavaKeyStore(bytes)) return passOver(inventory, file, "is a key store in Java's own format");
   if (looksLikeDer(bytes)) return addCredential(inventory, file, bytes, placement);
   let text: string | undefined;
@@ -171,7 +176,7 @@ function* walk(inventory: Inventory, folder: string, seen: Set<string>, depth: n
     if (stats?.isDirectory()) yield* walk(inventory, path, seen, depth + 1);
     else if (stats?.isFile() && (MANIFEST.test(name) || stats.size <= MAX_OTHER_BYTES)) yield path;
     else if (LEDGER.test(name)) inventory.certDirs.add(resolve(folder));
-    else if (CREDENTIAL.test(name) && !name.startsWith("."))
+    else if ((CREDENTIAL.test(name) || ARCHIVE.test(name)) && !name.startsWith("."))
       passOver(
         inventory,
         path,

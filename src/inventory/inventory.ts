@@ -67,6 +67,8 @@ export class ClusterView {
 export interface LooseFile {
   readonly file: string;
   readonly bytes: Buffer;
+  /** As a program would read it, if that differs. */
+  readonly original?: Buffer;
 }
 
 export class Inventory {

@@ -4,7 +4,7 @@ import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext, type PeerCertificate } from "node:tls";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { errno, explain, fail } from "../errors.js";
-import { fileError, MIB, readText } from "../files/read.js";
+import { fileError, MIB, readText, readTextIfPresent } from "../files/read.js";
 import { digest } from "../pki/digest.js";
 import { digText, type Mapping } from "../yaml/read.js";
 import { credentialOf, forgetCredential } from "./exec-plugin.js";
@@ -51,7 +51,9 @@ export class RouteConfig extends KubeConfig {
       if (path !== undefined) throw fileError(path, "read", error);
       this.#refuse(`Its auth-provider failed: ${explain(error)}.`, "Sign in again with kubectl.");
     });
-    const token = tokenFile === undefined ? credential?.token : readText(tokenFile, MIB).trim();
+    // As in client-go, a token beside the file serves while the file has none.
+    const inFile = tokenFile && (user.token ? readTextIfPresent : readText)(tokenFile, MIB)?.trim();
+    const token = [inFile, credential?.token, user.token].find(Boolean) ?? inFile;
     const headers: Mapping = { ...(options.headers as Mapping), ...user.impersonation };
     if (token !== undefined) headers.Authorization = `Bearer ${token}`;
     if (token === "") this.#refuse(`Its tokenFile ${tokenFile ?? ""} is empty.`, "Put a token in it.");

@@ -35,17 +35,24 @@ const held = new Map<string, { readonly coming: Promise<Credential>; credential?
 /** Two plugins must not ask at one terminal at once. */
 let terminal: Promise<unknown> = Promise.resolve();
 
+/** A plugin that still waits for a person ends with us. */
+const running = new Set<() => void>();
+process.once("exit", () => running.forEach((stop) => stop()));
+
 const identityOf = (plugin: ExecPlugin): string => JSON.stringify({ ...plugin, where: undefined });
 
 async function outputOf(plugin: ExecPlugin, interactive: boolean): Promise<string> {
   const { where, apiVersion, command, args, env, installHint, cluster } = plugin;
   const info = { apiVersion, kind: "ExecCredential", spec: { cluster, interactive } };
+  if (JSON.stringify([command, args, env]).includes("\\u0000"))
+    fail("cluster", "It holds a NUL character.", "Fix the kubeconfig.", where);
   const child = spawn(command, args, {
     env: { ...process.env, ...env, KUBERNETES_EXEC_INFO: JSON.stringify(info) },
     stdio: [interactive ? "inherit" : "ignore", "pipe", "inherit"],
   });
   const stop = (): void => void child.kill("SIGKILL");
   const timer = setTimeout(stop, PATIENCE);
+  running.add(stop);
   let output = "";
   child.stdout
     .setEncoding("utf8")
@@ -63,6 +70,7 @@ async function outputOf(plugin: ExecPlugin, interactive: boolean): Promise<strin
     fail("cluster", `Cannot run ${command}: ${cause}.`, installHint ?? "Install it, or correct exec.command.", where);
   } finally {
     clearTimeout(timer);
+    running.delete(stop);
   }
 }
 

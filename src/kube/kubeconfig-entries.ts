@@ -65,3 +65,21 @@ export function kubeconfigEntry(
     key: held(part("user"), "client-key"),
   };
 }
+
+/** Why client-go would not start on this kubeconfig. It continues "it …". */
+export function whyClientRefuses(config: unknown, needsCurrent: boolean): string | undefined {
+  if ((dig(config, "apiVersion") ?? "v1") !== "v1") return "has an apiVersion other than v1";
+  const namesIn = (list: string): unknown[] => digList(config, list).map((item) => dig(item, "name"));
+  const doubled = ["clusters", "users", "contexts"].find((list) => new Set(namesIn(list)).size < namesIn(list).length);
+  if (doubled) return `has two ${doubled} of one name`;
+  const current = digText(config, "current-context");
+  if (current ? !namesIn("contexts").includes(current) : needsCurrent) return "has no current-context that it defines";
+  const sections = ["cluster", "user"].flatMap((kind) => digList(config, `${kind}s`).map((item) => dig(item, kind)));
+  const twice = ["certificate-authority", "client-certificate", "client-key"].find((field) =>
+    sections.some((section) => digText(section, field) && digText(section, `${field}-data`)),
+  );
+  if (twice) return `has both ${twice} and ${twice}-data`;
+  const isTorn = (section: unknown): boolean =>
+    dig(section, "insecure-skip-tls-verify") === true && Boolean(dig(section, "certificate-authority-data"));
+  return sections.some(isTorn) ? "has insecure-skip-tls-verify beside a CA" : undefined;
+}

@@ -68,7 +68,7 @@ export function revisionOf(object: KubeObject): number {
 
 function decodeBase64(value: unknown): Buffer | undefined {
   if (value === null) return Buffer.alloc(0);
-  const text = typeof value === "string" ? value.replace(/\s+/g, "") : "?";
+  const text = typeof value === "string" ? value.replace(/[\r\n]/g, "") : "?";
   return /[^A-Za-z0-9+/=]/.test(text) || text.length % 4 !== 0 ? undefined : Buffer.from(text, "base64");
 }
 
@@ -101,6 +101,7 @@ export function objectsIn(document: unknown, file: string, depth = 0): KubeObjec
   if (
     /^\W*secret\W*$/i.test(kind?.normalize("NFKC") ?? "") &&
     digText(document, "apiVersion")?.includes("/") !== true &&
+    digText(document, "metadata", "generateName") === undefined &&
     !(isObject(document) && isSecret(document))
   ) {
     fail(

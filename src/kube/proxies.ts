@@ -31,8 +31,13 @@ function exempts(item: string, host: string, port: string): boolean {
 export function proxyUrl(text: string, where: string): string {
   // Go leaves it to a SOCKS proxy to look names up.
   const url = text.includes("://") ? text.replace(/^socks5:/, "socks5h:") : `http://${text}`;
-  if (/^(https?|socks\w*):/.test(url) && URL.canParse(url)) return url;
-  fail("cluster", "It is not a proxy's URL.", "Write it as http://HOST:PORT, https:// or socks5://.", where);
+  if (/^(https?|socks\w*):/.test(url) && URL.canParse(url) && !/%(?![0-9a-f]{2})/i.test(url)) return url;
+  fail(
+    "cluster",
+    "It is not a proxy's URL.",
+    "Write it as http://HOST:PORT, https:// or socks5://, with %25 for a % in its password.",
+    where,
+  );
 }
 
 export function proxyFor(server: string): string | undefined {

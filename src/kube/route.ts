@@ -27,7 +27,12 @@ export interface NamedEntry {
   readonly body: unknown;
 }
 
-const [text, flag, texts] = [z.nullish(z.string()), z.nullish(z.boolean()), z.nullish(z.array(z.string()))];
+// To kubectl, which reads YAML 1.1, yes and on are true as well.
+const [text, flag, texts] = [
+  z.nullish(z.string()),
+  z.nullish(z.union([z.boolean(), z.stringbool()])),
+  z.nullish(z.array(z.string())),
+];
 
 const CLUSTER = z.object({
   server: z.string(),
@@ -54,7 +59,7 @@ const USER = z.object({
   as: text,
   "as-uid": text,
   "as-groups": texts,
-  "as-user-extra": z.nullish(z.record(z.string(), z.array(z.string()))),
+  "as-user-extra": z.nullish(z.record(z.string(), texts)),
   "auth-provider": z.nullish(z.object({ name: text, config: z.nullish(z.record(z.string(), z.string())) })),
   exec: z.nullish(
     z.object({
@@ -92,7 +97,8 @@ function fieldsOf<T extends z.ZodMiniType>(schema: T, entry: NamedEntry, kind: s
 
 function readCluster(entry: NamedEntry, fields: z.output<typeof CLUSTER>): Route["cluster"] {
   // Without a scheme, kubectl speaks plain HTTP.
-  const server = (fields.server.includes("://") ? fields.server : `http://${fields.server}`).replace(/\/+$/, "");
+  const url = fields.server.includes("://") ? fields.server : `http://${fields.server}`;
+  const server = url.replace(/^\w+:/, (scheme) => scheme.toLowerCase()).replace(/\/+$/, "");
   if (!/^https?:/.test(server) || !URL.canParse(server))
     refuse(entry, "cluster", "Its server is not a URL.", "Write it as https://HOST:PORT.");
   const named = given(fields["proxy-url"]);
@@ -116,7 +122,7 @@ function impersonationOf(entry: NamedEntry, fields: UserFields): Record<string, 
     ["as-groups", "Impersonate-Group", fields["as-groups"] ?? []] as const,
     ...extras.map(([key, values]) => {
       const name = encodeURIComponent(key).replace(/\(/g, "%28").replace(/\)/g, "%29");
-      return ["as-user-extra", `Impersonate-Extra-${name}`, values] as const;
+      return ["as-user-extra", `Impersonate-Extra-${name}`, values ?? []] as const;
     }),
   ].filter(([, , values]) => values.length > 0);
   if (others[0] && !fields.as) refuse(entry, "user", `${others[0][0]} is set, and as is not.`, "Name a user in as.");
@@ -135,6 +141,7 @@ function pluginOf(
   cluster: z.output<typeof CLUSTER>,
   caFile: string | undefined,
 ): ExecPlugin {
+  if (exec.command === "") refuse(entry, "user", "exec.command is empty.", "Name the plugin's program.");
   const { extensions, ...shown } = cluster;
   return {
     where: `${entry.file}: exec of the user ${entry.name}`,
@@ -170,7 +177,10 @@ function readCredentials(entry: NamedEntry, fields: UserFields): Route["user"] {
     authProvider: fields["auth-provider"] ?? undefined,
   };
   const [hasCertificate, hasKey] = [user.certFile ?? user.certData, user.keyFile ?? user.keyData].map(Boolean);
-  if (hasCertificate !== hasKey) {
+  // kubectl passes over a key with no certificate.
+  if (!hasCertificate && (user.token ?? user.tokenFile ?? fields.exec))
+    Object.assign(user, { keyFile: undefined, keyData: undefined });
+  else if (hasCertificate !== hasKey) {
     const [there, absent] = hasKey ? ["client-key", "client-certificate"] : ["client-certificate", "client-key"];
     refuse(entry, "user", `It has a ${there}, and no ${absent}.`, `Add ${absent} or ${absent}-data.`);
   }

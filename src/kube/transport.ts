@@ -177,7 +177,7 @@ export class Transport {
       0,
       this.cluster,
       `Cannot reach ${this.server}${proxyUrl ? ` through the proxy ${withoutUserInfo(proxyUrl)}` : ""}: ${cause}.`,
-      `Check the address, the network and the kubeconfig's CA.${proxyUrl ? " To go past a proxy, list the host in NO_PROXY." : ""}`,
+      `Check the address, the network and the kubeconfig's CA.${proxyUrl ? " The proxy comes from proxy-url, or else from HTTPS_PROXY and NO_PROXY." : ""}`,
     );
   }
 
@@ -195,6 +195,16 @@ export class Transport {
       return error(
         "The server did not accept our credentials.",
         "Check the kubeconfig's user: it may have expired, or be from another CA.",
+      );
+    if (status === 403 && said.includes('User "system:anonymous"'))
+      return error(
+        `Cannot ${action}: the server took the request as anonymous.`,
+        "Give the kubeconfig's user a client-certificate, token or exec. An apiserver passes over username and password, and a certificate from another CA.",
+      );
+    if (status === 400 && body === undefined && this.server.startsWith("http:"))
+      return error(
+        `${this.server} answered 400, as a server does that expects TLS.`,
+        "Begin the kubeconfig's server with https://.",
       );
     if (status === 403) return error(`Forbidden to ${action}: ${said}.`, "Grant that verb on that resource.");
     if (status === 409) return error(`Cannot ${action}: someone else changed it meanwhile.`, "Run it again.");

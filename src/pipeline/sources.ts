@@ -165,7 +165,7 @@ export async function survey(
   const dialled = wanted.filter((name) => statuses.get(name) === undefined);
   if (live && !round && dialled.length === 0 && inventory.clusters.size === 0) {
     const names = wanted.filter(install.includes);
-    const remedy = `Pass --context ${names[0] ?? "CLUSTER"}=CONTEXT. The kubeconfig has: ${some(live.kubeconfigs.names)}.`;
+    const remedy = `Pass --context ${names[0] ?? "CLUSTER"}=CONTEXT. The kubeconfig has: ${some(live.kubeconfigs.names) || "none"}.`;
     fail("cluster", `No context leads to ${some(names, 4)}.`, remedy);
   }
   const visits = live
@@ -206,6 +206,14 @@ export function requireReachable(statuses: readonly ClusterStatus[]): void {
  */
 export async function lookForInstall(install: Install, spec: Spec, sources: Sources): Promise<Inventory> {
   const inventory = await readFiles(spec, [], sources);
+  const [unread] = inventory.unread;
+  if (unread && inventory.clusters.size + inventory.files.length === 0)
+    fail(
+      "source",
+      `It ${unread.why}, so it cannot show whether the install exists.`,
+      "Give certgen a copy that it can read.",
+      describePlace(unread.where),
+    );
   warnOfUnread(inventory, install.log.warn);
   if (!sources.live) return inventory;
   const clusters = await install.clusters(spec);

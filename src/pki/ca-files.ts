@@ -139,7 +139,7 @@ export async function readCaKey(
     refuseLocked(opened, files, file);
     fail(
       "ca-invalid",
-      "It holds no readable private key.",
+      `It holds no readable private key${opened.fault ? `: it ${opened.fault}` : ""}.`,
       "Give a PKCS#1, PKCS#8 or SEC1 key, as PEM or DER, or a PKCS#12 file.",
       file,
     );

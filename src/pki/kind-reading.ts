@@ -3,7 +3,7 @@ import { CertgenError } from "../errors.js";
 import { decodeText, MIB, readText } from "../files/read.js";
 import { readCertificate } from "./certificate.js";
 import { privatePem, readDerKey, readPrivateKey } from "./keys.js";
-import { derOf, isEncrypted, isPrivateKeyBlock, type PemBlock, scanPem } from "./pem.js";
+import { derOf, isCertificateBlock, isEncrypted, isPrivateKeyBlock, type PemBlock, scanPem, toPem } from "./pem.js";
 
 /** Where the passphrase of a key or of a PKCS#12 file is. */
 export interface Passphrase {
@@ -54,21 +54,37 @@ async function openDer(der: Buffer, source: Passphrase): Promise<Opened> {
   if (kind === undefined) {
     const key = readDerKey(der);
     const pem = readCertificate(der)?.pem ?? (key && privatePem(key));
+    // PKCS#5's identifier, with which an encrypted PKCS#8 key begins.
+    if (!pem && der.toString("hex", 0, 20).includes("2a864886f70d0105"))
+      return openBlock(
+        { label: "ENCRYPTED PRIVATE KEY", pem: toPem("ENCRYPTED PRIVATE KEY", der.toString("base64")) },
+        source,
+      );
     return { pem: pem ?? "", wasLocked: false, fault: pem ? undefined : "is DER, and no certificate or plain key" };
   }
   const { openPkcs7, openPkcs12 } = await import("./containers.js");
   try {
-    return kind === "PKCS#7"
-      ? { pem: openPkcs7(der), wasLocked: false }
-      : unlock((passphrase) => openPkcs12(der, passphrase), source);
+    if (kind === "PKCS#7") return { pem: openPkcs7(der), wasLocked: false };
+    const opened = unlock((passphrase) => openPkcs12(der, passphrase), source);
+    const isBeyondUs = opened.fault !== undefined && /[^ -~]/.test(passphraseOf(source) ?? "");
+    return isBeyondUs
+      ? {
+          pem: "",
+          wasLocked: false,
+          fault: "is PKCS#12 under a passphrase that is not ASCII, and must first be turned into PEM with openssl",
+        }
+      : opened;
   } catch (error) {
     if (error instanceof CertgenError) throw error;
-    return { pem: "", wasLocked: false, fault: `is ${kind} that is damaged, or of a kind that certgen cannot read` };
+    const fault = `is ${kind} that is damaged, or of a kind that must first be turned into PEM with openssl`;
+    return { pem: "", wasLocked: false, fault };
   }
 }
 
 async function openBlock(block: PemBlock, source: Passphrase): Promise<Opened> {
-  if (["PKCS7", "CMS", "PKCS12"].includes(block.label)) return openDer(derOf(block.pem), source);
+  // Microsoft's CA saves PKCS#7 under the label CERTIFICATE.
+  if (/^(PKCS|CMS)/.test(block.label) || (isCertificateBlock(block) && containerKind(derOf(block.pem))))
+    return openDer(derOf(block.pem), source);
   // OpenSSL's notes on what the certificate is trusted for follow it, and are dropped.
   const certificate = ["TRUSTED CERTIFICATE", "X509 CERTIFICATE"].includes(block.label)
     ? readCertificate(block.pem)
@@ -83,6 +99,12 @@ async function openBlock(block: PemBlock, source: Passphrase): Promise<Opened> {
 /** Each part of the file by itself, so that a locked key does not hide the certificate beside it. */
 export async function openFile(bytes: Buffer, name: string, source: Passphrase): Promise<Opened> {
   if (looksLikeDer(bytes)) return openDer(bytes, source);
+  if (isJavaKeyStore(bytes))
+    return {
+      pem: "",
+      wasLocked: false,
+      fault: "is a Java key store, which keytool -importkeystore can turn into PKCS#12",
+    };
   const { blocks, truncated } = scanPem(decodeText(bytes, name));
   const parts = await Promise.all(blocks.map((block) => openBlock(block, source)));
   return {

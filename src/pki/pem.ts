@@ -17,7 +17,7 @@ export function toPem(label: string, base64: string, headers = ""): string {
 }
 
 // The second form is "-----BEGIN" in base64, as kubeconfigs and caBundles embed it.
-const MARKER = /-----(BEGIN|END) ([A-Z0-9 ]{1,40})-----|LS0tLS1CRUdJT[A-Za-z0-9+/]+={0,2}/g;
+const MARKER = /-----(BEGIN|END) ([A-Z0-9 #]{1,40})-----|LS0tLS1CRUdJT[A-Za-z0-9+/]+={0,2}/g;
 const HEADER = /^[ \t]*((?:Proc-Type|DEK-Info):.*)$/gm;
 
 /** Finds PEM blocks in any text, plain or base64-encoded, in one pass. */

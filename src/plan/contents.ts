@@ -1,8 +1,9 @@
 // Reading an existing Secret or ConfigMap by the shape of its template. The template is rendered with stand-ins for
 // the material; where a stand-in lands is where the real thing must be. So users' templates are understood too.
 import type { KeyObject } from "node:crypto";
+import { withoutUserInfo } from "../errors.js";
 import { change } from "../issuers/fit.js";
-import { kubeconfigEntry, parseKubeconfig } from "../kube/kubeconfig-entries.js";
+import { kubeconfigEntry, parseKubeconfig, whyClientRefuses } from "../kube/kubeconfig-entries.js";
 import { dataOf, type KubeObject } from "../kube/objects.js";
 import { type Certificate, parseCached, readCertificate } from "../pki/certificate.js";
 import { isKeyOf } from "../pki/go/load.js";
@@ -14,6 +15,7 @@ import type { Holding, OutputSpec } from "../profile/spec.js";
 import { type Slot, SLOTS, standIn } from "../render/material.js";
 import { renderObjects } from "../render/objects.js";
 import type { Reason } from "../report/report.js";
+import { digText } from "../yaml/read.js";
 
 export interface Contents {
   /** The leaf, then its chain. */
@@ -113,11 +115,15 @@ function readKubeconfig(
     contents.faults.push({ code: "unreadable", message: `${key} is not a kubeconfig` });
     return;
   }
+  const refusal = whyClientRefuses(config, digText(shape, "current-context") !== undefined);
+  if (refusal) contents.faults.push({ code: "unusable", message: `client-go refuses ${key}: it ${refusal}` });
   const wanted = kubeconfigEntry(shape);
   const held = kubeconfigEntry(config, wanted.context, files);
   const url = (server = ""): string => (URL.canParse(server) ? new URL(server).href.replace(/\/$/, "") : server);
   if (url(held.server) !== url(wanted.server))
-    contents.faults.push(change("server", "the server", held.server ?? "not set", wanted.server ?? ""));
+    contents.faults.push(
+      change("server", "the server", withoutUserInfo(held.server ?? "not set"), wanted.server ?? ""),
+    );
   if (held.context !== wanted.context)
     contents.faults.push(change("server", "the context", held.context ?? "not set", wanted.context ?? ""));
   for (const slot of ["cert", "key", "ca"] as const) {

@@ -58,7 +58,7 @@ export function readLooseFiles(spec: Spec, { files, certDirs, clusters }: Invent
   return [...folders].flatMap(([folder, found]) => {
     const isWhole = certDirs.has(resolve(folder));
     if (!isWhole && clusters.size > 0) return [];
-    const held = new Map(found.map(({ file, bytes }) => [basename(file), bytes]));
+    const held = new Map(found.map(({ file, bytes, original }) => [basename(file), original ?? bytes]));
     const readings = groupsOf(spec).map(({ holds, shape }) => {
       const present = Object.keys(shape).flatMap((name) =>
         held.has(name) ? [[name, held.get(name) ?? ""] as const] : [],

@@ -9,7 +9,7 @@ import { isMapping, type Mapping, parseDocuments } from "../yaml/read.js";
 
 const MARKER = /certgenvalue(\d+)x/;
 /** For one rendering. Loops within loops multiply, so a short template can ask for any amount. */
-const MAX_STEPS = 200_000;
+const MAX_STEPS = 500_000;
 const MAX_CHARACTERS = 32_000_000;
 const MAX_NESTING = 100;
 
@@ -43,8 +43,7 @@ const HELPERS: Record<string, (...values: unknown[]) => unknown> = {
 
 function spend({ spent, file }: Run, steps: number, characters: number): void {
   const remedy = "Nest fewer loops, or use each in the profile to render one item at a time.";
-  if ((spent.steps += steps) > MAX_STEPS)
-    fail("limit", `Its loops and partials take more than ${MAX_STEPS} steps.`, remedy, file);
+  if ((spent.steps += steps) > MAX_STEPS) fail("limit", `It takes more than ${MAX_STEPS} steps.`, remedy, file);
   if ((spent.characters += characters) > MAX_CHARACTERS)
     fail("limit", `It makes more than ${MAX_CHARACTERS} characters of text.`, remedy, file);
 }
@@ -66,6 +65,13 @@ function createEngine(): typeof Handlebars {
   engine.registerHelper("each", function (this: unknown, list: unknown, options?: { fn: Block }) {
     return each.call(this, list, options && metered(options));
   });
+  for (const name of ["each", "if", "unless", "with", "lookup", "blockHelperMissing"]) {
+    const helper = engine.helpers[name] as Builtin;
+    engine.registerHelper(name, function (this: unknown, ...values: unknown[]) {
+      spend((values.at(-1) as HelperOptions).data.run, 1, 0);
+      return helper.apply(this, values);
+    });
+  }
   engine.registerDecorator("inline", (fn: unknown, props: unknown, container: unknown, options: { fn: Block }) =>
     inline(fn, props, container, metered(options)),
   );
@@ -74,7 +80,7 @@ function createEngine(): typeof Handlebars {
       const { run } = (values.pop() as HelperOptions).data;
       if (name !== "eq" && (values.length === 0 || values.includes(undefined))) return undefined;
       const result = helper(...values);
-      spend(run, 0, text(result).length);
+      spend(run, 1, text(result).length);
       return result;
     });
   }
@@ -85,7 +91,7 @@ function createEngine(): typeof Handlebars {
         const remedy = `This template can use: ${Object.keys(run.context).join(", ")}.`;
         fail("template", `${names || "A value here"} is not set.`, remedy, `${run.file}:${line}`);
       }
-      spend(run, 0, text(value).length);
+      spend(run, 1, text(value).length);
       return `certgenvalue${run.values.push(value) - 1}x`;
     },
   );
@@ -100,16 +106,7 @@ function markValues(program: hbs.AST.Program, file: string): void {
     if (!helpers.includes(name))
       fail("template", `Unknown helper ${quote(name)}.`, suggest(name, helpers), `${file}:${call.loc.start.line}`);
   };
-  let depth = 0;
   class Marker extends Handlebars.Visitor {
-    override accept(node: hbs.AST.Node | null): void {
-      if (!node) return;
-      if (++depth > 2 * MAX_NESTING)
-        fail("limit", `It is nested more than ${MAX_NESTING} deep.`, "Flatten it.", `${file}:${node.loc.start.line}`);
-      super.accept(node);
-      depth--;
-    }
-
     override SubExpression(call: hbs.AST.SubExpression): void {
       known(call);
       super.SubExpression(call);
@@ -144,10 +141,31 @@ function markValues(program: hbs.AST.Program, file: string): void {
   new Marker().accept(program);
 }
 
+/** Before parsing, whose time grows faster than the depth. */
+function refuseDeep({ source, file }: Template): void {
+  /** For each open block, the depth outside it. An `else if` nests too, and ends with its block. */
+  const outer: number[] = [];
+  let depth = 0;
+  for (const { 1: tag = "", index } of source.matchAll(/\{\{~?([^{}]*)/g)) {
+    if (/^(#|\^\s*[^\s~])/.test(tag)) outer.push(depth++);
+    else if (/^\s*else\s+[^\s~]/.test(tag)) depth++;
+    else if (tag.startsWith("/")) depth = outer.pop() ?? 0;
+    const calls = tag.startsWith("!") ? 0 : tag.split("(").length - 1;
+    if (Math.max(depth, calls) > MAX_NESTING)
+      fail(
+        "limit",
+        `It is nested more than ${MAX_NESTING} deep.`,
+        "Flatten it.",
+        `${file}:${source.slice(0, index).split("\n").length}`,
+      );
+  }
+}
+
 let engine: typeof Handlebars | undefined;
 const compiled = new WeakMap<Template, Compiled>();
 
 function compile(template: Template): Compiled {
+  refuseDeep(template);
   engine ??= createEngine();
   const program = engine.parseWithoutProcessing(template.source);
   markValues(program, template.file);

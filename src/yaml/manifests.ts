@@ -39,7 +39,10 @@ export function parseData(text: string, file: string): unknown[] {
     documents = [JSON.parse(text)];
   } catch {
     // It may be flow-style YAML, or several JSON documents in a row. If not, the YAML parser names the line.
-    return parseManifests(text.replace(/(^\}|^\{.*\})[ \t]*\n+(?=\{)/gm, "$1\n---\n"), file);
+    const apart = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|\}\s*(?=\{)/g, (found) =>
+      found.startsWith("}") ? "}\n---\n" : found,
+    );
+    return parseManifests(apart, file);
   }
   refuseOvergrown(documents, text, file);
   return documents;

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { writeDump } from "./dump.js";
 import { certgen, folder, has, measured, medians, row, time } from "./measure.js";
 import { bareCrypto, cfsslScript, kubeadm, KUBEADM_KEYS } from "./peers.js";
+import { withVault } from "./vault.js";
 
 const KARMADA = ["--profile", "karmada.yaml"];
 /** 4 CAs, 25 certificates and the token key. */
@@ -70,6 +71,19 @@ function fleet() {
   row("5,000 members", times.large, "500 members", times.small, 11);
 }
 
+async function vault() {
+  if (!has("vault")) return console.error("Not measured: vault is not on PATH.");
+  const members = Array.from({ length: 500 }, (_, index) => `member-${index}`);
+  const args = [...KARMADA, "--set", "csrSigner=certgen", "--set", `members=${members}`];
+  const times = await withVault((env) =>
+    medians(5, {
+      stored: () => certgen([...args, "--set", "keyStore=hashivault://transit"], { env }),
+      local: () => certgen(args),
+    }),
+  );
+  row("500 members, CA keys in Vault", times.stored, "CA keys in state", times.local, 3);
+}
+
 function dumps() {
   const [small, large] = [1000, 10_000].map((count) =>
     measured(["diff", ...KARMADA, "--against", writeDump(cwd, count)], { cwd }),
@@ -86,4 +100,5 @@ function dumps() {
 console.log(`Node ${process.version}, ${availableParallelism()} cores, ${cpus()[0].model}\n`);
 console.log("| Work | Time | Beside | Time | Ratio | Target, at most |\n| --- | --- | --- | --- | --- | --- |");
 const asked = process.argv.slice(2);
-for (const section of [start, peers, fleet, dumps]) if (asked.length === 0 || asked.includes(section.name)) section();
+for (const section of [start, peers, fleet, vault, dumps])
+  if (asked.length === 0 || asked.includes(section.name)) await section();

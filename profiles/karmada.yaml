@@ -19,6 +19,8 @@ vars:
   validity: 5y
   agentValidity: 365d
   internalEtcd: true # false drops the etcd CA and its five Secrets
+  keyStore: none # or the URI of a store in which the CAs' keys are made, such as hashivault://transit
+  csrSigner: controller-manager # or certgen, which signs agents' requests itself, so that no Secret holds a CA's key
   # How the installer's workloads are kept on their own Secrets. certgen migrate sets the first three.
   rewireBy: none # or policy, webhook, renderer or patch
   policyVersion: v1 # of the host's MutatingAdmissionPolicy API
@@ -36,8 +38,15 @@ vars:
   sharedKubeconfigKey: kubeconfig
   installerJobs: false
   servesWebhook: false
+  # These follow from csrSigner.
+  managerSigns: true
+  certgenSigns: false
+  signingFlags: []
 
 variants:
+  csrSigner:
+    controller-manager: {}
+    certgen: {managerSigns: false, certgenSigns: true, signingFlags: [--cluster-signing-cert-file, --cluster-signing-key-file]}
   rewireBy: {none: {}, pending: {}, policy: {}, renderer: {}, patch: {}, webhook: {servesWebhook: true}}
   installer:
     script: {}
@@ -76,11 +85,11 @@ fleet:
   source: {cluster: karmada-apiserver, apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, pushField: spec.syncMode, pushValue: Push}
 
 authorities:
-  main: {cn: karmada, file: ca}
-  etcd: {cn: karmada-etcd-ca, enabled: "${internalEtcd}"}
-  front-proxy: {cn: karmada-front-proxy-ca}
-  estimator: {cn: karmada-estimator-ca}
-  rewiring: {cn: certgen-rewiring-ca, enabled: "${servesWebhook}"}
+  main: {cn: karmada, file: ca, keyStore: "${keyStore}"}
+  etcd: {cn: karmada-etcd-ca, keyStore: "${keyStore}", enabled: "${internalEtcd}"}
+  front-proxy: {cn: karmada-front-proxy-ca, keyStore: "${keyStore}"}
+  estimator: {cn: karmada-estimator-ca, keyStore: "${keyStore}"}
+  rewiring: {cn: certgen-rewiring-ca, keyStore: "${keyStore}", enabled: "${servesWebhook}"}
 
 components:
   # Servers of the Karmada API. ${component} is the entry's name.
@@ -141,6 +150,8 @@ components:
     secret: false
     file: client
     kubeconfig: &outside {context: karmada-apiserver, server: "${apiserverUrl}", servedBy: karmada-apiserver}
+  signer: # certgen itself, where it signs requests. It takes this straight from state.
+    {role: client, authority: main, cn: "certgen:signer", secret: false, kubeconfig: *outside, enabled: "${certgenSigns}"}
   agent: # one for each member, in that member's cluster
     each: members
     role: client
@@ -178,13 +189,14 @@ keyPairs:
   service-account: {file: sa, cluster: karmada-apiserver}
 
 secrets:
-  kube-controller-manager-ca-cert: {ca: main, name: "${secretPrefix}${component}"} # it signs agents' requests
+  kube-controller-manager-ca-cert: {ca: main, withKey: "${managerSigns}", name: "${secretPrefix}${component}"} # for agents' requests
   karmada-apiserver-service-account-key-pair: {keyPair: service-account, name: "${secretPrefix}${component}"}
   kube-controller-manager-service-account-key-pair: {keyPair: service-account, name: "${secretPrefix}${component}"}
 
 manifests:
   cluster-namespace: {enabled: "${members}", cluster: karmada-apiserver, namespace: karmada-cluster, template: namespace}
   agent-access: {each: members, cluster: karmada-apiserver, template: karmada/agent-access}
+  signer-access: {enabled: "${certgenSigns}", cluster: karmada-apiserver, template: karmada/signer}
 
 # Everything below is about the install's life. None of it changes what is issued.
 
@@ -286,6 +298,7 @@ workloads: # by the base name of their command. What is not listed here is read 
 
   kube-controller-manager:
     kubeconfig: kube-controller-manager-config
+    dropFlags: ${signingFlags}
     flags:
       --client-ca-file: kube-controller-manager-ca-cert/tls.crt
       --root-ca-file: kube-controller-manager-ca-cert/tls.crt
@@ -387,7 +400,7 @@ adopt: # the v1.11 script, Helm, the operator and karmadactl init
 
 access: # each server, and the callers that it is meant for
   etcd: {authority: etcd, component: etcd, callers: [etcd, "*-etcd-client"]}
-  apiserver: {authority: main, component: karmada-apiserver, callers: ["*-config", admin, agent], tokens: service-account}
+  apiserver: {authority: main, component: karmada-apiserver, callers: ["*-config", admin, agent, signer], tokens: service-account}
   front-proxy:
     authority: front-proxy
     component: karmada-apiserver-front-proxy-client # the apiserver reads this CA from its client's Secret
@@ -428,3 +441,6 @@ approval:
     member: true
     permission: clusteragent
   selfclusteragent: {<<: *agents, self: true, permission: selfclusteragent}
+
+signers: # in kube-controller-manager's place
+  clients: {enabled: "${certgenSigns}", cluster: karmada-apiserver, signer: kubernetes.io/kube-apiserver-client, authority: main, identity: signer}

@@ -20,6 +20,8 @@ const SHARED = {
 const COMMAND = {
   entryPoints: { cli: "src/cli/main.ts" },
   chunkNames: "cli-[name]-[hash]",
+  // These are optional: one is large, and the other is native.
+  external: ["@aws-sdk/client-kms", "pkcs11js"],
   mainFields: ["module", "main"],
   // The Kubernetes client reaches Node's own punycode, which prints a deprecation warning.
   alias: { punycode: "punycode/punycode.js" },

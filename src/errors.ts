@@ -12,6 +12,7 @@ export type ErrorCode =
   | "ca-key-mismatch"
   | "ca-key-missing"
   | "ca-changed"
+  | "key-store"
   | "name-constraints"
   | "verification"
   | "state-missing"
@@ -46,10 +47,12 @@ export function withoutUserInfo(text: string): string {
 
 /** A key pasted where a path or a name belongs would otherwise come back in the complaint about it. */
 export function withoutKeys(text: string): string {
-  return withoutUserInfo(text).replace(
-    /AGE-SECRET-KEY-\S+|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[^]*?-----END [A-Z ]*-----|[\w+/=\\\s]*)|\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?![.-])|LS0tLS1CRUdJT[\w+/=]+/g,
-    "(a key, not shown)",
-  );
+  return withoutUserInfo(text)
+    .replace(/\bpin-value=[^\s;&"]*/g, "pin-value=…")
+    .replace(
+      /AGE-SECRET-KEY-\S+|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[^]*?-----END [A-Z ]*-----|[\w+/=\\\s]*)|\b[a-z0-9]{6}\.[a-z0-9]{16}\b(?![.-])|LS0tLS1CRUdJT[\w+/=]+/g,
+      "(a key, not shown)",
+    );
 }
 
 /** The one error that certgen throws on purpose. Its text never holds key bytes. */

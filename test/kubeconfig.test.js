@@ -124,7 +124,7 @@ describeLive("script")("a kubeconfig", () => {
           "as-user-extra": { "shop.test/Team": ["x", "y"] },
         },
       }),
-      { as: { username: "dörte", uid: "7", extra: { "shop.test/Team": ["x", "y"] } } },
+      { as: { username: "dörte", uid: "7", extra: { "shop.test/team": ["x", "y"] } } },
     ],
     [
       "a list with empty, missing and overriding files",
@@ -293,7 +293,7 @@ describeLive("script")("a kubeconfig", () => {
     try {
       await w.ok(w.args);
       expect((await w.ok(["audit", "--context", "default", "--namespace", w.namespace])).stdout).toMatch(
-        "2 certificates",
+        "1 certificate and 1 CA",
       );
       expect([...asked]).toEqual(["gzip"]);
     } finally {

@@ -74,7 +74,7 @@ describe("bad input", () => {
       ),
       /p.yaml:4: .*over 65536/,
     ],
-    ["deep nesting", `a: ${"[".repeat(5000)}`, /p.yaml:1: .*nesting/],
+    ["deep nesting", `a: ${"[".repeat(5000)}`, /p.yaml:1: .*nested more than 100/],
     ["an empty file", "# nothing\n", /p.yaml:1: It is empty/],
     ["two documents", `${BASE}---\n${BASE}`, /2 documents/],
     ["another version", BASE.replace("/v1", "/v2"), /p.yaml:1: .*\n.*certgen\/v1/],

@@ -34,6 +34,9 @@ function outline(value) {
     await release.must("sh", ["-c", `git -C "$0" archive ${FORMAT_1} | tar -x`, ROOT], {
       env: { HOME: process.env.HOME },
     });
+    // The one output that has been corrected since: an agent may now update its own Cluster.
+    const access = "templates/karmada/agent-access.hbs";
+    release.write(access, release.read(access).replace("[get, delete]", "[get, update, delete]"));
     symlinkSync(`${ROOT}/node_modules`, release.path("node_modules"));
     await release.must(process.execPath, [
       "-e",

@@ -246,6 +246,20 @@ describeLive()("as admission policies", () => {
     expect(await Promise.all(installer.workloads.map(podOf))).toEqual(wanted);
   });
 
+  it("take the signing flags away, as rewire does, if certgen signs", async () => {
+    const { set, workloads } = INSTALLERS.helm;
+    const keyless = { ...set, csrSigner: "certgen" };
+    await bind({ set: keyless, workloads });
+    const apart = shaped(
+      "apart",
+      "kube-controller-manager --cluster-signing-key-file /pki/ca.key --root-ca-file /pki/ca.crt",
+      { "/pki": "rel-cert" },
+    );
+    const pods = await Promise.all([...workloads, apart].map(podOf));
+    expect(pods).toEqual(await Promise.all((await rewired(keyless, [...workloads, apart])).map(podOf)));
+    expect([workloads, pods].map((each) => JSON.stringify(each).includes("cluster-signing"))).toEqual([true, false]);
+  });
+
   it("refuse what they do not understand, and everything shared once the mutating one is gone", async () => {
     await bind(INSTALLERS.helm);
     for (const [what, workload] of MISUSES) expect(await podOf(workload), what).toMatch("was not rewired");

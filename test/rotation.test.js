@@ -3,10 +3,11 @@ import fc from "fast-check";
 import { afterEach, beforeEach, expect, it } from "vitest";
 import { generate, rotateCa } from "../src/index.ts";
 import { ControlPlane, crd, freePort, leafCredentials, memberCluster, until } from "./support/control-plane.js";
+import { startVault } from "./support/key-stores.js";
 import { deployment, kubeconfig, LAYOUTS, list, secret } from "./support/layouts.js";
 import { makeCa, makeCertificate } from "./support/openssl.js";
 import { runRollouts } from "./support/rollouts.js";
-import { describeLive, describeWith } from "./support/tools.js";
+import { describeLive, describeWith, which } from "./support/tools.js";
 import { webhookConfiguration } from "./support/webhook.js";
 import {
   BIN,
@@ -37,7 +38,7 @@ function brokenLinks(ours, theirs) {
 }
 
 describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
-  let w, faults, host, karmada, rollouts, old, oldAdmin, args;
+  let w, faults, host, karmada, rollouts, old, oldAdmin, args, vault;
   const secrets = async () => (await host.get("secrets", "-n", NS)).items;
   const mounted = () => [...karmada.secrets.values()];
   const admin = () => kubeconfigCredential(w.read("certs/admin.kubeconfig"));
@@ -105,35 +106,47 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
   });
   afterEach(async () => {
     await rollouts?.stop();
-    await Promise.all([host?.stop(), karmada?.stop()]);
+    await Promise.all([host?.stop(), karmada?.stop(), vault?.stop()]);
   });
 
-  it("splits etcd off by stages, refusing each until the last is applied and restarted, and the other two with --auto", async () => {
-    expect(await etcdReaders()).toBe(24);
-    await w.ok(["apply", ...args, "--restart"]);
-    const stage = (name) => ["rotate-ca", "etcd", ...args, "--stage", name];
-    expect((await w.ok(stage("trust"))).stdout).toMatch(
-      /Deployment karmada-system\/etcd[^]*apply --restart[^]*--stage issue/,
-    );
-    await w.refuses(stage("drop"), "--stage issue");
-    for (const name of ["issue", "drop"]) {
-      await w.refuses(stage(name), /Secret karmada-system\/etcd-cert in karmada-host/);
-      await w.ok(["apply", ...args]);
-      await w.refuses(stage(name), "Deployment karmada-system/apiserver in karmada-host has not restarted");
+  const homes = ["state", ...(which("vault") || process.env.CI ? ["Vault"] : [])];
+  it.each(homes)(
+    "splits etcd off by stages, refusing each until the last is applied and restarted, and the other two with --auto, with the new keys in %s",
+    async (home) => {
+      if (home === "Vault") {
+        vault = await startVault();
+        Object.assign(w.env, vault.env);
+        await w.ok([...KARMADA, "--set", `keyStore=${vault.uri}`, "--set", "csrSigner=certgen"]);
+      }
+      expect(await etcdReaders()).toBe(24);
       await w.ok(["apply", ...args, "--restart"]);
-      await w.ok(stage(name));
-    }
-    await w.ok(["apply", ...args, "--restart"]);
-    expect([await etcdReaders(), faults]).toEqual([5, []]);
+      const stage = (name) => ["rotate-ca", "etcd", ...args, "--stage", name];
+      expect((await w.ok(stage("trust"))).stdout).toMatch(
+        /Deployment karmada-system\/etcd[^]*apply --restart[^]*--stage issue/,
+      );
+      await w.refuses(stage("drop"), "--stage issue");
+      for (const name of ["issue", "drop"]) {
+        await w.refuses(stage(name), /Secret karmada-system\/etcd-cert in karmada-host/);
+        await w.ok(["apply", ...args]);
+        await w.refuses(stage(name), "Deployment karmada-system/apiserver in karmada-host has not restarted");
+        await w.ok(["apply", ...args, "--restart"]);
+        await w.ok(stage(name));
+      }
+      await w.ok(["apply", ...args, "--restart"]);
+      expect([await etcdReaders(), faults]).toEqual([5, []]);
 
-    for (const name of ["front-proxy", "estimator"]) await w.ok(["rotate-ca", name, ...args, "--auto"]);
-    const { data } = await karmada.get("configmap", "-n", "kube-system", "extension-apiserver-authentication");
-    expect([data["client-ca-file"], data["requestheader-client-ca-file"].includes(oldAdmin.ca)]).toEqual([
-      oldAdmin.ca,
-      false,
-    ]);
-    expect([new Set(leafCredentials(mounted()).map(([, { ca }]) => ca)).size, faults]).toEqual([4, []]);
-  });
+      for (const name of ["front-proxy", "estimator"]) await w.ok(["rotate-ca", name, ...args, "--auto"]);
+      const { data } = await karmada.get("configmap", "-n", "kube-system", "extension-apiserver-authentication");
+      expect([data["client-ca-file"], data["requestheader-client-ca-file"].includes(oldAdmin.ca)]).toEqual([
+        oldAdmin.ca,
+        false,
+      ]);
+      expect([new Set(leafCredentials(mounted()).map(([, { ca }]) => ca)).size, faults]).toEqual([4, []]);
+      expect(Object.values(w.state().cas).filter(({ key }) => key.kind === "uri").length).toBe(
+        home === "Vault" ? 3 : 0,
+      );
+    },
+  );
 
   it("rotates every CA, minding our own kubeconfig and resuming after a kill", async () => {
     await w.ok(["apply", ...args, "--restart"]);

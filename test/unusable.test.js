@@ -75,7 +75,7 @@ describe("a CA", () => {
     ]);
     await w.ok(["adopt", ...P, "--against", "dump.yaml", "--against", "ca.key"]);
     await w.ok([...P, "--renew", "web", "--cert-dir", "c"]);
-    expect([w.read("c/main.crt"), show(w.read("c/web.crt"), "-issuer")]).toEqual([
+    expect([w.read("c/ca.crt"), show(w.read("c/web.crt"), "-issuer")]).toEqual([
       ca.cert,
       expect.stringMatching("shop-ca"),
     ]);

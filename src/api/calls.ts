@@ -1,7 +1,6 @@
 // The calls behind the commands. Each checks its options, and loads its command when it is first used.
 import { commandLineFor } from "../cli/command-line.js";
 import type { ApplyRequest } from "../commands/apply/apply.js";
-import type { Decision } from "../commands/approve/approve.js";
 import type { AuditReport } from "../commands/audit/types.js";
 import type { JoinRequest } from "../commands/join/join.js";
 import type { MigrateReport } from "../commands/migrate/types.js";
@@ -9,6 +8,7 @@ import type { CreatedToken, ListedToken } from "../commands/token.js";
 import { fail } from "../errors.js";
 import type { Settings } from "../pipeline/install.js";
 import type { FileFlags } from "../pipeline/job.js";
+import type { Decision } from "../pipeline/requests/decide.js";
 import type { RotateReport } from "../pipeline/rotation/types.js";
 import type { Sources } from "../pipeline/sources.js";
 import type { AdoptReport } from "../plan/adoption/types.js";
@@ -47,6 +47,7 @@ async function enterAny<T>(options: Options, work: Work<T, Omit<Settings, "profi
     return await work(settings, options);
   } finally {
     settings.connections.close();
+    await settings.keys.close();
   }
 }
 
@@ -161,12 +162,22 @@ export async function apply(given: ApplyOptions): Promise<Report> {
 /** Applies whenever something changes or falls due, until `signal` aborts. */
 export async function watch(given: WatchOptions): Promise<void> {
   return enter(
-    checkOptions("watch", given, [...APPLY, "listen", "webhookListen", "lease", "leaseDuration", "interval"]),
+    checkOptions("watch", given, [
+      ...APPLY,
+      "listen",
+      "webhookListen",
+      "lease",
+      "leaseDuration",
+      "interval",
+      "sign",
+      "approve",
+    ]),
     async (settings, options) => {
       const { listen, webhookListen, lease, leaseDuration, interval } = options;
       if (options.dryRun) fail("usage", "--watch does not go with --dry-run.", "Use certgen diff.");
       const signal = required(options, "signal", "Pass the AbortSignal that ends the watcher.");
-      const request = { signal, listen, webhookListen, lease, leaseDuration, interval };
+      const requests = options.approve ? ({ approves: true } as const) : options.sign ? { approves: false } : undefined;
+      const request = { signal, listen, webhookListen, lease, leaseDuration, interval, requests };
       return (await import("../commands/apply/watch.js")).watch(settings, applyRequest(options), request);
     },
   );
@@ -287,15 +298,19 @@ export async function joinAndWatch(given: JoinOptions, signal: AbortSignal): Pro
   );
 }
 
-/** Decides the pending certificate requests, once. */
+/** Decides the pending certificate requests and signs the approved ones, once. */
 export async function approve(given: ApproveOptions): Promise<Decision[]> {
-  return enter({ ...ENROLLING, ...checkOptions("approve", given, ["dryRun"]) }, async (settings, { dryRun }) =>
-    (await import("../commands/approve/approve.js")).approve(settings, dryRun),
+  return enter(
+    { ...ENROLLING, ...checkOptions("approve", given, ["dryRun", "signOnly"]) },
+    async (settings, { dryRun, signOnly }) =>
+      (await import("../commands/approve.js")).approve(settings, { dryRun, approves: !signOnly }),
   );
 }
 
 export async function approveAndWatch(given: ApproveOptions, signal: AbortSignal): Promise<void> {
-  return enter({ ...ENROLLING, ...checkOptions("approve", given, ["dryRun"]) }, async (settings, { dryRun }) =>
-    (await import("../commands/approve/approve.js")).approveAndWatch(settings, dryRun, signal),
+  return enter(
+    { ...ENROLLING, ...checkOptions("approve", given, ["dryRun", "signOnly"]) },
+    async (settings, { dryRun, signOnly }) =>
+      (await import("../commands/approve.js")).approveAndWatch(settings, { dryRun, approves: !signOnly }, signal),
   );
 }

@@ -1,6 +1,7 @@
 // Where options come in, from the command line and from the library alike: checked once, and put in one form.
 import { SYSTEM_CLOCK } from "../clock.js";
 import { fail, withoutKeys } from "../errors.js";
+import { KeyStores } from "../keys/stores.js";
 import { Connections } from "../kube/connections.js";
 import type { Settings } from "../pipeline/install.js";
 import { nameOf } from "../profile/vars.js";
@@ -12,6 +13,7 @@ import {
   asCallback,
   asClock,
   asCount,
+  asCryptoKeys,
   asDuration,
   asItems,
   asNames,
@@ -40,6 +42,7 @@ const READERS = {
   cluster: asTexts,
   at: asTime,
   clock: asClock,
+  cryptoKeys: asCryptoKeys,
   onNotice: asCallback<(notice: Notice) => void>(),
   kubeconfig: asTexts,
   context: asTexts,
@@ -87,6 +90,9 @@ const READERS = {
   rotate: asSwitch,
   new: asSwitch,
   webhookListen: asText,
+  sign: asSwitch,
+  approve: asSwitch,
+  signOnly: asSwitch,
 };
 
 export type OptionName = keyof typeof READERS;
@@ -107,7 +113,7 @@ const SYNONYMS = new Map<string, OptionName>([
 /** What every call takes. */
 const COMMON: readonly OptionName[] = [
   ...(["profile", "state", "unset", "values", "set", "setBy", "add", "remove", "ageRecipient", "ageKeyFile"] as const),
-  ...(["membersFrom", "cluster", "at", "clock", "onNotice", "signal"] as const),
+  ...(["membersFrom", "cluster", "at", "clock", "cryptoKeys", "onNotice", "signal"] as const),
   ...(["kubeconfig", "context", "currentContext", "requestTimeout", "concurrency", "onProgress"] as const),
 ];
 
@@ -174,6 +180,7 @@ export function settingsOf(options: Options, command: CommandLine): Omit<Setting
       concurrency,
       onProgress,
     }),
+    keys: new KeyStores(options.cryptoKeys),
     command,
   };
 }

@@ -1,6 +1,7 @@
 // The options of the library's calls. Each flag of a command is an option under its name in camel case. A flag that
 // can be repeated takes one value or a list, and some also have a plural spelling.
 import type { Clock } from "../clock.js";
+import type { CryptoKeys } from "../keys/crypto-keys.js";
 import type { VarValue } from "../profile/vars.js";
 import type { Stage } from "../state/stage-names.js";
 import type { Notice } from "../text/logger.js";
@@ -39,6 +40,8 @@ export interface InstallOptions {
   readonly now?: Date | undefined;
   /** What a watcher schedules by. Default: the system's. */
   readonly clock?: Clock | undefined;
+  /** The keys that the profile names as `webcrypto:NAME`. */
+  readonly cryptoKeys?: CryptoKeys | undefined;
   /** Receives what the command prints on stderr. */
   readonly onNotice?: ((notice: Notice) => void) | undefined;
 }
@@ -141,6 +144,10 @@ export interface WatchOptions extends ApplyOptions {
   readonly listen?: string | undefined;
   /** `HOST:PORT` for the webhook that rewires workloads. */
   readonly webhookListen?: string | undefined;
+  /** Also sign approved requests, for the profile's signers. */
+  readonly sign?: boolean | undefined;
+  /** Also approve requests by the profile's rules, and sign them. */
+  readonly approve?: boolean | undefined;
   /** `NAMESPACE/NAME` of the Lease. Default: that of the state's Secret, and none for a folder. */
   readonly lease?: string | undefined;
   readonly leaseDuration?: Duration;
@@ -197,5 +204,7 @@ export interface JoinOptions
 }
 
 export interface ApproveOptions extends EnrollingOptions {
+  /** Sign what others have approved, and approve nothing. */
+  readonly signOnly?: boolean | undefined;
   readonly dryRun?: boolean | undefined;
 }

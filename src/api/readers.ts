@@ -1,13 +1,14 @@
 // Each turns what a caller gave for one option into the one form that the commands use, or says what is wrong with it.
 import type { Clock } from "../clock.js";
 import { fail } from "../errors.js";
+import type { CryptoKeys } from "../keys/crypto-keys.js";
 import { varsSchema } from "../profile/schema.js";
 import { asList, type ListItem, type VarValue } from "../profile/vars.js";
 import { type Stage, STAGES } from "../state/stage-names.js";
 import { groupBy } from "../text/lists.js";
 import { durationOption, parseDate } from "../text/time.js";
 import { quote } from "../text/words.js";
-import { isMapping } from "../yaml/read.js";
+import { dig, isMapping } from "../yaml/read.js";
 import { checkShape } from "../yaml/shape.js";
 
 export type Reader<T> = (value: unknown, flag: string) => T;
@@ -33,6 +34,11 @@ export const asSignal = checked<AbortSignal>("an AbortSignal", (value) => value 
 export const asStage = checked<Stage>(STAGES.join(", or "), (value) => STAGES.some((stage) => stage === value));
 export const asClock = checked<Clock>("a clock, with now and sleep", (value) =>
   ["now", "sleep"].every((name) => typeof Reflect.get(Object(value), name) === "function"),
+);
+
+export const asCryptoKeys = checked<CryptoKeys>(
+  "an object of { privateKey, publicKey, subtle } by name",
+  (value) => isMapping(value) && Object.values(value).every((each) => isMapping(dig(each, "privateKey"))),
 );
 
 export function asCallback<T>(): Reader<T> {

@@ -28,6 +28,8 @@ export function addApply(program: Command): void {
     .option("--restart", "bring the workloads onto what changed: reload those that can, and roll the rest")
     .option("--timeout <duration>", "how long to wait for one rollout (default: 5m)")
     .option("--watch", "keep running: renew on time, and repair what is changed")
+    .option("--sign", "with --watch: sign approved certificate requests, for the profile's signers")
+    .option("--approve", "with --watch: approve requests by the profile's rules too")
     .option("--listen <host:port>", "with --watch: serve /healthz, /readyz and /metrics")
     .option("--webhook-listen <host:port>", "with --watch: serve the webhook that rewires workloads")
     .option("--interval <duration>", "with --watch: the longest time between rounds (default: 1m)")
@@ -40,7 +42,9 @@ export function addApply(program: Command): void {
     "certgen apply --profile karmada.yaml --state secret://certgen/state --watch --listen :9402",
   ).action(async (flags: Flags<Omit<WatchOptions, "signal">>) => {
     if (flags.watch) return untilSignalled((signal) => watch({ ...optionsOf(flags), signal }));
-    const stray = (["listen", "webhookListen", "interval", "lease"] as const).find((name) => flags[name] !== undefined);
+    const stray = (["listen", "webhookListen", "interval", "lease", "sign", "approve"] as const).find(
+      (name) => flags[name] !== undefined,
+    );
     if (stray) fail("usage", "It needs --watch.", "Add --watch, or leave it out.", flagOf(stray));
     const report = await apply(optionsOf(flags));
     process.exitCode = printReport(report, flags.output, flags.dryRun ? "Dry run" : "Applied")

@@ -7,10 +7,13 @@ import { print, printJson, table, untilSignalled } from "./terminal.js";
 export function addApprove(program: Command): void {
   const command = withClusterFlags(
     withInstallFlags(
-      program.command("approve").description("decide pending certificate requests by the profile's rules"),
+      program
+        .command("approve")
+        .description("approve certificate requests by the profile's rules, and sign for its signers"),
     ),
   )
     .option("--dry-run", "say what would become of each request, and why")
+    .option("--sign-only", "sign what others have approved, and approve nothing")
     .option("--watch", "keep running");
   withExamples(
     command,

@@ -19,7 +19,7 @@ import { printUnreachable } from "./report-text.js";
 import { print, printJson, table } from "./terminal.js";
 
 function rotationText(
-  { rotations, restarts, reloads, voidedTokens, next, secrets, objects, certificates }: RotateReport,
+  { rotations, restarts, reloads, voidedTokens, unneededKeys, next, secrets, objects, certificates }: RotateReport,
   { dryRun, auto }: Omit<RotateOptions, "name">,
 ): string[] {
   // A real run of --auto has said it at its start.
@@ -51,6 +51,9 @@ function rotationText(
       "These tokens are void. Make them anew, and hand them to their users:",
       voidedTokens.map(({ cluster, namespace, name }) => `${cluster}: ${namespace}/${name}`),
     ),
+    ...section("These keys are no longer needed. certgen deletes nothing in a key store, so do that yourself:", [
+      ...unneededKeys,
+    ]),
     "",
     ...(dryRun ? ["Dry run: nothing was written."] : next.length > 0 ? next.map(printable) : ["Done."]),
   ];

@@ -14,7 +14,7 @@ export async function diff(settings: Settings, sources: Sources, record: string 
   const install = await Install.open(settings);
   requireSource(sources);
   const { facts, plan, report } = await reconcile(install, { mode: "compare", sources, record, clusters: {} });
-  const { spec, survey } = facts;
+  const { spec, survey, before } = facts;
   if (plan.veto) {
     // What apply would refuse is never exit 0: if no object shows it, it is an error here too.
     if (plan.veto.reason === undefined || report.summary.blocked === 0) throw new CertgenError(plan.veto);
@@ -23,7 +23,7 @@ export async function diff(settings: Settings, sources: Sources, record: string 
   const strangers = [...(survey?.inventory.clusters.keys() ?? [])].filter((name) => !spec.clusters.includes(name));
   if (strangers.length > 0)
     settings.log.warn(`The source has clusters that the profile lacks with these vars: ${some(strangers)}.`);
-  if (plan.objects.length === 0 && (sources.against.length > 0 || spec.outputs.length === 0)) {
+  if (plan.objects.length === 0 && (sources.against.length > 0 || (spec.outputs.length === 0 && !before))) {
     const remedy =
       "Give it Secrets, and name their cluster with --cluster if need be, or give it the folder of --cert-dir.";
     fail("source", "The source holds nothing that the profile can be compared with.", remedy, "--against");

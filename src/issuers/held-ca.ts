@@ -2,9 +2,10 @@
 import { fail } from "../errors.js";
 import { MIB, readBytesIfPresent } from "../files/read.js";
 import { pemRef } from "../keys/pem.js";
-import { makeKey, openKey } from "../keys/stores.js";
+import { KeyStores, type NewKey } from "../keys/stores.js";
 import { type CaFiles, checkCa, readCaChain, readCaKey } from "../pki/ca-files.js";
 import { type Certificate, lifetimeFrom, parseCached } from "../pki/certificate.js";
+import { schemeOf } from "../pki/key-uris.js";
 import { keyId } from "../pki/keys.js";
 import type { Identity } from "../pki/x509.js";
 import type { NewCa } from "../profile/spec.js";
@@ -14,8 +15,16 @@ import type { Warn } from "../text/logger.js";
 import { timestamp } from "../text/time.js";
 import type { Issuer, Offer } from "./issuer.js";
 
-export async function createCa(source: NewCa, now: number): Promise<{ certificate: Certificate; key: KeyRef }> {
-  const [{ ref, key }, { selfSignCa }] = await Promise.all([makeKey(source.key), import("../pki/x509.js")]);
+export async function createCa(
+  keys: KeyStores,
+  source: NewCa,
+  naming: Pick<NewKey, "name" | "beforeMaking">,
+  now: number,
+): Promise<{ certificate: Certificate; key: KeyRef }> {
+  const [{ ref, key }, { selfSignCa }] = await Promise.all([
+    keys.make({ ...naming, type: source.key, store: source.keyStore }, `the CA ${source.cn}`),
+    import("../pki/x509.js"),
+  ]);
   const certificate = parseCached(await selfSignCa(source, key, lifetimeFrom(now, source.validity)));
   if (
     !certificate?.isCA ||
@@ -37,6 +46,7 @@ export interface ImportReading {
 }
 
 export async function readImport(
+  keys: KeyStores,
   files: CaFiles,
   { required, takes, prefers }: ImportReading,
   now: number,
@@ -48,6 +58,8 @@ export async function readImport(
   if (!takes(chain.certificate)) return offer;
   checkCa(chain, now, files.cert);
   if (files.key === undefined) return offer;
+  if (schemeOf(files.key))
+    return { ...offer, key: await keys.take(files.key, chain.certificate.publicKey, `the CA in ${files.cert}`) };
   const { key, encrypted } = await readCaKey(files, files.key, chain.certificate);
   if (encrypted) warn(`State keeps the key of ${files.key} without its passphrase. Guard the state as you do the key.`);
   return { ...offer, key: pemRef(key) };
@@ -72,7 +84,7 @@ export async function restrictionsOf(
   };
 }
 
-async function openCa(state: State, authority: string, now: number): Promise<Issuer["issue"]> {
+async function openCa(keys: KeyStores, state: State, authority: string, now: number): Promise<Issuer["issue"]> {
   const active =
     state.authorities.get(authority)?.active ??
     fail("ca-key-missing", `State has no CA for ${authority}.`, "Run certgen first.");
@@ -82,7 +94,10 @@ async function openCa(state: State, authority: string, now: number): Promise<Iss
     fail(now >= ends ? "ca-expired" : "ca-invalid", message, "Check this machine's clock, or rotate that CA.");
   }
   const { signingLeaves } = await import("../pki/x509.js");
-  const sign = signingLeaves(ca, await openKey(state.cas.get(active)?.key ?? NO_KEY, `the CA of ${authority}`));
+  const sign = signingLeaves(
+    ca,
+    await keys.open(state.cas.get(active)?.key ?? NO_KEY, ca.publicKey, `the CA of ${authority}`),
+  );
   const restriction = await restrictionsOf(state, active);
   return async ({ wanted, publicKey }) => {
     const forbidden = restriction(wanted);
@@ -93,7 +108,7 @@ async function openCa(state: State, authority: string, now: number): Promise<Iss
 }
 
 /** Signs with an authority's active CA. Its key is opened for the first request. */
-export function signingAs(state: State, authority: string, now: number): Issuer["issue"] {
+export function signingAs(keys: KeyStores, state: State, authority: string, now: number): Issuer["issue"] {
   let opened: Promise<Issuer["issue"]> | undefined;
-  return async (request) => (await (opened ??= openCa(state, authority, now)))(request);
+  return async (request) => (await (opened ??= openCa(keys, state, authority, now)))(request);
 }

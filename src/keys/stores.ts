@@ -1,38 +1,116 @@
 // Where a CA's private key lies. Nothing above this file knows.
+import { type KeyObject, verify } from "node:crypto";
 import { fail } from "../errors.js";
-import { generateKey, type KeyType, readPrivateKey, type SigningKey } from "../pki/keys.js";
+import { type KeyScheme, type KeyUri, splitKeyUri } from "../pki/key-uris.js";
+import { generateKey, hashBitsFor, keyTypeOf, readPrivateKey, type SigningKey, type KeyType } from "../pki/keys.js";
 import { damaged, type KeyRef } from "../state/state.js";
+import type { CryptoKeys } from "./crypto-keys.js";
 import { pemRef, signingWith } from "./pem.js";
+import type { KeyStore, Sign } from "./store.js";
 
-export interface KeyStore {
-  open(uri: string): Promise<SigningKey>;
+export interface NewKey {
+  readonly type: KeyType;
+  /** The URI of a store. With none, state holds the key. */
+  readonly store: string | undefined;
+  /** The same each time that a run is repeated, so that a key which a killed run made is found again. */
+  readonly name: string;
+  /** Called once the store has answered, and before anything is made in it. */
+  readonly beforeMaking: () => Promise<void>;
 }
 
-/** By the scheme of a key's URI. Each loads only when a key in it has something to sign. */
-const KEY_STORES = new Map<string, () => Promise<KeyStore>>();
+const PROBE = Buffer.from("certgen checks that this key belongs to its CA");
 
-/** `owner` names the CA in errors. */
-export async function openKey(ref: KeyRef, owner: string): Promise<SigningKey> {
-  switch (ref.kind) {
-    case "pem":
-      return signingWith(readPrivateKey(ref.pem) ?? damaged(`the key of ${owner} cannot be read`));
-    case "uri": {
-      const [scheme = ""] = ref.uri.split(":");
-      const load =
-        KEY_STORES.get(scheme) ??
-        fail(
-          "ca-key-missing",
-          `The key of ${owner} is in a ${scheme} store, which this certgen cannot reach.`,
-          "Upgrade certgen.",
-        );
-      return (await load()).open(ref.uri);
+function checked(sign: Sign, publicKey: KeyObject, refuse: () => never): SigningKey {
+  const bits = hashBitsFor(keyTypeOf(publicKey));
+  return {
+    publicKey,
+    async sign(body) {
+      const signature = await sign(body);
+      return verify(bits === undefined ? null : `sha${bits}`, body, publicKey, signature) ? signature : refuse();
+    },
+  };
+}
+
+/** The stores of one command. Each is loaded only when a key in it has work to do. */
+export class KeyStores {
+  readonly #loaded = new Map<KeyScheme, Promise<KeyStore>>();
+
+  constructor(private readonly cryptoKeys: CryptoKeys = {}) {}
+
+  async #load(scheme: KeyScheme): Promise<KeyStore> {
+    switch (scheme) {
+      case "hashivault":
+        return new (await import("./vault.js")).VaultTransit();
+      case "pkcs11":
+        return (await import("./pkcs11.js")).openPkcs11();
+      case "awskms":
+        return (await import("./aws-kms.js")).openAwsKms();
+      case "webcrypto":
+        return (await import("./web-crypto.js")).webCryptoStore(this.cryptoKeys);
     }
-    case "none":
-      return fail("ca-key-missing", `State has no key for ${owner}.`, "Supply the key with import, or rotate that CA.");
   }
-}
 
-export async function makeKey(type: KeyType): Promise<{ ref: KeyRef; key: SigningKey }> {
-  const { privateKey } = await generateKey(type);
-  return { ref: pemRef(privateKey), key: signingWith(privateKey) };
+  async #storeOf(text: string): Promise<[KeyStore, KeyUri]> {
+    const uri =
+      splitKeyUri(text) ??
+      fail("ca-key-missing", "This certgen does not know that kind of key store.", "Upgrade certgen.", text);
+    const loading = this.#loaded.get(uri.scheme) ?? this.#load(uri.scheme);
+    this.#loaded.set(uri.scheme, loading);
+    return [await loading, uri];
+  }
+
+  /** `owner` names the CA in errors. Each signature from a store is verified before it is given out. */
+  async open(ref: KeyRef, publicKey: KeyObject, owner: string): Promise<SigningKey> {
+    if (ref.kind === "none")
+      fail("ca-key-missing", `State has no key for ${owner}.`, "Supply the key with import, or rotate that CA.");
+    if (ref.kind === "pem")
+      return signingWith(readPrivateKey(ref.pem) ?? damaged(`the key of ${owner} cannot be read`));
+    const [store, uri] = await this.#storeOf(ref.uri);
+    return checked(store.signer(uri, publicKey), publicKey, () =>
+      fail(
+        "ca-key-mismatch",
+        `Its signature does not verify, so it is not the key of ${owner}.`,
+        "Check that this is the right store, and that the key was not replaced. The signature was not used.",
+        ref.uri,
+      ),
+    );
+  }
+
+  async make(
+    { type, store: place, name, beforeMaking }: NewKey,
+    owner: string,
+  ): Promise<{ ref: KeyRef; key: SigningKey }> {
+    if (place === undefined) {
+      const { privateKey } = await generateKey(type);
+      return { ref: pemRef(privateKey), key: signingWith(privateKey) };
+    }
+    const [store, uri] = await this.#storeOf(place);
+    let found = await store.find(uri, name);
+    if (found === undefined) {
+      await beforeMaking();
+      found = await store.make(uri, name, type);
+    }
+    if (keyTypeOf(found.publicKey) !== type)
+      fail(
+        "key-store",
+        `It is ${keyTypeOf(found.publicKey)}, and ${owner} asks for ${type}.`,
+        "Set that authority's key to match.",
+        found.uri,
+      );
+    const ref = { kind: "uri", uri: found.uri, from: place } as const;
+    return { ref, key: await this.open(ref, found.publicKey, owner) };
+  }
+
+  /** A key that exists. It must sign as this public key. */
+  async take(given: string, publicKey: KeyObject, owner: string): Promise<KeyRef> {
+    const [store, uri] = await this.#storeOf(given);
+    const ref = { kind: "uri", uri: await store.pin(uri, publicKey), from: given } as const;
+    await (await this.open(ref, publicKey, owner)).sign(PROBE);
+    return ref;
+  }
+
+  async close(): Promise<void> {
+    for (const each of await Promise.allSettled(this.#loaded.values()))
+      if (each.status === "fulfilled") each.value.close?.();
+  }
 }

@@ -110,6 +110,18 @@ export class Clusters {
     return this.dial(cluster, this.kubeconfigs.routeOf(context));
   }
 
+  /** As the user of `route`. Its address is used only if no context leads to that cluster. */
+  apiAs(cluster: string, route: Route): Api {
+    const key = `${cluster} as ${route.user.name}`;
+    if (this.contextOf(cluster) === undefined) return this.dial(cluster, route, key);
+    const { transport } = this.api(cluster);
+    const { cluster: way } = transport.config.route;
+    // A plain proxy takes no credential of ours.
+    return way.server.startsWith("http:")
+      ? this.api(cluster)
+      : this.dial(cluster, { cluster: way, user: route.user }, key, transport.connect);
+  }
+
   api(cluster: string): Api {
     const api = this.#apis.get(cluster) ?? this.#open(cluster);
     this.#apis.set(cluster, api);

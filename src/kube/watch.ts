@@ -1,11 +1,11 @@
 import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
 import { pause } from "../clock.js";
-import { explain } from "../errors.js";
+import { CertgenError, explain } from "../errors.js";
 import type { Warn } from "../text/logger.js";
-import { digText } from "../yaml/read.js";
 import type { Api, Collection } from "./api.js";
 import { hasStatus } from "./errors.js";
+import type { KubeObject } from "./objects.js";
 
 const WATCH_SECONDS = 300;
 
@@ -16,6 +16,8 @@ export interface Subscription {
   readonly collection: Collection;
   readonly selectors: Record<string, string>;
   readonly onChange: () => void;
+  /** Filled with the objects that `keeps` picks, by name, and kept current. Nothing else then reads them. */
+  readonly mirror?: { readonly objects: Map<string, KubeObject>; readonly keeps: (object: KubeObject) => boolean };
 }
 
 /**
@@ -23,7 +25,7 @@ export interface Subscription {
  * watches, and each new list counts as a change, so nothing is missed across a 410 or a restart of the server.
  */
 async function watchChanges(
-  { connect, collection, selectors, onChange }: Subscription,
+  { connect, collection, selectors, onChange, mirror }: Subscription,
   warn: Warn,
   signal: AbortSignal,
 ): Promise<void> {
@@ -35,7 +37,10 @@ async function watchChanges(
     signal.addEventListener("abort", stop);
     try {
       const api = connect();
-      const { resourceVersion } = await api.listing(collection, selectors, { limit: 1 });
+      const { items, resourceVersion } = await api.listing(collection, selectors, mirror ? {} : { limit: 1 });
+      mirror?.objects.clear();
+      for (const object of items) if (mirror?.keeps(object)) mirror.objects.set(object.metadata.name, object);
+      if (mirror) onChange();
       const { path, action } = await api.route("watch", collection);
       const query = new URLSearchParams({
         ...selectors,
@@ -48,17 +53,23 @@ async function watchChanges(
       if (reply.statusCode !== 200)
         throw api.transport.refusal(call, reply.statusCode ?? 0, await json(reply).catch(() => undefined));
       failures = 0;
-      onChange();
+      if (!mirror) onChange();
       const lines = createInterface({ input: reply });
       reply.once("close", () => lines.close());
       for await (const line of lines) {
         // A watch reports 410 inside a 200 response.
-        if (digText(JSON.parse(line), "type") === "ERROR") break;
-        onChange();
+        const { type, object } = JSON.parse(line) as { type: string; object: KubeObject };
+        if (type === "ERROR") break;
+        const isKept = type !== "DELETED" && mirror?.keeps(object) !== false;
+        if (isKept) mirror?.objects.set(object.metadata.name, object);
+        else mirror?.objects.delete(object.metadata.name);
+        if (isKept || !mirror) onChange();
       }
     } catch (error) {
-      // The regular round meets any other fault too, and reports it.
-      if (hasStatus(error, 403)) warn(`${explain(error)} Until then, a change there waits for the next regular round.`);
+      // Without a mirror, the regular round meets any other fault too, and reports it.
+      if (mirror && error instanceof CertgenError && !deadline.signal.aborted) warn(explain(error));
+      else if (hasStatus(error, 403))
+        warn(`${explain(error)} Until then, a change there waits for the next regular round.`);
       failures++;
     } finally {
       clearTimeout(timer);

@@ -2,6 +2,7 @@
 import type { Clock } from "../clock.js";
 import { CertgenError, type ErrorCode, fail } from "../errors.js";
 import { withMembersFrom } from "../fleet/members-from.js";
+import { KeyStores } from "../keys/stores.js";
 import type { Clusters, Topology } from "../kube/clusters.js";
 import type { Connections } from "../kube/connections.js";
 import type { Snapshot } from "../plan/facts.js";
@@ -10,8 +11,9 @@ import { loadProfile, type Profile } from "../profile/load.js";
 import type { Spec } from "../profile/spec.js";
 import { declaredVars, describeVars, editVars, type SetVars, type VarEdits, type Vars } from "../profile/vars.js";
 import { readRecord } from "../state/record.js";
+import { SeededStore } from "../state/seeded-store.js";
 import type { State } from "../state/state.js";
-import { Conflict, type Store } from "../state/store.js";
+import { Conflict } from "../state/store.js";
 import type { CommandLine } from "../text/command-line.js";
 import type { Logger } from "../text/logger.js";
 import { quote, suggest } from "../text/words.js";
@@ -35,6 +37,7 @@ export interface Settings {
   readonly clock: Clock;
   readonly log: Logger;
   readonly connections: Connections;
+  readonly keys: KeyStores;
   readonly command: CommandLine;
 }
 
@@ -49,7 +52,7 @@ export class Install {
   private constructor(
     readonly settings: Settings,
     readonly profile: Profile,
-    readonly store: Store,
+    readonly store: SeededStore,
     private readonly edits: VarEdits,
     private readonly specOf: (vars: SetVars) => Spec,
   ) {}

@@ -2,7 +2,7 @@
 import { MIB, readBytesIfPresent } from "../files/read.js";
 import type { Inventory } from "../inventory/inventory.js";
 import { askingSigner, signerTrust } from "../issuers/cluster-signer.js";
-import { readImport, signingAs } from "../issuers/held-ca.js";
+import { createCa, readImport, signingAs } from "../issuers/held-ca.js";
 import type { Issuer, Offer } from "../issuers/issuer.js";
 import { mirrorIssuer } from "../issuers/mirror.js";
 import { activeOrigin, isOurs, isSameOrigin, originOf } from "../issuers/origin.js";
@@ -10,12 +10,14 @@ import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
 import type { CaFiles } from "../pki/ca-files.js";
 import type { Certificate } from "../pki/certificate.js";
+import { digest } from "../pki/digest.js";
+import { schemeOf } from "../pki/key-uris.js";
 import { expectedFromState } from "../plan/expected.js";
-import type { Snapshot } from "../plan/facts.js";
+import type { CaMaking, Snapshot } from "../plan/facts.js";
 import { judgeLeaf } from "../plan/leaves.js";
 import type { AuthoritySpec, SignerSource } from "../profile/spec.js";
 import { standIn } from "../render/material.js";
-import { damaged, hasKey, type State } from "../state/state.js";
+import { damaged, isBetterKey, type KeyRef, NO_KEY, type State } from "../state/state.js";
 import { MINUTE } from "../text/time.js";
 import type { Install } from "./install.js";
 import type { Job } from "./job.js";
@@ -43,21 +45,31 @@ export class Issuers {
   async #imported(name: string, files: CaFiles, state: State): Promise<Offer | undefined> {
     const held = state.authorities.get(name);
     const begins = this.job.edit?.begins?.(name) === true;
+    // What the key would be, told without reading it.
+    const named: KeyRef =
+      files.key === undefined
+        ? NO_KEY
+        : schemeOf(files.key)
+          ? { kind: "uri", uri: files.key, from: files.key }
+          : { kind: "pem", pem: standIn("key") };
     const takes = ({ fingerprint }: Certificate): boolean =>
       held === undefined ||
       (begins && fingerprint !== held.active) ||
-      (files.key !== undefined && held.trusted.includes(fingerprint) && !hasKey(state, fingerprint));
+      (held.trusted.includes(fingerprint) && isBetterKey(named, state.cas.get(fingerprint)?.key));
     // A renewed copy beside the one in use changes nothing, until a rotation asks for it.
     const prefers = ({ fingerprint }: Certificate): boolean => held?.trusted.includes(fingerprint) === !begins;
     // Format 1, which has no ties, called an imported CA its own.
     const isNew = held?.kind === "own" && held.rotation === undefined && state.ties.size > 0;
     const { now } = this.snapshot;
-    const { warn } = this.install.log;
+    const {
+      keys,
+      log: { warn },
+    } = this.install.settings;
     if (this.job.mode !== "compare")
-      return readImport(files, { required: held === undefined || begins || isNew, takes, prefers }, now, warn);
+      return readImport(keys, files, { required: held === undefined || begins || isNew, takes, prefers }, now, warn);
     // A comparison may run where the key is not. It takes the profile's word that there is one.
-    const offer = await readImport(files, { required: false, takes: () => false, prefers }, now, warn);
-    return offer && { ...offer, key: files.key === undefined ? undefined : { kind: "pem", pem: standIn("key") } };
+    const offer = await readImport(keys, files, { required: false, takes: () => false, prefers }, now, warn);
+    return offer && { ...offer, key: named.kind === "none" ? undefined : named };
   }
 
   /** A rerun with nothing to ask for needs no kubeconfig. */
@@ -87,7 +99,7 @@ export class Issuers {
       case "import":
         return {
           trust: () => Promise.resolve(source.kind === "import" ? this.#imported(name, source, state) : undefined),
-          issue: signingAs(state, name, this.snapshot.now),
+          issue: this.signingAs(state, name),
         };
       case "mirror":
         return mirrorIssuer(source, this.inventory, this.snapshot.now);
@@ -106,6 +118,27 @@ export class Issuers {
     }
   }
 
+  signingAs(state: State, authority: string): Issuer["issue"] {
+    return signingAs(this.install.settings.keys, state, authority, this.snapshot.now);
+  }
+
+  /** What a new CA's key is called in a store. It follows from what is stored, and so outlasts a run that is killed. */
+  keyNameOf({ name, source }: CaMaking): string {
+    const { before, spec } = this.snapshot;
+    const { trusted, retired } = before?.authorities.get(name) ?? {};
+    const mark = digest([before?.id ?? this.install.store.seedId, trusted, retired, source.key]);
+    return `certgen-${spec.name}-${name}-${mark.slice(0, 12)}`;
+  }
+
+  createCa(making: CaMaking): ReturnType<typeof createCa> {
+    const [{ settings, store }, { before, now }] = [this.install, this.snapshot];
+    const beforeMaking = async (): Promise<void> => {
+      settings.connections.beforeWrite?.();
+      if (before === undefined) await store.sow();
+    };
+    return createCa(settings.keys, making.source, { name: this.keyNameOf(making), beforeMaking }, now);
+  }
+
   /** What each authority's source shows now. */
   async offers(state: State, renew: ReadonlySet<string>): Promise<Map<string, Offer>> {
     const offers = new Map<string, Offer>();
@@ -122,10 +155,7 @@ export class Issuers {
       [...this.snapshot.spec.authorities].map(([name, authority]) => {
         const held = state.authorities.get(name);
         const ours = held && isOurs(activeOrigin(held, originOf(authority.source)));
-        return [
-          name,
-          ours ? signingAs(state, name, this.snapshot.now) : this.#ofSource(authority, state, new Set()).issue,
-        ];
+        return [name, ours ? this.signingAs(state, name) : this.#ofSource(authority, state, new Set()).issue];
       }),
     );
     return (name) => all.get(name) ?? damaged(`the authority ${name} is missing`);

@@ -6,9 +6,10 @@ import { errno, explain } from "../errors.js";
 import type { Api } from "../kube/api.js";
 import type { OwnRoute } from "../kube/clusters.js";
 import { unless } from "../kube/errors.js";
+import type { Route } from "../kube/route.js";
 import { hostOf } from "../pki/names.js";
 import { base64 } from "../pki/pem.js";
-import type { Spec, WorkloadRule } from "../profile/spec.js";
+import type { KubeconfigSpec, Spec, WorkloadRule } from "../profile/spec.js";
 import { leafOf, trustBundle } from "../render/material.js";
 import type { State } from "../state/state.js";
 import { mountsOf } from "../workloads/mounts.js";
@@ -45,20 +46,28 @@ async function directly(url: string, cluster: string): Promise<Duplex> {
   return socket.setTimeout(0);
 }
 
+/** The way in that a component's kubeconfig gives, if state has its certificate. */
+export function routeFromState(state: State, id: string, { server, trust }: KubeconfigSpec): Route | undefined {
+  const [{ cert, key }, ca] = [leafOf(state, id), trustBundle(state, trust)];
+  if (!cert || !key || !ca) return undefined;
+  return {
+    cluster: { name: "cluster", server, caData: base64(ca), skipTLSVerify: false },
+    user: { name: id, certData: base64(cert), keyData: base64(key) },
+  };
+}
+
 export function ownRoute(spec: Spec, state: State | undefined): OwnRoute | undefined {
   const [rule, administrator] = [apiRuleOf(spec), spec.certificates.get(spec.migration?.administrator ?? "")];
   const [cluster, outside] = [rule?.endpoint?.cluster, administrator?.kubeconfig];
   if (!spec.rewiring.by || !state || !rule || !cluster || !administrator || !outside) return undefined;
-  const [{ cert, key }, ca] = [leafOf(state, administrator.id), trustBundle(state, outside.trust)];
-  if (!cert || !key || !ca) return undefined;
   // Every certificate that the server has had must name what its own components dial.
   const inside = spec.outputs.find((output) => output.cluster === spec.defaultCluster && output.kubeconfig)?.kubeconfig;
-  return {
-    cluster,
-    route: {
-      cluster: { name: cluster, server: (inside ?? outside).server, caData: base64(ca), skipTLSVerify: false },
-      user: { name: administrator.id, certData: base64(cert), keyData: base64(key) },
-    },
-    connect: async (home) => (home && (await throughHost(spec, rule, home))) ?? directly(outside.server, cluster),
-  };
+  const route = routeFromState(state, administrator.id, { ...outside, server: (inside ?? outside).server });
+  return (
+    route && {
+      cluster,
+      route,
+      connect: async (home) => (home && (await throughHost(spec, rule, home))) ?? directly(outside.server, cluster),
+    }
+  );
 }

@@ -3,6 +3,7 @@ import { pause } from "../clock.js";
 import { fail } from "../errors.js";
 import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
+import { refOf } from "../kube/objects.js";
 import type { Plan } from "../plan/facts.js";
 import { renderedFor, type Rollout } from "../plan/restarts.js";
 import type { Spec } from "../profile/spec.js";
@@ -14,10 +15,13 @@ import { MINUTE } from "../text/time.js";
 import { ownStrategy } from "../workloads/availability.js";
 import { annotationFor, checksumOf } from "../workloads/checksum.js";
 import { unlessFleeting } from "../workloads/data.js";
+import { podSpecOf } from "../workloads/mounts.js";
 import { move } from "../workloads/move.js";
 import { restartOrder } from "../workloads/order.js";
+import { strayFlagsOf } from "../workloads/programs.js";
 import { reload } from "../workloads/reload.js";
-import { roll } from "../workloads/restart.js";
+import { disown, roll } from "../workloads/restart.js";
+import { withoutStrayFlags } from "../workloads/rewire.js";
 import { partitionOf } from "../workloads/rollout-status.js";
 import type { Install } from "./install.js";
 
@@ -75,15 +79,20 @@ export async function bringWorkloadsAlong(
       const checksum = rollout.kind === "await" ? undefined : await checksumOf(renderedFor(rollout, rendering));
       log.tell(`${rollout.kind === "move" ? "Moving" : checksum ? "Restarting" : "Waiting for"} ${name}.`);
       const stamp = checksum === undefined ? undefined : { [annotationFor(spec.name, "checksum")]: checksum };
+      const isTrimmed = strayFlagsOf(spec, workload).length > 0;
       await (rollout.kind === "move" ? move : roll)({
         prober,
         consumer: rollout,
         approach,
         stamp,
+        reshape: isTrimmed
+          ? (latest) => ({ annotations: {}, pod: podSpecOf(withoutStrayFlags(spec, latest)) })
+          : undefined,
         neighbours: byCluster.get(cluster) ?? [],
         timeout,
         signal,
       });
+      if (isTrimmed) await disown(api, refOf(workload));
     }
     const partition = partitionOf(ownStrategy(workload));
     if (partition > 0) log.warn(`${name} has partition ${partition}, so the pods below that keep their old files.`);

@@ -7,7 +7,7 @@ import { defaultClusterOf } from "../profile/expand.js";
 import { NAMESPACE, OBJECT_NAME } from "../profile/fields.js";
 import type { Profile } from "../profile/load.js";
 import { FolderStore } from "../state/folder-store.js";
-import type { Store } from "../state/store.js";
+import { SeededStore } from "../state/seeded-store.js";
 import { quote } from "../text/words.js";
 import type { Settings } from "./install.js";
 
@@ -41,9 +41,12 @@ export async function openStore(
   profile: Profile,
   place: string,
   name: string,
-): Promise<Store> {
+): Promise<SeededStore> {
   const at = secretPlace(place);
-  if (at === undefined) return new FolderStore(place, name, ageKeyFile, clock);
+  if (at === undefined) return new SeededStore(new FolderStore(place, name, ageKeyFile, clock), name);
   const { SecretStore } = await import("../state/secret-store.js");
-  return new SecretStore(await homeApi(profile, connections, only), at, name, ageKeyFile, log.warn);
+  return new SeededStore(
+    new SecretStore(await homeApi(profile, connections, only), at, name, ageKeyFile, log.warn),
+    name,
+  );
 }

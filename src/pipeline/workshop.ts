@@ -3,7 +3,6 @@ import { createPublicKey } from "node:crypto";
 import pMap from "p-map";
 import { CertgenError, fail } from "../errors.js";
 import { askedFor, newRequest } from "../issuers/cluster-signer.js";
-import { createCa, signingAs } from "../issuers/held-ca.js";
 import type { Answer, Issuer } from "../issuers/issuer.js";
 import { acceptAnswer, verified } from "../issuers/verify.js";
 import { pemRef } from "../keys/pem.js";
@@ -54,7 +53,7 @@ function resolved<T extends Trust>(table: ReadonlyMap<string, T>, name: string, 
 }
 
 /** A CA whose constraints forbid one gets none, and its servers are restarted instead. */
-async function withWitnesses(start: State, name: string, now: number): Promise<State> {
+async function withWitnesses(start: State, name: string, issuers: Issuers): Promise<State> {
   let state = start;
   const authority = state.authorities.get(name);
   for (const active of authority ? casInQuestion(authority) : []) {
@@ -69,10 +68,9 @@ async function withWitnesses(start: State, name: string, now: number): Promise<S
       key: "ecdsa-p256",
       validity: 100 * YEAR,
     } as const;
-    const outcome = await signingAs(
+    const outcome = await issuers.signingAs(
       withAuthority(state, name, { ...authority, active }),
       name,
-      now,
     )({ wanted, publicKey });
     const witness = outcome.kind === "issued" ? { cert: outcome.pem, key: privatePem(privateKey) } : undefined;
     state = { ...state, cas: withEntry(state.cas, active, { ...stored, witness }) };
@@ -88,6 +86,7 @@ export class Workshop {
     const key = digest(what);
     const made = (this.#made.get(key) as Promise<T> | undefined) ?? make();
     this.#made.set(key, made);
+    made.catch(() => this.#made.delete(key));
     return made;
   }
 
@@ -97,13 +96,24 @@ export class Workshop {
   }
 
   /** Gives a function that puts the new CA or key in a state, in the place of its planned id. */
-  async #trustAnchor(making: TrustMaking, now: number): Promise<(state: State) => State> {
+  async #trustAnchor(making: TrustMaking, issuers: Issuers): Promise<(state: State) => State> {
     if (making.kind === "ca") {
-      const { certificate, key } = await this.#once([making], () => createCa(making.source, now));
-      return (state) => ({
-        ...withCa(state, certificate, { key }),
-        authorities: resolved(state.authorities, making.name, certificate.fingerprint),
-      });
+      const { certificate, key } = await this.#once([making, making.source.keyStore && issuers.keyNameOf(making)], () =>
+        issuers.createCa(making),
+      );
+      return (state) => {
+        if (key.kind === "uri" && [...state.cas.keys()].some((id) => caOf(state, id).keyId === certificate.keyId))
+          fail(
+            "key-store",
+            `Another CA has or had this key, and ${making.name} needs one of its own.`,
+            "Name another key in its keyStore.",
+            key.uri,
+          );
+        return {
+          ...withCa(state, certificate, { key }),
+          authorities: resolved(state.authorities, making.name, certificate.fingerprint),
+        };
+      };
     }
     const { privateKey, publicKey } = await this.#once([making], () => generateKey(making.type));
     return (state) => ({
@@ -129,9 +139,12 @@ export class Workshop {
   /** The plan's state, with everything made. The same object if there was nothing to make. */
   async make({ state: planned, making }: Plan, issuers: Issuers, now: number): Promise<State> {
     if (making.length === 0) return planned;
-    const anchors = await Promise.all(making.flatMap((each) => ("name" in each ? this.#trustAnchor(each, now) : [])));
+    const anchors = await Promise.all(
+      making.flatMap((each) => ("name" in each ? this.#trustAnchor(each, issuers) : [])),
+    );
     let state = anchors.reduce((next, add) => add(next), planned);
-    for (const each of making) if (each.kind === "witnesses") state = await withWitnesses(state, each.authority, now);
+    for (const each of making)
+      if (each.kind === "witnesses") state = await withWitnesses(state, each.authority, issuers);
     const issuerOf = issuers.issuing(state);
     const one = async ({ kind, certificate: wanted }: LeafMaking): Promise<[string, StoredCertificate]> => {
       const { id, authority } = wanted;

@@ -6,6 +6,7 @@ import { AsnConvert } from "@peculiar/asn1-schema";
 import * as asn1 from "@peculiar/asn1-x509";
 import { Crypto } from "@peculiar/webcrypto";
 import { cryptoProvider, Pkcs10CertificateRequest } from "@peculiar/x509";
+import { strictBlocks } from "./go/pem.js";
 import type { SigningKey } from "./keys.js";
 import { canonicalSan, type San } from "./names.js";
 import { derOf } from "./pem.js";
@@ -63,15 +64,17 @@ function sansOf(extension: asn1.Extension): San[] {
   });
 }
 
-async function parse(der: Uint8Array<ArrayBuffer>): Promise<SigningRequest | string> {
+/** C, ST, L, street, postal code, OU and serial number. Beside CN and O, Go copies these and no others. */
+const COPIED = [6, 8, 7, 9, 17, 11, 5].map((last) => `2.5.4.${last}`);
+
+/** The request as Go reads it, and anything in it that a signer would pass over or that could be read in two ways. */
+async function parse(der: Uint8Array<ArrayBuffer>): Promise<[SigningRequest, oddity: string | undefined] | string> {
   if (!(await new Pkcs10CertificateRequest(der).verify())) return "its signature is not valid";
   const { subject, subjectPKInfo, attributes } = AsnConvert.parse(der, CertificationRequest).certificationRequestInfo;
   const parts = [...subject].flatMap((part) => [...part]);
   const values = (type: string): string[] =>
     parts.filter((part) => part.type === type).map(({ value }) => value.toString());
   const [cn, o] = [values(COMMON_NAME), values(ORGANIZATION)];
-  // A signer copies the subject whole, and of two CNs Go believes the last.
-  if (cn.length !== 1 || parts.length !== 1 + o.length) return "its subject is not exactly one CN and some Os";
 
   const extensions = [...attributes]
     .filter(({ type }) => type === EXTENSION_REQUEST)
@@ -83,26 +86,44 @@ async function parse(der: Uint8Array<ArrayBuffer>): Promise<SigningRequest | str
     ) ||
     (extnID === asn1.id_ce_basicConstraints && !AsnConvert.parse(extnValue, asn1.BasicConstraints).cA);
   const odd = extensions.find((extension) => !harmless(extension));
-  if (odd) return `it asks for the extension ${odd.extnID}`;
   const publicKey = createPublicKey({
     key: Buffer.from(AsnConvert.serialize(subjectPKInfo)),
     format: "der",
     type: "spki",
   });
-  return {
-    cn: cn[0] ?? "",
+  const request = {
+    // Of two CNs, Go believes the last.
+    cn: cn.at(-1) ?? "",
     o,
+    others: COPIED.flatMap((type) => values(type).map((value) => [type, value] as const)),
     sans: extensions.filter(({ extnID }) => extnID === asn1.id_ce_subjectAltName).flatMap(sansOf),
     publicKey,
   };
+  if (cn.length !== 1 || parts.length !== 1 + o.length)
+    return [request, "its subject is not exactly one CN and some Os"];
+  return [request, odd && `it asks for the extension ${odd.extnID}`];
 }
 
-/** The request, with its signature checked, or else what is wrong with it. */
+const tryParsing = (der: Buffer): ReturnType<typeof parse> =>
+  parse(new Uint8Array(der)).catch(() => "it cannot be parsed");
+
+/** For approving: the request, with its signature checked, or else what is wrong or unusual in it. */
 export async function readRequest(text: string): Promise<SigningRequest | string> {
   // Go passes over a block that it cannot read. With one plain block and nothing else, both of us see the same request.
   const plain =
     text.length <= MAX_REQUEST_BYTES &&
     /^\s*-----BEGIN CERTIFICATE REQUEST-----\r?\n[\w+/=\r\n]+-----END CERTIFICATE REQUEST-----\s*$/.test(text);
   if (!plain) return "it is not exactly one PEM certificate request";
-  return parse(new Uint8Array(derOf(text))).catch(() => "it cannot be parsed");
+  const parsed = await tryParsing(derOf(text));
+  return typeof parsed === "string" ? parsed : (parsed[1] ?? parsed[0]);
+}
+
+/** For signing what someone has approved: only what Kubernetes' own signer would take from it. */
+export async function readApprovedRequest(text: string): Promise<SigningRequest | string> {
+  const [block] = strictBlocks(text);
+  const parsed =
+    block?.label === "CERTIFICATE REQUEST" ? await tryParsing(block.der) : "it is not a PEM certificate request";
+  return typeof parsed === "string"
+    ? parsed
+    : { ...parsed[0], sans: parsed[0].sans.filter(({ type }) => type !== "other") };
 }

@@ -1,4 +1,5 @@
 // What Kubernetes' built-in signers will sign. Asked for anything else, most leave the request "Approved,Failed".
+import { quote } from "../text/words.js";
 import type { Role } from "./certificate.js";
 import type { Identity } from "./x509.js";
 
@@ -59,4 +60,11 @@ export function refusalOf(signer: string, { role, cn, o, sans }: Identity): Obje
         ? refuse("signs nothing", `Use ${API_CLIENT}, ${KUBELET_CLIENT} or ${KUBELET_SERVING}.`)
         : undefined;
   }
+}
+
+/** Why the signer of the apiserver's clients fails a request with these usages. */
+export function clientUsageFault(usages: readonly string[]): string | undefined {
+  const stray = usages.find((usage) => ![...usagesOf("client"), "key encipherment"].includes(usage));
+  if (stray !== undefined) return `a client certificate cannot have the usage ${quote(stray)}`;
+  return usages.includes("client auth") ? undefined : "it lacks the usage client auth";
 }

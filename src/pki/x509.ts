@@ -15,6 +15,8 @@ import { toPem } from "./pem.js";
 export interface Subject {
   readonly cn: string;
   readonly o: readonly string[];
+  /** Further attributes, such as OU, which only someone else's request has. */
+  readonly others?: readonly (readonly [type: string, value: string])[];
 }
 
 export interface Identity extends Subject {
@@ -39,12 +41,16 @@ const extension = (extnID: string, value: unknown): asn1.Extension =>
   new asn1.Extension({ extnID, extnValue: new OctetString(AsnConvert.serialize(value)) });
 
 /** Built from parts: the library would parse a string, and `,`, `+`, `=` or `#` in a CN would change the name. */
-export function distinguishedName({ cn, o }: Subject): asn1.Name {
+export function distinguishedName({ cn, o, others = [] }: Subject): asn1.Name {
   const part = (type: string, utf8String: string): asn1.RelativeDistinguishedName =>
     new asn1.RelativeDistinguishedName([
       new asn1.AttributeTypeAndValue({ type, value: new asn1.AttributeValue({ utf8String }) }),
     ]);
-  return new asn1.Name([...o.map((group) => part(ORGANIZATION, group)), part(COMMON_NAME, cn)]);
+  return new asn1.Name([
+    ...others.map(([type, value]) => part(type, value)),
+    ...o.map((group) => part(ORGANIZATION, group)),
+    ...(cn === "" ? [] : [part(COMMON_NAME, cn)]),
+  ]);
 }
 
 export function sanExtension(sans: readonly San[]): asn1.Extension[] {
@@ -67,6 +73,14 @@ export function signatureAlgorithmOf({ publicKey }: SigningKey): asn1.AlgorithmI
         : new x509.EcAlgorithm().toAsnAlgorithm({ name: "ECDSA", namedCurve: `P-${type.slice(-3)}`, ...scheme });
   if (algorithm === null) throw new TypeError(`No signature algorithm fits a ${type} key.`);
   return algorithm;
+}
+
+/** PKCS#11 and WebCrypto give an ECDSA signature as its two numbers side by side. */
+export function derSignature(pair: Uint8Array, keyType: string): Uint8Array {
+  const algorithm = { name: "ECDSA", namedCurve: `P-${keyType.slice(-3)}` };
+  return new Uint8Array(
+    new x509.AsnEcSignatureFormatter().toAsnSignature(algorithm, buffer(pair)) ?? new ArrayBuffer(0),
+  );
 }
 
 export async function signatureOf(body: unknown, key: SigningKey): Promise<ArrayBuffer> {

@@ -6,6 +6,7 @@ import type { AuthoritySpec, NewCa, Spec } from "../profile/spec.js";
 import {
   caOf,
   hasKey,
+  isBetterKey,
   isPlanned,
   type Origin,
   plannedId,
@@ -70,7 +71,9 @@ function follow(state: State, { name, source }: AuthoritySpec, offer: Offer, now
   const [id = ""] = idsOf(offer);
   // An import may supply the key of a CA that state only trusts.
   if (source.kind === "import")
-    return offer.key && held?.trusted.includes(id) && !hasKey(state, id) ? withOffer(state, offer) : state;
+    return offer.key && held?.trusted.includes(id) && isBetterKey(offer.key, state.cas.get(id)?.key)
+      ? withOffer(state, offer)
+      : state;
   if (held?.rotation) return state;
   // A mirror's earlier CA stays until it expires, since its leaves are still about.
   const kept = source.kind === "mirror" ? (held?.trusted ?? []).map((each) => caOf(state, each)) : [];
@@ -126,7 +129,9 @@ function nextCa(spec: Spec, state: State, name: string, { active }: Trust): NewC
   const source = (spec.authorities.get(name) ?? spec.switchedOff.authorities.get(name)?.())?.source;
   if (source?.kind === "own") return source;
   const { cn, o, keyType, notBefore, notAfter } = caOf(state, active);
-  return { kind: "own", cn, o, key: keyTypeLike(keyType), validity: notAfter - notBefore };
+  const key = state.cas.get(active)?.key;
+  const keyStore = key?.kind === "uri" ? key.from : undefined;
+  return { kind: "own", cn, o, key: keyTypeLike(keyType), validity: notAfter - notBefore, keyStore };
 }
 
 function nextKeyType(spec: Spec, state: State, name: string, { active }: Trust): KeyType {

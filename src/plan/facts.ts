@@ -79,9 +79,13 @@ export interface ClusterWishes {
   readonly isContested?: ((cluster: string, ref: ObjectRef) => boolean) | undefined;
 }
 
-export type TrustMaking =
-  | { readonly kind: "ca"; readonly name: string; readonly source: NewCa }
-  | { readonly kind: "key-pair"; readonly name: string; readonly type: KeyType };
+export interface CaMaking {
+  readonly kind: "ca";
+  readonly name: string;
+  readonly source: NewCa;
+}
+
+export type TrustMaking = CaMaking | { readonly kind: "key-pair"; readonly name: string; readonly type: KeyType };
 
 /** A `leaf` is signed here. For a `request`, only the key is made. */
 export interface LeafMaking {

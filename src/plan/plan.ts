@@ -16,6 +16,7 @@ import { expectedFromState } from "./expected.js";
 import type { Draft, Facts, Guard, Making, Plan, Veto, Wishes } from "./facts.js";
 import { lateException } from "./guards/excepted.js";
 import { foreignFile, foreignInstall } from "./guards/foreign.js";
+import { misplacedKey } from "./guards/key-places.js";
 import { lostState } from "./guards/lost-state.js";
 import { oldCopy } from "./guards/old-copy.js";
 import { swappedTrust } from "./guards/overwrite.js";
@@ -33,6 +34,7 @@ import { plannedWitnesses } from "./witnesses.js";
 const GUARDS: readonly Guard[] = [
   lostState,
   oldCopy,
+  misplacedKey,
   changedAuthority,
   changedTie,
   swappedTrust,

@@ -16,10 +16,12 @@ import { lastChange, overdueNeed, wasRestarted } from "../workloads/freshness.js
 import { greatest, type Need, needOf, NOTHING, type Surroundings } from "../workloads/needs.js";
 import { restartOrder } from "../workloads/order.js";
 import { changedParts, partsIn } from "../workloads/parts.js";
+import { strayFlagsOf } from "../workloads/programs.js";
 import { isIdle, isRolledOut, partitionOf } from "../workloads/rollout-status.js";
 import type { ClusterWishes, Draft } from "./facts.js";
 import { planMoves } from "./moves.js";
 import type { Planned } from "./objects.js";
+import { heldForFlags, trimming } from "./stray-flags.js";
 import { trustNameOf } from "./ties.js";
 
 export interface Rollout extends Consumer<Planned> {
@@ -185,7 +187,11 @@ export async function planWorkloads(
       !due.some((move) => move.cluster === cluster && keyOf(refOf(move.workload)) === keyOf(refOf(workload))),
   );
   for (const consumer of others.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
-    const rollout = await rolloutOf(situation, consumer, changed);
+    const stray = strayFlagsOf(spec, consumer.workload);
+    if (stray.length > 0 && !wishes.restart)
+      for (const [mount, held] of heldForFlags(spec, consumer, stray)) revised.set(mount, held);
+    const rollout =
+      stray.length > 0 ? trimming(situation, consumer, stray) : await rolloutOf(situation, consumer, changed);
     const fleeting = rollout?.kind === "restart" ? fleetingData(situation.spec, consumer.workload) : undefined;
     if (rollout && fleeting === undefined) due.push(rollout);
     if (fleeting === undefined) continue;

@@ -3,12 +3,13 @@ import { mirrorsOf } from "../issuers/mirror.js";
 import { isOurs } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
-import { trustIn } from "../state/state.js";
+import { hasKey, trustIn } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
-import { DAY, day, span } from "../text/time.js";
+import { day, DAY, span } from "../text/time.js";
 import { some } from "../text/words.js";
 import { isWorkload } from "../workloads/mounts.js";
 import type { Draft, Facts } from "./facts.js";
+import { caKeyPlacements } from "./guards/key-places.js";
 import { leftAloneWarnings } from "./installer-secrets.js";
 import type { LeafStep } from "./leaves.js";
 
@@ -75,6 +76,37 @@ function installerWarnings({ spec, now, survey, command }: Facts, { state }: Dra
     : [];
 }
 
+function keyWarnings({ spec, command }: Facts, { state }: Draft): string[] {
+  const exposed = caKeyPlacements(spec).filter(
+    ({ authority }) =>
+      spec.authorities.get(authority)?.source.kind === "import" &&
+      hasKey(state, state.authorities.get(authority)?.active ?? ""),
+  );
+  const unmoved = [...spec.authorities.values()].filter(({ name, source }) => {
+    const { active = "", rotation } = state.authorities.get(name) ?? {};
+    const key = state.cas.get(active)?.key;
+    return (
+      source.kind === "own" &&
+      source.keyStore &&
+      key &&
+      !rotation &&
+      (key.kind !== "uri" || key.from !== source.keyStore)
+    );
+  });
+  const names = unmoved.map(({ name }) => name);
+  return [
+    ...exposed.map(
+      ({ authority, secret }) =>
+        `The Secret ${secret} holds the key of the imported CA of ${authority}. Whoever reads it can sign as that CA, for all who trust it. With a Karmada profile, --set csrSigner=certgen keeps it out.`,
+    ),
+    ...(names.length > 0
+      ? [
+          `The key of ${some(names)} is not in its keyStore yet. Only a rotation moves it: ${command(["rotate-ca", names.length > 1 ? "all" : names.join()])}`,
+        ]
+      : []),
+  ];
+}
+
 function folderWarnings(_: Facts, { outDir, certDir }: Draft): string[] {
   return [...(outDir?.warnings ?? []), ...(certDir?.warnings ?? [])];
 }
@@ -87,6 +119,7 @@ export function warningsOf(facts: Facts, draft: Draft): string[] {
     startsAsWarnings,
     mirrorWarnings,
     installerWarnings,
+    keyWarnings,
     folderWarnings,
   ].flatMap((check) => check(facts, draft));
 }

@@ -1,9 +1,34 @@
+import { keyUriFault, schemeOf } from "../pki/key-uris.js";
 import { YEAR } from "../text/time.js";
 import { SIGNER_NAME } from "./enrollment.js";
 import { type Expansion, KEY_TYPE } from "./expansion.js";
-import { DATA_KEY, DURATION, type Fields, FILE_NAME, NAME, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";
+import {
+  ANY,
+  DATA_KEY,
+  DURATION,
+  type Fields,
+  FILE_NAME,
+  type Form,
+  NAME,
+  NAMESPACE,
+  OBJECT_NAME,
+  TEXT,
+} from "./fields.js";
 import { clusterOf } from "./lifecycle.js";
 import type { AuthoritySpec, KeyPairSpec, Spec } from "./spec.js";
+
+function keyUri(what: string, use: "store" | "key"): Form<string> {
+  return {
+    what,
+    parse: (text) => (keyUriFault(text, use) ? undefined : text),
+    remedy: (text) => keyUriFault(text, use) ?? "",
+  };
+}
+
+function keyStoreOf(entry: Fields): string | undefined {
+  const isSet = !["", "none"].includes(entry.get("keyStore", ANY) ?? "");
+  return isSet ? entry.get("keyStore", keyUri("the URI of a key store", "store")) : undefined;
+}
 
 function sourceOf(expansion: Expansion, entry: Fields, install: string): AuthoritySpec["source"] {
   const [, second] = ["import", "mirror", "signer"].filter((key) => entry.has(key));
@@ -35,10 +60,15 @@ function sourceOf(expansion: Expansion, entry: Fields, install: string): Authori
   }
   if (entry.has("import")) {
     const files = entry.at("import");
+    const isStored = schemeOf(files.get("key", TEXT) ?? "") !== undefined;
+    if (files.has("key") && !isStored && keyStoreOf(entry))
+      expansion.warnings.add(
+        `${entry.name} is imported from a file, so state holds its key and keyStore does nothing. Put the key in the store, and give its URI as import.key.`,
+      );
     return {
       kind: "import",
       cert: files.file("cert") ?? files.need("cert", TEXT),
-      key: files.file("key"),
+      key: isStored ? files.get("key", keyUri("the URI of a key", "key")) : files.file("key"),
       passphraseEnv: files.get("passphraseEnv", TEXT),
       passphraseFile: files.file("passphraseFile"),
     };
@@ -49,6 +79,7 @@ function sourceOf(expansion: Expansion, entry: Fields, install: string): Authori
     o: entry.list("o", TEXT),
     key: expansion.inherited(entry, "key").get("key", KEY_TYPE) ?? "ecdsa-p256",
     validity: entry.get("validity", DURATION) ?? 10 * YEAR,
+    keyStore: keyStoreOf(entry),
   };
 }
 

@@ -1,12 +1,13 @@
 // How members join, and which requests may be approved.
-import { isBuiltIn } from "../pki/signers.js";
+import { API_CLIENT, isBuiltIn } from "../pki/signers.js";
+import { YEAR } from "../text/time.js";
 import { ROLE, SAN } from "./components.js";
 import type { Expansion } from "./expansion.js";
-import { DURATION, HTTPS_URL, pattern, TEXT } from "./fields.js";
+import { DURATION, HTTPS_URL, oneOf, pattern, TEXT } from "./fields.js";
 import { clusterOf } from "./lifecycle.js";
 import { listOf } from "./members.js";
 import type { Outputs } from "./outputs.js";
-import type { ApprovalRule, AuthoritySpec, EnrollmentSpec } from "./spec.js";
+import type { ApprovalRule, AuthoritySpec, EnrollmentSpec, SignerSpec, Spec } from "./spec.js";
 
 export const SIGNER_NAME = pattern(
   "a signer's name",
@@ -78,5 +79,33 @@ export function expandApproval(expansion: Expansion, authorities: ReadonlyMap<st
     if (rule.role !== "client" && rule.sans.length === 0 && !rule.nodeAddresses)
       entry.fail([], "a server needs names.", "Add sans, or nodeAddresses: true.");
     return rule;
+  });
+}
+
+export function expandSigners(
+  expansion: Expansion,
+  { authorities, certificates }: Pick<Spec, "authorities" | "certificates">,
+): SignerSpec[] {
+  return expansion.root.entries("signers").flatMap((entry) => {
+    const authority = expansion.reference(entry, "authority", "authorities");
+    if (authority === undefined) return [];
+    if (!["own", "import"].includes(authorities.get(authority)?.source.kind ?? ""))
+      entry.fail(["authority"], "certgen signs only with a CA that it holds.", "Name another authority.");
+    const identity = entry.has("identity") ? expansion.reference(entry, "identity", "components") : undefined;
+    if (identity !== undefined && !certificates.get(identity)?.kubeconfig)
+      entry.fail(
+        ["identity"],
+        `${identity} has no kubeconfig.`,
+        "Give it the field kubeconfig, with the cluster's address.",
+      );
+    return {
+      name: entry.name,
+      signer: entry.need("signer", oneOf("a signer in whose place certgen can sign", [API_CLIENT])),
+      cluster: clusterOf(expansion, entry),
+      authority,
+      validity: entry.get("validity", DURATION) ?? YEAR,
+      identity,
+      where: () => entry.where(),
+    };
   });
 }

@@ -2,7 +2,7 @@ import { fail } from "../errors.js";
 import { quote, suggest } from "../text/words.js";
 import { expandTrust } from "./authorities.js";
 import { type Component, expandComponent, expandKubeconfig } from "./components.js";
-import { expandApproval, expandEnrollment } from "./enrollment.js";
+import { expandApproval, expandEnrollment, expandSigners } from "./enrollment.js";
 import { Expansion } from "./expansion.js";
 import { CLUSTER, Fields, FILE_NAME, NAMESPACE, oneOf, pattern } from "./fields.js";
 import { expandAccepted, expandAccess, expandAdoption, expandBundleTargets } from "./lifecycle.js";
@@ -84,6 +84,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
   const defaultCluster = defaults.get("cluster", CLUSTER) ?? "default";
   const all = outputs.all;
   const [enrollment, approval] = [expandEnrollment(expansion, outputs), expandApproval(expansion, authorities)];
+  const signers = expandSigners(expansion, { authorities, certificates });
   const [bundleTargets, rewiring] = [expandBundleTargets(expansion), expandRewiring(expansion)];
   return {
     name,
@@ -96,6 +97,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
           ...all,
           ...bundleTargets,
           ...approval,
+          ...signers,
           ...[enrollment, expansion.fleet.rules.source].filter((part) => part !== undefined),
           ...[...authorities.values()].flatMap(({ source }) => ("cluster" in source ? source : [])),
         ]
@@ -122,6 +124,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
     fleet: expansion.fleet.rules,
     enrollment,
     approval,
+    signers,
     warnings: [...profile.checkOverrides(), ...expansion.warnings],
   };
 }

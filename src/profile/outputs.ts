@@ -60,9 +60,11 @@ export class Outputs {
       entry.fail([], "it must hold one thing.", "Set exactly one of ca, trust and keyPair.");
     const name = this.expansion.reference(entry, kind, kind === "keyPair" ? "keyPairs" : "authorities");
     if (name === undefined) return;
-    const holds: Holding = kind === "keyPair" ? { kind, keyPair: name } : { kind, authority: name };
+    const isKeyless = kind === "ca" && !entry.flag("withKey", true);
+    const holds: Holding =
+      kind === "keyPair" ? { kind, keyPair: name } : { kind: isKeyless ? "trust" : kind, authority: name };
     for (const copy of this.expansion.fleet.copies(entry, "secrets")) {
-      this.#addSecret(copy, entry.name, SECRET_TEMPLATES[kind], holds, undefined);
+      this.#addSecret(copy, entry.name, isKeyless ? "keyless-ca" : SECRET_TEMPLATES[kind], holds, undefined);
     }
   }
 

@@ -61,11 +61,16 @@ const authority = z.strictObject({
   key,
   validity,
   file,
+  keyStore: text("Where certgen makes its keys. Default: none, which keeps them in state.", [
+    "hashivault://transit",
+    "pkcs11:token=ca",
+    "awskms:",
+  ]),
   startsAs: text("Another authority, whose CAs this one takes over when it first appears: to rename or split it."),
   import: doc(
     z.strictObject({
       cert: text("The CA's certificate, and any chain above it. Relative to this file."),
-      key: text("The CA's private key. Without it the CA is only trusted."),
+      key: text("The CA's private key: a file, or the URI of a key in a store. Without it the CA is only trusted."),
       passphraseEnv: text("The environment variable that holds the key's passphrase."),
       passphraseFile: text("The file whose first line is the key's passphrase."),
     }),
@@ -191,6 +196,7 @@ export const profileSchema = z.strictObject({
       ...repeated,
       ...secret,
       ca: text("Holds this authority's signing certificate and its key."),
+      withKey: doc(flag, "With ca: false leaves tls.key empty, and puts the trusted certificates in tls.crt."),
       trust: text("Holds this authority's trusted certificates, and no key."),
       keyPair: text("Holds this key pair."),
     }),
@@ -245,6 +251,7 @@ export const profileSchema = z.strictObject({
         z.string(),
         "For each flag that names a certificate or key: COMPONENT/FILE, or COMPONENT/ for a folder.",
       ),
+      dropFlags: list("Flags that rewiring and apply --restart take away."),
       kubeconfig: text("The component whose kubeconfig it uses."),
     }),
     "What the programs that mount the Secrets need when one changes.",
@@ -352,5 +359,16 @@ export const profileSchema = z.strictObject({
       authority: text("Also sign, with this authority."),
     }),
     "Rules for certgen approve.",
+  ),
+  signers: named(
+    z.strictObject({
+      enabled,
+      cluster,
+      signer: text("The signer's name.", ["kubernetes.io/kube-apiserver-client"]),
+      authority: text("The authority that signs."),
+      validity: text("The longest lifetime. Default: 1y."),
+      identity: text("The component, with a kubeconfig, as which certgen does this work."),
+    }),
+    "Built-in signers in whose place certgen signs every approved request.",
   ),
 });

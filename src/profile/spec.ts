@@ -20,6 +20,8 @@ export interface NewCa {
   readonly o: readonly string[];
   readonly key: KeyType;
   readonly validity: number;
+  /** The URI of the store in which its key is made. With none, state holds the key. */
+  readonly keyStore: string | undefined;
 }
 
 /** A CA that someone else rotates. */
@@ -232,6 +234,8 @@ export interface WorkloadRule {
   readonly data: Readonly<Record<"flag" | "variable" | "path", string | undefined>> | undefined;
   /** What each flag is to name. One whose component is switched off names a file that is carried over, or is left out. */
   readonly flags: ReadonlyMap<string, OwnFile>;
+  /** Flags that it must not have. */
+  readonly dropped: readonly string[];
   readonly kubeconfig: OwnFile | undefined;
   readonly quorum: boolean;
   readonly service: string | undefined;
@@ -332,6 +336,19 @@ export interface ApprovalRule {
   readonly authority: string | undefined;
 }
 
+/** A built-in signer of a cluster, in whose place certgen signs. */
+export interface SignerSpec {
+  readonly name: string;
+  readonly signer: string;
+  readonly cluster: string;
+  readonly authority: string;
+  /** The longest life. */
+  readonly validity: number;
+  /** The certificate that certgen shows the cluster for this work. With none, it uses the kubeconfig's user. */
+  readonly identity: string | undefined;
+  readonly where: Where;
+}
+
 export interface FleetRules {
   readonly reservedNames: readonly string[];
   readonly maxNameLength: number;
@@ -371,5 +388,6 @@ export interface Spec {
   readonly fleet: FleetRules;
   readonly enrollment: EnrollmentSpec | undefined;
   readonly approval: readonly ApprovalRule[];
+  readonly signers: readonly SignerSpec[];
   readonly warnings: readonly string[];
 }

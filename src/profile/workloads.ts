@@ -84,6 +84,7 @@ export function expandWorkloads(expansion: Expansion, { carry }: RewiringSpec): 
       ignores: partsByEntry(expansion, entry.at("ignores")),
       data: (data.flag ?? data.variable ?? data.path) ? data : undefined,
       flags: flagsOf(expansion, entry.at("flags"), carry),
+      dropped: entry.list("dropFlags", FLAG),
       kubeconfig: ownFileAt(expansion, entry, "kubeconfig"),
       quorum: entry.flag("quorum", false),
       service: entry.get("service", TEXT),

@@ -7,8 +7,10 @@ import type { Vars } from "../profile/vars.js";
 /** Where a private key lies. `none`: it is someone else's, was never found, or has been erased. */
 export type KeyRef =
   | { readonly kind: "pem"; readonly pem: string }
-  | { readonly kind: "uri"; readonly uri: string }
-  | { readonly kind: "none" };
+  /** `from` is what the profile said: the store that it was made in, or the URI that it was imported by. */
+  | { readonly kind: "uri"; readonly uri: string; readonly from: string }
+  /** `was` is the URI of a key that state has let go of, and that may still lie in its store. */
+  | { readonly kind: "none"; readonly was?: string };
 
 export const NO_KEY: KeyRef = { kind: "none" };
 
@@ -162,13 +164,30 @@ export function withEntry<V>(map: ReadonlyMap<string, V>, key: string, value: V)
   return new Map(map).set(key, value);
 }
 
+/** A key in a store takes the place of a copy in state, and any key takes the place of none. */
+export function isBetterKey(offered: KeyRef, held: KeyRef = NO_KEY): boolean {
+  if (offered.kind === "uri") return held.kind !== "uri" || held.from !== offered.from;
+  return offered.kind === "pem" && held.kind === "none";
+}
+
+/** The keys in stores that no trusted CA has any more. */
+export function unneededKeys({ cas, authorities }: State): string[] {
+  const trusted = new Set([...authorities.values()].flatMap((authority) => authority.trusted));
+  const urisOf = (isTrusted: boolean): string[] =>
+    [...cas].flatMap(([id, { key }]) =>
+      trusted.has(id) !== isTrusted || key.kind === "pem" ? [] : ((key.kind === "uri" ? key.uri : key.was) ?? []),
+    );
+  const needed = urisOf(true);
+  return [...new Set(urisOf(false))].filter((uri) => !needed.includes(uri));
+}
+
 /** Adds a CA, keeping all that state already has for it. */
 export function withCa(state: State, ca: Certificate, { key = NO_KEY, above }: Partial<StoredCa> = {}): State {
   const held = state.cas.get(ca.fingerprint);
   const stored = {
     ...held,
     cert: ca.pem,
-    key: held && held.key.kind !== "none" ? held.key : key,
+    key: held && !isBetterKey(key, held.key) ? held.key : key,
     above: above?.length ? above : held?.above,
   };
   return { ...state, cas: withEntry(state.cas, ca.fingerprint, stored) };

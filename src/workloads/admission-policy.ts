@@ -53,6 +53,11 @@ function replaced(field: string): string {
     : p[2] in variables.certificates && p[1] in variables.flags ? p[0] + variables.flags[p[1]] : string(w))[0])`;
 }
 
+/** Without each flag that is dropped, and the value that follows it. */
+function kept(field: string): string {
+  return `variables.${field}Moved.transformList(i, w, !(w in variables.dropped || variables.${field}Parts[i][1] in variables.dropped), w)`;
+}
+
 /** A probe's command, with each path that the flags have moved to just one place replaced. */
 function probeCommand(probe: string): string {
   return `variables.main.?${probe}.?exec.?command.orValue([]).map(line, string(line).split(' ').map(w,
@@ -84,12 +89,15 @@ function mutationVariables(spec: Spec): Mapping[] {
     volumeNames: literal(Object.fromEntries(secrets.map((secret) => [secret, volumeNameOf(secret)]))),
     commandParts: parsed("command"),
     argsParts: parsed("args"),
-    command: replaced("command"),
-    args: replaced("args"),
+    commandMoved: replaced("command"),
+    argsMoved: replaced("args"),
+    dropped: lookUp(({ dropped }) => dropped, []),
+    command: kept("command"),
+    args: kept("args"),
     moves: ["command", "args"]
       .map(
         (field) =>
-          `variables.${field}.transformList(i, w, [string(variables.main.${field}[i]), string(w)].map(each, each.substring(size(string(variables.${field}Parts[i][0])))))`,
+          `variables.${field}Moved.transformList(i, w, [string(variables.main.${field}[i]), string(w)].map(each, each.substring(size(string(variables.${field}Parts[i][0])))))`,
       )
       .join(" + "),
     ...Object.fromEntries(PROBES.map((probe) => [probe, probeCommand(probe)])),

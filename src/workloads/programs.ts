@@ -43,3 +43,9 @@ export function flagValue(container: unknown, flag: string | undefined): string 
 export function portOf({ rule: { endpoint }, container }: Program): number {
   return Number(flagValue(container, endpoint?.portFlag)) || (endpoint?.port ?? 0);
 }
+
+/** The flags that a workload has, and by the profile must not. */
+export function strayFlagsOf(spec: Pick<Spec, "workloads">, workload: KubeObject): string[] {
+  const { rule, container } = programOf(spec, workload) ?? {};
+  return rule?.dropped.filter((flag) => flagValue(container, flag) !== undefined) ?? [];
+}

@@ -6,12 +6,12 @@ import { digest } from "../pki/digest.js";
 import type { OwnFile, Spec, WorkloadRule } from "../profile/spec.js";
 import { dig, digList, digMapping, digText, type Mapping } from "../yaml/read.js";
 import { mountsOf, podSpecOf, podTemplateOf } from "./mounts.js";
-import { flagValue, type Program, programOf, wordsOf } from "./programs.js";
+import { flagValue, type Program, programOf, strayFlagsOf, wordsOf } from "./programs.js";
 
 export const OWN_FOLDER = "/etc/certgen";
 
 export interface Rewired {
-  /** The very object that was given, if it mounts nothing shared or has problems. */
+  /** The very object that was given, if it needs no change or has problems. */
   readonly workload: KubeObject;
   /** Each use of a shared Secret that is not understood. */
   readonly problems: readonly string[];
@@ -134,9 +134,23 @@ export function sharedSecretsOf({ rewiring }: Rules, workload: KubeObject): stri
   return mountsOf(workload, "Secret").filter((name) => rewiring.shared.includes(name));
 }
 
-export function rewire(spec: Rules, workload: KubeObject): Rewired {
-  if (!POD_OWNERS.includes(workload.kind) || sharedSecretsOf(spec, workload).length === 0)
-    return { workload, problems: [] };
+/** The very object that was given, if it has none of the flags that the profile drops. */
+export function withoutStrayFlags(spec: Pick<Spec, "workloads">, workload: KubeObject): KubeObject {
+  const stray = strayFlagsOf(spec, workload);
+  if (stray.length === 0) return workload;
+  const next = structuredClone(workload);
+  const container = digMapping(programOf(spec, next)?.container);
+  const isStray = (word: unknown, index: number, words: readonly unknown[]): boolean =>
+    stray.includes(String(word).replace(/=.*/s, "")) || stray.includes(String(words[index - 1]));
+  for (const field of ["command", "args"].filter((each) => each in container))
+    container[field] = digList(container, field).filter((...at) => !isStray(...at));
+  return next;
+}
+
+export function rewire(spec: Rules, given: KubeObject): Rewired {
+  if (!POD_OWNERS.includes(given.kind)) return { workload: given, problems: [] };
+  const workload = withoutStrayFlags(spec, given);
+  if (sharedSecretsOf(spec, workload).length === 0) return { workload, problems: [] };
   const [pod, program, { rewiring }] = [digMapping(podSpecOf(workload)), programOf(spec, workload), spec];
   const shared = { certificates: volumesOf(pod, rewiring.secrets), kubeconfigs: volumesOf(pod, rewiring.kubeconfigs) };
   const problems: string[] = [];
@@ -174,7 +188,7 @@ export function rewire(spec: Rules, workload: KubeObject): Rewired {
   };
   for (const name of sharedSecretsOf(spec, next))
     problems.push(`it reads ${name} through a variable or a projected volume`);
-  return { workload: problems.length > 0 ? workload : next, problems };
+  return { workload: problems.length > 0 ? given : next, problems };
 }
 
 /** The file on a shared Secret that a flag names. */

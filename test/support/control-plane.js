@@ -152,6 +152,9 @@ export class ControlPlane {
     const [pair, ca, config] = ["service-account-key-pair", "ca-cert", "config/karmada.config"].map(
       (part) => `kube-controller-manager-${part}`,
     );
+    const signing = this.secrets.get(ca)?.data["tls.key"]
+      ? `--cluster-signing-cert-file=${ca}/tls.crt --cluster-signing-key-file=${ca}/tls.key`
+      : "";
     return {
       etcd: `etcd --name=etcd0 --data-dir=data --listen-peer-urls=http://127.0.0.1:${peer} --initial-advertise-peer-urls=http://127.0.0.1:${peer}
         --initial-cluster=etcd0=http://127.0.0.1:${peer} --listen-client-urls=https://127.0.0.1:${etcd} --advertise-client-urls=https://127.0.0.1:${etcd}
@@ -169,7 +172,7 @@ export class ControlPlane {
         --tls-cert-file=${server}/tls.crt --tls-private-key-file=${server}/tls.key --client-ca-file=${server}/ca.crt`,
       manager: `kube-controller-manager --bind-address=127.0.0.1 --secure-port=${manager} --cluster-name=karmada --leader-elect=false
         --kubeconfig=${config} --authentication-kubeconfig=${config} --authorization-kubeconfig=${config}
-        --client-ca-file=${ca}/tls.crt --root-ca-file=${ca}/tls.crt --cluster-signing-cert-file=${ca}/tls.crt --cluster-signing-key-file=${ca}/tls.key
+        --client-ca-file=${ca}/tls.crt --root-ca-file=${ca}/tls.crt ${signing}
         --service-account-private-key-file=${pair}/sa.key --use-service-account-credentials=true
         --controllers=namespace,garbagecollector,serviceaccount-token,ttl-after-finished,bootstrapsigner,tokencleaner,csrcleaner,csrsigning,clusterrole-aggregation`,
     }[name].split(/\s+/);

@@ -14,6 +14,8 @@ const PROGRAMS = [
   "coredns",
   "helm",
   "go",
+  "vault",
+  "moto_server",
 ];
 const PACKAGES = [
   ...["server", "node", "client"].map((part) => `kubernetes-${part}=1.34.3`),
@@ -22,6 +24,10 @@ const PACKAGES = [
   "coredns",
   "kubernetes-helm=3",
   "go-nocgo=1.26",
+  "vault",
+  "moto",
+  "flask",
+  "flask-cors",
 ];
 
 export default async function setup() {

@@ -88,7 +88,7 @@ export class Keeper implements Duty {
     this.#clusters = spec.clusters.filter((name) => install.includes(name) && clusters.isDialled(name));
     const kept = new Set([spec.defaultCluster, ...this.#clusters]);
     for (const name of this.#health.keys()) if (!kept.has(name)) this.#health.delete(name);
-    this.settings.connections.close((name) => !kept.has(name) && !spec.clusters.includes(name));
+    this.settings.connections.close((key) => !spec.clusters.includes(key.replace(/ as .*/, "")));
     this.monitor.keepClusters(kept);
     return clusters;
   }

@@ -5,6 +5,7 @@ import { Connections } from "../../kube/connections.js";
 import { Lease, LeaseLost } from "../../kube/lease.js";
 import type { Settings } from "../../pipeline/install.js";
 import { applyJob } from "../../pipeline/job.js";
+import type { Remit } from "../../pipeline/requests/sessions.js";
 import { homeApi, type InCluster, parseNamespaced, secretPlace } from "../../pipeline/stores.js";
 import { WatchLoop } from "../../pipeline/watch-loop.js";
 import { installName } from "../../profile/expand.js";
@@ -22,6 +23,8 @@ export interface WatchRequest {
   readonly lease: string | undefined;
   readonly leaseDuration: number | undefined;
   readonly interval: number | undefined;
+  /** What it also does with certificate requests. */
+  readonly requests: Remit | undefined;
 }
 
 const LEASE_DURATION = 15_000;
@@ -69,11 +72,16 @@ export async function watch(
     monitor,
     isStandby,
   );
+  const desk =
+    request.requests &&
+    new (await import("../../pipeline/requests/desk.js")).RequestDesk(settings, request.requests, isStandby);
   const server = listen === undefined ? undefined : await monitor.listen(listen);
   const onLease = (leading: boolean): void => {
     log.tell(leading ? `Leading, as ${lease?.identity ?? ""}.` : "Standing by.");
-    if (leading) keeper.start();
-    else keeper.stop();
+    for (const duty of [keeper, desk]) {
+      if (leading) duty?.start();
+      else duty?.stop();
+    }
   };
   const finished = new AbortController();
   const leasing = lease?.run(finished.signal, onLease, log.warn);
@@ -81,7 +89,11 @@ export async function watch(
   try {
     if (webhookListen !== undefined) stopWebhook = await serveWebhook(settings, webhookListen);
     keeper.start();
-    await loop.run(keeper, signal);
+    // A fatal error of either duty ends the other too.
+    const failed = new AbortController();
+    const either = AbortSignal.any([signal, failed.signal]);
+    const runs = [loop.run(keeper, either), desk?.run(either) ?? []].flat();
+    await Promise.all(runs).finally(() => (failed.abort(), Promise.allSettled(runs)));
   } finally {
     stopWebhook?.();
     keeper.stop();

@@ -7,7 +7,7 @@ import type { RotateReport, RotateRequest, RotationStatus } from "../../pipeline
 import { settle } from "../../pipeline/stages.js";
 import { refuseEarlierRotation } from "../../plan/rotation/moves.js";
 import { stageOf, trustOf } from "../../plan/rotation/stages.js";
-import type { State } from "../../state/state.js";
+import { type State, unneededKeys } from "../../state/state.js";
 import { nextSteps } from "./next.js";
 
 function statusOf(state: State, name: string): RotationStatus {
@@ -44,6 +44,7 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     ...report,
     rotations: last.names.map((each) => statusOf(last.state, each)),
     voidedTokens: last.voidedTokens,
+    unneededKeys: dryRun && (auto || move) ? [] : unneededKeys(last.state),
     next: auto || clears ? [] : nextSteps(last, name, move, fileSinks(files, "always"), settings.command),
   };
 }

@@ -18,6 +18,8 @@ export interface RotateReport extends Report {
   readonly rotations: readonly RotationStatus[];
   /** Token Secrets that the dropped key had signed. */
   readonly voidedTokens: readonly VoidedToken[];
+  /** The URIs of keys in stores that no CA has any more. certgen never deletes them. */
+  readonly unneededKeys: readonly string[];
   /** What to do now. */
   readonly next: readonly string[];
 }

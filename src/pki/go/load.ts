@@ -1,8 +1,8 @@
 // Whether a Go program can load a file of certificates or a key, as tls.X509KeyPair and Kubernetes' CA pools do.
-import { createPublicKey, type KeyObject, sign, verify } from "node:crypto";
+import { createECDH, createPublicKey, type KeyObject } from "node:crypto";
 import { readDerKey } from "../keys.js";
 import { checkKeyAlgorithm, publicKeyIn } from "./algorithms.js";
-import { Elements, Refusal } from "./der.js";
+import { Elements, Refusal, TAG } from "./der.js";
 import { type GoCertificate, parseAsGo } from "./parse.js";
 import { strictBlocks } from "./pem.js";
 import { checkPrivateKey } from "./private-key.js";
@@ -49,12 +49,18 @@ export function loadKey(text: string): KeyObject | string {
   return key;
 }
 
-/** By a signature: a key file has a copy of the public key, which OpenSSL believes and Go does not. */
+/** An EC key's file has a copy of the public key, which OpenSSL believes and Go works out anew. */
 export function isKeyOf(key: KeyObject, { spki }: GoCertificate): boolean {
-  const [publicKey, hash] = [publicKeyIn(spki), key.asymmetricKeyType === "ed25519" ? null : "sha256"];
-  return (
-    publicKey !== undefined &&
-    publicKey.asymmetricKeyType === key.asymmetricKeyType &&
-    verify(hash, spki, publicKey, sign(hash, spki, key))
-  );
+  const [publicKey, curve] = [publicKeyIn(spki), key.asymmetricKeyDetails?.namedCurve];
+  if (curve === undefined)
+    return publicKey?.asymmetricKeyType === key.asymmetricKeyType && publicKey?.equals(createPublicKey(key)) === true;
+  const [pair, fields] = [createECDH(curve), new Elements(key.export({ type: "sec1", format: "der" }), "key").enter()];
+  fields.number();
+  try {
+    pair.setPrivateKey(fields.next(TAG.octets).body);
+  } catch {
+    return false;
+  }
+  const point = pair.getPublicKey();
+  return publicKey?.asymmetricKeyDetails?.namedCurve === curve && spki.subarray(-point.length).equals(point);
 }

@@ -1,0 +1,41 @@
+// What certgen needs of a place that holds keys. It never reads a key out of one, and never deletes one.
+import type { KeyObject } from "node:crypto";
+import { errno, explain, fail } from "../errors.js";
+import type { KeyUri } from "../pki/key-uris.js";
+import type { SigningKey, KeyType } from "../pki/keys.js";
+
+/** As `SigningKey` signs. */
+export type Sign = SigningKey["sign"];
+
+export interface FoundKey {
+  /** Names this very key, whatever becomes of its aliases and later versions. */
+  readonly uri: string;
+  readonly publicKey: KeyObject;
+}
+
+export interface KeyStore {
+  /** The key of this name that an earlier run made. Only "not found" gives undefined. */
+  find(place: KeyUri, name: string): Promise<FoundKey | undefined>;
+  /** Makes a key that cannot be exported. */
+  make(place: KeyUri, name: string, type: KeyType): Promise<FoundKey>;
+  /** For a key that someone else made: the URI to keep. */
+  pin(key: KeyUri, publicKey: KeyObject): Promise<string>;
+  /** It contacts nothing until there is something to sign. */
+  signer(key: KeyUri, publicKey: KeyObject): Sign;
+  close?(): void;
+}
+
+/** For a package that only one kind of store needs. */
+export async function loadOptional<T>(name: string, load: () => Promise<T>): Promise<T> {
+  return load().catch((error: unknown) =>
+    fail(
+      "key-store",
+      `This key store needs the package ${name}, which ${errno(error) === "ERR_MODULE_NOT_FOUND" ? "is not installed" : `does not load: ${explain(error).split("\n", 1).join()}`}.`,
+      `Install it beside certgen: npm install ${name} (with -g if certgen is installed so).`,
+    ),
+  );
+}
+
+export function refuseType(store: string, type: string): never {
+  fail("key-store", `certgen cannot use an ${type} key in ${store}.`, "Choose an ecdsa or rsa key for this authority.");
+}

@@ -1,0 +1,172 @@
+// Deciding requests: a recognizer, then a SubjectAccessReview. What no rule takes is left alone, never denied.
+import pMap from "p-map";
+import { explain, fail } from "../../errors.js";
+import { enrollmentOf, JOINED_LABEL, specForMember } from "../../fleet/enrollment.js";
+import { JOINING_MODE } from "../../fleet/modes.js";
+import { approveRequest, conditionOf } from "../../issuers/cluster-signer.js";
+import { hasStatus, unless } from "../../kube/errors.js";
+import { type KubeObject, refOf } from "../../kube/objects.js";
+import { base64 } from "../../pki/pem.js";
+import { readRequest, type SigningRequest } from "../../pki/request.js";
+import { expectedFromState } from "../../plan/expected.js";
+import { compareManifest } from "../../plan/manifest.js";
+import type { ApprovalRule } from "../../profile/spec.js";
+import { materialOf } from "../../render/material.js";
+import { addMetadata, renderObjects } from "../../render/objects.js";
+import { put } from "../../sinks/put.js";
+import { emptyState } from "../../state/state.js";
+import { quote } from "../../text/words.js";
+import { dig, digMapping, digText } from "../../yaml/read.js";
+import { recognize } from "./recognize.js";
+import type { Session } from "./sessions.js";
+import { putStatus, requestTextOf, signApproved, signRequest } from "./sign.js";
+
+export interface Decision {
+  readonly cluster: string;
+  readonly name: string;
+  readonly requester: string;
+  readonly decision: "approved" | "signed" | "failed" | "ignored" | "error";
+  readonly rule?: string | undefined;
+  readonly reason: string;
+}
+
+export type Ruling = Pick<Decision, "decision" | "rule" | "reason">;
+
+/** The review names the member, so a permission can be bound to that one name. */
+async function mayAsk(
+  { api }: Session,
+  { permission }: ApprovalRule,
+  object: KubeObject,
+  name: string,
+): Promise<boolean> {
+  const { username: user, groups, uid, extra } = digMapping(object, "spec");
+  const resourceAttributes = {
+    group: "certificates.k8s.io",
+    version: "*",
+    resource: "certificatesigningrequests",
+    subresource: permission,
+    verb: "create",
+    name,
+  };
+  const review = await api.create({
+    apiVersion: "authorization.k8s.io/v1",
+    kind: "SubjectAccessReview",
+    metadata: { name: "" },
+    spec: { user, groups, uid, extra, resourceAttributes },
+  });
+  return dig(review, "status", "allowed") === true;
+}
+
+async function grant(session: Session, member: string): Promise<void> {
+  const { install, api, cluster, spec, vars, before } = session;
+  const state = before ?? emptyState(spec.name);
+  const { outputs } = specForMember(install.profile, vars, enrollmentOf(spec), member, JOINING_MODE);
+  for (const output of outputs.filter(
+    (each) => each.kind === "manifest" && each.member === member && each.cluster === cluster,
+  )) {
+    const material =
+      materialOf(state, output.holds) ??
+      fail("state-missing", `${output.name} needs the install's state.`, "Pass --state.");
+    for (const object of renderObjects(output, material)) {
+      const held = await api.get(refOf(object));
+      const wanted = addMetadata(object, { labels: { [JOINED_LABEL]: member }, annotations: {} });
+      const fits =
+        held &&
+        (held.kind === "Namespace" ||
+          compareManifest(
+            wanted,
+            held,
+            { kind: "nothing" },
+            expectedFromState(session, state, install.settings.command),
+          ).action === "keep");
+      if (!fits) await put(api, wanted, held).catch(held ? unless() : unless(409));
+    }
+  }
+}
+
+async function accept(
+  session: Session,
+  rule: ApprovalRule,
+  object: KubeObject,
+  request: SigningRequest,
+  name: string,
+): Promise<KubeObject> {
+  const { api } = session;
+  const { authority, role, validity = 0 } = rule;
+  // Signed first, so that what we cannot sign is not left approved.
+  const outcome =
+    authority === undefined ? undefined : await signRequest(session, { authority, role, validity }, object, request);
+  if (outcome && outcome.kind !== "issued") fail("name-constraints", outcome.message, outcome.remedy);
+  // A renewal grants nothing: a member whose access was taken away must not get it back by asking.
+  if (rule.member && !rule.self) await grant(session, name);
+  const approved = conditionOf(object, "Approved")
+    ? object
+    : await approveRequest(api, object, `Approved by certgen under the rule ${rule.name}.`);
+  return outcome ? putStatus(api, approved, { certificate: base64(outcome.pem) }) : approved;
+}
+
+async function decide(session: Session, object: KubeObject): Promise<Ruling> {
+  const { api, spec } = session;
+  const signer = digText(object, "spec", "signerName") ?? "";
+  const standIn = session.signers.get(signer);
+  if (standIn && conditionOf(object, "Approved")) return signApproved(session, standIn, object);
+  const rules = session.rules.filter((rule) => rule.signer === signer);
+  if (rules.length === 0) return { decision: "ignored", reason: `no rule is for the signer ${signer}` };
+  const request = await readRequest(requestTextOf(object));
+  if (typeof request === "string") return { decision: "ignored", reason: request };
+  const reasons: string[] = [];
+  // A renewal is tried first, so that it is never taken for a first request.
+  for (const rule of rules.sort((a, b) => Number(b.self) - Number(a.self))) {
+    const found = await recognize(rule, object, request, spec.fleet, (name) =>
+      api.get({ apiVersion: "v1", kind: "Node", name }),
+    );
+    if (!found.fits) reasons.push(`${rule.name}: ${found.why}`);
+    else if (conditionOf(object, "Approved") === undefined && !(await mayAsk(session, rule, object, found.name))) {
+      reasons.push(
+        `${rule.name}: the requester may not create certificatesigningrequests/${rule.permission}${found.name && ` for ${found.name}`}`,
+      );
+    } else {
+      const approved = session.dryRun ? object : await accept(session, rule, object, request, found.name);
+      if (standIn) return { ...(await signApproved(session, standIn, approved)), rule: rule.name };
+      return {
+        decision: rule.authority === undefined ? "approved" : "signed",
+        rule: rule.name,
+        reason: `for ${quote(request.cn)}`,
+      };
+    }
+  }
+  return { decision: "ignored", reason: reasons.join("; ") };
+}
+
+export function isUnanswered(object: KubeObject): boolean {
+  return !conditionOf(object, "Denied") && !conditionOf(object, "Failed") && !dig(object, "status", "certificate");
+}
+
+/** Whether there is anything for us to do with it. */
+function isOpen({ rules, signers }: Session, object: KubeObject): boolean {
+  if (!isUnanswered(object)) return false;
+  const signer = digText(object, "spec", "signerName") ?? "";
+  if (conditionOf(object, "Approved") === undefined) return rules.length > 0;
+  return signers.has(signer) || rules.some((rule) => rule.signer === signer && rule.authority !== undefined);
+}
+
+export function decideAll(session: Session, requests: readonly KubeObject[]): Promise<Decision[]> {
+  const one = async (object: KubeObject): Promise<Decision> => {
+    const ruling = await decide(session, object).catch((error: unknown) =>
+      hasStatus(error, 409, 404)
+        ? ({ decision: "ignored", reason: "someone else changed it meanwhile" } as const)
+        : ({ decision: "error", reason: explain(error) } as const),
+    );
+    return {
+      cluster: session.cluster,
+      name: object.metadata.name,
+      requester: digText(object, "spec", "username") ?? "",
+      ...ruling,
+    };
+  };
+  return pMap(
+    requests.filter((object) => isOpen(session, object)),
+    one,
+    { concurrency: 16 },
+  );
+}

@@ -1,0 +1,98 @@
+// Watching certificate requests. Each cluster's are listed once, and then kept current by the watch's events.
+import { CertgenError } from "../../errors.js";
+import { REQUESTS } from "../../issuers/cluster-signer.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { type Subscription, Subscriptions } from "../../kube/watch.js";
+import { Install, type Settings } from "../install.js";
+import { type Duty, WatchLoop } from "../watch-loop.js";
+import { decideAll, isUnanswered } from "./decide.js";
+import { openSessions, type Remit, type Session } from "./sessions.js";
+
+/** How soon a request that was left alone, or met an error, is looked at again. A permission may have been granted since. */
+const RESYNC = 10_000;
+/** The one subject of the loop. */
+const ALL = "requests";
+
+export class RequestDesk implements Duty {
+  readonly loop: WatchLoop;
+  readonly #subscriptions: Subscriptions;
+  readonly #mirrors = new Map<string, Map<string, KubeObject>>();
+  /** The versions that have been decided since the last resync. */
+  readonly #decided = new Set<unknown>();
+  #lastResync = -Infinity;
+  #started = false;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly remit: Remit,
+    readonly isPaused: () => boolean = () => false,
+  ) {
+    this.loop = new WatchLoop(settings.clock, settings.log);
+    this.#subscriptions = new Subscriptions(settings.log.warn);
+  }
+
+  start(): void {
+    this.loop.schedule(ALL);
+  }
+
+  stop(): void {
+    this.#subscriptions.stop();
+    this.#mirrors.clear();
+  }
+
+  /** Beside a watcher that applies, the signer's own certificate and role may be yet to come. */
+  isFatal({ code }: CertgenError): boolean {
+    return !this.#started && (this.remit.isAlone === true || code === "profile");
+  }
+
+  #subscribe(sessions: readonly Session[]): void {
+    const wanted = sessions.map((session): Subscription => {
+      const { cluster, api } = session;
+      const mirror = this.#mirrors.get(cluster) ?? new Map<string, KubeObject>();
+      this.#mirrors.set(cluster, mirror);
+      const onChange = (): void => this.loop.schedule(ALL);
+      return {
+        cluster,
+        collection: REQUESTS,
+        selectors: {},
+        connect: () => api,
+        onChange,
+        mirror: { objects: mirror, keeps: isUnanswered },
+      };
+    });
+    if (!this.isPaused()) this.#subscriptions.update(wanted);
+  }
+
+  async round(): Promise<void> {
+    const { settings, remit, loop } = this;
+    const { log, clock } = settings;
+    if (clock.now() - this.#lastResync >= RESYNC) {
+      this.#decided.clear();
+      this.#lastResync = clock.now();
+    }
+    const sessions = await openSessions(await Install.open(settings), remit);
+    this.#started = true;
+    this.#subscribe(sessions);
+    const decisions = await Promise.all(
+      sessions.map((session) => {
+        const held = [...(this.#mirrors.get(session.cluster)?.values() ?? [])];
+        const fresh = held.filter(
+          ({ metadata }) => !this.#decided.has(`${session.cluster} ${String(metadata.resourceVersion)}`),
+        );
+        for (const { metadata } of fresh) this.#decided.add(`${session.cluster} ${String(metadata.resourceVersion)}`);
+        return decideAll(session, fresh);
+      }),
+    );
+    for (const { name, requester, decision, rule, reason } of decisions.flat()) {
+      const say = decision === "error" ? log.warn : decision === "ignored" || remit.dryRun ? log.note : log.tell;
+      say(`${decision} ${name} from ${requester}${rule ? ` by ${rule}` : ""}: ${reason}`);
+    }
+    loop.succeeded(ALL);
+    loop.schedule(ALL, RESYNC);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    this.start();
+    await this.loop.run(this, signal).finally(() => this.stop());
+  }
+}

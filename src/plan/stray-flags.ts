@@ -1,0 +1,35 @@
+// A workload that still has a flag which the profile drops. The file that the flag names is about to go.
+import { Inventory } from "../inventory/inventory.js";
+import { describeRef, refOf } from "../kube/objects.js";
+import type { Spec } from "../profile/spec.js";
+import { blockedBy } from "../report/report.js";
+import { approachFor } from "../workloads/availability.js";
+import type { Consumer } from "../workloads/consumers.js";
+import { programOf } from "../workloads/programs.js";
+import type { Planned } from "./objects.js";
+import type { Rollout } from "./restarts.js";
+
+export function trimming(
+  { spec, inventory }: { spec: Spec; inventory: Inventory },
+  consumer: Consumer<Planned>,
+  flags: readonly string[],
+): Rollout {
+  const approach = approachFor(spec, consumer, inventory.clusters.get(consumer.cluster));
+  return { ...consumer, kind: "restart", why: `loses ${flags.join(" and ")}`, approach };
+}
+
+/** Without a restart that takes the flags away, their Secrets stay as they are: the next pod could not start. */
+export function heldForFlags(
+  spec: Spec,
+  { workload, mounts }: Consumer<Planned>,
+  flags: readonly string[],
+): [Planned, Planned][] {
+  const secrets = flags.map((flag) => programOf(spec, workload)?.rule.flags.get(flag)?.secret);
+  const message = `${describeRef(refOf(workload))} still has ${flags.join(" and ")}; apply --restart takes those away as it writes this`;
+  return mounts
+    .filter(({ ref, change }) => change && secrets.includes(ref.name))
+    .map((mount) => [
+      mount,
+      { ...mount, change: undefined, verdict: blockedBy({ code: "old-layout", message }, mount.verdict) },
+    ]);
+}

@@ -68,7 +68,9 @@ function createEngine(): typeof Handlebars {
   for (const name of ["each", "if", "unless", "with", "lookup", "blockHelperMissing"]) {
     const helper = engine.helpers[name] as Builtin;
     engine.registerHelper(name, function (this: unknown, ...values: unknown[]) {
-      spend((values.at(-1) as HelperOptions).data.run, 1, 0);
+      // `unless` calls `if` with no data.
+      const { data } = values.at(-1) as Partial<HelperOptions>;
+      if (data) spend(data.run, 1, 0);
       return helper.apply(this, values);
     });
   }

@@ -22,3 +22,9 @@ groups:
         for: 1h
         labels: { severity: warning }
         annotations: { summary: "certgen audit has not run for two days, or cannot read a cluster." }
+      # This one reads /metrics of `certgen apply --watch --sign`.
+      - alert: CertificateRequestsNotSigned
+        expr: rate(certgen_requests_total{decision="error"}[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "certgen cannot answer a certificate request. Its key store may be down." }

@@ -211,8 +211,25 @@ describeLive("vault")("Vault", () => {
     await workspaceFor(vault, { "p.yaml": shop({ keyStore: "hashivault://absent" }) }).refuses(P, "secrets enable");
   });
 
+  it("gets one key for each CA from two first runs at once, and can rotate off a key that is lost", async () => {
+    const vault = await startVault();
+    cleanups.push(vault);
+    const w = workspaceFor(vault);
+    await Promise.all([1, 2].map(() => w.ok([...KEYLESS, "--set", `keyStore=${vault.uri}`])));
+    const names = await vault.names();
+    expect(names.length).toBe(4);
+    const key = `pki/transit/keys/${names.find((name) => name.includes("-main-"))}`;
+    await vault.cli(`write ${key}/config deletion_allowed=true`);
+    await vault.cli(`delete ${key}`);
+    const stage = (name) => ["rotate-ca", "main", ...KARMADA, "--stage", name, "--against", "out"];
+    await w.refuses(stage("trust"), "add --force");
+    for (const args of [[...stage("trust"), "--force"], stage("issue"), stage("drop"), [...KARMADA, "--renew", "all"]])
+      await w.ok(args);
+    expect((await vault.names()).length).toBe(4);
+  });
+
   it("takes a service account's login under the documented policy, and gets the namespace with each call", async () => {
-    const [vault, w] = await installed();
+    const [vault, w, key] = await installed();
     const plane = await ControlPlane.generated();
     cleanups.push(plane);
     await plane.kubectl(["create", "serviceaccount", "certgen"]);
@@ -251,6 +268,11 @@ describeLive("vault")("Vault", () => {
     w.env.VAULT_ADDR = `http://127.0.0.1:${front.address().port}`;
     await rotate(w, "trust", "issue");
     expect([verify(w.read("c/web.crt"), w.read("c/ca.crt")), [...namespaces]]).toEqual(["OK", ["team"]]);
+    const token = (await vault.cli("token create -policy=certgen -field=token")).trim();
+    const env = { VAULT_ADDR: vault.env.VAULT_ADDR, VAULT_NAMESPACE: "", VAULT_TOKEN: token };
+    expect((await w.exec("vault", ["write", `${key}/config`, "exportable=true"], { env })).stderr).toMatch(
+      "permission denied",
+    );
     await w.refuses(RENEW, "log in with the role other", { env: { CERTGEN_VAULT_ROLE: "other" } });
   });
 });
@@ -287,6 +309,9 @@ describeWith(
     await w.refuses(P, "refused the PIN", { env: { CERTGEN_PKCS11_PIN: "wrong" } });
     expect(changes(await w.json(P, 0, { env: { CERTGEN_PKCS11_PIN: PIN } }))).toEqual({});
     expect(refOf(w)).toEqual({ kind: "uri", uri, from: uri });
+    // It is the company's, so nobody is told to delete it.
+    w.write("p.yaml", shop({}));
+    expect((await rotate(w, "trust", "issue", "drop")).unneededKeys).toEqual([]);
   });
 });
 
@@ -316,10 +341,8 @@ describeWith("openssl")("where keys go", () => {
         [...args, "--set", "installer=operator"],
         "The installer operator signs with the key of main",
       );
-    await new Workspace().refuses(
-      [...KEYLESS, "--set", "keyStore=vault://transit"],
-      "Begin it with one of: hashivault:",
-    );
+    for (const uri of ["vault://transit", ""])
+      await new Workspace().refuses([...KEYLESS, "--set", `keyStore=${uri}`], "Begin it with one of: hashivault:");
   });
 
   it("is a warning for an imported CA's key", async () => {

@@ -184,6 +184,19 @@ describeLive()("certgen as the signer", { timeout: 300_000 }, () => {
         "old-layout",
       ]);
       expect(await key()).toBe(home.ca("main").key);
+      const script = shaped(
+        "script",
+        "sh -c",
+        { "/ca": SECRET },
+        { container: { args: [`kube-controller-manager ${flags}`] } },
+      );
+      await home.refuses(["rewire", ...KARMADA], "where certgen cannot take it out", { input: JSON.stringify(script) });
+      await theirs.apply(script);
+      expect([changes(await home.json([...args, "--restart"], 1))[SECRET][0], await key()]).toEqual([
+        "blocked",
+        home.ca("main").key,
+      ]);
+      await theirs.kubectl(["delete", "deployment", "-n", NS, "script"]);
       await home.ok([...args, "--restart"]);
     } finally {
       await rollouts.stop();

@@ -22,6 +22,7 @@ spec:
             - --watch
             - --restart
             - --listen=:9402
+            # - --sign # with csrSigner=certgen. For keys in Vault, also set VAULT_ADDR and CERTGEN_VAULT_ROLE
             # - --webhook-listen=:9443 # for rewiring by webhook, with rewiring/webhook.yaml
           ports: [{ name: metrics, containerPort: 9402 }]
           livenessProbe: { httpGet: { path: /healthz, port: metrics } }

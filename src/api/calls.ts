@@ -43,9 +43,13 @@ type Work<T, S = Settings> = (settings: S, options: Options) => Promise<T>;
 
 async function enterAny<T>(options: Options, work: Work<T, Omit<Settings, "profile">>): Promise<T> {
   const settings = settingsOf(options, commandLineFor(options));
+  // A key store that hangs must not keep a watcher from ending.
+  const closeKeys = (): void => void settings.keys.close();
+  options.signal?.addEventListener("abort", closeKeys);
   try {
     return await work(settings, options);
   } finally {
+    options.signal?.removeEventListener("abort", closeKeys);
     settings.connections.close();
     await settings.keys.close();
   }
@@ -309,7 +313,7 @@ export async function approve(given: ApproveOptions): Promise<Decision[]> {
 
 export async function approveAndWatch(given: ApproveOptions, signal: AbortSignal): Promise<void> {
   return enter(
-    { ...ENROLLING, ...checkOptions("approve", given, ["dryRun", "signOnly"]) },
+    { ...ENROLLING, ...checkOptions("approve", given, ["dryRun", "signOnly"]), signal },
     async (settings, { dryRun, signOnly }) =>
       (await import("../commands/approve.js")).approveAndWatch(settings, { dryRun, approves: !signOnly }, signal),
   );

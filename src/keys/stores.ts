@@ -97,7 +97,7 @@ export class KeyStores {
         "Set that authority's key to match.",
         found.uri,
       );
-    const ref = { kind: "uri", uri: found.uri, from: place } as const;
+    const ref = { kind: "uri", uri: found.uri, from: place, made: true } as const;
     return { ref, key: await this.open(ref, found.publicKey, owner) };
   }
 

@@ -88,7 +88,7 @@ export class VaultClient {
   }
 
   #refuse(what: string, { status, body }: Reply): never {
-    const said = digList(body, "errors").join("; ").replace(/\s+/g, " ").trim().slice(0, 300);
+    const said = digList(body, "errors").join("; ").replace(/\s+/g, " ").trim().replace(/\.$/, "").slice(0, 300);
     const remedies: Record<number, string> = {
       403: "Check the token, and that its policy allows this path: see docs/key-stores.md.",
       404: "Check the mount, the key and VAULT_NAMESPACE. To make the mount: vault secrets enable -path=MOUNT transit",
@@ -121,8 +121,10 @@ export class VaultClient {
     const token = file
       ? readText(file, MIB)
       : (setting("TOKEN") ?? readTextIfPresent(join(homedir(), ".vault-token"), MIB));
-    return (
-      token?.trim() ?? this.#fail("There is no token for it.", "Set VAULT_TOKEN, or in a pod, CERTGEN_VAULT_ROLE.")
+    if (token !== undefined && /^[!-~]+$/.test(token.trim())) return token.trim();
+    this.#fail(
+      token ? "Its token is not one word." : "There is no token for it.",
+      "Set VAULT_TOKEN, or in a pod, CERTGEN_VAULT_ROLE.",
     );
   }
 

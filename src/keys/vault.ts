@@ -76,8 +76,8 @@ export class VaultTransit implements KeyStore {
     if (first && !first.exportable) return first;
     fail(
       "key-store",
-      "A key of this name exists, and certgen did not make it so.",
-      "Delete it, and run this again.",
+      "Vault shows no signing key here that cannot be exported.",
+      "Check that the mount is a Transit engine. If a key of this name was made exportable, delete it.",
       `hashivault://${path}/${name}`,
     );
   }

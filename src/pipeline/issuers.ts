@@ -1,9 +1,10 @@
 // The issuer of each authority, for one run.
+import { CertgenError, fail } from "../errors.js";
 import { MIB, readBytesIfPresent } from "../files/read.js";
 import type { Inventory } from "../inventory/inventory.js";
 import { askingSigner, signerTrust } from "../issuers/cluster-signer.js";
 import { createCa, readImport, signingAs } from "../issuers/held-ca.js";
-import type { Issuer, Offer } from "../issuers/issuer.js";
+import type { Issuer, LeafRequest, Offer, Outcome } from "../issuers/issuer.js";
 import { mirrorIssuer } from "../issuers/mirror.js";
 import { activeOrigin, isOurs, isSameOrigin, originOf } from "../issuers/origin.js";
 import type { Api } from "../kube/api.js";
@@ -120,6 +121,28 @@ export class Issuers {
 
   signingAs(state: State, authority: string): Issuer["issue"] {
     return signingAs(this.install.settings.keys, state, authority, this.snapshot.now);
+  }
+
+  /** Undefined if the old CA's store refuses and the rotation is forced: its key may be lost for good. */
+  async signWitness(state: State, authority: string, request: LeafRequest): Promise<Outcome | undefined> {
+    const { active, rotation } = state.authorities.get(authority) ?? {};
+    return this.signingAs(
+      state,
+      authority,
+    )(request).catch((error: unknown) => {
+      const isStoreFault = error instanceof CertgenError && ["key-store", "ca-key-mismatch"].includes(error.code);
+      if (!isStoreFault || active !== rotation?.from) throw error;
+      if (!this.job.force)
+        fail(
+          error.code,
+          error.message,
+          `${error.remedy}\nIf the key is lost for good, add --force to begin the rotation without it.`,
+        );
+      this.install.log.warn(
+        `--force: the old CA of ${authority} does not sign, so its servers will be restarted instead of reloaded.`,
+      );
+      return undefined;
+    });
   }
 
   /** What a new CA's key is called in a store. It follows from what is stored, and so outlasts a run that is killed. */

@@ -52,6 +52,8 @@ export interface Job {
   /** For `dry-run`: plan as if this state had been stored. */
   readonly assumed?: State | undefined;
   readonly edit?: Edit | undefined;
+  /** For a rotation: go on although the old CA's key store does not sign. */
+  readonly force?: boolean | undefined;
   readonly renew?: readonly string[] | undefined;
   /** Undefined leaves requests to clusters' signers for a later run. */
   readonly asking?: Asking | undefined;

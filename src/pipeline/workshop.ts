@@ -68,11 +68,11 @@ async function withWitnesses(start: State, name: string, issuers: Issuers): Prom
       key: "ecdsa-p256",
       validity: 100 * YEAR,
     } as const;
-    const outcome = await issuers.signingAs(
-      withAuthority(state, name, { ...authority, active }),
-      name,
-    )({ wanted, publicKey });
-    const witness = outcome.kind === "issued" ? { cert: outcome.pem, key: privatePem(privateKey) } : undefined;
+    const outcome = await issuers.signWitness(withAuthority(state, name, { ...authority, active }), name, {
+      wanted,
+      publicKey,
+    });
+    const witness = outcome?.kind === "issued" ? { cert: outcome.pem, key: privatePem(privateKey) } : undefined;
     state = { ...state, cas: withEntry(state.cas, active, { ...stored, witness }) };
   }
   return state;
@@ -139,9 +139,10 @@ export class Workshop {
   /** The plan's state, with everything made. The same object if there was nothing to make. */
   async make({ state: planned, making }: Plan, issuers: Issuers, now: number): Promise<State> {
     if (making.length === 0) return planned;
-    const anchors = await Promise.all(
-      making.flatMap((each) => ("name" in each ? this.#trustAnchor(each, issuers) : [])),
-    );
+    const anchoring = making.flatMap((each) => ("name" in each ? this.#trustAnchor(each, issuers) : []));
+    // If one fails, the run may start again. None may then still be making a key under this attempt's name.
+    await Promise.allSettled(anchoring);
+    const anchors = await Promise.all(anchoring);
     let state = anchors.reduce((next, add) => add(next), planned);
     for (const each of making)
       if (each.kind === "witnesses") state = await withWitnesses(state, each.authority, issuers);

@@ -130,7 +130,7 @@ function nextCa(spec: Spec, state: State, name: string, { active }: Trust): NewC
   if (source?.kind === "own") return source;
   const { cn, o, keyType, notBefore, notAfter } = caOf(state, active);
   const key = state.cas.get(active)?.key;
-  const keyStore = key?.kind === "uri" ? key.from : undefined;
+  const keyStore = key?.kind === "uri" && key.made ? key.from : undefined;
   return { kind: "own", cn, o, key: keyTypeLike(keyType), validity: notAfter - notBefore, keyStore };
 }
 

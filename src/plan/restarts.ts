@@ -188,8 +188,9 @@ export async function planWorkloads(
   );
   for (const consumer of others.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
     const stray = strayFlagsOf(spec, consumer.workload);
-    if (stray.length > 0 && !wishes.restart)
-      for (const [mount, held] of heldForFlags(spec, consumer, stray)) revised.set(mount, held);
+    const waiting = heldForFlags(spec, consumer, wishes.restart === true);
+    for (const [mount, held] of waiting) revised.set(mount, held);
+    if (waiting.length > 0 && wishes.restart) continue;
     const rollout =
       stray.length > 0 ? trimming(situation, consumer, stray) : await rolloutOf(situation, consumer, changed);
     const fleeting = rollout?.kind === "restart" ? fleetingData(situation.spec, consumer.workload) : undefined;

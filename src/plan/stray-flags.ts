@@ -5,7 +5,8 @@ import type { Spec } from "../profile/spec.js";
 import { blockedBy } from "../report/report.js";
 import { approachFor } from "../workloads/availability.js";
 import type { Consumer } from "../workloads/consumers.js";
-import { programOf } from "../workloads/programs.js";
+import { strayFlagsOf } from "../workloads/programs.js";
+import { buriedFlagsOf } from "../workloads/rewire.js";
 import type { Planned } from "./objects.js";
 import type { Rollout } from "./restarts.js";
 
@@ -18,14 +19,18 @@ export function trimming(
   return { ...consumer, kind: "restart", why: `loses ${flags.join(" and ")}`, approach };
 }
 
-/** Without a restart that takes the flags away, their Secrets stay as they are: the next pod could not start. */
+/** Until the flags are gone, their Secrets stay as they are: the next pod could not start. */
 export function heldForFlags(
   spec: Spec,
   { workload, mounts }: Consumer<Planned>,
-  flags: readonly string[],
+  restarts: boolean,
 ): [Planned, Planned][] {
-  const secrets = flags.map((flag) => programOf(spec, workload)?.rule.flags.get(flag)?.secret);
-  const message = `${describeRef(refOf(workload))} still has ${flags.join(" and ")}; apply --restart takes those away as it writes this`;
+  const buried = buriedFlagsOf(spec, workload);
+  const flags = buried.length > 0 || restarts ? buried : strayFlagsOf(spec, workload);
+  const secrets = flags.flatMap((flag) => spec.workloads.map((rule) => rule.flags.get(flag)?.secret));
+  const remedy =
+    buried.length > 0 ? "take those out of its script yourself" : "apply --restart takes those away as it writes this";
+  const message = `${describeRef(refOf(workload))} still has ${flags.join(" and ")}; ${remedy}`;
   return mounts
     .filter(({ ref, change }) => change && secrets.includes(ref.name))
     .map((mount) => [

@@ -26,8 +26,10 @@ function keyUri(what: string, use: "store" | "key"): Form<string> {
 }
 
 function keyStoreOf(entry: Fields): string | undefined {
-  const isSet = !["", "none"].includes(entry.get("keyStore", ANY) ?? "");
-  return isSet ? entry.get("keyStore", keyUri("the URI of a key store", "store")) : undefined;
+  // An empty one, as from an unset shell variable, must not quietly put the keys on disk.
+  return entry.get("keyStore", ANY) === "none"
+    ? undefined
+    : entry.get("keyStore", keyUri("none, or the URI of a key store", "store"));
 }
 
 function sourceOf(expansion: Expansion, entry: Fields, install: string): AuthoritySpec["source"] {

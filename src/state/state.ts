@@ -3,14 +3,15 @@ import { randomBytes } from "node:crypto";
 import { fail } from "../errors.js";
 import { type Certificate, type Lifetime, parseCached } from "../pki/certificate.js";
 import type { Vars } from "../profile/vars.js";
+import { digText } from "../yaml/read.js";
 
 /** Where a private key lies. `none`: it is someone else's, was never found, or has been erased. */
 export type KeyRef =
   | { readonly kind: "pem"; readonly pem: string }
-  /** `from` is what the profile said: the store that it was made in, or the URI that it was imported by. */
-  | { readonly kind: "uri"; readonly uri: string; readonly from: string }
-  /** `was` is the URI of a key that state has let go of, and that may still lie in its store. */
-  | { readonly kind: "none"; readonly was?: string };
+  /** `from` is what the profile said: the store that it was `made` in, or the URI that it was imported by. */
+  | { readonly kind: "uri"; readonly uri: string; readonly from: string; readonly made?: true }
+  /** `was` is the URI of a key that certgen made and has let go of, and that may still lie in its store. */
+  | { readonly kind: "none"; readonly was?: string | undefined };
 
 export const NO_KEY: KeyRef = { kind: "none" };
 
@@ -170,15 +171,16 @@ export function isBetterKey(offered: KeyRef, held: KeyRef = NO_KEY): boolean {
   return offered.kind === "pem" && held.kind === "none";
 }
 
-/** The keys in stores that no trusted CA has any more. */
+/** The URI of a key that certgen made in a store. One that was imported is someone else's. */
+export function madeUriOf(key: KeyRef): string | undefined {
+  return key.kind === "none" ? key.was : key.kind === "uri" && key.made ? key.uri : undefined;
+}
+
+/** The keys that certgen made in stores, and that no trusted CA has any more. */
 export function unneededKeys({ cas, authorities }: State): string[] {
-  const trusted = new Set([...authorities.values()].flatMap((authority) => authority.trusted));
-  const urisOf = (isTrusted: boolean): string[] =>
-    [...cas].flatMap(([id, { key }]) =>
-      trusted.has(id) !== isTrusted || key.kind === "pem" ? [] : ((key.kind === "uri" ? key.uri : key.was) ?? []),
-    );
-  const needed = urisOf(true);
-  return [...new Set(urisOf(false))].filter((uri) => !needed.includes(uri));
+  const trusted = [...authorities.values()].flatMap((authority) => authority.trusted);
+  const needed = trusted.map((id) => digText(cas.get(id)?.key, "uri"));
+  return [...cas.values()].flatMap(({ key }) => madeUriOf(key) ?? []).filter((uri) => !needed.includes(uri));
 }
 
 /** Adds a CA, keeping all that state already has for it. */

@@ -147,8 +147,19 @@ export function withoutStrayFlags(spec: Pick<Spec, "workloads">, workload: KubeO
   return next;
 }
 
+/** The dropped flags that stand where they cannot be taken out, as in a shell's script. */
+export function buriedFlagsOf(spec: Pick<Spec, "workloads">, workload: KubeObject): string[] {
+  const dropped = spec.workloads.flatMap((rule) => rule.dropped);
+  const text = dropped.length > 0 ? JSON.stringify(podSpecOf(withoutStrayFlags(spec, workload)) ?? "") : "";
+  return dropped.filter((flag) => text.includes(`${flag}=`) || text.includes(`${flag} `) || text.includes(`${flag}"`));
+}
+
 export function rewire(spec: Rules, given: KubeObject): Rewired {
   if (!POD_OWNERS.includes(given.kind)) return { workload: given, problems: [] };
+  const buried = buriedFlagsOf(spec, given).map(
+    (flag) => `it has ${flag} where certgen cannot take it out, so do that yourself`,
+  );
+  if (buried.length > 0) return { workload: given, problems: buried };
   const workload = withoutStrayFlags(spec, given);
   if (sharedSecretsOf(spec, workload).length === 0) return { workload, problems: [] };
   const [pod, program, { rewiring }] = [digMapping(podSpecOf(workload)), programOf(spec, workload), spec];

@@ -45,6 +45,7 @@ export class Keeper implements Duty {
     private readonly loop: WatchLoop,
     private readonly monitor: Monitor,
     readonly isPaused: () => boolean,
+    private readonly signs: boolean,
   ) {
     this.#subscriptions = new Subscriptions(settings.log.warn);
     this.#renewals = new Renewals(settings.clock);
@@ -94,7 +95,10 @@ export class Keeper implements Duty {
   }
 
   async #sweep(install: Install): Promise<void> {
-    await this.#follow(install, (await install.read()).spec);
+    const { spec } = await install.read();
+    if (spec.signers.length > 0 && !this.signs)
+      install.log.note("This process signs no certificate requests. Unless another one does, add --sign.");
+    await this.#follow(install, spec);
     const [lead] = this.#clusters;
     for (const name of this.#clusters) if (name === lead || !this.#members.has(name)) this.loop.schedule(name);
     this.#othersOwed = true;

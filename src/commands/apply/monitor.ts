@@ -29,6 +29,12 @@ export class Monitor {
     labelNames: ["action"],
     registers: [this.#registry],
   });
+  readonly #requests = new Counter({
+    name: "certgen_requests_total",
+    help: "Decisions on certificate requests.",
+    labelNames: ["decision"],
+    registers: [this.#registry],
+  });
   readonly #leader = this.#gauge("leader", "Whether this process is the one that writes.");
   readonly #success = this.#gauge("last_success_timestamp_seconds", "When a round last left every cluster reached.");
   readonly #reachable = this.#gauge("cluster_reachable", "Whether a cluster could be read.", "cluster");
@@ -53,6 +59,10 @@ export class Monitor {
 
   keepClusters(names: ReadonlySet<string>): void {
     for (const name of this.#reached.keys()) if (!names.has(name)) this.#reached.delete(name);
+  }
+
+  recordRequest(decision: string): void {
+    this.#requests.labels(decision).inc();
   }
 
   recordFailure(): void {

@@ -71,10 +71,16 @@ export async function watch(
     loop,
     monitor,
     isStandby,
+    request.requests !== undefined,
   );
   const desk =
     request.requests &&
-    new (await import("../../pipeline/requests/desk.js")).RequestDesk(settings, request.requests, isStandby);
+    new (await import("../../pipeline/requests/desk.js")).RequestDesk(
+      settings,
+      request.requests,
+      isStandby,
+      (decision) => monitor.recordRequest(decision),
+    );
   const server = listen === undefined ? undefined : await monitor.listen(listen);
   const onLease = (leading: boolean): void => {
     log.tell(leading ? `Leading, as ${lease?.identity ?? ""}.` : "Standing by.");

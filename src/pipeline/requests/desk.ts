@@ -5,7 +5,7 @@ import type { KubeObject } from "../../kube/objects.js";
 import { type Subscription, Subscriptions } from "../../kube/watch.js";
 import { Install, type Settings } from "../install.js";
 import { type Duty, WatchLoop } from "../watch-loop.js";
-import { decideAll, isUnanswered } from "./decide.js";
+import { decideAll, type Decision, isUnanswered } from "./decide.js";
 import { openSessions, type Remit, type Session } from "./sessions.js";
 
 /** How soon a request that was left alone, or met an error, is looked at again. A permission may have been granted since. */
@@ -26,6 +26,7 @@ export class RequestDesk implements Duty {
     private readonly settings: Settings,
     private readonly remit: Remit,
     readonly isPaused: () => boolean = () => false,
+    private readonly onDecision?: (decision: Decision["decision"]) => void,
   ) {
     this.loop = new WatchLoop(settings.clock, settings.log);
     this.#subscriptions = new Subscriptions(settings.log.warn);
@@ -84,6 +85,7 @@ export class RequestDesk implements Duty {
       }),
     );
     for (const { name, requester, decision, rule, reason } of decisions.flat()) {
+      this.onDecision?.(decision);
       const say = decision === "error" ? log.warn : decision === "ignored" || remit.dryRun ? log.note : log.tell;
       say(`${decision} ${name} from ${requester}${rule ? ` by ${rule}` : ""}: ${reason}`);
     }

@@ -98,8 +98,10 @@ function refuseOrForce(
 }
 
 function warnOfPeople({ spec, moved }: Stepped, move: Move, warn: Warn): void {
-  const held = [...spec.certificates.values()].flatMap(({ kubeconfig }) =>
-    kubeconfig && moved.includes(kubeconfig.trust) ? kubeconfig.file : [],
+  const held = [...spec.certificates.values()].flatMap(({ id, kubeconfig }) =>
+    kubeconfig && !spec.signers.some(({ identity }) => identity === id) && moved.includes(kubeconfig.trust)
+      ? kubeconfig.file
+      : [],
   );
   if (held.length === 0) return;
   const fresh = `Hand out the new ${some(held)} that --cert-dir writes before then.`;
@@ -165,6 +167,7 @@ export async function step(install: Install, move: Move, request: RotateRequest)
     sources: move === "close" ? NO_SOURCES : sources,
     surveysAll: true,
     edit,
+    force: request.force,
     asking: { timeouts: (source) => [source.timeout, request.timeout] },
     files: { ...fileSinks(request.files, auto ? "if-named" : "always"), listUnchanged: false },
     signal,

@@ -49,7 +49,7 @@ export const misplacedKey: Guard = ({ spec }, { state }) => {
         where: where?.(),
         message: `The Secret ${secret} would hold the key of ${authority}, which is to stay in ${store}.`,
         remedy:
-          "Have certgen sign requests in the place of the pod that mounts it. With a Karmada profile: --set csrSigner=certgen. In your own, set withKey: false on that Secret.",
+          "Have certgen sign requests in the place of the pod that mounts it. With a Karmada profile: --set csrSigner=certgen. In your own, set withKey: false on that Secret.\nTo leave the store, first set keyStore to none and rotate that CA to the end. Only then can its key go into a Secret.",
       };
   }
   return undefined;

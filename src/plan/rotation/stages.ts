@@ -7,7 +7,7 @@ import type { Spec } from "../../profile/spec.js";
 import {
   hasKey,
   type KeyRef,
-  NO_KEY,
+  madeUriOf,
   type Origin,
   plannedId,
   type Rotation,
@@ -84,10 +84,6 @@ export function revert(spec: Spec, state: State, name: string): State {
   return updated(restored, name, { active: rotation.from, rotation: { ...rotation, stage: "revert" } });
 }
 
-function letGo(key: KeyRef): KeyRef {
-  return key.kind === "uri" ? { kind: "none", was: key.uri } : key.kind === "none" ? key : NO_KEY;
-}
-
 /** A key that nothing uses can only be stolen: some cluster that lags, or some old kubeconfig, may still trust it. */
 function eraseUnusedKeys(state: State): State {
   const erase = <T extends { key: KeyRef }>(
@@ -95,7 +91,12 @@ function eraseUnusedKeys(state: State): State {
     users: ReadonlyMap<string, Trust>,
   ): Map<string, T> => {
     const used = new Set([...users.values()].flatMap(({ trusted }) => trusted));
-    return new Map([...keys].map(([id, entry]) => [id, used.has(id) ? entry : { ...entry, key: letGo(entry.key) }]));
+    return new Map(
+      [...keys].map(([id, entry]): [string, T] => [
+        id,
+        used.has(id) ? entry : { ...entry, key: { kind: "none", was: madeUriOf(entry.key) } },
+      ]),
+    );
   };
   return { ...state, cas: erase(state.cas, state.authorities), keys: erase(state.keys, state.keyPairs) };
 }

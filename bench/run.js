@@ -1,5 +1,5 @@
 // Prints the table of docs/performance.md. Name sections to run only those: npm run bench -- start fleet
-import { writeFileSync } from "node:fs";
+import { statSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
 import { writeDump } from "./dump.js";
@@ -84,6 +84,42 @@ async function vault() {
   row("500 members, CA keys in Vault", times.stored, "CA keys in state", times.local, 3);
 }
 
+/** In this process, on a clock that moves a day at a time. */
+async function year() {
+  const { generate } = await import("../dist/index.js");
+  const [state, members] = [join(folder(), "state"), Array.from({ length: 100 }, (_, index) => `member-${index}`)];
+  const set = { members, validity: "24h", agentValidity: "24h", reload: true };
+  const start = Date.now();
+  const run = (day) =>
+    generate({
+      profile: "karmada-hardened.yaml",
+      state,
+      outDir: join(state, "../out"),
+      set,
+      at: new Date(start + day * 86_400_000),
+    });
+  async function rerun(day) {
+    const times = [];
+    for (let round = 0; round < 21; round++) {
+      const begun = performance.now();
+      await run(day);
+      times.push(performance.now() - begun);
+    }
+    return times.sort((a, b) => a - b)[10];
+  }
+  await run(0);
+  const first = await rerun(0);
+  for (let day = 1; day <= 365; day++) await run(day);
+  const megabytes = (statSync(join(state, "karmada/state.json")).size / 1e6).toFixed(1);
+  row(
+    `Rerun after a year of daily renewals (${megabytes} MB of state; target 10)`,
+    await rerun(365),
+    "on the first day",
+    first,
+    2,
+  );
+}
+
 function dumps() {
   const [small, large] = [1000, 10_000].map((count) =>
     measured(["diff", ...KARMADA, "--against", writeDump(cwd, count)], { cwd }),
@@ -100,5 +136,5 @@ function dumps() {
 console.log(`Node ${process.version}, ${availableParallelism()} cores, ${cpus()[0].model}\n`);
 console.log("| Work | Time | Beside | Time | Ratio | Target, at most |\n| --- | --- | --- | --- | --- | --- |");
 const asked = process.argv.slice(2);
-for (const section of [start, peers, fleet, vault, dumps])
+for (const section of [start, peers, fleet, vault, year, dumps])
   if (asked.length === 0 || asked.includes(section.name)) await section();

@@ -22,7 +22,17 @@ groups:
         for: 1h
         labels: { severity: warning }
         annotations: { summary: "certgen audit has not run for two days, or cannot read a cluster." }
-      # This one reads /metrics of `certgen apply --watch --sign`.
+      # The rest read /metrics of `certgen apply --watch`. The first fires even if the watcher is gone.
+      - alert: CertificateRenewalOverdue
+        expr: time() - max(last_over_time(certgen_next_renewal_timestamp_seconds[30d])) > 180
+        labels: { severity: critical }
+        annotations:
+          { summary: "certgen has not renewed a certificate that is due. The control plane stops when it expires." }
+      - alert: PushTokensNotRenewed
+        expr: certgen_push_token_errors > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "certgen cannot renew the tokens of a push member." }
       - alert: CertificateRequestsNotSigned
         expr: rate(certgen_requests_total{decision="error"}[5m]) > 0
         for: 10m

@@ -18,6 +18,8 @@ vars:
   key: ecdsa-p256
   validity: 5y
   agentValidity: 365d
+  estimatorValidity: ${validity} # the estimators and the schedulers restart for each new one of these
+  reload: false # true has each component reread its renewed certificate, with no restart
   internalEtcd: true # false drops the etcd CA and its five Secrets
   keyStore: none # or the URI of a store in which the CAs' keys are made, such as hashivault://transit
   csrSigner: controller-manager # or certgen, which signs agents' requests itself, so that no Secret holds a CA's key
@@ -82,7 +84,9 @@ fleet:
   # Karmada makes the first an administrator. A member X-impersonator could read the token of member X.
   reservedNames: [rbac-generator, "*-impersonator"]
   maxNameLength: 48
-  source: {cluster: karmada-apiserver, apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, pushField: spec.syncMode, pushValue: Push}
+  source:
+    {cluster: karmada-apiserver, apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, pushField: spec.syncMode, pushValue: Push,
+     endpointField: spec.apiEndpoint, proxyField: spec.proxyURL, tokenFields: [spec.secretRef, spec.impersonatorSecretRef]}
 
 authorities:
   main: {cn: karmada, file: ca, keyStore: "${keyStore}"}
@@ -129,6 +133,7 @@ components:
       name: ${secretPrefix}${component}
       template: kubeconfig
       dataKey: karmada.config
+      reload: ${reload}
       context: karmada-apiserver
       server: https://${prefix}-apiserver.${namespace}.svc.${clusterDomain}:5443
       servedBy: karmada-apiserver
@@ -178,9 +183,11 @@ components:
   karmada-scheduler-estimator:
     <<: *server
     authority: estimator # all estimators mount one Secret; on its own CA the wildcard can pose as nothing else
+    validity: ${estimatorValidity}
     sans: ["*.${namespace}.svc", "*.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1]
-  karmada-scheduler-scheduler-estimator-client: {role: client, authority: estimator, cn: "system:karmada:karmada-scheduler-grpc", secret: *own}
-  karmada-descheduler-scheduler-estimator-client: {role: client, authority: estimator, cn: "system:karmada:karmada-descheduler-grpc", secret: *own}
+  karmada-scheduler-scheduler-estimator-client: &grpc
+    {role: client, authority: estimator, cn: "system:karmada:karmada-scheduler-grpc", validity: "${estimatorValidity}", secret: *own}
+  karmada-descheduler-scheduler-estimator-client: {<<: *grpc, cn: "system:karmada:karmada-descheduler-grpc"}
 
   # apply --watch serves this one straight from state.
   rewiring-webhook: {role: server, authority: rewiring, cn: certgen-rewiring, sans: "${rewireWebhookUrl:host}", secret: false}
@@ -215,7 +222,8 @@ caBundles: # where the main CA's certificate must go
   clients: &published {<<: *bundle, kind: ConfigMap, namespace: kube-system, names: extension-apiserver-authentication, key: client-ca-file}
   proxies: {<<: *published, authority: front-proxy, key: requestheader-client-ca-file}
 
-workloads: # by the base name of their command. What is not listed here is read only at start.
+workloads: # by the base name of their command. What is not listed here is read only at start,
+  # and so is a kubeconfig that embeds its certificate.
   etcd:
     service: the Karmada API
     dataFlag: --data-dir
@@ -259,10 +267,10 @@ workloads: # by the base name of their command. What is not listed here is read 
       --kubelet-client-key: karmada-apiserver/tls.key
       --service-account-key-file: karmada-apiserver-service-account-key-pair/sa.pub
       --service-account-signing-key-file: karmada-apiserver-service-account-key-pair/sa.key
-  # These four listen on the pod's address alone, where certgen cannot look. Their kubeconfigs are read only at start.
+  # These four listen on the pod's address alone, where certgen cannot look.
   karmada-aggregated-apiserver:
     service: Karmada's Cluster API
-    rereads: {karmada-aggregated-apiserver: certificate, karmada-aggregated-apiserver-etcd-client: certificate}
+    rereads: {karmada-aggregated-apiserver: certificate, karmada-aggregated-apiserver-etcd-client: certificate, karmada-aggregated-apiserver-config: certificate}
     kubeconfig: karmada-aggregated-apiserver-config
     flags:
       --tls-cert-file: karmada-aggregated-apiserver/tls.crt
@@ -273,7 +281,7 @@ workloads: # by the base name of their command. What is not listed here is read 
       --etcd-keyfile: karmada-aggregated-apiserver-etcd-client/tls.key
   karmada-search:
     service: Karmada's search API
-    rereads: {karmada-search: certificate, karmada-search-etcd-client: certificate}
+    rereads: {karmada-search: certificate, karmada-search-etcd-client: certificate, karmada-search-config: certificate}
     kubeconfig: karmada-search-config
     flags:
       --tls-cert-file: karmada-search/tls.crt
@@ -284,7 +292,7 @@ workloads: # by the base name of their command. What is not listed here is read 
       --etcd-keyfile: karmada-search-etcd-client/tls.key
   karmada-metrics-adapter:
     service: Karmada's metrics API
-    rereads: {karmada-metrics-adapter: certificate}
+    rereads: {karmada-metrics-adapter: certificate, karmada-metrics-adapter-config: certificate}
     kubeconfig: karmada-metrics-adapter-config
     flags:
       --tls-cert-file: karmada-metrics-adapter/tls.crt
@@ -292,11 +300,12 @@ workloads: # by the base name of their command. What is not listed here is read 
       --client-ca-file: karmada-metrics-adapter/ca.crt
   karmada-webhook:
     service: writes of Karmada's own resources
-    rereads: {karmada-webhook: certificate}
+    rereads: {karmada-webhook: certificate, karmada-webhook-config: certificate}
     kubeconfig: karmada-webhook-config
     flags: {--cert-dir: karmada-webhook/}
 
   kube-controller-manager:
+    rereads: {kube-controller-manager-config: certificate}
     kubeconfig: kube-controller-manager-config
     dropFlags: ${signingFlags}
     flags:
@@ -305,14 +314,18 @@ workloads: # by the base name of their command. What is not listed here is read 
       --cluster-signing-cert-file: kube-controller-manager-ca-cert/tls.crt
       --cluster-signing-key-file: kube-controller-manager-ca-cert/tls.key
       --service-account-private-key-file: kube-controller-manager-service-account-key-pair/sa.key
-  karmada-controller-manager: {kubeconfig: karmada-controller-manager-config}
+  karmada-controller-manager:
+    rereads: {karmada-controller-manager-config: certificate}
+    kubeconfig: karmada-controller-manager-config
   karmada-scheduler:
+    rereads: {karmada-scheduler-config: certificate}
     kubeconfig: karmada-scheduler-config
     flags:
       --scheduler-estimator-ca-file: karmada-scheduler-scheduler-estimator-client/ca.crt
       --scheduler-estimator-cert-file: karmada-scheduler-scheduler-estimator-client/tls.crt
       --scheduler-estimator-key-file: karmada-scheduler-scheduler-estimator-client/tls.key
   karmada-descheduler:
+    rereads: {karmada-descheduler-config: certificate}
     kubeconfig: karmada-descheduler-config
     flags:
       --scheduler-estimator-ca-file: karmada-descheduler-scheduler-estimator-client/ca.crt

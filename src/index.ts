@@ -38,3 +38,8 @@ export type {
 } from "./report/report.js";
 export type { Notice } from "./text/logger.js";
 export type { CryptoKeys, GivenCryptoKey } from "./keys/crypto-keys.js";
+export { history, pushTokens, revoke, status } from "./api/calls.js";
+export type { HistoryEntry, HistoryReport } from "./commands/history.js";
+export type { RevokeReport, Trial } from "./commands/revoke/types.js";
+export type { AuthorityStatus, StatusReport } from "./commands/status.js";
+export type { PushToken } from "./pipeline/push-tokens.js";

@@ -1,5 +1,6 @@
 // Karmada's own programs on our Secrets. See docs/development.md for what this needs.
 import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, beforeEach, describe, expect, it } from "vitest";
 import { call, ControlPlane, until } from "./support/control-plane.js";
 import { runRollouts } from "./support/rollouts.js";
@@ -240,6 +241,42 @@ describe.skipIf(!ready).each([
       }
     },
   );
+
+  it.skipIf(!which("karmadactl"))("keeps a push member Ready across new tokens, and its old ones get 401", async () => {
+    const other = await ControlPlane.generated(undefined, { controllers: true });
+    const token = async () => text(await plane.get("secret", "-n", "karmada-cluster", "pushed"), "token");
+    const answer = async (bearer) =>
+      (await other.api("/api", { cert: undefined, key: undefined, headers: { authorization: `Bearer ${bearer}` } }))
+        .status;
+    const ready = async () =>
+      (await plane.get("cluster", "pushed")).status.conditions.find(({ type }) => type === "Ready");
+    const nodes = async () => (await plane.get("cluster", "pushed")).status.nodeSummary?.totalNum ?? 0;
+    try {
+      await w.must("karmadactl", [
+        "join",
+        "pushed",
+        `--kubeconfig=${plane.kubeconfig}`,
+        `--cluster-kubeconfig=${other.kubeconfig}`,
+      ]);
+      const before = await until(
+        logs,
+        () => ready().then((condition) => condition.status === "True" && condition),
+        120,
+      );
+      for (const [index, flags] of [["--ttl", "1h"], ["--force"]].entries()) {
+        const old = await token();
+        await w.ok(["token", "push", "--profile", file, "--kubeconfig", "certs/admin.kubeconfig", ...flags]);
+        await until("401", async () => (await answer(old)) === 401, 20);
+        // Karmada shows that it still reaches the member by noticing a change there.
+        await other.apply({ apiVersion: "v1", kind: "Node", metadata: { name: `node-${index}` } });
+        await until(logs, async () => (await nodes()) === index + 1, 90);
+        await sleep(45_000);
+        expect(await ready()).toEqual(before);
+      }
+    } finally {
+      await other.stop();
+    }
+  });
 
   it("after a rotation, has an aggregated apiserver that itself refuses the old certificate", async () => {
     const old = plane.admin;

@@ -2,17 +2,22 @@
 import { commandLineFor } from "../cli/command-line.js";
 import type { ApplyRequest } from "../commands/apply/apply.js";
 import type { AuditReport } from "../commands/audit/types.js";
+import type { HistoryReport } from "../commands/history.js";
 import type { JoinRequest } from "../commands/join/join.js";
 import type { MigrateReport } from "../commands/migrate/types.js";
+import type { RevokeReport } from "../commands/revoke/types.js";
+import type { StatusReport } from "../commands/status.js";
 import type { CreatedToken, ListedToken } from "../commands/token.js";
 import { fail } from "../errors.js";
 import type { Settings } from "../pipeline/install.js";
 import type { FileFlags } from "../pipeline/job.js";
+import type { PushToken } from "../pipeline/push-tokens.js";
 import type { Decision } from "../pipeline/requests/decide.js";
 import type { RotateReport } from "../pipeline/rotation/types.js";
 import type { Sources } from "../pipeline/sources.js";
 import type { AdoptReport } from "../plan/adoption/types.js";
 import type { GenerateReport, Report } from "../report/report.js";
+import { MINUTE, span } from "../text/time.js";
 import { isMapping } from "../yaml/read.js";
 import { checkOptions, type OptionName, type Options, required, settingsOf } from "./door.js";
 import type {
@@ -22,10 +27,14 @@ import type {
   AuditOptions,
   DiffOptions,
   GenerateOptions,
+  HistoryOptions,
   InstallOptions,
   JoinOptions,
   MigrateOptions,
+  PushTokenOptions,
+  RevokeOptions,
   RotateOptions,
+  StatusOptions,
   TokenOptions,
   WatchOptions,
 } from "./options.js";
@@ -175,13 +184,23 @@ export async function watch(given: WatchOptions): Promise<void> {
       "interval",
       "sign",
       "approve",
+      "pushTokens",
     ]),
     async (settings, options) => {
       const { listen, webhookListen, lease, leaseDuration, interval } = options;
       if (options.dryRun) fail("usage", "--watch does not go with --dry-run.", "Use certgen diff.");
       const signal = required(options, "signal", "Pass the AbortSignal that ends the watcher.");
       const requests = options.approve ? ({ approves: true } as const) : options.sign ? { approves: false } : undefined;
-      const request = { signal, listen, webhookListen, lease, leaseDuration, interval, requests };
+      const request = {
+        signal,
+        listen,
+        webhookListen,
+        lease,
+        leaseDuration,
+        interval,
+        requests,
+        pushTokens: options.pushTokens,
+      };
       return (await import("../commands/apply/watch.js")).watch(settings, applyRequest(options), request);
     },
   );
@@ -316,5 +335,57 @@ export async function approveAndWatch(given: ApproveOptions, signal: AbortSignal
     { ...ENROLLING, ...checkOptions("approve", given, ["dryRun", "signOnly"]), signal },
     async (settings, { dryRun, signOnly }) =>
       (await import("../commands/approve.js")).approveAndWatch(settings, { dryRun, approves: !signOnly }, signal),
+  );
+}
+
+/** Every certificate that the install issued, adopted or signed, and whether it still works. */
+export async function history(given: HistoryOptions): Promise<HistoryReport> {
+  return enter(checkOptions("history", given, ["name"]), async (settings, { name }) =>
+    (await import("../commands/history.js")).history(settings, name),
+  );
+}
+
+/** What there is now. It needs no cluster. */
+export async function status(given: StatusOptions): Promise<StatusReport> {
+  return enter(checkOptions("status", given, SOURCES), async (settings, options) =>
+    (await import("../commands/status.js")).status(settings, sourcesOf(options)),
+  );
+}
+
+/** Locks out every earlier credential of one name. */
+export async function revoke(given: RevokeOptions): Promise<RevokeReport> {
+  const checked = checkOptions("revoke", given, [...FILES, "name", "auto", "confirmMember", "timeout"]);
+  if (checked.cluster) fail("usage", "A revocation finds its own clusters.", "Leave the flag out.", "--cluster");
+  return enter(checked, async (settings, options) => {
+    const { auto, confirmMember: confirmed = [], dryRun, timeout, signal } = options;
+    const name = required(options, "name", "Name a component or a member.");
+    return (await import("../commands/revoke/revoke.js")).revoke(settings, {
+      name,
+      auto,
+      confirmed,
+      files: filesOf(options),
+      dryRun,
+      timeout,
+      signal,
+    });
+  });
+}
+
+const SHORTEST_TOKEN = 20 * MINUTE;
+
+/** Gives push members tokens of limited life, and renews those that are due. */
+export async function pushTokens(given: PushTokenOptions): Promise<PushToken[]> {
+  return enter(
+    { ...ENROLLING, ...checkOptions("token push", given, ["member", "ttl", "force", "dryRun"]) },
+    async (settings, { member, ttl, force, dryRun }) => {
+      if (ttl !== undefined && ttl < SHORTEST_TOKEN)
+        fail("usage", "That leaves too little time to renew.", `Give at least ${span(SHORTEST_TOKEN)}.`, "--ttl");
+      return (await import("../commands/push-tokens.js")).runPushTokens(settings, {
+        member,
+        ttl,
+        renew: force,
+        dryRun,
+      });
+    },
   );
 }

@@ -93,6 +93,7 @@ const READERS = {
   sign: asSwitch,
   approve: asSwitch,
   signOnly: asSwitch,
+  pushTokens: asSwitch,
 };
 
 export type OptionName = keyof typeof READERS;

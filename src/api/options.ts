@@ -148,6 +148,8 @@ export interface WatchOptions extends ApplyOptions {
   readonly sign?: boolean | undefined;
   /** Also approve requests by the profile's rules, and sign them. */
   readonly approve?: boolean | undefined;
+  /** Also renew the tokens of push members. */
+  readonly pushTokens?: boolean | undefined;
   /** `NAMESPACE/NAME` of the Lease. Default: that of the state's Secret, and none for a folder. */
   readonly lease?: string | undefined;
   readonly leaseDuration?: Duration;
@@ -206,5 +208,32 @@ export interface JoinOptions
 export interface ApproveOptions extends EnrollingOptions {
   /** Sign what others have approved, and approve nothing. */
   readonly signOnly?: boolean | undefined;
+  readonly dryRun?: boolean | undefined;
+}
+
+export interface HistoryOptions extends InstallOptions, ClusterOptions {
+  /** Only this component, member or Secret. */
+  readonly name?: string | undefined;
+}
+
+export interface StatusOptions extends InstallOptions, SourceOptions {}
+
+export interface RevokeOptions extends InstallOptions, ClusterOptions, FileOptions {
+  /** A component, a member, a Secret, an authority or a key pair. */
+  readonly name: string;
+  /** Also run a rotation, if nothing less will do. */
+  readonly auto?: boolean | undefined;
+  /** Members that certgen cannot see, and that have taken their new Secret up. */
+  readonly confirmMember?: OneOrMore;
+  /** How long to wait for one rollout. */
+  readonly timeout?: Duration;
+}
+
+export interface PushTokenOptions extends EnrollingOptions {
+  readonly member?: string | undefined;
+  /** How long new tokens last. Without it, only those that certgen made are renewed. */
+  readonly ttl?: Duration;
+  /** Renew them although they are not due. */
+  readonly force?: boolean | undefined;
   readonly dryRun?: boolean | undefined;
 }

@@ -30,6 +30,7 @@ export function addApply(program: Command): void {
     .option("--watch", "keep running: renew on time, and repair what is changed")
     .option("--sign", "with --watch: sign approved certificate requests, for the profile's signers")
     .option("--approve", "with --watch: approve requests by the profile's rules too")
+    .option("--push-tokens", "with --watch: renew the tokens that token push has put in")
     .option("--listen <host:port>", "with --watch: serve /healthz, /readyz and /metrics")
     .option("--webhook-listen <host:port>", "with --watch: serve the webhook that rewires workloads")
     .option("--interval <duration>", "with --watch: the longest time between rounds (default: 1m)")
@@ -42,7 +43,7 @@ export function addApply(program: Command): void {
     "certgen apply --profile karmada.yaml --state secret://certgen/state --watch --listen :9402",
   ).action(async (flags: Flags<Omit<WatchOptions, "signal">>) => {
     if (flags.watch) return untilSignalled((signal) => watch({ ...optionsOf(flags), signal }));
-    const stray = (["listen", "webhookListen", "interval", "lease", "sign", "approve"] as const).find(
+    const stray = (["listen", "webhookListen", "interval", "lease", "sign", "approve", "pushTokens"] as const).find(
       (name) => flags[name] !== undefined,
     );
     if (stray) fail("usage", "It needs --watch.", "Add --watch, or leave it out.", flagOf(stray));

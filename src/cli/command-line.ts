@@ -21,7 +21,7 @@ const SOURCES: OptionName[] = ["against", "allowEmpty", "passphraseEnv", "passph
 function flagsTakenBy(words: readonly string[], { stored, elsewhere }: CommandChanges): OptionName[] {
   if (elsewhere) return ["profile"];
   const [verb] = words;
-  const reads = verb !== "apply" && verb !== "migrate" && !words.includes("--auto");
+  const reads = verb !== "apply" && verb !== "migrate" && verb !== "revoke" && !words.includes("--auto");
   return [
     ...PLACE,
     ...(verb === "adopt" || verb === "diff" ? (["record"] as const) : FILES),

@@ -1,11 +1,13 @@
 import type { Command } from "commander";
-import { createToken, deleteTokens, listTokens } from "../api/calls.js";
-import type { TokenOptions } from "../api/options.js";
+import { createToken, deleteTokens, listTokens, pushTokens } from "../api/calls.js";
+import type { PushTokenOptions, TokenOptions } from "../api/options.js";
 import { type Flags, optionsOf, withClusterFlags, withExamples, withInstallFlags } from "./flags.js";
 import { print, printJson, printNotice, table } from "./terminal.js";
 
 export function addToken(program: Command): void {
-  const token = program.command("token").description("bootstrap tokens, with which members join");
+  const token = program
+    .command("token")
+    .description("bootstrap tokens, with which members join, and the tokens of push members");
   const subcommand = (name: string, description: string, member: string): Command =>
     withClusterFlags(withInstallFlags(token.command(name).description(description))).option("--member <name>", member);
 
@@ -47,5 +49,32 @@ export function addToken(program: Command): void {
     const deleted = await deleteTokens(optionsOf(flags), ids);
     if (flags.output === "json") printJson({ deleted });
     else print(deleted.map((id) => `The token ${id} is gone.`));
+  });
+
+  const push = subcommand(
+    "push",
+    "give push members tokens of limited life, and renew those that are due",
+    "only this member",
+  )
+    .option("--ttl <duration>", "how long they last; needed to replace tokens that never expire")
+    .option("--force", "renew them although they are not due")
+    .option("--dry-run", "say what would happen, and write nothing");
+  withExamples(push, "certgen token push --ttl 24h").action(async (flags: Flags<PushTokenOptions>) => {
+    const tokens = await pushTokens(optionsOf(flags));
+    const rows = tokens.map(({ member, secret = "", action, notAfter = "never", message }) => [
+      member,
+      secret,
+      action,
+      message ?? notAfter,
+    ]);
+    if (flags.output === "json") printJson({ tokens });
+    else
+      print(
+        rows.length > 0 ? table([["MEMBER", "SECRET", "ACTION", "EXPIRES"], ...rows]) : ["There is no push member."],
+      );
+    if (flags.dryRun) printNotice({ level: "note", message: "Dry run: nothing was written." });
+    process.exitCode = tokens.some(({ action }) => action === "error")
+      ? 2
+      : Number(tokens.some(({ action }) => action === "endless"));
   });
 }

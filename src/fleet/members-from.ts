@@ -9,23 +9,23 @@ import { MAX_PROFILE_BYTES, type Profile } from "../profile/load.js";
 import { nameFault } from "../profile/members.js";
 import { varsSchema } from "../profile/schema.js";
 import type { FleetRules } from "../profile/spec.js";
-import type { ListItem, VarEdits } from "../profile/vars.js";
+import type { ListItem, ModeChange, VarEdits } from "../profile/vars.js";
 import type { Warn } from "../text/logger.js";
 import { parseDocuments } from "../yaml/read.js";
 import { checkShape } from "../yaml/shape.js";
 import { AGENTLESS_MODE } from "./modes.js";
 import { hasAgent } from "./roll.js";
 
-/** A member with an agent is a bare name, which leaves the mode of one that is already listed as it is. */
+/** A listed member keeps its context and vars, and one with an agent also keeps any mode that has one. */
 function membersIn(objects: readonly KubeObject[], rules: FleetRules, warn: Warn): ListItem[] {
   const { source } = rules;
-  return objects.flatMap((object): ListItem | never[] => {
+  return objects.flatMap((object): ModeChange | never[] => {
     if (object.kind !== source?.kind) return [];
     const { name } = object.metadata;
     // An agent may create these objects, so a bad name must not stop the whole fleet.
     const fault = nameFault(name, rules);
     if (fault) warn(`${fault.message} It is passed over.`);
-    return fault ? [] : hasAgent(object, source) ? name : { name, mode: AGENTLESS_MODE };
+    return fault ? [] : { name, changes: true, [hasAgent(object, source) ? "unless" : "mode"]: AGENTLESS_MODE };
   });
 }
 

@@ -3,11 +3,11 @@ import { realpathSync, type Stats, statSync } from "node:fs";
 import { dirname, isAbsolute, join, resolve, sep } from "node:path";
 import { CertgenError, errno, fail } from "../errors.js";
 import { decodeText, fileError, followLinks, listFolder, MIB, readBytes, readStdin } from "../files/read.js";
-import { isKubeconfig, namedFile, parseKubeconfig } from "../kube/kubeconfig-entries.js";
+import { isKubeconfig, namedFilesOf, parseKubeconfig } from "../kube/kubeconfig-entries.js";
 import { isObject, isSecret, type KubeObject, objectsIn, PROFILE_LABEL, whyEncrypted } from "../kube/objects.js";
 import { isJavaKeyStore, looksLikeDer, openFile, type Passphrase } from "../pki/kind-reading.js";
 import { parseData } from "../yaml/manifests.js";
-import { dig, digList } from "../yaml/read.js";
+import { dig } from "../yaml/read.js";
 import { placeOf } from "./entries.js";
 import type { Inventory } from "./inventory.js";
 
@@ -130,14 +130,7 @@ async function addFile(
 async function followPaths(inventory: Inventory, placement: Placement): Promise<void> {
   const seen = new Set(inventory.files.map(({ file }) => followLinks(file)));
   for (const { file, bytes } of [...inventory.files]) {
-    const config = parseKubeconfig(bytes.toString());
-    const paths = [
-      ...digList(config, "clusters").map((entry) => namedFile(dig(entry, "cluster"), "certificate-authority")),
-      ...digList(config, "users").flatMap((entry) =>
-        ["client-certificate", "client-key"].map((field) => namedFile(dig(entry, "user"), field)),
-      ),
-    ];
-    for (const named of paths.filter((path) => path !== undefined)) {
+    for (const named of namedFilesOf(parseKubeconfig(bytes.toString()))) {
       const path = isAbsolute(named) ? named : join(dirname(file), named);
       if (seen.has(followLinks(path))) continue;
       seen.add(followLinks(path));

@@ -55,7 +55,7 @@ export function compareDates(lifetime: Lifetime, now: number): Reason[] {
     return [{ code: "not-yet-valid", message: `is not valid until ${timestamp(lifetime.notBefore)}` }];
   return now < renewalTime(lifetime)
     ? []
-    : [{ code: "expiring", message: `is past 80% of its life, and ends on ${timestamp(lifetime.notAfter)}` }];
+    : [{ code: "expiring", message: `is due for renewal, and ends on ${timestamp(lifetime.notAfter)}` }];
 }
 
 /** A usage that the certificate itself lacks has a reason of its own. */

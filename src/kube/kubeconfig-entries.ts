@@ -83,3 +83,13 @@ export function whyClientRefuses(config: unknown, needsCurrent: boolean): string
     dig(section, "insecure-skip-tls-verify") === true && Boolean(dig(section, "certificate-authority-data"));
   return sections.some(isTorn) ? "has insecure-skip-tls-verify beside a CA" : undefined;
 }
+
+/** The paths of all the certificates and keys that it does not embed. */
+export function namedFilesOf(config: unknown): string[] {
+  return [
+    ...digList(config, "clusters").map((entry) => namedFile(dig(entry, "cluster"), "certificate-authority")),
+    ...digList(config, "users").flatMap((entry) =>
+      ["client-certificate", "client-key"].map((field) => namedFile(dig(entry, "user"), field)),
+    ),
+  ].filter((path) => path !== undefined);
+}

@@ -7,6 +7,7 @@ import type { Clusters, Topology } from "../kube/clusters.js";
 import type { Connections } from "../kube/connections.js";
 import type { Snapshot } from "../plan/facts.js";
 import { expand, installName } from "../profile/expand.js";
+import { withGenerations } from "../profile/generations.js";
 import { loadProfile, type Profile } from "../profile/load.js";
 import type { Spec } from "../profile/spec.js";
 import { declaredVars, describeVars, editVars, type SetVars, type VarEdits, type Vars } from "../profile/vars.js";
@@ -122,7 +123,7 @@ export class Install {
     for (const name of vars.values.keys()) {
       if (!declared.has(name)) log.warn(`The stored var ${name} is not in this profile. Drop it with --unset ${name}.`);
     }
-    const spec = this.specOf(vars);
+    const spec = withGenerations(this.specOf(vars), before?.generations);
     for (const cluster of only) {
       if (!spec.clusters.includes(cluster))
         fail("usage", `The profile has no cluster ${quote(cluster)}.`, suggest(cluster, spec.clusters));
@@ -143,7 +144,7 @@ export class Install {
         "Name the matching --profile.",
         recordFile,
       );
-    return { ...snapshot, record };
+    return { ...snapshot, record, spec: withGenerations(snapshot.spec, record.generations) };
   }
 
   /** Runs `work` on the current state, and again from the start whenever another run got there first. */

@@ -4,10 +4,12 @@ import { CertgenError, fail } from "../errors.js";
 import type { Facts, Plan, Snapshot, Veto, Wishes } from "../plan/facts.js";
 import { fileLines } from "../plan/file-lines.js";
 import { oldCopy } from "../plan/guards/old-copy.js";
+import { whyIssued } from "../plan/leaves.js";
 import { makeComparison, makePlan, withVars } from "../plan/plan.js";
-import { renewedIds } from "../plan/renewal.js";
+import { renewedIds, returningMembers } from "../plan/renewal.js";
 import { costOf } from "../plan/restarts.js";
 import { inherit } from "../plan/ties.js";
+import { withGenerations } from "../profile/generations.js";
 import { productOf, renderOutputs } from "../render/outputs.js";
 import { pemFiles } from "../render/pem-files.js";
 import { costLines } from "../report/cost.js";
@@ -18,6 +20,7 @@ import { writeFiles } from "../sinks/files.js";
 import { readOutDir } from "../sinks/out-dir.js";
 import type { Product } from "../sinks/product.js";
 import { readRecordFile } from "../sinks/record.js";
+import { withReplaced } from "../state/history.js";
 import { emptyState, type State } from "../state/state.js";
 import type { Delivery } from "./deliver.js";
 import type { Install } from "./install.js";
@@ -89,15 +92,19 @@ async function decide(
   const { spec, before, vars } = snapshot;
   const renew = renewedIds(spec, job.renew ?? [], install.settings.command);
   let start = await withRecipients(install.settings, inherit(spec, withVars(before ?? emptyState(spec.name), vars)));
-  const facts = await readFacts(install, snapshot, job, start, renew);
+  let facts = await readFacts(install, snapshot, job, start, renew);
   let rotating: readonly string[] = [];
   if (job.edit) {
     // An edit has checks of its own, whose complaints about an old copy of state would mislead.
     enforce(oldCopy(facts));
     ({ state: start, rotating = [] } = await job.edit.apply(facts, start));
   }
+  const returning = returningMembers(spec, before);
+  if (returning.length > 0)
+    start = (await import("../plan/revocation/grants.js")).withFreshNames(spec, start, returning, snapshot.now);
+  if (start.generations !== before?.generations) facts = { ...facts, spec: withGenerations(spec, start.generations) };
   const wishes = {
-    renew,
+    renew: new Set([...renew, ...returning.map(({ id }) => id)]),
     answers,
     rotating,
     manifests: job.files?.manifests === true,
@@ -132,8 +139,8 @@ async function attempt(
   answers: Wishes["answers"],
   progress: Progress,
 ): Promise<Reconciled> {
-  const { spec, before, now } = snapshot;
   const [facts, plan, wishes] = await decide(install, snapshot, job, answers);
+  const { spec, before, now } = facts;
   if (job.mode !== "compare") enforce(plan.veto);
   for (const warning of plan.warnings) install.log.warn(warning);
   const lines = job.files && !job.clusters ? await fileLines(facts, plan, wishes, job.files.listUnchanged ?? true) : [];
@@ -148,7 +155,9 @@ async function attempt(
     issued === plan.state
       ? plan.rendering
       : await renderOutputs(spec.outputs, issued, issued.revision, { planned: plan.rendering });
-  const state = issued === before ? before : { ...issued, outputs: rendering.outputs };
+  const reasons = new Map(plan.leaves.map((step) => [step.certificate.id, step]));
+  const recorded = (next: State): State => withReplaced(before, next, spec, (id) => whyIssued(reasons.get(id)), now);
+  const state = issued === before ? before : recorded({ ...issued, outputs: rendering.outputs });
   const product = productOf(spec, state, rendering);
   await store(install, facts, plan, product, () => {
     progress.stored = true;

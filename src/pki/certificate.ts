@@ -25,10 +25,14 @@ export interface Lifetime {
   readonly notAfter: number;
 }
 
-/** When 80% of the life has passed, counted from issuance. */
+/** A renewed file must reach the pod, which can take the kubelet two minutes, and client-go looks at it every five. */
+export const RELOAD_TIME = 10 * MINUTE;
+
+/** At 80% of its life, or sooner if that would leave a pod too little time to take the next one up. */
 export function renewalTime({ notBefore, notAfter }: Lifetime): number {
   const issued = notAfter - notBefore > BACKDATE ? notBefore + BACKDATE : notBefore;
-  return issued + 0.8 * (notAfter - issued);
+  const usual = issued + 0.8 * (notAfter - issued);
+  return notAfter - issued < 2 * RELOAD_TIME ? usual : Math.min(usual, notAfter - RELOAD_TIME);
 }
 
 const SAN_TYPES: Record<string, San["type"]> = { DNS: "dns", "IP Address": "ip", URI: "uri", email: "email" };
@@ -91,6 +95,10 @@ export class Certificate implements Lifetime {
 
   get pem(): string {
     return this.#x509.toString();
+  }
+
+  get serial(): string {
+    return this.#x509.serialNumber.toLowerCase();
   }
 
   get der(): Buffer {

@@ -81,7 +81,10 @@ export function planObjects(facts: Facts, inventory: Inventory, material: Materi
     ...mirrorFaults(facts, expected),
     ...installerObjects(facts, inventory, material, wishes),
     ...judgeLooseFiles(readLooseFiles(spec, inventory), expected, now),
-  ].map((planned: Planned) => (material.state === facts.before ? unlessContested(planned, wishes) : planned));
+  ].map((planned: Planned) => {
+    if (wishes.only?.(planned) === false) return { ...planned, change: undefined, verdict: KEEP };
+    return material.state === facts.before ? unlessContested(planned, wishes) : planned;
+  });
 }
 
 /** For diff with no state: by the record, or else by what the Secrets agree on and the CAs that the profile names. */

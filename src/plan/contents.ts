@@ -3,7 +3,7 @@
 import type { KeyObject } from "node:crypto";
 import { withoutUserInfo } from "../errors.js";
 import { change } from "../issuers/fit.js";
-import { kubeconfigEntry, parseKubeconfig, whyClientRefuses } from "../kube/kubeconfig-entries.js";
+import { kubeconfigEntry, namedFilesOf, parseKubeconfig, whyClientRefuses } from "../kube/kubeconfig-entries.js";
 import { dataOf, type KubeObject } from "../kube/objects.js";
 import { type Certificate, parseCached, readCertificate } from "../pki/certificate.js";
 import { isKeyOf } from "../pki/go/load.js";
@@ -119,6 +119,8 @@ function readKubeconfig(
   if (refusal) contents.faults.push({ code: "unusable", message: `client-go refuses ${key}: it ${refusal}` });
   const wanted = kubeconfigEntry(shape);
   const held = kubeconfigEntry(config, wanted.context, files);
+  if (namedFilesOf(config).join() !== namedFilesOf(shape).join() && slots.length === 0)
+    contents.faults.push({ code: "content", message: `${key} does not name the files beside it` });
   const url = (server = ""): string => (URL.canParse(server) ? new URL(server).href.replace(/\/$/, "") : server);
   if (url(held.server) !== url(wanted.server))
     contents.faults.push(
@@ -151,7 +153,8 @@ export function readContents(shape: KubeObject, observed: KubeObject): Contents 
       );
       continue;
     }
-    const kubeconfig = slots.length > 0 ? parseKubeconfig(shapeText) : undefined;
+    // One that names its files has no slot of its own.
+    const kubeconfig = slots.length > 0 || shapeText.includes("client-key:") ? parseKubeconfig(shapeText) : undefined;
     if (kubeconfig !== undefined) {
       readKubeconfig(contents, key, kubeconfig, text, slots, data);
       continue;

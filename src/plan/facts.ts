@@ -75,6 +75,8 @@ export interface ClusterWishes {
   readonly takesOver?: boolean | undefined;
   /** An earlier round saw the install's own Secrets. */
   readonly installSeen?: boolean | undefined;
+  /** Write only these objects, and restart only for them. */
+  readonly only?: ((planned: Planned) => boolean) | undefined;
   /** Whether a watcher has put this object right so often that someone else must be writing it. */
   readonly isContested?: ((cluster: string, ref: ObjectRef) => boolean) | undefined;
 }

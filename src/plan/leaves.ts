@@ -125,3 +125,9 @@ export function waitingVerdict(step: LeafStep | undefined): Verdict {
     "state lacks what belongs here: for a mirror, pass --context or --against its source; for a CA's key, import it or run rotate-ca";
   return { action: "blocked", reasons: [{ code: "missing-key", message }] };
 }
+
+/** In one word, for the history. */
+export function whyIssued(step: LeafStep | undefined): string | undefined {
+  const code = step?.reasons[0]?.code;
+  return code === "missing" ? "new" : code;
+}

@@ -1,5 +1,6 @@
 import { fail } from "../errors.js";
-import type { Spec } from "../profile/spec.js";
+import type { CertificateSpec, Spec } from "../profile/spec.js";
+import type { State } from "../state/state.js";
 import type { CommandLine } from "../text/command-line.js";
 import { quote, suggest } from "../text/words.js";
 
@@ -26,4 +27,16 @@ export function renewedIds(spec: Spec, names: readonly string[], command: Comman
     for (const { id } of found ?? []) ids.add(id);
   }
   return ids;
+}
+
+/** The certificates of members that had left, and are back. Whoever had the old key must not come back with them. */
+export function returningMembers(spec: Spec, before: State | undefined): CertificateSpec[] {
+  // State that was adopted has no outputs yet.
+  if (before === undefined || before.outputs.size === 0) return [];
+  const housed = spec.outputs.filter(({ member }) => member !== undefined);
+  const stayed = new Set(housed.filter(({ path }) => before.outputs.has(path)).map(({ member }) => member));
+  const absent = new Set(housed.map(({ member }) => member).filter((member) => !stayed.has(member)));
+  return [...spec.certificates.values()].filter(
+    ({ id, member }) => absent.has(member) && before.certificates.get(id)?.cert !== undefined,
+  );
 }

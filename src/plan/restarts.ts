@@ -21,6 +21,7 @@ import { isIdle, isRolledOut, partitionOf } from "../workloads/rollout-status.js
 import type { ClusterWishes, Draft } from "./facts.js";
 import { planMoves } from "./moves.js";
 import type { Planned } from "./objects.js";
+import { heldForPartialMounts } from "./partial-mounts.js";
 import { heldForFlags, trimming } from "./stray-flags.js";
 import { trustNameOf } from "./ties.js";
 
@@ -173,13 +174,13 @@ export async function planWorkloads(
   const consumers = consumersOf(
     situation.inventory,
     objects.filter(({ output }) => output),
-  );
+  ).filter(({ mounts }) => mounts.some(wishes.only ?? (() => true)));
   const changed = new Map<Planned, Part[]>();
   for (const mount of new Set(consumers.flatMap(({ mounts }) => mounts)))
     changed.set(mount, await partsWritten(situation, mount));
   const revised = new Map([...changed].map(([mount, parts]) => [mount, withTimes(situation.state, mount, parts)]));
   const { spec, inventory } = situation;
-  const home = spec.rewiring.by && inventory.clusters.get(spec.defaultCluster);
+  const home = spec.rewiring.by && !wishes.only && inventory.clusters.get(spec.defaultCluster);
   const moving = home ? planMoves(spec, home, objects, wishes) : { moves: [], blocked: [] };
   const [due, blocked] = [[...moving.moves], [...moving.blocked]];
   const others = consumers.filter(
@@ -188,7 +189,7 @@ export async function planWorkloads(
   );
   for (const consumer of others.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
     const stray = strayFlagsOf(spec, consumer.workload);
-    const waiting = heldForFlags(spec, consumer, wishes.restart === true);
+    const waiting = [...heldForFlags(spec, consumer, wishes.restart === true), ...heldForPartialMounts(consumer)];
     for (const [mount, held] of waiting) revised.set(mount, held);
     if (waiting.length > 0 && wishes.restart) continue;
     const rollout =

@@ -3,9 +3,10 @@ import { mirrorsOf } from "../issuers/mirror.js";
 import { isOurs } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
+import { expiryOfCertificate } from "../render/material.js";
 import { hasKey, trustIn } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
-import { day, DAY, span } from "../text/time.js";
+import { DAY, day, span, timestamp } from "../text/time.js";
 import { some } from "../text/words.js";
 import { isWorkload } from "../workloads/mounts.js";
 import type { Draft, Facts } from "./facts.js";
@@ -41,6 +42,19 @@ function leafWarnings({ now }: Facts, { leaves, expected }: Draft): string[] {
     const cut = steps.filter(({ makes, certificate }) => makes === "leaf" && now - 1000 + certificate.validity > ends);
     return cut.length > 0 ? `The CA of ${name} expires on ${day(ends)}, which shortens the life of ${ids(cut)}.` : [];
   });
+}
+
+function renewalWarnings({ before, now, command }: Facts, { leaves }: Draft): string[] {
+  const asked = leaves.filter(({ makes, reasons }) => makes && reasons[0]?.code === "requested");
+  const ends = asked.reduce(
+    (last, { certificate }) => Math.max(last, (before && expiryOfCertificate(before, certificate.id)) ?? 0),
+    0,
+  );
+  const ids = asked.map(({ certificate }) => certificate.id);
+  if (ends <= now) return [];
+  return [
+    `The old certificate of ${some(ids, 4)} still works, until ${timestamp(ends)}. If it has leaked: ${command(["revoke", ids.length > 1 ? "NAME" : ids.join()])}`,
+  ];
 }
 
 function profileWarnings({ before }: Facts, { state }: Draft): string[] {
@@ -115,6 +129,7 @@ export function warningsOf(facts: Facts, draft: Draft): string[] {
   return [
     expiryWarnings,
     leafWarnings,
+    renewalWarnings,
     profileWarnings,
     startsAsWarnings,
     mirrorWarnings,

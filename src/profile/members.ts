@@ -43,6 +43,9 @@ export class Fleet {
           kind: from.need("kind", TEXT),
           pushField: from.get("pushField", TEXT),
           pushValue: from.get("pushValue", TEXT),
+          endpointField: from.get("endpointField", TEXT),
+          proxyField: from.get("proxyField", TEXT),
+          tokenFields: from.list("tokenFields", TEXT),
         }
       : undefined;
     this.rules = {

@@ -2,7 +2,9 @@
 import { existsSync } from "node:fs";
 import { bundledNames, bundledPath } from "../bundled.js";
 import { MIB, readText, readTextIfPresent } from "../files/read.js";
+import { RELOAD_TIME } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
+import { span } from "../text/time.js";
 import { quote } from "../text/words.js";
 import { digMapping, digText } from "../yaml/read.js";
 import { type Component, expandKubeconfig } from "./components.js";
@@ -27,6 +29,17 @@ export function secretPath(cluster: string, namespace: string, name: string): st
   return `${cluster}/${namespace}/${stem}.yaml`;
 }
 
+function checkReload(fields: Fields, { validity }: CertificateSpec, dials: boolean): void {
+  if (!dials || (fields.get("template", TEXT) ?? "kubeconfig") !== "kubeconfig")
+    fields.fail(["reload"], "only the template kubeconfig can name its files.", "Drop reload, or use that template.");
+  if (validity < 2 * RELOAD_TIME)
+    fields.fail(
+      ["reload"],
+      `a validity of ${span(validity)} is too short: a pod needs up to ${span(RELOAD_TIME)} to take a renewed certificate up.`,
+      `Set a validity of at least ${span(2 * RELOAD_TIME)}.`,
+    );
+}
+
 export class Outputs {
   readonly #byPath = new Map<string, { output: OutputSpec; entry: Fields }>();
   readonly #templates = new Map<string, Template>();
@@ -43,7 +56,11 @@ export class Outputs {
     const fields = component.fields.at("secret");
     if (fields.raw === "false") return;
     const dials = fields.has("server") || fields.get("template", TEXT) === "kubeconfig";
-    const kubeconfig = dials ? expandKubeconfig(this.expansion, fields, certificate, servers) : undefined;
+    const reload = fields.flag("reload", false);
+    if (reload) checkReload(fields, certificate, dials);
+    const kubeconfig = dials
+      ? { ...expandKubeconfig(this.expansion, fields, certificate, servers), ...(reload && { reload }) }
+      : undefined;
     const holds = { kind: "certificate", certificate, authority: kubeconfig?.trust ?? certificate.authority } as const;
     this.#addSecret(
       { ...component, fields },
@@ -98,6 +115,7 @@ export class Outputs {
   ): void {
     const name = copy.fields.get("name", OBJECT_NAME) ?? copy.fields.check([], fallback, OBJECT_NAME);
     const shared = this.#shared(copy, template);
+    if (kubeconfig?.reload) Object.assign(shared, { template: this.template(copy.fields, "kubeconfig-files") });
     const path = secretPath(shared.cluster, shared.namespace, name);
     this.#add(copy.fields, {
       ...shared,

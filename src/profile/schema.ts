@@ -110,7 +110,14 @@ const component = z.strictObject({
   file,
   ...repeated,
   secret: doc(
-    z.union([z.strictObject({ ...secret, ...dialled }), z.literal([false, "false"])]),
+    z.union([
+      z.strictObject({
+        ...secret,
+        ...dialled,
+        reload: doc(flag, "The kubeconfig names tls.crt, tls.key and ca.crt beside it, which client-go rereads."),
+      }),
+      z.literal([false, "false"]),
+    ]),
     "The Secret to write, or false for none.",
   ),
   kubeconfig: doc(
@@ -167,6 +174,9 @@ export const profileSchema = z.strictObject({
           kind: text("Their kind."),
           pushField: text("A dotted path in each."),
           pushValue: text("Its value for a member with no agent."),
+          endpointField: text("The dotted path of the member's address."),
+          proxyField: text("That of the proxy which leads there."),
+          tokenFields: list("Those of the Secrets that hold its tokens. The first token can make them all."),
         }),
         "The objects that stand for members.",
       ),

@@ -72,6 +72,8 @@ export interface KubeconfigSpec {
   readonly context: string;
   /** The authority that vouches for the server. */
   readonly trust: string;
+  /** It names files beside it, which client-go rereads, in place of embedding them. */
+  readonly reload?: true;
 }
 
 export interface CertificateSpec {
@@ -127,6 +129,8 @@ export interface OutputSpec {
   readonly labels: Readonly<Record<string, string>>;
   readonly annotations: Readonly<Record<string, string>>;
   readonly vars: Readonly<Record<string, string | readonly string[]>>;
+  /** For a user that a binding names: those to name in its place. */
+  readonly grants?: { readonly users: ReadonlyMap<string, readonly string[]>; readonly digest: string };
   readonly where: Where;
 }
 
@@ -274,6 +278,8 @@ export const AUDIT_RULES = {
   "wildcard-san": "A server certificate has a wildcard name",
   "dual-use": "A certificate is good as both server and client",
   unreadable: "An entry is garbled or encrypted, or could not be read",
+  "revoked-works": "A revoked certificate still works",
+  "endless-token": "A copy of a service account's token never expires",
   unusable: "A Go program cannot load or verify it",
 };
 export type AuditRule = keyof typeof AUDIT_RULES;
@@ -356,7 +362,10 @@ export interface FleetRules {
   readonly list: string;
   /** The objects that stand for members. One whose `pushField` is `pushValue` has no agent. */
   readonly source:
-    | (Record<"cluster" | "apiVersion" | "kind", string> & Record<"pushField" | "pushValue", string | undefined>)
+    | (Record<"cluster" | "apiVersion" | "kind", string> &
+        Record<"pushField" | "pushValue" | "endpointField" | "proxyField", string | undefined> & {
+          readonly tokenFields: readonly string[];
+        })
     | undefined;
 }
 

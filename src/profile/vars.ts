@@ -1,10 +1,10 @@
 // Which vars are set: what state remembers, edited by this run's flags.
 import { fail } from "../errors.js";
 import { readText } from "../files/read.js";
-import type { Mode } from "../fleet/modes.js";
+import { type Mode, MODES } from "../fleet/modes.js";
 import { splitList } from "../text/lists.js";
 import { byText, quote, some, suggest } from "../text/words.js";
-import { digMapping, lineOf, parseMapping, type Path } from "../yaml/read.js";
+import { digMapping, digText, lineOf, parseMapping, type Path } from "../yaml/read.js";
 import { checkShape } from "../yaml/shape.js";
 import { MAX_PROFILE_BYTES, type Profile } from "./load.js";
 import { varsSchema } from "./schema.js";
@@ -19,6 +19,30 @@ export interface MemberData {
 export type VarValue = string | readonly (string | MemberData)[];
 export type Vars = ReadonlyMap<string, VarValue>;
 export type ListItem = string | MemberData;
+
+/** It changes a member's mode, and leaves the rest. With `unless`, it only takes the member out of that mode. */
+export interface ModeChange extends MemberData {
+  readonly changes: true;
+  readonly unless?: Mode;
+}
+
+function merged(held: ListItem | undefined, item: ListItem | ModeChange): ListItem {
+  if (typeof item === "string") return held ?? item;
+  if (!("changes" in item)) return item;
+  const { mode: former, ...rest } = typeof held === "object" ? held : { name: item.name, mode: undefined };
+  const mode = item.mode ?? (former === item.unless ? undefined : former);
+  if (mode === former) return held ?? item.name;
+  return mode === undefined && Object.keys(rest).length === 1 ? item.name : { ...rest, ...(mode && { mode }) };
+}
+
+/** `NAME:MODE`. No member's name has a colon. */
+function withMode(item: ListItem, where: () => string): ListItem | ModeChange {
+  const [name = "", word] = typeof item === "string" ? item.split(/:(.*)/s) : [];
+  if (word === undefined) return item;
+  const mode =
+    MODES.find((each) => each === word) ?? fail("var", `${quote(word)} is not a mode.`, suggest(word, MODES), where());
+  return { name, mode, changes: true };
+}
 
 /** Applied in this order, on top of the stored vars. */
 export interface VarEdits {
@@ -62,6 +86,16 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
   };
   const items = (name: string): Map<string, ListItem> =>
     new Map(asList(values.get(name) ?? declared.get(name)).map((item) => [nameOf(item), item]));
+  const isFleet = (name: string): boolean => name === (digText(profile.data, "fleet", "var") ?? "members");
+  const edited = (
+    name: string,
+    held: ReadonlyMap<string, ListItem>,
+    given: ListItem,
+    where: () => string,
+  ): ListItem => {
+    const item = isFleet(name) ? withMode(given, where) : given;
+    return merged(held.get(nameOf(item)), item);
+  };
   const set = (name: string, value: VarValue | null, where: (index?: number) => string): void => {
     if (!isList(name, where)) {
       if (value !== null && typeof value !== "string")
@@ -72,7 +106,7 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
       const held = items(name);
       values.set(
         name,
-        asList(value).map((item) => (typeof item === "string" ? (held.get(item) ?? item) : item)),
+        asList(value).map((item) => edited(name, held, item, where)),
       );
     }
     origins.set(name, where);
@@ -98,7 +132,10 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
     set(name, value, () => `${edits.setBy ?? "--set"} ${name}`);
   for (const [name, added] of Object.entries(edits.add ?? {})) {
     edit("--add", name, (held) => {
-      for (const item of added) if (typeof item !== "string" || !held.has(item)) held.set(nameOf(item), item);
+      for (const given of added) {
+        const item = edited(name, held, given, () => `--add ${name}`);
+        held.set(nameOf(item), item);
+      }
     });
   }
   for (const [name, removed] of Object.entries(edits.remove ?? {})) {

@@ -9,13 +9,18 @@ export interface KubeconfigParts {
   readonly key: string;
 }
 
-export function kubeconfigText({ server, context: name, ca, cert, key }: KubeconfigParts): string {
+/** `namesFiles` leaves the PEM out, and names the files of a TLS Secret instead. */
+export function kubeconfigText({ server, context: name, ca, cert, key }: KubeconfigParts, namesFiles = false): string {
+  const field = (title: string, file: string, pem: string): Record<string, string> =>
+    namesFiles ? { [title]: file } : { [`${title}-data`]: base64(pem) };
   return toYaml([
     {
       apiVersion: "v1",
       kind: "Config",
-      clusters: [{ name, cluster: { server, "certificate-authority-data": base64(ca) } }],
-      users: [{ name, user: { "client-certificate-data": base64(cert), "client-key-data": base64(key) } }],
+      clusters: [{ name, cluster: { server, ...field("certificate-authority", "ca.crt", ca) } }],
+      users: [
+        { name, user: { ...field("client-certificate", "tls.crt", cert), ...field("client-key", "tls.key", key) } },
+      ],
       contexts: [{ name, context: { cluster: name, user: name } }],
       "current-context": name,
     },

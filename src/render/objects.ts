@@ -1,10 +1,19 @@
 // One output and its material give Kubernetes objects.
 import { fail } from "../errors.js";
-import { dataOf, describeRef, isObject, isSecret, type KubeObject, refOf, secretRef } from "../kube/objects.js";
+import {
+  dataOf,
+  describeRef,
+  isBinding,
+  isObject,
+  isSecret,
+  type KubeObject,
+  refOf,
+  secretRef,
+} from "../kube/objects.js";
 import { DATA_KEY } from "../profile/fields.js";
 import type { OutputSpec } from "../profile/spec.js";
 import { quote } from "../text/words.js";
-import { digMapping, isMapping } from "../yaml/read.js";
+import { dig, digList, digMapping, digText, isMapping } from "../yaml/read.js";
 import { kubeconfigText } from "./kubeconfig.js";
 import type { Material } from "./material.js";
 import { renderTemplate } from "./template.js";
@@ -25,7 +34,7 @@ function contextOf(output: OutputSpec, material: Material): object {
     Object.assign(context, {
       server,
       context: kubeconfig.context,
-      kubeconfig: kubeconfigText({ ...kubeconfig, ca, cert, key }),
+      kubeconfig: kubeconfigText({ ...kubeconfig, ca, cert, key }, kubeconfig.reload),
     });
   }
   return context;
@@ -89,8 +98,17 @@ export function addMetadata(object: KubeObject, added: Pick<OutputSpec, "labels"
   return { ...object, metadata };
 }
 
+function withGrants(object: KubeObject, { grants }: OutputSpec): KubeObject {
+  if (grants === undefined || !isBinding(object)) return object;
+  const subjects = digList(object, "subjects").flatMap((subject) => {
+    const names = dig(subject, "kind") === "User" ? grants.users.get(digText(subject, "name") ?? "") : undefined;
+    return names?.map((name) => ({ ...digMapping(subject), name })) ?? [subject];
+  });
+  return { ...object, subjects };
+}
+
 export function renderObjects(output: OutputSpec, material: Material): KubeObject[] {
   const documents = renderTemplate(output.template, contextOf(output, material));
   const objects = output.kind === "secret" ? [asSecret(output, documents)] : asManifests(output, documents);
-  return objects.map((object) => addMetadata(object, output));
+  return objects.map((object) => addMetadata(withGrants(object, output), output));
 }

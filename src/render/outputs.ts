@@ -42,7 +42,7 @@ export function inputsOf(output: OutputSpec, material: Material): string {
     subject,
     dataKey,
   ]);
-  return digest(fields + Object.values(material).join());
+  return digest(fields + (output.grants?.digest ?? "") + Object.values(material).join());
 }
 
 export interface RenderOptions {

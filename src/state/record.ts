@@ -5,7 +5,7 @@ import { sha256 } from "../pki/digest.js";
 import { derOf } from "../pki/pem.js";
 import type { VarValue } from "../profile/vars.js";
 import { parseStored } from "./format.js";
-import type { Origin, State, Trust } from "./state.js";
+import type { Generations, Origin, State, Trust } from "./state.js";
 
 const KIND = "certgen-record";
 const FORMAT = 1;
@@ -27,6 +27,7 @@ export interface InstallRecord {
   readonly certificates: Record<string, string>;
   readonly adopted?: number | undefined;
   readonly removals?: readonly string[];
+  readonly generations?: Generations | undefined;
 }
 
 export function fingerprintOf(pem: string): string {
@@ -51,6 +52,7 @@ export function recordText({ name, id, revision, adopted, removals, ...state }: 
     ),
     adopted,
     removals,
+    generations: state.generations,
   };
   return `${JSON.stringify({ kind: KIND, format: FORMAT, checksum: sha256(JSON.stringify(record)), ...record }, null, 2)}\n`;
 }

@@ -78,7 +78,42 @@ export interface PendingRequest {
   readonly asked: string;
 }
 
+/** What is kept of a certificate that state no longer holds, or never held. It has no key. */
+export interface PastCertificate extends Lifetime {
+  /** The id of its component. For a request, that of the component that it stands for, or else its CN. */
+  readonly name: string;
+  readonly cn: string;
+  readonly o: readonly string[];
+  readonly serial: string;
+  readonly keyId: string;
+  readonly authority: string;
+  /** The fingerprint of the CA that signed it. */
+  readonly ca: string;
+  readonly reason: string;
+  /** Its user's grants have been taken away. */
+  readonly revoked?: true | undefined;
+}
+
+/** A user whose name has been changed to lock earlier certificates out. Each value is a whole CN. */
+export interface Generation {
+  readonly current: string;
+  /** Granted beside it while a revocation is under way. */
+  readonly also?: string | undefined;
+}
+
+/** A revocation that has begun. */
+export interface Revocation {
+  /** The credential of when it began, which is tried on the server at the end. */
+  readonly old?: Witness | undefined;
+  /** By binding: the CN that takes over. */
+  readonly successor?: string | undefined;
+  /** By rotation: the CAs or keys that must no longer be trusted. */
+  readonly distrusted?: readonly string[] | undefined;
+}
+
 export interface StoredCertificate {
+  /** Why it was issued. */
+  readonly reason?: string | undefined;
   readonly cert?: string | undefined;
   readonly key?: string | undefined;
   readonly pending?: PendingRequest | undefined;
@@ -117,7 +152,14 @@ export interface State {
   readonly ties: ReadonlyMap<string, string>;
   /** One mark for each change that took outputs away. What is gone carries no revision, so this stands in for it. */
   readonly removals: readonly string[];
+  readonly history?: readonly PastCertificate[] | undefined;
+  /** By the CN that the profile gives. */
+  readonly generations?: Generations | undefined;
+  /** By the name that was revoked. */
+  readonly revocations?: Readonly<Record<string, Revocation>> | undefined;
 }
+
+export type Generations = Readonly<Record<string, Generation>>;
 
 export function emptyState(name: string): State {
   return {

@@ -49,7 +49,10 @@ export function changedParts(
     changed.add(part);
     const [leaf] =
       part === "certificate" ? scanPem(old.get(key)?.toString() ?? "").blocks.filter(isCertificateBlock) : [];
-    if (leaf && !(ca && parseCached(leaf.pem)?.isSignedBy(ca))) changed.add("issuer");
+    const held = leaf && parseCached(leaf.pem);
+    // Under another CA or name, the old certificate is about to stop working, so the change must be seen to arrive.
+    const isRenamed = output.holds.kind === "certificate" && held?.cn !== output.holds.certificate.cn;
+    if (leaf && (isRenamed || !(ca && held?.isSignedBy(ca)))) changed.add("issuer");
   }
   return [...changed];
 }

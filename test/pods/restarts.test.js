@@ -146,6 +146,18 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     await install.expectIntact();
   });
 
+  it("revokes an etcd client by the rotation that it takes, and sees etcd refuse the old key", async () => {
+    await install.create();
+    const old = await install.held("karmada-apiserver-etcd-client-cert");
+    expect(await w.json(["revoke", "karmada-apiserver-etcd-client", ...args, "--auto"])).toMatchObject({
+      rotations: ["etcd"],
+      finished: true,
+      trials: [{ server: "pod etcd-0", refused: true }],
+    });
+    expect(await install.admits("etcd", old)).toBe(false);
+    await install.expectIntact();
+  });
+
   it("judges a pod by its own age when its workload is made anew, and announces a restart that is overdue", async () => {
     await install.create();
     const { apiVersion, kind, spec } = await install.workload("etcd");

@@ -2,7 +2,9 @@
 import { createServer, type Server } from "node:http";
 import { Counter, Gauge, Registry } from "prom-client";
 import type { Clock } from "../../clock.js";
+import type { PushToken } from "../../pipeline/push-tokens.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
+import { renewalTime } from "../../pki/certificate.js";
 import { expiryOfCertificate } from "../../render/material.js";
 import { ACTIONS } from "../../report/report.js";
 import { expiryOf } from "../../state/state.js";
@@ -44,6 +46,8 @@ export class Monitor {
     "name",
     "ca",
   );
+  readonly #due = this.#gauge("next_renewal_timestamp_seconds", "When the first certificate in state falls due.");
+  readonly #tokens = this.#gauge("push_token_errors", "Push members whose tokens could not be checked or renewed.");
   /** Whether each cluster could be read, when it was last tried. */
   readonly #reached = new Map<string, boolean>();
   #lastRoundRan = false;
@@ -65,6 +69,10 @@ export class Monitor {
     this.#requests.labels(decision).inc();
   }
 
+  recordTokens(tokens: readonly PushToken[]): void {
+    this.#tokens.set(tokens.filter(({ action }) => action === "error").length);
+  }
+
   recordFailure(): void {
     this.#rounds.labels("error").inc();
     this.#lastRoundRan = false;
@@ -76,6 +84,8 @@ export class Monitor {
     for (const { name, status } of report.clusters) if (status !== "skipped") this.#reached.set(name, status === "ok");
     if ([...this.#reached.values()].every(Boolean)) this.#success.set(this.clock.now() / 1000);
     for (const action of ACTIONS) if (action !== "keep") this.#actions.labels(action).inc(report.summary[action]);
+    const lifetimes = [...facts.spec.certificates.keys()].flatMap((id) => state.certificates.get(id)?.checked ?? []);
+    this.#due.set(lifetimes.reduce((first, each) => Math.min(first, renewalTime(each)), Infinity) / 1000);
     this.#expiry.reset();
     for (const [name, { active }] of state.authorities)
       this.#expiry.labels(name, "true").set(expiryOf(state, active) / 1000);

@@ -14,6 +14,7 @@ import { MINUTE } from "../../text/time.js";
 import type { ApplyRequest } from "./apply.js";
 import { Keeper } from "./keeper.js";
 import { Monitor } from "./monitor.js";
+import { TokenKeeper } from "./token-keeper.js";
 import { serveWebhook } from "./webhook.js";
 
 export interface WatchRequest {
@@ -25,6 +26,7 @@ export interface WatchRequest {
   readonly interval: number | undefined;
   /** What it also does with certificate requests. */
   readonly requests: Remit | undefined;
+  readonly pushTokens: boolean | undefined;
 }
 
 const LEASE_DURATION = 15_000;
@@ -81,9 +83,13 @@ export async function watch(
       isStandby,
       (decision) => monitor.recordRequest(decision),
     );
+  const tokens = request.pushTokens
+    ? new TokenKeeper(settings, interval, isStandby, (all) => monitor.recordTokens(all))
+    : undefined;
   const server = listen === undefined ? undefined : await monitor.listen(listen);
   const onLease = (leading: boolean): void => {
     log.tell(leading ? `Leading, as ${lease?.identity ?? ""}.` : "Standing by.");
+    if (leading) tokens?.start();
     for (const duty of [keeper, desk]) {
       if (leading) duty?.start();
       else duty?.stop();
@@ -95,10 +101,10 @@ export async function watch(
   try {
     if (webhookListen !== undefined) stopWebhook = await serveWebhook(settings, webhookListen);
     keeper.start();
-    // A fatal error of either duty ends the other too.
+    // A fatal error of one duty ends the others too.
     const failed = new AbortController();
     const either = AbortSignal.any([signal, failed.signal]);
-    const runs = [loop.run(keeper, either), desk?.run(either) ?? []].flat();
+    const runs = [loop.run(keeper, either), desk?.run(either) ?? [], tokens?.run(either) ?? []].flat();
     await Promise.all(runs).finally(() => (failed.abort(), Promise.allSettled(runs)));
   } finally {
     stopWebhook?.();

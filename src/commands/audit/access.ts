@@ -4,6 +4,7 @@ import type { Credential, Holdings } from "../../inventory/holdings.js";
 import { type Certificate, CLIENT_AUTH, distinct } from "../../pki/certificate.js";
 import { whyRefused } from "../../pki/judge.js";
 import type { Expected } from "../../plan/expected.js";
+import { baseOf } from "../../profile/generations.js";
 import { hintsFor, isHinted } from "../../profile/lifecycle.js";
 import type { ServerSpec } from "../../profile/spec.js";
 import { matches } from "../../text/words.js";
@@ -75,7 +76,7 @@ function isCaller({ callers }: ServerSpec, { entry, certificate }: Credential, o
   if (owners.outputAt(entry.where))
     return callers.some(({ component }) => component === owners.componentAt(entry.where));
   const portable = entry.object === undefined || entry.where.entry !== undefined;
-  return portable && callers.some(({ cn }) => matches(cn, certificate.cn));
+  return portable && callers.some(({ cn }) => matches(cn, baseOf(certificate.cn)));
 }
 
 function tokenKeys(name: string, holdings: Holdings, owners: Owners, expected: Expected | undefined): string[] {

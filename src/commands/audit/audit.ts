@@ -5,6 +5,7 @@ import { Holdings } from "../../inventory/holdings.js";
 import type { Survey } from "../../inventory/inventory.js";
 import { describePlace, type Place } from "../../inventory/place.js";
 import { usageText } from "../../issuers/fit.js";
+import { BINDING_KINDS } from "../../kube/objects.js";
 import { Install, type Settings } from "../../pipeline/install.js";
 import { type Observer, readFiles, requireSource, type Sources, survey } from "../../pipeline/sources.js";
 import { expectedFromSnapshot } from "../../plan/expected.js";
@@ -14,6 +15,7 @@ import { timestamp } from "../../text/time.js";
 import { byText, matches } from "../../text/words.js";
 import { accessTo, serversOf } from "./access.js";
 import { certificateViolations, type Violation } from "./certificate-rules.js";
+import { endlessTokens, revokedButWorking, revokedUsers } from "./credential-rules.js";
 import { keyViolations } from "./key-rules.js";
 import { auditObserver, clustersOfContexts } from "./live.js";
 import { Owners } from "./owners.js";
@@ -88,7 +90,12 @@ export async function audit(
   const known = await install?.read(record);
   const expected = known && expectedFromSnapshot(known, settings.command);
   const now = settings.at ?? settings.clock.now();
-  const observer = auditObserver(known?.spec, settings.log.warn, namespaces);
+  const observer = auditObserver(
+    known?.spec,
+    settings.log.warn,
+    namespaces,
+    revokedUsers(known?.before, now).size > 0 ? BINDING_KINDS : [],
+  );
   const { inventory, statuses } = await (install && known
     ? survey(install, known.spec, sources, observer)
     : surveyAny(settings, sources, observer));
@@ -146,6 +153,8 @@ export async function audit(
         ...certificateViolations(holdings, now),
         ...keyViolations(holdings, inventory),
         ...trustViolations(holdings, servers, access),
+        ...endlessTokens(inventory),
+        ...(known ? revokedButWorking(known, inventory, holdings) : []),
       ],
       owners,
     ),

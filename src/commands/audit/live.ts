@@ -31,6 +31,7 @@ export function auditObserver(
   spec: Spec | undefined,
   warn: Warn,
   namespaces: readonly string[] = [],
+  further: readonly Collection[] = [],
 ): (api: Api, cluster: string) => Promise<ClusterView> {
   const holders = ["Secret", "ConfigMap"].map((kind) => ({ apiVersion: "v1", kind }));
   const bundles = [
@@ -47,7 +48,7 @@ export function auditObserver(
   return async (api, cluster) => {
     const view = new ClusterView(cluster, "live");
     const lists = await Promise.all(
-      collections.map(
+      [...collections, ...further].map(
         async (collection) =>
           (await api
             .list(collection)

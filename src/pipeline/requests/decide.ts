@@ -19,7 +19,7 @@ import { quote } from "../../text/words.js";
 import { dig, digMapping, digText } from "../../yaml/read.js";
 import { recognize } from "./recognize.js";
 import type { Session } from "./sessions.js";
-import { putStatus, requestTextOf, signApproved, signRequest } from "./sign.js";
+import { putStatus, recordSigned, requestTextOf, signApproved, signRequest } from "./sign.js";
 
 export interface Decision {
   readonly cluster: string;
@@ -120,7 +120,10 @@ async function decide(session: Session, object: KubeObject): Promise<Ruling> {
     const found = await recognize(rule, object, request, spec.fleet, (name) =>
       api.get({ apiVersion: "v1", kind: "Node", name }),
     );
-    if (!found.fits) reasons.push(`${rule.name}: ${found.why}`);
+    // Granting to that name again would let the revoked certificates back in.
+    if (found.fits && dig(session.before?.generations, request.cn) !== undefined)
+      reasons.push(`${rule.name}: ${quote(request.cn)} was revoked`);
+    else if (!found.fits) reasons.push(`${rule.name}: ${found.why}`);
     else if (conditionOf(object, "Approved") === undefined && !(await mayAsk(session, rule, object, found.name))) {
       reasons.push(
         `${rule.name}: the requester may not create certificatesigningrequests/${rule.permission}${found.name && ` for ${found.name}`}`,
@@ -150,7 +153,7 @@ function isOpen({ rules, signers }: Session, object: KubeObject): boolean {
   return signers.has(signer) || rules.some((rule) => rule.signer === signer && rule.authority !== undefined);
 }
 
-export function decideAll(session: Session, requests: readonly KubeObject[]): Promise<Decision[]> {
+export async function decideAll(session: Session, requests: readonly KubeObject[]): Promise<Decision[]> {
   const one = async (object: KubeObject): Promise<Decision> => {
     const ruling = await decide(session, object).catch((error: unknown) =>
       hasStatus(error, 409, 404)
@@ -164,9 +167,11 @@ export function decideAll(session: Session, requests: readonly KubeObject[]): Pr
       ...ruling,
     };
   };
-  return pMap(
+  const decisions = await pMap(
     requests.filter((object) => isOpen(session, object)),
     one,
     { concurrency: 16 },
   );
+  await recordSigned(session);
+  return decisions;
 }

@@ -16,7 +16,7 @@ import { dig, digList, digText } from "../../yaml/read.js";
 export type Recognition =
   { readonly fits: true; readonly name: string } | { readonly fits: false; readonly why: string };
 
-function captured(pattern: string, cn: string): string | undefined {
+export function captured(pattern: string, cn: string): string | undefined {
   const [prefix = "", suffix] = pattern.split("*");
   if (suffix === undefined) return cn === pattern ? "" : undefined;
   const name = cn.startsWith(prefix) && cn.endsWith(suffix) ? cn.slice(prefix.length, cn.length - suffix.length) : "";

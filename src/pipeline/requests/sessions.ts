@@ -3,6 +3,7 @@ import { fail } from "../../errors.js";
 import { Api } from "../../kube/api.js";
 import { Clusters } from "../../kube/clusters.js";
 import { proxyFor } from "../../kube/proxies.js";
+import { Certificate } from "../../pki/certificate.js";
 import type { Snapshot } from "../../plan/facts.js";
 import type { ApprovalRule, SignerSpec } from "../../profile/spec.js";
 import { Install } from "../install.js";
@@ -29,6 +30,8 @@ export interface Session extends Snapshot {
   /** By the signer's name. */
   readonly signers: ReadonlyMap<string, StandIn>;
   readonly dryRun: boolean;
+  /** What it has signed, and has yet to put in the history. */
+  readonly signed: { readonly authority: string; readonly certificate: Certificate }[];
 }
 
 /** The credential comes from state, so it is right after every renewal and at every stage of a rotation. */
@@ -75,6 +78,7 @@ export async function openSessions(install: Install, { approves, isAlone, dryRun
       rules: here(rules),
       signers: new Map(standIns.map((each) => [each.signer, each])),
       dryRun,
+      signed: [],
     };
   });
 }

@@ -1,19 +1,21 @@
 // Signing someone else's request. The certificate is for their key, so it is checked and handed over.
-import { fail } from "../../errors.js";
+import { explain, fail } from "../../errors.js";
 import { compareContent } from "../../issuers/fit.js";
 import { signingAs } from "../../issuers/held-ca.js";
 import type { Outcome } from "../../issuers/issuer.js";
 import { Api } from "../../kube/api.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { Certificate, type Role } from "../../pki/certificate.js";
-import { keyTypeOf, type KeyType } from "../../pki/keys.js";
+import { type KeyType, keyTypeOf } from "../../pki/keys.js";
 import { base64 } from "../../pki/pem.js";
 import { readApprovedRequest, type SigningRequest } from "../../pki/request.js";
 import { clientUsageFault } from "../../pki/signers.js";
+import { pastOf, withPast } from "../../state/history.js";
 import { caOf } from "../../state/state.js";
 import { quote } from "../../text/words.js";
 import { dig, digList, digMapping, digText, type Mapping } from "../../yaml/read.js";
 import type { Ruling } from "./decide.js";
+import { captured } from "./recognize.js";
 import type { Session, StandIn } from "./sessions.js";
 
 interface Terms {
@@ -33,7 +35,7 @@ export function putStatus(api: Api, object: KubeObject, fields: Mapping): Promis
 
 /** It is refused only for what it asks. A fault of ours, such as a key store that is down, is thrown. */
 export async function signRequest(
-  { install, before, now }: Session,
+  { install, before, now, signed }: Session,
   { authority, role, validity }: Terms,
   object: KubeObject,
   request: SigningRequest,
@@ -53,6 +55,7 @@ export async function signRequest(
   const ca = caOf(state, state.authorities.get(authority)?.active ?? "");
   const certificate = new Certificate(outcome.pem);
   const [fault] = compareContent({ ...wanted, byRequest: false }, { certificate, key: undefined }, [ca]);
+  if (!fault) signed.push({ authority, certificate });
   return fault
     ? {
         kind: "refused",
@@ -81,4 +84,23 @@ export async function signApproved(session: Session, signer: StandIn, object: Ku
     await putStatus(api, object, { certificate: base64(outcome.pem) });
   }
   return { decision: "signed", rule, reason: `for ${quote(request.cn)}` };
+}
+
+/** The certificates are out already, so a state that cannot be written is only a warning. */
+export async function recordSigned({ install, signed, spec }: Session): Promise<void> {
+  const all = signed.splice(0);
+  if (all.length === 0) return;
+  const nameOfUser = (cn: string): string => {
+    const member = spec.approval.flatMap((rule) => (rule.member ? (captured(rule.cn, cn) ?? []) : []))[0];
+    return member && spec.enrollment ? `${spec.enrollment.component}/${member}` : cn;
+  };
+  await install
+    .transact(async ({ before, now }) => {
+      if (before === undefined) return;
+      const past = all.map(({ authority, certificate }) =>
+        pastOf(before, nameOfUser(certificate.cn), authority, certificate, "signed"),
+      );
+      await install.store.commit(before, withPast(before, past, now));
+    })
+    .catch((error: unknown) => install.log.warn(`What was signed is missing from the history: ${explain(error)}`));
 }

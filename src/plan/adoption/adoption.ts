@@ -3,6 +3,7 @@ import { fail } from "../../errors.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import { compareCertificate } from "../../issuers/fit.js";
 import {
+  boundUsers,
   describeRef,
   installOf,
   isSecret,
@@ -18,10 +19,20 @@ import { chainIn } from "../../pki/certificate.js";
 import { whyUnloadable } from "../../pki/judge.js";
 import { privatePem } from "../../pki/keys.js";
 import { namesHost, sansMissing } from "../../pki/names.js";
+import { baseOf, withGenerations } from "../../profile/generations.js";
 import type { Spec } from "../../profile/spec.js";
 import { asList, type declaredVars, nameOf, type VarValue } from "../../profile/vars.js";
+import { pastOf, withPast } from "../../state/history.js";
 import { revisionOfRemoval } from "../../state/removals.js";
-import { caOf, emptyState, hasKey, type State, type StoredCertificate } from "../../state/state.js";
+import {
+  caOf,
+  emptyState,
+  type Generations,
+  hasKey,
+  type PastCertificate,
+  type State,
+  type StoredCertificate,
+} from "../../state/state.js";
 import { some } from "../../text/words.js";
 import type { Snapshot } from "../facts.js";
 import { commonest } from "../infer.js";
@@ -66,12 +77,22 @@ function startingState(spec: Spec, inventory: Inventory): State {
   };
 }
 
+/** The names that revoked users now go by. Without them, the next apply would grant the old ones again. */
+function generationsIn(spec: Spec, existing: Existing, inventory: Inventory): Generations | undefined {
+  const bases = new Set([...spec.certificates.values()].map(({ cn }) => cn));
+  const names = [
+    ...[...inventory.clusters.values()].flatMap(({ objects }) => objects.flatMap(boundUsers)),
+    ...existing.readings.flatMap(({ contents }) => contents.cert?.[0]?.cn ?? []),
+  ].filter((cn) => baseOf(cn) !== cn && bases.has(baseOf(cn)));
+  return names.length > 0 ? Object.fromEntries(names.map((current) => [baseOf(current), { current }])) : undefined;
+}
+
 function adoptLeaves(
   spec: Spec,
   existing: Existing,
   state: State,
   now: number,
-): { stored: Map<string, StoredCertificate>; report: AdoptReport["certificates"] } {
+): { stored: Map<string, StoredCertificate>; report: AdoptReport["certificates"]; left: PastCertificate[] } {
   const stored = new Map<string, StoredCertificate>();
   const old = [...spec.certificates.values()].map((wanted) => {
     const active = state.authorities.get(wanted.authority)?.active;
@@ -97,10 +118,13 @@ function adoptLeaves(
       reasons.push({ code: "shared-key", message: "its key is also used elsewhere" });
     const keyless = !hasKey(state, ca.fingerprint);
     const action = reasons.length === 0 ? "keep" : keyless ? "borrow" : "issue";
-    if (action !== "issue") stored.set(id, { cert: leaf.pem, key: privatePem(key) });
+    if (action !== "issue") stored.set(id, { cert: leaf.pem, key: privatePem(key), reason: "adopted" });
     return { id, action, from: leaf.from, reasons };
   });
-  return { stored, report };
+  const left = old.flatMap(({ wanted: { id, authority }, leaf }) =>
+    leaf && !stored.has(id) ? pastOf(state, id, authority, leaf.certificate, "adopted") : [],
+  );
+  return { stored, report, left };
 }
 
 function droppedNames(
@@ -146,8 +170,12 @@ export function planAdoption(
   }
   const pairs = adoptKeyPairs(spec, existing, choices, cas.state);
   refuseStuck(spec, [...cas.stuck, ...pairs.stuck]);
-  const leaves = adoptLeaves(spec, existing, pairs.state, now);
-  const adopted = withTies({ ...pairs.state, certificates: leaves.stored }, tiesOf(spec));
+  const generations = generationsIn(spec, existing, inventory);
+  const leaves = adoptLeaves(withGenerations(spec, generations), existing, pairs.state, now);
+  const adopted = withTies(
+    withPast({ ...pairs.state, certificates: leaves.stored, generations }, leaves.left, now),
+    tiesOf(spec),
+  );
   const report = {
     authorities: cas.report,
     keyPairs: pairs.report,

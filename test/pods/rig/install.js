@@ -12,11 +12,11 @@ export class Install {
   addresses = { etcd: `etcd-client.${NS}.svc:2379`, api: `karmada-apiserver.${NS}.svc:5443` };
 
   /** On a rig of its own, with no workload yet. */
-  static async bare({ programs = KARMADA_PROGRAMS, policies } = {}) {
+  static async bare({ programs = KARMADA_PROGRAMS, policies, profile = KARMADA } = {}) {
     const install = new Install();
     install.rig = await Rig.start(programs, { policies });
     install.w = install.rig.workspace();
-    install.hostOnly = [...KARMADA, "--kubeconfig", install.rig.kubeconfig, "--cert-dir", "certs"];
+    install.hostOnly = [...profile, "--kubeconfig", install.rig.kubeconfig, "--cert-dir", "certs"];
     install.args = [...install.hostOnly, "--kubeconfig", ADMIN];
     return install;
   }

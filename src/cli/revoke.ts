@@ -1,0 +1,52 @@
+import type { Command } from "commander";
+import { revoke } from "../api/calls.js";
+import type { RevokeOptions } from "../api/options.js";
+import type { RevokeReport } from "../commands/revoke/types.js";
+import { printable } from "../text/words.js";
+import {
+  type Flags,
+  optionsOf,
+  repeatable,
+  withClusterFlags,
+  withExamples,
+  withFileFlags,
+  withInstallFlags,
+} from "./flags.js";
+import { printJson, print } from "./terminal.js";
+
+function revokeText({ name, plan, finished, trials, unproved, next }: RevokeReport, dryRun = false): string[] {
+  // A run that takes steps has said its plan at the start.
+  const wasRun = unproved.length > 0;
+  return [
+    ...(wasRun ? [] : plan),
+    ...trials.map(
+      ({ server, refused, answer }) =>
+        `${server} ${refused ? "refuses" : "STILL ACCEPTS"} the old credential: ${answer}.`,
+    ),
+    ...(finished && wasRun ? [`${name} is revoked.`] : []),
+    ...unproved,
+    ...(dryRun ? ["Dry run: nothing was written."] : finished ? [] : [`${name} is NOT revoked yet.`]),
+    ...next,
+  ].map(printable);
+}
+
+export function addRevoke(program: Command): void {
+  const base = program
+    .command("revoke")
+    .description("lock out every earlier credential of a name")
+    .argument("<name>", "a component, member, Secret, authority or key pair");
+  const command = withClusterFlags(withFileFlags(withInstallFlags(base), "also write manifests here"))
+    .option("--auto", "also run a rotation, if nothing less will do")
+    .addOption(repeatable("--confirm-member <name>", "a member that cannot be seen has taken its new Secret up"))
+    .option("--timeout <duration>", "how long to wait for one rollout (default: 5m)");
+  withExamples(
+    command,
+    "certgen revoke karmada-scheduler-config --profile karmada-hardened.yaml --dry-run",
+    "certgen revoke member1 --profile karmada.yaml",
+  ).action(async (name: string, flags: Flags<Omit<RevokeOptions, "name">>) => {
+    const report = await revoke({ ...optionsOf(flags), name });
+    if (flags.output === "json") printJson(report);
+    else print(revokeText(report, flags.dryRun));
+    process.exitCode = Number(!report.finished && !flags.dryRun);
+  });
+}

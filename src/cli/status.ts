@@ -1,0 +1,88 @@
+import type { Command } from "commander";
+import { status } from "../api/calls.js";
+import type { StatusOptions } from "../api/options.js";
+import type { StatusReport } from "../commands/status.js";
+import { printable, some } from "../text/words.js";
+import { type Flags, optionsOf, withExamples, withInstallFlags, withSourceFlags } from "./flags.js";
+import { printUnreachable } from "./report-text.js";
+import { printJson, table, print } from "./terminal.js";
+
+const SHOWN = 3;
+
+function liveLines({ clusters, summary, restarts }: NonNullable<StatusReport["live"]>): string[] {
+  const named = (wanted: string): string =>
+    some(
+      clusters.flatMap((each) => (each.status === wanted ? each.name : [])),
+      4,
+    );
+  const differences = Object.entries(summary).flatMap(([action, number]) =>
+    action !== "keep" && number > 0 ? `${number} ${action}` : [],
+  );
+  return [
+    ...(named("ok")
+      ? [
+          `Seen in ${named("ok")}: ${differences.length > 0 ? `${differences.join(", ")}; see certgen diff` : "as state says"}.`,
+        ]
+      : []),
+    ...(restarts.length > 0
+      ? [
+          `Still to restart: ${some(
+            restarts.map(({ name }) => name),
+            4,
+          )}.`,
+        ]
+      : []),
+    ...(named("skipped") ? [`Not seen: ${named("skipped")}.`] : []),
+  ];
+}
+
+function statusText({
+  authorities,
+  rotations,
+  revocations,
+  certificates,
+  members,
+  superseded,
+  live,
+}: StatusReport): string[] {
+  const modes = Object.entries(members).map(([mode, names]) => `${names.length} ${mode} (${some(names, SHOWN)})`);
+  const replaced = superseded.map(
+    ({ name, count: number, notAfter }) => `${name} (${number}, until ${notAfter.slice(0, 10)})`,
+  );
+  return [
+    ...table([
+      ["AUTHORITY", "CA", "EXPIRES", "KEY IN"],
+      ...authorities.map(({ name, fingerprint, notAfter, key, keyInSecrets }) => [
+        name,
+        fingerprint.slice(0, 12),
+        notAfter.slice(0, 10),
+        [key, ...keyInSecrets.map((secret) => `Secret ${secret}`)].join(", "),
+      ]),
+    ]),
+    "",
+    ...table([
+      ["EXPIRES NEXT", "RENEWS", "EXPIRES"],
+      ...certificates.slice(0, SHOWN).map(({ name, renews, notAfter }) => [name, renews, notAfter]),
+    ]),
+    "",
+    ...[
+      `Rotations: ${some(rotations.map(({ name, stage }) => `${name} is at ${stage}`)) || "none"}.`,
+      ...(revocations.length > 0 ? [`Unfinished revocations: ${some(revocations)}. Run certgen revoke again.`] : []),
+      `Members: ${modes.join(", ") || "none"}.`,
+      `Replaced certificates that still work: ${some(replaced, SHOWN) || "none"}.`,
+      ...(live ? liveLines(live) : []),
+    ].map(printable),
+  ];
+}
+
+export function addStatus(program: Command): void {
+  const base = program.command("status").description("show the CAs, rotations, next expiries and members");
+  withExamples(withSourceFlags(withInstallFlags(base)), "certgen status --profile karmada.yaml").action(
+    async (flags: Flags<StatusOptions>) => {
+      const report = await status(optionsOf(flags));
+      if (flags.output === "json") printJson(report);
+      else print(statusText(report));
+      if (report.live && !printUnreachable(report.live.clusters)) process.exitCode = 2;
+    },
+  );
+}

@@ -1,0 +1,5 @@
+import { Install, type Settings } from "../pipeline/install.js";
+import { type PushRequest, type PushToken, pushTokens } from "../pipeline/push-tokens.js";
+export async function runPushTokens(settings: Settings, request: PushRequest): Promise<PushToken[]> {
+  return pushTokens(await Install.open(settings), request);
+}

@@ -1,0 +1,36 @@
+import type { FileFlags } from "../../pipeline/job.js";
+
+export interface RevokeRequest {
+  readonly name: string;
+  /** Also run a rotation, if nothing less will do. */
+  readonly auto: boolean | undefined;
+  /** Members that certgen cannot see, and that have taken their new Secret up. */
+  readonly confirmed: readonly string[];
+  readonly files: FileFlags;
+  readonly dryRun: boolean | undefined;
+  readonly timeout: number | undefined;
+  readonly signal: AbortSignal | undefined;
+}
+
+/** What a live server did with the old credential. */
+export interface Trial {
+  readonly server: string;
+  readonly refused: boolean;
+  readonly answer: string;
+}
+
+export interface RevokeReport {
+  readonly name: string;
+  readonly way: "binding" | "rotation";
+  /** The steps, in words. */
+  readonly plan: readonly string[];
+  /** The authorities and key pairs that are rotated for it. */
+  readonly rotations: readonly string[];
+  /** Every step was taken, and no server let the old credential in. */
+  readonly finished: boolean;
+  readonly trials: readonly Trial[];
+  /** What was not shown. */
+  readonly unproved: readonly string[];
+  /** What to do now. */
+  readonly next: readonly string[];
+}

@@ -1,0 +1,93 @@
+// What there is now, from state. With a cluster named, also how that differs.
+import type { Report } from "../report/report.js";
+import { fail } from "../errors.js";
+import type { Mode } from "../fleet/modes.js";
+import { Install, type Settings } from "../pipeline/install.js";
+import { reconcile } from "../pipeline/reconcile.js";
+import { hasSource, type Sources } from "../pipeline/sources.js";
+import { renewalTime } from "../pki/certificate.js";
+import { caKeyPlacements } from "../plan/guards/key-places.js";
+import type { Spec } from "../profile/spec.js";
+import { knownCertificates } from "../state/history.js";
+import { caOf, expiryOf, NO_KEY, type State } from "../state/state.js";
+import { groupBy } from "../text/lists.js";
+import { timestamp } from "../text/time.js";
+
+export interface AuthorityStatus {
+  readonly name: string;
+  readonly cn: string;
+  readonly fingerprint: string;
+  readonly notAfter: string;
+  /** `state`, `none`, or the key's URI. */
+  readonly key: string;
+  /** The Secrets that hold that key too. */
+  readonly keyInSecrets: readonly string[];
+}
+
+export interface StatusReport {
+  readonly revision: number;
+  readonly authorities: readonly AuthorityStatus[];
+  readonly rotations: readonly { readonly name: string; readonly stage: string }[];
+  /** The names whose revocation has begun and not ended. */
+  readonly revocations: readonly string[];
+  /** Every certificate in the profile, the first to expire first. */
+  readonly certificates: readonly { readonly name: string; readonly renews: string; readonly notAfter: string }[];
+  readonly members: Readonly<Partial<Record<Mode, readonly string[]>>>;
+  /** Replaced certificates that still work, by name. */
+  readonly superseded: readonly { readonly name: string; readonly count: number; readonly notAfter: string }[];
+  /** Only if a cluster was named. */
+  readonly live?: Pick<Report, "clusters" | "summary" | "restarts">;
+}
+
+function authoritiesOf(spec: Spec, state: State): AuthorityStatus[] {
+  return [...state.authorities]
+    .filter(([name]) => spec.authorities.has(name))
+    .map(([name, { active }]) => {
+      const key = state.cas.get(active)?.key ?? NO_KEY;
+      return {
+        name,
+        cn: caOf(state, active).cn,
+        fingerprint: active,
+        notAfter: timestamp(expiryOf(state, active)),
+        key: key.kind === "uri" ? key.uri : key.kind === "pem" ? "state" : "none",
+        keyInSecrets: caKeyPlacements(spec).flatMap(({ authority, secret }) => (authority === name ? secret : [])),
+      };
+    });
+}
+
+export async function status(settings: Settings, sources: Sources): Promise<StatusReport> {
+  const install = await Install.open(settings);
+  const { spec, before: state, now } = await install.read();
+  if (state === undefined)
+    fail("state-missing", "There is no state.", "Check --state, or run certgen first.", install.store.place);
+  const known = knownCertificates(state, spec, now);
+  const inUse = new Map(known.filter(({ name }) => spec.certificates.has(name)).map((each) => [each.name, each]));
+  const seen = hasSource(sources)
+    ? (await reconcile(install, { mode: "compare", sources, clusters: {} })).report
+    : undefined;
+  return {
+    revision: state.revision,
+    authorities: authoritiesOf(spec, state),
+    rotations: [...state.authorities, ...state.keyPairs].flatMap(([name, { rotation }]) =>
+      rotation ? { name, stage: rotation.stage } : [],
+    ),
+    revocations: Object.keys(state.revocations ?? {}),
+    certificates: [...inUse.values()]
+      .sort((a, b) => a.notAfter - b.notAfter)
+      .map((each) => ({ name: each.name, renews: timestamp(renewalTime(each)), notAfter: timestamp(each.notAfter) })),
+    members: Object.fromEntries(
+      [...groupBy(spec.members.values(), ({ mode }) => mode)].map(([mode, all]) => [mode, all.map(({ name }) => name)]),
+    ),
+    superseded: [
+      ...groupBy(
+        known.filter((each) => each.state === "superseded"),
+        ({ name }) => name,
+      ),
+    ].map(([name, all]) => ({
+      name,
+      count: all.length,
+      notAfter: timestamp(all.reduce((last, { notAfter }) => Math.max(last, notAfter), 0)),
+    })),
+    ...(seen && { live: { clusters: seen.clusters, summary: seen.summary, restarts: seen.restarts } }),
+  };
+}

@@ -1,0 +1,207 @@
+// The tokens with which the control plane reaches members that have no agent. A member's first token can make any
+// token there, so certgen needs no credential of its own. Each new token is bound to a Secret on the member, its anchor,
+// and ends when that is deleted.
+import { randomBytes } from "node:crypto";
+import pMap from "p-map";
+import { CertgenError, explain, fail } from "../errors.js";
+import { hasAgent } from "../fleet/roll.js";
+import { Api } from "../kube/api.js";
+import { dataOf, describeRef, type KubeObject, refOf, secretRef } from "../kube/objects.js";
+import { proxyFor, proxyUrl } from "../kube/proxies.js";
+import { readServiceToken, type ServiceToken } from "../kube/service-tokens.js";
+import { base64 } from "../pki/pem.js";
+import { HTTPS_URL } from "../profile/fields.js";
+import { timestamp } from "../text/time.js";
+import { quote } from "../text/words.js";
+import { dig, digList, digMapping, digText, isMapping } from "../yaml/read.js";
+import { Install } from "./install.js";
+
+/** On the control plane's Secret: how long its tokens are to last, in seconds. */
+const LIFE = "certgen/token-life";
+/** There too: the endless token's Secret on the member, until that has been deleted. */
+const RETIRING = "certgen/retiring";
+/** On an anchor: which of the control plane's Secrets it is for. */
+const ANCHOR = "certgen/anchor";
+
+export interface PushToken {
+  readonly member: string;
+  readonly secret?: string;
+  /** `replace`: it never expired. `endless`: it is left so, since nobody asked. */
+  readonly action: "keep" | "renew" | "replace" | "endless" | "error";
+  readonly notAfter?: string | undefined;
+  readonly message?: string;
+}
+
+export interface PushRequest {
+  readonly member?: string | undefined;
+  /** With it, endless tokens are replaced too. Without, only those that certgen made are renewed. */
+  readonly ttl?: number | undefined;
+  readonly renew?: boolean | undefined;
+  readonly dryRun?: boolean | undefined;
+}
+
+interface PushMember {
+  readonly name: string;
+  readonly home: Api;
+  /** The member's API, as the holder of a token. */
+  readonly as: (token: string) => Api;
+  readonly now: number;
+}
+
+const tokenIn = (secret: KubeObject): string => dataOf(secret).get("token")?.toString() ?? "";
+
+function claimsIn(secret: KubeObject): ServiceToken {
+  return (
+    readServiceToken(tokenIn(secret)) ??
+    fail("token", "It holds no service account's token.", "Join the member again.", describeRef(refOf(secret)))
+  );
+}
+
+async function replaceToken(member: PushMember, admin: Api, secret: KubeObject, seconds: number): Promise<KubeObject> {
+  const { namespace, account, secret: former, lifetime } = claimsIn(secret);
+  const labels = { [ANCHOR]: String(secret.metadata.uid) };
+  const anchor = await admin.create({
+    apiVersion: "v1",
+    kind: "Secret",
+    metadata: { name: `certgen-token-${randomBytes(5).toString("hex")}`, namespace, labels },
+  });
+  const spec = {
+    expirationSeconds: seconds,
+    boundObjectRef: { apiVersion: "v1", kind: "Secret", name: anchor.metadata.name, uid: anchor.metadata.uid },
+  };
+  const route = await admin.route(
+    "create",
+    { apiVersion: "v1", kind: "ServiceAccount", namespace, name: account },
+    "token",
+  );
+  const token =
+    digText(await admin.transport.send({ ...route, method: "POST", body: { spec } }), "status", "token") ?? "";
+  // Only a token that works takes the old one's place.
+  await member.as(token).transport.send({ method: "GET", path: "/api", action: "use the new token" });
+  const annotations = {
+    ...secret.metadata.annotations,
+    [LIFE]: String(seconds),
+    ...(!lifetime && former && { [RETIRING]: former }),
+  };
+  return member.home.replace({
+    ...secret,
+    metadata: { ...secret.metadata, annotations },
+    data: { ...digMapping(secret, "data"), token: base64(token) },
+  });
+}
+
+/** Ends every token of this Secret but the one that it holds, also those of a run that was killed. */
+async function retireOthers({ home }: PushMember, admin: Api, secret: KubeObject): Promise<void> {
+  const [{ namespace, secret: own }, endless] = [claimsIn(secret), secret.metadata.annotations?.[RETIRING]];
+  const secrets = { apiVersion: "v1", kind: "Secret", namespace };
+  const anchors = await admin.list(secrets, { labelSelector: `${ANCHOR}=${String(secret.metadata.uid)}` });
+  // Another run may have stored a token of its own since.
+  if ((await home.get(refOf(secret)))?.metadata.resourceVersion !== secret.metadata.resourceVersion) return;
+  const born = String(anchors.find(({ metadata }) => metadata.name === own)?.metadata.creationTimestamp);
+  const older = anchors.filter(({ metadata }) => metadata.name !== own && String(metadata.creationTimestamp) <= born);
+  for (const each of [...older, ...(endless ? [await admin.get({ ...secrets, name: endless })] : [])])
+    if (each) await admin.remove(each);
+  if (endless) await home.patch(refOf(secret), { metadata: { annotations: { [RETIRING]: null } } });
+}
+
+async function keepTokens(
+  member: PushMember,
+  secrets: readonly KubeObject[],
+  { ttl, renew, dryRun }: PushRequest,
+): Promise<PushToken[]> {
+  let admin = member.as(secrets[0] ? tokenIn(secrets[0]) : "");
+  const results: PushToken[] = [];
+  for (const held of secrets) {
+    const [{ lifetime }, stored] = [claimsIn(held), Number(held.metadata.annotations?.[LIFE])];
+    const seconds = ttl === undefined ? stored : Math.round(ttl / 1000);
+    // At half its life, since a member whose token has expired can only be joined again.
+    const isDue =
+      !lifetime || renew === true || seconds !== stored || member.now > (lifetime.notBefore + lifetime.notAfter) / 2;
+    const action = Number.isNaN(seconds)
+      ? lifetime
+        ? "keep"
+        : "endless"
+      : !isDue
+        ? "keep"
+        : lifetime
+          ? "renew"
+          : "replace";
+    const secret =
+      !dryRun && (action === "renew" || action === "replace") ? await replaceToken(member, admin, held, seconds) : held;
+    if (held === secrets[0]) admin = member.as(tokenIn(secret));
+    if (!dryRun && !Number.isNaN(seconds)) await retireOthers(member, admin, secret);
+    const notAfter = claimsIn(secret).lifetime?.notAfter;
+    results.push({
+      member: member.name,
+      secret: secret.metadata.name,
+      action,
+      notAfter: notAfter === undefined ? undefined : timestamp(notAfter),
+    });
+  }
+  return results;
+}
+
+export async function pushTokens(install: Install, request: PushRequest): Promise<PushToken[]> {
+  const { spec, now } = await install.read();
+  const { source } = spec.fleet;
+  if (!source?.endpointField || source.tokenFields.length === 0)
+    fail(
+      "profile",
+      "The profile does not say where members' tokens lie.",
+      "Add endpointField and tokenFields to fleet.source, or use karmada.yaml.",
+    );
+  const { connections } = install.settings;
+  const [home, dial] = [(await install.clusters(spec)).api(source.cluster), await connections.dialler()];
+  const objects = (await home.list(source)).filter(
+    (object) => !hasAgent(object, source) && (request.member ?? object.metadata.name) === object.metadata.name,
+  );
+  if (request.member !== undefined && objects.length === 0)
+    fail(
+      "usage",
+      `${source.cluster} has no push member ${quote(request.member)}.`,
+      "Check its name, and its mode.",
+      "--member",
+    );
+
+  const one = async (object: KubeObject): Promise<PushToken[]> => {
+    const { name, uid } = object.metadata;
+    const field = (path = ""): unknown => dig(object, ...path.split("."));
+    const refs = source.tokenFields
+      .map(field)
+      .filter(isMapping)
+      .map((ref) => secretRef({ namespace: String(ref.namespace), name: String(ref.name) }));
+    const secrets = await pMap(refs, async (ref) => {
+      const secret =
+        (await home.get(ref)) ?? fail("token", "It does not exist.", "Join the member again.", describeRef(ref));
+      // An agent can make such an object, with its own address and another member's Secret.
+      if (digList(secret, "metadata", "ownerReferences").some((owner) => dig(owner, "uid") === uid)) return secret;
+      fail(
+        "token",
+        `It does not belong to ${name}, so its token is not sent there.`,
+        `Give it an owner reference to that ${source.kind}.`,
+        describeRef(ref),
+      );
+    });
+    const [server, proxy] = [digText(field(source.endpointField)) ?? "", digText(field(source.proxyField))];
+    const cluster = {
+      name,
+      server: HTTPS_URL.parse(server) ?? fail("token", `Its address is not an https URL.`, "Correct it."),
+      caData: digText(secrets[0], "data", "caBundle"),
+      skipTLSVerify: false,
+      proxyUrl: proxy ? proxyUrl(proxy, `${source.kind} ${name}`) : proxyFor(server),
+    };
+    let calls = 0;
+    const as = (token: string): Api => dial(name, { cluster, user: { name, token } }, `${name} as token ${calls++}`);
+    try {
+      return await keepTokens({ name, home, as, now }, secrets, request);
+    } finally {
+      connections.close((key) => key.startsWith(`${name} as token `));
+    }
+  };
+  const guarded = (object: KubeObject): Promise<PushToken[]> =>
+    one(object).catch((error: unknown) => {
+      if (!(error instanceof CertgenError)) throw error;
+      return [{ member: object.metadata.name, action: "error", message: explain(error) }];
+    });
+  return (await pMap(objects, guarded, { concurrency: connections.access.concurrency ?? 32 })).flat();
+}

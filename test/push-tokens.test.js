@@ -1,0 +1,109 @@
+// The tokens of a push member, laid out as karmadactl join leaves them.
+import { afterAll, beforeAll, expect, it } from "vitest";
+import { pushTokens, watch } from "../src/index.ts";
+import { TestClock } from "./support/clock.js";
+import { ControlPlane, crd, memberCluster, until } from "./support/control-plane.js";
+import { secret } from "./support/layouts.js";
+import { describeLive } from "./support/tools.js";
+import { KARMADA, text, Workspace } from "./support/workspace.js";
+
+const NS = "karmada-cluster";
+const ACCOUNTS = { m1: "karmada-m1", "m1-impersonator": "karmada-impersonator" };
+
+describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
+  const w = new Workspace();
+  let home, member, live;
+  const tokens = () =>
+    Promise.all(Object.keys(ACCOUNTS).map(async (name) => text(await home.get("secret", "-n", NS, name), "token")));
+  const answers = (list) =>
+    Promise.all(
+      list.map(
+        async (token) =>
+          (await member.api("/api", { cert: undefined, key: undefined, headers: { authorization: `Bearer ${token}` } }))
+            .status,
+      ),
+    );
+  // The apiserver remembers for ten seconds that a token was good.
+  const refused = (list) => until("401", async () => (await answers(list)).every((status) => status === 401), 20);
+  const actions = ({ tokens: all }) => all.map(({ action }) => action);
+
+  async function register(name, apiEndpoint) {
+    const [secretRef, impersonatorSecretRef] = Object.keys(ACCOUNTS).map((each) => ({ namespace: NS, name: each }));
+    await home.apply({
+      ...memberCluster(name),
+      spec: { syncMode: "Push", apiEndpoint, secretRef, impersonatorSecretRef },
+    });
+    return home.get("cluster", name);
+  }
+
+  beforeAll(async () => {
+    [home, member] = await Promise.all([
+      ControlPlane.generated(w),
+      ControlPlane.generated(undefined, { controllers: true }),
+    ]);
+    live = [...KARMADA, "--kubeconfig", home.kubeconfig];
+    await home.apply(crd("cluster.karmada.io", "clusters", "Cluster", "Cluster"));
+    await Promise.all([home, member].map((plane) => plane.namespaces(NS)));
+    await member.kubectl([
+      "create",
+      "clusterrolebinding",
+      "karmada",
+      "--clusterrole=cluster-admin",
+      `--serviceaccount=${NS}:karmada-m1`,
+    ]);
+    const { apiVersion, kind, metadata } = await until("the Cluster", () => register("m1", member.url));
+    for (const [name, account] of Object.entries(ACCOUNTS)) {
+      await member.kubectl(["create", "serviceaccount", "-n", NS, account]);
+      const original = secret(account, {}, "kubernetes.io/service-account-token", NS);
+      original.metadata.annotations = { "kubernetes.io/service-account.name": account };
+      await member.apply(original);
+      const token = await until("the token", async () => text(await member.get("secret", "-n", NS, account), "token"));
+      const copy = secret(name, { token, ...(name === "m1" && { caBundle: member.admin.ca }) }, "Opaque", NS);
+      copy.metadata.ownerReferences = [{ apiVersion, kind, name: "m1", uid: metadata.uid }];
+      await home.apply(copy);
+    }
+  });
+  afterAll(() => Promise.all([home?.stop(), member?.stop()]));
+
+  it("are reported, replaced on request with no credential for the member, and renewed by the watcher", async () => {
+    const findings = async () =>
+      (await w.json(["audit", "--kubeconfig", home.kubeconfig, "--namespace", NS])).findings.map(({ rule, where }) => [
+        rule,
+        where.length,
+      ]);
+    const endless = await tokens();
+    expect(await findings()).toEqual([["endless-token", 2]]);
+    expect(actions(await w.json(["token", "push", ...live], 1))).toEqual(["endless", "endless"]);
+    expect(actions(await w.json(["token", "push", ...live, "--ttl", "1h", "--dry-run"]))).toEqual([
+      "replace",
+      "replace",
+    ]);
+    expect(await tokens()).toEqual(endless);
+
+    const { stdout, stderr } = await w.ok(["token", "push", ...live, "--ttl", "1h"]);
+    const first = await tokens();
+    await refused(endless);
+    expect([await answers(first), await findings(), (stdout + stderr).includes("eyJ")]).toEqual([
+      [200, 200],
+      [],
+      false,
+    ]);
+    expect(actions(await w.json(["token", "push", ...live]))).toEqual(["keep", "keep"]);
+
+    const [clock, stop] = [new TestClock(), new AbortController()];
+    clock.advance(31 * 60_000);
+    const { outDir, ...options } = w.options({ kubeconfig: home.kubeconfig, onNotice: () => {} });
+    const watching = watch({ ...options, outDir, clock, signal: stop.signal, pushTokens: true });
+    await refused(first).finally(() => (stop.abort(), watching));
+    expect([await answers(await tokens()), (await member.get("secrets", "-n", NS)).items.length]).toEqual([
+      [200, 200],
+      2,
+    ]);
+
+    // An agent may create a Cluster that names another member's Secrets.
+    await register("thief", "https://127.0.0.1:1");
+    expect(await pushTokens({ ...options, member: "thief", force: true })).toMatchObject([
+      { action: "error", message: expect.stringContaining("does not belong to thief") },
+    ]);
+  });
+});

@@ -1,0 +1,302 @@
+// Locking a leaked credential out, and the record of what is out there.
+import { X509Certificate } from "node:crypto";
+import { load } from "js-yaml";
+import { afterEach, beforeEach, describe, expect, it } from "vitest";
+import { generate, history, status } from "../src/index.ts";
+import { ControlPlane, crd, memberCluster, until } from "./support/control-plane.js";
+import { deployment, LAYOUTS, list } from "./support/layouts.js";
+import { NEVER_READY, runRollouts } from "./support/rollouts.js";
+import { describeLive } from "./support/tools.js";
+import { BIN, changes, credential, HOST, KARMADA, profile, WEB, Workspace } from "./support/workspace.js";
+
+const [NS, DAY] = ["karmada-system", 86_400_000];
+const HARDENED = ["--profile", "karmada-hardened.yaml"];
+const SCHEDULER = "karmada-scheduler-config";
+const CLUSTERS = "/apis/cluster.karmada.io/v1alpha1/clusters";
+const states = ({ certificates }) => certificates.map(({ reason, state }) => `${reason} ${state}`);
+
+describeLive()("revoke", { timeout: 240_000 }, () => {
+  let w, plane, live, rollouts, onRestart;
+  beforeEach(async () => {
+    w = new Workspace();
+    const members = [
+      { name: "a", vars: { namespace: "in-a" } },
+      { name: "b", vars: { namespace: "in-b" } },
+      { name: "far", mode: "offline" },
+    ];
+    plane = await ControlPlane.generated(w, { args: [...HARDENED, "--values", w.write("members.yaml", { members })] });
+    live = [
+      ...HARDENED,
+      "--kubeconfig",
+      plane.kubeconfigFor(plane.admin, "all", ["karmada-host", "karmada-apiserver", "a", "b"]),
+    ];
+    await plane.apply(crd("cluster.karmada.io", "clusters", "Cluster", "Cluster"));
+    await w.ok(["apply", ...live]);
+    await plane.apply(deployment("scheduler", [SCHEDULER]), deployment("webhook", ["karmada-webhook-config"]));
+    onRestart = () => {};
+    rollouts = runRollouts(plane, NS, (...args) => onRestart(...args));
+  });
+  afterEach(async () => {
+    await rollouts?.stop();
+    await plane?.stop();
+  });
+  const held = async (name, namespace = NS) => credential(await plane.get("secret", "-n", namespace, name));
+  const answer = async (who) => (await plane.api(CLUSTERS, who)).status;
+
+  it("locks the scheduler's old kubeconfig out with no gap for the new pod, resumes after a kill, and keeps it out", async () => {
+    const [stolen, { cas }] = [await held(SCHEDULER), w.state()];
+    expect((await w.ok(["apply", ...live, "--renew", SCHEDULER, "--restart"])).stderr).toMatch(
+      /still works, until[^]*revoke karmada-scheduler-config/,
+    );
+    const renewed = await held(SCHEDULER);
+    w.copy(".certgen", "backup");
+    const untouched = w.snapshot();
+    expect((await w.ok(["revoke", SCHEDULER, ...live, "--dry-run"])).stdout).toMatch(
+      /Grant the new user[^]*restart Deployment karmada-system\/scheduler/,
+    );
+    expect([w.snapshot(), await answer(stolen)]).toEqual([untouched, 200]);
+
+    const first = w.start(process.execPath, [BIN, "revoke", SCHEDULER, ...live]);
+    const during = [];
+    let ready;
+    onRestart = async () => {
+      during.push(await answer(renewed), await answer(await held(SCHEDULER)));
+      first.child.kill("SIGKILL");
+      ready = Date.now();
+    };
+    expect((await first.done).signal).toBe("SIGKILL");
+    expect((await w.json(["status", ...HARDENED])).revocations).toEqual([SCHEDULER]);
+    const report = await w.json(["revoke", SCHEDULER, ...live]);
+    process.stderr.write(`revoke: ended ${Date.now() - ready} ms after the new pod was ready\n`);
+    expect(report).toMatchObject({
+      way: "binding",
+      finished: true,
+      trials: [{ refused: true, answer: "403 to list clusters" }],
+    });
+    const answers = async () => [await answer(stolen), await answer(renewed), await answer(await held(SCHEDULER))];
+    expect([during, await answers(), rollouts.order, w.state().cas]).toEqual([
+      [200, 200],
+      [403, 403, 200],
+      ["scheduler", "scheduler"],
+      cas,
+    ]);
+    expect(states(await w.json(["history", SCHEDULER, ...HARDENED]))).toEqual([
+      "new revoked",
+      "requested revoked",
+      "subject current",
+    ]);
+
+    expect(changes(await w.json(["apply", ...live]))).toEqual({});
+    expect((await w.run(["apply", ...live, "--state", "backup"])).code).toBe(2);
+    const elsewhere = new Workspace();
+    await elsewhere.ok([
+      "adopt",
+      ...live,
+      "--values",
+      w.path("members.yaml"),
+      "--set",
+      `apiserverUrl=${plane.url}`,
+      "--trust-only",
+      "missing",
+    ]);
+    await elsewhere.run(["apply", ...live]);
+    expect(await answers()).toEqual([403, 403, 200]);
+  });
+
+  it("leaves the old credential working while the new pod does not come up", async () => {
+    const old = await held(SCHEDULER);
+    onRestart = () => NEVER_READY;
+    for (const attempt of [1, 2])
+      expect([
+        attempt,
+        (await w.run(["revoke", SCHEDULER, ...live, "--timeout", "2s"])).code,
+        await answer(old),
+      ]).toEqual([attempt, 2, 200]);
+  });
+
+  it("locks one agent out and not another, waits for one that it cannot reach, and finds a binding that lets one back in", async () => {
+    const agent = (name) => held("karmada-agent-config", `in-${name}`);
+    const [a, b, far] = [
+      await agent("a"),
+      await agent("b"),
+      credential(w.secret("karmada-agent-config", `out/far/${NS}`)),
+    ];
+    await w.ok(["revoke", "a", ...live]);
+    expect([await answer(a), await answer(await agent("a")), await answer(b), await agent("b")]).toEqual([
+      403,
+      200,
+      200,
+      b,
+    ]);
+
+    const distant = ["revoke", "far", ...live, "--out-dir", "out"];
+    expect([(await w.json(distant, 1)).next[0], await answer(far)]).toEqual([
+      expect.stringContaining("--confirm-member far"),
+      200,
+    ]);
+    await w.ok([...distant, "--confirm-member", "far"]);
+    expect([await answer(far), await answer(credential(w.secret("karmada-agent-config", `out/far/${NS}`)))]).toEqual([
+      403, 200,
+    ]);
+
+    const rules = async (code) =>
+      (await w.json(["audit", ...live, "--fail-on", "critical"], code)).findings.map(({ rule }) => rule);
+    expect(await rules(0)).not.toContain("revoked-works");
+    await plane.kubectl([
+      "create",
+      "clusterrolebinding",
+      "by-hand",
+      "--clusterrole=view",
+      "--user=system:karmada:agent:a",
+    ]);
+    expect(await rules(1)).toContain("revoked-works");
+    expect((await w.json(["revoke", "a", ...live], 1)).trials.at(-1).answer).toMatch("ClusterRoleBinding by-hand");
+  });
+
+  it("gives a member that comes back a new key, and its old one stays locked out", async () => {
+    const old = await held("karmada-agent-config", "in-a");
+    await w.ok(["apply", ...live, "--remove", "members=a", "--prune"]);
+    await until("the lockout", async () => (await answer(old)) === 403, 5);
+    await w.ok(["apply", ...live, "--values", "members.yaml"]);
+    const now = await held("karmada-agent-config", "in-a");
+    await until("the new grant", async () => (await answer(now)) === 200, 5);
+    expect([await answer(old), states(await w.json(["history", "a", ...HARDENED]))]).toEqual([
+      403,
+      ["new revoked", "subject current"],
+    ]);
+  });
+});
+
+describe("where no binding can stop the key", () => {
+  it.each([
+    [SCHEDULER, ["main"], "system:masters"],
+    ["karmada-apiserver-etcd-client-cert", ["etcd"], "no binding of this profile"],
+    ["karmada-webhook", ["main"], "a server's"],
+    ["service-account", ["service-account"], "a key pair"],
+  ])("revoke %s names the rotation, and changes nothing", async (name, rotations, why) => {
+    const w = new Workspace();
+    await w.ok(KARMADA);
+    const before = w.snapshot();
+    expect(await w.json(["revoke", name, ...KARMADA], 1)).toMatchObject({
+      way: "rotation",
+      rotations,
+      finished: false,
+      plan: expect.arrayContaining([expect.stringContaining(why)]),
+    });
+    expect(w.snapshot()).toEqual(before);
+  });
+
+  it("counts an earlier certificate in system:masters, and every server that shares the CA", async () => {
+    const [moved, adopted] = [new Workspace(), new Workspace({ "old.yaml": list(LAYOUTS.script()) })];
+    for (const args of [KARMADA, HARDENED]) await moved.ok(args);
+    expect((await moved.json(["revoke", SCHEDULER, ...HARDENED], 1)).plan[0]).toMatch(
+      /an earlier certificate.*system:masters/,
+    );
+    await adopted.ok(["adopt", ...HARDENED, "--against", "old.yaml"]);
+    await adopted.ok(HARDENED);
+    expect((await adopted.json(["revoke", SCHEDULER, ...HARDENED], 1)).rotations).toEqual([
+      "main",
+      "etcd",
+      "front-proxy",
+      "estimator",
+    ]);
+    expect(states(await adopted.json(["history", SCHEDULER, ...HARDENED]))).toEqual([
+      "adopted superseded",
+      "new current",
+    ]);
+  });
+});
+
+describe("history and status", () => {
+  it("follow a certificate from current to superseded to revoked, and hold no key", async () => {
+    const w = new Workspace();
+    await w.ok([...KARMADA, "--add", "members=a", "--add", "members=b:push"]);
+    const { serialNumber } = new X509Certificate(credential(w.secret("etcd-cert")).cert);
+    await w.ok([...KARMADA, "--renew", "etcd"]);
+    const etcd = () => w.json(["history", "etcd-cert", ...KARMADA]);
+    expect((await etcd()).certificates).toMatchObject([
+      {
+        name: "etcd",
+        cn: "system:karmada:etcd-server",
+        o: [],
+        serial: serialNumber.toLowerCase(),
+        authority: "etcd",
+        reason: "new",
+        state: "superseded",
+      },
+      { reason: "requested", state: "current" },
+    ]);
+    expect(JSON.stringify(w.state().history)).not.toMatch("PRIVATE");
+    const stage = (name) => w.ok(["rotate-ca", "etcd", ...KARMADA, "--stage", name, "--against", "out"]);
+    await stage("trust");
+    const { stdout } = await w.ok(["status", ...KARMADA, "--against", "out"]);
+    expect(stdout).toMatch(
+      /main .* state, Secret kube-controller-manager-ca-cert[^]*agent\/a[^]*etcd is at trust[^]*1 pull \(a\), 1 push \(b\)[^]*still work: etcd \(1,[^]*as state says/,
+    );
+    expect(stdout.split("\n").length).toBeLessThan(24);
+    for (const name of ["issue", "drop"]) await stage(name);
+    expect([states(await etcd()), (await w.json(["status", ...KARMADA])).superseded]).toEqual([
+      ["new revoked", "requested revoked", "issuer current"],
+      [],
+    ]);
+    await w.refuses(["history", "etdc", ...KARMADA], 'Did you mean "etcd"');
+  });
+
+  it("stay bounded when a leaf lasts a day", async () => {
+    const w = new Workspace({ "p.yaml": profile({ components: { web: { ...WEB, validity: "24h" } } }) });
+    const on = (day) => w.options({ at: new Date(Date.now() + day * 0.9 * DAY) });
+    for (let day = 0; day < 40; day++) await generate(on(day));
+    const { outDir, ...last } = on(39);
+    expect(states(await history(last))).toEqual([
+      ...Array(10).fill("expiring expired"),
+      "expiring superseded",
+      "expiring current",
+    ]);
+    expect([(await status(last)).superseded.length, w.exists(outDir)]).toEqual([1, true]);
+  });
+});
+
+describe("reload", () => {
+  const RELOAD = [...HARDENED, "--set", "reload=true"];
+
+  it("has a kubeconfig name the files beside it, and a renewal leave the kubeconfig as it is", async () => {
+    const w = new Workspace();
+    await w.ok([...RELOAD, "--set", "validity=24h"]);
+    const before = w.secret(SCHEDULER).data;
+    expect(load(atob(before["karmada.config"])).users[0].user).toEqual({
+      "client-certificate": "tls.crt",
+      "client-key": "tls.key",
+    });
+    await w.ok([...HARDENED, "--renew", SCHEDULER]);
+    const { data } = w.secret(SCHEDULER);
+    expect(Object.keys(data).filter((key) => data[key] !== before[key])).toEqual(["tls.crt", "tls.key"]);
+    await w.ok(["diff", ...RELOAD, "--set", "validity=24h", "--state", "none", "--against", HOST]);
+    expect(
+      (await w.json(["audit", ...HARDENED, "--against", "out"])).findings.filter(({ accepted }) => !accepted),
+    ).toEqual([]);
+  });
+
+  it("renews ten minutes before the end at the latest, and is refused where it cannot work", async () => {
+    const w = new Workspace();
+    await w.refuses([...RELOAD, "--set", "validity=19m"], "at least 20m");
+    await w.refuses([...RELOAD, "--set", "installer=helm"], "Leave reload off");
+    await w.ok([...RELOAD, "--set", "validity=20m"]);
+    const [{ renews, notAfter }] = (await w.json(["status", ...HARDENED])).certificates;
+    expect(Date.parse(notAfter) - Date.parse(renews)).toBe(600_000);
+  });
+});
+
+describe("a member's mode", () => {
+  it("is set by NAME:MODE and follows its Cluster both ways, and the member keeps its context and vars", async () => {
+    const own = { name: "a", context: "ctx", vars: { key: "ecdsa-p384" } };
+    const w = new Workspace({ "v.yaml": { members: [own] } });
+    const after = (...args) => w.ok([...KARMADA, ...args]).then(() => w.state().vars.members);
+    const from = (syncMode) => ["--members-from", w.write("c.yaml", list([memberCluster("a", syncMode)]))];
+    await after("--values", "v.yaml");
+    expect(await after(...from("Push"))).toEqual([{ ...own, mode: "push" }]);
+    expect(await after(...from("Pull"))).toEqual([own]);
+    expect(await after("--add", "members=a:offline")).toEqual([{ ...own, mode: "offline" }]);
+    expect(await after(...from("Pull"))).toEqual([{ ...own, mode: "offline" }]);
+    await w.refuses([...KARMADA, "--add", "members=a:psh"], 'Did you mean "push"');
+  });
+});

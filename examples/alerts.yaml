@@ -18,13 +18,16 @@ groups:
         labels: { severity: warning }
         annotations: { summary: "certgen audit reports {{ $labels.rule }}." }
       - alert: CertificateAuditBlind
-        expr: certgen_cluster_reachable == 0 or time() - certgen_audit_timestamp_seconds > 2 * 86400 or absent(certgen_audit_timestamp_seconds)
+        expr:
+          certgen_cluster_reachable == 0 or time() - certgen_audit_timestamp_seconds > 2 * 86400 or
+          absent(certgen_audit_timestamp_seconds)
         for: 1h
         labels: { severity: warning }
         annotations: { summary: "certgen audit has not run for two days, or cannot read a cluster." }
       # The rest read /metrics of `certgen apply --watch`. The first fires even if the watcher is gone.
       - alert: CertificateRenewalOverdue
-        expr: time() - max(last_over_time(certgen_next_renewal_timestamp_seconds[30d])) > 180
+        expr: time() - max by (job, namespace) (last_over_time(certgen_next_renewal_timestamp_seconds[30d])) > 120
+        for: 1m
         labels: { severity: critical }
         annotations:
           { summary: "certgen has not renewed a certificate that is due. The control plane stops when it expires." }

@@ -362,6 +362,26 @@ describeWith(
     ]);
   });
 
+  it("come with an alert for a missed renewal, which fires although the watcher is gone", async () => {
+    const summary = "certgen has not renewed a certificate that is due. The control plane stops when it expires.";
+    const at = (eval_time, ...jobs) => ({
+      eval_time,
+      alertname: "CertificateRenewalOverdue",
+      exp_alerts: jobs.map((job) => ({ exp_labels: { job, severity: "critical" }, exp_annotations: { summary } })),
+    });
+    const due = (job, values) => ({ series: `certgen_next_renewal_timestamp_seconds{job="${job}"}`, values });
+    const test = {
+      interval: "1m",
+      input_series: [due("gone", "3600x5 stale"), due("well", "3600x59 90000x10")],
+      alert_rule_test: [at("61m"), at("64m", "gone")],
+    };
+    await w.must("promtool", [
+      "test",
+      "rules",
+      w.write("t.yaml", { rule_files: [`${ROOT}/examples/alerts.yaml`], tests: [test] }),
+    ]);
+  });
+
   it("give SARIF that fits its schema", async () => {
     const require = createRequire(createRequire(import.meta.url).resolve("@microsoft/jest-sarif"));
     const { id, ...schema } = JSON.parse(readFileSync(require.resolve("./schemas/sarif-2.1.0-rtm.5.json"), "utf8"));

@@ -58,6 +58,7 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
 
     const first = w.start(process.execPath, [BIN, "revoke", SCHEDULER, ...live]);
     const during = [];
+    rollouts.order.length = 0;
     let ready;
     onRestart = async () => {
       during.push(await answer(renewed), await answer(await held(SCHEDULER)));
@@ -77,7 +78,7 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
     expect([during, await answers(), rollouts.order, w.state().cas]).toEqual([
       [200, 200],
       [403, 403, 200],
-      ["scheduler", "scheduler"],
+      ["scheduler"],
       cas,
     ]);
     expect(states(await w.json(["history", SCHEDULER, ...HARDENED]))).toEqual([
@@ -153,6 +154,61 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
     expect((await w.json(["revoke", "a", ...live], 1)).trials.at(-1).answer).toMatch("ClusterRoleBinding by-hand");
   });
 
+  it("begins anew if the new certificate was renewed, or its member came back, since it began", async () => {
+    const far = () => credential(w.secret("karmada-agent-config", `out/far/${NS}`));
+    const distant = ["revoke", "far", ...live, "--out-dir", "out"];
+    const leaked = [far()];
+    await w.json(distant, 1);
+    leaked.push(far());
+    await w.ok(["apply", ...live, "--renew", "far", "--out-dir", "out"]);
+    await w.json([...distant, "--confirm-member", "far"], 1);
+    leaked.push(far());
+    expect(await Promise.all(leaked.map(answer))).toEqual([200, 200, 200]);
+    await w.ok(["apply", ...live, "--remove", "members=far:offline", "--prune"]);
+    await w.ok(["apply", ...live, "--add", "members=far:offline"]);
+    await w.json(distant, 1);
+    await w.ok([...distant, "--confirm-member", "far"]);
+    expect(await Promise.all([...leaked, far()].map(answer))).toEqual([403, 403, 403, 200]);
+  });
+
+  it("deletes the bindings of a member that has left, and of no other", async () => {
+    const [a, b] = [await held("karmada-agent-config", "in-a"), await held("karmada-agent-config", "in-b")];
+    await w.ok(["apply", ...live, "--remove", "members=a,b"]);
+    expect(await w.json(["revoke", "a", ...live])).toMatchObject({ way: "binding", trials: [{ refused: true }] });
+    expect([await answer(a), await answer(b), states(await w.json(["history", "a"]))]).toEqual([
+      403,
+      200,
+      ["new revoked"],
+    ]);
+  });
+
+  it("keeps an agent out after an adoption that did not list it", async () => {
+    const old = await held("karmada-agent-config", "in-a");
+    await w.ok(["revoke", "a", ...live]);
+    const elsewhere = new Workspace();
+    const adopted = await elsewhere.ok([
+      "adopt",
+      ...live,
+      "--set",
+      `apiserverUrl=${plane.url}`,
+      "--trust-only",
+      "missing",
+    ]);
+    await elsewhere.run(["apply", ...live, "--values", w.path("members.yaml")]);
+    expect([await answer(old), await answer(await held("karmada-agent-config", "in-a")), adopted.stderr]).toEqual([
+      403,
+      200,
+      expect.stringContaining("history is lost"),
+    ]);
+  });
+
+  it("does not call a key revoked whose servers it has not seen", async () => {
+    expect(await w.json(["revoke", "etcd-etcd-client", ...live, "--auto"], 1)).toMatchObject({
+      finished: false,
+      next: [expect.stringContaining("none was restarted")],
+    });
+  });
+
   it("gives a member that comes back a new key, and its old one stays locked out", async () => {
     const old = await held("karmada-agent-config", "in-a");
     await w.ok(["apply", ...live, "--remove", "members=a", "--prune"]);
@@ -173,6 +229,7 @@ describe("where no binding can stop the key", () => {
     ["karmada-apiserver-etcd-client-cert", ["etcd"], "no binding of this profile"],
     ["karmada-webhook", ["main"], "a server's"],
     ["service-account", ["service-account"], "a key pair"],
+    ["kube-controller-manager-ca-cert", ["main"], "a CA"],
   ])("revoke %s names the rotation, and changes nothing", async (name, rotations, why) => {
     const w = new Workspace();
     await w.ok(KARMADA);
@@ -270,6 +327,9 @@ describe("reload", () => {
     await w.ok([...HARDENED, "--renew", SCHEDULER]);
     const { data } = w.secret(SCHEDULER);
     expect(Object.keys(data).filter((key) => data[key] !== before[key])).toEqual(["tls.crt", "tls.key"]);
+    expect(
+      (await w.ok(["adopt", ...HARDENED, "--state", "other", "--against", HOST, "--trust-only", "missing"])).stderr,
+    ).toMatch("reload=true");
     await w.ok(["diff", ...RELOAD, "--set", "validity=24h", "--state", "none", "--against", HOST]);
     expect(
       (await w.json(["audit", ...HARDENED, "--against", "out"])).findings.filter(({ accepted }) => !accepted),

@@ -21,10 +21,7 @@ export function nextGeneration(cn: string): string {
 export function withGenerations(spec: Spec, generations: Generations | undefined): Spec {
   if (generations === undefined) return spec;
   const users = new Map(
-    Object.entries(generations).map(([base, { current, also }]) => [
-      base,
-      [current, ...(also === undefined ? [] : [also])],
-    ]),
+    Object.entries(generations).map(([base, { current, also }]) => [base, [current, ...(also ?? [])]]),
   );
   const grants = { users, digest: digest([...users]) };
   const certificates = new Map(

@@ -90,6 +90,7 @@ export function knownCertificates(
   const held = [...state.certificates.keys()].filter(picks).flatMap((id) => heldIn(state, spec, id));
   const serials = new Set(held.map(({ serial }) => serial));
   const past = (state.history ?? []).filter(({ name, serial }) => picks(name) && !serials.has(serial));
+  const revoked = new Set(state.history?.flatMap((each) => (each.revoked ? each.serial : [])));
   const judged = (each: PastCertificate, isCurrent: boolean): KnownCertificate => {
     const isLockedOut = each.revoked === true || trustersOf(state, each.ca).length === 0;
     return {
@@ -101,6 +102,8 @@ export function knownCertificates(
   const lastSigned = new Map(past.filter(({ reason }) => reason === "signed").map((each) => [each.name, each]));
   return [
     ...past.map((each) => judged(each, lastSigned.get(each.name) === each)),
-    ...held.map((each) => judged(each, spec.certificates.has(each.name))),
+    ...held.map((each) =>
+      judged(revoked.has(each.serial) ? { ...each, revoked: true } : each, spec.certificates.has(each.name)),
+    ),
   ].sort((a, b) => byText(a.name, b.name) || a.notBefore - b.notBefore);
 }

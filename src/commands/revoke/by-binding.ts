@@ -4,13 +4,13 @@ import { describeRef, keyOf, refOf } from "../../kube/objects.js";
 import { Install } from "../../pipeline/install.js";
 import { applyJob, type Edit } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
-import { requireReachable } from "../../pipeline/sources.js";
 import type { Planned } from "../../plan/objects.js";
 import { withEarlierRevoked, withGeneration } from "../../plan/revocation/grants.js";
 import type { RevocationWay } from "../../plan/revocation/way.js";
 import { baseOf } from "../../profile/generations.js";
 import type { Spec } from "../../profile/spec.js";
-import { damaged, type Generation, type State } from "../../state/state.js";
+import { heldIn, withPast } from "../../state/history.js";
+import type { Generation, State } from "../../state/state.js";
 import { some } from "../../text/words.js";
 import type { Consumer } from "../../workloads/consumers.js";
 import { whereOf } from "../../workloads/restart.js";
@@ -46,62 +46,76 @@ export function clustersOf(spec: Spec, { certificate, grants }: Binding): { gran
   };
 }
 
-/** Gives why it cannot go on yet, if a member must first take its Secret up. */
+/** Writes only this name's Secrets and bindings. Taken again after a kill, it changes only what the clusters still lack. */
+async function step(
+  install: Install,
+  { certificate, grants }: Binding,
+  { files, timeout, signal }: RevokeRequest,
+  change: (state: State) => State,
+): Promise<Reconciled> {
+  const isOurs = ({ output, ref }: Planned): boolean =>
+    grants.some(({ binding }) => keyOf(refOf(binding)) === keyOf(ref)) ||
+    (output?.holds.kind === "certificate" && output.holds.certificate.id === certificate.id);
+  const edit: Edit = { apply: (_, state) => Promise.resolve({ state: change(state) }) };
+  const job = applyJob(files, { restart: true, prune: true, rolloutTimeout: timeout, only: isOurs }, signal);
+  const run = await reconcile(install, { ...job, edit });
+  const remedy = "The old credential may still work. Mend that, and run this again to go on.";
+  const lost = run.report.clusters.find(({ status }) => status === "unreachable");
+  if (lost) fail("cluster", lost.message ?? "", remedy, `cluster ${lost.name}`);
+  const stuck = run.plan.objects.find((planned) => isOurs(planned) && planned.verdict.action === "blocked");
+  if (stuck)
+    fail("cluster", `It ${stuck.verdict.reasons[0]?.message ?? "is blocked"}.`, remedy, describeRef(stuck.ref));
+  return run;
+}
+
+/** For a member that has left: nothing needs its bindings, so they go. */
+export async function revokeDeparted(
+  install: Install,
+  spec: Spec,
+  way: Binding,
+  successor: string,
+  request: RevokeRequest,
+): Promise<void> {
+  const { id } = way.certificate;
+  await step(install.within(clustersOf(spec, way).granting), way, request, (state) => {
+    const remembered = withPast(state, heldIn(state, spec, id), install.settings.clock.now());
+    return withEarlierRevoked(withGeneration(remembered, { current: successor }), id, successor);
+  });
+}
+
+/** Gives what must be done before it can go on, if a member has yet to take its Secret up. */
 export async function revokeByBinding(
   install: Install,
   spec: Spec,
   way: Binding,
+  successor: string,
   request: RevokeRequest,
-): Promise<string | undefined> {
+): Promise<string[]> {
   const { id, member } = way.certificate;
   const { granting, holding } = clustersOf(spec, way);
-  const { files, timeout, signal, confirmed } = request;
-  const isOurs = ({ output, ref }: Planned): boolean =>
-    way.grants.some(({ binding }) => keyOf(refOf(binding)) === keyOf(ref)) ||
-    (output?.holds.kind === "certificate" && output.holds.certificate.id === id);
+  const take = (clusters: readonly string[], next: (now: Generation, state: State) => State): Promise<Reconciled> =>
+    step(install.within(clusters), way, request, (state) =>
+      next(state.generations?.[baseOf(successor)] ?? { current: baseOf(successor) }, state),
+    );
 
-  /** Each step is taken again after a kill, and then changes only what the clusters still lack. */
-  async function take(
-    clusters: readonly string[],
-    change: (state: State, successor: string) => State,
-  ): Promise<Reconciled> {
-    const edit: Edit = {
-      apply: (_, state) =>
-        Promise.resolve({
-          state: change(state, state.revocations?.[id]?.successor ?? damaged(`the revocation of ${id} is missing`)),
-        }),
-    };
-    const job = applyJob(files, { restart: true, rolloutTimeout: timeout, only: isOurs }, signal);
-    const run = await reconcile(install.within(clusters), { ...job, edit });
-    requireReachable(run.report.clusters);
-    const stuck = run.plan.objects.find((planned) => isOurs(planned) && planned.verdict.action === "blocked");
-    if (stuck)
-      fail(
-        "cluster",
-        `It ${stuck.verdict.reasons[0]?.message ?? "is blocked"}.`,
-        "Mend that, and run this again. The old credential still works.",
-        describeRef(stuck.ref),
-      );
-    return run;
-  }
-  const generationIn = (state: State, successor: string): Generation =>
-    state.generations?.[baseOf(successor)] ?? { current: baseOf(successor) };
-
-  await take(granting, (state, successor) => {
-    const { current } = generationIn(state, successor);
-    return current === successor ? state : withGeneration(state, { current, also: successor });
-  });
-  const { report } = await take([...granting, ...holding], (state, successor) => {
-    const { current } = generationIn(state, successor);
-    return current === successor ? state : withGeneration(state, { current: successor, also: current });
-  });
-  const unseen = report.clusters.find(({ name, status }) => holding.includes(name) && status === "skipped");
-  if (unseen && !confirmed.includes(member ?? unseen.name))
-    return `certgen does not reach ${unseen.name}. Apply its new Secret there and restart what mounts it. Then run this again with --confirm-member ${member ?? unseen.name}.`;
-  await take(granting, (state, successor) =>
-    generationIn(state, successor).also === undefined
-      ? state
-      : withEarlierRevoked(withGeneration(state, { current: successor }), id, successor),
+  await take(granting, ({ current, also = [] }, state) =>
+    [current, ...also].includes(successor) ? state : withGeneration(state, { current, also: [...also, successor] }),
   );
-  return undefined;
+  const { report } = await take([...granting, ...holding], ({ current, also = [] }, state) =>
+    current === successor
+      ? state
+      : withGeneration(state, { current: successor, also: [current, ...also].filter((cn) => cn !== successor) }),
+  );
+  const unseen = report.clusters.find(({ name, status }) => holding.includes(name) && status === "skipped");
+  if (unseen && !request.confirmed.includes(member ?? unseen.name))
+    return [
+      `certgen does not reach ${unseen.name}. Apply its new Secret there, and restart what mounts it. Then run this again with --confirm-member ${member ?? unseen.name}.`,
+      ...(request.files.outDir === undefined
+        ? [`To write that Secret: ${install.settings.command(["--cluster", unseen.name], { bare: true })}`]
+        : []),
+    ];
+  await take(granting, ({ also }, state) =>
+    also === undefined ? state : withEarlierRevoked(withGeneration(state, { current: successor }), id, successor),
+  );
+  return [];
 }

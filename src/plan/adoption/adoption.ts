@@ -78,12 +78,12 @@ function startingState(spec: Spec, inventory: Inventory): State {
 }
 
 /** The names that revoked users now go by. Without them, the next apply would grant the old ones again. */
-function generationsIn(spec: Spec, existing: Existing, inventory: Inventory): Generations | undefined {
-  const bases = new Set([...spec.certificates.values()].map(({ cn }) => cn));
+function generationsIn({ record }: Snapshot, existing: Existing, inventory: Inventory): Generations | undefined {
   const names = [
+    ...Object.values(record?.generations ?? {}).map(({ current }) => current),
     ...[...inventory.clusters.values()].flatMap(({ objects }) => objects.flatMap(boundUsers)),
     ...existing.readings.flatMap(({ contents }) => contents.cert?.[0]?.cn ?? []),
-  ].filter((cn) => baseOf(cn) !== cn && bases.has(baseOf(cn)));
+  ].filter((cn) => baseOf(cn) !== cn);
   return names.length > 0 ? Object.fromEntries(names.map((current) => [baseOf(current), { current }])) : undefined;
 }
 
@@ -150,11 +150,12 @@ export interface Adoption {
 
 /** `declared` are the profile's defaults for its vars. */
 export function planAdoption(
-  { spec, vars, now }: Snapshot,
+  snapshot: Snapshot,
   inventory: Inventory,
   choices: AdoptChoices,
   declared: ReturnType<typeof declaredVars>,
 ): Adoption {
+  const { spec, vars, now } = snapshot;
   const existing = new Existing(spec, inventory);
 
   const cas = adoptAuthorities(spec, existing, choices, { ...startingState(spec, inventory), vars }, now);
@@ -170,7 +171,7 @@ export function planAdoption(
   }
   const pairs = adoptKeyPairs(spec, existing, choices, cas.state);
   refuseStuck(spec, [...cas.stuck, ...pairs.stuck]);
-  const generations = generationsIn(spec, existing, inventory);
+  const generations = generationsIn(snapshot, existing, inventory);
   const leaves = adoptLeaves(withGenerations(spec, generations), existing, pairs.state, now);
   const adopted = withTies(
     withPast({ ...pairs.state, certificates: leaves.stored, generations }, leaves.left, now),

@@ -1,5 +1,6 @@
 // The smallest step that locks out every earlier credential of one name.
 import { fail } from "../../errors.js";
+import { AGENTLESS_MODE } from "../../fleet/modes.js";
 import { subjectText } from "../../issuers/fit.js";
 import { baseOf } from "../../profile/generations.js";
 import type { CertificateSpec, Spec } from "../../profile/spec.js";
@@ -7,6 +8,7 @@ import { type KnownCertificate, knownCertificates, trustersOf } from "../../stat
 import { type State, type Trust, trustIn } from "../../state/state.js";
 import { day } from "../../text/time.js";
 import { quote, some, suggest } from "../../text/words.js";
+import { trustNameOf } from "../ties.js";
 import { type Grant, grantsOf } from "./grants.js";
 
 export interface Target {
@@ -41,13 +43,25 @@ export function idsNamed(spec: Spec, state: State, name: string): string[] {
   return found ?? fail("usage", `There is no component or member ${quote(name)}.`, suggest(name, known));
 }
 
-export function targetOf(spec: Spec, state: State, name: string): Target {
+/** The one certificate's id, authority or key pair that a person means by this name. */
+export function meantBy(spec: Spec, state: State, name: string): string {
   // An authority may share its name with a component, which is then what is meant.
-  if (trustIn(state, name) && !spec.certificates.has(name)) return { name };
+  if (trustIn(state, name) && !spec.certificates.has(name)) return name;
+  const holds = spec.outputs.find((output) => output.kind === "secret" && output.name === name)?.holds;
+  if (holds?.kind === "ca" || holds?.kind === "keyPair") return trustNameOf(holds) ?? name;
+  if (
+    spec.members.get(name)?.mode === AGENTLESS_MODE &&
+    ![...state.certificates.keys()].some((id) => id.endsWith(`/${name}`))
+  )
+    fail(
+      "usage",
+      `${name} is a push member, which has tokens and no certificate.`,
+      `Replace them: certgen token push --member ${name} --ttl 24h --force`,
+    );
   const ids = idsNamed(spec, state, name);
   const [id = "", other] = ids;
   if (other) fail("usage", `${quote(name)} stands for ${some(ids, 4)}.`, "Revoke one at a time.");
-  return { name: id, certificate: spec.certificates.get(id) };
+  return id;
 }
 
 function whyNoBinding(

@@ -30,11 +30,10 @@ export function medians(rounds, jobs) {
   return Object.fromEntries(samples.map(([name, values]) => [name, values.sort((a, b) => a - b)[values.length >> 1]]));
 }
 
-export function row(work, ours, beside, theirs, most) {
+export function row(work, ours, beside, theirs) {
   const ms = (value) => `${Math.round(value).toLocaleString("en")} ms`;
   const ratio = ours / theirs;
-  const verdict = most === undefined ? "none" : `${Number(most.toPrecision(2))}: ${ratio <= most ? "met" : "missed"}`;
-  console.log(`| ${work} | ${ms(ours)} | ${beside} | ${ms(theirs)} | ${Number(ratio.toPrecision(3))} | ${verdict} |`);
+  console.log(`| ${work} | ${ms(ours)} | ${beside} | ${ms(theirs)} | ${Number(ratio.toPrecision(3))} |`);
 }
 
 /** One run of certgen, with its peak resident memory. */

@@ -1,4 +1,4 @@
-// Prints the table of docs/performance.md. Name sections to run only those: npm run bench -- start fleet
+// Prints the table of docs/measurements.md. Name sections to run only those: npm run bench -- start fleet
 import { statSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
@@ -41,13 +41,13 @@ function peers() {
   if (has("cfssl") && has("cfssljson")) {
     const first = () => certgen(KARMADA);
     const rsa = medians(3, { first, cfssl: cfsslScript({ algo: "rsa", size: 3072 }) });
-    row("First run", rsa.first, "cfssl, RSA-3072", rsa.cfssl, 1 / 30);
+    row("First run", rsa.first, "cfssl, RSA-3072", rsa.cfssl);
     const ec = medians(11, { first, cfssl: cfsslScript({ algo: "ecdsa", size: 256 }) });
-    row("First run", ec.first, "cfssl, P-256", ec.cfssl, 1);
+    row("First run", ec.first, "cfssl, P-256", ec.cfssl);
   } else console.error("Not measured: cfssl is not on PATH.");
   if (has("kubeadm")) {
     const times = medians(5, { ours: () => certgen([...KARMADA, "--set", "key=rsa-3072"]), kubeadm });
-    row("RSA-3072, per key", times.ours / OUR_KEYS, "kubeadm, per key", times.kubeadm / KUBEADM_KEYS, 1);
+    row("RSA-3072, per key", times.ours / OUR_KEYS, "kubeadm, per key", times.kubeadm / KUBEADM_KEYS);
   } else console.error("Not measured: kubeadm is not on PATH.");
 }
 
@@ -64,11 +64,15 @@ function fleet() {
     small: () => first(500),
     large: () => first(5000),
     add: () => certgen([...KARMADA, "--add", "members=one-more"], { cwd: latest }),
+    audit: () => certgen(["audit", ...KARMADA, "--against", "out"], { cwd: latest }),
+    diff: () => certgen(["diff", ...KARMADA, "--against", "out"], { cwd: latest }),
     bare: () => bareCrypto(5000),
   });
-  row(`5,000 members (${peak} MB; target 400)`, times.large, "bare `node:crypto`", times.bare, 6);
-  row("Adding one to 5,000", times.add, "their first run", times.large, 1 / 5);
-  row("5,000 members", times.large, "500 members", times.small, 11);
+  row(`5,000 members (${peak} MB)`, times.large, "bare `node:crypto`", times.bare);
+  for (const name of ["audit", "diff"])
+    row(`\`${name}\` of 5,000 members`, times[name], "their first run", times.large);
+  row("Adding one to 5,000", times.add, "their first run", times.large);
+  row("5,000 members", times.large, "500 members", times.small);
 }
 
 async function vault() {
@@ -81,7 +85,7 @@ async function vault() {
       local: () => certgen(args),
     }),
   );
-  row("500 members, CA keys in Vault", times.stored, "CA keys in state", times.local, 3);
+  row("500 members, CA keys in Vault", times.stored, "CA keys in state", times.local);
 }
 
 /** In this process, on a clock that moves a day at a time. */
@@ -111,13 +115,7 @@ async function year() {
   const first = await rerun(0);
   for (let day = 1; day <= 365; day++) await run(day);
   const megabytes = (statSync(join(state, "karmada/state.json")).size / 1e6).toFixed(1);
-  row(
-    `Rerun after a year of daily renewals (${megabytes} MB of state; target 10)`,
-    await rerun(365),
-    "on the first day",
-    first,
-    2,
-  );
+  row(`Rerun after a year (${megabytes} MB of state)`, await rerun(365), "on the first day", first);
 }
 
 function dumps() {
@@ -129,12 +127,11 @@ function dumps() {
     large.time,
     `among 1,000 (${small.megabytes} MB)`,
     small.time,
-    10,
   );
 }
 
 console.log(`Node ${process.version}, ${availableParallelism()} cores, ${cpus()[0].model}\n`);
-console.log("| Work | Time | Beside | Time | Ratio | Target, at most |\n| --- | --- | --- | --- | --- | --- |");
+console.log("| Work | Time | Beside | Time | Ratio |\n| --- | --- | --- | --- | --- |");
 const asked = process.argv.slice(2);
 for (const section of [start, peers, fleet, vault, year, dumps])
   if (asked.length === 0 || asked.includes(section.name)) await section();

@@ -4,6 +4,7 @@ import { posix } from "node:path";
 import { embedded, namedFile, parseKubeconfig, whyClientRefuses } from "../kube/kubeconfig-entries.js";
 import { dataOf, isSecret, type KubeObject, whyEncrypted } from "../kube/objects.js";
 import { type Certificate, parseCached, readCertificate } from "../pki/certificate.js";
+import { loadKey } from "../pki/go/load.js";
 import { whyUnloadable } from "../pki/judge.js";
 import { keyId, readDerKey, readPrivateKey, readPublicKey } from "../pki/keys.js";
 import { containerKind, isJavaKeyStore, looksLikeDer } from "../pki/kind-reading.js";
@@ -37,16 +38,9 @@ type Base = Pick<Entry, "where" | "container" | "name" | "object">;
 const NAMED_LIKE_ONE = /\.(crt|cer|pem)$|^(tls|sa|ca)\.key$/;
 
 /** A certificate that Go cannot parse is judged as a certificate, and not as damage to the value. */
-function whyNotLoaded(
-  text: string,
-  certificates: readonly Certificate[],
-  keys: readonly KeyObject[],
-): string | undefined {
+function whyNotLoaded(text: string, certificates: readonly Certificate[]): string | undefined {
   const isJudged = certificates.length > 0 && certificates.every(({ go }) => typeof go !== "string");
-  return (
-    (isJudged ? whyUnloadable(text, certificates[0]?.isCA ? "bundle" : "chain") : undefined) ??
-    (keys.length > 0 ? whyUnloadable(text, "key") : undefined)
-  );
+  return isJudged ? whyUnloadable(text, certificates[0]?.isCA ? "bundle" : "chain", certificates) : undefined;
 }
 
 function fromPem(base: Base, text: string, promised: boolean): Entry[] {
@@ -58,11 +52,13 @@ function fromPem(base: Base, text: string, promised: boolean): Entry[] {
     parse: (pem: string) => T | undefined,
   ): T[] => blocks.filter(test).flatMap(({ pem }) => parse(pem) ?? ((garbled = `a ${noun} cannot be parsed`), []));
   const certificates = read("certificate", isCertificateBlock, parseCached);
+  const keyBlocks = blocks.filter(isPrivateKeyBlock);
+  const asGo = keyBlocks.length > 0 ? loadKey(text) : undefined;
   // SSH keys and keys under a passphrase are not ours to judge.
   const keys = read(
     "private key",
     (block) => isPrivateKeyBlock(block) && !isEncrypted(block) && !block.label.includes("SSH"),
-    readPrivateKey,
+    (pem) => (typeof asGo === "object" && keyBlocks.length === 1 ? asGo : readPrivateKey(pem)),
   );
   const publicKeys = read("public key", isPublicKeyBlock, readPublicKey).map(keyId);
   if (blocks.length === 0 && promised && text.trim() !== "") garbled ??= "it holds no PEM";
@@ -70,7 +66,8 @@ function fromPem(base: Base, text: string, promised: boolean): Entry[] {
   const unread = closed && (isEncrypted(closed) ? "is encrypted" : `holds a block of the kind ${closed.label}`);
   // In a file, or inside some other format, PEM may have a kinder reader than Go.
   const isForGo = promised && base.object !== undefined && garbled === undefined;
-  const unloadable = isForGo ? whyNotLoaded(text, certificates, keys) : undefined;
+  const keyFault = keys.length > 0 && typeof asGo === "string" ? asGo : undefined;
+  const unloadable = isForGo ? (whyNotLoaded(text, certificates) ?? keyFault) : undefined;
   const empty = certificates.length + keys.length + publicKeys.length === 0 && (garbled ?? unread) === undefined;
   return empty
     ? []

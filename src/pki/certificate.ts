@@ -2,7 +2,7 @@ import { type KeyObject, X509Certificate } from "node:crypto";
 import { MINUTE } from "../text/time.js";
 import { sha256 } from "./digest.js";
 import { type GoCertificate, maySign, parseAsGo } from "./go/parse.js";
-import { ANY_USAGE } from "./go/verify.js";
+import { ANY_USAGE, isSignedAsGo } from "./go/verify.js";
 import { keyId, keyTypeOf } from "./keys.js";
 import { canonicalSan, type San } from "./names.js";
 import { isCertificateBlock, scanPem } from "./pem.js";
@@ -114,7 +114,7 @@ export class Certificate implements Lifetime {
   }
 
   get keyId(): string {
-    return (this.#keyId ??= keyId(this.publicKey));
+    return (this.#keyId ??= typeof this.go === "string" ? keyId(this.publicKey) : sha256(this.go.spki));
   }
 
   /** Its CN and the start of its fingerprint: two CAs can have one subject. */
@@ -137,7 +137,11 @@ export class Certificate implements Lifetime {
   /** The signature decides. The name must agree too, or no client would try this CA. */
   isSignedBy(ca: Certificate): boolean {
     if (this.issuer !== ca.subject) return false;
-    const signed = this.#signers.get(ca.fingerprint) ?? this.#x509.verify(ca.publicKey);
+    // OpenSSL also knows the signatures that Go refuses, and those still say whose a certificate is.
+    const signed =
+      this.#signers.get(ca.fingerprint) ??
+      ((typeof this.go !== "string" && typeof ca.go !== "string" && isSignedAsGo(this.go, ca.go)) ||
+        this.#x509.verify(ca.publicKey));
     this.#signers.set(ca.fingerprint, signed);
     return signed;
   }

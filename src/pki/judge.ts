@@ -8,6 +8,10 @@ import { isCertificateBlock, scanPem } from "./pem.js";
 
 const MAX_CHAIN = 20;
 
+function parsed(list: readonly Certificate[]): GoCertificate[] {
+  return list.flatMap(({ go }) => (typeof go === "string" ? [] : go));
+}
+
 /** Why Go takes it in no chain at all. It continues "it …". */
 export function whyUnusable({ go }: Certificate): string | undefined {
   return typeof go === "string" ? go : unhandledFault(go);
@@ -20,8 +24,6 @@ export function whyRefused(
   roots: readonly Certificate[],
   purpose: Purpose = {},
 ): string | undefined {
-  const parsed = (list: readonly Certificate[]): GoCertificate[] =>
-    list.flatMap(({ go }) => (typeof go === "string" ? [] : go));
   const faultIn = (list: readonly Certificate[]): string | undefined =>
     list.map(({ go }) => go).find((go) => typeof go === "string");
   if (typeof leaf.go === "string") return leaf.go;
@@ -43,8 +45,12 @@ export function leadsTo(leaf: Certificate, chain: readonly Certificate[], roots:
 }
 
 /** Why a value is not, for Go, the certificates or the key that a kinder reader finds in it. It continues "it …". */
-export function whyUnloadable(text: string, as: "chain" | "bundle" | "key"): string | undefined {
-  const loaded = as === "key" ? loadKey(text) : loadCertificates(text, as);
+export function whyUnloadable(
+  text: string,
+  as: "chain" | "bundle" | "key",
+  read: readonly Certificate[] = [],
+): string | undefined {
+  const loaded = as === "key" ? loadKey(text) : loadCertificates(text, as, parsed(read));
   if (typeof loaded === "string") return loaded;
   const found = scanPem(text).blocks.filter(isCertificateBlock).length;
   return Array.isArray(loaded) && loaded.length < found

@@ -39,9 +39,18 @@ export function publicPem(key: KeyObject): string {
   return publicHalf(key).export({ type: "spki", format: "pem" }).toString();
 }
 
+const exported = new WeakMap<KeyObject, Buffer>();
+
+/** The SubjectPublicKeyInfo. Exporting one takes OpenSSL longer than a signature does, so it is done once. */
+export function publicDer(key: KeyObject): Buffer {
+  const der = exported.get(key) ?? publicHalf(key).export({ type: "spki", format: "der" });
+  exported.set(key, der);
+  return der;
+}
+
 /** SHA-256 of the SubjectPublicKeyInfo: the same for both halves of a pair, and safe to print. */
 export function keyId(key: KeyObject): string {
-  return sha256(publicHalf(key).export({ type: "spki", format: "der" }));
+  return sha256(publicDer(key));
 }
 
 export function readPrivateKey(pem: string, passphrase = ""): KeyObject | undefined {

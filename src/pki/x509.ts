@@ -1,14 +1,16 @@
 // Writing certificates. The library is slow to load, so import this module only when there is work for it.
 //
-// The library's own generator encodes each part and parses it again, which is three quarters of its cost. So what a
-// CA's leaves share is built once with its classes, and each certificate is assembled from its ASN.1 schema types.
+// The library's own generator encodes each part and parses it again, which is three quarters of its cost. So each part is
+// encoded once, from the library's schema types, and what a CA's leaves share is encoded once for them all.
 import "reflect-metadata";
 import { hash, type KeyObject, randomBytes } from "node:crypto";
 import { AsnConvert, OctetString } from "@peculiar/asn1-schema";
 import * as asn1 from "@peculiar/asn1-x509";
 import * as x509 from "@peculiar/x509";
+import { BitString, Integer, Primitive } from "asn1js";
 import { type Certificate, type Lifetime, type Role, USAGES } from "./certificate.js";
-import { hashBitsFor, keyTypeOf, type SigningKey } from "./keys.js";
+import { Elements } from "./go/der.js";
+import { hashBitsFor, keyTypeOf, publicDer, type SigningKey } from "./keys.js";
 import type { San } from "./names.js";
 import { toPem } from "./pem.js";
 
@@ -36,7 +38,21 @@ export const SAN_FIELDS = {
 } as const;
 
 const buffer = (bytes: Uint8Array): ArrayBuffer => new Uint8Array(bytes).buffer;
-const shared = (extension: x509.Extension): asn1.Extension => AsnConvert.parse(extension.rawData, asn1.Extension);
+const encoded = (value: unknown): ArrayBuffer => AsnConvert.serialize(value);
+const rawOf = ({ rawData }: x509.Extension): ArrayBuffer => rawData;
+const [UNIVERSAL, CONTEXT, SEQUENCE] = [1, 3, 16];
+
+/** A tag and a length around parts that are encoded already. */
+function wrapped(tagClass: number, tagNumber: number, parts: readonly ArrayBuffer[]): ArrayBuffer {
+  const valueHex = Buffer.concat(parts.map((part) => new Uint8Array(part)));
+  const block = new Primitive({ idBlock: { tagClass, tagNumber }, valueHex });
+  block.idBlock.isConstructed = true;
+  return block.toBER();
+}
+
+const sequence = (...parts: ArrayBuffer[]): ArrayBuffer => wrapped(UNIVERSAL, SEQUENCE, parts);
+const tagged = (tagNumber: number, part: ArrayBuffer): ArrayBuffer => wrapped(CONTEXT, tagNumber, [part]);
+const VERSION_3 = tagged(0, new Integer({ value: asn1.Version.v3 }).toBER());
 const extension = (extnID: string, value: unknown): asn1.Extension =>
   new asn1.Extension({ extnID, extnValue: new OctetString(AsnConvert.serialize(value)) });
 
@@ -59,7 +75,7 @@ export function sanExtension(sans: readonly San[]): asn1.Extension[] {
 }
 
 export function publicKeyInfo(key: KeyObject): asn1.SubjectPublicKeyInfo {
-  return AsnConvert.parse(key.export({ type: "spki", format: "der" }), asn1.SubjectPublicKeyInfo);
+  return AsnConvert.parse(publicDer(key), asn1.SubjectPublicKeyInfo);
 }
 
 export function signatureAlgorithmOf({ publicKey }: SigningKey): asn1.AlgorithmIdentifier {
@@ -98,53 +114,48 @@ function serialNumber(): ArrayBuffer {
   return buffer(bytes);
 }
 
-/** RFC 7093, method 1. */
-function keyIdentifier({ subjectPublicKey }: asn1.SubjectPublicKeyInfo): Buffer {
-  return hash("sha256", new Uint8Array(subjectPublicKey), "buffer").subarray(0, 20);
+/** RFC 7093, method 1, of a SubjectPublicKeyInfo. */
+function keyIdentifier(spki: Buffer): ArrayBuffer {
+  const fields = new Elements(spki, "key").enter();
+  fields.next();
+  return buffer(hash("sha256", fields.bits(), "buffer").subarray(0, 20));
 }
 
-async function certify(
-  issuerKey: SigningKey,
-  issuer: asn1.Name,
-  subject: Subject,
-  key: KeyObject,
-  lifetime: Lifetime,
-  extensions: asn1.Extension[],
-): Promise<string> {
-  const signatureAlgorithm = signatureAlgorithmOf(issuerKey);
-  const subjectPublicKeyInfo = publicKeyInfo(key);
-  const identifier = extension(
-    asn1.id_ce_subjectKeyIdentifier,
-    new asn1.SubjectKeyIdentifier(buffer(keyIdentifier(subjectPublicKeyInfo))),
-  );
-  const tbsCertificate = new asn1.TBSCertificate({
-    version: asn1.Version.v3,
-    serialNumber: serialNumber(),
-    signature: signatureAlgorithm,
-    issuer,
-    validity: new asn1.Validity({ notBefore: new Date(lifetime.notBefore), notAfter: new Date(lifetime.notAfter) }),
-    subject: distinguishedName(subject),
-    subjectPublicKeyInfo,
-    extensions: new asn1.Extensions([...extensions, identifier]),
-  });
-  const signatureValue = await signatureOf(tbsCertificate, issuerKey);
-  return pemOf("CERTIFICATE", new asn1.Certificate({ tbsCertificate, signatureAlgorithm, signatureValue }));
-}
+type Certify = (subject: Subject, key: KeyObject, lifetime: Lifetime, extensions: ArrayBuffer[]) => Promise<string>;
 
-let caExtensions: asn1.Extension[] | undefined;
+/** The fields are those of RFC 5280, 4.1. */
+function certifying(issuerKey: SigningKey, issuer: asn1.Name): Certify {
+  const [algorithm, issuerName] = [encoded(signatureAlgorithmOf(issuerKey)), encoded(issuer)];
+  return async (subject, key, { notBefore, notAfter }, extensions) => {
+    const spki = publicDer(key);
+    const identifier = extension(asn1.id_ce_subjectKeyIdentifier, new asn1.SubjectKeyIdentifier(keyIdentifier(spki)));
+    const body = sequence(
+      VERSION_3,
+      new Integer({ valueHex: serialNumber() }).toBER(),
+      algorithm,
+      issuerName,
+      encoded(new asn1.Validity({ notBefore: new Date(notBefore), notAfter: new Date(notAfter) })),
+      encoded(distinguishedName(subject)),
+      buffer(spki),
+      tagged(3, sequence(...extensions, encoded(identifier))),
+    );
+    const signature = new BitString({ valueHex: buffer(await issuerKey.sign(new Uint8Array(body))) });
+    return toPem("CERTIFICATE", Buffer.from(sequence(body, algorithm, signature.toBER())).toString("base64"));
+  };
+}
 
 export function selfSignCa(subject: Subject, key: SigningKey, lifetime: Lifetime): Promise<string> {
   const { digitalSignature, keyCertSign, cRLSign } = x509.KeyUsageFlags;
-  caExtensions ??= [
+  const extensions = [
     new x509.BasicConstraintsExtension(true, 0, true),
     new x509.KeyUsagesExtension(digitalSignature | keyCertSign | cRLSign, true),
-  ].map(shared);
-  return certify(key, distinguishedName(subject), subject, key.publicKey, lifetime, caExtensions);
+  ].map(rawOf);
+  return certifying(key, distinguishedName(subject))(subject, key.publicKey, lifetime, extensions);
 }
 
-const usageExtensions = new Map<string, asn1.Extension[]>();
+const usageExtensions = new Map<string, ArrayBuffer[]>();
 
-function usageOf(role: Role, key: KeyObject): asn1.Extension[] {
+function usageOf(role: Role, key: KeyObject): ArrayBuffer[] {
   const { digitalSignature, keyEncipherment } = x509.KeyUsageFlags;
   // Only an RSA server is ever sent an enciphered key.
   const enciphers = key.asymmetricKeyType === "rsa" && role !== "client";
@@ -155,7 +166,7 @@ function usageOf(role: Role, key: KeyObject): asn1.Extension[] {
       new x509.KeyUsagesExtension(enciphers ? digitalSignature | keyEncipherment : digitalSignature, true),
       new x509.ExtendedKeyUsageExtension(USAGES[role]),
       new x509.BasicConstraintsExtension(false, undefined, true),
-    ].map(shared);
+    ].map(rawOf);
   usageExtensions.set(kind, usage);
   return usage;
 }
@@ -176,18 +187,20 @@ export function extensionOf<T>(certificate: Certificate, id: string, type: new (
 
 export function signingLeaves(ca: Certificate, key: SigningKey): SignLeaf {
   // Clients compare the issuer and its key identifier byte for byte, and an imported CA's may be any bytes: copy them.
-  const { subject, subjectPublicKeyInfo } = structureOf(ca).tbsCertificate;
+  const certify = certifying(key, structureOf(ca).tbsCertificate.subject);
   const identifier =
     extensionOf(ca, asn1.id_ce_subjectKeyIdentifier, asn1.SubjectKeyIdentifier)?.buffer ??
-    buffer(keyIdentifier(subjectPublicKeyInfo));
-  const authority = extension(
-    asn1.id_ce_authorityKeyIdentifier,
-    new asn1.AuthorityKeyIdentifier({ keyIdentifier: new asn1.KeyIdentifier(identifier) }),
+    keyIdentifier(publicDer(ca.publicKey));
+  const authority = encoded(
+    extension(
+      asn1.id_ce_authorityKeyIdentifier,
+      new asn1.AuthorityKeyIdentifier({ keyIdentifier: new asn1.KeyIdentifier(identifier) }),
+    ),
   );
   return (identity, publicKey, lifetime) =>
-    certify(key, subject, identity, publicKey, lifetime, [
+    certify(identity, publicKey, lifetime, [
       ...usageOf(identity.role, publicKey),
       authority,
-      ...sanExtension(identity.sans),
+      ...sanExtension(identity.sans).map(encoded),
     ]);
 }

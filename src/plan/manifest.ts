@@ -43,6 +43,7 @@ const RBAC_FIELDS: Record<string, (object: KubeObject) => string[]> = {
 
 function compareRbac(shape: KubeObject, observed: KubeObject): Reason[] {
   return Object.entries(RBAC_FIELDS).flatMap(([field, meaning]): Reason[] => {
+    if (JSON.stringify(shape[field]) === JSON.stringify(observed[field])) return [];
     const [wanted, held] = [meaning(shape), meaning(observed)];
     if (sameSet(wanted, held) || (field === "rules" && shape.aggregationRule)) return [];
     const only = (from: string[], other: string[]): string =>

@@ -1,6 +1,6 @@
 // Whether a Go program can load a file of certificates or a key, as tls.X509KeyPair and Kubernetes' CA pools do.
 import { createECDH, createPublicKey, type KeyObject } from "node:crypto";
-import { readDerKey } from "../keys.js";
+import { publicDer, readDerKey } from "../keys.js";
 import { checkKeyAlgorithm, publicKeyIn } from "./algorithms.js";
 import { Elements, Refusal, TAG } from "./der.js";
 import { type GoCertificate, parseAsGo } from "./parse.js";
@@ -16,14 +16,18 @@ function whyNoBlock(text: string, noun: string): string {
   return text.includes("-----BEGIN ") ? `has no ${noun} in sound PEM` : "is not PEM";
 }
 
-/** The certificates, or why they do not load. A `bundle` of CAs loses the blocks that have headers. */
-export function loadCertificates(text: string, as: "chain" | "bundle"): GoCertificate[] | string {
-  const parsed = strictBlocks(text)
+/** The certificates, or why they do not load. A `bundle` of CAs loses the blocks that have headers. Those in `parsed` are not parsed again. */
+export function loadCertificates(
+  text: string,
+  as: "chain" | "bundle",
+  parsed: readonly GoCertificate[] = [],
+): GoCertificate[] | string {
+  const all = strictBlocks(text)
     .filter(({ label, hasHeaders }) => label === "CERTIFICATE" && !(hasHeaders && as === "bundle"))
-    .map(({ der }) => parseAsGo(der));
-  const fault = parsed.find((each) => typeof each === "string");
+    .map(({ der }, index) => (parsed[index]?.der.equals(der) ? parsed[index] : parseAsGo(der)));
+  const fault = all.find((each) => typeof each === "string");
   if (fault !== undefined) return `holds a certificate that ${fault}`;
-  return parsed.length > 0 ? (parsed as GoCertificate[]) : whyNoBlock(text, "certificate");
+  return all.length > 0 ? (all as GoCertificate[]) : whyNoBlock(text, "certificate");
 }
 
 /** The first key, whatever its label says of its form, or why it does not load. */
@@ -39,9 +43,7 @@ export function loadKey(text: string): KeyObject | string {
     return `holds a key of the type ${key.asymmetricKeyType ?? "?"}`;
   try {
     checkPrivateKey(block.der);
-    checkKeyAlgorithm(
-      new Elements(createPublicKey(key).export({ type: "spki", format: "der" }), "key").enter().enter(),
-    );
+    checkKeyAlgorithm(new Elements(publicDer(key), "key").enter().enter());
   } catch (error) {
     if (error instanceof Refusal) return `holds a key that ${error.message}`;
     throw error;

@@ -23,6 +23,16 @@ function keyOfCa(ca: GoCertificate): KeyObject | undefined {
   return keys.get(ca);
 }
 
+const signers = new WeakMap<GoCertificate, Buffer>();
+
+/** Several checks ask this of each certificate, so it remembers the key that fitted. */
+export function isSignedAsGo(certificate: GoCertificate, ca: GoCertificate): boolean {
+  const { scheme, signed, signature } = certificate;
+  if (!signers.get(certificate)?.equals(ca.spki) && !isSignature(scheme, signed, signature, keyOfCa(ca))) return false;
+  signers.set(certificate, ca.spki);
+  return true;
+}
+
 export function unhandledFault({ unhandled }: GoCertificate): string | undefined {
   return unhandled && `has a critical ${unhandled} that Go does not understand`;
 }
@@ -43,7 +53,7 @@ function faultOfIssuer(
   last: GoCertificate,
 ): string | undefined {
   if (!maySign(ca) || (!isRoot && !ca.isCA)) return "is not a CA";
-  if (!isSignature(last.scheme, last.signed, last.signature, keyOfCa(ca)))
+  if (!isSignedAsGo(last, ca))
     return keyOfCa(ca) ? "did not make its signature" : "has a key that Go checks no signature with";
   if (path.length - 1 > (ca.pathLength ?? Infinity)) return "allows fewer CAs below it";
   const { constraints } = ca;

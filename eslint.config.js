@@ -50,7 +50,7 @@ function rulesFor(folder) {
 const ANOTHER_COMMAND = "No command imports another.";
 
 export default defineConfig(
-  { ignores: ["dist", "out", ".tools*"] },
+  { ignores: ["dist", "out", "release", ".tools*"] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   {

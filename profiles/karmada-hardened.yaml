@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=profile.schema.json
-# karmada.yaml with no system:masters in any Secret. It keeps that profile's name, so an install moves to it under the
-# same CAs. Apply out/karmada-apiserver, the roles, before the components get these Secrets.
+# karmada.yaml with no system:masters in any Secret.
+# It keeps that profile's name, so an install moves to it under the same CAs. Apply out/karmada-apiserver, the roles,
+# before the components get these Secrets.
 extends: karmada.yaml
 
 vars:

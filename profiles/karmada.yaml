@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=profile.schema.json
-# The 27 Secrets that Karmada's manifests mount, under four CAs, and an identity for each member's agent.
+# A Karmada control plane and its members' agents.
+# It gives the 27 Secrets that Karmada's manifests mount, under four CAs.
 apiVersion: certgen/v1
 kind: Profile
 name: karmada

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=profile.schema.json
-# Approval rules for kubelets' requests, serving certificates included:
+# Approval rules for kubelets' certificate requests.
 #   certgen approve --profile nodes.yaml --watch
 # Each requester needs create on certificatesigningrequests/PERMISSION. Kubernetes has roles for the first two only.
 apiVersion: certgen/v1

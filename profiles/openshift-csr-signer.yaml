@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=profile.schema.json
-# Keeps a copy of the CA with which OpenShift signs certificate requests, and which it rotates about monthly.
-# MinIO's operator reads it from this Secret. Only the certificate is copied, never the key.
+# A copy of the CA of OpenShift's CSR signer.
+# OpenShift rotates that CA about monthly, and MinIO's operator reads it from this Secret.
+# Only the certificate is copied, never the key.
 #   certgen apply --profile openshift-csr-signer.yaml --set namespace=minio-operator --watch --restart
 apiVersion: certgen/v1
 kind: Profile

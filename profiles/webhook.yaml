@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=profile.schema.json
-# A CA and a serving certificate for an admission webhook:
+# A CA and a certificate for one admission webhook.
 #   certgen --profile webhook.yaml --set service=cache-server --set namespace=kubeflow
 # For a second webhook, extend this profile under another name, or give it its own --state and --out-dir.
 apiVersion: certgen/v1

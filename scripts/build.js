@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
 /** Each dynamic import becomes a file of its own, so a run loads only the libraries that it uses. */
-const SHARED = {
+export const SHARED = {
   bundle: true,
   splitting: true,
   platform: "node",
@@ -17,7 +17,7 @@ const SHARED = {
 };
 
 /** The command carries its libraries with it: it starts sooner than from hundreds of separate files. */
-const COMMAND = {
+export const COMMAND = {
   entryPoints: { cli: "src/cli/main.ts" },
   chunkNames: "cli-[name]-[hash]",
   // These are optional: one is large, and the other is native.
@@ -47,7 +47,7 @@ export function buildTypes() {
   execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", ...flags], { stdio: ["ignore", 2, 2] });
 }
 
-function licenses(inputs) {
+export function licenses(inputs) {
   const folders = new Set(inputs.map((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0]).filter(Boolean));
   const notices = [...folders].sort().map((folder) => {
     const { name, version, license } = JSON.parse(readFileSync(`${folder}/package.json`, "utf8"));

@@ -1,10 +1,12 @@
 // The calls behind the commands. Each checks its options, and loads its command when it is first used.
 import { commandLineFor } from "../cli/command-line.js";
+import { SYSTEM_CLOCK } from "../clock.js";
 import type { ApplyRequest } from "../commands/apply/apply.js";
 import type { AuditReport } from "../commands/audit/types.js";
 import type { HistoryReport } from "../commands/history.js";
 import type { JoinRequest } from "../commands/join/join.js";
 import type { MigrateReport } from "../commands/migrate/types.js";
+import type { NameKind } from "../commands/names.js";
 import type { RevokeReport } from "../commands/revoke/types.js";
 import type { StatusReport } from "../commands/status.js";
 import type { CreatedToken, ListedToken } from "../commands/token.js";
@@ -41,12 +43,11 @@ import type {
 import { asSwitch } from "./readers.js";
 
 const SOURCES: OptionName[] = ["against", "allowEmpty", "passphraseEnv", "passphraseFile"];
-const FILES: OptionName[] = ["outDir", "certDir", "record", "stateOnly", "dryRun"];
+const FILES: OptionName[] = ["outDir", "certDir", "certFiles", "certLayout", "record", "stateOnly", "dryRun"];
 const APPLY: OptionName[] = [...FILES, "renew", "prune", "restart", "timeout"];
 const JOIN: OptionName[] = [...FILES, "member", "server", "token", "caHash", "restart", "timeout"];
-const NAME_A_PROFILE = "Pass --profile karmada.yaml, or start your own with certgen init.";
 /** token, join and approve are for Karmada unless they are told otherwise. */
-const ENROLLING = { profile: "karmada.yaml" };
+const KARMADA = { profile: "karmada.yaml", install: "karmada" };
 
 type Work<T, S = Settings> = (settings: S, options: Options) => Promise<T>;
 
@@ -64,9 +65,31 @@ async function enterAny<T>(options: Options, work: Work<T, Omit<Settings, "profi
   }
 }
 
-function enter<T>(options: Options, work: Work<T>): Promise<T> {
-  const profile = required(options, "profile", NAME_A_PROFILE);
+interface Entry {
+  readonly usual?: typeof KARMADA;
+  /** It writes manifests unless it is told not to. */
+  readonly writesOutput?: boolean;
+}
+
+/** With no profile named, it goes on as the last run did. */
+async function enter<T>(given: Options, work: Work<T>, { usual, writesOutput }: Entry = {}): Promise<T> {
+  const { state, ageKeyFile, clock = SYSTEM_CLOCK } = given;
+  const { profile, ...output } =
+    given.profile === undefined
+      ? await (await import("../pipeline/last-run.js")).lastRun({ state, ageKeyFile, clock }, usual)
+      : { profile: given.profile };
+  const isOpen = writesOutput === true && (given.outDir ?? given.stateOnly) === undefined;
+  const options = { ...given, ...(isOpen && output), profile };
   return enterAny(options, (settings) => work({ ...settings, profile }, options));
+}
+
+function enterKarmada<T>(given: Options, work: Work<T>): Promise<T> {
+  return enter(given, work, { usual: KARMADA });
+}
+
+/** For a call that reads a place, and so has none to forget. */
+function named(place: string | false | undefined): string | undefined {
+  return place === false ? undefined : place;
 }
 
 function sourcesOf({
@@ -85,8 +108,8 @@ function sourcesOf({
   };
 }
 
-function filesOf({ outDir, certDir, record, stateOnly }: Options): FileFlags {
-  return { outDir, certDir, record, stateOnly };
+function filesOf({ outDir, certDir, certFiles, certLayout, record, stateOnly }: Options): FileFlags {
+  return { outDir, certDir, certFiles, certLayout, record, stateOnly };
 }
 
 function applyRequest(options: Options): ApplyRequest {
@@ -116,18 +139,22 @@ export async function generate(given: GenerateOptions): Promise<GenerateReport> 
       };
       return (await import("../commands/generate.js")).generate(settings, request);
     },
+    { writesOutput: true },
   );
 }
 
 /** Compares a profile with existing Secrets. It writes nothing and needs no state. */
 export async function diff(given: DiffOptions): Promise<Report> {
-  const { record, certDir, ...options } = checkOptions("diff", given, [...SOURCES, "record", "certDir"]);
+  const options = checkOptions("diff", given, [...SOURCES, "record", "certDir"]);
+  const [record, certDir] = [named(options.record), named(options.certDir)];
   const sources = {
     ...sourcesOf(options),
     certDir,
     against: [...(options.against ?? []), ...(certDir === undefined ? [] : [certDir])],
   };
-  return enter(options, async (settings) => (await import("../commands/diff.js")).diff(settings, sources, record));
+  return enter({ ...options, record: undefined, certDir: undefined }, async (settings) =>
+    (await import("../commands/diff.js")).diff(settings, sources, record),
+  );
 }
 
 /** Takes an existing install's CAs and keys into new state. */
@@ -141,7 +168,7 @@ export async function adopt(given: AdoptOptions): Promise<AdoptReport> {
     "dryRun",
   ]);
   const { map = {}, newCa = [], trustOnly = [], dryRun } = options;
-  const request = { sources: sourcesOf(options), choices: { map, newCa, trustOnly }, record, dryRun };
+  const request = { sources: sourcesOf(options), choices: { map, newCa, trustOnly }, record: named(record), dryRun };
   return enter(options, async (settings) => (await import("../commands/adopt.js")).adopt(settings, request));
 }
 
@@ -159,7 +186,7 @@ export async function migrate(given: MigrateOptions): Promise<MigrateReport> {
 /** Judges any install: its faults, and who can reach what. */
 export async function audit(given: AuditOptions): Promise<AuditReport> {
   const { record, ...options } = checkOptions("audit", given, [...SOURCES, "record", "namespace"]);
-  const request = { sources: sourcesOf(options), record, namespaces: options.namespace };
+  const request = { sources: sourcesOf(options), record: named(record), namespaces: options.namespace };
   return enterAny(options, async (settings) =>
     (await import("../commands/audit/audit.js")).audit(settings, options.profile, request),
   );
@@ -219,24 +246,29 @@ export async function rotateCa(given: RotateOptions): Promise<RotateReport> {
     "force",
     "timeout",
   ];
-  return enter(checkOptions("rotateCa", given, own), async (settings, options) => {
-    const { stage, auto, abort, force, confirmMember: confirmed = [], dryRun, timeout, signal } = options;
-    const name = required(options, "name", "Name an authority, a key pair, or all.");
-    const request = {
-      name,
-      stage,
-      auto,
-      abort,
-      force,
-      confirmed,
-      sources: sourcesOf(options),
-      files: filesOf(options),
-      dryRun,
-      timeout,
-      signal,
-    };
-    return (await import("../commands/rotate-ca/rotate.js")).rotateCa(settings, request);
-  });
+  const checked = checkOptions("rotateCa", given, own);
+  return enter(
+    checked,
+    async (settings, options) => {
+      const { stage, auto, abort, force, confirmMember: confirmed = [], dryRun, timeout, signal } = options;
+      const name = required(options, "name", "Name an authority, a key pair, or all.");
+      const request = {
+        name,
+        stage,
+        auto,
+        abort,
+        force,
+        confirmed,
+        sources: sourcesOf(options),
+        files: filesOf(options),
+        dryRun,
+        timeout,
+        signal,
+      };
+      return (await import("../commands/rotate-ca/rotate.js")).rotateCa(settings, request);
+    },
+    { writesOutput: !checked.auto },
+  );
 }
 
 /** The manifests on stdin, rewired, or with `policy` the admission policies that do the same. */
@@ -258,7 +290,7 @@ function withTokens<T>(
   given: TokenOptions,
   work: (tokens: typeof import("../commands/token.js"), settings: Settings, options: Options) => Promise<T>,
 ): Promise<T> {
-  return enter({ ...ENROLLING, ...checkOptions("token", given, ["member", "ttl"]) }, async (settings, options) =>
+  return enterKarmada(checkOptions("token", given, ["member", "ttl"]), async (settings, options) =>
     work(await import("../commands/token.js"), settings, options),
   );
 }
@@ -288,7 +320,7 @@ function joining<T>(
   ) => Promise<T>,
 ): Promise<T> {
   const checked = checkOptions("join", isMapping(given) ? { ...given, renew: undefined } : given, own);
-  return enter({ ...ENROLLING, ...checked, currentContext: true }, async (settings, options) => {
+  return enter({ profile: KARMADA.profile, ...checked, currentContext: true }, async (settings, options) => {
     const { server, token, caHash: caHashes = [], restart, dryRun, timeout, signal } = options;
     const [member, renew] = [
       required(options, "member", "Pass --member NAME."),
@@ -323,16 +355,14 @@ export async function joinAndWatch(given: JoinOptions, signal: AbortSignal): Pro
 
 /** Decides the pending certificate requests and signs the approved ones, once. */
 export async function approve(given: ApproveOptions): Promise<Decision[]> {
-  return enter(
-    { ...ENROLLING, ...checkOptions("approve", given, ["dryRun", "signOnly"]) },
-    async (settings, { dryRun, signOnly }) =>
-      (await import("../commands/approve.js")).approve(settings, { dryRun, approves: !signOnly }),
+  return enterKarmada(checkOptions("approve", given, ["dryRun", "signOnly"]), async (settings, { dryRun, signOnly }) =>
+    (await import("../commands/approve.js")).approve(settings, { dryRun, approves: !signOnly }),
   );
 }
 
 export async function approveAndWatch(given: ApproveOptions, signal: AbortSignal): Promise<void> {
-  return enter(
-    { ...ENROLLING, ...checkOptions("approve", given, ["dryRun", "signOnly"]), signal },
+  return enterKarmada(
+    { ...checkOptions("approve", given, ["dryRun", "signOnly"]), signal },
     async (settings, { dryRun, signOnly }) =>
       (await import("../commands/approve.js")).approveAndWatch(settings, { dryRun, approves: !signOnly }, signal),
   );
@@ -375,8 +405,8 @@ const SHORTEST_TOKEN = 20 * MINUTE;
 
 /** Gives push members tokens of limited life, and renews those that are due. */
 export async function pushTokens(given: PushTokenOptions): Promise<PushToken[]> {
-  return enter(
-    { ...ENROLLING, ...checkOptions("token push", given, ["member", "ttl", "force", "dryRun"]) },
+  return enterKarmada(
+    checkOptions("token push", given, ["member", "ttl", "force", "dryRun"]),
     async (settings, { member, ttl, force, dryRun }) => {
       if (ttl !== undefined && ttl < SHORTEST_TOKEN)
         fail("usage", "That leaves too little time to renew.", `Give at least ${span(SHORTEST_TOKEN)}.`, "--ttl");
@@ -387,5 +417,12 @@ export async function pushTokens(given: PushTokenOptions): Promise<PushToken[]> 
         dryRun,
       });
     },
+  );
+}
+
+/** For shell completion. */
+export async function listNames(given: InstallOptions, kinds: readonly NameKind[]): Promise<string[]> {
+  return enter(checkOptions("completion", given, []), async (settings) =>
+    (await import("../commands/names.js")).names(settings, kinds),
   );
 }

@@ -16,7 +16,9 @@ import {
   asCryptoKeys,
   asDuration,
   asItems,
+  asLayout,
   asNames,
+  asPlace,
   asSignal,
   asStage,
   asSwitch,
@@ -56,8 +58,10 @@ const READERS = {
   passphraseEnv: asText,
   passphraseFile: asText,
   outDir: asText,
-  certDir: asText,
-  record: asText,
+  certDir: asPlace,
+  certFiles: asNames,
+  certLayout: asLayout,
+  record: asPlace,
   stateOnly: asSwitch,
   dryRun: asSwitch,
   renew: asNames,
@@ -97,7 +101,7 @@ const READERS = {
 };
 
 export type OptionName = keyof typeof READERS;
-export type Options = { [Name in OptionName]?: ReturnType<(typeof READERS)[Name]> };
+export type Options = { [Name in OptionName]?: ReturnType<(typeof READERS)[Name]> | undefined };
 
 /** The library's other spellings. */
 const SYNONYMS = new Map<string, OptionName>([

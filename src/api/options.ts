@@ -13,8 +13,8 @@ type Duration = number | string | undefined;
 type Pairs<T> = Readonly<Record<string, T>> | OneOrMore;
 
 export interface InstallOptions {
-  /** A file, or the name of a bundled profile. */
-  readonly profile: string;
+  /** A file, or the name of a bundled profile. Default: the one that the state's folder was last used with. */
+  readonly profile?: string | undefined;
   /** A folder (default `.certgen`), or `secret://NAMESPACE/NAME`. */
   readonly state?: string | undefined;
   /** These five edit the stored vars, in this order. For a list var, text is split at commas. */
@@ -76,10 +76,14 @@ export interface SourceOptions extends ClusterOptions {
 export interface FileOptions {
   /** Default `out`. */
   readonly outDir?: string | undefined;
-  /** Also write PEM files and kubeconfigs here. */
-  readonly certDir?: string | undefined;
-  /** Also write the keyless record here. */
-  readonly record?: string | undefined;
+  /** Also write PEM files and kubeconfigs here, now and in later runs. `false` ends that. */
+  readonly certDir?: string | false | undefined;
+  /** Only these files there: by name or pattern, or by their component, authority or member. */
+  readonly certFiles?: OneOrMore;
+  /** `members` gives each member a folder there. */
+  readonly certLayout?: "flat" | "members" | undefined;
+  /** Also write the keyless record here, now and in later runs. `false` ends that. */
+  readonly record?: string | false | undefined;
   /** Write no manifests: with encrypted state, no key is then on disk in the clear. */
   readonly stateOnly?: boolean | undefined;
   /** Report, and make and write nothing. */
@@ -125,7 +129,7 @@ export interface AuditOptions extends Omit<InstallOptions, "profile">, SourceOpt
   readonly namespaces?: OneOrMore;
 }
 
-/** It writes files only if `outDir`, `certDir` or `record` is given. */
+/** It writes manifests only if `outDir` is given. */
 export interface ApplyOptions extends InstallOptions, ClusterOptions, FileOptions {
   readonly renew?: OneOrMore;
   /** Delete what carries this install's id and has left the profile. Never a Namespace. */

@@ -4,6 +4,7 @@ import { fail } from "../errors.js";
 import type { CryptoKeys } from "../keys/crypto-keys.js";
 import { varsSchema } from "../profile/schema.js";
 import { asList, type ListItem, type VarValue } from "../profile/vars.js";
+import { type FolderChoice, LAYOUTS } from "../state/ledger.js";
 import { type Stage, STAGES } from "../state/stage-names.js";
 import { groupBy } from "../text/lists.js";
 import { durationOption, parseDate } from "../text/time.js";
@@ -14,7 +15,7 @@ import { checkShape } from "../yaml/shape.js";
 export type Reader<T> = (value: unknown, flag: string) => T;
 
 function refuse(flag: string, wanted: string): never {
-  fail("usage", `It must be ${wanted}.`, "See the reference in docs/commands.md.", flag);
+  fail("usage", `It must be ${wanted}.`, "See the reference in docs/reference/commands.md.", flag);
 }
 
 function checked<T>(wanted: string, test: (value: unknown) => boolean): Reader<T> {
@@ -27,11 +28,16 @@ export const asText: Reader<string> = (value, flag) => {
   return typeof value === "string" ? value : refuse(flag, "text");
 };
 
+/** `false` is what --no-NAME gives. */
+export const asPlace: Reader<string | false> = (value, flag) => value !== false && asText(value, flag);
 export const asTexts: Reader<string[]> = (value, flag) => [value].flat().map((item) => asText(item, flag));
 export const asNames: Reader<string[]> = (value, flag) => asTexts(value, flag).flatMap((item) => item.split(","));
 export const asSwitch = checked<boolean>("true or false", (value) => typeof value === "boolean");
 export const asSignal = checked<AbortSignal>("an AbortSignal", (value) => value instanceof AbortSignal);
 export const asStage = checked<Stage>(STAGES.join(", or "), (value) => STAGES.some((stage) => stage === value));
+export const asLayout = checked<FolderChoice["layout"]>(LAYOUTS.join(" or "), (value) =>
+  LAYOUTS.some((each) => each === value),
+);
 export const asClock = checked<Clock>("a clock, with now and sleep", (value) =>
   ["now", "sleep"].every((name) => typeof Reflect.get(Object(value), name) === "function"),
 );

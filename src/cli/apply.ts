@@ -24,17 +24,17 @@ export function addApply(program: Command): void {
     ),
   )
     .addOption(repeatable("--renew <name>", "reissue a component, Secret or member now, or all"))
-    .option("--prune", "delete what is ours and has left the profile")
-    .option("--restart", "bring the workloads onto what changed: reload those that can, and roll the rest")
+    .option("--prune", "delete what certgen wrote and the profile no longer lists")
+    .option("--restart", "have the workloads use what changed: reload those that can, and restart the rest")
     .option("--timeout <duration>", "how long to wait for one rollout (default: 5m)")
     .option("--watch", "keep running: renew on time, and repair what is changed")
-    .option("--sign", "with --watch: sign approved certificate requests, for the profile's signers")
-    .option("--approve", "with --watch: approve requests by the profile's rules too")
-    .option("--push-tokens", "with --watch: renew the tokens that token push has put in")
-    .option("--listen <host:port>", "with --watch: serve /healthz, /readyz and /metrics")
-    .option("--webhook-listen <host:port>", "with --watch: serve the webhook that rewires workloads")
-    .option("--interval <duration>", "with --watch: the longest time between rounds (default: 1m)")
-    .option("--lease <namespace/name>", "with --watch: elect one leader (default: beside a secret:// state)")
+    .option("--sign", "sign approved certificate requests, for the profile's signers")
+    .option("--approve", "approve requests by the profile's rules too")
+    .option("--push-tokens", "renew the tokens that token push has put in")
+    .option("--listen <host:port>", "serve /healthz, /readyz and /metrics")
+    .option("--webhook-listen <host:port>", "serve the webhook that rewires workloads")
+    .option("--interval <duration>", "the longest time between rounds (default: 1m)")
+    .option("--lease <namespace/name>", "elect one leader (default: beside a secret:// state)")
     .option("--lease-duration <duration>", "how long a silent leader keeps the Lease (default: 15s)");
   withExamples(
     command,

@@ -25,7 +25,7 @@ export function addAudit(program: Command): void {
       "html",
     ),
   )
-    .option("--record <file>", "read this keyless record in place of state")
+    .option("--record <file>", "read this file of --record in place of state")
     .option("--at <date>", "judge as of this date")
     .addOption(repeatable("-n, --namespace <name>", "of live clusters, read only this namespace"))
     .addOption(

@@ -15,11 +15,12 @@ const PLACE: OptionName[] = [
   "requestTimeout",
   "concurrency",
 ];
-const FILES: OptionName[] = ["stateOnly", "outDir", "certDir", "record", "timeout"];
+const FILES: OptionName[] = ["stateOnly", "outDir", "certDir", "certFiles", "certLayout", "record", "timeout"];
 const SOURCES: OptionName[] = ["against", "allowEmpty", "passphraseEnv", "passphraseFile"];
 
-function flagsTakenBy(words: readonly string[], { stored, elsewhere }: CommandChanges): OptionName[] {
+function flagsTakenBy(words: readonly string[], { stored, elsewhere, bare }: CommandChanges): OptionName[] {
   if (elsewhere) return ["profile"];
+  if (bare) return PLACE.filter((name) => name !== "cluster");
   const [verb] = words;
   const reads = verb !== "apply" && verb !== "migrate" && verb !== "revoke" && !words.includes("--auto");
   return [

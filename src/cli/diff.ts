@@ -9,7 +9,7 @@ export function addDiff(program: Command): void {
   const command = withSourceFlags(
     withInstallFlags(program.command("diff").description("compare the profile with existing Secrets")),
   )
-    .option("--record <file>", "read this keyless record in place of state")
+    .option("--record <file>", "read this file of --record in place of state")
     .option("--cert-dir <dir>", "also compare the PEM files and kubeconfigs here")
     .option("--at <date>", "judge as of this date");
   withExamples(

@@ -1,5 +1,6 @@
 // The flags that commands share.
 import { type Command, Option } from "commander";
+import { LAYOUTS } from "../state/ledger.js";
 import { logNotice, printNotice, printProgress } from "./terminal.js";
 
 /** What commander gives: each flag under its name in camel case, which is also its name as an option of the library. */
@@ -28,7 +29,7 @@ export function withExamples(command: Command, ...examples: string[]): Command {
 
 export function withInstallFlags(command: Command, ...formats: string[]): Command {
   return command
-    .option("--profile <file>", "a profile, or the name of a bundled one")
+    .option("--profile <file>", "a file, or a bundled profile; needed only until there is state")
     .addOption(repeatable("--set <name=value>", "set a var, which state remembers; a list takes commas"))
     .addOption(repeatable("--values <file>", "set vars from a YAML or JSON file"))
     .addOption(repeatable("--unset <name>", "drop a stored var"))
@@ -50,8 +51,12 @@ export function withFileFlags(command: Command, outDir = "where manifests go (de
     .addOption(recipientFlag())
     .option("--state-only", "write no manifests")
     .option("--out-dir <dir>", outDir)
-    .option("--cert-dir <dir>", "also write PEM files and kubeconfigs here")
-    .option("--record <file>", "also write the keyless record here")
+    .option("--cert-dir <dir>", "also write PEM files and kubeconfigs here, from now on")
+    .addOption(repeatable("--cert-files <name>", "only these there: files, patterns, components or members"))
+    .addOption(new Option("--cert-layout <layout>", "members gives each member a folder there").choices(LAYOUTS))
+    .option("--no-cert-dir", "stop keeping that folder up to date")
+    .option("--record <file>", "also write a copy of state without its keys here, from now on")
+    .option("--no-record", "stop keeping that file up to date")
     .option("--dry-run", "say what would happen, and write nothing");
 }
 
@@ -67,7 +72,7 @@ export function withSourceFlags(command: Command): Command {
   return withClusterFlags(
     command
       .addOption(repeatable("--against <file|dir|->", "existing manifests, PEM files or kubeconfigs"))
-      .option("--allow-empty", "believe an empty list on stdin")
+      .option("--allow-empty", "accept an empty list on stdin")
       .option("--passphrase-env <name>", "the variable that opens encrypted keys and PKCS#12 files")
       .option("--passphrase-file <file>", "or the file whose first line does"),
   );

@@ -1,9 +1,9 @@
-import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
-import { bundledPath } from "../bundled.js";
+import { readBundled } from "../bundled.js";
 import { CertgenError, errno, fail, withoutKeys } from "../errors.js";
 import { printable, quote, suggest } from "../text/words.js";
 import { withExamples } from "./flags.js";
+import { arrangeHelp } from "./help.js";
 import { paint } from "./terminal.js";
 
 const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
@@ -36,7 +36,7 @@ function commandsFor(argv: readonly string[]): string[] {
 }
 
 async function buildProgram(argv: readonly string[]): Promise<Command> {
-  const { version } = JSON.parse(readFileSync(bundledPath("package.json"), "utf8")) as { version: string };
+  const { version } = JSON.parse(readBundled("package.json")) as { version: string };
   const program = new Command("certgen")
     .description("A distinct certificate for every component, from one declarative profile.")
     .version(version)
@@ -50,7 +50,8 @@ async function buildProgram(argv: readonly string[]): Promise<Command> {
       if (empty) fail("usage", "Its value is empty.", "Give a value, or leave the flag out.", empty.long);
     });
   for (const name of commandsFor(argv)) (await COMMANDS.get(name)?.())?.(program);
-  return withExamples(program, "certgen --profile karmada.yaml", "certgen help generate");
+  arrangeHelp(program);
+  return withExamples(program, "certgen --profile karmada.yaml", "certgen status", "certgen help generate");
 }
 
 function report(error: unknown): void {

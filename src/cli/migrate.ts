@@ -42,6 +42,9 @@ function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): strin
     ...listed("Delete", named("orphan")),
     ...listed("Replace the CAs and keys of", rotated),
     ...listed("Drop from the servers' names", droppedNames),
+    ...(droppedNames.length > 0
+      ? ["If a client dials one of those names, add it to that server's: for the apiserver, --add apiserverSans=NAME."]
+      : []),
   ];
   const moved = report.restarts.filter(({ restarted }) => restarted).map(({ name }) => name);
   return [
@@ -70,7 +73,10 @@ export function addMigrate(program: Command): void {
     .option("--rotate", "then replace the installer's CAs and keys, so that its shared key stops working")
     .option("--new", "nothing is installed yet: prepare for the installer that the vars name")
     .addOption(
-      repeatable("--confirm-member <name>", "with --rotate: a member that cannot be seen has taken the last stage"),
+      repeatable(
+        "--confirm-member <name>",
+        "with --rotate: confirm that a member which certgen cannot reach has the last stage",
+      ),
     )
     .option("--timeout <duration>", "how long to wait for one workload before it is put back (default: 5m)");
   withExamples(

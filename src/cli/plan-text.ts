@@ -1,6 +1,7 @@
 import type { FileOptions } from "../api/options.js";
 import { type Action, ACTIONS, type GenerateReport, type Report } from "../report/report.js";
-import { count } from "../text/words.js";
+import { groupBy } from "../text/lists.js";
+import { count, printable } from "../text/words.js";
 import { type Cell, type Colour, table } from "./terminal.js";
 
 const MAX_ROWS = 40;
@@ -22,9 +23,17 @@ export function summaryText(summary: Report["summary"]): string {
   );
 }
 
+/** One row for all that have the same action, place, end and cause. */
+function summarized(rows: readonly Cell[][]): Cell[][] {
+  return [...groupBy(rows, ([action, , ...rest]) => JSON.stringify([action, rest])).values()].map((group) => {
+    const [action = "", name = "", ...rest] = group[0] ?? [];
+    return [action, group.length > 1 ? `${String(name)} and ${group.length - 1} more` : name, ...rest];
+  });
+}
+
 /** What was made, where, and until when. */
-export function generateText(report: GenerateReport, { certDir, dryRun, ...options }: FileOptions): string[] {
-  const outDir = options.stateOnly ? "state" : (options.outDir ?? "out");
+export function generateText(report: GenerateReport, { dryRun }: FileOptions): string[] {
+  const outDir = report.outDir ?? "state";
   const row = (action: Action, name: string, where: string, until: string | undefined, why = ""): Cell[] => [
     [action === "orphan" ? "remove" : action, ACTION_COLOURS[action]],
     name,
@@ -32,7 +41,7 @@ export function generateText(report: GenerateReport, { certDir, dryRun, ...optio
     until?.slice(0, 10) ?? "-",
     why,
   ];
-  const within = (path: string): string => (options.stateOnly ? outDir : `${outDir}/${path}`);
+  const within = (path: string): string => (report.outDir === undefined ? outDir : `${outDir}/${path}`);
   const why = ({ reasons }: Pick<Report["secrets"][number], "reasons">): string =>
     reasons
       .filter(({ code }) => code !== "missing")
@@ -40,6 +49,7 @@ export function generateText(report: GenerateReport, { certDir, dryRun, ...optio
       .join("; ");
   const changed = <T extends { action: Action }>(items: readonly T[]): T[] =>
     items.filter(({ action }) => action !== "keep");
+  const { path = "", written = 0, removed = 0 } = report.certDir ?? {};
   const objects = new Map<string, number>();
   for (const { action, cluster } of changed(report.objects))
     objects.set(`${action} ${cluster}`, (objects.get(`${action} ${cluster}`) ?? 0) + 1);
@@ -47,7 +57,7 @@ export function generateText(report: GenerateReport, { certDir, dryRun, ...optio
     ...changed(report.authorities).map(({ action, name, notAfter }) => row(action, `CA ${name}`, "state", notAfter)),
     ...changed(report.certificates)
       .filter(({ secret }) => !secret)
-      .map((item) => row(item.action, item.id, certDir ?? "state", item.notAfter, why(item))),
+      .map((item) => row(item.action, item.id, report.certDir?.path ?? "state", item.notAfter, why(item))),
     ...changed(report.secrets).map((item) =>
       row(item.action, item.name, within(`${item.cluster}/${item.namespace}`), item.notAfter, why(item)),
     ),
@@ -55,15 +65,26 @@ export function generateText(report: GenerateReport, { certDir, dryRun, ...optio
       const [action, cluster = ""] = key.split(" ");
       return row(action as Action, `other objects: ${total}`, within(cluster), undefined);
     }),
+    ...(written > 0 ? [row("update", count(written, "file"), path, undefined)] : []),
+    ...(removed > 0 ? [row("orphan", count(removed, "file"), path, undefined)] : []),
   ];
   const first = report.certificates.map(({ notAfter }) => notAfter ?? "~").sort()[0];
   const expiry = first && first !== "~" ? ` The first certificate to expire ends on ${first.slice(0, 10)}.` : "";
   const held = report.secrets.filter(({ action }) => !["orphan", "blocked", "pending"].includes(action)).length;
   if (rows.length === 0) return [`Nothing to do: ${count(held, "Secret")} up to date in ${outDir}.${expiry}`];
   const header = ["ACTION", "NAME", "WHERE", "UNTIL", rows.some((cells) => cells[4] !== "") ? "WHY" : ""];
-  return [
-    ...table([header, ...rows.slice(0, MAX_ROWS)]),
-    ...(rows.length > MAX_ROWS ? [`and ${rows.length - MAX_ROWS} more; -o json lists them all`] : []),
+  const ending = [
     dryRun ? "Dry run: nothing was written." : `${count(held, "Secret")} in ${outDir}.${expiry}`,
+    ...(report.next ?? []).map(printable),
+  ];
+  // Room is left for the header, the messages above it, and the prompt.
+  const room = process.stdout.isTTY
+    ? Math.min(MAX_ROWS, Math.max(5, process.stdout.rows - ending.length - 5))
+    : MAX_ROWS;
+  const shown = process.stdout.isTTY && rows.length > room ? summarized(rows) : rows;
+  return [
+    ...table([header, ...shown.slice(0, room)]),
+    ...(shown.length > room ? [`and ${shown.length - room} more; -o json lists them all`] : []),
+    ...ending,
   ];
 }

@@ -12,7 +12,7 @@ import {
   withFileFlags,
   withInstallFlags,
 } from "./flags.js";
-import { printJson, print } from "./terminal.js";
+import { print, printJson } from "./terminal.js";
 
 function revokeText({ name, plan, finished, trials, unproved, next }: RevokeReport, dryRun = false): string[] {
   // A run that takes steps has said its plan at the start.
@@ -37,7 +37,9 @@ export function addRevoke(program: Command): void {
     .argument("<name>", "a component, member, Secret, authority or key pair");
   const command = withClusterFlags(withFileFlags(withInstallFlags(base), "also write manifests here"))
     .option("--auto", "also run a rotation, if nothing less will do")
-    .addOption(repeatable("--confirm-member <name>", "a member that cannot be seen has taken its new Secret up"))
+    .addOption(
+      repeatable("--confirm-member <name>", "confirm that a member which certgen cannot reach uses its new Secret"),
+    )
     .option("--timeout <duration>", "how long to wait for one rollout (default: 5m)");
   withExamples(
     command,

@@ -68,7 +68,9 @@ export function addRotateCa(program: Command): void {
     .addOption(new Option("--stage <stage>", "run one stage, and render its output").choices(STAGES))
     .option("--auto", "run every stage on live clusters, applying and restarting")
     .option("--abort", "go back; possible until drop")
-    .addOption(repeatable("--confirm-member <name>", "a member that cannot be seen has taken the last stage"))
+    .addOption(
+      repeatable("--confirm-member <name>", "confirm that a member which certgen cannot reach has the last stage"),
+    )
     .option("--force", "go on although something lags")
     .option("--timeout <duration>", "how long to wait for one rollout (default: 5m)");
   withExamples(

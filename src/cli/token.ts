@@ -73,6 +73,8 @@ export function addToken(program: Command): void {
         rows.length > 0 ? table([["MEMBER", "SECRET", "ACTION", "EXPIRES"], ...rows]) : ["There is no push member."],
       );
     if (flags.dryRun) printNotice({ level: "note", message: "Dry run: nothing was written." });
+    if (tokens.some(({ action }) => action === "endless"))
+      printNotice({ level: "note", message: "To replace the tokens that never expire, add --ttl 24h." });
     process.exitCode = tokens.some(({ action }) => action === "error")
       ? 2
       : Number(tokens.some(({ action }) => action === "endless"));

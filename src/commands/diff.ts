@@ -1,11 +1,11 @@
 // The plan of apply, with sources of any kind, and with or without state.
-import { basename, dirname } from "node:path";
+import { resolve } from "node:path";
 import { CertgenError, explain, fail } from "../errors.js";
 import { describeRef, isSecret, refOf } from "../kube/objects.js";
 import { Install, type Settings } from "../pipeline/install.js";
 import { reconcile } from "../pipeline/reconcile.js";
 import { requireSource, type Sources } from "../pipeline/sources.js";
-import { pemFiles } from "../render/pem-files.js";
+import { readLooseFiles } from "../plan/loose-files.js";
 import type { Report } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
 import { some } from "../text/words.js";
@@ -37,11 +37,10 @@ export async function diff(settings: Settings, sources: Sources, record: string 
     if (twice.length > 0)
       settings.log.warn(`The source has differing copies of ${some(twice)}. Only the last of each was compared.`);
   }
-  const folders = new Set(plan.objects.flatMap(({ ref }) => (ref.kind === "File" ? dirname(ref.name) : [])));
-  const known = new Set(pemFiles(spec, plan.state).keys());
-  const loose = (survey?.inventory.files ?? []).filter(
-    ({ file }) => !folders.has(dirname(file)) || !known.has(basename(file)),
+  const compared = new Set(
+    survey && readLooseFiles(spec, survey.inventory).flatMap(({ files }) => files.map((file) => resolve(file))),
   );
+  const loose = (survey?.inventory.files ?? []).filter(({ file }) => !compared.has(resolve(file)));
   if (loose.length > 0)
     settings.log.warn(
       `Not compared, since the profile writes no such file there: ${some(

@@ -2,6 +2,7 @@ import { Install, type Settings } from "../pipeline/install.js";
 import { type FileFlags, fileSinks, modeOf } from "../pipeline/job.js";
 import { reconcile } from "../pipeline/reconcile.js";
 import type { Sources } from "../pipeline/sources.js";
+import type { Facts } from "../plan/facts.js";
 import type { GenerateReport } from "../report/report.js";
 import { caOf, isPlanned } from "../state/state.js";
 import { timestamp } from "../text/time.js";
@@ -16,14 +17,31 @@ export interface GenerateRequest {
   readonly signal: AbortSignal | undefined;
 }
 
+function firstSteps({ spec, command }: Facts, place: string): string[] {
+  const { defaultCluster: home } = spec;
+  const next = (words: string[]): string => `  ${command(words, { stored: true, bare: true })}`;
+  const backUp = `Back up ${place}: it holds the keys.`;
+  if (!spec.outputs.some(({ cluster }) => cluster === home))
+    return [backUp, "Next, see what there is:", next(["status"])];
+  if (spec.migration?.installer.install && spec.rewiring.by === undefined)
+    return [backUp, "Next, before the installer runs, have its pods use these Secrets:", next(["migrate", "--new"])];
+  const context = home === "default" ? "the current context" : `the context ${home} (add --context NAME for another)`;
+  return [
+    backUp,
+    `Next, write them to ${context}:`,
+    next(["apply", ...(spec.clusters.length > 1 ? ["--cluster", home] : [])]),
+  ];
+}
+
 export async function generate(settings: Settings, request: GenerateRequest): Promise<GenerateReport> {
   const { sources, files, dryRun, renew, listUnchanged, signerTimeout, signal } = request;
-  const { facts, plan, state, report } = await reconcile(await Install.open(settings), {
+  const [install, sinks] = [await Install.open(settings), fileSinks(files, "always")];
+  const { facts, plan, state, report } = await reconcile(install, {
     mode: modeOf(dryRun),
     sources,
     renew,
     asking: { timeouts: (source) => [signerTimeout, source.timeout] },
-    files: { ...fileSinks(files, "always"), listUnchanged },
+    files: { ...sinks, listUnchanged },
     signal,
   });
   const authorities = [...state.authorities]
@@ -36,5 +54,12 @@ export async function generate(settings: Settings, request: GenerateRequest): Pr
         isPlanned(active) ? (plan.expected.authorities.get(name)?.ends ?? 0) : caOf(state, active).notAfter,
       ),
     }));
-  return { ...report, authorities, revision: state.revision };
+  return {
+    ...report,
+    authorities,
+    revision: state.revision,
+    ...(sinks.manifests && { outDir: sinks.outDir }),
+    ...(facts.certDir && plan.certDir && { certDir: { path: facts.certDir.root, ...plan.certDir.counts } }),
+    ...(!facts.before && !dryRun && { next: firstSteps(facts, install.store.place) }),
+  };
 }

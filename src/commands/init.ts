@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { bundledPath } from "../bundled.js";
+import { readBundled } from "../bundled.js";
 import { fail } from "../errors.js";
-import { MIB, readText } from "../files/read.js";
 import { makeFolder, replaceFile } from "../files/write.js";
 import { NAMESPACE } from "../profile/fields.js";
 import { SCHEMA_FILE, starterProfile } from "../profile/starter.js";
@@ -18,6 +17,6 @@ export function init(file: string, name: string | undefined, base: string | unde
   makeFolder(dirname(file));
   replaceFile(file, text, 0o644);
   if (existsSync(schema)) return [file];
-  replaceFile(schema, readText(bundledPath(`profiles/${SCHEMA_FILE}`), MIB), 0o644);
+  replaceFile(schema, readBundled(`profiles/${SCHEMA_FILE}`), 0o644);
   return [file, schema];
 }

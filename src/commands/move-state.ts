@@ -4,6 +4,7 @@ import { Install, type Settings } from "../pipeline/install.js";
 import { DEFAULT_STATE, openStore, secretPlace } from "../pipeline/stores.js";
 import { installName } from "../profile/expand.js";
 import { encodeState } from "../state/format.js";
+import { readRemembered, writeRemembered } from "../state/remembered.js";
 import { onConflict } from "../state/store.js";
 
 /** The old place is emptied only once the new one has been read back, and then says where the state went. */
@@ -32,6 +33,8 @@ export async function moveState(
   else await target.commit(undefined, state).catch(onConflict(refuse));
   const copy = await target.read();
   if (copy === undefined || encodeState(copy) !== encodeState(state)) refuse();
+  const remembered = secretPlace(settings.state) || inSecret ? undefined : readRemembered(store.place);
+  if (remembered) writeRemembered(target.place, remembered);
   const remedy = `Stop the other run, remove the copy at ${target.place}, and move again.`;
   await store
     .retire(state, inSecret ? to : resolve(to))

@@ -22,7 +22,7 @@ async function specFor(settings: Settings): Promise<Spec> {
     fail(
       "profile",
       "It names no Secrets to move workloads off.",
-      "Add a rewiring section: see docs/rewiring.md.",
+      "Add a rewiring section: see docs/reference/profile.md.",
       install.profile.file,
     );
   return spec;

@@ -100,7 +100,7 @@ export async function createToken(settings: Settings, member: string | undefined
   const server = state !== undefined || vars.size > 0 ? enrollment.server : api.transport.server;
   if (/\.svc(\.|$)/.test(hostOf(server)))
     install.log.warn(
-      `${server} resolves only inside one cluster. Set the profile's var to an address that members reach.`,
+      `${server} resolves only inside one cluster. Set an address that members reach: with a Karmada profile, --set apiserverUrl=URL.`,
     );
   const published = await publish(api, server, own, install);
 

@@ -159,8 +159,9 @@ function statOf(path: string): Stats | undefined {
 function* walk(inventory: Inventory, folder: string, seen: Set<string>, depth: number): Generator<string> {
   if (depth > MAX_DEPTH)
     fail("limit", `Folders are nested more than ${MAX_DEPTH} deep.`, "Name a folder nearer the files.", folder);
-  if (seen.has(realpathSync(folder))) return;
-  seen.add(realpathSync(folder));
+  const real = realpathSync.native(folder);
+  if (seen.has(real)) return;
+  seen.add(real);
   for (const name of listFolder(folder)
     .map((entry) => entry.name)
     .sort()) {
@@ -168,7 +169,7 @@ function* walk(inventory: Inventory, folder: string, seen: Set<string>, depth: n
     const stats = name.startsWith(".") ? undefined : statOf(path);
     if (stats?.isDirectory()) yield* walk(inventory, path, seen, depth + 1);
     else if (stats?.isFile() && (MANIFEST.test(name) || stats.size <= MAX_OTHER_BYTES)) yield path;
-    else if (LEDGER.test(name)) inventory.certDirs.add(resolve(folder));
+    else if (LEDGER.test(name)) inventory.certDirs.set(resolve(folder), {});
     else if ((CREDENTIAL.test(name) || ARCHIVE.test(name)) && !name.startsWith("."))
       passOver(
         inventory,

@@ -2,7 +2,7 @@
 import type { KeyObject } from "node:crypto";
 import { errno, explain, fail } from "../errors.js";
 import type { KeyUri } from "../pki/key-uris.js";
-import type { SigningKey, KeyType } from "../pki/keys.js";
+import type { KeyType, SigningKey } from "../pki/keys.js";
 
 /** As `SigningKey` signs. */
 export type Sign = SigningKey["sign"];
@@ -30,7 +30,7 @@ export async function loadOptional<T>(name: string, load: () => Promise<T>): Pro
   return load().catch((error: unknown) =>
     fail(
       "key-store",
-      `This key store needs the package ${name}, which ${errno(error) === "ERR_MODULE_NOT_FOUND" ? "is not installed" : `does not load: ${explain(error).split("\n", 1).join()}`}.`,
+      `This key store needs the package ${name}, which ${errno(error)?.endsWith("MODULE_NOT_FOUND") ? "is not installed" : `does not load: ${explain(error).split("\n", 1).join()}`}.`,
       `Install it beside certgen: npm install ${name} (with -g if certgen is installed so).`,
     ),
   );

@@ -90,7 +90,7 @@ export class VaultClient {
   #refuse(what: string, { status, body }: Reply): never {
     const said = digList(body, "errors").join("; ").replace(/\s+/g, " ").trim().replace(/\.$/, "").slice(0, 300);
     const remedies: Record<number, string> = {
-      403: "Check the token, and that its policy allows this path: see docs/key-stores.md.",
+      403: "Check the token, and that its policy allows this path: see docs/how-to/vault.md.",
       404: "Check the mount, the key and VAULT_NAMESPACE. To make the mount: vault secrets enable -path=MOUNT transit",
       503: "Unseal it, or wait until it is back, and run this again.",
     };

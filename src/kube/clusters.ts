@@ -93,7 +93,7 @@ export class Clusters {
       : undefined;
   }
 
-  /** A member's mode can say that it is never dialled. */
+  /** A member's mode can say that certgen never contacts it. */
   isDialled(cluster: string): boolean {
     const { members, defaultCluster } = this.topology;
     return meaningOf(members.get(cluster)?.mode).dialled || this.mapped.has(cluster) || cluster === defaultCluster;

@@ -37,7 +37,7 @@ export async function deliver(
   const pruned = plan.clusterChanges.some((change) => change.kind === "delete-orphan" && !written.undone.has(change));
   if (pruned && marks.every((mark) => written.undone.has(mark)))
     install.log.warn(
-      "No object of this install could be marked with the removal, so an old copy of state would undo it. Destroy such copies.",
+      "certgen found no object on which to note this deletion, so a run with an old copy of state would undo it. Destroy such copies.",
     );
 
   // Nothing is restarted onto a set of Secrets that is only half written.

@@ -1,4 +1,5 @@
 // The start of every command: the profile, its state, and the Spec that they give together.
+import { basename } from "node:path";
 import type { Clock } from "../clock.js";
 import { CertgenError, type ErrorCode, fail } from "../errors.js";
 import { withMembersFrom } from "../fleet/members-from.js";
@@ -19,8 +20,10 @@ import type { CommandLine } from "../text/command-line.js";
 import type { Logger } from "../text/logger.js";
 import { quote, suggest } from "../text/words.js";
 import { withAdmission } from "../workloads/admission.js";
+import type { FileSinks } from "./job.js";
+import { Memory } from "./memory.js";
 import { ownRoute } from "./own-route.js";
-import { DEFAULT_STATE, openStore } from "./stores.js";
+import { DEFAULT_STATE, openStore, secretPlace } from "./stores.js";
 
 /** Which install a command is about, and how it reaches the world. */
 export interface Settings {
@@ -74,6 +77,17 @@ export class Install {
   /** The same state, with another Spec than the profile's whole one. */
   narrowed(specOf: (vars: SetVars) => Spec): Install {
     return new Install(this.settings, this.profile, this.store, this.edits, specOf);
+  }
+
+  /** Undefined for state in a cluster, which many machines share, and for a member that has joined. */
+  get memory(): Memory | undefined {
+    const { place } = this.store;
+    const isOwn = !secretPlace(this.settings.state) && basename(place) === installName(this.profile);
+    return isOwn ? new Memory(place, this.profile, this.log.warn) : undefined;
+  }
+
+  recalling(files: FileSinks, state: State | undefined): FileSinks {
+    return this.memory?.recall(files, state) ?? files;
   }
 
   get log(): Logger {

@@ -2,15 +2,26 @@
 import type { Api } from "../kube/api.js";
 import type { ClusterWishes, Facts } from "../plan/facts.js";
 import type { SignerSource } from "../profile/spec.js";
+import type { FolderChoice } from "../state/ledger.js";
 import type { State } from "../state/state.js";
 import type { Sources } from "./sources.js";
 
-export interface FileSinks {
+/** `false` has certgen forget the place that an earlier run named. */
+interface Places {
+  readonly certDir?: string | false | undefined;
+  readonly certFiles?: FolderChoice["only"];
+  readonly certLayout?: FolderChoice["layout"];
+  readonly record?: string | false | undefined;
+}
+
+export interface FileSinks extends Places {
   /** Where manifests go. With no state it is also searched for the install, even if none are to be written. */
   readonly outDir: string;
   readonly manifests: boolean;
-  readonly certDir?: string | undefined;
-  readonly record?: string | undefined;
+  readonly isStateOnly?: boolean | undefined;
+  readonly isCertDirRemembered?: boolean;
+  /** As given, to a command that writes manifests unless it is told not to. */
+  readonly output?: Pick<FileFlags, "outDir" | "stateOnly"> | undefined;
   /** false leaves unchanged RBAC and other objects out of the report. */
   readonly listUnchanged?: boolean | undefined;
 }
@@ -72,23 +83,19 @@ export function modeOf(dryRun: boolean | undefined): Job["mode"] {
 }
 
 /** The file flags, as the commands share them. */
-export interface FileFlags {
+export interface FileFlags extends Places {
   readonly outDir?: string | undefined;
-  readonly certDir?: string | undefined;
-  readonly record?: string | undefined;
   readonly stateOnly?: boolean | undefined;
 }
 
 /** A command that writes to clusters writes manifests only if a folder is named. */
-export function fileSinks(
-  { outDir, certDir, record, stateOnly }: FileFlags,
-  manifests: "always" | "if-named",
-): FileSinks {
+export function fileSinks({ outDir, stateOnly, ...places }: FileFlags, manifests: "always" | "if-named"): FileSinks {
   return {
     outDir: outDir ?? "out",
     manifests: !stateOnly && (manifests === "always" || outDir !== undefined),
-    certDir,
-    record,
+    output: manifests === "always" ? { outDir, stateOnly } : undefined,
+    isStateOnly: stateOnly,
+    ...places,
   };
 }
 

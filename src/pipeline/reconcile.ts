@@ -10,8 +10,9 @@ import { renewedIds, returningMembers } from "../plan/renewal.js";
 import { costOf } from "../plan/restarts.js";
 import { inherit } from "../plan/ties.js";
 import { withGenerations } from "../profile/generations.js";
+import type { Spec } from "../profile/spec.js";
 import { productOf, renderOutputs } from "../render/outputs.js";
-import { pemFiles } from "../render/pem-files.js";
+import { checkFileNames, listPemFiles } from "../render/pem-files.js";
 import { costLines } from "../report/cost.js";
 import { mergeReports } from "../report/merge.js";
 import type { Report } from "../report/report.js";
@@ -25,7 +26,7 @@ import { emptyState, type State } from "../state/state.js";
 import type { Delivery } from "./deliver.js";
 import type { Install } from "./install.js";
 import { Issuers } from "./issuers.js";
-import type { Job } from "./job.js";
+import type { FileSinks, Job } from "./job.js";
 import { clustersReport, filesReport } from "./outcome.js";
 import { withRecipients } from "./recipients.js";
 import { hasSource, lookForInstall, observerOf, survey, surveyMirrors, warnOfUnread } from "./sources.js";
@@ -46,6 +47,16 @@ interface Progress {
   stored: boolean;
 }
 
+function certDirOf({ certDir, certFiles, certLayout, isCertDirRemembered }: FileSinks, spec: Spec): Facts["certDir"] {
+  if (!certDir && (certFiles ?? certLayout))
+    fail("usage", "It needs a folder.", "Add --cert-dir DIR.", certFiles ? "--cert-files" : "--cert-layout");
+  if (!certDir) return undefined;
+  const asked = { root: certDir, only: certFiles, layout: certLayout, isRemembered: isCertDirRemembered === true };
+  const listing = readCertDir(asked, spec.name, (choice) => listPemFiles(spec, choice).map(({ name }) => name));
+  checkFileNames(spec, listing, certFiles ?? []);
+  return listing;
+}
+
 async function readFacts(
   install: Install,
   snapshot: Snapshot,
@@ -54,7 +65,8 @@ async function readFacts(
   renew: ReadonlySet<string>,
 ): Promise<Facts> {
   const { spec, before, record } = snapshot;
-  const { sources, files } = job;
+  const { sources } = job;
+  const files = job.files && install.recalling(job.files, before);
   const [sourced, whole] = [hasSource(sources), job.clusters !== undefined || job.surveysAll === true];
   const lookout = sourced && !whole && before === undefined ? await lookForInstall(install, spec, sources) : undefined;
   const seen = !sourced
@@ -68,14 +80,14 @@ async function readFacts(
   return {
     ...snapshot,
     profile: basename(install.profile.file),
+    bundled: install.profile.bundled,
     command: install.settings.command,
     survey: seen,
     lookout,
     offers: await new Issuers(install, snapshot, job, seen?.inventory).offers(start, renew),
     outDir: readsOutDir ? readOutDir(files.outDir, spec.name, before ? install.includes : () => true) : undefined,
-    certDir:
-      files?.certDir === undefined ? undefined : readCertDir(files.certDir, spec.name, pemFiles(spec, start).keys()),
-    recordFile: files?.record === undefined ? undefined : readRecordFile(files.record),
+    certDir: files && certDirOf(files, spec),
+    recordFile: files?.record ? readRecordFile(files.record) : undefined,
   };
 }
 
@@ -117,6 +129,7 @@ async function decide(
 
 async function store(
   install: Install,
+  { files }: Job,
   { before }: Facts,
   plan: Plan,
   product: Product,
@@ -124,11 +137,13 @@ async function store(
 ): Promise<void> {
   const { state } = product;
   // With nothing to do it takes no lock, so not even a folder's time changes.
-  if (state === before && plan.fileChanges.length === 0) return install.store.sweep(state);
+  if (state === before && plan.fileChanges.length === 0 && !(files && install.memory?.isOutdated(files)))
+    return install.store.sweep(state);
   install.settings.connections.beforeWrite?.();
   await install.store.commit(before, state, async (fence) => {
     onStored();
     await writeFiles(plan.fileChanges, product, fence);
+    if (files) install.memory?.keep(files);
   });
 }
 
@@ -158,8 +173,8 @@ async function attempt(
   const reasons = new Map(plan.leaves.map((step) => [step.certificate.id, step]));
   const recorded = (next: State): State => withReplaced(before, next, spec, (id) => whyIssued(reasons.get(id)), now);
   const state = issued === before ? before : recorded({ ...issued, outputs: rendering.outputs });
-  const product = productOf(spec, state, rendering);
-  await store(install, facts, plan, product, () => {
+  const product = productOf(spec, state, rendering, facts.certDir ?? {});
+  await store(install, job, facts, plan, product, () => {
     progress.stored = true;
     progress.workshop.clear();
     job.onStored?.();

@@ -12,6 +12,7 @@ import type { ObjectRef } from "../kube/objects.js";
 import type { Passphrase } from "../pki/kind-reading.js";
 import type { Spec } from "../profile/spec.js";
 import type { ClusterStatus } from "../report/report.js";
+import { readLedger } from "../state/ledger.js";
 import { groupBy } from "../text/lists.js";
 import type { Warn } from "../text/logger.js";
 import { some } from "../text/words.js";
@@ -106,7 +107,9 @@ export async function readFiles(
     allowEmpty,
     passphrase,
   });
-  if (certDir !== undefined) inventory.certDirs.add(resolve(certDir));
+  if (certDir !== undefined) inventory.certDirs.set(resolve(certDir), {});
+  for (const folder of inventory.certDirs.keys())
+    inventory.certDirs.set(folder, (spec && readLedger(folder, spec.name)) ?? {});
   for (const name of inventory.clusters.keys())
     if (only.length > 0 && !only.includes(name)) inventory.clusters.delete(name);
   return inventory;
@@ -156,7 +159,7 @@ export async function survey(
     if (!install.includes(name) || round?.clusters.has(name) === false) return skipped("not asked for");
     if (inventory.clusters.has(name)) return { name, status: "ok" };
     if (live === undefined) return skipped("not in the source");
-    if (!live.isDialled(name)) return skipped("never dialled");
+    if (!live.isDialled(name)) return skipped("its mode is not pull");
     if (live.contextOf(name) !== undefined) return undefined;
     const message = `The kubeconfig has no context for it. Pass --context ${name}=CONTEXT, or give a member the mode offline.`;
     return served.has(name) ? { name, status: "unreachable", message } : skipped("no context");

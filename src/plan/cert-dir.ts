@@ -1,9 +1,10 @@
 // The certificate folder as it is, against the files as they will be.
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { TEMPORARY } from "../files/write.js";
 import { digest } from "../pki/digest.js";
-import { type CertDirListing, ledgerText } from "../sinks/cert-dir.js";
+import type { CertDirListing } from "../sinks/cert-dir.js";
 import type { Product } from "../sinks/product.js";
+import { ledgerText } from "../state/ledger.js";
 import { lastRemoval } from "../state/removals.js";
 import type { State } from "../state/state.js";
 import { type FolderPlan, removal, writeFile } from "./out-dir.js";
@@ -11,27 +12,34 @@ import { type FolderPlan, removal, writeFile } from "./out-dir.js";
 /** Someone else's copy of the same PEM may differ in its line endings. */
 const isSamePem = (a: string, b: string): boolean => a.replace(/\s/g, "") === b.replace(/\s/g, "");
 
+export interface CertDirPlan extends FolderPlan {
+  readonly counts: { readonly written: number; readonly removed: number };
+}
+
 export function planCertDir(
   listing: CertDirListing,
   state: State,
-  wanted: ReadonlyMap<string, string | undefined>,
-): FolderPlan {
-  const { root, files, entries, ignored } = listing;
+  texts: ReadonlyMap<string, string | undefined>,
+): CertDirPlan {
+  const { root, files, entries, ignored, only, layout } = listing;
   const ledger = listing.ledger?.install === state.id ? listing.ledger : undefined;
   const known = new Map(Object.entries(ledger?.files ?? {}));
   const isOurFile = (name: string): boolean =>
     files.has(name) && known.get(name)?.includes(digest(files.get(name) ?? "")) === true;
+  const isForeign = (name: string): boolean => {
+    const [held = "", text] = [files.get(name), texts.get(name)];
+    return (
+      listing.obstacles.has(name) || (text !== undefined && held !== "" && !isOurFile(name) && !isSamePem(held, text))
+    );
+  };
+  const foreign = [...texts.keys()].filter(isForeign);
+  const spared = listing.isRemembered ? foreign : [];
+  const wanted = new Map([...texts, ...spared.map((name) => [name, undefined] as const)]);
   const writes = new Set(
     [...wanted].flatMap(([name, text]) => (text === undefined || text === files.get(name) ? [] : name)),
   );
   const gone = [...known.keys()].filter((name) => !wanted.has(name) && isOurFile(name));
-  const isForeign = (name: string): boolean => {
-    const held = files.get(name) ?? "";
-    return (
-      listing.obstacles.has(name) ||
-      (writes.has(name) && held !== "" && !isOurFile(name) && !isSamePem(held, wanted.get(name) ?? ""))
-    );
-  };
+  const emptied = new Set(gone.map(dirname).filter((folder) => folder !== "."));
 
   const digestsOf = (name: string, product: Product): string[] => {
     if (wanted.get(name) === undefined) return known.get(name) ?? [];
@@ -43,23 +51,33 @@ export function planCertDir(
       install: state.id,
       revision: writes.size > 0 || ledger === undefined ? state.revision : ledger.revision,
       removal: gone.length > 0 ? lastRemoval(state) : ledger?.removal,
+      only,
+      layout,
       files: Object.fromEntries([...wanted.keys()].map((name) => [name, digestsOf(name, product)])),
     });
 
-  const changing = writes.size + gone.length > 0 || ledger === undefined;
+  const isChosenAnew = JSON.stringify([only, layout]) !== JSON.stringify([ledger?.only, ledger?.layout]);
+  const changing = writes.size + gone.length > 0 || ledger === undefined || isChosenAnew;
   const ignore = join(root, ".gitignore");
   const rules = entries.length === 0 ? "*\n" : "*.key\n*.kubeconfig\n";
   const exposed = changing && ignored !== undefined && !/^\*(\.key)?$/m.test(ignored);
   return {
     changes: [
       ...[...gone, ...entries.filter((name) => name.endsWith(TEMPORARY))].map((name) => removal(join(root, name))),
+      ...[...emptied].map((folder) => ({ kind: "remove-empty-folder", path: join(root, folder) }) as const),
       ...(changing && ignored === undefined ? [writeFile(ignore, 0o644, () => rules)] : []),
       ...(changing ? [writeFile(listing.ledgerFile, 0o600, nextLedger)] : []),
       ...[...writes].map((name) =>
         writeFile(join(root, name), /\.(crt|pub)$/.test(name) ? 0o644 : 0o600, (product) => product.pemFile(name)),
       ),
     ],
-    inTheWay: [...wanted.keys()].filter(isForeign).map((name) => ({ path: join(root, name), kind: "file" })),
-    warnings: exposed ? [`${ignore} does not ignore the keys written there. Add *.key and *.kubeconfig to it.`] : [],
+    counts: { written: writes.size, removed: gone.length },
+    inTheWay: (listing.isRemembered ? [] : foreign).map((name) => ({ path: join(root, name), kind: "file" })),
+    warnings: [
+      ...(exposed ? [`${ignore} does not ignore the keys written there. Add *.key and *.kubeconfig to it.`] : []),
+      ...spared.map(
+        (name) => `${join(root, name)} has been edited, so it is not kept up to date. Delete it to get a new one.`,
+      ),
+    ],
   };
 }

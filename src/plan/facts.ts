@@ -17,10 +17,11 @@ import type { InstallRecord } from "../state/record.js";
 import type { State } from "../state/state.js";
 import type { CommandLine } from "../text/command-line.js";
 import type { Consumer } from "../workloads/consumers.js";
+import type { CertDirPlan } from "./cert-dir.js";
 import type { Expected } from "./expected.js";
 import type { LeafStep } from "./leaves.js";
 import type { Planned } from "./objects.js";
-import type { FolderPlan, OutDirPlan } from "./out-dir.js";
+import type { OutDirPlan } from "./out-dir.js";
 import type { Rollout } from "./restarts.js";
 
 /** One reading of the state, and the Spec as of then. */
@@ -37,6 +38,7 @@ export interface Snapshot {
 export interface Facts extends Snapshot {
   /** The name of the profile's file. */
   readonly profile: string;
+  readonly bundled: boolean;
   /** By authority. */
   readonly offers: ReadonlyMap<string, Offer>;
   readonly survey: Survey | undefined;
@@ -112,7 +114,7 @@ export interface Draft {
   readonly expected: Expected;
   readonly rendering: Rendering;
   readonly outDir: OutDirPlan | undefined;
-  readonly certDir: FolderPlan | undefined;
+  readonly certDir: CertDirPlan | undefined;
   readonly objects: readonly Planned[];
 }
 

@@ -93,7 +93,10 @@ function planKept(
     return {
       ...line,
       verdict: blockedBy(
-        { code: "old-layout", message: "a workload may still mount it, and telling needs list on workloads" },
+        {
+          code: "old-layout",
+          message: "a workload may still mount it, and certgen needs permission to list workloads to find out",
+        },
         verdict,
       ),
     };

@@ -2,9 +2,9 @@
 import { basename, dirname, join, resolve } from "node:path";
 import type { Inventory } from "../inventory/inventory.js";
 import type { KubeObject } from "../kube/objects.js";
-import type { Holding, Spec } from "../profile/spec.js";
-import { kubeconfigText } from "../render/kubeconfig.js";
+import type { Spec } from "../profile/spec.js";
 import { standIn } from "../render/material.js";
+import { listPemFiles, pemText } from "../render/pem-files.js";
 import { CREATE, KEEP, type Verdict } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
 import { readContents } from "./contents.js";
@@ -17,8 +17,7 @@ import { compareContents } from "./secret.js";
 const ON_DISK = "files";
 
 export interface FileReading extends Pick<SecretReading, "holds" | "contents"> {
-  /** The first of its files. */
-  readonly file: string;
+  readonly files: readonly string[];
   readonly isMissing: boolean;
 }
 
@@ -27,47 +26,31 @@ function secretOf(files: Iterable<readonly [string, string | Buffer]>): KubeObje
   return { apiVersion: "v1", kind: "Secret", metadata: { name: "" }, data };
 }
 
-/** What --cert-dir writes, with stand-ins for the material. */
-function groupsOf(spec: Spec): { holds: Holding; shape: Record<string, string> }[] {
-  const [cert, key, ca] = [standIn("cert"), standIn("key"), standIn("ca")];
-  return [
-    ...[...spec.authorities.values()].map(({ name, file }) => ({
-      holds: { kind: "trust", authority: name } as const,
-      shape: { [`${file}.crt`]: ca },
-    })),
-    ...[...spec.keyPairs.values()].map(({ name, file }) => ({
-      holds: { kind: "keyPair", keyPair: name } as const,
-      shape: { [`${file}.key`]: key, [`${file}.pub`]: standIn("publicKey") },
-    })),
-    ...[...spec.certificates.values()].flatMap((certificate) => {
-      const { file, kubeconfig, authority } = certificate;
-      const pair = {
-        holds: { kind: "certificate", certificate, authority } as const,
-        shape: { [`${file}.crt`]: cert, [`${file}.key`]: key },
-      };
-      if (kubeconfig === undefined) return pair;
-      const shape = { [kubeconfig.file]: kubeconfigText({ ...kubeconfig, ca, cert, key }) };
-      return [pair, { holds: { ...pair.holds, authority: kubeconfig.trust }, shape }];
-    }),
-  ];
-}
+const STAND_INS = { ca: standIn("ca"), cert: standIn("cert"), key: standIn("key"), publicKey: standIn("publicKey") };
 
-/** A folder that --cert-dir wrote must be whole. Other files are compared only if the source has nothing else. */
+/** A folder that --cert-dir wrote must hold all that was chosen for it. Other files are compared only if the source has nothing else. */
 export function readLooseFiles(spec: Spec, { files, certDirs, clusters }: Inventory): FileReading[] {
-  const folders = groupBy(files, ({ file }) => dirname(file));
-  return [...folders].flatMap(([folder, found]) => {
-    const isWhole = certDirs.has(resolve(folder));
-    if (!isWhole && clusters.size > 0) return [];
-    const held = new Map(found.map(({ file, bytes, original }) => [basename(file), original ?? bytes]));
-    const readings = groupsOf(spec).map(({ holds, shape }) => {
-      const present = Object.keys(shape).flatMap((name) =>
-        held.has(name) ? [[name, held.get(name) ?? ""] as const] : [],
+  const held = new Map(files.map(({ file, bytes, original }) => [resolve(file), original ?? bytes]));
+  const rootOf = (folder: string): string =>
+    certDirs.get(resolve(folder, ".."))?.layout === "members" ? dirname(folder) : folder;
+  return [...new Set(files.map(({ file }) => rootOf(dirname(file))))].flatMap((folder) => {
+    const choice = certDirs.get(resolve(folder));
+    if (!choice && clusters.size > 0) return [];
+    return [...groupBy(listPemFiles(spec, choice ?? {}), ({ holds }) => holds)].flatMap(([holds, group]) => {
+      const present = group.filter(({ name }) => held.has(resolve(folder, name)));
+      if (!choice && present.length === 0) return [];
+      const wanted = (choice ? group : present).map(
+        (each) => [basename(each.name), pemText(each, STAND_INS) ?? ""] as const,
       );
-      const wanted = Object.entries(shape).filter(([name]) => isWhole || held.has(name));
-      const contents = readContents(secretOf(wanted), secretOf(present));
-      return { holds, contents, file: join(folder, Object.keys(shape)[0] ?? ""), isMissing: present.length === 0 };
+      const found = present.map(({ name }) => [basename(name), held.get(resolve(folder, name)) ?? ""] as const);
+      const files = group.map(({ name }) => join(folder, name));
+      return {
+        holds,
+        contents: readContents(secretOf(wanted), secretOf(found)),
+        files,
+        isMissing: present.length === 0,
+      };
     });
-    return readings.filter(({ isMissing }) => isWhole || !isMissing);
   });
 }
 
@@ -86,7 +69,7 @@ export function withFolderCas(readings: readonly FileReading[]): Reading[] {
 }
 
 export function judgeLooseFiles(readings: readonly FileReading[], expected: Expected, now: number): Planned[] {
-  return readings.map(({ holds, contents, file, isMissing }) => {
+  return readings.map(({ holds, contents, files: [file = ""], isMissing }) => {
     const { certificate, other } = compareContents(holds, contents, expected, now);
     const reasons = [...certificate, ...other];
     const verdict: Verdict =

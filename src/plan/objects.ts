@@ -105,11 +105,11 @@ function blockOldLayout(spec: Spec, view: ClusterView, items: Planned[]): Planne
     );
     if (user === undefined || !isSecret(item.ref) || item.observed === undefined || item.verdict.action === "keep")
       return item;
-    const message = `${describeRef(refOf(user.workload))} mounts it and still expects an older layout`;
+    const message = `${describeRef(refOf(user.workload))} mounts it, and expects other files in it`;
     return { ...item, verdict: blockedBy({ code: "old-layout", message }, item.verdict) };
   });
   const workloads = old.map(({ workload, secrets }): Planned => {
-    const message = `mounts ${secrets.join(" and ")}, of an older layout; certgen migrate moves it to its own`;
+    const message = `mounts ${secrets.join(" and ")}, which its installer shares among components; certgen migrate moves it to its own`;
     return {
       cluster: view.cluster,
       ref: refOf(workload),

@@ -109,7 +109,7 @@ export function planOutDir(
     ],
     warnings: strays
       ? [
-          `${strays}: from before adopt, and not in the profile with these vars. State may lack their keys, so they stay.`,
+          `${strays} were written before the adoption, and the profile no longer lists them. State may lack their keys, so they stay.`,
         ]
       : [],
   };

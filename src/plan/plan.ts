@@ -63,12 +63,17 @@ export function withVars(state: State, vars: Vars): State {
 }
 
 /** The next revision, unless nothing at all differs from `before`. */
-function nextState({ spec, before, profile }: Facts, state: State, rendering: Rendering, makes: boolean): State {
+function nextState(
+  { spec, before, profile, bundled }: Facts,
+  state: State,
+  rendering: Rendering,
+  makes: boolean,
+): State {
   const ties = tiesOf(spec);
   // Format 1 has no ties, and is not rewritten for their sake.
   const tiesChange = state.ties.size > 0 && ties.some(({ holder, name }) => state.ties.get(holder) !== name);
   if (state === before && !rendering.changed && !makes && !tiesChange) return state;
-  const next = { ...withOrigins(spec, withTies(state, ties)), profile, revision: state.revision + 1 };
+  const next = { ...withOrigins(spec, withTies(state, ties)), profile, bundled, revision: state.revision + 1 };
   return withRemoval(
     next,
     [...state.outputs.keys()].filter((path) => !rendering.outputs.has(path)),
@@ -127,7 +132,7 @@ export async function makePlan(facts: Facts, start: State, wishes: Wishes): Prom
     state,
     objects,
     outDir: facts.outDir && wishes.manifests ? planOutDir(facts.outDir, state, rendering, wishes.includes) : undefined,
-    certDir: facts.certDir && planCertDir(facts.certDir, state, pemFiles(spec, state, issuing)),
+    certDir: facts.certDir && planCertDir(facts.certDir, state, pemFiles(spec, facts.certDir, state, issuing)),
   };
   return {
     ...draft,

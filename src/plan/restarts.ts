@@ -73,7 +73,15 @@ async function overdue(
   const [around, { workload }] = [surroundingsOf(situation, consumer.cluster), consumer];
   if (rendering === undefined || around.view?.source !== "live") return NOTHING;
   const rendered = renderedFor(consumer, rendering);
-  const stamps = { install: spec.name, checksums: [await checksumOf(rendered), checksumWithMetadata(rendered)] };
+  // A Secret that is blocked now may not have been when the stamp was made, as in the rotation that is to mend it.
+  const all = mountedBy(
+    workload,
+    consumer.mounts.flatMap(({ output }) => (output && rendering.rendered.get(output)) ?? []),
+  );
+  const stamps = {
+    install: spec.name,
+    checksums: [await checksumOf(rendered), await checksumOf(all), checksumWithMetadata(rendered)],
+  };
   const [restarted, need] = [wasRestarted(consumer, stamps), overdueNeed(around, state, consumer, stamps)];
   if (!restarted && need.kind !== "nothing") return need;
   const strategy = ownStrategy(workload);

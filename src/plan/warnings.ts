@@ -4,10 +4,11 @@ import { isOurs } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
 import { expiryOfCertificate } from "../render/material.js";
+import type { ReasonCode } from "../report/report.js";
 import { hasKey, trustIn } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
-import { DAY, day, span, timestamp } from "../text/time.js";
-import { some } from "../text/words.js";
+import { day, DAY, span, timestamp } from "../text/time.js";
+import { count, some } from "../text/words.js";
 import { isWorkload } from "../workloads/mounts.js";
 import type { Draft, Facts } from "./facts.js";
 import { caKeyPlacements } from "./guards/key-places.js";
@@ -15,6 +16,7 @@ import { leftAloneWarnings } from "./installer-secrets.js";
 import type { LeafStep } from "./leaves.js";
 
 const SHORTEST_NOTICE = 30 * DAY;
+const URGENT: ReasonCode[] = ["missing", "expiring", "expired", "requested"];
 
 function expiryWarnings({ spec, now, command }: Facts, { expected }: Draft): string[] {
   return [...spec.authorities.values()].flatMap(({ name, source }) => {
@@ -29,7 +31,7 @@ function expiryWarnings({ spec, now, command }: Facts, { expected }: Draft): str
   });
 }
 
-function leafWarnings({ now }: Facts, { leaves, expected }: Draft): string[] {
+function leafWarnings({ now, spec }: Facts, { leaves, expected, state }: Draft): string[] {
   const ids = (steps: readonly LeafStep[]): string =>
     some(
       steps.map(({ certificate }) => certificate.id),
@@ -38,6 +40,10 @@ function leafWarnings({ now }: Facts, { leaves, expected }: Draft): string[] {
   const changing = leaves.filter(({ action }) => action !== "keep");
   return [...groupBy(changing, ({ certificate }) => certificate.authority)].flatMap(([name, steps]) => {
     const { obstacle, ends = Infinity } = expected.authorities.get(name) ?? {};
+    // An installer keeps no key for some of its CAs, and its certificates then serve as they are.
+    const isServing = steps.every(({ reasons }) => reasons.every(({ code }) => !URGENT.includes(code)));
+    if (obstacle && spec.rewiring.by && isServing && !hasKey(state, state.authorities.get(name)?.active ?? ""))
+      return `The installer kept no key for the CA of ${name}, so ${ids(steps)} stays as it is until that CA is rotated. migrate --rotate does that.`;
     if (obstacle !== undefined) return `${name} cannot issue ${ids(steps)}. ${obstacle}`;
     const cut = steps.filter(({ makes, certificate }) => makes === "leaf" && now - 1000 + certificate.validity > ends);
     return cut.length > 0 ? `The CA of ${name} expires on ${day(ends)}, which shortens the life of ${ids(cut)}.` : [];
@@ -54,6 +60,47 @@ function renewalWarnings({ before, now, command }: Facts, { leaves }: Draft): st
   if (ends <= now) return [];
   return [
     `The old certificate of ${some(ids, 4)} still works, until ${timestamp(ends)}. If it has leaked: ${command(["revoke", ids.length > 1 ? "NAME" : ids.join()])}`,
+  ];
+}
+
+/** Such a certificate is of use only as a file. */
+function unwrittenWarnings({ before, certDir }: Facts, { leaves }: Draft): string[] {
+  const stale = leaves.filter(
+    ({ makes, certificate }) => makes && certificate.kubeconfig && before?.certificates.has(certificate.id),
+  );
+  const files = stale.flatMap(({ certificate }) => certificate.kubeconfig?.file ?? []);
+  return certDir || files.length === 0
+    ? []
+    : [`Any copy of ${some(files)} still holds the old certificate. Pass --cert-dir DIR to write the new one.`];
+}
+
+/** Changing the namespace looks like a way to a second install, and is not. */
+function moveWarnings({ before, spec, vars, command }: Facts, { rendering }: Draft): string[] {
+  const split = (path: string): string[] => path.split("/");
+  const left = new Map(
+    [...(before?.outputs.keys() ?? [])]
+      .filter((path) => !rendering.outputs.has(path))
+      .map(split)
+      .map(([cluster, namespace = "", file]) => [`${cluster ?? ""}/${file ?? ""}`, namespace]),
+  );
+  const moved = spec.outputs.filter(
+    ({ kind, path, cluster, name }) =>
+      kind === "secret" && !before?.outputs.has(path) && left.has(`${cluster}/${name}.yaml`),
+  );
+  const [first] = moved;
+  if (first === undefined) return [];
+  const [from = "", to] = [left.get(`${first.cluster}/${first.name}.yaml`), first.namespace];
+  const [name] = [...vars].find(([each, value]) => value === to && before?.vars.get(each) !== value) ?? [];
+  const undo = name === undefined ? "" : ` To undo it, pass --set ${name}=${from}.`;
+  const second = [
+    "--state",
+    `.certgen-${to}`,
+    "--out-dir",
+    `out-${to}`,
+    ...(name === undefined ? [] : ["--set", `${name}=${to}`]),
+  ];
+  return [
+    `This moves the install: ${count(moved.length, "Secret")} will be in the namespace ${to}, and those in ${from} become orphans, which apply --prune deletes.${undo} A second instance needs a state of its own: ${command(second, { elsewhere: true })}`,
   ];
 }
 
@@ -130,6 +177,8 @@ export function warningsOf(facts: Facts, draft: Draft): string[] {
     expiryWarnings,
     leafWarnings,
     renewalWarnings,
+    unwrittenWarnings,
+    moveWarnings,
     profileWarnings,
     startsAsWarnings,
     mirrorWarnings,

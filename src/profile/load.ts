@@ -1,8 +1,7 @@
-import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import { bundledNames, bundledPath } from "../bundled.js";
+import { bundledNames, bundledPath, isBundled, readBundled } from "../bundled.js";
 import { fail } from "../errors.js";
-import { MIB, readText, readTextIfPresent } from "../files/read.js";
+import { followLinks, MIB, readTextIfPresent } from "../files/read.js";
 import { quote, suggest } from "../text/words.js";
 import { dig, digMapping, isMapping, lineOf, type Mapping, parseMapping, type Path } from "../yaml/read.js";
 import { checkShape } from "../yaml/shape.js";
@@ -93,9 +92,9 @@ function merge(base: Mapping, over: Mapping): Mapping {
 
 function readLayer(name: string, path: string, from: Layer | undefined): Layer {
   // A local karmada.yaml that extends karmada.yaml means the bundled one.
-  const itself = from !== undefined && !from.bundled && path === beside(from.file, basename(from.file));
-  const bundled = bundledPath(`profiles/${name}${name.endsWith(".yaml") ? "" : ".yaml"}`);
-  const fallback = basename(name) === name && existsSync(bundled);
+  const itself = from !== undefined && (from.bundled || path === beside(from.file, basename(from.file)));
+  const bundled = `profiles/${name}${name.endsWith(".yaml") ? "" : ".yaml"}`;
+  const fallback = basename(name) === name && isBundled(bundled);
   const local = itself && fallback ? undefined : readTextIfPresent(path, MAX_PROFILE_BYTES);
   if (local === undefined && !fallback) {
     const remedy = `Give a file's path, or a bundled profile: ${bundledNames("profiles", ".yaml").join(", ")}.`;
@@ -106,8 +105,8 @@ function readLayer(name: string, path: string, from: Layer | undefined): Layer {
       from && `${from.file}:${lineOf(from.text, ["extends"])}`,
     );
   }
-  const file = local === undefined ? bundled : path;
-  const text = local ?? readText(bundled, MAX_PROFILE_BYTES);
+  const file = local === undefined ? bundledPath(bundled) : path;
+  const text = local ?? readBundled(bundled);
   const data = parseMapping(text, file, "one profile, starting with apiVersion: certgen/v1");
   const locate = (at: Path): string => `${file}:${lineOf(text, at)}`;
   checkShape(profileSchema, data, "profile", locate);
@@ -120,7 +119,7 @@ export function loadProfile(name: string, directory = "."): Profile {
   const layers: [Layer, ...Layer[]] = [layer];
   while (typeof layer.data.extends === "string") {
     const parent = readLayer(layer.data.extends, beside(layer.file, layer.data.extends), layer);
-    const cycle = layers.some(({ file }) => existsSync(file) && realpathSync(file) === realpathSync(parent.file));
+    const cycle = layers.some(({ file }) => followLinks(file) === followLinks(parent.file));
     if (cycle || layers.length > MAX_EXTENDS) {
       const chain = [...layers, parent].map(({ file }) => file).join(" -> ");
       const message = cycle ? `extends forms a cycle: ${chain}.` : `extends goes deeper than ${MAX_EXTENDS} files.`;

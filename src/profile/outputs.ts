@@ -1,7 +1,6 @@
 // The Secrets and other manifests that a profile asks for, and the path of each.
-import { existsSync } from "node:fs";
-import { bundledNames, bundledPath } from "../bundled.js";
-import { MIB, readText, readTextIfPresent } from "../files/read.js";
+import { bundledNames, bundledPath, isBundled, readBundled } from "../bundled.js";
+import { MIB, readTextIfPresent } from "../files/read.js";
 import { RELOAD_TIME } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { span } from "../text/time.js";
@@ -19,8 +18,7 @@ const SECRET_TEMPLATES = { ca: "ca", trust: "trust", keyPair: "key-pair" };
 /** A file name has at most 255 bytes, and a temporary one needs a suffix. */
 const MAX_STEM = 200;
 
-export function readTemplate(file: string): Template {
-  const source = readText(file, MIB);
+function templateOf(file: string, source: string): Template {
   return { file, source, digest: digest(source) };
 }
 
@@ -184,8 +182,9 @@ export class Outputs {
     const key = bundled ? name : fields.scope.profile.resolve([...fields.path, "template"], name);
     let template = this.#templates.get(key);
     if (template === undefined) {
-      const file = bundled ? bundledPath(`templates/${name}.hbs`) : key;
-      if (bundled ? !existsSync(file) : readTextIfPresent(file, MIB) === undefined) {
+      const path = `templates/${name}.hbs`;
+      const text = !bundled ? readTextIfPresent(key, MIB) : isBundled(path) ? readBundled(path) : undefined;
+      if (text === undefined) {
         const names = bundledNames("templates", ".hbs").map((entry) => entry.replace(".hbs", ""));
         fields.fail(
           ["template"],
@@ -193,7 +192,7 @@ export class Outputs {
           `Give a path with its extension, or one of: ${names.join(", ")}.`,
         );
       }
-      this.#templates.set(key, (template = readTemplate(file)));
+      this.#templates.set(key, (template = templateOf(bundled ? bundledPath(path) : key, text)));
     }
     return template;
   }

@@ -272,7 +272,7 @@ export const AUDIT_RULES = {
   "untrusted-issuer": "A certificate is not signed by the CA beside it",
   "weak-key": "A key or signature is too weak",
   expired: "A certificate has expired",
-  expiring: "A certificate is past 80% of its life",
+  expiring: "A certificate is due for renewal",
   "not-yet-valid": "A certificate is not valid yet",
   "outlives-ca": "A certificate ends after its CA",
   "wildcard-san": "A server certificate has a wildcard name",

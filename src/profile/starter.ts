@@ -1,5 +1,4 @@
-import { bundledPath } from "../bundled.js";
-import { MIB, readText } from "../files/read.js";
+import { readBundled } from "../bundled.js";
 import { loadProfile } from "./load.js";
 import { declaredVars } from "./vars.js";
 
@@ -8,8 +7,7 @@ export const SCHEMA_FILE = "profile.schema.json";
 /** The text of a first profile: a commented example, or a thin layer over a bundled profile. */
 export function starterProfile(name: string | undefined, base: string | undefined, directory: string): string {
   const head = `# yaml-language-server: $schema=${SCHEMA_FILE}\napiVersion: certgen/v1\nkind: Profile\n`;
-  if (base === undefined)
-    return `${head}name: "${name ?? "example"}"\n${readText(bundledPath("templates/starter.yaml"), MIB)}`;
+  if (base === undefined) return `${head}name: "${name ?? "example"}"\n${readBundled("templates/starter.yaml")}`;
   const vars = [...declaredVars(loadProfile(base, directory))].map(
     ([key, value]) => `#   ${key}: ${JSON.stringify(value)}\n`,
   );

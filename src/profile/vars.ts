@@ -139,7 +139,9 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
     });
   }
   for (const [name, removed] of Object.entries(edits.remove ?? {})) {
-    edit("--remove", name, (held) => removed.forEach((item) => held.delete(item)));
+    edit("--remove", name, (held) =>
+      removed.forEach((item) => held.delete(isFleet(name) ? item.replace(/:.*/s, "") : item)),
+    );
   }
   return { values: new Map([...values].sort(([a], [b]) => byText(a, b))), origins };
 }

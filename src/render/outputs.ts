@@ -3,6 +3,7 @@ import { INSTALL_LABEL, type KubeObject, PROFILE_LABEL, REVISION_ANNOTATION } fr
 import { digest } from "../pki/digest.js";
 import type { OutputSpec, Spec } from "../profile/spec.js";
 import type { Product, Rendered } from "../sinks/product.js";
+import type { FolderChoice } from "../state/ledger.js";
 import type { State, StoredOutput } from "../state/state.js";
 import { keptData } from "./kept.js";
 import { type Material, materialOf, trustBundle } from "./material.js";
@@ -111,7 +112,7 @@ export async function renderOutputs(
 }
 
 /** Gives the sinks all that they can ask for. */
-export function productOf(spec: Spec, state: State, { rendered }: Rendering): Product {
+export function productOf(spec: Spec, state: State, { rendered }: Rendering, choice: FolderChoice): Product {
   const present = <T>(value: T | undefined, what: string): T => {
     if (value === undefined) throw new TypeError(`The plan writes ${what}, which was not rendered.`);
     return value;
@@ -122,6 +123,6 @@ export function productOf(spec: Spec, state: State, { rendered }: Rendering): Pr
     rendered: (output) => present(rendered.get(output), output.path),
     bundle: (authority) => present(trustBundle(state, authority), `the bundle of ${authority}`),
     kept: (data) => new Map([...keptData(state, data)].map(([key, text]) => [key, present(text, key)])),
-    pemFile: (name) => present((files ??= pemFiles(spec, state)).get(name), name),
+    pemFile: (name) => present((files ??= pemFiles(spec, choice, state)).get(name), name),
   };
 }

@@ -35,7 +35,7 @@ export function costLines({ restarts, reloads }: Pick<Report, "restarts" | "relo
   return [
     ...section("Workloads to restart:", lines),
     ...section(
-      "Workloads that take the change up while they run:",
+      "Workloads that take a change up with no restart:",
       reloads.map((item) => [`  ${label(item)}${item.reloaded ? " (reloaded)" : ""}`]),
     ),
   ];

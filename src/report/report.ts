@@ -131,6 +131,12 @@ export interface GenerateReport extends Report {
     readonly notAfter: string;
   }[];
   readonly revision: number;
+  /** Where the manifests go, unless there are to be none. */
+  readonly outDir?: string;
+  /** The folder of PEM files, if there is one, and how many of them change. */
+  readonly certDir?: { readonly path: string; readonly written: number; readonly removed: number };
+  /** After a first run: what to do now. */
+  readonly next?: readonly string[];
 }
 
 export const KEEP: Verdict = { action: "keep", reasons: [] };

@@ -1,55 +1,63 @@
-// Plain PEM files for install scripts. They cannot carry a header, so a small ledger beside them says which are ours.
-import { join } from "node:path";
+// Plain PEM files and kubeconfigs, for install scripts and for hosts outside Kubernetes.
+import { dirname, join } from "node:path";
 import { listFolder, MIB, readBytesIfPresent, readTextIfPresent, refuseDanglingLink } from "../files/read.js";
-import { parseStored } from "../state/format.js";
+import { type FolderChoice, type Ledger, ledgerPath, readLedger } from "../state/ledger.js";
 import type { Stamp } from "./files.js";
 
-const LEDGER_FORMAT = 1;
 const MAX_FILE_BYTES = 16 * MIB;
 
-export interface Ledger {
-  readonly install: string;
-  readonly revision: number;
-  readonly removal?: string | undefined;
-  /** Each file's digest, and the one before: the ledger is written first, and a kill may fall in between. */
-  readonly files: Record<string, string[]>;
+export interface CertDir extends FolderChoice {
+  readonly root: string;
+  /** This run did not name it. So a file in the way there must not stop the run. */
+  readonly isRemembered?: boolean;
 }
 
-export interface CertDirListing {
-  readonly root: string;
+export interface CertDirListing extends CertDir {
   readonly ledgerFile: string;
   readonly ledger: Ledger | undefined;
+  /** Names from here on are relative to the root. */
   readonly entries: readonly string[];
   /** The text of each file that the profile or the ledger names. */
   readonly files: ReadonlyMap<string, string>;
-  /** Links and folders. */
+  /** Where a file cannot go: on a link or a folder, or below anything but a folder. */
   readonly obstacles: ReadonlySet<string>;
   readonly ignored: string | undefined;
   readonly stamps: readonly Stamp[];
 }
 
-export function ledgerText(ledger: Ledger): string {
-  return `${JSON.stringify({ format: LEDGER_FORMAT, ...ledger })}\n`;
-}
-
-export function readCertDir(root: string, profile: string, wanted: Iterable<string>): CertDirListing {
+/** What `asked` leaves open stays as it was last chosen for this folder. */
+export function readCertDir(
+  asked: CertDir,
+  profile: string,
+  wanted: (choice: FolderChoice) => Iterable<string>,
+): CertDirListing {
+  const { root } = asked;
   refuseDanglingLink(root);
-  const entries = listFolder(root);
-  const ledgerFile = join(root, `.certgen-${profile}.files`);
-  const text = readTextIfPresent(ledgerFile, 64 * MIB);
-  const ledger = text ? (parseStored(text, ledgerFile, LEDGER_FORMAT) as unknown as Ledger) : undefined;
-  const names = new Set([...wanted, ...Object.keys(ledger?.files ?? {})]);
+  const top = listFolder(root);
+  const [ledgerFile, ledger] = [ledgerPath(root, profile), readLedger(root, profile)];
+  const choice = { only: asked.only ?? ledger?.only, layout: asked.layout ?? ledger?.layout };
+  const names = new Set([...wanted(choice), ...Object.keys(ledger?.files ?? {})]);
+  const parents = new Set([...names].map(dirname));
+  const entries = new Map([
+    ...top.map((entry) => [entry.name, entry] as const),
+    ...top
+      .filter((entry) => entry.isDirectory() && parents.has(entry.name))
+      .flatMap(({ name }) => listFolder(join(root, name)).map((entry) => [`${name}/${entry.name}`, entry] as const)),
+  ]);
+  const isBlocked = (name: string): boolean =>
+    entries.get(name)?.isFile() === false || entries.get(dirname(name))?.isDirectory() === false;
   return {
-    root,
+    ...asked,
+    ...choice,
     ledgerFile,
     ledger,
-    entries: entries.map(({ name }) => name),
+    entries: [...entries.keys()],
     files: new Map(
-      entries
-        .filter((entry) => entry.isFile() && names.has(entry.name))
-        .map(({ name }) => [name, readBytesIfPresent(join(root, name), MAX_FILE_BYTES)?.toString() ?? ""]),
+      [...names]
+        .filter((name) => entries.get(name)?.isFile())
+        .map((name) => [name, readBytesIfPresent(join(root, name), MAX_FILE_BYTES)?.toString() ?? ""]),
     ),
-    obstacles: new Set(entries.filter((entry) => !entry.isFile()).map(({ name }) => name)),
+    obstacles: new Set([...names].filter(isBlocked)),
     ignored: readTextIfPresent(join(root, ".gitignore"), MIB),
     stamps: ledger
       ? [{ where: ledgerFile, install: ledger.install, revision: ledger.revision, removal: ledger.removal }]

@@ -1,4 +1,4 @@
-// Everything that certgen remembers about one install. docs/state.md describes the stored form.
+// Everything that certgen remembers about one install. docs/reference/state.md describes the stored form.
 import { randomBytes } from "node:crypto";
 import { fail } from "../errors.js";
 import { type Certificate, type Lifetime, parseCached } from "../pki/certificate.js";
@@ -98,7 +98,7 @@ export interface PastCertificate extends Lifetime {
 export interface Generation {
   readonly current: string;
   /** Granted beside it while a revocation is under way. */
-  readonly also?: string | undefined;
+  readonly also?: readonly string[] | undefined;
 }
 
 /** A revocation that has begun. */
@@ -136,6 +136,8 @@ export interface State {
   readonly server?: string | undefined;
   /** The name of the profile's file at the last change. */
   readonly profile?: string | undefined;
+  /** Whether that was a bundled one. Format 1 does not say. */
+  readonly bundled?: boolean | undefined;
   readonly vars: Vars;
   /** age recipients. With none, state is stored in the clear. */
   readonly recipients: readonly string[];

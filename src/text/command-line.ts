@@ -1,5 +1,7 @@
 /** How a printed command differs from the run that prints it. */
 export interface CommandChanges {
+  /** With only the flags that find the install. */
+  readonly bare?: boolean;
   /** State has the vars and recipients by now, so the flags that set them are left out. */
   readonly stored?: boolean;
   /** It reads this folder, in place of the run's own sources. */

@@ -28,8 +28,11 @@ export function suggest(name: string, valid: Iterable<string>): string {
   const names = [...valid];
   if (names.length === 0) return "None is defined.";
   const typed = name.slice(0, 100);
-  const nearest = names.find((other) => other.toLowerCase() === typed.toLowerCase()) ?? closest(typed, names);
-  const near = distance(typed.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, typed.length / 2);
+  // A name whose last words were left off, as karmada-scheduler for karmada-scheduler-config, is nearer than any typo.
+  const [longer] = names.filter((other) => other.startsWith(`${typed}-`)).sort((a, b) => a.length - b.length);
+  const nearest = names.find((other) => other.toLowerCase() === typed.toLowerCase()) ?? longer ?? closest(typed, names);
+  const near =
+    nearest === longer || distance(typed.toLowerCase(), nearest.toLowerCase()) <= Math.max(2, typed.length / 2);
   return near ? `Did you mean ${quote(nearest)}?` : `Use one of: ${some(names, 16)}.`;
 }
 

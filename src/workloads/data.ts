@@ -63,7 +63,7 @@ function placeOfData(
   const worst =
     writable.find(({ place }) => place)?.place ??
     (isSure && writable.every(({ path }) => path.startsWith("/etc/")) ? nowhere : undefined);
-  return worst && `${worst}, for all that its manifest shows (if not, set dataPath in the profile)`;
+  return worst && `${worst}, as far as its manifest shows (if not, set dataPath in the profile)`;
 }
 
 /** Where its data lies, in words, if that is a place that ends with the pod. */
@@ -82,7 +82,7 @@ export function fleetingData(spec: Rules, workload: KubeObject): string | undefi
 export function unlessFleeting(spec: Rules, workload: KubeObject, advice: string): string {
   const where = fleetingData(spec, workload);
   return where
-    ? `Do not delete or restart its pods: their data is ${where}. Move that first, as docs/restarts.md says.`
+    ? `Do not delete or restart its pods: their data is ${where}. Move that first, as docs/reference/restarts.md says.`
     : advice;
 }
 
@@ -95,6 +95,6 @@ export function dataReason(where: string, why: string, then = "run this again"):
   ];
   return {
     code: "data",
-    message: `it ${why}, and its data is ${where}, which a restart would erase. To move the data: ${steps.join(", ")}. See "Moving data off emptyDir" in docs/restarts.md`,
+    message: `it ${why}, and its data is ${where}, which a restart would erase. To move the data: ${steps.join(", ")}. See "Moving data off emptyDir" in docs/reference/restarts.md`,
   };
 }

@@ -84,7 +84,10 @@ export function overdueNeed(around: Surroundings, state: State, consumer: Consum
         if (need.kind === "prompt") return [];
         if (pods.length === 0 && templateTime(workload, stamps) >= time) return [];
         if (pods.length === 0 && blind && need.kind === "restart")
-          return { ...need, why: `may be behind ${mount.ref.name}, and telling needs list on pods` };
+          return {
+            ...need,
+            why: `may be behind ${mount.ref.name}, and certgen needs permission to list pods to find out`,
+          };
         if (pods.length === 0) return need;
         // A pod that was once seen to take a part up stays so, even for a run that has no means to look.
         const isReread = leastNeedOf(around.spec, workload, mount, part).kind === "see";

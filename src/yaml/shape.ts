@@ -41,7 +41,8 @@ export function checkShape<T extends z.ZodMiniType>(
     });
   const value = dig(data, ...path);
   const found = value === undefined ? "is missing" : value === null ? "is empty" : "is not valid";
-  const remedy = wanted.length > 0 ? `It must be ${[...new Set(wanted)].join(" or ")}.` : "See the reference in docs/.";
+  const remedy =
+    wanted.length > 0 ? `It must be ${[...new Set(wanted)].join(" or ")}.` : "See docs/reference/profile.md.";
   fail(code, `${dotted(path) || "It"} ${found}.`, remedy, locate(path));
 }
 

@@ -1,7 +1,6 @@
 // One self-contained HTML page. It has no script, and Handlebars escapes every value.
 import Handlebars from "handlebars";
-import { bundledPath } from "../../bundled.js";
-import { MIB, readText } from "../../files/read.js";
+import { readBundled } from "../../bundled.js";
 import { describePlace } from "../../inventory/place.js";
 import { renewalTime } from "../../pki/certificate.js";
 import { groupBy } from "../../text/lists.js";
@@ -188,5 +187,5 @@ export function toPage(report: AuditReport): string {
     moreWorkloads: Math.max(report.workloads.length - MOST.rows, 0),
     timeline: timeline(report),
   };
-  return Handlebars.compile(readText(bundledPath("templates/audit.html"), MIB))(clean(view));
+  return Handlebars.compile(readBundled("templates/audit.html"))(clean(view));
 }

@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { bundledPath } from "../../bundled.js";
+import { isSea } from "node:sea";
+import { bundledPath, IS_ONE_FILE } from "../../bundled.js";
 import { CertgenError } from "../../errors.js";
 import { MIB, readTextIfPresent } from "../../files/read.js";
 import { makeFolder, replaceFile } from "../../files/write.js";
@@ -10,14 +11,21 @@ import { PLUGIN_KINDS } from "./config.js";
 
 const MARK = "# Written by certgen kustomize install.";
 
+/** What starts this very certgen, whatever PATH kustomize has. */
+function ownCommand(): string[] {
+  if (isSea()) return [process.execPath];
+  return [process.execPath, IS_ONE_FILE ? (process.argv[1] ?? "") : bundledPath("bin/certgen.cjs")];
+}
+
 /** Sets up the older plugin form, where kustomize looks for it. Gives the files. */
 export function installPlugin(): string[] {
   const { KUSTOMIZE_PLUGIN_HOME, XDG_CONFIG_HOME } = process.env;
   const root =
     [KUSTOMIZE_PLUGIN_HOME].find(Boolean) ??
     join([XDG_CONFIG_HOME].find(Boolean) ?? join(homedir(), ".config"), "kustomize/plugin");
-  const [node, program] = [process.execPath, bundledPath("bin/certgen.cjs")].map(shellWord) as [string, string];
-  const script = `#!/bin/sh\n${MARK}\nif [ -x ${node} ] && [ -f ${program} ]; then exec ${node} ${program} kustomize "$@"; fi\nexec certgen kustomize "$@"\n`;
+  const words = ownCommand().map(shellWord);
+  const isThere = words.map((word) => `[ -f ${word} ]`).join(" && ");
+  const script = `#!/bin/sh\n${MARK}\nif ${isThere}; then exec ${words.join(" ")} kustomize "$@"; fi\nexec certgen kustomize "$@"\n`;
   const plugins = PLUGIN_KINDS.map((kind) => {
     const folder = join(root, "certgen/v1", kind.toLowerCase());
     const file = join(folder, kind);

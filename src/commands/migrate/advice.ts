@@ -1,5 +1,6 @@
 // What a migration leaves to the user.
 import { describeRef, refOf } from "../../kube/objects.js";
+import { fileSinks } from "../../pipeline/job.js";
 import { asList, nameOf, type Vars } from "../../profile/vars.js";
 import type { Report } from "../../report/report.js";
 import type { State } from "../../state/state.js";
@@ -75,30 +76,33 @@ function wayAdvice({ spec, way, bound, view }: Study, vars: Vars): string[] {
   const otherwise = spec.rewiring.guard
     ? "The host refuses one that is not"
     : "THIS HOST CANNOT REFUSE ONE THAT IS NOT, and that would take the control plane down";
+  const words = ["rewire", "--profile", bound.settings.profile, ...set, ...spared];
+  const flags = words.map((word) => shellWord(`--post-renderer-args=${word}`)).join(" ");
   return [
-    `Pass every install and upgrade through this post-renderer (docs/migrating.md has the flags). ${otherwise}:\n${command(["rewire", ...set, ...spared], { elsewhere: true })}`,
+    `Pass every install and upgrade through this post-renderer. ${otherwise}:\n${command(["rewire", ...set, ...spared], { elsewhere: true })}`,
+    `For Helm 3, add these flags. For Helm 4, see docs/reference/migrate.md.\n--post-renderer certgen ${flags}`,
   ];
 }
 
 export function nextOf({ study, state, rotated, request }: Aftermath): string[] {
   const { spec, bound, way } = study;
   const { command } = bound.settings;
-  const [{ installer, administrator = "" }, { certDir }] = [migrationOf(spec), request.files];
+  const { installer, administrator = "" } = migrationOf(spec);
+  const { certDir } = bound.recalling(fileSinks(request.files, "if-named"), state);
   const kubeconfig = spec.certificates.get(administrator)?.kubeconfig?.file ?? "";
   const writeFiles = command(["apply", "--cert-dir", "certs", "--cluster", spec.defaultCluster], { stored: true });
   const steps = wayAdvice(study, state.vars);
   if (request.isNew) {
     const install = installer.install ?? "";
-    if (install.includes("CERT_DIR") && certDir === undefined)
-      steps.unshift(`Write the CA's certificate: ${writeFiles}`);
-    steps.push(`Install: ${install.replaceAll("CERT_DIR", shellWord(certDir ?? "certs"))}`);
+    if (install.includes("CERT_DIR") && !certDir) steps.unshift(`Write the CA's certificate: ${writeFiles}`);
+    steps.push(`Install: ${install.replaceAll("CERT_DIR", certDir ? shellWord(certDir) : "certs")}`);
     if (spec.outputs.some(({ cluster }) => cluster !== spec.defaultCluster))
       steps.push(
         `As soon as its API answers, since components wait for their roles: ${command(["apply"], { stored: true })}`,
       );
   }
   if (rotated.length > 0) {
-    const fresh = certDir === undefined ? `Write a new one with: ${writeFiles}` : `Hand out ${certDir}/${kubeconfig}.`;
+    const fresh = !certDir ? `Write a new one with: ${writeFiles}` : `Hand out ${certDir}/${kubeconfig}.`;
     steps.push(`Kubeconfigs that people hold have stopped working. ${fresh}`);
     if (way !== "patch")
       steps.push(

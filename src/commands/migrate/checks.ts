@@ -66,7 +66,7 @@ export function checkUnclaimed(spec: Spec, view: ClusterView): void {
     "state-missing",
     "certgen already keeps this install, and no state was found.",
     written.slice(0, 1).map((secret) => `it wrote ${describeRef(refOf(secret))}`),
-    `Pass the --state that made it, or restore that from a backup. If it is lost, take the install over again with certgen adopt, as docs/migrating.md says under "Afterwards".`,
+    `Pass the --state that made it, or restore that from a backup. If it is lost, take the install over again with certgen adopt, as docs/how-to/recover.md says.`,
   );
 }
 
@@ -114,7 +114,7 @@ export function checkVersion(spec: Spec, state: State, view: ClusterView): void 
     "adoption",
     `This version of ${migrationOf(spec).installer.name} is not recognised: its workloads share Secrets that the profile does not list.`,
     strays.map(({ workload, secret }) => `${describeRef(refOf(workload))} mounts ${secret}`),
-    'Upgrade the install first, or name those Secrets as docs/migrating.md says under "Other installers".',
+    'Upgrade the install first, or name those Secrets as docs/reference/migrate.md says under "Other installers".',
   );
 }
 
@@ -141,7 +141,7 @@ export function checkKeys(spec: Spec, state: State, view: ClusterView): void {
 export function checkNamed({ unnamed }: Naming): void {
   refuse(
     "profile",
-    "These names are dialled, and no new certificate would have them.",
+    "Clients use these names, and no new certificate would have them.",
     unnamed,
     "Add each to its server's sans, in a profile that extends this one.",
   );

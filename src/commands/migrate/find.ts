@@ -134,6 +134,6 @@ export async function locate(install: Install, snapshot: Snapshot, api: Api): Pr
   const remedy =
     pinned.length > 0
       ? `It was looked for with ${setting(pinned)}${before ? ", from the flags or the state. For another install, pass another --state" : ". Leave that out to have it found"}.`
-      : `The profile knows ${some(migrationOf(spec).installers)}. For another, extend it as docs/migrating.md says under "Other installers".`;
+      : `The profile knows ${some(migrationOf(spec).installers)}. For another, extend it as docs/reference/migrate.md says under "Other installers".`;
   fail("adoption", `The installer is not recognised: ${some(seen, 3)}.`, remedy);
 }

@@ -154,7 +154,7 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   if (rotating.length > 0 && study.state) refuseEarlierRotation(study.state, settings.command);
   if (rotating.length > 0 && agents.length > 0)
     settings.log.warn(
-      `After each stage, the rotation waits for the agents of ${some(agents)}. See "Agents" in docs/migrating.md.`,
+      `After each stage, the rotation waits for the agents of ${some(agents)}. See "Agents" in docs/reference/migrate.md.`,
     );
   let outcome: Outcome;
   if (request.dryRun) {

@@ -55,7 +55,7 @@ export async function chooseWay(api: Api, spec: Spec, given: Vars): Promise<Find
       "Kubernetes 1.36 has it. In 1.34 and 1.35, switch on the feature gate of that name and admissionregistration.k8s.io/v1beta1.",
       ...others.map((other) =>
         other === "webhook"
-          ? `Or have certgen apply --watch serve a webhook: see "By webhook" in docs/migrating.md. It is looked for at ${webhook?.url ?? "no address"}.`
+          ? `Or have certgen apply --watch serve a webhook: see "By webhook" in docs/reference/migrate.md. It is looked for at ${webhook?.url ?? "no address"}.`
           : `Or pass --set ${vars.way ?? "rewireBy"}=${other}.`,
       ),
     ];

@@ -43,11 +43,15 @@ export function nextSteps(
   const stored = move !== undefined;
 
   const steps: string[] = [];
-  if (changed || then)
+  if (spec.outputs.length === 0 && (move ?? then))
+    steps.push(
+      `Copy the files${files.certDir ? ` in ${files.certDir}` : ""} to their hosts, and restart what reads them, servers first.`,
+    );
+  else if (changed || then)
     steps.push(`Apply and restart${move ? "" : ", if you have not"}: ${command(["apply", "--restart"], { stored })}`);
   if (changed && files.manifests) steps.push(...byHand(stepped, files, bundles));
-  if (changed && files.certDir === undefined)
-    steps.push("Files that --cert-dir or --record wrote are brought up to date only by a run with those flags.");
+  if (changed && !files.certDir)
+    steps.push("If you keep files from --cert-dir, pass that flag to bring them up to date.");
   if (then) steps.push(`Then: ${command(["rotate-ca", target, ...then], { stored, needsSource: true })}`);
   else if (move === undefined) steps.push(`To begin: ${command(["rotate-ca", target, "--stage", "trust"])}`);
   else if (lingering.size > 0)

@@ -45,6 +45,9 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     rotations: last.names.map((each) => statusOf(last.state, each)),
     voidedTokens: last.voidedTokens,
     unneededKeys: dryRun && (auto || move) ? [] : unneededKeys(last.state),
-    next: auto || clears ? [] : nextSteps(last, name, move, fileSinks(files, "always"), settings.command),
+    next:
+      auto || clears
+        ? []
+        : nextSteps(last, name, move, install.recalling(fileSinks(files, "always"), last.state), settings.command),
   };
 }

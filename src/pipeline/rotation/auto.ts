@@ -4,6 +4,7 @@ import { Inventory } from "../../inventory/inventory.js";
 import { describeRef } from "../../kube/objects.js";
 import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
 import { type Move, namesFor } from "../../plan/rotation/moves.js";
+import { peopleWarnings } from "../../plan/rotation/people.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
 import { inherit } from "../../plan/ties.js";
 import { costLines } from "../../report/cost.js";
@@ -57,6 +58,7 @@ export async function runAll(install: Install, start: Stepped, request: RotateRe
   const { pinned, restarts, reloads, objects } = await preview(install, start, request);
   const blocked = [...pinned].flatMap(([name, workloads]) => (stageOf(start.state, name) === "none" ? workloads : []));
   const cost = withBlocked({ ...NO_REPORT, restarts, reloads, objects }, blocked);
+  for (const warning of request.abort ? [] : peopleWarnings(start.spec, start.names)) install.log.warn(warning);
   if (request.dryRun || (blocked.length > 0 && start.names.length === 1)) return { ...start, report: cost };
   for (const { ref, verdict } of blocked)
     install.log.warn(`${describeRef(ref)}: ${verdict.reasons[0]?.message ?? ""}.`);

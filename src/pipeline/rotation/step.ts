@@ -15,6 +15,7 @@ import {
   needsGate,
   passedOver,
 } from "../../plan/rotation/moves.js";
+import { peoplesKubeconfigs } from "../../plan/rotation/people.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
 import type { Spec } from "../../profile/spec.js";
 import { listLines } from "../../report/lines.js";
@@ -87,7 +88,7 @@ function refuseOrForce(
     ...(unmet.length > MOST_NAMED ? [`and ${unmet.length - MOST_NAMED} more`] : []),
   ];
   const remedy = [
-    "Bring them along and run this again, or go on regardless with --force. To apply and restart:",
+    "Update those and run this again, or continue regardless with --force. To apply and restart:",
     settings.command(["apply", "--restart"]),
   ];
   fail(
@@ -98,16 +99,12 @@ function refuseOrForce(
 }
 
 function warnOfPeople({ spec, moved }: Stepped, move: Move, warn: Warn): void {
-  const held = [...spec.certificates.values()].flatMap(({ id, kubeconfig }) =>
-    kubeconfig && !spec.signers.some(({ identity }) => identity === id) && moved.includes(kubeconfig.trust)
-      ? kubeconfig.file
-      : [],
-  );
+  const held = peoplesKubeconfigs(spec, moved);
   if (held.length === 0) return;
   const fresh = `Hand out the new ${some(held)} that --cert-dir writes before then.`;
   if (move === "trust")
-    warn(`Kubeconfigs that people hold trust only the old CA, and stop working at the stage issue. ${fresh}`);
-  if (move === "issue") warn(`Client certificates that people hold stop working at the stage drop. ${fresh}`);
+    warn(`Kubeconfigs that people hold trust only the old CA, and stop working at the next stage. ${fresh}`);
+  if (move === "issue") warn(`Client certificates that people hold stop working at the next stage. ${fresh}`);
 }
 
 function costAhead(
@@ -189,6 +186,6 @@ export async function step(install: Install, move: Move, request: RotateRequest)
       blocked,
     ),
   };
-  warnOfPeople(stepped, move, warn);
+  if (!auto) warnOfPeople(stepped, move, warn);
   return stepped;
 }

@@ -1,6 +1,7 @@
 // Ties go by names in the profile. Where state has none for a place, what lies there now says whose it is.
 import { entriesOfFile, entriesOfObject, type Entry } from "../../inventory/entries.js";
 import { describeRef, isObject } from "../../kube/objects.js";
+import { listPemFiles } from "../../render/pem-files.js";
 import { isCurrent } from "../../sinks/out-dir.js";
 import { type Trust, trustIn } from "../../state/state.js";
 import { parseDocuments } from "../../yaml/read.js";
@@ -41,13 +42,9 @@ function inOutDir({ outDir, before }: Facts, { rendering }: Draft, isTied: (hold
 
 function inCertDir({ spec, certDir }: Facts, draft: Draft): Overwrite[] {
   if (certDir === undefined || draft.certDir?.changes.length === 0) return [];
-  const files = [
-    ...[...spec.authorities.values()].map(({ name, file }) => [`${file}.crt`, name] as const),
-    ...[...spec.keyPairs.values()].map(({ name, file }) => [`${file}.pub`, name] as const),
-    ...[...spec.certificates.values()].flatMap(({ kubeconfig }) =>
-      kubeconfig ? [[kubeconfig.file, kubeconfig.trust] as const] : [],
-    ),
-  ];
+  const files = listPemFiles(spec, certDir).flatMap(({ name, holds, content }) =>
+    content === "cert" || content === "key" ? [] : [[name, trustNameOf(holds) ?? ""] as const],
+  );
   return files.map(([file, name]) => ({
     where: `${certDir.root}/${file}`,
     name,

@@ -15,6 +15,7 @@ import { authoritiesUnder, holdersOf } from "../../workloads/holders.js";
 import { expectedFromState } from "../expected.js";
 import type { Facts } from "../facts.js";
 import { planInstallerSecrets } from "../installer-secrets.js";
+import { judgeLooseFiles, readLooseFiles } from "../loose-files.js";
 import { holderLine } from "../moves.js";
 import { judgeObjects, type Planned, readSecrets } from "../objects.js";
 import { type Rollout, rolloutOf } from "../restarts.js";
@@ -100,7 +101,7 @@ function unseenClusters({ spec, names, survey, confirmed, unattended }: GateFact
     }
     if (bundling.has(name))
       gate.warnings.push(
-        `The caBundles in ${name} were not checked (${message}). They must hold every CA of this stage.`,
+        `The caBundles in ${name} were not checked (${message}). They must trust both CAs until the stage drop.`,
       );
     if (name === listing)
       gate.warnings.push(
@@ -183,6 +184,18 @@ async function laggingObjects(facts: GateFacts): Promise<string[]> {
   return [...behind, ...blind, ...rolling];
 }
 
+/** Copies of a certificate folder, as hosts outside Kubernetes hold them. One may well lack files. */
+function laggingFiles(facts: GateFacts): string[] {
+  const { spec, state, names, now, command, survey } = facts;
+  const held = readLooseFiles(spec, survey.inventory).filter(
+    ({ holds, isMissing }) => !isMissing && concerns(holds, names),
+  );
+  return judgeLooseFiles(held, expectedFromState(facts, state, command), now).flatMap(({ ref, verdict }) => {
+    const reason = verdict.reasons.find(({ code }) => LAGGING.includes(code));
+    return reason ? `${ref.name}: ${reason.message}` : [];
+  });
+}
+
 export async function checkGate(facts: GateFacts): Promise<Gate> {
   const { unmet, warnings } = unseenClusters(facts);
   return {
@@ -192,6 +205,7 @@ export async function checkGate(facts: GateFacts): Promise<Gate> {
       ...uncheckedMembers(facts),
       ...laggingInstaller(facts),
       ...laggingKubeconfigs(facts),
+      ...laggingFiles(facts),
       ...(await laggingObjects(facts)),
     ],
     warnings,

@@ -1,0 +1,100 @@
+// Which profile is meant when none is named. A wrong one would reissue or remove certificates, so in doubt it asks.
+import { existsSync } from "node:fs";
+import { basename, join, relative } from "node:path";
+import { CertgenError, fail } from "../errors.js";
+import { compareContent } from "../issuers/fit.js";
+import { readCertificate } from "../pki/certificate.js";
+import { expand, installName } from "../profile/expand.js";
+import { withGenerations } from "../profile/generations.js";
+import { loadProfile, Profile } from "../profile/load.js";
+import { editVars } from "../profile/vars.js";
+import { renderOutputs } from "../render/outputs.js";
+import { FolderStore } from "../state/folder-store.js";
+import { installsIn, readRemembered, type Remembered } from "../state/remembered.js";
+import { caOf, type State } from "../state/state.js";
+import { some } from "../text/words.js";
+import { withAdmission } from "../workloads/admission.js";
+import type { Settings } from "./install.js";
+import { DEFAULT_STATE, secretPlace } from "./stores.js";
+
+const NONE = "No profile was named";
+
+/** As --profile takes it. A file's path has a slash, so that a bundled profile never stands in for one that has gone. */
+function flagValue({ bundled, profile }: Remembered = {}): string | undefined {
+  if (profile === undefined) return bundled !== undefined && !existsSync(bundled) ? bundled : undefined;
+  const path = relative(".", profile);
+  return existsSync(profile) ? (path === basename(path) ? `./${path}` : path) : undefined;
+}
+
+/** Whether this profile gives the very CAs, certificates and Secrets that state holds. */
+async function accountsFor(profile: Profile, state: State): Promise<boolean> {
+  const whole = withAdmission(expand(profile, editVars(profile, state.vars, {})));
+  const { outputs, certificates, authorities } = withGenerations(whole, state.generations);
+  const hasCas = [...authorities.values()].every(({ name, source }) => {
+    const active = state.authorities.get(name)?.active;
+    const ca = active === undefined ? undefined : caOf(state, active);
+    return source.kind !== "own" || (ca?.cn === source.cn && ca.keyType === source.key);
+  });
+  const hasLeaves = [...certificates.values()].every((wanted) => {
+    const certificate = readCertificate(state.certificates.get(wanted.id)?.cert ?? "");
+    return (
+      certificate &&
+      compareContent({ ...wanted, byRequest: false }, { certificate, key: undefined }, undefined).length === 0
+    );
+  });
+  return hasCas && hasLeaves && !(await renderOutputs(outputs, state, state.revision)).changed;
+}
+
+/** State knows its profile only by the file's name, but it also knows of a change that was made on another machine. */
+async function isMeant(name: string, state: State, isRemembered: boolean): Promise<boolean> {
+  try {
+    const profile = loadProfile(name);
+    const isAlike =
+      installName(profile) === state.name &&
+      basename(profile.file) === (state.profile ?? basename(profile.file)) &&
+      profile.bundled === (state.bundled ?? profile.bundled);
+    return isAlike && (isRemembered || state.bundled === true || (await accountsFor(profile, state)));
+  } catch (error) {
+    // A fault in the remembered file is for the command to report.
+    if (error instanceof CertgenError) return isRemembered;
+    throw error;
+  }
+}
+
+/** What stands in for --profile, and for the output that went with it. */
+export type LastRun = Pick<Remembered, "outDir" | "stateOnly"> & { readonly profile: string };
+
+type Place = Pick<Settings, "state" | "ageKeyFile" | "clock">;
+
+async function lastRunOf({ state: root = DEFAULT_STATE, ageKeyFile, clock }: Place, name: string): Promise<LastRun> {
+  const store = new FolderStore(root, name, ageKeyFile, clock);
+  const [state, remembered] = [await store.read(), readRemembered(store.place)];
+  const [named, last] = [flagValue(remembered), state?.profile];
+  const output = {
+    outDir: remembered?.outDir && (relative(".", remembered.outDir) || "."),
+    stateOnly: remembered?.stateOnly,
+  };
+  if (state && named !== undefined && (await isMeant(named, state, true))) return { profile: named, ...output };
+  if (state && last !== undefined && (await isMeant(last, state, false))) return { profile: last, ...output };
+  fail(
+    "usage",
+    `${NONE}, and certgen cannot tell where this install's is.`,
+    `Pass --profile.${last === undefined ? "" : ` It was last changed with a file named ${last}.`}`,
+    store.place,
+  );
+}
+
+/** `usual` is for a command that has a default of its own. That gives way only to the profile of the same install. */
+export async function lastRun(place: Place, usual?: { profile: string; install: string }): Promise<LastRun> {
+  const root = place.state ?? DEFAULT_STATE;
+  const names = secretPlace(root) ? [] : installsIn(root);
+  if (usual) {
+    const isKnown = names.includes(usual.install) && readRemembered(join(root, usual.install)) !== undefined;
+    return isKnown ? lastRunOf(place, usual.install) : { profile: usual.profile };
+  }
+  const [name, other] = names;
+  if (name === undefined)
+    fail("usage", `${NONE}.`, "Pass --profile karmada.yaml, or start your own with certgen init.");
+  if (other !== undefined) fail("usage", `${NONE}, and there is state for ${some(names)}.`, "Pass --profile.", root);
+  return lastRunOf(place, name);
+}

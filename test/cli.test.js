@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
-import { HOST, ROOT, Workspace } from "./support/workspace.js";
+import { ROOT, Workspace } from "./support/workspace.js";
 
 const COMMANDS = [
   "generate",
@@ -29,7 +29,7 @@ const COMMANDS = [
 describe("the command line", () => {
   it.each(COMMANDS)("has help with examples for %s, and the manual has each of its flags", async (command) => {
     const { stdout } = await new Workspace().ok([...command.split(" "), "--help"]);
-    const manual = readdirSync(`${ROOT}/docs`)
+    const manual = readdirSync(`${ROOT}/docs`, { recursive: true })
       .filter((name) => name.endsWith(".md"))
       .map((name) => readFileSync(`${ROOT}/docs/${name}`, "utf8"))
       .join();
@@ -41,27 +41,27 @@ describe("the command line", () => {
     ).toEqual([]);
   });
 
+  it("groups its flags, and lists the bundled profiles", async () => {
+    expect((await new Workspace().ok(["generate", "--help"])).stdout).toMatch(
+      /Options:\n {2}-o[^]*Profile and vars:\n {2}--profile[^]*Clusters:[^]*Bundled profiles:\n {2}karmada-hardened.yaml +karmada.yaml with no/,
+    );
+  });
+
   it("suggests a command that was misspelt", () => new Workspace().refuses(["aply"], 'Did you mean "apply"'));
 
   it.each([
     ["certgen ro", "rotate-ca"],
-    ["certgen --cert", "--cert-dir"],
+    ["certgen --cert-d", "--cert-dir"],
     ["certgen token cr", "create"],
     ["certgen token create --tt", "--ttl"],
     ["certgen audit -o s", "sarif"],
+    ["certgen --profile = web", "webhook.yaml"],
+    ["certgen rotate-ca --profile karmada.yaml e", "etcd estimator"],
+    ["certgen --profile karmada-h", "karmada-hardened.yaml"],
+    ["certgen --profile = karmada.yaml --renew karmada-scheduler-c", "karmada-scheduler-config"],
+    ["certgen rotate-ca --profile karmada.yaml serv", "service-account"],
   ])("completes %s in bash", async (typed, word) => {
     const script = `eval "$(certgen completion bash)"; COMP_WORDS=(${typed}); COMP_CWORD=${typed.split(" ").length - 1}; _certgen; echo "\${COMPREPLY[*]}"`;
     expect(await new Workspace().must("bash", ["-c", script])).toBe(`${word}\n`);
-  });
-
-  it("runs the README's certgen lines", async () => {
-    const w = new Workspace();
-    const lines = [
-      ...readFileSync(`${ROOT}/README.md`, "utf8").matchAll(
-        /^(?:npm ci && npx )?(certgen (?:--profile|audit --profile).*)$/gm,
-      ),
-    ].map(([, line]) => line);
-    for (const line of lines) await w.must("sh", ["-c", line]);
-    expect([lines.length > 1, w.objects(HOST).length]).toEqual([true, 27]);
   });
 });

@@ -240,8 +240,8 @@ describeLive("vault")("Vault", () => {
       "--clusterrole=system:auth-delegator",
       "--serviceaccount=default:certgen",
     ]);
-    const [, policy] = /```hcl\n([^]*?)```/.exec(w.read(`${ROOT}/docs/key-stores.md`));
-    await vault.cli("policy write certgen -", policy.replaceAll('"transit/', '"pki/transit/'));
+    const [, policy] = /<<'END'\n([^]*?)END/.exec(w.read(`${ROOT}/docs/how-to/vault.md`));
+    await vault.cli("policy write certgen -", policy.replaceAll('"certgen/', '"pki/transit/'));
     await vault.cli("auth enable -path=host kubernetes");
     await vault.cli(
       "write auth/host/config -",

@@ -449,6 +449,7 @@ describeLive()("on a host without them", () => {
     const { patched, admitted } = await templates(host, "helm");
     expect([way, admitted]).toEqual(["renderer", patched.map(() => expect.stringMatching("post-renderer"))]);
     const input = dump(host.placed(INSTALLERS.helm.workloads)[1]);
+    expect(next[1]).toMatch("--post-renderer certgen --post-renderer-args=rewire --post-renderer-args=--profile ");
     const [printed] = loadAll(await new Workspace().must("sh", ["-c", next[0].split("\n")[1]], { input }));
     expect((await host.tried(printed)).body.spec.template.spec).toEqual(patched[0]);
   });

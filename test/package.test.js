@@ -1,6 +1,7 @@
 import { cpSync, existsSync } from "node:fs";
 import { beforeAll, describe, expect, it } from "vitest";
 import { freePort } from "./support/control-plane.js";
+import { follow } from "./support/manual.js";
 import { HOST, KARMADA, ROOT, Workspace } from "./support/workspace.js";
 
 const OLDEST = process.env.CERTGEN_TEST_OLDEST_NODE;
@@ -36,6 +37,13 @@ describe("the installed package", { timeout: 400_000 }, () => {
     expect(empty.objects(HOST)).toHaveLength(27);
   }
 
+  it("runs from a clone, as the README says", async () => {
+    Object.assign(source.env, env, { PATH: process.env.PATH, npm_config_prefer_offline: "true" });
+    await follow("README.md", source);
+    expect(source.objects(HOST)).toHaveLength(27);
+    for (const made of [".certgen", "out/karmada-host"]) source.remove(made);
+  });
+
   it("runs from npm pack, as a command and as a typed library", async () => {
     const w = new Workspace({
       "package.json": '{"type": "module"}',
@@ -69,7 +77,8 @@ describe("the installed package", { timeout: 400_000 }, () => {
     const cluster = { server: `https://127.0.0.1:${await freePort()}` };
     w.write("closed", {
       clusters: [{ name: "c", cluster }],
-      contexts: [{ name: "karmada-host", context: { cluster: "c" } }],
+      users: [{ name: "u", user: { token: "t" } }],
+      contexts: [{ name: "karmada-host", context: { cluster: "c", user: "u" } }],
     });
     for (const node of [process.execPath, ...(OLDEST ? [OLDEST] : [])]) {
       const run = (...args) => w.exec(node, ["--throw-deprecation", ...args], { env: { NODE_OPTIONS: undefined } });

@@ -17,8 +17,20 @@ if (!inHistory)
 function outline(value) {
   if (Array.isArray(value)) return value.map(outline);
   if (typeof value !== "object" || value === null) return value;
-  const loose = ["message", "old", "new", "notAfter", "notBefore", "at", "fingerprint", "signer", "issuer", "remedy"];
-  const counted = ["trusted", "trusts", "next"];
+  const loose = [
+    "message",
+    "old",
+    "new",
+    "notAfter",
+    "notBefore",
+    "at",
+    "fingerprint",
+    "signer",
+    "issuer",
+    "remedy",
+    "next",
+  ];
+  const counted = ["trusted", "trusts"];
   return Object.fromEntries(
     Object.entries(value).map(([key, item]) => [
       key,

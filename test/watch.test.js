@@ -6,7 +6,7 @@ import { approveAndWatch } from "../src/api/calls.ts";
 import { watch } from "../src/index.ts";
 import { TestClock } from "./support/clock.js";
 import { ControlPlane, freePort, until } from "./support/control-plane.js";
-import { makeCertificate } from "./support/openssl.js";
+import { makeCertificate, makeRequest } from "./support/openssl.js";
 import { startProxy } from "./support/proxy.js";
 import { describeLive } from "./support/tools.js";
 import { credential, profile, WEB, Workspace } from "./support/workspace.js";
@@ -119,13 +119,24 @@ describeLive()("a watcher", () => {
     let rounds = 0;
     const proxy = await proxied(
       w,
-      ({ url }, phase) => void (rounds += Number(phase === "after" && /(daemonsets|requests)\?limit=500/.test(url))),
+      ({ url }, phase) => void (rounds += Number(phase === "after" && /daemonsets\?limit=500|\/approval/.test(url))),
     );
     const { clock } = start(w, { ...more, kubeconfig: proxy.kubeconfig }, call);
+    // The approver calls the server only when there is a request to answer.
+    const request = {
+      metadata: { generateName: "node-" },
+      spec: {
+        signerName: "kubernetes.io/kube-apiserver-client-kubelet",
+        usages: ["digital signature", "client auth"],
+        request: btoa(makeRequest({ cn: "system:node:a", o: ["system:nodes"] })),
+      },
+    };
     const turn = async (times, before = () => {}) => {
       for (let n = 0; n < times; n++) {
         const seen = rounds;
         before(n);
+        if (name === "approve")
+          await plane.api("/apis/certificates.k8s.io/v1/certificatesigningrequests", { method: "POST", body: request });
         await until("a round", () => (clock.advance(2 * MINUTE), rounds > seen));
       }
     };

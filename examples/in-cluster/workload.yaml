@@ -10,10 +10,12 @@ spec:
     metadata: { labels: { app: certgen } }
     spec:
       serviceAccountName: certgen
-      securityContext: { runAsNonRoot: true, seccompProfile: { type: RuntimeDefault } }
+      securityContext:
+        { runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: { type: RuntimeDefault } }
       containers:
         - name: certgen
-          image: certgen # built from the Containerfile
+          image: certgen # npm run package builds it. Push it to your registry, and name it here
+          imagePullPolicy: IfNotPresent
           args:
             - apply
             - --profile=karmada.yaml

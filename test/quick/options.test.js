@@ -12,7 +12,11 @@ describe("the library's options", () => {
     for (const value of [recipient, [recipient]]) {
       const w = shop();
       await generate(w.options({ [spelling]: value }));
-      expect(w.files(".certgen")).toEqual([".certgen/shop/.gitignore", ".certgen/shop/state.age"]);
+      expect(w.files(".certgen")).toEqual([
+        ".certgen/shop/.gitignore",
+        ".certgen/shop/paths.json",
+        ".certgen/shop/state.age",
+      ]);
     }
   });
 

@@ -140,7 +140,7 @@ describe("a folder of state", () => {
     await generate(w.options({ stateOnly: true, ageKeyFile, ageRecipient: await age.identityToRecipient(identity) }));
     await generate(w.options({ stateOnly: true, ageKeyFile, renew: "web" }));
     expect([w.files(".certgen"), w.files("vault"), w.read(".certgen/shop/state.age")]).toEqual([
-      [".certgen/shop/.gitignore"],
+      [".certgen/shop/.gitignore", ".certgen/shop/paths.json"],
       ["vault/shop.json"],
       expect.stringMatching("BEGIN AGE"),
     ]);

@@ -16,6 +16,10 @@ const PROGRAMS = [
   "go",
   "vault",
   "moto_server",
+  "argocd",
+  "redis-server",
+  "sops",
+  "flux",
 ];
 const PACKAGES = [
   ...["server", "node", "client"].map((part) => `kubernetes-${part}=1.34.3`),
@@ -28,6 +32,10 @@ const PACKAGES = [
   "moto",
   "flask",
   "flask-cors",
+  "argocd-cli",
+  "redis-server",
+  "go-sops",
+  "flux",
 ];
 
 export default async function setup() {

@@ -23,9 +23,10 @@ export class Install {
 
   /** With Karmada's own components too, if they are at hand. */
   async create({ store, api } = {}) {
-    await this.w.ok(["apply", ...this.hostOnly]);
+    await this.w.ok(["apply", ...this.hostOnly, "--cluster", "karmada-host"]);
     await this.rig.apply(...etcd(store), ...apiserver(api));
     await this.settled();
+    if (this.hostOnly.includes("karmada-hardened.yaml")) await this.w.ok(["apply", ...this.args]);
     await this.rig.apply(controllerManager());
     if (KARMADA_PROGRAMS.length > 0) await installKarmada(this);
     await this.settled();

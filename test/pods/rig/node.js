@@ -50,12 +50,14 @@ export const daemons = (policies) => ({
   ].map(words),
 });
 
-/** Each container gets the machine's libraries and the rig's programs, so that images need neither. */
-function containerSpec() {
+/** Each container gets the machine's libraries and the rig's programs, so that images need neither. One of the runtime `plain` does not. */
+function containerSpec(isPlain) {
   const spec = JSON.parse(execFileSync("ctr", ["oci", "spec"], { encoding: "utf8" }));
   const bind = (source, destination) => ({ source, destination, type: "bind", options: ["rbind", "ro"] });
   delete spec.process.rlimits;
-  return { ...spec, mounts: [...spec.mounts, bind("/usr", "/usr"), bind(`${HOME}/bin`, "/usr/local/bin")] };
+  return isPlain
+    ? spec
+    : { ...spec, mounts: [...spec.mounts, bind("/usr", "/usr"), bind(`${HOME}/bin`, "/usr/local/bin")] };
 }
 
 export function nodeFiles(sandboxImage) {
@@ -81,7 +83,8 @@ export function nodeFiles(sandboxImage) {
       contexts: [{ name: "karmada-host", context: { cluster: "host", user: "host" } }],
       "current-context": "karmada-host",
     }),
-    "container.json": JSON.stringify(containerSpec()),
+    "container.json": JSON.stringify(containerSpec(false)),
+    "plain.json": JSON.stringify(containerSpec(true)),
     "containerd.toml": `version = 2
       [plugins."io.containerd.grpc.v1.cri"]
       sandbox_image = "${sandboxImage}"
@@ -89,6 +92,7 @@ export function nodeFiles(sandboxImage) {
       disable_cgroup = true
       restrict_oom_score_adj = true
       cni = { bin_dir = "${HOME}/cni", conf_dir = "${HOME}/cni" }
+      containerd.runtimes.plain = { runtime_type = "io.containerd.runc.v2", base_runtime_spec = "${HOME}/plain.json" }
       containerd.runtimes.runc = { runtime_type = "io.containerd.runc.v2", base_runtime_spec = "${HOME}/container.json" }\n`,
     "cni/net.conflist": JSON.stringify({ cniVersion: "0.4.0", name: "net", plugins: [bridge] }),
     // A user namespace has no say over cgroups, so there are no limits and no eviction.

@@ -18,9 +18,9 @@ const NODE_PROGRAMS = ["kube-scheduler", "kubelet", "kube-proxy", "coredns"];
 export const IMAGE = "certgen.test/programs:1";
 
 /** `describe`, for root on a machine that has the programs. */
-export function describePods() {
+export function describePods(...more) {
   if (process.getuid() === 0)
-    return describeLive(...NODE_PROGRAMS, "containerd", "runc", "busybox", "iptables", "ip", "curl");
+    return describeLive(...NODE_PROGRAMS, "containerd", "runc", "busybox", "iptables", "ip", "curl", ...more);
   if (process.env.CI) throw new Error("CI needs root for the tests on real pods.");
   process.stderr.write("\n*** SKIPPED: the tests on real pods, which need root. See docs/development.md. ***\n");
   return describe.skip;
@@ -124,9 +124,11 @@ export class Rig {
   }
 
   /** Every image is the same one: its programs are mounted from the rig. */
-  async addImages(...names) {
+  addImages = (...names) => this.importImage(imageArchive(names, this.programs));
+
+  async importImage(archive) {
     const importing = this.#inside(["ctr", "-n", "k8s.io", "images", "import", "-"], ["pipe", "ignore", "inherit"]);
-    importing.stdin.end(imageArchive(names, this.programs));
+    importing.stdin.end(archive);
     if ((await new Promise((settle) => importing.on("close", settle))) !== 0) throw new Error("ctr import failed.");
   }
 

@@ -66,7 +66,11 @@ export type LastRun = Pick<Remembered, "outDir" | "stateOnly"> & { readonly prof
 
 type Place = Pick<Settings, "state" | "ageKeyFile" | "clock">;
 
-async function lastRunOf({ state: root = DEFAULT_STATE, ageKeyFile, clock }: Place, name: string): Promise<LastRun> {
+async function lastRunOf(
+  { state: root = DEFAULT_STATE, ageKeyFile, clock }: Place,
+  name: string,
+  otherwise?: string,
+): Promise<LastRun> {
   const store = new FolderStore(root, name, ageKeyFile, clock);
   const [state, remembered] = [await store.read(), readRemembered(store.place)];
   const [named, last] = [flagValue(remembered), state?.profile];
@@ -76,6 +80,7 @@ async function lastRunOf({ state: root = DEFAULT_STATE, ageKeyFile, clock }: Pla
   };
   if (state && named !== undefined && (await isMeant(named, state, true))) return { profile: named, ...output };
   if (state && last !== undefined && (await isMeant(last, state, false))) return { profile: last, ...output };
+  if (otherwise !== undefined) return { profile: otherwise };
   fail(
     "usage",
     `${NONE}, and certgen cannot tell where this install's is.`,
@@ -90,7 +95,7 @@ export async function lastRun(place: Place, usual?: { profile: string; install: 
   const names = secretPlace(root) ? [] : installsIn(root);
   if (usual) {
     const isKnown = names.includes(usual.install) && readRemembered(join(root, usual.install)) !== undefined;
-    return isKnown ? lastRunOf(place, usual.install) : { profile: usual.profile };
+    return isKnown ? lastRunOf(place, usual.install, usual.profile) : { profile: usual.profile };
   }
   const [name, other] = names;
   if (name === undefined)

@@ -1,0 +1,101 @@
+// A revocation that needs new CAs or keys, from its plan to its proof.
+import { fail } from "../../errors.js";
+import { describeRef } from "../../kube/objects.js";
+import { Install } from "../../pipeline/install.js";
+import type { Reconciled } from "../../pipeline/reconcile.js";
+import { runAll, standing } from "../../pipeline/rotation/auto.js";
+import { requireReachable } from "../../pipeline/sources.js";
+import { type RevocationWay, rotationsFor } from "../../plan/revocation/way.js";
+import { peopleWarnings } from "../../plan/rotation/people.js";
+import { trustNameOf } from "../../plan/ties.js";
+import { damaged } from "../../state/state.js";
+import { some } from "../../text/words.js";
+import { type Case, conclude, heldCredential, LIVE, look, type Outcome, PAST, UNTRIED } from "./case.js";
+import { begin } from "./progress.js";
+import { groundsOf, tryDistrusted } from "./trials.js";
+import type { RevokeRequest } from "./types.js";
+
+/** The rotated authorities and key pairs whose Secrets no workload mounts, so that certgen has restarted nothing for them. */
+function unmounted({ plan }: Reconciled, rotated: readonly string[]): string[] {
+  const mounted = plan.consumers.flatMap(({ mounts }) =>
+    mounts.map(({ output }) => output && trustNameOf(output.holds)),
+  );
+  return rotated.filter((name) => !mounted.includes(name));
+}
+
+async function rotateAway(install: Install, distrusted: readonly string[], request: RevokeRequest): Promise<void> {
+  const { files, confirmed, timeout, signal } = request;
+  const whole = {
+    stage: undefined,
+    auto: true,
+    abort: false,
+    force: false,
+    dryRun: false,
+    sources: LIVE,
+    files,
+    confirmed,
+    timeout,
+    signal,
+  };
+  const pending = async (): Promise<string[]> =>
+    rotationsFor((await install.read()).before ?? damaged("it is gone"), distrusted);
+  // Twice, since a rotation that was under way moves to a CA which may have signed the old credential too.
+  for (let round = 0; round < 2; round++)
+    for (const name of await pending()) {
+      const { report } = await runAll(install, await standing(install, { ...whole, name }), { ...whole, name });
+      const stuck = report.objects.find(({ reasons }) => reasons.some(({ code }) => code === "data"));
+      if (stuck)
+        fail(
+          "rotation",
+          `It ${stuck.reasons[0]?.message ?? ""}.`,
+          "The old credential still works. Mend that, and run this again.",
+          describeRef(stuck),
+        );
+    }
+}
+
+export async function viaRotation(given: Case, way: Extract<RevocationWay, { kind: "rotation" }>): Promise<Outcome> {
+  const { install, spec, before, name, request } = given;
+  const { command } = install.settings;
+  const rotations = rotationsFor(before, way.distrusted);
+  if (rotations.length === 0 && !before.revocations?.[name])
+    return { plan: ["No certificate of that name works any more."], finished: true };
+  const plan = [
+    `No binding can stop it: ${way.why}.`,
+    ...rotations.map((each) => `Rotate ${each}, and restart what that needs.`),
+    ...peopleWarnings(spec, rotations),
+  ];
+  // With no Secret there is no workload to restart, so a person must take the files to their hosts.
+  if (spec.outputs.length === 0)
+    return { plan, next: rotations.map((each) => `To begin: ${command(["rotate-ca", each, "--stage", "trust"])}`) };
+  if (request.dryRun || !request.auto) {
+    const costs = rotations.map(
+      (each) => `To see what that interrupts: ${command(["rotate-ca", each, "--auto", "--dry-run"])}`,
+    );
+    return { plan, next: [...costs, `To do it: ${command(["revoke", name, "--auto"])}`] };
+  }
+
+  requireReachable((await look(install)).report.clusters.filter((each) => each.name === spec.defaultCluster));
+  for (const line of plan) install.log.tell(line);
+  const { old, distrusted = [] } = await begin(install, name, {
+    old: heldCredential(given),
+    distrusted: way.distrusted,
+  });
+  await rotateAway(install, distrusted, request);
+
+  const last = await look(install);
+  const grounds = groundsOf(last, await install.clusters(last.facts.spec, last.state));
+  const rotated = [...last.state.authorities, ...last.state.keyPairs].flatMap(([each, { retired = [] }]) =>
+    retired.some((id) => distrusted.includes(id)) ? each : [],
+  );
+  const trials = old ? await tryDistrusted(grounds, rotated, old) : [];
+  const outcome = {
+    plan,
+    unproved: [...(trials.length === 0 ? [UNTRIED] : []), PAST],
+    ...(await conclude(given, trials)),
+  };
+  const unseen = trials.length === 0 ? unmounted(last, rotated) : [];
+  if (unseen.length === 0) return outcome;
+  const restart = `No workload was seen to mount the Secrets of ${some(unseen)}, so none was restarted. The old credential works until you give their servers the new files, and restart them.`;
+  return { ...outcome, finished: false, next: [restart] };
+}

@@ -299,6 +299,13 @@ describe("history and status", () => {
     await w.refuses(["history", "etdc", ...KARMADA], 'Did you mean "etcd"');
   });
 
+  it("keep the order of certificates from one second", async () => {
+    const w = new Workspace({ "p.yaml": profile({ components: { web: WEB } }) });
+    const { outDir, ...options } = w.options({ at: new Date() });
+    for (const renew of [[], "web", "web"]) await generate({ ...options, outDir, renew });
+    expect(states(await history(options))).toEqual(["new superseded", "requested superseded", "requested current"]);
+  });
+
   it("stay bounded when a leaf lasts a day", async () => {
     const w = new Workspace({ "p.yaml": profile({ components: { web: { ...WEB, validity: "24h" } } }) });
     const on = (day) => w.options({ at: new Date(Date.now() + day * 0.9 * DAY) });

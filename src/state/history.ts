@@ -37,7 +37,12 @@ export function pastOf(
 
 export function withPast(state: State, added: readonly PastCertificate[], now: number): State {
   if (added.length === 0) return state;
-  const all = new Map([...added, ...(state.history ?? [])].map((each) => [`${each.name} ${each.serial}`, each]));
+  // Dates are in whole seconds, so the order of those from one second is that in which they came.
+  const all = new Map<string, PastCertificate>();
+  for (const each of [...(state.history ?? []), ...added]) {
+    const key = `${each.name} ${each.serial}`;
+    if (!all.has(key)) all.set(key, each);
+  }
   const history = [
     ...groupBy(
       [...all.values()].sort((a, b) => a.notAfter - b.notAfter),

@@ -2,10 +2,12 @@ import type { Command } from "commander";
 import { status } from "../api/calls.js";
 import type { StatusOptions } from "../api/options.js";
 import type { StatusReport } from "../commands/status.js";
+import { ACTIONS } from "../report/report.js";
 import { printable, some } from "../text/words.js";
 import { type Flags, optionsOf, withExamples, withInstallFlags, withSourceFlags } from "./flags.js";
+import { summaryText } from "./plan-text.js";
 import { printUnreachable } from "./report-text.js";
-import { printJson, table, print } from "./terminal.js";
+import { print, printJson, table } from "./terminal.js";
 
 const SHOWN = 3;
 
@@ -15,15 +17,10 @@ function liveLines({ clusters, summary, restarts }: NonNullable<StatusReport["li
       clusters.flatMap((each) => (each.status === wanted ? each.name : [])),
       4,
     );
-  const differences = Object.entries(summary).flatMap(([action, number]) =>
-    action !== "keep" && number > 0 ? `${number} ${action}` : [],
-  );
+  const differs = ACTIONS.some((action) => action !== "keep" && summary[action] > 0);
+  const verdict = differs ? `${summaryText({ ...summary, keep: 0 })}; see certgen diff` : "as state says";
   return [
-    ...(named("ok")
-      ? [
-          `Seen in ${named("ok")}: ${differences.length > 0 ? `${differences.join(", ")}; see certgen diff` : "as state says"}.`,
-        ]
-      : []),
+    ...(named("ok") ? [`Seen in ${named("ok")}: ${verdict}.`] : []),
     ...(restarts.length > 0
       ? [
           `Still to restart: ${some(

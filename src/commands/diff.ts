@@ -5,7 +5,6 @@ import { describeRef, isSecret, refOf } from "../kube/objects.js";
 import { Install, type Settings } from "../pipeline/install.js";
 import { reconcile } from "../pipeline/reconcile.js";
 import { requireSource, type Sources } from "../pipeline/sources.js";
-import { readLooseFiles } from "../plan/loose-files.js";
 import type { Report } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
 import { some } from "../text/words.js";
@@ -37,9 +36,7 @@ export async function diff(settings: Settings, sources: Sources, record: string 
     if (twice.length > 0)
       settings.log.warn(`The source has differing copies of ${some(twice)}. Only the last of each was compared.`);
   }
-  const compared = new Set(
-    survey && readLooseFiles(spec, survey.inventory).flatMap(({ files }) => files.map((file) => resolve(file))),
-  );
+  const compared = new Set(plan.objects.flatMap(({ files = [] }) => files.map((file) => resolve(file))));
   const loose = (survey?.inventory.files ?? []).filter(({ file }) => !compared.has(resolve(file)));
   if (loose.length > 0)
     settings.log.warn(

@@ -19,7 +19,7 @@ export interface GenerateRequest {
 
 function firstSteps({ spec, command }: Facts, place: string): string[] {
   const { defaultCluster: home } = spec;
-  const next = (words: string[]): string => `  ${command(words, { stored: true, bare: true })}`;
+  const next = (words: string[]): string => `  ${command(words, { bare: true })}`;
   const backUp = `Back up ${place}: it holds the keys.`;
   if (!spec.outputs.some(({ cluster }) => cluster === home))
     return [backUp, "Next, see what there is:", next(["status"])];

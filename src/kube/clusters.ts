@@ -10,6 +10,8 @@ import type { Kubeconfigs } from "./kubeconfigs.js";
 import type { Route } from "./route.js";
 import type { Connect } from "./transport.js";
 
+export const CLUSTERS_AT_ONCE = 32;
+
 export type Topology = Pick<Spec, "clusters" | "defaultCluster" | "members">;
 export type Dial = (cluster: string, route: Route, key?: string, connect?: Connect) => Api;
 
@@ -147,9 +149,11 @@ export class Clusters {
       }
       this.access.onProgress?.(visits.size, names.length);
     };
-    await pMap(names, visit, { concurrency: this.access.concurrency ?? 32, signal: giveUp }).catch((error: unknown) => {
-      if (error !== giveUp?.reason) throw error;
-    });
+    await pMap(names, visit, { concurrency: this.access.concurrency ?? CLUSTERS_AT_ONCE, signal: giveUp }).catch(
+      (error: unknown) => {
+        if (error !== giveUp?.reason) throw error;
+      },
+    );
     return names.flatMap((name) => visits.get(name) ?? []);
   }
 }

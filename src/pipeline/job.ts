@@ -77,6 +77,7 @@ export interface Job {
 }
 
 export const NO_SOURCES: Sources = { against: [], live: false };
+export const LIVE_SOURCES: Sources = { against: [], live: true, needsAll: true };
 
 export function modeOf(dryRun: boolean | undefined): Job["mode"] {
   return dryRun ? "dry-run" : "write";
@@ -103,7 +104,7 @@ export function fileSinks({ outDir, stateOnly, ...places }: FileFlags, manifests
 export function applyJob(files: FileFlags, clusters: ClusterSink, signal: AbortSignal | undefined): Job {
   return {
     mode: "write",
-    sources: { against: [], live: true, needsAll: true },
+    sources: LIVE_SOURCES,
     // --timeout is about rollouts here, so a signer's own comes first.
     asking: { timeouts: (source) => [source.timeout, clusters.rolloutTimeout] },
     files: fileSinks(files, "if-named"),

@@ -76,9 +76,8 @@ export class Memory {
     };
   }
 
-  #next({ certDir, record, output }: Named): Remembered {
+  #next({ certDir, record, output }: Named, last: Remembered | undefined): Remembered {
     const { file, bundled } = this.profile;
-    const last = readRemembered(this.folder);
     const kept = (given: string | false | undefined, earlier: string | undefined): string | undefined =>
       given === undefined ? earlier : given === false ? undefined : absolute(given);
     return {
@@ -95,11 +94,11 @@ export class Memory {
   /** Whether the profile or a place has changed. The output alone does not count: a run with nothing to do writes nothing. */
   isOutdated({ certDir, record }: Named): boolean {
     const last = readRemembered(this.folder);
-    return last !== undefined && !isSame(last, this.#next({ certDir, record }));
+    return last !== undefined && !isSame(last, this.#next({ certDir, record }, last));
   }
 
   /** Call it with the state's lock held. */
   keep(files: Named): void {
-    writeRemembered(this.folder, this.#next(files));
+    writeRemembered(this.folder, this.#next(files, readRemembered(this.folder)));
   }
 }

@@ -6,6 +6,7 @@ import pMap from "p-map";
 import { CertgenError, explain, fail } from "../errors.js";
 import { hasAgent } from "../fleet/roll.js";
 import { Api } from "../kube/api.js";
+import { CLUSTERS_AT_ONCE } from "../kube/clusters.js";
 import { dataOf, describeRef, type KubeObject, refOf, secretRef } from "../kube/objects.js";
 import { proxyFor, proxyUrl } from "../kube/proxies.js";
 import { readServiceToken, type ServiceToken } from "../kube/service-tokens.js";
@@ -104,6 +105,11 @@ async function retireOthers({ home }: PushMember, admin: Api, secret: KubeObject
   if (endless) await home.patch(refOf(secret), { metadata: { annotations: { [RETIRING]: null } } });
 }
 
+function actionOf(changes: boolean, expires: boolean): PushToken["action"] {
+  if (changes) return expires ? "renew" : "replace";
+  return expires ? "keep" : "endless";
+}
+
 async function keepTokens(
   member: PushMember,
   secrets: readonly KubeObject[],
@@ -117,24 +123,16 @@ async function keepTokens(
     // At half its life, since a member whose token has expired can only be joined again.
     const isDue =
       !lifetime || renew === true || seconds !== stored || member.now > (lifetime.notBefore + lifetime.notAfter) / 2;
-    const action = Number.isNaN(seconds)
-      ? lifetime
-        ? "keep"
-        : "endless"
-      : !isDue
-        ? "keep"
-        : lifetime
-          ? "renew"
-          : "replace";
-    const secret =
-      !dryRun && (action === "renew" || action === "replace") ? await replaceToken(member, admin, held, seconds) : held;
+    const isManaged = !Number.isNaN(seconds);
+    const changes = isManaged && isDue;
+    const secret = changes && !dryRun ? await replaceToken(member, admin, held, seconds) : held;
     if (held === secrets[0]) admin = member.as(tokenIn(secret));
-    if (!dryRun && !Number.isNaN(seconds)) await retireOthers(member, admin, secret);
+    if (isManaged && !dryRun) await retireOthers(member, admin, secret);
     const notAfter = claimsIn(secret).lifetime?.notAfter;
     results.push({
       member: member.name,
       secret: secret.metadata.name,
-      action,
+      action: actionOf(changes, lifetime !== undefined),
       notAfter: notAfter === undefined ? undefined : timestamp(notAfter),
     });
   }
@@ -203,5 +201,5 @@ export async function pushTokens(install: Install, request: PushRequest): Promis
       if (!(error instanceof CertgenError)) throw error;
       return [{ member: object.metadata.name, action: "error", message: explain(error) }];
     });
-  return (await pMap(objects, guarded, { concurrency: connections.access.concurrency ?? 32 })).flat();
+  return (await pMap(objects, guarded, { concurrency: connections.access.concurrency ?? CLUSTERS_AT_ONCE })).flat();
 }

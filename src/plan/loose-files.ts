@@ -69,14 +69,15 @@ export function withFolderCas(readings: readonly FileReading[]): Reading[] {
 }
 
 export function judgeLooseFiles(readings: readonly FileReading[], expected: Expected, now: number): Planned[] {
-  return readings.map(({ holds, contents, files: [file = ""], isMissing }) => {
+  return readings.map(({ holds, contents, files, isMissing }) => {
     const { certificate, other } = compareContents(holds, contents, expected, now);
     const reasons = [...certificate, ...other];
     const verdict: Verdict =
       reasons.length === 0 ? KEEP : { action: certificate.length > 0 ? "reissue" : "update", reasons };
     return {
       cluster: ON_DISK,
-      ref: { apiVersion: "", kind: "File", name: file },
+      ref: { apiVersion: "", kind: "File", name: files[0] ?? "" },
+      files,
       verdict: isMissing ? CREATE : verdict,
     };
   });

@@ -28,6 +28,8 @@ import { compareRetired } from "./retired.js";
 import { compareContents, type Judged, verdictOf, whyStuck } from "./secret.js";
 
 export interface Planned extends Line {
+  /** For files of a certificate folder: all that were compared as one. */
+  readonly files?: readonly string[];
   readonly observed?: KubeObject | undefined;
   /** What asks for it. An orphan or a workload has neither. */
   readonly output?: OutputSpec;

@@ -78,10 +78,8 @@ async function overdue(
     workload,
     consumer.mounts.flatMap(({ output }) => (output && rendering.rendered.get(output)) ?? []),
   );
-  const stamps = {
-    install: spec.name,
-    checksums: [await checksumOf(rendered), await checksumOf(all), checksumWithMetadata(rendered)],
-  };
+  const checksums = await Promise.all((all.length > rendered.length ? [rendered, all] : [rendered]).map(checksumOf));
+  const stamps = { install: spec.name, checksums: [...checksums, checksumWithMetadata(rendered)] };
   const [restarted, need] = [wasRestarted(consumer, stamps), overdueNeed(around, state, consumer, stamps)];
   if (!restarted && need.kind !== "nothing") return need;
   const strategy = ownStrategy(workload);

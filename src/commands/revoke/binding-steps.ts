@@ -5,11 +5,10 @@ import { Install } from "../../pipeline/install.js";
 import { applyJob, type Edit } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import type { Planned } from "../../plan/objects.js";
-import { withEarlierRevoked, withGeneration } from "../../plan/revocation/grants.js";
+import { withEarlierRevoked, withGeneration, withNewUser } from "../../plan/revocation/grants.js";
 import type { RevocationWay } from "../../plan/revocation/way.js";
 import { baseOf } from "../../profile/generations.js";
-import type { Spec } from "../../profile/spec.js";
-import { heldIn, withPast } from "../../state/history.js";
+import type { OutputSpec, Spec } from "../../profile/spec.js";
 import type { Generation, State } from "../../state/state.js";
 import { some } from "../../text/words.js";
 import type { Consumer } from "../../workloads/consumers.js";
@@ -17,6 +16,10 @@ import { whereOf } from "../../workloads/restart.js";
 import type { RevokeRequest } from "./types.js";
 
 type Binding = Extract<RevocationWay, { kind: "binding" }>;
+
+export function holdsCertificate(output: OutputSpec | undefined, id: string): boolean {
+  return output?.holds.kind === "certificate" && output.holds.certificate.id === id;
+}
 
 export function bindingPlan(
   { certificate, grants }: Binding,
@@ -37,9 +40,7 @@ export function bindingPlan(
 
 /** The clusters that hold its bindings, and those that hold its Secrets. */
 export function clustersOf(spec: Spec, { certificate, grants }: Binding): { granting: string[]; holding: string[] } {
-  const holders = spec.outputs.filter(
-    ({ holds }) => holds.kind === "certificate" && holds.certificate.id === certificate.id,
-  );
+  const holders = spec.outputs.filter((output) => holdsCertificate(output, certificate.id));
   return {
     granting: [...new Set(grants.map(({ cluster }) => cluster))],
     holding: [...new Set(holders.map(({ cluster }) => cluster))],
@@ -54,8 +55,7 @@ async function step(
   change: (state: State) => State,
 ): Promise<Reconciled> {
   const isOurs = ({ output, ref }: Planned): boolean =>
-    grants.some(({ binding }) => keyOf(refOf(binding)) === keyOf(ref)) ||
-    (output?.holds.kind === "certificate" && output.holds.certificate.id === certificate.id);
+    grants.some(({ binding }) => keyOf(refOf(binding)) === keyOf(ref)) || holdsCertificate(output, certificate.id);
   const edit: Edit = { apply: (_, state) => Promise.resolve({ state: change(state) }) };
   const job = applyJob(files, { restart: true, prune: true, rolloutTimeout: timeout, only: isOurs }, signal);
   const run = await reconcile(install, { ...job, edit });
@@ -76,11 +76,9 @@ export async function revokeDeparted(
   successor: string,
   request: RevokeRequest,
 ): Promise<void> {
-  const { id } = way.certificate;
-  await step(install.within(clustersOf(spec, way).granting), way, request, (state) => {
-    const remembered = withPast(state, heldIn(state, spec, id), install.settings.clock.now());
-    return withEarlierRevoked(withGeneration(remembered, { current: successor }), id, successor);
-  });
+  await step(install.within(clustersOf(spec, way).granting), way, request, (state) =>
+    withNewUser(state, spec, way.certificate.id, successor, install.settings.clock.now()),
+  );
 }
 
 /** Gives what must be done before it can go on, if a member has yet to take its Secret up. */

@@ -1,12 +1,11 @@
 // What the two ways of revoking share.
 import { Install } from "../../pipeline/install.js";
+import { LIVE_SOURCES } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import type { Spec } from "../../profile/spec.js";
 import type { State, Witness } from "../../state/state.js";
 import { end } from "./progress.js";
 import type { RevokeReport, RevokeRequest, Trial } from "./types.js";
-
-export const LIVE = { against: [], live: true, needsAll: true };
 
 /** Where a revocation stands before this run takes a step. */
 export interface Case {
@@ -28,7 +27,7 @@ export const UNTRIED =
 export const PAST = "What was read or changed with the old credential is not undone.";
 
 export function look(install: Install): Promise<Reconciled> {
-  return reconcile(install, { mode: "dry-run", sources: LIVE, clusters: {} });
+  return reconcile(install, { mode: "dry-run", sources: LIVE_SOURCES, clusters: {} });
 }
 
 export function heldCredential({ before, spec, name }: Case): Witness | undefined {

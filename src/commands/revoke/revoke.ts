@@ -2,7 +2,7 @@
 import { fail } from "../../errors.js";
 import { Install, type Settings } from "../../pipeline/install.js";
 import { grantsOf } from "../../plan/revocation/grants.js";
-import { meantBy, type RevocationWay, rotationsFor, type Target, wayOf } from "../../plan/revocation/way.js";
+import { meantBy, type RevocationWay, rotationsFor, wayOf } from "../../plan/revocation/way.js";
 import { withGenerations } from "../../profile/generations.js";
 import type { Spec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";
@@ -12,12 +12,12 @@ import { viaBinding } from "./via-binding.js";
 import { viaRotation } from "./via-rotation.js";
 
 /** A revocation that has begun goes on as it began: the certificates that decided its way are gone by now. */
-function wayToGo(spec: Spec, state: State, target: Target, now: number): RevocationWay {
-  const [{ certificate }, begun] = [target, unfinished(state, target.name)];
+function wayToGo(spec: Spec, state: State, name: string, now: number): RevocationWay {
+  const [certificate, begun] = [spec.certificates.get(name), unfinished(state, name)];
   if (begun?.distrusted) return { kind: "rotation", distrusted: begun.distrusted, why: "its rotation has begun" };
   return begun && certificate
     ? { kind: "binding", certificate, grants: grantsOf(spec, certificate) }
-    : wayOf(spec, state, target, now);
+    : wayOf(spec, state, name, now);
 }
 
 /** For a member whose key we hold, and that has left the profile: the Spec that it had. */
@@ -41,7 +41,7 @@ export async function revoke(settings: Settings, request: RevokeRequest): Promis
   const name = meantBy(listed, before, request.name);
   const former = specOfDeparted(install, listed, before, name);
   const spec = former ?? listed;
-  const way = wayToGo(spec, before, { name, certificate: spec.certificates.get(name) }, now);
+  const way = wayToGo(spec, before, name, now);
   const given = { install, spec, before, now, name, hasLeft: former !== undefined, request };
   const outcome = way.kind === "binding" ? await viaBinding(given, way) : await viaRotation(given, way);
   const rotations = way.kind === "rotation" ? rotationsFor(before, way.distrusted) : [];

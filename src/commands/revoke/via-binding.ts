@@ -6,7 +6,7 @@ import type { CertificateSpec, Spec } from "../../profile/spec.js";
 import { knownCertificates } from "../../state/history.js";
 import type { State } from "../../state/state.js";
 import { some } from "../../text/words.js";
-import { bindingPlan, clustersOf, revokeByBinding, revokeDeparted } from "./binding-steps.js";
+import { bindingPlan, clustersOf, holdsCertificate, revokeByBinding, revokeDeparted } from "./binding-steps.js";
 import { type Case, conclude, heldCredential, look, type Outcome, PAST, UNTRIED } from "./case.js";
 import { begin, unfinished } from "./progress.js";
 import { groundsOf, lingeringGrants, tryUnbound } from "./trials.js";
@@ -32,7 +32,7 @@ export async function viaBinding(given: Case, way: Extract<RevocationWay, { kind
   const first = await look(concerned);
   requireReachable(first.report.clusters);
   const consumers = first.plan.consumers.filter(({ mounts }) =>
-    mounts.some(({ output }) => output?.holds.kind === "certificate" && output.holds.certificate.id === name),
+    mounts.some(({ output }) => holdsCertificate(output, name)),
   );
   const begun = hasLeft ? undefined : unfinished(before, name);
   const planFor = (user: string): string[] => [

@@ -2,6 +2,7 @@
 import { fail } from "../../errors.js";
 import { describeRef } from "../../kube/objects.js";
 import { Install } from "../../pipeline/install.js";
+import { LIVE_SOURCES } from "../../pipeline/job.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
 import { runAll, standing } from "../../pipeline/rotation/auto.js";
 import { requireReachable } from "../../pipeline/sources.js";
@@ -10,7 +11,7 @@ import { peopleWarnings } from "../../plan/rotation/people.js";
 import { trustNameOf } from "../../plan/ties.js";
 import { damaged } from "../../state/state.js";
 import { some } from "../../text/words.js";
-import { type Case, conclude, heldCredential, LIVE, look, type Outcome, PAST, UNTRIED } from "./case.js";
+import { type Case, conclude, heldCredential, look, type Outcome, PAST, UNTRIED } from "./case.js";
 import { begin } from "./progress.js";
 import { groundsOf, tryDistrusted } from "./trials.js";
 import type { RevokeRequest } from "./types.js";
@@ -31,7 +32,7 @@ async function rotateAway(install: Install, distrusted: readonly string[], reque
     abort: false,
     force: false,
     dryRun: false,
-    sources: LIVE,
+    sources: LIVE_SOURCES,
     files,
     confirmed,
     timeout,

@@ -40,12 +40,15 @@ export function withEarlierRevoked(state: State, id: string, current: string): S
   return { ...state, history: state.history?.map((each) => (isEarlier(each) ? { ...each, revoked: true } : each)) };
 }
 
+/** Gives this name the user `current` at once, which revokes the certificate that it holds and all before it. */
+export function withNewUser(state: State, spec: Spec, id: string, current: string, now: number): State {
+  const remembered = withPast(state, heldIn(state, spec, id), now);
+  return withEarlierRevoked(withGeneration(remembered, { current }), id, current);
+}
+
 /** A user that only someone else's bindings name keeps its name: under another it would have no rights. */
 export function withFreshNames(spec: Spec, start: State, certificates: readonly CertificateSpec[], now: number): State {
   return certificates
     .filter((certificate) => grantsOf(spec, certificate).length > 0)
-    .reduce((state, { id, cn }) => {
-      const [current, remembered] = [nextGeneration(cn), withPast(state, heldIn(state, spec, id), now)];
-      return withEarlierRevoked(withGeneration(remembered, { current }), id, current);
-    }, start);
+    .reduce((state, { id, cn }) => withNewUser(state, spec, id, nextGeneration(cn), now), start);
 }

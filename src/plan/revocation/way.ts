@@ -11,12 +11,6 @@ import { quote, some, suggest } from "../../text/words.js";
 import { trustNameOf } from "../ties.js";
 import { type Grant, grantsOf } from "./grants.js";
 
-export interface Target {
-  readonly name: string;
-  /** Undefined for a CA, a key pair, or a name whose key certgen does not hold. */
-  readonly certificate?: CertificateSpec | undefined;
-}
-
 export type RevocationWay =
   | { readonly kind: "binding"; readonly certificate: CertificateSpec; readonly grants: readonly Grant[] }
   /** `why` continues "No binding can stop it: ". */
@@ -83,7 +77,9 @@ function whyNoBinding(
   return undefined;
 }
 
-export function wayOf(spec: Spec, state: State, { name, certificate }: Target, now: number): RevocationWay {
+export function wayOf(spec: Spec, state: State, name: string, now: number): RevocationWay {
+  // There is none for a CA, a key pair, or a name whose key certgen does not hold.
+  const certificate = spec.certificates.get(name);
   const trust = certificate ? undefined : trustIn(state, name);
   if (trust)
     return {

@@ -27,6 +27,14 @@ function built(cn, { key = newKey(), under, ...fields }) {
   };
 }
 
+/** Its file keeps the public half of `key`, which is all that OpenSSL compares. */
+function withWrongScalar(key) {
+  const [jwk, { d }] = [key, newKey()].map((pem) => createPrivateKey(pem).export({ format: "jwk" }));
+  const bytes = createPrivateKey(key).export({ type: "sec1", format: "der" });
+  bytes.set(Buffer.from(d, "base64url"), bytes.indexOf(Buffer.from(jwk.d, "base64url")));
+  return createPrivateKey({ key: bytes, type: "sec1", format: "der" }).export({ type: "sec1", format: "pem" });
+}
+
 const dumpOf = ({ cert, key }, ca) =>
   list([secret("web-cert", { "tls.crt": cert, "tls.key": key, "ca.crt": ca }, "kubernetes.io/tls", "shop")]);
 const rules = ({ findings }) => findings.map(({ rule }) => rule);
@@ -60,6 +68,24 @@ describe("a CA", () => {
     );
     const { findings } = await w.json(["audit", "--against", "dump.yaml"], 1);
     expect(findings.find(({ rule }) => rule === "unusable").message).toMatch(cause);
+  });
+
+  it("whose key is corrupt is refused by import and adopt, which takes a sound copy if it has one", async () => {
+    const ca = makeCa({ cn: "shop-ca" });
+    const w = new Workspace({
+      "p.yaml": IMPORTING,
+      "own.yaml": shop(),
+      "ca.crt": ca.cert,
+      "ca.key": withWrongScalar(ca.key),
+      "sound.key": ca.key,
+      "dump.yaml": dumpOf(makeCertificate({ cn: "web", issuer: ca }), ca.cert),
+    });
+    await w.refuses(P, "ca.key: It is corrupt");
+    const adopt = ["adopt", "--profile", "own.yaml", "--against", "dump.yaml", "--against", "ca.key"];
+    await w.refuses(adopt, "--new-ca main");
+    await w.ok([...adopt, "--against", "sound.key"]);
+    await w.ok(["--profile", "own.yaml", "--renew", "web", "--cert-dir", "c"]);
+    expect(verify(w.read("c/web.crt"), ca.cert)).toBe("OK");
   });
 
   it("of X.509 version 1 lets its clients in, and is adopted with its key", async () => {
@@ -141,11 +167,25 @@ describe("a Secret that no pod could start on", () => {
     expect(findings.map(({ message }) => message).join()).toContain(cause);
   });
 
-  it("is reissued after adoption", async () => {
-    const w = start(web({ hash: "sha1" }));
-    await w.ok(["adopt", ...P, "--against", "dump.yaml", "--against", "ca.key"]);
+  it.each([
+    ["issue", "SHA-1", () => web({ hash: "sha1" })],
+    ["issue", "a literal \\n", () => ({ ...sound, cert: sound.cert.replaceAll("\n", "\\n") })],
+    ["issue", "a byte order mark", () => ({ ...sound, key: `\ufeff${sound.key}` })],
+    ["issue", "none with its key", () => ({ ...sound, key: withWrongScalar(sound.key) })],
+    ["keep", "", () => sound],
+  ])("has adoption %s its certificate: %s", async (action, cause, make) => {
+    const held = make();
+    const w = start(held);
+    const [plan] = (await w.json(["adopt", ...P, "--against", "dump.yaml", "--against", "ca.key"])).certificates;
+    expect([plan.action, plan.reasons.map(({ message }) => message).join()]).toEqual([
+      action,
+      expect.stringContaining(cause),
+    ]);
     await w.ok([...P, "--cert-dir", "c"]);
-    expect(show(w.read("c/web.crt"))).toMatch("ecdsa-with-SHA256");
+    expect([w.read("c/web.crt") === sound.cert, show(w.read("c/web.crt"))]).toEqual([
+      action === "keep",
+      expect.stringMatching("ecdsa-with-SHA256"),
+    ]);
   });
 });
 

@@ -4,7 +4,7 @@ import { fail } from "../errors.js";
 import { MIB, readBytes } from "../files/read.js";
 import { timestamp } from "../text/time.js";
 import { type Certificate, distinct, readCertificates } from "./certificate.js";
-import { whyUnloadable, whyUnusable } from "./judge.js";
+import { isCorruptKeyOf, whyUnloadable, whyUnusable } from "./judge.js";
 import { privatePem, readPrivateKey } from "./keys.js";
 import { type Opened, openFile, type Passphrase, PASSPHRASE_VARIABLE } from "./kind-reading.js";
 import { isPrivateKeyBlock, scanPem } from "./pem.js";
@@ -149,6 +149,13 @@ export async function readCaKey(
     const remedy = `Give the key that was made with ${files.cert}.`;
     fail("ca-key-mismatch", `This key does not match the CA ${certificate.label}.`, remedy, file);
   }
+  if (isCorruptKeyOf(certificate, key))
+    fail(
+      "ca-key-mismatch",
+      `It is corrupt, and signs nothing that the CA ${certificate.label} verifies.`,
+      "Give another copy of this key.",
+      file,
+    );
   const unloadable = whyUnloadable(privatePem(key), "key");
   if (unloadable)
     fail(

@@ -1,7 +1,8 @@
 // The one judge of whether a Go program would take a certificate. Every program that uses our output is written in Go.
 // The rules are in go/, and a test holds them to Go itself.
+import type { KeyObject } from "node:crypto";
 import type { Certificate } from "./certificate.js";
-import { loadCertificates, loadKey } from "./go/load.js";
+import { isKeyOf, loadCertificates, loadKey } from "./go/load.js";
 import type { GoCertificate } from "./go/parse.js";
 import { type Purpose, unhandledFault, whyNoChain } from "./go/verify.js";
 import { isCertificateBlock, scanPem } from "./pem.js";
@@ -42,6 +43,11 @@ export function leadsTo(leaf: Certificate, chain: readonly Certificate[], roots:
     for (const ca of chain.slice(0, MAX_CHAIN)) if (!reached.has(ca) && ca.isCA && link.isSignedBy(ca)) reached.add(ca);
   }
   return false;
+}
+
+/** A key that OpenSSL pairs with this certificate, and whose signatures the certificate would not verify. */
+export function isCorruptKeyOf(certificate: Certificate, key: KeyObject): boolean {
+  return typeof certificate.go !== "string" && certificate.matchesKey(key) && !isKeyOf(key, certificate.go);
 }
 
 /** Why a value is not, for Go, the certificates or the key that a kinder reader finds in it. It continues "it …". */

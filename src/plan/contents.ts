@@ -6,9 +6,8 @@ import { change } from "../issuers/fit.js";
 import { kubeconfigEntry, namedFilesOf, parseKubeconfig, whyClientRefuses } from "../kube/kubeconfig-entries.js";
 import { dataOf, type KubeObject } from "../kube/objects.js";
 import { type Certificate, parseCached, readCertificate } from "../pki/certificate.js";
-import { isKeyOf } from "../pki/go/load.js";
 import { strictBlocks } from "../pki/go/pem.js";
-import { whyUnloadable } from "../pki/judge.js";
+import { isCorruptKeyOf, whyUnloadable } from "../pki/judge.js";
 import { keyId, readPrivateKey, readPublicKey } from "../pki/keys.js";
 import { isCertificateBlock, isPrivateKeyBlock, isPublicKeyBlock, type PemBlock, scanPem } from "../pki/pem.js";
 import type { Holding, OutputSpec } from "../profile/spec.js";
@@ -176,13 +175,7 @@ export function readContents(shape: KubeObject, observed: KubeObject): Contents 
     if (!shapeData.has(key)) contents.faults.push({ code: "extra-key", message: `${key} does not belong here` });
   }
   const [leaf] = contents.cert ?? [];
-  const isFalseCopy =
-    leaf &&
-    contents.key &&
-    typeof leaf.go !== "string" &&
-    leaf.matchesKey(contents.key) &&
-    !isKeyOf(contents.key, leaf.go);
-  if (isFalseCopy) {
+  if (leaf && contents.key && isCorruptKeyOf(leaf, contents.key)) {
     contents.lacking.add("key");
     contents.faults.push({
       code: "key-mismatch",

@@ -113,7 +113,8 @@ function adoptLeaves(
       now,
     );
     const unloadable = whyUnloadable(privatePem(key), "key");
-    if (unloadable) reasons.push({ code: "unusable", message: `Go cannot load the key: its file ${unloadable}` });
+    if (leaf.damage.length > 0) reasons.push(...leaf.damage);
+    else if (unloadable) reasons.push({ code: "unusable", message: `Go cannot load the key: its file ${unloadable}` });
     if (holders.get(leaf.certificate.keyId) !== 1 || state.keys.has(leaf.certificate.keyId))
       reasons.push({ code: "shared-key", message: "its key is also used elsewhere" });
     const keyless = !hasKey(state, ca.fingerprint);

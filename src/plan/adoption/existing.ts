@@ -7,9 +7,12 @@ import type { Inventory } from "../../inventory/inventory.js";
 import { describePlace } from "../../inventory/place.js";
 import { isSecret } from "../../kube/objects.js";
 import type { Certificate } from "../../pki/certificate.js";
+import { isCorruptKeyOf } from "../../pki/judge.js";
 import { hintsFor } from "../../profile/lifecycle.js";
 import type { CertificateSpec, KeyPairSpec, Spec } from "../../profile/spec.js";
+import type { Reason } from "../../report/report.js";
 import { quote, some } from "../../text/words.js";
+import type { Contents } from "../contents.js";
 import { readSecrets, type SecretReading } from "../objects.js";
 
 export interface OldLeaf {
@@ -17,6 +20,12 @@ export interface OldLeaf {
   /** With its chain. */
   readonly pem: string;
   readonly from: string;
+  /** Why no pod could load it from its own Secret. */
+  readonly damage: readonly Reason[];
+}
+
+function damageIn({ lacking, faults }: Contents): Reason[] {
+  return lacking.has("cert") || lacking.has("key") ? faults.filter(({ code }) => code === "unusable") : [];
 }
 
 export class Existing extends Holdings {
@@ -42,6 +51,13 @@ export class Existing extends Holdings {
       if (reading.holds.kind === "certificate") this.#own.set(reading.holds.certificate.id, reading);
   }
 
+  /** A corrupt copy of a key is passed over, so that it never enters state. */
+  override keyOf(certificate: Certificate): KeyObject | undefined {
+    return (this.keys.get(certificate.keyId) ?? [])
+      .flatMap(({ keys }) => keys)
+      .find(({ id, key }) => id === certificate.keyId && !isCorruptKeyOf(certificate, key))?.key;
+  }
+
   /** The entries under the first of the profile's hints that the source has, and then under the file's own name. */
   #hinted(name: string, file: string, has: (entry: Entry) => boolean): Entry[] {
     const hints = hintsFor(this.spec, name);
@@ -57,10 +73,11 @@ export class Existing extends Holdings {
 
   /** More than one means that the source holds more than one install. */
   leavesOf({ id, component, member, file }: CertificateSpec): OldLeaf[] {
-    const leaf = (chain: readonly Certificate[], from: string): OldLeaf[] =>
-      chain[0] ? [{ certificate: chain[0], pem: chain.map(({ pem }) => pem).join(""), from }] : [];
+    const leaf = (chain: readonly Certificate[], from: string, damage: readonly Reason[] = []): OldLeaf[] =>
+      chain[0] ? [{ certificate: chain[0], pem: chain.map(({ pem }) => pem).join(""), from, damage }] : [];
     const own = this.#own.get(id);
-    if (own?.contents.cert) return leaf(own.contents.cert, `${own.output.namespace}/${own.output.name}`);
+    if (own?.contents.cert)
+      return leaf(own.contents.cert, `${own.output.namespace}/${own.output.name}`, damageIn(own.contents));
     if (member !== undefined) return [];
     return this.#hinted(component, `${file}.crt`, ({ certificates }) => certificates[0]?.isCA === false).flatMap(
       (entry) => leaf(entry.certificates, describePlace(entry.where)),

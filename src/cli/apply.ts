@@ -14,7 +14,7 @@ import {
   withInstallFlags,
 } from "./flags.js";
 import { printReport } from "./report-text.js";
-import { untilSignalled } from "./terminal.js";
+import { untilSignalled, warnIfInterrupted } from "./terminal.js";
 
 export function addApply(program: Command): void {
   const command = withClusterFlags(
@@ -47,6 +47,7 @@ export function addApply(program: Command): void {
       (name) => flags[name] !== undefined,
     );
     if (stray) fail("usage", "It needs --watch.", "Add --watch, or leave it out.", flagOf(stray));
+    if (flags.restart && !flags.dryRun) warnIfInterrupted();
     const report = await apply(optionsOf(flags));
     process.exitCode = printReport(report, flags.output, flags.dryRun ? "Dry run" : "Applied")
       ? Number(isUnfinished(report))

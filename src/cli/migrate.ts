@@ -16,7 +16,7 @@ import {
   withFileFlags,
   withInstallFlags,
 } from "./flags.js";
-import { print, printJson } from "./terminal.js";
+import { print, printJson, warnIfInterrupted } from "./terminal.js";
 
 function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): string[] {
   const { installer, namespace, way, vars, droppedNames, rotated, voidedTokens, remains, next } = report;
@@ -34,11 +34,18 @@ function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): strin
     report.secrets.filter((item) => item.action === action).map(({ name }) => name);
   const listed = (label: string, names: readonly string[]): string[] =>
     names.length > 0 ? [`${label}: ${some(names, 12)}`] : [];
-  const created = named("create").length;
+  const counted = (verb: string, number: number): string[] =>
+    number > 0 ? [`${verb} ${count(number, "Secret")}.`] : [];
+  const rewritten = report.secrets.filter(({ action }) => action === "update" || action === "reissue");
+  const cut = rewritten.filter(({ reasons }) => reasons.some(({ code }) => code === "extra-key"));
   const changes = [
-    ...(created > 0 ? [`Create ${count(created, "Secret")}.`] : []),
+    ...counted("Create", named("create").length),
+    ...counted("Update", rewritten.length - cut.length),
     ...listed("Create", report.objects.filter(({ action }) => action === "create").map(describeRef)),
-    ...listed("Cut down or update", [...named("update"), ...named("reissue")]),
+    ...listed(
+      "Cut down",
+      cut.map(({ name }) => name),
+    ),
     ...listed("Delete", named("orphan")),
     ...listed("Replace the CAs and keys of", rotated),
     ...listed("Drop from the servers' names", droppedNames),
@@ -85,6 +92,7 @@ export function addMigrate(program: Command): void {
     "certgen migrate --profile karmada.yaml --kubeconfig host.config --rotate --cert-dir certs",
     "certgen migrate --profile karmada.yaml --new --set installer=operator --set instance=demo",
   ).action(async (flags: Flags<MigrateOptions>) => {
+    if (!flags.dryRun) warnIfInterrupted();
     const report = await migrate(optionsOf(flags));
     if (flags.output === "json") printJson(report);
     else print(migrationText(report, flags));

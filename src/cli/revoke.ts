@@ -12,7 +12,7 @@ import {
   withFileFlags,
   withInstallFlags,
 } from "./flags.js";
-import { print, printJson } from "./terminal.js";
+import { print, printJson, warnIfInterrupted } from "./terminal.js";
 
 function revokeText({ name, plan, finished, trials, unproved, next }: RevokeReport, dryRun = false): string[] {
   // A run that takes steps has said its plan at the start.
@@ -46,6 +46,7 @@ export function addRevoke(program: Command): void {
     "certgen revoke karmada-scheduler-config --profile karmada-hardened.yaml --dry-run",
     "certgen revoke member1 --profile karmada.yaml",
   ).action(async (name: string, flags: Flags<Omit<RevokeOptions, "name">>) => {
+    if (!flags.dryRun) warnIfInterrupted();
     const report = await revoke({ ...optionsOf(flags), name });
     if (flags.output === "json") printJson(report);
     else print(revokeText(report, flags.dryRun));

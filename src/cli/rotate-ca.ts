@@ -16,7 +16,7 @@ import {
   withSourceFlags,
 } from "./flags.js";
 import { printUnreachable } from "./report-text.js";
-import { print, printJson, table } from "./terminal.js";
+import { print, printJson, table, warnIfInterrupted } from "./terminal.js";
 
 function rotationText(
   { rotations, restarts, reloads, voidedTokens, unneededKeys, next, secrets, objects, certificates }: RotateReport,
@@ -79,6 +79,7 @@ export function addRotateCa(program: Command): void {
     "certgen rotate-ca main --profile karmada.yaml --stage issue --context karmada-host --cert-dir certs",
     "certgen rotate-ca all --profile karmada.yaml",
   ).action(async (name: string, flags: Flags<Omit<RotateOptions, "name">>) => {
+    if (flags.auto && !flags.dryRun) warnIfInterrupted();
     const report = await rotateCa({ ...optionsOf(flags), name });
     if (flags.output === "json") printJson(report);
     else print(rotationText(report, flags));

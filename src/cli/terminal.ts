@@ -2,6 +2,7 @@
 import type { Notice } from "../text/logger.js";
 import { printable } from "../text/words.js";
 
+const STOP_SIGNALS = ["SIGTERM", "SIGINT"] as const;
 const COLOURS = { red: 31, green: 32, yellow: 33, cyan: 36, dim: 2, bold: 1 };
 export type Colour = keyof typeof COLOURS;
 export type Cell = string | readonly [text: string, colour: Colour | undefined];
@@ -51,10 +52,20 @@ export function logNotice(notice: Notice): void {
   printNotice(notice);
 }
 
+/** For a run that restarts workloads. The signal still ends it at once, which every step is safe against. */
+export function warnIfInterrupted(): void {
+  const message = "Interrupted, perhaps in the middle of a restart. Run the same command again to finish.";
+  for (const name of STOP_SIGNALS)
+    process.once(name, () => {
+      printNotice({ level: "warning", message });
+      process.kill(process.pid, name);
+    });
+}
+
 /** Runs until SIGTERM or SIGINT, and lets the work finish its round. A second signal ends it at once. */
 export async function untilSignalled(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
   const stop = new AbortController();
-  for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stop.abort());
+  for (const name of STOP_SIGNALS) process.once(name, () => stop.abort());
   await work(stop.signal);
   // A call to a dead cluster, from a watch that has been given up, must not hold the process.
   setTimeout(() => process.exit(), 200).unref();

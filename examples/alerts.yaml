@@ -31,6 +31,11 @@ groups:
         labels: { severity: critical }
         annotations:
           { summary: "certgen has not renewed a certificate that is due. The control plane stops when it expires." }
+      - alert: CertgenBlocked
+        expr: rate(certgen_actions_total{action="blocked"}[15m]) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations: { summary: "certgen cannot put an object right. Its log, or certgen diff, says which and why." }
       - alert: PushTokensNotRenewed
         expr: certgen_push_token_errors > 0
         for: 15m

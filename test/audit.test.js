@@ -341,6 +341,13 @@ describeWith(
     expect(await output("text")).toMatch(/^CRITICAL unintended-access/);
   });
 
+  const testRules = (test) =>
+    w.must("promtool", [
+      "test",
+      "rules",
+      w.write("t.yaml", { rule_files: [`${ROOT}/examples/alerts.yaml`], tests: [test] }),
+    ]);
+
   it("give metrics and rules that promtool accepts, and an alert that fires", async () => {
     const metrics = await output("prometheus");
     await w.must("promtool", ["check", "metrics"], { input: metrics });
@@ -355,11 +362,7 @@ describeWith(
       input_series: [{ series, values: `${value}x2` }],
       alert_rule_test: [{ eval_time: "1m", alertname: "CertificateAuditFinding", exp_alerts: [alert] }],
     };
-    await w.must("promtool", [
-      "test",
-      "rules",
-      w.write("t.yaml", { rule_files: [`${ROOT}/examples/alerts.yaml`], tests: [test] }),
-    ]);
+    await testRules(test);
   });
 
   it("come with an alert for a missed renewal, which fires although the watcher is gone", async () => {
@@ -375,11 +378,21 @@ describeWith(
       input_series: [due("gone", "3600x5 stale"), due("well", "3600x59 90000x10")],
       alert_rule_test: [at("61m"), at("64m", "gone")],
     };
-    await w.must("promtool", [
-      "test",
-      "rules",
-      w.write("t.yaml", { rule_files: [`${ROOT}/examples/alerts.yaml`], tests: [test] }),
-    ]);
+    await testRules(test);
+  });
+
+  it("come with an alert for an object that stays blocked, and none for one that was put right", async () => {
+    const summary = "certgen cannot put an object right. Its log, or certgen diff, says which and why.";
+    const blocked = (job, values) => ({ series: `certgen_actions_total{action="blocked",job="${job}"}`, values });
+    const alert = {
+      exp_labels: { action: "blocked", job: "stuck", severity: "warning" },
+      exp_annotations: { summary },
+    };
+    await testRules({
+      interval: "1m",
+      input_series: [blocked("stuck", "0+1x70"), blocked("mended", "0+1x10 10x59")],
+      alert_rule_test: [{ eval_time: "65m", alertname: "CertgenBlocked", exp_alerts: [alert] }],
+    });
   });
 
   it("give SARIF that fits its schema", async () => {

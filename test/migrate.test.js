@@ -1,5 +1,6 @@
 // certgen migrate against a real host apiserver. No pod runs here: test/pods/ has those.
 import { X509Certificate } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { dump, loadAll } from "js-yaml";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, it, onTestFinished } from "vitest";
@@ -9,7 +10,7 @@ import { kubeconfig, LAYOUTS, secret } from "./support/layouts.js";
 import { makeCa } from "./support/openssl.js";
 import { NEVER_READY, runRollouts } from "./support/rollouts.js";
 import { describeLive } from "./support/tools.js";
-import { BIN, codes, credential, encode, KARMADA, pems, text, Workspace } from "./support/workspace.js";
+import { BIN, codes, credential, encode, KARMADA, pems, ROOT, text, Workspace } from "./support/workspace.js";
 
 const POLICIES = [
   "--feature-gates=MutatingAdmissionPolicy=true",
@@ -89,6 +90,42 @@ async function serveWebhook({ w, way }) {
   ]);
   onTestFinished(() => (child.kill(), done));
   return { port, stop: () => (child.kill(), done) };
+}
+
+/** Migrates an install of init, and has it kept by the watcher of examples/in-cluster, with the rights given there. */
+async function keptByWatcher(host) {
+  const { w, plane, ns } = host;
+  const roles = ["rbac.yaml", "rewiring/rbac.yaml"].map((file) =>
+    readFileSync(`${ROOT}/examples/in-cluster/${file}`, "utf8"),
+  );
+  await plane.kubectl(["apply", "-f", "-"], roles.join("---\n").replaceAll("karmada-system", ns));
+  const state = `--state=secret://certgen/${ns}`;
+  await w.ok([...host.migrate, state]);
+  const token = (await plane.kubectl(["create", "token", "certgen", "-n", "certgen"])).trim();
+  const limited = ["--kubeconfig", plane.kubeconfigFor({ token }, "pod", ["karmada-host"]), "--cluster=karmada-host"];
+  const { child, done, output } = w.start(process.execPath, [
+    BIN,
+    "apply",
+    ...KARMADA,
+    state,
+    ...limited,
+    "--watch",
+    "--restart",
+    "--interval=2s",
+  ]);
+  onTestFinished(() => (child.kill(), done));
+
+  const { data } = await host.get("secret", "karmada-cert");
+  await plane.patch(`/api/v1/namespaces/${ns}/secrets/karmada-cert`, {
+    data: { "ca.crt": encode(makeCa({ cn: "old" }).cert) },
+  });
+  await until(
+    () => `the repair\n${output.stderr}`,
+    async () => (await host.get("secret", "karmada-cert")).data["ca.crt"] === data["ca.crt"],
+    30,
+  );
+  expect(output.stderr).not.toMatch(/forbidden|permission/i);
+  return { output, state };
 }
 
 /** Each workload as it is stored after the move, as the host would store it from the installer, and as rewire gives it. */
@@ -245,6 +282,48 @@ describeLive()("on a host with admission policies", () => {
     const { items } = await host.get("deployments,statefulsets");
     expect(JSON.stringify(items)).not.toMatch(/"karmada-cert"|certgen\/(before-move|own-strategy)/);
     expect(await host.keysOf("karmada-cert")).toEqual(["ca.crt"]);
+  });
+
+  it("says how to go on after Ctrl-C, and then tells the installer's Secrets from its own", async () => {
+    const { w, migrate } = host;
+    await host.install("init");
+    const run = w.start(process.execPath, [BIN, ...migrate]);
+    host.onRollout = () => (run.child.kill("SIGINT"), run.done);
+    expect(await run.done).toMatchObject({
+      signal: "SIGINT",
+      stderr: expect.stringMatching("Run the same command again"),
+    });
+    host.onRollout = () => {};
+    const { stdout } = await w.ok([...migrate, "--add", "apiserverSans=karmada.example.com"]);
+    expect(stdout).toMatch(/^ {2}Update 1 Secret\.$/m);
+    expect(stdout).toMatch(/^ {2}Cut down: karmada-cert(?!.*certgen-)/m);
+  });
+
+  it("is kept by a watcher on the shipped roles, which a deleted policy does not hold up", async () => {
+    const { w, migrate, plane, ns } = host;
+    await host.install("init");
+    const { output, state } = await keptByWatcher(host);
+    const { items } = await plane.get("mutatingadmissionpolicybindings");
+    const { name } = items.find(({ metadata }) => metadata.name.includes(ns)).metadata;
+    await plane.kubectl(["delete", "mutatingadmissionpolicybinding", name]);
+    await until(
+      () => output.stderr,
+      () => /blocked .*PolicyBinding.*run certgen migrate/.test(output.stderr),
+      30,
+    );
+    const [{ metadata, data }] = (await host.get("secrets", "--field-selector=type=kubernetes.io/tls")).items;
+    await plane.kubectl(["delete", "secret", "-n", ns, metadata.name]);
+    expect(
+      (
+        await until(
+          () => `the repair\n${output.stderr}`,
+          () => host.get("secret", metadata.name),
+          30,
+        )
+      ).data,
+    ).toEqual(data);
+    await w.ok([...migrate, state]);
+    await plane.get("mutatingadmissionpolicybinding", name);
   });
 
   it("puts back a half-moved workload although the install's own API is down", async () => {
@@ -452,6 +531,20 @@ describeLive()("on a host without them", () => {
     expect(next[1]).toMatch("--post-renderer certgen --post-renderer-args=rewire --post-renderer-args=--profile ");
     const [printed] = loadAll(await new Workspace().must("sh", ["-c", next[0].split("\n")[1]], { input }));
     expect((await host.tried(printed)).body.spec.template.spec).toEqual(patched[0]);
+  });
+
+  it("has a watcher on the shipped roles patch an add-on", async () => {
+    const { workloads } = INSTALLERS.init;
+    await host.install("init", workloads.slice(0, -1));
+    const { output } = await keptByWatcher(host);
+    await host.install("init", workloads.slice(-1), []);
+    const { name } = workloads.at(-1).metadata;
+    await until(
+      () => `the move\n${output.stderr}`,
+      async () => /"certgen-/.test(JSON.stringify((await host.get("deployment", name)).spec)),
+      30,
+    );
+    expect(output.stderr).not.toMatch(/forbidden|permission/i);
   });
 
   it.each(["init", "script"])("patches an install of %s, and what it adds later", async (name) => {

@@ -131,6 +131,8 @@ export interface OutputSpec {
   readonly vars: Readonly<Record<string, string | readonly string[]>>;
   /** For a user that a binding names: those to name in its place. */
   readonly grants?: { readonly users: ReadonlyMap<string, readonly string[]>; readonly digest: string };
+  /** It keeps workloads rewired in the host. Few users may write it, so a refusal must hold up nothing else. */
+  readonly isAdmission?: boolean;
   readonly where: Where;
 }
 

@@ -31,6 +31,7 @@ export type ReasonCode =
   | "revision"
   | "owner"
   | "data"
+  | "forbidden"
   | "not-applied";
 
 export interface Reason {

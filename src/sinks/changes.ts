@@ -56,9 +56,12 @@ async function putObject(
   api: Api,
   { ref, output, observed, unchanged }: Of<"put-object">,
   product: Product,
-): Promise<undefined> {
+): Promise<Reason | undefined> {
   const wanted = (await product.rendered(output).objects()).find((object) => keyOf(refOf(object)) === keyOf(ref));
-  if (wanted) await put(api, wanted, observed, unchanged);
+  if (wanted === undefined) return undefined;
+  const written = await put(api, wanted, observed, unchanged).catch(output.isAdmission ? unless(403) : unless());
+  const message = "this user may not write it: run certgen migrate as the host's administrator";
+  return written ? undefined : { code: "forbidden", message };
 }
 
 async function fillSecret(

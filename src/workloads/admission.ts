@@ -64,6 +64,7 @@ function outputOf(
     labels: {},
     annotations: {},
     vars: {},
+    isAdmission: true,
     where: () => "rewiring.by",
   };
 }

@@ -7,20 +7,17 @@ import * as asn1 from "@peculiar/asn1-x509";
 import { Crypto } from "@peculiar/webcrypto";
 import { cryptoProvider, Pkcs10CertificateRequest } from "@peculiar/x509";
 import { strictBlocks } from "./go/pem.js";
-import type { SigningKey } from "./keys.js";
+import { publicDer, type SigningKey } from "./keys.js";
 import { canonicalSan, type San } from "./names.js";
-import { derOf } from "./pem.js";
+import { derOf, toPem } from "./pem.js";
 import {
   COMMON_NAME,
   distinguishedName,
   type Identity,
   ORGANIZATION,
-  pemOf,
-  publicKeyInfo,
   SAN_FIELDS,
   sanExtension,
   signatureAlgorithmOf,
-  signatureOf,
 } from "./x509.js";
 
 // Checking a request is the one thing for which the X.509 library calls its provider.
@@ -46,15 +43,15 @@ export async function createRequest(identity: Identity, key: SigningKey): Promis
       : [];
   const info = new CertificationRequestInfo({
     subject: distinguishedName(identity),
-    subjectPKInfo: publicKeyInfo(key.publicKey),
+    subjectPKInfo: AsnConvert.parse(publicDer(key.publicKey), asn1.SubjectPublicKeyInfo),
     attributes: new Attributes(asked),
   });
   const signed = new CertificationRequest({
     certificationRequestInfo: info,
     signatureAlgorithm: signatureAlgorithmOf(key),
-    signature: await signatureOf(info, key),
+    signature: new Uint8Array(await key.sign(new Uint8Array(AsnConvert.serialize(info)))).buffer,
   });
-  return pemOf("CERTIFICATE REQUEST", signed);
+  return toPem("CERTIFICATE REQUEST", Buffer.from(AsnConvert.serialize(signed)).toString("base64"));
 }
 
 function sansOf(extension: asn1.Extension): San[] {

@@ -74,10 +74,6 @@ export function sanExtension(sans: readonly San[]): asn1.Extension[] {
   return names.length > 0 ? [extension(asn1.id_ce_subjectAltName, new asn1.SubjectAlternativeName(names))] : [];
 }
 
-export function publicKeyInfo(key: KeyObject): asn1.SubjectPublicKeyInfo {
-  return AsnConvert.parse(publicDer(key), asn1.SubjectPublicKeyInfo);
-}
-
 export function signatureAlgorithmOf({ publicKey }: SigningKey): asn1.AlgorithmIdentifier {
   const type = keyTypeOf(publicKey);
   const scheme = { hash: { name: `SHA-${hashBitsFor(type) ?? ""}` } };
@@ -97,14 +93,6 @@ export function derSignature(pair: Uint8Array, keyType: string): Uint8Array {
   return new Uint8Array(
     new x509.AsnEcSignatureFormatter().toAsnSignature(algorithm, buffer(pair)) ?? new ArrayBuffer(0),
   );
-}
-
-export async function signatureOf(body: unknown, key: SigningKey): Promise<ArrayBuffer> {
-  return buffer(await key.sign(new Uint8Array(AsnConvert.serialize(body))));
-}
-
-export function pemOf(label: string, structure: unknown): string {
-  return toPem(label, Buffer.from(AsnConvert.serialize(structure)).toString("base64"));
 }
 
 /** 126 random bits, positive and with no leading zero (RFC 5280, 4.1.2.2). */

@@ -39,6 +39,8 @@ export function expandComponent(
   }
   if (sans.length > MAX_SANS)
     fields.fail(["sans"], `over ${MAX_SANS} names outgrow a TLS handshake.`, "Use a wildcard.");
+  if (role !== "client" && sans.some(({ type, value }) => type === "uri" && /^https?:/i.test(value)))
+    expansion.warnings.add(`A SAN of ${fields.name} is a URL. Clients match only its host, so give that alone.`);
   if (cn.length > 64) {
     expansion.warnings.add(
       `A CN of ${fields.name} is over 64 characters. Go accepts that; some other software does not.`,

@@ -30,6 +30,8 @@ export function nameFault(name: string, rules: FleetRules): { message: string; r
 
 export class Fleet {
   readonly members = new Map<string, Member>();
+  /** The vars for which some member has a value of its own. */
+  readonly ownVars = new Set<string>();
   readonly rules: FleetRules;
   readonly #lists = new Map<string, { member: Member; vars: Scope }[]>();
 
@@ -103,8 +105,14 @@ export class Fleet {
       seen.add(memberName);
       const own = new Map(Object.entries(vars));
       for (const key of own.keys()) {
+        this.ownVars.add(key);
         if (!scope.names.includes(key))
-          fail("var", `The profile has no var ${quote(key)}.`, suggest(key, scope.names), where(index));
+          fail(
+            "var",
+            `The profile has no var ${quote(key)}.`,
+            `A member sets only what the profile declares under vars. ${suggest(key, scope.names)}`,
+            where(index),
+          );
       }
       const member = { name: memberName, mode, context };
       this.members.set(memberName, member);

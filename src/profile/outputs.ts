@@ -156,7 +156,7 @@ export class Outputs {
     };
   }
 
-  /** Lists of members are left out, so that a new member changes no other member's manifests. */
+  /** Lists of members are left out, so that a new member changes no other member's manifests. So is what only members set. */
   #varsOf(scope: Scope): OutputSpec["vars"] {
     const known = this.#vars.get(scope);
     if (known) return known;
@@ -166,7 +166,7 @@ export class Outputs {
     const lists = entries.flatMap((entry) => digText(entry, "each") ?? []).map(listOf);
     const vars = Object.fromEntries(
       scope.names
-        .filter((name) => !lists.includes(name))
+        .filter((name) => !lists.includes(name) && !(this.expansion.fleet.ownVars.has(name) && scope.lacks(name)))
         .map((name) => {
           const value = scope.lookup(name, ["vars", name]);
           return [name, typeof value === "string" ? value : value.map(nameOf)];

@@ -46,6 +46,14 @@ export class Scope {
   lookup(name: string, path: Path): VarValue {
     const local = this.locals.get(name);
     if (local !== undefined) return this.#typed(name, local);
+    const member = this.locals.get("member");
+    if (typeof member === "string" && this.lacks(name))
+      fail(
+        "var",
+        `The var ${name} has no default, and the member ${member} does not set it.`,
+        `Give that member vars: { ${name}: VALUE }, or pass --set ${name}=VALUE for all.`,
+        this.profile.where(path),
+      );
     if (this.parent) return this.parent.lookup(name, path);
     const declared = this.#declared.get(name);
     if (declared === undefined) {
@@ -54,6 +62,20 @@ export class Scope {
     }
     const value = this.set.values.get(name);
     return value === undefined ? this.#default(name) : this.#typed(name, value);
+  }
+
+  /** Whether it has no default, and nothing here sets it. */
+  lacks(name: string): boolean {
+    return (
+      this.#declared.get(name) === null &&
+      !this.set.values.has(name) &&
+      this.#local(name) === undefined &&
+      dig(this.profile.data, ...this.#defaultPath(name)) === null
+    );
+  }
+
+  #local(name: string): VarValue | undefined {
+    return this.locals.get(name) ?? (this.parent && this.parent.#local(name));
   }
 
   #typed(name: string, value: VarValue): VarValue {
@@ -159,9 +181,12 @@ export class Scope {
     const names = [...JSON.stringify(text ?? "").matchAll(REFERENCE)].map(([, name = ""]) =>
       name.replace(MODIFIER, ""),
     );
-    const sources = [...new Set(names)]
-      .filter((name) => this.set.values.has(name))
-      .map((name) => this.set.origins.get(name)?.() ?? `the stored var ${name}`);
+    const member = this.#local("member");
+    const sources = [...new Set(names)].flatMap((name) => {
+      if (typeof member === "string" && this.#declared.has(name) && this.#local(name) !== undefined)
+        return `the var ${name} of the member ${member}`;
+      return this.set.values.has(name) ? (this.set.origins.get(name)?.() ?? `the stored var ${name}`) : [];
+    });
     return sources.length > 0 ? ` It is made from ${sources.join(" and ")}.` : "";
   }
 }

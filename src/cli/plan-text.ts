@@ -71,10 +71,14 @@ export function generateText(report: GenerateReport, { dryRun }: FileOptions): s
   const first = report.certificates.map(({ notAfter }) => notAfter ?? "~").sort()[0];
   const expiry = first && first !== "~" ? ` The first certificate to expire ends on ${first.slice(0, 10)}.` : "";
   const held = report.secrets.filter(({ action }) => !["orphan", "blocked", "pending"].includes(action)).length;
-  if (rows.length === 0) return [`Nothing to do: ${count(held, "Secret")} up to date in ${outDir}.${expiry}`];
+  const [total, place] =
+    report.secrets.length > 0
+      ? [count(held, "Secret"), outDir]
+      : [count(report.certificates.length, "certificate"), report.certDir?.path ?? "state"];
+  if (rows.length === 0) return [`Nothing to do: ${total} up to date in ${place}.${expiry}`];
   const header = ["ACTION", "NAME", "WHERE", "UNTIL", rows.some((cells) => cells[4] !== "") ? "WHY" : ""];
   const ending = [
-    dryRun ? "Dry run: nothing was written." : `${count(held, "Secret")} in ${outDir}.${expiry}`,
+    dryRun ? "Dry run: nothing was written." : `${total} in ${place}.${expiry}`,
     ...(report.next ?? []).map(printable),
   ];
   // Room is left for the header, the messages above it, and the prompt.

@@ -44,8 +44,9 @@ export class Memory {
       if (!(error instanceof CertgenError)) throw error;
       why = explain(error);
     }
+    const choices = flag === "cert-dir" ? ", with any --cert-files and --cert-layout," : "";
     this.warn(
-      `${shown} is not kept up to date. ${why} Pass --${flag} to write it again, or --no-${flag} to forget it.`,
+      `${shown} is not kept up to date. ${why} Pass --${flag}${choices} to write it again, or --no-${flag} to forget it.`,
     );
     return undefined;
   }

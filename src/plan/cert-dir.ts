@@ -1,5 +1,5 @@
 // The certificate folder as it is, against the files as they will be.
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { TEMPORARY } from "../files/write.js";
 import { digest } from "../pki/digest.js";
 import type { CertDirListing } from "../sinks/cert-dir.js";
@@ -11,6 +11,8 @@ import { type FolderPlan, removal, writeFile } from "./out-dir.js";
 
 /** Someone else's copy of the same PEM may differ in its line endings. */
 const isSamePem = (a: string, b: string): boolean => a.replace(/\s/g, "") === b.replace(/\s/g, "");
+
+const pairOf = (name: string): string => name.replace(/\.(crt|key|pub)$/, ".");
 
 export interface CertDirPlan extends FolderPlan {
   readonly counts: { readonly written: number; readonly removed: number };
@@ -34,7 +36,9 @@ export function planCertDir(
   };
   const foreign = [...texts.keys()].filter(isForeign);
   const spared = listing.isRemembered ? foreign : [];
-  const wanted = new Map([...texts, ...spared.map((name) => [name, undefined] as const)]);
+  // A new key beside an old certificate would be of no use, so the two are spared together.
+  const frozen = new Set(spared.map(pairOf));
+  const wanted = new Map([...texts].map(([name, text]) => [name, frozen.has(pairOf(name)) ? undefined : text]));
   const writes = new Set(
     [...wanted].flatMap(([name, text]) => (text === undefined || text === files.get(name) ? [] : name)),
   );
@@ -75,9 +79,13 @@ export function planCertDir(
     inTheWay: (listing.isRemembered ? [] : foreign).map((name) => ({ path: join(root, name), kind: "file" })),
     warnings: [
       ...(exposed ? [`${ignore} does not ignore the keys written there. Add *.key and *.kubeconfig to it.`] : []),
-      ...spared.map(
-        (name) => `${join(root, name)} has been edited, so it is not kept up to date. Delete it to get a new one.`,
-      ),
+      ...spared.map((name) => {
+        const partner = ["crt", "key", "pub"]
+          .map((ending) => pairOf(name) + ending)
+          .find((each) => each !== name && texts.has(each));
+        const too = partner === undefined ? "" : `, nor is ${basename(partner)}`;
+        return `${join(root, name)} has been edited, so it is not kept up to date${too}. Delete it to get a new one.`;
+      }),
     ],
   };
 }

@@ -52,6 +52,6 @@ export async function writeFiles(changes: readonly FileChange[], product: Produc
 }
 
 export function notOurFile(where: string): Fault {
-  const message = "This install did not write this file, so it will not replace it.";
+  const message = "This install did not write this file, or it was edited since, so it is not replaced.";
   return { code: "foreign-file", where, message, remedy: "Move it away, or write to another folder." };
 }

@@ -301,6 +301,11 @@ const PAGES = {
     expect([await put(as("etcd1/peer", "clients")), await asPeer("app"), await asPeer("etcd1/peer")]).toEqual([
       0, 0, 200,
     ]);
+    // It shows a new certificate with no restart. The page ends with CAs that have no key, so only a rotation gives one.
+    await w.ok(["rotate-ca", "clients", "--stage", "trust"]);
+    await w.ok(["rotate-ca", "clients", "--stage", "issue", "--against", "certs"]);
+    const { stdout } = await w.exec("openssl", ["s_client", "-connect", `127.0.0.12:${client}`]);
+    expect(stdout).toContain(w.read("certs/etcd2/server.crt").trim());
   },
 };
 

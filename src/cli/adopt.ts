@@ -36,7 +36,7 @@ function adoptText(
       ),
   );
   const notes = [
-    `${count(total("keep"), "certificate")} already fit and are kept; ${total("issue")} will be issued.`,
+    `${count(total("keep"), "certificate")} already ${total("keep") === 1 ? "fits and is" : "fit and are"} kept; ${total("issue")} will be issued.`,
     ...[...groups].map(
       (names) =>
         `${names} share one CA, so a key of one opens the servers of all. To split one off: ${command(["rotate-ca", "NAME"])}`,

@@ -72,7 +72,8 @@ export function commandLineFor(run: Options, folder?: string): CommandLine {
     });
     const sourced =
       !taken.includes("against") || [options.against, options.kubeconfig, options.context].some((list) => list?.length);
-    const line = ["certgen", ...words, ...flags, ...(changes.needsSource && !sourced ? ["--context", "CONTEXT"] : [])];
+    const source = changes.needsSource === "files" ? ["--against", "COPY_OF_HOSTS"] : ["--context", "CONTEXT"];
+    const line = ["certgen", ...words, ...flags, ...(changes.needsSource && !sourced ? source : [])];
     return [
       folder === undefined ? "" : `cd ${shellWord(folder)} && `,
       piped ? `${printing(JSON.stringify(run.set))} | ` : "",

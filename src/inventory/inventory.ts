@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Fault } from "../errors.js";
 import { isSecret, keyOf, type KubeObject, type ObjectRef, refOf } from "../kube/objects.js";
 import type { ClusterStatus } from "../report/report.js";
-import type { FolderChoice } from "../state/ledger.js";
+import type { Ledger } from "../state/ledger.js";
 import type { Place } from "./place.js";
 
 export interface Found {
@@ -77,8 +77,8 @@ export class Inventory {
   readonly files: LooseFile[] = [];
   /** What may hold a certificate and was not read. `why` continues "it …". */
   readonly unread: { readonly where: Place; readonly why: string }[] = [];
-  /** The folders that --cert-dir wrote, and what was chosen for each. */
-  readonly certDirs = new Map<string, FolderChoice>();
+  /** The folders that --cert-dir wrote, and what the ledger of each says. */
+  readonly certDirs = new Map<string, Partial<Ledger>>();
 
   view(cluster: string, source: ClusterView["source"]): ClusterView {
     const view = this.clusters.get(cluster) ?? new ClusterView(cluster, source);

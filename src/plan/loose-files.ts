@@ -4,7 +4,7 @@ import type { Inventory } from "../inventory/inventory.js";
 import type { KubeObject } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
 import { standIn } from "../render/material.js";
-import { listPemFiles, pemText } from "../render/pem-files.js";
+import { listPemFiles, type PemFile, pemFileNamer, pemText } from "../render/pem-files.js";
 import { CREATE, KEEP, type Verdict } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
 import { readContents } from "./contents.js";
@@ -19,6 +19,8 @@ const ON_DISK = "files";
 export interface FileReading extends Pick<SecretReading, "holds" | "contents"> {
   readonly files: readonly string[];
   readonly isMissing: boolean;
+  /** A ledger says that it belongs there. */
+  readonly isListed: boolean;
 }
 
 function secretOf(files: Iterable<readonly [string, string | Buffer]>): KubeObject {
@@ -28,30 +30,48 @@ function secretOf(files: Iterable<readonly [string, string | Buffer]>): KubeObje
 
 const STAND_INS = { ca: standIn("ca"), cert: standIn("cert"), key: standIn("key"), publicKey: standIn("publicKey") };
 
-/** A folder that --cert-dir wrote must hold all that was chosen for it. Other files are compared only if the source has nothing else. */
-export function readLooseFiles(spec: Spec, { files, certDirs, clusters }: Inventory): FileReading[] {
+/** A file that the profile gives, and where it is or should be. */
+interface Placed {
+  readonly path: string;
+  readonly file: PemFile;
+}
+
+function readFolder(placed: readonly Placed[], held: ReadonlyMap<string, Buffer>, isListed: boolean): FileReading[] {
+  return [...groupBy(placed, ({ file }) => file.holds)].map(([holds, group]) => {
+    const wanted = group.map(({ path, file }) => [basename(path), pemText(file, STAND_INS) ?? ""] as const);
+    const found = group.flatMap(({ path }) => {
+      const bytes = held.get(resolve(path));
+      return bytes ? [[basename(path), bytes] as const] : [];
+    });
+    return {
+      holds,
+      contents: readContents(secretOf(wanted), secretOf(found)),
+      files: group.map(({ path }) => path),
+      isMissing: found.length === 0,
+      isListed,
+    };
+  });
+}
+
+/** A folder with a ledger must hold all that was chosen for it. Of any other, such as a partial copy, what is there is read. */
+export function readAllFiles(spec: Spec, { files, certDirs }: Inventory): FileReading[] {
+  if (files.length === 0) return [];
   const held = new Map(files.map(({ file, bytes, original }) => [resolve(file), original ?? bytes]));
   const rootOf = (folder: string): string =>
-    certDirs.get(resolve(folder, ".."))?.layout === "members" ? dirname(folder) : folder;
-  return [...new Set(files.map(({ file }) => rootOf(dirname(file))))].flatMap((folder) => {
+    certDirs.get(resolve(folder, ".."))?.layout === "members" ? join(folder, "..") : folder;
+  const fileAt = pemFileNamer(spec);
+  return [...groupBy(files, ({ file }) => rootOf(dirname(file)))].flatMap(([folder, present]) => {
     const choice = certDirs.get(resolve(folder));
-    if (!choice && clusters.size > 0) return [];
-    return [...groupBy(listPemFiles(spec, choice ?? {}), ({ holds }) => holds)].flatMap(([holds, group]) => {
-      const present = group.filter(({ name }) => held.has(resolve(folder, name)));
-      if (!choice && present.length === 0) return [];
-      const wanted = (choice ? group : present).map(
-        (each) => [basename(each.name), pemText(each, STAND_INS) ?? ""] as const,
-      );
-      const found = present.map(({ name }) => [basename(name), held.get(resolve(folder, name)) ?? ""] as const);
-      const files = group.map(({ name }) => join(folder, name));
-      return {
-        holds,
-        contents: readContents(secretOf(wanted), secretOf(found)),
-        files,
-        isMissing: present.length === 0,
-      };
-    });
+    const placed = choice
+      ? listPemFiles(spec, choice).map((file) => ({ path: join(folder, file.name), file }))
+      : present.flatMap(({ file: path }) => [fileAt(path) ?? []].flat().map((file) => ({ path: join(path), file })));
+    return readFolder(placed, held, choice !== undefined);
   });
+}
+
+/** Beside Secrets, a file such as ca.crt may be anyone's, so there only a folder with a ledger is compared. */
+export function readLooseFiles(spec: Spec, inventory: Inventory): FileReading[] {
+  return readAllFiles(spec, inventory).filter(({ isListed }) => isListed || inventory.clusters.size === 0);
 }
 
 /** With no state, a leaf in a folder is taken to be under the CA that lies beside it. */

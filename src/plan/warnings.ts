@@ -5,6 +5,7 @@ import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
 import { expiryOfCertificate } from "../render/material.js";
 import type { ReasonCode } from "../report/report.js";
+import { knownCertificates } from "../state/history.js";
 import { hasKey, trustIn } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
 import { day, DAY, span, timestamp } from "../text/time.js";
@@ -72,6 +73,18 @@ function unwrittenWarnings({ before, certDir }: Facts, { leaves }: Draft): strin
   return certDir || files.length === 0
     ? []
     : [`Any copy of ${some(files)} still holds the old certificate. Pass --cert-dir DIR to write the new one.`];
+}
+
+/** Outside Kubernetes there is no binding to delete, so taking a host off the list locks nothing out. */
+function departureWarnings({ spec, now, command }: Facts, { state, certDir }: Draft): string[] {
+  if (spec.outputs.length > 0 || !certDir?.counts.removed) return [];
+  const left = knownCertificates(state, spec, now, (id) => !spec.certificates.has(id));
+  const ids = [...new Set(left.flatMap((each) => (each.state === "superseded" ? each.name : [])))];
+  return ids.length === 0
+    ? []
+    : [
+        `The certificate of ${some(ids, 4)} has left the profile, and still works. To lock it out: ${command(["revoke", ids.length > 1 ? "NAME" : ids.join()], { stored: true })}`,
+      ];
 }
 
 /** Changing the namespace looks like a way to a second install, and is not. */
@@ -178,6 +191,7 @@ export function warningsOf(facts: Facts, draft: Draft): string[] {
     leafWarnings,
     renewalWarnings,
     unwrittenWarnings,
+    departureWarnings,
     moveWarnings,
     profileWarnings,
     startsAsWarnings,

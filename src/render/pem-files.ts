@@ -1,5 +1,5 @@
 // The files of the certificate folder.
-import { basename } from "node:path";
+import { basename, dirname, resolve } from "node:path";
 import { fail } from "../errors.js";
 import type { AuthoritySpec, CertificateSpec, Holding, KubeconfigSpec, Spec } from "../profile/spec.js";
 import type { FolderChoice } from "../state/ledger.js";
@@ -81,6 +81,12 @@ export function listPemFiles(spec: Spec, { only, layout }: FolderChoice): PemFil
     ...(layout === "members" ? memberFiles(spec) : []),
   ];
   return only ? files.filter((file) => only.some((pattern) => isNamed(file, pattern))) : files;
+}
+
+/** Tells by its name, and that of its folder, what a file holds. It knows both layouts, so a copy needs no ledger. */
+export function pemFileNamer(spec: Spec): (path: string) => PemFile | undefined {
+  const named = new Map([...listPemFiles(spec, {}), ...memberFiles(spec)].map((file) => [file.name, file]));
+  return (path) => named.get(`${basename(dirname(resolve(path)))}/${basename(path)}`) ?? named.get(basename(path));
 }
 
 export function checkFileNames(spec: Spec, { layout }: FolderChoice, patterns: readonly string[]): void {

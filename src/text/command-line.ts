@@ -6,8 +6,8 @@ export interface CommandChanges {
   readonly stored?: boolean;
   /** It reads this folder, in place of the run's own sources. */
   readonly against?: string;
-  /** It cannot do without a source, so one is shown if the run has none. */
-  readonly needsSource?: boolean;
+  /** It cannot do without a source, so one is shown if the run has none: a context, or for `files` a folder. */
+  readonly needsSource?: boolean | "files";
   /** The context that this run took because it was the current one. */
   readonly context?: string | undefined;
   /** It is for another machine, where only the profile means the same. */

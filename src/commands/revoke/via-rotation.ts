@@ -8,7 +8,9 @@ import { runAll, standing } from "../../pipeline/rotation/auto.js";
 import { requireReachable } from "../../pipeline/sources.js";
 import { type RevocationWay, rotationsFor } from "../../plan/revocation/way.js";
 import { peopleWarnings } from "../../plan/rotation/people.js";
+import { stageOf } from "../../plan/rotation/stages.js";
 import { trustNameOf } from "../../plan/ties.js";
+import { trustersOf } from "../../state/history.js";
 import { damaged } from "../../state/state.js";
 import { some } from "../../text/words.js";
 import { type Case, conclude, heldCredential, look, type Outcome, PAST, UNTRIED } from "./case.js";
@@ -55,6 +57,30 @@ async function rotateAway(install: Install, distrusted: readonly string[], reque
     }
 }
 
+/** With no Secret there is no workload to restart, so a person runs the stages. State notes which CAs must go meanwhile. */
+async function byHand(given: Case, distrusted: readonly string[], plan: string[]): Promise<Outcome> {
+  const { install, before, name, request } = given;
+  const { command } = install.settings;
+  const open = [...new Set(distrusted.flatMap((id) => trustersOf(before, id)))];
+  if (open.length === 0) {
+    const unproved = [
+      "The old credential was tried on no server. A host refuses it once it has the files of the stage drop, and has restarted.",
+      "Certificates from the new CA still work. If one of those has leaked, run this again.",
+      PAST,
+    ];
+    if (request.dryRun) return { plan: ["Its CA has been dropped, so no step is left."] };
+    return { plan: [], unproved, ...(await conclude(given, [])) };
+  }
+  if (!request.dryRun) await begin(install, name, { distrusted });
+  const steps = open.map((each) =>
+    stageOf(before, each) === "none"
+      ? `To begin: ${command(["rotate-ca", each, "--stage", "trust"])}`
+      : `The rotation of ${each} is under way. For its next step: ${command(["rotate-ca", each])}`,
+  );
+  const why = request.auto ? ["--auto cannot take files to hosts outside Kubernetes."] : [];
+  return { plan, next: [...why, ...steps, `After the stage drop: ${command(["revoke", name])}`] };
+}
+
 export async function viaRotation(given: Case, way: Extract<RevocationWay, { kind: "rotation" }>): Promise<Outcome> {
   const { install, spec, before, name, request } = given;
   const { command } = install.settings;
@@ -66,9 +92,7 @@ export async function viaRotation(given: Case, way: Extract<RevocationWay, { kin
     ...rotations.map((each) => `Rotate ${each}, and restart what that needs.`),
     ...peopleWarnings(spec, rotations),
   ];
-  // With no Secret there is no workload to restart, so a person must take the files to their hosts.
-  if (spec.outputs.length === 0)
-    return { plan, next: rotations.map((each) => `To begin: ${command(["rotate-ca", each, "--stage", "trust"])}`) };
+  if (spec.outputs.length === 0) return byHand(given, way.distrusted, plan);
   if (request.dryRun || !request.auto) {
     const costs = rotations.map(
       (each) => `To see what that interrupts: ${command(["rotate-ca", each, "--auto", "--dry-run"])}`,

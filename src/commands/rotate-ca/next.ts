@@ -52,7 +52,8 @@ export function nextSteps(
   if (changed && files.manifests) steps.push(...byHand(stepped, files, bundles));
   if (changed && !files.certDir)
     steps.push("If you keep files from --cert-dir, pass that flag to bring them up to date.");
-  if (then) steps.push(`Then: ${command(["rotate-ca", target, ...then], { stored, needsSource: true })}`);
+  const source = spec.outputs.length > 0 ? true : "files";
+  if (then) steps.push(`Then: ${command(["rotate-ca", target, ...then], { stored, needsSource: source })}`);
   else if (move === undefined) steps.push(`To begin: ${command(["rotate-ca", target, "--stage", "trust"])}`);
   else if (lingering.size > 0)
     steps.push(`Once the apiserver has restarted, apply takes the dropped CA out of ${some(lingering)}.`);

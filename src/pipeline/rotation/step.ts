@@ -74,6 +74,7 @@ async function unmetPreconditions(
 
 function refuseOrForce(
   { log, settings }: Install,
+  spec: Spec,
   unmet: readonly string[],
   stage: RotationStage,
   force: boolean | undefined,
@@ -88,8 +89,8 @@ function refuseOrForce(
     ...(unmet.length > MOST_NAMED ? [`and ${unmet.length - MOST_NAMED} more`] : []),
   ];
   const remedy = [
-    "Update those and run this again, or continue regardless with --force. To apply and restart:",
-    settings.command(["apply", "--restart"]),
+    "Update those and run this again, or continue regardless with --force.",
+    ...(spec.outputs.length > 0 ? ["To apply and restart:", settings.command(["apply", "--restart"])] : []),
   ];
   fail(
     "rotation",
@@ -141,6 +142,7 @@ export async function step(install: Install, move: Move, request: RotateRequest)
       if (gated[0] !== undefined)
         refuseOrForce(
           install,
+          facts.spec,
           await unmetPreconditions(install, facts, start, gated, request),
           stageOf(start, gated[0]),
           request.force,

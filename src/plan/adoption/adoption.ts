@@ -42,7 +42,7 @@ import { Existing } from "./existing.js";
 import { adoptKeyPairs } from "./key-pairs.js";
 import type { AdoptChoices, AdoptReport, DroppedNames } from "./types.js";
 
-/** An install that certgen made keeps its id and goes on from its revision, so its objects stay its own. */
+/** An install that certgen made keeps its id and goes on from its revision, so its objects and files stay its own. */
 function startingState(spec: Spec, inventory: Inventory): State {
   const ours = [...inventory.clusters.values()].flatMap(({ cluster, objects }) =>
     objects
@@ -52,10 +52,9 @@ function startingState(spec: Spec, inventory: Inventory): State {
   const wanted = new Set(spec.outputs.map((output) => `${output.cluster} ${keyOf(secretRef(output))}`));
   const isWanted = ({ cluster, object }: (typeof ours)[number]): boolean =>
     wanted.has(`${cluster} ${keyOf(refOf(object))}`);
-  const id = commonest(
-    ours.filter(isWanted).flatMap(({ object }) => installOf(object) ?? []),
-    String,
-  );
+  const ledgers = [...inventory.certDirs.values()];
+  const ids = ours.filter(isWanted).flatMap(({ object }) => installOf(object) ?? []);
+  const id = commonest(ids.length > 0 ? ids : ledgers.flatMap(({ install }) => install ?? []), String);
   const same = ours.filter(({ object }) => installOf(object) === id);
   const stray = same.find((item) => isSecret(item.object) && !isWanted(item) && !spec.clusters.includes(item.cluster));
   if (stray) {
@@ -68,7 +67,11 @@ function startingState(spec: Spec, inventory: Inventory): State {
   }
   const state = emptyState(spec.name);
   const removedAt = ({ metadata }: KubeObject): number => revisionOfRemoval(metadata.annotations?.[REMOVAL_ANNOTATION]);
-  const revision = same.reduce((most, { object }) => Math.max(most, revisionOf(object), removedAt(object)), 0) + 1;
+  const revisions = [
+    ...same.flatMap(({ object }) => [revisionOf(object), removedAt(object)]),
+    ...ledgers.flatMap((each) => (each.install === id ? [each.revision ?? 0, revisionOfRemoval(each.removal)] : [])),
+  ];
+  const revision = revisions.reduce((most, each) => Math.max(most, each), 0) + 1;
   return {
     ...state,
     id: id ?? state.id,

@@ -10,7 +10,9 @@ import type { Certificate } from "../../pki/certificate.js";
 import { isCorruptKeyOf } from "../../pki/judge.js";
 import { hintsFor } from "../../profile/lifecycle.js";
 import type { CertificateSpec, KeyPairSpec, Spec } from "../../profile/spec.js";
+import { pemFileNamer } from "../../render/pem-files.js";
 import type { Reason } from "../../report/report.js";
+import { groupBy } from "../../text/lists.js";
 import { quote, some } from "../../text/words.js";
 import type { Contents } from "../contents.js";
 import { readSecrets, type SecretReading } from "../objects.js";
@@ -31,6 +33,8 @@ function damageIn({ lacking, faults }: Contents): Reason[] {
 export class Existing extends Holdings {
   readonly readings: SecretReading[];
   readonly #own = new Map<string, SecretReading>();
+  /** By the certificate's id. */
+  readonly #files: ReadonlyMap<string | undefined, Entry[]>;
 
   /** Only the profile's own namespaces are searched: another install may lie next door. */
   constructor(
@@ -49,6 +53,11 @@ export class Existing extends Holdings {
     this.readings = readSecrets(spec, inventory);
     for (const reading of this.readings)
       if (reading.holds.kind === "certificate") this.#own.set(reading.holds.certificate.id, reading);
+    const fileAt = pemFileNamer(spec);
+    this.#files = groupBy(this.entries, ({ object, where }) => {
+      const file = object === undefined ? fileAt(where.file ?? "") : undefined;
+      return file?.content === "cert" && file.holds.kind === "certificate" ? file.holds.certificate.id : undefined;
+    });
   }
 
   /** A corrupt copy of a key is passed over, so that it never enters state. */
@@ -78,10 +87,12 @@ export class Existing extends Holdings {
     const own = this.#own.get(id);
     if (own?.contents.cert)
       return leaf(own.contents.cert, `${own.output.namespace}/${own.output.name}`, damageIn(own.contents));
-    if (member !== undefined) return [];
-    return this.#hinted(component, `${file}.crt`, ({ certificates }) => certificates[0]?.isCA === false).flatMap(
-      (entry) => leaf(entry.certificates, describePlace(entry.where)),
-    );
+    const isLeaf = ({ certificates }: Entry): boolean => certificates[0]?.isCA === false;
+    const entries =
+      member === undefined
+        ? this.#hinted(component, `${file}.crt`, isLeaf)
+        : (this.#files.get(id) ?? []).filter(isLeaf);
+    return entries.flatMap((entry) => leaf(entry.certificates, describePlace(entry.where)));
   }
 
   /** `near` narrows an old layout's keys to the Secrets of one install. */

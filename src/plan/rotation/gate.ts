@@ -15,11 +15,12 @@ import { authoritiesUnder, holdersOf } from "../../workloads/holders.js";
 import { expectedFromState } from "../expected.js";
 import type { Facts } from "../facts.js";
 import { planInstallerSecrets } from "../installer-secrets.js";
-import { judgeLooseFiles, readLooseFiles } from "../loose-files.js";
+import { type FileReading, judgeLooseFiles } from "../loose-files.js";
 import { holderLine } from "../moves.js";
 import { judgeObjects, type Planned, readSecrets } from "../objects.js";
 import { type Rollout, rolloutOf } from "../restarts.js";
 import { concerns } from "../ties.js";
+import { hostFiles, unseenHosts } from "./hosts.js";
 import { laggingKubeconfigs, lagsOf } from "./kubeconfigs.js";
 
 const LAGGING: ReasonCode[] = ["missing", "missing-key", "unreadable", "trust", "issuer", "key-mismatch", "old-layout"];
@@ -184,30 +185,28 @@ async function laggingObjects(facts: GateFacts): Promise<string[]> {
   return [...behind, ...blind, ...rolling];
 }
 
-/** Copies of a certificate folder, as hosts outside Kubernetes hold them. One may well lack files. */
-function laggingFiles(facts: GateFacts): string[] {
-  const { spec, state, names, now, command, survey } = facts;
-  const held = readLooseFiles(spec, survey.inventory).filter(
-    ({ holds, isMissing }) => !isMissing && concerns(holds, names),
-  );
-  return judgeLooseFiles(held, expectedFromState(facts, state, command), now).flatMap(({ ref, verdict }) => {
+function laggingFiles(facts: GateFacts, files: readonly FileReading[]): string[] {
+  const { state, now, command } = facts;
+  return judgeLooseFiles(files, expectedFromState(facts, state, command), now).flatMap(({ ref, verdict }) => {
     const reason = verdict.reasons.find(({ code }) => LAGGING.includes(code));
     return reason ? `${ref.name}: ${reason.message}` : [];
   });
 }
 
 export async function checkGate(facts: GateFacts): Promise<Gate> {
-  const { unmet, warnings } = unseenClusters(facts);
+  const files = hostFiles(facts.spec, facts.survey.inventory, facts.names);
+  const [clusters, hosts] = [unseenClusters(facts), unseenHosts(facts, files)];
   return {
     unmet: [
-      ...unmet,
+      ...clusters.unmet,
+      ...hosts.unmet,
       ...ownKubeconfigs(facts),
       ...uncheckedMembers(facts),
       ...laggingInstaller(facts),
       ...laggingKubeconfigs(facts),
-      ...laggingFiles(facts),
+      ...laggingFiles(facts, files),
       ...(await laggingObjects(facts)),
     ],
-    warnings,
+    warnings: [...clusters.warnings, ...hosts.warnings],
   };
 }

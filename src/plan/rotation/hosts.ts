@@ -1,0 +1,61 @@
+// What the gate sees of hosts outside Kubernetes. Their certificates are in no Secret, so only copies of their files show them.
+import { dirname } from "node:path";
+import type { Inventory } from "../../inventory/inventory.js";
+import type { CertificateSpec, Spec } from "../../profile/spec.js";
+import { groupBy } from "../../text/lists.js";
+import { shellWord, some } from "../../text/words.js";
+import { type FileReading, readAllFiles } from "../loose-files.js";
+import { concerns } from "../ties.js";
+import type { Gate, GateFacts } from "./gate.js";
+
+function unhousedUnder({ certificates, outputs }: Spec, names: readonly string[]): CertificateSpec[] {
+  const housed = new Set(outputs.flatMap(({ holds }) => (holds.kind === "certificate" ? holds.certificate.id : [])));
+  return [...certificates.values()].filter(({ id, authority }) => names.includes(authority) && !housed.has(id));
+}
+
+/** The files that the rotation concerns. Beside Secrets, a folder with no ledger counts if it has a host's certificate. */
+export function hostFiles(spec: Spec, inventory: Inventory, names: readonly string[]): FileReading[] {
+  const all = readAllFiles(spec, inventory).filter(({ holds, isMissing }) => !isMissing && concerns(holds, names));
+  const unhoused = new Set(unhousedUnder(spec, names).map(({ id }) => id));
+  const isHosts = ({ holds }: FileReading): boolean =>
+    holds.kind === "certificate" && unhoused.has(holds.certificate.id);
+  return [...groupBy(all, folderOf).values()].flatMap((files) =>
+    inventory.clusters.size === 0 || files.some((each) => each.isListed || isHosts(each)) ? files : [],
+  );
+}
+
+const folderOf = ({ files: [file = ""] }: FileReading): string => dirname(file);
+
+/** The ids of the certificates that were seen together with the CAs that their holder trusts. */
+function seenIn(files: readonly FileReading[]): Set<string> {
+  const bundles = new Set(
+    files.flatMap((each) => (each.holds.kind === "trust" ? `${folderOf(each)} ${each.holds.authority}` : [])),
+  );
+  return new Set(
+    files.flatMap((each) => {
+      const { holds, contents } = each;
+      if (holds.kind !== "certificate" || contents.cert === undefined) return [];
+      return contents.ca !== undefined || bundles.has(`${folderOf(each)} ${holds.authority}`)
+        ? holds.certificate.id
+        : [];
+    }),
+  );
+}
+
+export function unseenHosts({ spec, names, confirmed }: GateFacts, files: readonly FileReading[]): Gate {
+  const seen = seenIn(files);
+  const unseen = unhousedUnder(spec, names).filter(({ id }) => !seen.has(id));
+  const hosts = [...groupBy(unseen, ({ member }) => member)].flatMap(([member, certificates]) => {
+    if (member === undefined || confirmed.includes(member)) return [];
+    const lacking = some(certificates.map(({ component }) => component));
+    return `${member} was not seen: --against has no folder with its certificate (${lacking}) and that CA's file. If it has the last stage, pass --confirm-member ${shellWord(member)}`;
+  });
+  // Whoever holds a kubeconfig is warned at each stage.
+  const others = unseen.flatMap(({ id, member, kubeconfig }) => (member === undefined && !kubeconfig ? id : []));
+  const unchecked = `The files of ${some(others)} were not checked: --against lacks the certificate, or the CA's file beside it`;
+  if (others.length === 0) return { unmet: hosts, warnings: [] };
+  // With no Secret and no member to vouch for it, nothing at all would have been checked.
+  return spec.outputs.length === 0 && seen.size + confirmed.length === 0
+    ? { unmet: [...hosts, unchecked], warnings: [] }
+    : { unmet: hosts, warnings: [`${unchecked}. Their holders must have the last stage too.`] };
+}

@@ -68,7 +68,7 @@ describe("with no --profile", () => {
   });
 
   it("asks where there is no state, or more than one", async () => {
-    await w.refuses(["status"], "Pass --profile karmada.yaml");
+    await w.refuses(["status"], "no state in .certgen", "pass --profile karmada.yaml");
     for (const name of ["karmada.yaml", "webhook.yaml"]) await w.ok(["--profile", name]);
     await w.refuses(["status"], "state for karmada, webhook");
   });

@@ -97,9 +97,14 @@ export async function lastRun(place: Place, usual?: { profile: string; install: 
     const isKnown = names.includes(usual.install) && readRemembered(join(root, usual.install)) !== undefined;
     return isKnown ? lastRunOf(place, usual.install, usual.profile) : { profile: usual.profile };
   }
+  if (secretPlace(root)) fail("usage", `${NONE}.`, "Pass --profile. State in a cluster does not remember it.");
   const [name, other] = names;
   if (name === undefined)
-    fail("usage", `${NONE}.`, "Pass --profile karmada.yaml, or start your own with certgen init.");
+    fail(
+      "usage",
+      `${NONE}, and there is no state in ${root}.`,
+      "If the install exists, go to its folder, or give its --state.\nFor a new one, pass --profile karmada.yaml, or start your own with certgen init.",
+    );
   if (other !== undefined) fail("usage", `${NONE}, and there is state for ${some(names)}.`, "Pass --profile.", root);
   return lastRunOf(place, name);
 }

@@ -14,13 +14,15 @@ function inClusters(spec: Spec, inventory: Inventory): string | undefined {
         kind === "secret" && (cluster === view.cluster || view.source === "dump") && holds.kind !== "trust",
     );
     const names = new Set(named.map(({ name }) => name));
+    // The lost state may have had a var that puts a prefix on each name, as a migration sets.
+    const isPrefixed = ({ metadata }: KubeObject): boolean =>
+      named.some(({ namespace, name }) => namespace === metadata.namespace && metadata.name.endsWith(`-${name}`));
     const isLabelled = (object: KubeObject): boolean =>
-      isSecret(object) && object.metadata.labels?.[PROFILE_LABEL] === spec.name && names.has(object.metadata.name);
-    const [held] = [
-      ...named.flatMap((output) => view.get(secretRef(output)) ?? []),
-      ...markedSecrets(spec, view),
-      ...view.objects.filter(isLabelled),
-    ];
+      isSecret(object) &&
+      object.metadata.labels?.[PROFILE_LABEL] === spec.name &&
+      (names.has(object.metadata.name) || isPrefixed(object));
+    const [known] = [...named.flatMap((output) => view.get(secretRef(output)) ?? []), ...markedSecrets(spec, view)];
+    const held = known ?? view.objects.find(isLabelled);
     if (held) return `${describeRef(refOf(held))} in ${view.cluster}`;
   }
   const names = new Set([...spec.certificates.values()].map(({ cn }) => cn));

@@ -191,6 +191,11 @@ describeLive()("on a host with admission policies", () => {
     const guards = await host.plane.get("validatingadmissionpolicybindings", "-l", "certgen/install");
     expect(JSON.stringify(guards.items)).toMatch(host.ns);
     await host.refuses([...migrate, "--state", "elsewhere"], "already keeps this install", "--state");
+    // With the default vars, the profile's Secrets have other names than those that are there.
+    await host.refuses(
+      ["apply", ...way, "--set", `namespace=${host.ns}`, "--state", "elsewhere"],
+      "A new CA would split the install",
+    );
     for (const command of [migrate, ["apply", ...way]])
       await host.refuses([...command, "--add", "notRewired=karmada-scheduler"], "mounts no shared Secret");
 
@@ -249,6 +254,8 @@ describeLive()("on a host with admission policies", () => {
     );
     await w.run(["apply", ...way]);
     expect((await host.get("secret", "demo-karmada-cert")).data).toEqual(current.data);
+    const { next } = await w.json(["rotate-ca", "main", ...way, "--stage", "drop", "--state-only", "--force"]);
+    expect(next.at(-1)).toMatch("so that a rollback cannot bring back the old caBundles");
   });
 
   it("puts back a workload that does not come up, stops, and goes on when run again", async () => {

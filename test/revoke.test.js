@@ -7,7 +7,7 @@ import { ControlPlane, crd, memberCluster, until } from "./support/control-plane
 import { deployment, LAYOUTS, list } from "./support/layouts.js";
 import { NEVER_READY, runRollouts } from "./support/rollouts.js";
 import { describeLive } from "./support/tools.js";
-import { BIN, changes, credential, HOST, KARMADA, profile, WEB, Workspace } from "./support/workspace.js";
+import { BIN, changes, credential, encode, HOST, KARMADA, profile, WEB, Workspace } from "./support/workspace.js";
 
 const [NS, DAY] = ["karmada-system", 86_400_000];
 const HARDENED = ["--profile", "karmada-hardened.yaml"];
@@ -102,6 +102,14 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
     ]);
     await elsewhere.run(["apply", ...live]);
     expect(await answers()).toEqual([403, 403, 200]);
+    // An adopted history may lack a certificate, until the CA of that time is gone.
+    const doubts = async () =>
+      (await elsewhere.json(["revoke", SCHEDULER, ...live])).unproved.join().includes("STILL WORKS");
+    expect(await doubts()).toBe(true);
+    for (const stage of ["trust", "issue", "drop"])
+      await elsewhere.ok(["rotate-ca", "main", ...HARDENED, "--stage", stage, "--state-only", "--force"]);
+    await elsewhere.run(["apply", ...live, "--restart"]);
+    expect(await doubts()).toBe(false);
   });
 
   it("leaves the old credential working while the new pod does not come up", async () => {
@@ -226,6 +234,7 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
 describe("where no binding can stop the key", () => {
   it.each([
     [SCHEDULER, ["main"], "system:masters"],
+    ["system:karmada:karmada-controller-manager", ["main"], "system:masters"],
     ["karmada-apiserver-etcd-client-cert", ["etcd"], "no binding of this profile"],
     ["karmada-webhook", ["main"], "a server's"],
     ["service-account", ["service-account"], "a key pair"],
@@ -241,6 +250,35 @@ describe("where no binding can stop the key", () => {
       plan: expect.arrayContaining([expect.stringContaining(why)]),
     });
     expect(w.snapshot()).toEqual(before);
+  });
+
+  it("says when only the current certificate is left, and audit finds the dropped CA where it lingers", async () => {
+    const w = new Workspace();
+    await w.ok(KARMADA);
+    const clean = async () => (await w.json(["revoke", SCHEDULER], 1)).plan.join().includes("locked out already");
+    expect(await clean()).toBe(false);
+    w.copy("out", "old");
+    const webhooks = [{ name: "a.karmada.io", clientConfig: { caBundle: encode(w.ca("main").cert) } }];
+    w.write("old/karmada-apiserver/_manifests/hooks.yaml", {
+      apiVersion: "admissionregistration.k8s.io/v1",
+      kind: "MutatingWebhookConfiguration",
+      metadata: { name: "mutating-config" },
+      webhooks,
+    });
+    for (const stage of ["trust", "issue", "drop"])
+      await w.ok(["rotate-ca", "main", "--stage", stage, "--against", "out"]);
+    expect(await clean()).toBe(true);
+
+    const { findings } = await w.json(["audit", ...HARDENED, "--against", "old"], 1);
+    const places = (remedy) =>
+      findings
+        .filter((each) => each.rule === "revoked-works" && each.remedy.endsWith(remedy))
+        .flatMap(({ where }) => where.map(({ secret, name }) => secret ?? name));
+    expect([places("apply."), places("--prune."), places("--restart.")]).toEqual([
+      ["mutating-config"],
+      expect.arrayContaining(["karmada-interpreter-webhook-example-cert"]),
+      expect.arrayContaining(["karmada-apiserver-cert"]),
+    ]);
   });
 
   it("counts an earlier certificate in system:masters, and every server that shares the CA", async () => {

@@ -1,9 +1,9 @@
 // Credentials that work although they should not, or that never end.
-import { placeOf } from "../../inventory/entries.js";
+import { type Entry, placeOf } from "../../inventory/entries.js";
 import { Holdings } from "../../inventory/holdings.js";
 import { Inventory } from "../../inventory/inventory.js";
 import type { Place } from "../../inventory/place.js";
-import { boundUsers, dataOf, installOf, isSecret } from "../../kube/objects.js";
+import { boundUsers, dataOf, installOf, isSecret, keyOf, refOf, secretRef } from "../../kube/objects.js";
 import { readServiceToken } from "../../kube/service-tokens.js";
 import type { Snapshot } from "../../plan/facts.js";
 import { trustersOf } from "../../state/history.js";
@@ -47,7 +47,7 @@ export function revokedUsers(state: State | undefined, now: number): Set<string>
 }
 
 export function revokedButWorking(
-  { before: state, now }: Snapshot,
+  { before: state, spec, now }: Snapshot,
   inventory: Inventory,
   holdings: Holdings,
 ): Violation[] {
@@ -78,21 +78,21 @@ export function revokedButWorking(
   const dropped = new Set(
     state.history?.flatMap(({ ca, notAfter }) => (notAfter >= now && trustersOf(state, ca).length === 0 ? ca : [])),
   );
-  const trusted = holdings.credentials
-    .filter(
-      ({ certificate, entry }) =>
-        dropped.has(certificate.fingerprint) &&
-        entry.name === "ca.crt" &&
-        entry.object &&
-        installOf(entry.object) === state.id,
-    )
-    .map(({ certificate, entry }) =>
-      violation(
-        certificate.fingerprint,
-        entry.where,
-        `The CA ${certificate.label} was dropped, and is still trusted here. So its certificates still work.`,
-        "Run certgen apply --restart.",
-      ),
-    );
+  const wanted = new Set(spec.outputs.map((output) => keyOf(secretRef(output))));
+  const bundles = new Set(spec.bundleTargets.filter(({ key }) => !key).map(keyOf));
+  /** Undefined for a place that certgen does not keep. */
+  const remedyAt = ({ name, object }: Entry): string | undefined => {
+    if (object === undefined) return undefined;
+    if (bundles.has(keyOf(refOf(object)))) return "Run certgen apply.";
+    if (name !== "ca.crt" || installOf(object) !== state.id) return undefined;
+    return isSecret(object) && !wanted.has(keyOf(refOf(object)))
+      ? "The profile no longer has this Secret. Delete it with certgen apply --prune."
+      : "Run certgen apply --restart.";
+  };
+  const trusted = holdings.credentials.flatMap(({ certificate, entry }) => {
+    const remedy = dropped.has(certificate.fingerprint) ? remedyAt(entry) : undefined;
+    const message = `The CA ${certificate.label} was dropped, and is still trusted here. So its certificates still work.`;
+    return remedy === undefined ? [] : violation(`${certificate.fingerprint} ${remedy}`, entry.where, message, remedy);
+  });
   return [...granted, ...trusted];
 }

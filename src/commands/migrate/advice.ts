@@ -1,6 +1,7 @@
 // What a migration leaves to the user.
 import { describeRef, refOf } from "../../kube/objects.js";
 import { fileSinks } from "../../pipeline/job.js";
+import { rollbackAdvice } from "../../plan/rotation/people.js";
 import { asList, nameOf, type Vars } from "../../profile/vars.js";
 import type { Report } from "../../report/report.js";
 import type { State } from "../../state/state.js";
@@ -85,7 +86,7 @@ function wayAdvice({ spec, way, bound, view }: Study, vars: Vars): string[] {
 }
 
 export function nextOf({ study, state, rotated, request }: Aftermath): string[] {
-  const { spec, bound, way } = study;
+  const { spec, bound } = study;
   const { command } = bound.settings;
   const { installer, administrator = "" } = migrationOf(spec);
   const { certDir } = bound.recalling(fileSinks(request.files, "if-named"), state);
@@ -104,10 +105,7 @@ export function nextOf({ study, state, rotated, request }: Aftermath): string[] 
   if (rotated.length > 0) {
     const fresh = !certDir ? `Write a new one with: ${writeFiles}` : `Hand out ${certDir}/${kubeconfig}.`;
     steps.push(`Kubeconfigs that people hold have stopped working. ${fresh}`);
-    if (way !== "patch")
-      steps.push(
-        "Let the installer run once, as for an upgrade, so that a rollback cannot bring back the old caBundles.",
-      );
+    steps.push(...rollbackAdvice(bound.specWith(state.vars), rotated));
   }
   return [
     ...steps,

@@ -105,6 +105,7 @@ export async function locate(install: Install, snapshot: Snapshot, api: Api): Pr
     pairs.map((pair) => `--set ${shellWord(describeVars([pair]))}`).join(" ");
   if (anchors.length === 0) {
     const remedy = [
+      "The context must be that of the cluster which runs the control plane's pods, and not the control plane's own.",
       `If it is in another namespace, pass --set ${names.namespace ?? "namespace"}=NAME.`,
       `To prepare for a new install: ${install.settings.command(["migrate", "--new", "--set", `${names.installer ?? "installer"}=NAME`])}`,
     ];

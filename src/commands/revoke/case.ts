@@ -24,6 +24,8 @@ export type Outcome = Pick<RevokeReport, "plan"> &
 
 export const UNTRIED =
   "The old credential was tried on no server: certgen lacks its key, or knows no server that it can ask.";
+export const RESUMES =
+  "This finishes an earlier revocation. If its new certificate has leaked too, revoke again afterwards.";
 export const PAST = "What was read or changed with the old credential is not undone.";
 
 export function look(install: Install): Promise<Reconciled> {

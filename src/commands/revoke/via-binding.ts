@@ -3,17 +3,18 @@ import { requireReachable } from "../../pipeline/sources.js";
 import type { RevocationWay } from "../../plan/revocation/way.js";
 import { baseOf, nextGeneration } from "../../profile/generations.js";
 import type { CertificateSpec, Spec } from "../../profile/spec.js";
-import { knownCertificates } from "../../state/history.js";
+import { knownCertificates, trustersOf } from "../../state/history.js";
 import type { State } from "../../state/state.js";
 import { some } from "../../text/words.js";
 import { bindingPlan, clustersOf, holdsCertificate, revokeByBinding, revokeDeparted } from "./binding-steps.js";
-import { type Case, conclude, heldCredential, look, type Outcome, PAST, UNTRIED } from "./case.js";
+import { type Case, conclude, heldCredential, look, type Outcome, PAST, RESUMES, UNTRIED } from "./case.js";
 import { begin, unfinished } from "./progress.js";
 import { groundsOf, lingeringGrants, tryUnbound } from "./trials.js";
 
 function bindingCaveats(state: State, spec: Spec, { id, o, authority }: CertificateSpec, now: number): string[] {
+  // What came before the history is from the CAs of that time, so a rotation since has ended it.
   const isShort = knownCertificates(state, spec, now, (each) => each === id).some(
-    ({ reason }) => reason === "unknown" || reason === "adopted",
+    ({ reason, ca }) => (reason === "unknown" || reason === "adopted") && trustersOf(state, ca).length > 0,
   );
   return [
     `The old certificate still logs in, with what the server gives ${some([...o, "every user"])}.`,
@@ -36,9 +37,7 @@ export async function viaBinding(given: Case, way: Extract<RevocationWay, { kind
   );
   const begun = hasLeft ? undefined : unfinished(before, name);
   const planFor = (user: string): string[] => [
-    ...(begun
-      ? ["This finishes an earlier revocation. If its new certificate has leaked too, revoke again afterwards."]
-      : []),
+    ...(begun ? [RESUMES] : []),
     ...(hasLeft
       ? [`Delete the bindings of ${name}, which has left. No CA changes.`]
       : bindingPlan(way, user, consumers)),

@@ -7,16 +7,18 @@ import type { Reconciled } from "../../pipeline/reconcile.js";
 import { runAll, standing } from "../../pipeline/rotation/auto.js";
 import { requireReachable } from "../../pipeline/sources.js";
 import { type RevocationWay, rotationsFor } from "../../plan/revocation/way.js";
-import { peopleWarnings } from "../../plan/rotation/people.js";
+import { peoplesKubeconfigs, peopleWarnings, rollbackAdvice } from "../../plan/rotation/people.js";
 import { stageOf } from "../../plan/rotation/stages.js";
 import { trustNameOf } from "../../plan/ties.js";
-import { trustersOf } from "../../state/history.js";
+import { knownCertificates, trustersOf } from "../../state/history.js";
 import { damaged } from "../../state/state.js";
 import { some } from "../../text/words.js";
-import { type Case, conclude, heldCredential, look, type Outcome, PAST, UNTRIED } from "./case.js";
-import { begin } from "./progress.js";
+import { type Case, conclude, heldCredential, look, type Outcome, PAST, RESUMES, UNTRIED } from "./case.js";
+import { begin, unfinished } from "./progress.js";
 import { groundsOf, tryDistrusted } from "./trials.js";
 import type { RevokeRequest } from "./types.js";
+
+type ByRotation = Extract<RevocationWay, { kind: "rotation" }>;
 
 /** The rotated authorities and key pairs whose Secrets no workload mounts, so that certgen has restarted nothing for them. */
 function unmounted({ plan }: Reconciled, rotated: readonly string[]): string[] {
@@ -81,17 +83,25 @@ async function byHand(given: Case, distrusted: readonly string[], plan: string[]
   return { plan, next: [...why, ...steps, `After the stage drop: ${command(["revoke", name])}`] };
 }
 
-export async function viaRotation(given: Case, way: Extract<RevocationWay, { kind: "rotation" }>): Promise<Outcome> {
+/** Someone who runs the command again to check it must not take the answer for a failure, and rotate again. */
+function opening({ spec, before, name, now }: Case, { why }: ByRotation): string[] {
+  if (unfinished(before, name)?.distrusted) return [RESUMES];
+  const states = knownCertificates(before, spec, now, (each) => each === name).map(({ state }) => state);
+  const isClean = states.includes("revoked") && !states.includes("superseded");
+  return [
+    `No binding can stop it: ${why}.`,
+    ...(isClean ? ["Its earlier certificates are locked out already. Go on only if the current one has leaked."] : []),
+  ];
+}
+
+export async function viaRotation(given: Case, way: ByRotation): Promise<Outcome> {
   const { install, spec, before, name, request } = given;
   const { command } = install.settings;
   const rotations = rotationsFor(before, way.distrusted);
   if (rotations.length === 0 && !before.revocations?.[name])
     return { plan: ["No certificate of that name works any more."], finished: true };
-  const plan = [
-    `No binding can stop it: ${way.why}.`,
-    ...rotations.map((each) => `Rotate ${each}, and restart what that needs.`),
-    ...peopleWarnings(spec, rotations),
-  ];
+  const steps = [...opening(given, way), ...rotations.map((each) => `Rotate ${each}, and restart what that needs.`)];
+  const plan = [...steps, ...peopleWarnings(spec, rotations)];
   if (spec.outputs.length === 0) return byHand(given, way.distrusted, plan);
   if (request.dryRun || !request.auto) {
     const costs = rotations.map(
@@ -101,7 +111,8 @@ export async function viaRotation(given: Case, way: Extract<RevocationWay, { kin
   }
 
   requireReachable((await look(install)).report.clusters.filter((each) => each.name === spec.defaultCluster));
-  for (const line of plan) install.log.tell(line);
+  // The rotation itself warns about people's kubeconfigs.
+  for (const line of steps) install.log.tell(line);
   const { old, distrusted = [] } = await begin(install, name, {
     old: heldCredential(given),
     distrusted: way.distrusted,
@@ -114,9 +125,14 @@ export async function viaRotation(given: Case, way: Extract<RevocationWay, { kin
     retired.some((id) => distrusted.includes(id)) ? each : [],
   );
   const trials = old ? await tryDistrusted(grounds, rotated, old) : [];
+  const handouts = peoplesKubeconfigs(spec, rotated);
   const outcome = {
     plan,
     unproved: [...(trials.length === 0 ? [UNTRIED] : []), PAST],
+    next: [
+      ...(handouts.length > 0 ? [`Hand out the new ${some(handouts)} that --cert-dir writes.`] : []),
+      ...rollbackAdvice(spec, rotated),
+    ],
     ...(await conclude(given, trials)),
   };
   const unseen = trials.length === 0 ? unmounted(last, rotated) : [];

@@ -6,8 +6,9 @@ import { step } from "../../pipeline/rotation/step.js";
 import type { RotateReport, RotateRequest, RotationStatus } from "../../pipeline/rotation/types.js";
 import { settle } from "../../pipeline/stages.js";
 import { refuseEarlierRotation } from "../../plan/rotation/moves.js";
+import { rollbackAdvice } from "../../plan/rotation/people.js";
 import { stageOf, trustOf } from "../../plan/rotation/stages.js";
-import { type State, unneededKeys } from "../../state/state.js";
+import { type State, trustIn, unneededKeys } from "../../state/state.js";
 import { nextSteps } from "./next.js";
 
 function statusOf(state: State, name: string): RotationStatus {
@@ -31,6 +32,7 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
   const install = await Install.open(settings);
   const move = abort ? "abort" : stage;
   let last = await standing(install, request);
+  const first = last.state;
   if (name === "all" && !abort && (auto || stage === "trust")) refuseEarlierRotation(last.state, settings.command);
   if (auto) last = await runAll(install, last, request);
   else if (move) last = await step(install, move, request);
@@ -40,14 +42,18 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
   const report = clears
     ? await settle(install, { ...applyJob(files, {}, signal), mode: modeOf(dryRun) }, timeout ?? 0)
     : last.report;
+  const steps =
+    auto || clears
+      ? []
+      : nextSteps(last, name, move, install.recalling(fileSinks(files, "always"), last.state), settings.command);
+  const dropped = last.names.filter((each) =>
+    trustIn(first, each)?.trusted.some((id) => !trustOf(last.state, each).trusted.includes(id)),
+  );
   return {
     ...report,
     rotations: last.names.map((each) => statusOf(last.state, each)),
     voidedTokens: last.voidedTokens,
     unneededKeys: dryRun && (auto || move) ? [] : unneededKeys(last.state),
-    next:
-      auto || clears
-        ? []
-        : nextSteps(last, name, move, install.recalling(fileSinks(files, "always"), last.state), settings.command),
+    next: [...steps, ...rollbackAdvice(last.spec, dropped)],
   };
 }

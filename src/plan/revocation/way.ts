@@ -16,7 +16,7 @@ export type RevocationWay =
   /** `why` continues "No binding can stop it: ". */
   | { readonly kind: "rotation"; readonly distrusted: readonly string[]; readonly why: string };
 
-/** The ids that a name stands for: a component, `component/member`, a member, a Secret, or a name in the history. */
+/** The ids that a name stands for: a component, `component/member`, a member, a Secret, a name in the history, or a CN. */
 export function idsNamed(spec: Spec, state: State, name: string): string[] {
   const known = [
     ...new Set([
@@ -33,6 +33,7 @@ export function idsNamed(spec: Spec, state: State, name: string): string[] {
     known.filter((id) => id.startsWith(`${name}/`)),
     secrets,
     known.filter((id) => id.endsWith(`/${name}`)),
+    [...spec.certificates.values()].flatMap(({ id, cn }) => (baseOf(cn) === baseOf(name) ? id : [])),
   ].find((ids) => ids.length > 0);
   return found ?? fail("usage", `There is no component or member ${quote(name)}.`, suggest(name, known));
 }

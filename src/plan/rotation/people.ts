@@ -1,4 +1,4 @@
-// The kubeconfigs that certgen writes for people, whose copies it cannot replace.
+// What a rotation leaves to people: the kubeconfigs that they hold, and their installer's record of the old CA.
 import type { Spec } from "../../profile/spec.js";
 import { some } from "../../text/words.js";
 
@@ -19,4 +19,12 @@ export function peopleWarnings(spec: Spec, names: readonly string[]): string[] {
     : [
         `Kubeconfigs that people hold stop working during this rotation. Afterwards, hand out the new ${some(held)} that --cert-dir writes.`,
       ];
+}
+
+/** An installer remembers the caBundles of its last run. Under `patch` there is none that could write them again. */
+export function rollbackAdvice({ rewiring, bundleTargets }: Spec, rotated: readonly string[]): string[] {
+  const isKept = rewiring.by !== undefined && rewiring.by !== "patch";
+  return isKept && bundleTargets.some(({ authority, key }) => !key && rotated.includes(authority))
+    ? ["Let the installer run once, as for an upgrade, so that a rollback cannot bring back the old caBundles."]
+    : [];
 }

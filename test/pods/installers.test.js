@@ -94,8 +94,11 @@ async function expectSegregated(
     async () => expect(await karmada(["create", "-o", "json", "-f", "-"], POLICY)).toMatch("permanent-id"),
     60,
   );
-  const { secrets: lines, objects } = await w.json(profile ? ["diff", ...profile] : hostDiff(install), diff);
-  expect([...lines, ...objects].filter(({ action }) => action !== "keep")).toHaveLength(diff);
+  const { code, stdout, stderr } = await w.run([...(profile ? ["diff", ...profile] : hostDiff(install)), "-o", "json"]);
+  expect(stdout, stderr).not.toBe("");
+  const { secrets: lines, objects, restarts, reloads } = JSON.parse(stdout);
+  const differing = [...lines, ...objects].filter(({ action }) => action !== "keep");
+  expect([code, differing.length], JSON.stringify({ differing, restarts, reloads })).toEqual([diff, diff]);
   expect(objects.map(({ name }) => name)).toContain("mutating-config");
 }
 

@@ -44,6 +44,16 @@ describe("a rerun", () => {
     expect(w.snapshot()).toEqual(before);
   });
 
+  it("warns of a name to remove that the list does not have", async () => {
+    const w = await installed("--set", "members=east,west");
+    const before = w.snapshot();
+    expect((await w.ok([...ALL, "--remove", "members=wset"])).stderr).toMatch(
+      'The list does not have "wset". Did you mean "west"?',
+    );
+    expect(w.snapshot()).toEqual(before);
+    expect((await w.ok([...ALL, "--remove", "members=west"])).stderr).not.toMatch("does not have");
+  });
+
   it("touches only what a change concerns", async () => {
     const w = await installed("--set", "members=a");
     expect(await filesChangedBy(w, [...ALL, "--add", "apiserverSans=10.0.0.7,b.example"])).toEqual([

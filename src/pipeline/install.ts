@@ -129,7 +129,8 @@ export class Install {
   /** `stored` are the vars to inherit, and `source` says where from. */
   snapshot(before: State | undefined, stored = before?.vars, source = this.store.place): Snapshot {
     const { log, only, at, clock } = this.settings;
-    const vars = editVars(this.profile, stored ?? new Map(), this.edits);
+    // A later snapshot may already show this run's own edits.
+    const vars = editVars(this.profile, stored ?? new Map(), this.edits, this.#snapshot ? undefined : log.warn);
     const declared = declaredVars(this.profile);
     const inherited = [...vars.values].filter(([name]) => declared.has(name) && !vars.origins.has(name));
     if (stored === undefined) log.note(`No state in ${source}, so vars that are not set here have their defaults.`);

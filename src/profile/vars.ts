@@ -75,7 +75,7 @@ export function declaredVars(profile: Profile): ReadonlyMap<string, VarValue | n
   return new Map(Object.entries(digMapping(profile.data, "vars")) as [string, VarValue | null][]);
 }
 
-export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVars {
+export function editVars(profile: Profile, stored: Vars, edits: VarEdits, warn?: (message: string) => void): SetVars {
   const declared = declaredVars(profile);
   const values = new Map(stored);
   const origins = new Map<string, (index?: number) => string>();
@@ -139,9 +139,15 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits): SetVa
     });
   }
   for (const [name, removed] of Object.entries(edits.remove ?? {})) {
-    edit("--remove", name, (held) =>
-      removed.forEach((item) => held.delete(isFleet(name) ? item.replace(/:.*/s, "") : item)),
-    );
+    edit("--remove", name, (held) => {
+      const leaving = new Set(removed.map((item) => (isFleet(name) ? item.replace(/:.*/s, "") : item)));
+      const absent = [...leaving].filter((item) => !held.has(item));
+      for (const item of leaving) held.delete(item);
+      // It is no error, since a script may run twice. But after a typo, the member that was meant keeps its access.
+      if (absent[0] === undefined) return;
+      const hint = held.size > 0 ? ` ${suggest(absent[0], held.keys())}` : "";
+      warn?.(`--remove ${name}: The list does not have ${some(absent.map(quote), 5)}.${hint}`);
+    });
   }
   return { values: new Map([...values].sort(([a], [b]) => byText(a, b))), origins };
 }

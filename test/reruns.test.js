@@ -1,4 +1,4 @@
-import { mkdirSync, statSync, symlinkSync } from "node:fs";
+import { chmodSync, mkdirSync, statSync, symlinkSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
@@ -52,6 +52,15 @@ describe("a rerun", () => {
     );
     expect(w.snapshot()).toEqual(before);
     expect((await w.ok([...ALL, "--remove", "members=west"])).stderr).not.toMatch("does not have");
+  });
+
+  it("warns of a key file that every user may read, and not of one that a group may", async () => {
+    const w = await installed();
+    chmodSync(w.path("certs/etcd.key"), 0o640);
+    expect((await w.ok(ALL)).stderr).not.toMatch("every user");
+    chmodSync(w.path("certs/admin.kubeconfig"), 0o644);
+    const warning = "the mode of admin.kubeconfig lets every user read a private key";
+    expect((await w.ok(ALL)).stderr).toMatch(warning);
   });
 
   it("touches only what a change concerns", async () => {

@@ -7,10 +7,13 @@ import type { Product } from "../sinks/product.js";
 import { ledgerText } from "../state/ledger.js";
 import { lastRemoval } from "../state/removals.js";
 import type { State } from "../state/state.js";
+import { some } from "../text/words.js";
 import { type FolderPlan, removal, writeFile } from "./out-dir.js";
 
 /** Someone else's copy of the same PEM may differ in its line endings. */
 const isSamePem = (a: string, b: string): boolean => a.replace(/\s/g, "") === b.replace(/\s/g, "");
+
+const isPublic = (name: string): boolean => /\.(crt|pub)$/.test(name);
 
 const pairOf = (name: string): string => name.replace(/\.(crt|key|pub)$/, ".");
 
@@ -65,6 +68,7 @@ export function planCertDir(
   const ignore = join(root, ".gitignore");
   const rules = entries.length === 0 ? "*\n" : "*.key\n*.kubeconfig\n";
   const exposed = changing && ignored !== undefined && !/^\*(\.key)?$/m.test(ignored);
+  const openKeys = listing.open.filter((name) => !isPublic(name) && wanted.has(name) && !writes.has(name));
   return {
     changes: [
       ...[...gone, ...entries.filter((name) => name.endsWith(TEMPORARY))].map((name) => removal(join(root, name))),
@@ -72,13 +76,16 @@ export function planCertDir(
       ...(changing && ignored === undefined ? [writeFile(ignore, 0o644, () => rules)] : []),
       ...(changing ? [writeFile(listing.ledgerFile, 0o600, nextLedger)] : []),
       ...[...writes].map((name) =>
-        writeFile(join(root, name), /\.(crt|pub)$/.test(name) ? 0o644 : 0o600, (product) => product.pemFile(name)),
+        writeFile(join(root, name), isPublic(name) ? 0o644 : 0o600, (product) => product.pemFile(name)),
       ),
     ],
     counts: { written: writes.size, removed: gone.length },
     inTheWay: (listing.isRemembered ? [] : foreign).map((name) => ({ path: join(root, name), kind: "file" })),
     warnings: [
       ...(exposed ? [`${ignore} does not ignore the keys written there. Add *.key and *.kubeconfig to it.`] : []),
+      ...(openKeys.length > 0
+        ? [`In ${root}, the mode of ${some(openKeys, 4)} lets every user read a private key. Close it with chmod o-r.`]
+        : []),
       ...spared.map((name) => {
         const partner = ["crt", "key", "pub"]
           .map((ending) => pairOf(name) + ending)

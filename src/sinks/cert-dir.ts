@@ -1,4 +1,5 @@
 // Plain PEM files and kubeconfigs, for install scripts and for hosts outside Kubernetes.
+import { constants, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { listFolder, MIB, readBytesIfPresent, readTextIfPresent, refuseDanglingLink } from "../files/read.js";
 import { type FolderChoice, type Ledger, ledgerPath, readLedger } from "../state/ledger.js";
@@ -19,6 +20,8 @@ export interface CertDirListing extends CertDir {
   readonly entries: readonly string[];
   /** The text of each file that the profile or the ledger names. */
   readonly files: ReadonlyMap<string, string>;
+  /** Those of them whose mode lets every user read. A group is left out: that is how a service is given its key. */
+  readonly open: readonly string[];
   /** Where a file cannot go: on a link or a folder, or below anything but a folder. */
   readonly obstacles: ReadonlySet<string>;
   readonly ignored: string | undefined;
@@ -46,17 +49,20 @@ export function readCertDir(
   ]);
   const isBlocked = (name: string): boolean =>
     entries.get(name)?.isFile() === false || entries.get(dirname(name))?.isDirectory() === false;
+  const files = new Map(
+    [...names]
+      .filter((name) => entries.get(name)?.isFile())
+      .map((name) => [name, readBytesIfPresent(join(root, name), MAX_FILE_BYTES)?.toString() ?? ""]),
+  );
+  const modeOf = (name: string): number => statSync(join(root, name), { throwIfNoEntry: false })?.mode ?? 0;
   return {
     ...asked,
     ...choice,
     ledgerFile,
     ledger,
     entries: [...entries.keys()],
-    files: new Map(
-      [...names]
-        .filter((name) => entries.get(name)?.isFile())
-        .map((name) => [name, readBytesIfPresent(join(root, name), MAX_FILE_BYTES)?.toString() ?? ""]),
-    ),
+    files,
+    open: [...files.keys()].filter((name) => modeOf(name) & constants.S_IROTH),
     obstacles: new Set([...names].filter(isBlocked)),
     ignored: readTextIfPresent(join(root, ".gitignore"), MIB),
     stamps: ledger

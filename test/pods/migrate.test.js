@@ -6,6 +6,7 @@ import { kubeconfig, LAYOUTS } from "../support/layouts.js";
 import { KARMADA, kubeconfigCredential, ROOT, text } from "../support/workspace.js";
 import { Install } from "./rig/install.js";
 import { apiserver, controllerManager, etcd, NS } from "./rig/manifests.js";
+import { watchedWithMembers } from "./rig/members.js";
 import { describePods } from "./rig/rig.js";
 
 /** What follows a flag's dashes, and its file in the shared Secret. */
@@ -71,12 +72,17 @@ describePods()("migrate, on real pods", { timeout: 1_200_000 }, () => {
       });
       const before = (await install.workload(name)).spec;
       const command = ["migrate", ...hostOnly, "--profile", "wrong.yaml"];
-      const { run, twice } = await install.watched(`${name} is put back`, () => w.run(command), "old.kubeconfig");
+      const { run, mostDown, unexplained } = await watchedWithMembers(
+        install,
+        `${name} is put back`,
+        () => w.run(command),
+        "old.kubeconfig",
+      );
       expect([run.code, run.stderr]).toEqual([
         2,
         expect.stringMatching(`${name} in karmada-host: .*ended 3 times.*put back as it was`),
       ]);
-      expect([(await install.workload(name)).spec, twice]).toEqual([before, []]);
+      expect([(await install.workload(name)).spec, mostDown, unexplained]).toEqual([before, 1, []]);
     }
 
     const { run } = await install.watched("migrate --rotate", () => w.json(["migrate", ...hostOnly, "--rotate"]));

@@ -5,6 +5,7 @@ import { until } from "../support/control-plane.js";
 import { BIN, codes, HOST } from "../support/workspace.js";
 import { Install } from "./rig/install.js";
 import { NS } from "./rig/manifests.js";
+import { watchedWithMembers } from "./rig/members.js";
 import { describePods } from "./rig/rig.js";
 
 const SERVERS = ["etcd", "karmada-apiserver"];
@@ -54,15 +55,15 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     }
   });
 
-  it("rotates every CA under two apiservers and three etcd members, and no request fails twice", async () => {
+  it("rotates every CA under two apiservers and three etcd members, one member at a time", async () => {
     await install.create({ store: { replicas: 3 }, api: { replicas: 2 } });
     const [oldAdmin, oldClient] = [install.admin(), await install.held("karmada-apiserver-etcd-client-cert")];
     const strategy = (await install.workload("etcd")).spec.updateStrategy;
     expect([await install.admits("api", oldAdmin), await install.admits("etcd", oldClient)]).toEqual([true, true]);
-    const { twice, run } = await install.watched("rotate-ca all --auto, replicated", () =>
+    const { mostDown, unexplained, run } = await watchedWithMembers(install, "rotate-ca all --auto, replicated", () =>
       w.json(["rotate-ca", "all", ...args, "--auto"]),
     );
-    expect([twice, run.restarts.filter(({ interrupts }) => interrupts)]).toEqual([[], []]);
+    expect([mostDown, unexplained, run.restarts.filter(({ interrupts }) => interrupts)]).toEqual([1, [], []]);
     expect([await install.admits("api", oldAdmin), await install.admits("etcd", oldClient)]).toEqual([false, false]);
     expect((await install.workload("etcd")).spec.updateStrategy).toEqual(strategy);
     await install.expectIntact();

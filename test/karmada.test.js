@@ -184,15 +184,10 @@ describe.skipIf(!ready).each([
         ...live.filter((word) => !/^(--cert-dir|certs)$/.test(word)),
         ...flags,
       ]);
-      const [, ...words] = command.replace(/--member \S+/, `--member ${name}`).split(" ");
-      return new Workspace().run([...words, "--timeout", "8s"]);
+      return (await new Workspace().run([...command.split(" ").slice(1, -1), name, "--timeout", "8s"])).code;
     };
     await until(logs, () => plane.get("cluster", "member1"), 120);
-    const runs = [await joins("member2"), await joins("member3", "--member", "member4")];
-    expect(
-      runs.map(({ code }) => code),
-      runs.map(({ stderr }) => stderr).join(""),
-    ).toEqual([0, 1]);
+    expect([await joins("member2"), await joins("member3", "--member", "member4")]).toEqual([0, 1]);
     expect(
       (
         await w.json([

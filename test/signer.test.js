@@ -134,7 +134,9 @@ describeLive()("certgen as the signer", { timeout: 300_000 }, () => {
     const standby = watcher();
     const member = new Workspace();
     const own = () => kubeconfigCredential(member.read("out/member1/agent.kubeconfig"));
-    await member.ok((await w.json(["token", "create", ...live, "--member", "member1"])).command.split(" ").slice(1));
+    const { command } = await w.json(["token", "create", ...live, "--member", "member1"]);
+    expect(command).toMatch(/^certgen join --profile \S+ --server \S+ --token \S+ --ca-hash \S+ --member member1$/);
+    await member.ok(command.split(" ").slice(1));
     const first = own();
     await member.ok(["join", "--member", "member1", "--renew"]);
     expect([own().key === first.key, (await ours.whoami(own())).username]).toEqual([

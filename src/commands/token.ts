@@ -17,6 +17,7 @@ import type { EnrollmentSpec } from "../profile/spec.js";
 import { renderTemplate } from "../render/template.js";
 import { caOf } from "../state/state.js";
 import { DAY, timestamp } from "../text/time.js";
+import { shellWord } from "../text/words.js";
 import { toYaml } from "../yaml/write.js";
 
 export interface CreatedToken {
@@ -126,18 +127,10 @@ export async function createToken(settings: Settings, member: string | undefined
   const hashes = own
     .filter((ca) => published.some(({ fingerprint }) => fingerprint === ca.fingerprint))
     .map(({ keyId }) => `sha256:${keyId}`);
-  const words = [
-    "join",
-    "--server",
-    server,
-    "--token",
-    token,
-    "--ca-hash",
-    hashes.join(),
-    "--member",
-    member ?? "NAME",
-  ];
-  return { token, server, caHash: hashes[0] ?? "", expires, command: settings.command(words, { elsewhere: true }) };
+  // Scripts put a name in place of the last word, so the member comes after the profile.
+  const flags = ["--server", server, "--token", token, "--ca-hash", hashes.join(), "--member", member ?? "NAME"];
+  const command = [settings.command(["join"], { elsewhere: true }), ...flags.map(shellWord)].join(" ");
+  return { token, server, caHash: hashes[0] ?? "", expires, command };
 }
 
 export async function listTokens(settings: Settings, only: string | undefined): Promise<ListedToken[]> {

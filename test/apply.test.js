@@ -229,6 +229,19 @@ describeLive()("apply", () => {
       ]);
   });
 
+  it("prunes no Secret that a workload still mounts", async () => {
+    const w = new Workspace({ "p.yaml": shop("mounted", { components: { web: WEB, old: WEB } }) });
+    await w.ok(own());
+    await plane.apply(deployment("legacy", ["old-cert"], { namespace: "mounted" }));
+    w.write("p.yaml", shop("mounted"));
+    const held = (await w.json([...own(), "--prune"], 1)).secrets.find(({ name }) => name === "old-cert");
+    expect(held.reasons.at(-1).message).toMatch("Deployment mounted/legacy");
+    expect((await plane.api(path("mounted", "old-cert"))).status).toBe(200);
+    await plane.kubectl(["delete", "deployment", "-n", "mounted", "legacy"]);
+    await w.ok([...own(), "--prune"]);
+    expect((await plane.api(path("mounted", "old-cert"))).status).toBe(404);
+  });
+
   it("prunes only its own, only when asked, and takes over no other profile's Secret", async () => {
     const w = new Workspace({
       "p.yaml": shop("four", { components: { web: WEB, more: WEB } }),

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { dump, loadAll } from "js-yaml";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, it, onTestFinished } from "vitest";
 import { call, ControlPlane, freePort, until } from "./support/control-plane.js";
-import { INSTALLERS, shaped } from "./support/installers.js";
+import { etcdWithConfigFile, INSTALLERS, shaped } from "./support/installers.js";
 import { kubeconfig, LAYOUTS, secret } from "./support/layouts.js";
 import { makeCa } from "./support/openssl.js";
 import { NEVER_READY, runRollouts } from "./support/rollouts.js";
@@ -256,6 +256,33 @@ describeLive()("on a host with admission policies", () => {
     expect((await host.get("secret", "demo-karmada-cert")).data).toEqual(current.data);
     const { next } = await w.json(["rotate-ca", "main", ...way, "--stage", "drop", "--state-only", "--force"]);
     expect(next.at(-1)).toMatch("so that a rollback cannot bring back the old caBundles");
+  });
+
+  it("takes nothing from the Secret of an etcd that reads a configuration file", async () => {
+    const [, ...others] = INSTALLERS.init.workloads;
+    await host.install("init", [etcdWithConfigFile(), ...others]);
+    const before = await host.get("secret", "etcd-cert");
+    const done = await host.w.json(host.migrate, 1);
+    await host.w.run(["apply", ...host.way, "--restart", "--prune"]);
+    expect(await host.get("secret", "etcd-cert")).toEqual(before);
+    expect(host.rollouts.order).not.toContain("etcd");
+    expect(done.remains[0]).toMatch(/StatefulSet .*etcd: .*stays as it is.*no flag says what it reads/);
+  });
+
+  it("does not unmount that Secret where the etcd's data is known to be safe", async () => {
+    await host.install("init", [etcdWithConfigFile("--data-dir=/data"), ...INSTALLERS.init.workloads.slice(1)]);
+    await host.refuses(host.migrate, "no flag says what it reads there", "notRewired");
+  });
+
+  it("does not unmount a Secret whose files a ConfigMap names", async () => {
+    const [etcd, apiserver, ...others] = structuredClone(INSTALLERS.init.workloads);
+    const { containers, volumes } = apiserver.spec.template.spec;
+    containers[0].volumeMounts.push({ name: "audit", mountPath: "/audit" });
+    volumes.push({ name: "audit", configMap: { name: "audit" } });
+    const data = { "webhook.yaml": "users: [{user: {client-key: /pki/karmada.key}}]" };
+    const file = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "audit" }, data };
+    await host.install("init", [etcd, apiserver, ...others, file]);
+    await host.refuses(host.migrate, `ConfigMap ${host.ns}/audit names /pki/karmada.key`);
   });
 
   it("puts back a workload that does not come up, stops, and goes on when run again", async () => {

@@ -42,6 +42,26 @@ const MISUSES = [
     ),
     "container side mounts",
   ],
+  [
+    "a mount that no flag leads to",
+    shaped("a", "karmada-webhook", { "/tmp/certs": "rel-webhook-cert" }),
+    "no flag says",
+  ],
+  [
+    "a second mount of a Secret that a flag leads to",
+    shaped("a", "etcd --cert-file=/pki/a.crt", { "/pki": "rel-cert", "/pki/more": "rel-cert" }),
+    "the volume v1, and no flag says",
+  ],
+  [
+    "a path that an init container writes down",
+    shaped(
+      "a",
+      "etcd --cert-file=/pki/a.crt",
+      { "/pki": "rel-cert" },
+      { pod: { initContainers: [{ name: "conf", image: "x", command: ["sh", "-c", "echo key: /pki/a.key >/c"] }] } },
+    ),
+    "container conf names /pki/a.key",
+  ],
 ];
 
 describe("rewire", () => {

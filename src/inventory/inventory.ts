@@ -24,6 +24,8 @@ export class ClusterView {
   readonly found: Found[] = [];
   /** Searches that the cluster forbade. */
   readonly unseen = new Set<"workloads" | "orphans" | "Secrets of other names">();
+  /** The keys of single objects that we were not allowed to read. */
+  readonly forbidden = new Set<string>();
   /** The pods beside its workloads, where they could be listed. */
   readonly pods: KubeObject[] = [];
   /** `NAMESPACE PERMISSION` for what we were told we may not do to pods. */

@@ -49,6 +49,15 @@ function isLeftAlone({ migration }: Spec, secret: KubeObject): boolean {
   return leaves !== undefined && selects({ matchLabels: leaves.labels }, secret.metadata.labels);
 }
 
+const UNSEEN: Reason = {
+  code: "old-layout",
+  message: "a pod may still mount it, and certgen needs permission to list workloads, CronJobs and pods to find out",
+};
+
+function seesAllPods({ defaultNamespace }: Spec, { unseen, denied }: ClusterView): boolean {
+  return !unseen.has("workloads") && !denied.has(`${defaultNamespace} list`);
+}
+
 /** `held` are the data keys that a workload still reads. They stay as they are, also where the installer copies them from. */
 function planKept(
   keeping: Keeping,
@@ -89,17 +98,7 @@ function planKept(
       verdict: blockedBy({ code: "missing-key", message: `state has nothing to put in ${lacking}` }, verdict),
     };
   if (observed?.immutable === true) return { ...line, verdict: blockedBy(IMMUTABLE, verdict) };
-  if (view.unseen.has("workloads"))
-    return {
-      ...line,
-      verdict: blockedBy(
-        {
-          code: "old-layout",
-          message: "a workload may still mount it, and certgen needs permission to list workloads to find out",
-        },
-        verdict,
-      ),
-    };
+  if (!seesAllPods(spec, view)) return { ...line, verdict: blockedBy(UNSEEN, verdict) };
   const literal = Object.fromEntries(staying.map((key) => [key, dig(observed, "data", key)]));
   return {
     ...line,
@@ -129,6 +128,7 @@ export function planInstallerSecrets(keeping: Keeping): Planned[] {
     if (!retires || observed === undefined) return [];
     if (isMounted) return planKept(keeping, { name, seed: false, data: new Map() }, held, true);
     const place = { cluster: view.cluster, ref, observed };
+    if (!seesAllPods(spec, view)) return { ...place, verdict: blockedBy(UNSEEN, ORPHAN) };
     return { ...place, verdict: ORPHAN, change: { ...place, phase: "cleanup", kind: "delete-shared" } };
   });
 }

@@ -21,7 +21,10 @@ function whyHeld({ migration }: Spec, { workload, secrets, fate }: Holder): Reas
   });
   switch (fate.kind) {
     case "spared":
-      return dataReason(fate.where, `mounts the shared ${secrets.join(" and ")}`, "run certgen migrate again");
+      // Moving its data would not be enough, so that is not advised.
+      return fate.problems.length > 0
+        ? { ...held(`and stays as it is, with all of that Secret: ${fate.problems.join("; ")}`), code: "data" }
+        : dataReason(fate.where, `mounts the shared ${secrets.join(" and ")}`, "run certgen migrate again");
     case "excepted":
       return held(`and is listed in ${migration?.vars.except ?? "rewiring.except"}`);
     case "stuck":

@@ -5,7 +5,7 @@ import { digest } from "../pki/digest.js";
 import type { OwnFile, Spec, WorkloadRule } from "../profile/spec.js";
 import type { Mapping } from "../yaml/read.js";
 import { RESTARTED_AT } from "./freshness.js";
-import { OWN_FOLDER, ownSecretsOf, pathOf, PROBES, volumeNameOf } from "./rewire.js";
+import { OWN_FOLDER, ownSecretsOf, PATH, pathOf, PROBES, volumeNameOf } from "./rewire.js";
 
 export const ADMISSION = "admissionregistration.k8s.io";
 
@@ -21,6 +21,8 @@ const podOf = (object: string): string =>
 const listAt = (object: string, field: string): string => `${object}.?${field}.orValue([])`;
 const programOfContainer = (container: string): string =>
   `(size(${listAt(container, "command")}) > 0 ? ${container}.command[0].find('[^/]*$') : ${container}.image.split('@')[0].find('[^/]*$').split(':')[0])`;
+const folderOf = (mount: string): string =>
+  `(${mount}.mountPath.endsWith('/') ? ${mount}.mountPath : ${mount}.mountPath + '/')`;
 const sharedVolumes = (pod: string, secrets: readonly string[]): string =>
   `${listAt(pod, "volumes")}.filter(v, has(v.secret) && v.secret.secretName in ${literal(secrets)}).map(v, v.name)`;
 
@@ -34,16 +36,16 @@ function isSpared({ workloads, rewiring }: Spec): string {
         || ${listAt("c", "volumeMounts")}.all(m, ${listAt(old, "volumes")}.exists(v, v.name == m.name && (has(v.secret) || has(v.configMap) || has(v.projected))))))`;
 }
 
-/** One word of the command or arguments, as `[what comes before the path, the flag, the path's volume]`. */
+/** One word of the command or arguments, as `[what comes before the path, the flag, the path's volume, its mount path]`. */
 function parsed(field: string): string {
-  const folder = (mount: string): string =>
-    `(${mount}.mountPath.endsWith('/') ? ${mount}.mountPath : ${mount}.mountPath + '/')`;
   const words = listAt("variables.main", field);
   return `${words}.transformList(i, w, [w.startsWith('-') ? w.substring(0, w.indexOf('=') + 1) : ''].map(head,
-    [variables.mounts.filter(m, (w.substring(size(head)) + '/').startsWith(${folder("m")}))].map(holders, [
+    [variables.mounts.filter(m, (w.substring(size(head)) + '/').startsWith(${folderOf("m")}))]
+    .map(holders, holders.filter(m, holders.all(n, size(n.mountPath) <= size(m.mountPath)))).map(deepest, [
       head,
       head != '' ? head.substring(0, size(head) - 1) : (i > 0 ? string(${words}[i - 1]) : ''),
-      string((holders.filter(m, holders.all(n, size(n.mountPath) <= size(m.mountPath))).map(m, m.name) + [''])[0])
+      string((deepest.map(m, m.name) + [''])[0]),
+      string((deepest.map(m, m.mountPath) + [''])[0])
     ])[0])[0])`;
 }
 
@@ -103,11 +105,18 @@ function mutationVariables(spec: Spec): Mapping[] {
     ...Object.fromEntries(PROBES.map((probe) => [probe, probeCommand(probe)])),
     used: `(${lookUp(ownSecretsOf, [])}).filter(s, (variables.command + variables.args).exists(w, (w + '/').contains(${literal(`${OWN_FOLDER}/`)} + s + '/')))`,
     leaving: "variables.certificates + variables.kubeconfigs + variables.used.map(s, variables.volumeNames[s])",
-    othersMount: `(${listAt("variables.pod", "initContainers")} + variables.pod.containers).filter(c, variables.index < 0 || c.name != variables.main.name)
-      .map(c, ${listAt("c", "volumeMounts")}.map(m, m.name))`,
+    others: `(${listAt("variables.pod", "initContainers")} + variables.pod.containers).filter(c, variables.index < 0 || c.name != variables.main.name)`,
+    othersMount: `variables.others.map(c, ${listAt("c", "volumeMounts")}.map(m, m.name))`,
+    mountsAreNamed: `variables.mounts.all(m, !(m.name in variables.certificates + variables.kubeconfigs)
+      || (variables.commandParts + variables.argsParts).exists(p, p[3] == m.mountPath))`,
+    pathsAreHanded: `variables.mounts.exists(m, m.name in variables.certificates && variables.others.exists(c,
+      (${listAt("c", "command")} + ${listAt("c", "args")} + ${listAt("c", "env")}.map(e, e.?value.orValue(''))).exists(line,
+        string(line).findAll(${literal(PATH.source)}).exists(path, (path + '/').startsWith(${folderOf("m")})
+          && !${listAt("c", "volumeMounts")}.exists(n, (path + '/').startsWith(${folderOf("n")}))
+          && !variables.mounts.exists(n, size(n.mountPath) > size(m.mountPath) && (path + '/').startsWith(${folderOf("n")}))))))`,
     understood: `size(variables.certificates + variables.kubeconfigs) > 0
       && variables.othersMount.all(names, names.all(n, !(n in variables.certificates) && (size(variables.source) > 0 || !(n in variables.kubeconfigs))))
-      && (variables.index < 0 || variables.mounts.filter(m, m.name in variables.certificates + variables.kubeconfigs).all(m,
+      && (variables.index < 0 || variables.mountsAreNamed && !variables.pathsAreHanded && variables.mounts.filter(m, m.name in variables.certificates + variables.kubeconfigs).all(m,
         (variables.command + variables.args + ${PROBES.map((probe) => `variables.${probe}`).join(" + ")} + ${listAt("variables.main", "env")}.map(e, e.?value.orValue(''))).all(w,
           !(w + '/').contains(m.mountPath + '/') || variables.mounts.exists(n, size(n.mountPath) > size(m.mountPath)
             && !(n.name in variables.leaving) && (w + '/').contains(n.mountPath + '/')))))`,

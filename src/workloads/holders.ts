@@ -2,14 +2,14 @@
 import { posix } from "node:path";
 import { entriesOfObject } from "../inventory/entries.js";
 import type { ClusterView } from "../inventory/inventory.js";
-import { type KubeObject, secretRef } from "../kube/objects.js";
+import { dataOf, describeRef, keyOf, type KubeObject, type ObjectRef, secretRef } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
 import type { State } from "../state/state.js";
-import { digMapping } from "../yaml/read.js";
+import { dig, digList, digMapping, digText } from "../yaml/read.js";
 import { fleetingData } from "./data.js";
-import { isWorkload, podSpecOf } from "./mounts.js";
+import { isWorkload, mountsOf, podSpecOf } from "./mounts.js";
 import { programOf } from "./programs.js";
-import { pathsOn, rewire, sharedSecretsOf, volumesOf } from "./rewire.js";
+import { pathsIn, pathsOn, rewire, sharedSecretsOf, volumesOf } from "./rewire.js";
 import { hasEnded, isPodOf, isUnrollable } from "./rollout-status.js";
 
 export interface Holder {
@@ -19,8 +19,8 @@ export interface Holder {
   readonly reads: readonly string[];
   readonly fate:
     | { readonly kind: "movable"; readonly rewired: KubeObject }
-    /** Its data would go with its pods. */
-    | { readonly kind: "spared"; readonly where: string }
+    /** Its data would go with its pods. `problems` would keep it from moving even if that were mended. */
+    | { readonly kind: "spared"; readonly where: string; readonly problems: readonly string[] }
     | { readonly kind: "excepted" }
     /** Each of `problems` continues the workload's name. */
     | { readonly kind: "stuck"; readonly problems: readonly string[] };
@@ -35,23 +35,48 @@ export function homeSecret(spec: Spec, view: ClusterView, name: string): KubeObj
   return view.get(secretRef({ namespace: spec.defaultNamespace, name }));
 }
 
-function fateOf(spec: Spec, workload: KubeObject): Holder["fate"] {
-  if (spec.rewiring.except.includes(workload.metadata.name)) return { kind: "excepted" };
-  const where = fleetingData(spec, workload);
-  if (where !== undefined) return { kind: "spared", where };
-  if (!isWorkload(workload)) return { kind: "stuck", problems: ["certgen cannot roll it, and so cannot check a move"] };
-  if (isUnrollable(workload)) return { kind: "stuck", problems: ["it is paused, or updates only on delete"] };
-  const { workload: rewired, problems } = rewire(spec, workload);
-  return problems.length > 0 ? { kind: "stuck", problems } : { kind: "movable", rewired };
+/** The other Secrets and the ConfigMaps that its pods mount, which may be configuration files. */
+export function configurationRefs(spec: Spec, workload: KubeObject): ObjectRef[] {
+  return ["Secret", "ConfigMap"].flatMap((kind) =>
+    mountsOf(workload, kind)
+      .filter((name) => kind !== "Secret" || !spec.rewiring.shared.includes(name))
+      .map((name) => ({ apiVersion: "v1", kind, namespace: workload.metadata.namespace, name })),
+  );
 }
 
-/** The data keys that a program's container names by their paths. Undefined if it names a folder, or if that is not all. */
+/** Paths on the shared Secrets that the program is given in a file, where rewiring cannot change them. */
+function configuredPaths(spec: Spec, view: ClusterView, workload: KubeObject): string[] {
+  const container = programOf(spec, workload)?.container;
+  const volumes = volumesOf(podSpecOf(workload), spec.rewiring.shared);
+  return configurationRefs(spec, workload).flatMap((ref) => {
+    if (view.forbidden.has(keyOf(ref))) return `certgen may not read ${describeRef(ref)}, which may name its files`;
+    const object = view.get(ref);
+    const text = object ? [...dataOf(object).values()].join("\n") : "";
+    return pathsIn(text, container, volumes).map((path) => `${describeRef(ref)} names ${path}`);
+  });
+}
+
+function fateOf(spec: Spec, view: ClusterView, workload: KubeObject): Holder["fate"] {
+  if (spec.rewiring.except.includes(workload.metadata.name)) return { kind: "excepted" };
+  const rewired = rewire(spec, workload);
+  const problems = [...rewired.problems, ...configuredPaths(spec, view, workload)];
+  const where = fleetingData(spec, workload);
+  if (where !== undefined) return { kind: "spared", where, problems };
+  if (!isWorkload(workload)) return { kind: "stuck", problems: ["certgen cannot roll it, and so cannot check a move"] };
+  if (isUnrollable(workload)) return { kind: "stuck", problems: ["it is paused, or updates only on delete"] };
+  return problems.length > 0 ? { kind: "stuck", problems } : { kind: "movable", rewired: rewired.workload };
+}
+
+/** The data keys that a program's container names by their paths. Undefined if a file's name may not be its key. */
 function namedKeys(spec: Spec, workload: KubeObject, held: readonly string[]): string[] | undefined {
-  const program = programOf(spec, workload);
-  if (program === undefined || rewire(spec, workload).problems.length > 0) return undefined;
-  const paths = pathsOn(digMapping(program.container), volumesOf(podSpecOf(workload), spec.rewiring.shared));
-  const keys = paths.map((path) => posix.basename(path));
-  return keys.every((key) => held.includes(key)) ? keys : undefined;
+  const pod = podSpecOf(workload);
+  const container = digMapping(programOf(spec, workload)?.container);
+  const volumes = volumesOf(pod, spec.rewiring.shared);
+  const picksKeys = [...digList(pod, "volumes"), ...digList(container, "volumeMounts")].some(
+    (each) => volumes.includes(digText(each, "name") ?? "") && (dig(each, "secret", "items") ?? dig(each, "subPath")),
+  );
+  const keys = pathsOn(container, volumes).map((path) => posix.basename(path));
+  return !picksKeys && keys.length > 0 && keys.every((key) => held.includes(key)) ? keys : undefined;
 }
 
 /** A pod counts by itself if its workload does not: it is left from a rollout, or has an owner of another kind. */
@@ -65,9 +90,10 @@ export function holdersOf(spec: Spec, view: ClusterView): Holder[] {
     );
   const strays = view.pods.filter((pod) => holds(pod) && !hasEnded(pod) && !isOwned(pod));
   return [...owners, ...strays].map((workload) => {
-    const [secrets, fate] = [sharedSecretsOf(spec, workload), fateOf(spec, workload)];
+    const [secrets, fate] = [sharedSecretsOf(spec, workload), fateOf(spec, view, workload)];
     const held = secrets.flatMap((name) => Object.keys(digMapping(homeSecret(spec, view, name), "data")));
-    return { workload, secrets, fate, reads: (fate.kind === "spared" && namedKeys(spec, workload, held)) || held };
+    const isUnderstood = fate.kind === "spared" && fate.problems.length === 0;
+    return { workload, secrets, fate, reads: (isUnderstood && namedKeys(spec, workload, held)) || held };
   });
 }
 

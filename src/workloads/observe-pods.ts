@@ -1,13 +1,14 @@
 // What is read of a live cluster only because a workload there calls for it.
 import type { ClusterView, PodPermission } from "../inventory/inventory.js";
 import type { Api } from "../kube/api.js";
-import { unless } from "../kube/errors.js";
-import { secretRef } from "../kube/objects.js";
+import { hasStatus, unless } from "../kube/errors.js";
+import { keyOf, secretRef } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
 import type { Mapping } from "../yaml/read.js";
-import { installerSecretNames } from "./holders.js";
+import { configurationRefs, installerSecretNames } from "./holders.js";
 import { isWorkload } from "./mounts.js";
 import { programOf } from "./programs.js";
+import { sharedSecretsOf } from "./rewire.js";
 import { exclusionOf } from "./room.js";
 
 /** Enough to find a free node in a cluster of any size. */
@@ -31,13 +32,23 @@ export async function observeForWorkloads(api: Api, spec: Spec, view: ClusterVie
       ?.items;
 }
 
-/** What else may read the installer's Secrets, and those Secrets themselves if they could not be listed. */
+/** What else may read the installer's Secrets, those Secrets if they could not be listed, and files that may name them. */
 export async function observeForRewiring(api: Api, spec: Spec, view: ClusterView): Promise<void> {
   const namespace = spec.defaultNamespace;
   const names = view.unseen.has("Secrets of other names") ? installerSecretNames(spec) : [];
+  const holders = view.objects.filter((each) => programOf(spec, each) && sharedSecretsOf(spec, each).length > 0);
+  const files = holders.flatMap((workload) => configurationRefs(spec, workload)).filter((ref) => !view.get(ref));
+  const orForbidden = (note: () => void) => (error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+    note();
+  };
   const found = await Promise.all([
-    api.list({ apiVersion: "batch/v1", kind: "CronJob", namespace }).catch(unless(403, 404)),
+    api
+      .list({ apiVersion: "batch/v1", kind: "CronJob", namespace })
+      .catch(unless(404))
+      .catch(orForbidden(() => view.unseen.add("workloads"))),
     ...names.map((name) => api.get(secretRef({ namespace, name }))),
+    ...files.map((ref) => api.get(ref).catch(orForbidden(() => view.forbidden.add(keyOf(ref))))),
   ]);
   for (const object of found.flat()) if (object) view.add(object);
 }

@@ -9,6 +9,8 @@ import { mountsOf, podSpecOf, podTemplateOf } from "./mounts.js";
 import { flagValue, type Program, programOf, strayFlagsOf, wordsOf } from "./programs.js";
 
 export const OWN_FOLDER = "/etc/certgen";
+/** An absolute path in a script or a configuration file. */
+export const PATH = /[/][\w./-]+/g;
 
 export interface Rewired {
   /** The very object that was given, if it needs no change or has problems. */
@@ -41,11 +43,16 @@ export function volumesOf(pod: unknown, secrets: readonly string[]): string[] {
     .map(nameOfItem);
 }
 
-/** The volume that a path lies on. Mounts can be nested, so it is the deepest. */
+const folderOf = (mount: unknown): string => `${digText(mount, "mountPath")?.replace(/\/$/, "") ?? ""}/`;
+
+/** The mount that a path lies on. Mounts can be nested, so it is the deepest. */
+function mountAt(container: unknown, path: string): unknown {
+  const holders = digList(container, "volumeMounts").filter((mount) => `${path}/`.startsWith(folderOf(mount)));
+  return holders.sort((a, b) => folderOf(b).length - folderOf(a).length)[0];
+}
+
 function volumeAt(container: unknown, path: string): string | undefined {
-  const folder = (mount: unknown): string => `${digText(mount, "mountPath")?.replace(/\/$/, "") ?? ""}/`;
-  const holders = digList(container, "volumeMounts").filter((mount) => `${path}/`.startsWith(folder(mount)));
-  return digText(holders.sort((a, b) => folder(b).length - folder(a).length)[0], "name");
+  return digText(mountAt(container, path), "name");
 }
 
 interface Shared {
@@ -94,11 +101,15 @@ function withProbes(old: Mapping, next: Mapping): Mapping {
   return { ...next, ...Object.fromEntries(probes) };
 }
 
+/** The paths in a text that lie on these volumes of a container. */
+export function pathsIn(text: string, container: unknown, volumes: readonly string[]): string[] {
+  const paths = text.match(PATH) ?? [];
+  return [...new Set(paths.filter((path) => volumes.includes(volumeAt(container, path) ?? "")))];
+}
+
 /** The paths on these volumes that a container refers to, in any way. */
 export function pathsOn(container: Mapping, volumes: readonly string[]): string[] {
-  const { volumeMounts, ...rest } = container;
-  const paths = JSON.stringify(rest).match(/\/[\w./-]+/g) ?? [];
-  return [...new Set(paths.filter((path) => volumes.includes(volumeAt({ volumeMounts }, path) ?? "")))];
+  return pathsIn(JSON.stringify({ ...container, volumeMounts: undefined }), container, volumes);
 }
 
 /** A path in a script, a probe or a variable would be left pointing at nothing. */
@@ -108,6 +119,27 @@ function strayPaths(container: Mapping, volumes: readonly string[]): string[] {
   );
 }
 
+/** A mount that no flag leads to is read in some other way: through a configuration file, or at a default path. */
+function unexplainedMounts(container: Mapping, volumes: readonly string[]): string[] {
+  const named = wordsOf(container).map((word) => mountAt(container, word.slice(headOf(word).length)));
+  return digList(container, "volumeMounts")
+    .filter((mount) => volumes.includes(nameOfItem(mount)) && !named.includes(mount))
+    .map(
+      (mount) =>
+        `container ${nameOfItem(container)} mounts the volume ${nameOfItem(mount)}, and no flag says what it reads there`,
+    );
+}
+
+/** An init container or a sidecar can hand the program a path, in a file that it writes. */
+function handedPaths(other: unknown, container: unknown, volumes: readonly string[]): string[] {
+  const text = [...wordsOf(other), ...digList(other, "env").map((each) => digText(each, "value"))].join(" ");
+  return pathsIn(text, container, volumes)
+    .filter((path) => mountAt(other, path) === undefined)
+    .map(
+      (path) => `container ${nameOfItem(other)} names ${path}, which only container ${nameOfItem(container)} mounts`,
+    );
+}
+
 function rewiredContainer(program: Program, shared: Shared, problems: string[]): [Mapping, string[]] {
   const [container, leaving] = [digMapping(program.container), [...shared.certificates, ...shared.kubeconfigs]];
   const flagged = { ...container };
@@ -115,6 +147,7 @@ function rewiredContainer(program: Program, shared: Shared, problems: string[]):
     flagged[field] = rewiredWords(digList(container, field), program, shared, problems);
   const next = withProbes(container, flagged);
   if (problems.length === 0) problems.push(...strayPaths(next, leaving));
+  if (problems.length === 0) problems.push(...unexplainedMounts(container, leaving));
   const used = ownSecretsOf(program.rule).filter((secret) =>
     wordsOf(next).some((word) => `${word}/`.includes(`${OWN_FOLDER}/${secret}/`)),
   );
@@ -171,6 +204,8 @@ export function rewire(spec: Rules, given: KubeObject): Rewired {
   const others = [...digList(pod, "initContainers"), ...digList(pod, "containers")].filter(
     (each) => each !== program?.container,
   );
+  if (program && problems.length === 0)
+    problems.push(...others.flatMap((other) => handedPaths(other, program.container, shared.certificates)));
   const own = program ? program.rule.kubeconfig : workload.kind.endsWith("Job") ? rewiring.jobs : undefined;
   const mounted = others.flatMap((container) =>
     digList(container, "volumeMounts").map((mount) => {

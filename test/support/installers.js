@@ -113,6 +113,28 @@ const [IN_FILE, IN_FOLDER] = [
 ];
 const disk = { hostPath: { path: "/var/lib/etcd" } };
 
+/** As karmadactl init makes it up to v1.15: an init container writes a file that names the certificates. */
+export function etcdWithConfigFile(flags = "") {
+  const config = { name: "config", mountPath: "/etc/etcd" };
+  const script = "echo 'cert-file: /pki/etcd-server.crt' >/etc/etcd/etcd.conf";
+  return shaped(
+    "etcd",
+    `/usr/local/bin/etcd --config-file=/etc/etcd/etcd.conf ${flags}`,
+    { "/pki": "etcd-cert" },
+    {
+      kind: "StatefulSet",
+      container: { volumeMounts: [{ name: "data", mountPath: "/data" }, config] },
+      pod: {
+        initContainers: [{ name: "conf", image: "example", command: ["sh", "-c", script], volumeMounts: [config] }],
+        volumes: [
+          { name: "data", ...disk },
+          { name: "config", emptyDir: {} },
+        ],
+      },
+    },
+  );
+}
+
 /** For each installer: the vars, and its workloads. */
 export const INSTALLERS = {
   helm: {

@@ -1,8 +1,18 @@
 // The checks that hold back one object and let the rest go on, and the tidying of those that are kept.
 import { bundleSlots } from "../../inventory/ca-bundles.js";
-import { installOf, isSecret, type KubeObject, LAST_APPLIED, PROFILE_LABEL } from "../../kube/objects.js";
+import {
+  describeRef,
+  installOf,
+  isSecret,
+  type KubeObject,
+  LAST_APPLIED,
+  PROFILE_LABEL,
+  refOf,
+} from "../../kube/objects.js";
 import { readCertificates } from "../../pki/certificate.js";
 import { blockedBy, KEEP, type Reason } from "../../report/report.js";
+import { isWorkload, mountsOf } from "../../workloads/mounts.js";
+import { hasEnded } from "../../workloads/rollout-status.js";
 import { digList, digText } from "../../yaml/read.js";
 import type { Expected } from "../expected.js";
 import type { ClusterWishes, Facts } from "../facts.js";
@@ -15,6 +25,7 @@ interface Context {
   readonly expected: Expected;
   /** The install's own Secrets have been seen, so a caBundle of strangers is known to be wrong. */
   readonly installSeen: boolean;
+  readonly prunes: boolean;
 }
 
 type Check = (planned: Planned & { observed: KubeObject }, context: Context) => Reason | undefined;
@@ -66,7 +77,17 @@ const trustsStrangers: Check = ({ target, observed, verdict }, { expected, insta
   };
 };
 
-const CHECKS = [writtenLater, ownedByOther, writtenByController, fromUnknownCa, trustsStrangers];
+/** A pod whose Secret is gone runs on, and then cannot start again. */
+const stillMounted: Check = ({ cluster, ref, verdict }, { facts, prunes }) => {
+  const view = prunes && verdict.action === "orphan" && isSecret(ref) && facts.survey?.inventory.clusters.get(cluster);
+  const user = (view ? [...view.objects.filter(isWorkload), ...view.pods.filter((pod) => !hasEnded(pod))] : []).find(
+    (each) => each.metadata.namespace === ref.namespace && mountsOf(each, "Secret").includes(ref.name),
+  );
+  const message = "has left the profile, and is not deleted while this mounts it";
+  return user && { code: "old-layout", message: `${message}: ${describeRef(refOf(user))}` };
+};
+
+const CHECKS = [writtenLater, ownedByOther, writtenByController, fromUnknownCa, trustsStrangers, stillMounted];
 
 /** These leave the object's meaning as it is, so its action stays `keep`. */
 function chores(observed: KubeObject): Reason[] {
@@ -89,7 +110,7 @@ export function guardObjects(
     const { observed, verdict } = planned;
     if (observed === undefined) return planned;
     for (const check of verdict.action === "blocked" ? [writtenLater] : CHECKS) {
-      const reason = check({ ...planned, observed }, { facts, expected, installSeen });
+      const reason = check({ ...planned, observed }, { facts, expected, installSeen, prunes: wishes.prune === true });
       if (reason) return { ...planned, verdict: blockedBy(reason, verdict) };
     }
     return verdict.action === "keep" && isOursToWrite(planned) && controllerOf(planned) === undefined

@@ -196,6 +196,22 @@ describeLive("vault")("Vault", () => {
     await w.refuses(RENEW, "version");
   });
 
+  it("never gives a later CA the key of one that was aborted before state was lost", async () => {
+    const [, w] = await installed();
+    await rotate(w, "trust", "issue");
+    const aborted = refOf(w).uri;
+    for (let times = 0; times < 2; times++) await w.ok(["rotate-ca", "main", ...P, "--abort", "--against", "out"]);
+    const names = [];
+    for (let loss = 0; loss < 2; loss++) {
+      w.remove(".certgen");
+      await w.ok(["adopt", "--profile", "p.yaml", "--against", "out", "--trust-only", "missing"]);
+      await w.ok(["rotate-ca", "main", "--stage", "trust", "--state-only", "--force"]);
+      const { cas, authorities } = w.state("shop");
+      names.push(cas[authorities.main.rotation.to].key.uri);
+    }
+    expect(new Set([aborted, ...names]).size).toBe(3);
+  });
+
   it("that is sealed, refuses, or has lost the key or the mount is never taken for one with no key", async () => {
     const [vault, w, key] = await installed({ tls: true });
     await w.refuses(RENEW, "VAULT_CACERT", { env: { VAULT_CACERT: "" } });

@@ -258,6 +258,19 @@ describeLive()("on a host with admission policies", () => {
     expect(next.at(-1)).toMatch("so that a rollback cannot bring back the old caBundles");
   });
 
+  it("rotates main to revoke a component, although the operator's etcd cannot restart", async () => {
+    await host.install("operator");
+    await host.w.json(host.migrate, 1);
+    const { active } = host.w.state().authorities.main;
+    const report = await host.w.json(["revoke", "karmada-webhook", "--auto", ...host.way]);
+    const { authorities, revocations } = host.w.state();
+    expect({ rotations: report.rotations, isTrusted: authorities.main.trusted.includes(active), revocations }).toEqual({
+      rotations: ["main"],
+      isTrusted: false,
+      revocations: undefined,
+    });
+  });
+
   it("takes nothing from the Secret of an etcd that reads a configuration file", async () => {
     const [, ...others] = INSTALLERS.init.workloads;
     await host.install("init", [etcdWithConfigFile(), ...others]);

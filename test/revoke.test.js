@@ -103,13 +103,15 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
     await elsewhere.run(["apply", ...live]);
     expect(await answers()).toEqual([403, 403, 200]);
     // An adopted history may lack a certificate, until the CA of that time is gone.
-    const doubts = async () =>
-      (await elsewhere.json(["revoke", SCHEDULER, ...live])).unproved.join().includes("STILL WORKS");
-    expect(await doubts()).toBe(true);
+    expect((await elsewhere.json(["revoke", SCHEDULER, ...live], 1)).next[0]).toMatch(/STILL WORKS.*rotate-ca main/);
     for (const stage of ["trust", "issue", "drop"])
       await elsewhere.ok(["rotate-ca", "main", ...HARDENED, "--stage", stage, "--state-only", "--force"]);
     await elsewhere.run(["apply", ...live, "--restart"]);
-    expect(await doubts()).toBe(false);
+    plane.mount([await plane.get("secret", "-n", NS, "karmada-apiserver-cert")]);
+    plane.useAdmin({ ...elsewhere.state().certificates.admin, ca: elsewhere.ca("main").cert });
+    await plane.restart("apiserver");
+    plane.kubeconfigFor(plane.admin, "all", ["karmada-host", "karmada-apiserver", "a", "b"]);
+    await elsewhere.ok(["revoke", SCHEDULER, ...live, "--check"]);
   });
 
   it("leaves the old credential working while the new pod does not come up", async () => {
@@ -213,7 +215,7 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
   it("does not call a key revoked whose servers it has not seen", async () => {
     expect(await w.json(["revoke", "etcd-etcd-client", ...live, "--auto"], 1)).toMatchObject({
       finished: false,
-      next: [expect.stringContaining("none was restarted")],
+      next: [expect.stringContaining("none was restarted"), expect.stringContaining("--check")],
     });
   });
 
@@ -224,7 +226,7 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
     await w.ok(["apply", ...live, "--values", "members.yaml"]);
     const now = await held("karmada-agent-config", "in-a");
     await until("the new grant", async () => (await answer(now)) === 200, 5);
-    expect([await answer(old), states(await w.json(["history", "a", ...HARDENED]))]).toEqual([
+    expect([await answer(old), states(await w.json(["history", "a", ...live]))]).toEqual([
       403,
       ["new revoked", "subject current"],
     ]);

@@ -45,7 +45,7 @@ import { asSwitch } from "./readers.js";
 const SOURCES: OptionName[] = ["against", "allowEmpty", "passphraseEnv", "passphraseFile"];
 const FILES: OptionName[] = ["outDir", "certDir", "certFiles", "certLayout", "record", "stateOnly", "dryRun"];
 const APPLY: OptionName[] = [...FILES, "renew", "prune", "restart", "timeout"];
-const JOIN: OptionName[] = [...FILES, "member", "server", "token", "caHash", "restart", "timeout"];
+const JOIN: OptionName[] = [...FILES, "member", "user", "server", "token", "caHash", "restart", "timeout"];
 /** token, join and approve are for Karmada unless they are told otherwise. */
 const KARMADA = { profile: "karmada.yaml", install: "karmada" };
 
@@ -321,13 +321,14 @@ function joining<T>(
 ): Promise<T> {
   const checked = checkOptions("join", isMapping(given) ? { ...given, renew: undefined } : given, own);
   return enter({ profile: KARMADA.profile, ...checked, currentContext: true }, async (settings, options) => {
-    const { server, token, caHash: caHashes = [], restart, dryRun, timeout, signal } = options;
+    const { user, server, token, caHash: caHashes = [], restart, dryRun, timeout, signal } = options;
     const [member, renew] = [
       required(options, "member", "Pass --member NAME."),
       asSwitch(given.renew ?? false, "--renew"),
     ];
     const request = {
       member,
+      user,
       server,
       token,
       caHashes,
@@ -370,8 +371,8 @@ export async function approveAndWatch(given: ApproveOptions, signal: AbortSignal
 
 /** Every certificate that the install issued, adopted or signed, and whether it still works. */
 export async function history(given: HistoryOptions): Promise<HistoryReport> {
-  return enter(checkOptions("history", given, ["name"]), async (settings, { name }) =>
-    (await import("../commands/history.js")).history(settings, name),
+  return enter(checkOptions("history", given, ["name"]), async (settings, options) =>
+    (await import("../commands/history.js")).history(settings, sourcesOf(options), options.name),
   );
 }
 
@@ -384,14 +385,15 @@ export async function status(given: StatusOptions): Promise<StatusReport> {
 
 /** Locks out every earlier credential of one name. */
 export async function revoke(given: RevokeOptions): Promise<RevokeReport> {
-  const checked = checkOptions("revoke", given, [...FILES, "name", "auto", "confirmMember", "timeout"]);
+  const checked = checkOptions("revoke", given, [...FILES, "name", "auto", "check", "confirmMember", "timeout"]);
   if (checked.cluster) fail("usage", "A revocation finds its own clusters.", "Leave the flag out.", "--cluster");
   return enter(checked, async (settings, options) => {
-    const { auto, confirmMember: confirmed = [], dryRun, timeout, signal } = options;
+    const { auto, check, confirmMember: confirmed = [], dryRun, timeout, signal } = options;
     const name = required(options, "name", "Name a component or a member.");
     return (await import("../commands/revoke/revoke.js")).revoke(settings, {
       name,
       auto,
+      check,
       confirmed,
       files: filesOf(options),
       dryRun,

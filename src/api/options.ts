@@ -201,6 +201,8 @@ export interface TokenOptions extends EnrollingOptions {
 export interface JoinOptions
   extends EnrollingOptions, FileOptions, Pick<ApplyOptions, "restart" | "timeout" | "signal"> {
   readonly member: string;
+  /** The name that the member goes by since it was revoked. State remembers it. */
+  readonly user?: string | undefined;
   /** The server, the token and the hash are needed the first time only. */
   readonly server?: string | undefined;
   readonly token?: string | undefined;
@@ -227,6 +229,8 @@ export interface RevokeOptions extends InstallOptions, ClusterOptions, FileOptio
   readonly name: string;
   /** Also run a rotation, if nothing less will do. */
   readonly auto?: boolean | undefined;
+  /** Take no step, and only prove that the earlier credentials are locked out. */
+  readonly check?: boolean | undefined;
   /** Members that certgen cannot see, and that have taken their new Secret up. */
   readonly confirmMember?: OneOrMore;
   /** How long to wait for one rollout. */

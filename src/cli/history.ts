@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { history } from "../api/calls.js";
 import type { HistoryOptions } from "../api/options.js";
+import { printable } from "../text/words.js";
 import { type Flags, optionsOf, withClusterFlags, withExamples, withInstallFlags } from "./flags.js";
 import { type Cell, printJson, table, print } from "./terminal.js";
 
@@ -30,6 +31,7 @@ export function addHistory(program: Command): void {
     ]);
     print(table([["NAME", "STATE", "WHY", "FROM (UTC)", "UNTIL", "SERIAL", "KEY", "CA", "SUBJECT"], ...rows]));
     if (report.certificates.some(({ state }) => state === "superseded"))
-      print(["", "A superseded certificate still works. certgen revoke NAME locks it out."]);
+      print(["", "A superseded certificate may still work. certgen revoke NAME locks it out."]);
+    print([...new Set(report.certificates.flatMap(({ opens }) => opens))].map(printable));
   });
 }

@@ -25,6 +25,7 @@ export function addJoin(program: Command): void {
     ),
   )
     .requiredOption("--member <name>", "this member's name")
+    .option("--user <name>", "its user name since it was revoked, as token create prints it; remembered")
     .option("--server <url>", "the control plane; remembered")
     .option("--token <token>", "for the first time (default: CERTGEN_TOKEN)")
     .addOption(repeatable("--ca-hash <sha256:hex>", "for the first time: the CA's pinned key"))

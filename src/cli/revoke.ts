@@ -14,7 +14,10 @@ import {
 } from "./flags.js";
 import { print, printJson, warnIfInterrupted } from "./terminal.js";
 
-function revokeText({ name, plan, finished, trials, unproved, next }: RevokeReport, dryRun = false): string[] {
+function revokeText(
+  { name, plan, finished, trials, unproved, next }: RevokeReport,
+  { dryRun, check }: Partial<RevokeOptions>,
+): string[] {
   // A run that takes steps has said its plan at the start.
   const wasRun = unproved.length > 0;
   return [
@@ -23,9 +26,10 @@ function revokeText({ name, plan, finished, trials, unproved, next }: RevokeRepo
       ({ server, refused, answer }) =>
         `${server} ${refused ? "refuses" : "STILL ACCEPTS"} the old credential: ${answer}.`,
     ),
-    ...(finished && wasRun ? [`${name} is revoked.`] : []),
+    ...(finished && wasRun ? [check ? `The earlier credentials of ${name} are revoked.` : `${name} is revoked.`] : []),
     ...unproved,
-    ...(dryRun ? ["Dry run: nothing was written."] : finished ? [] : [`${name} is NOT revoked yet.`]),
+    ...(dryRun ? ["Dry run: nothing was written."] : []),
+    ...(finished || (dryRun && !check) ? [] : [`${name} is NOT revoked yet.`]),
     ...next,
   ].map(printable);
 }
@@ -37,6 +41,7 @@ export function addRevoke(program: Command): void {
     .argument("<name>", "a component, member, Secret, authority or key pair");
   const command = withClusterFlags(withFileFlags(withInstallFlags(base), "also write manifests here"))
     .option("--auto", "also run a rotation, if nothing less will do")
+    .option("--check", "take no step, and only prove that the earlier credentials are locked out")
     .addOption(
       repeatable("--confirm-member <name>", "confirm that a member which certgen cannot reach uses its new Secret"),
     )
@@ -46,10 +51,10 @@ export function addRevoke(program: Command): void {
     "certgen revoke karmada-scheduler-config --profile karmada-hardened.yaml --dry-run",
     "certgen revoke member1 --profile karmada.yaml",
   ).action(async (name: string, flags: Flags<Omit<RevokeOptions, "name">>) => {
-    if (!flags.dryRun) warnIfInterrupted();
+    if (!flags.dryRun && !flags.check) warnIfInterrupted();
     const report = await revoke({ ...optionsOf(flags), name });
     if (flags.output === "json") printJson(report);
-    else print(revokeText(report, flags.dryRun));
-    process.exitCode = Number(!report.finished && !flags.dryRun);
+    else print(revokeText(report, flags));
+    process.exitCode = Number(!report.finished && (flags.check ?? !flags.dryRun));
   });
 }

@@ -40,6 +40,7 @@ function statusText({
   certificates,
   members,
   superseded,
+  openings,
   live,
 }: StatusReport): string[] {
   const modes = Object.entries(members).map(([mode, names]) => `${names.length} ${mode} (${some(names, SHOWN)})`);
@@ -64,9 +65,15 @@ function statusText({
     "",
     ...[
       `Rotations: ${some(rotations.map(({ name, stage }) => `${name} is at ${stage}`)) || "none"}.`,
-      ...(revocations.length > 0 ? [`Unfinished revocations: ${some(revocations)}. Run certgen revoke again.`] : []),
+      ...(revocations.length > 0
+        ? [
+            `Unfinished revocations: ${some(revocations)}. Run certgen revoke again, or with --check if only the proof failed.`,
+          ]
+        : []),
       `Members: ${modes.join(", ") || "none"}.`,
-      `Replaced certificates that still work: ${some(replaced, SHOWN) || "none"}.`,
+      `Replaced certificates that may still work: ${some(replaced, SHOWN) || "none"}.`,
+      ...openings.slice(0, SHOWN),
+      ...(openings.length > SHOWN ? [`certgen audit lists ${openings.length - SHOWN} more of those.`] : []),
       ...(live ? liveLines(live) : []),
     ].map(printable),
   ];

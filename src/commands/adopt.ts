@@ -16,10 +16,13 @@ import {
 import { planAdoption } from "../plan/adoption/adoption.js";
 import { checkNames } from "../plan/adoption/authorities.js";
 import type { AdoptChoices, AdoptReport } from "../plan/adoption/types.js";
-import type { Spec } from "../profile/spec.js";
+import type { Snapshot } from "../plan/facts.js";
+import { bindingClusters } from "../plan/revocation/grants.js";
+import { describeOpening, standingOf } from "../plan/revocation/openings.js";
 import { declaredVars } from "../profile/vars.js";
 import type { State } from "../state/state.js";
 import { onConflict } from "../state/store.js";
+import { some } from "../text/words.js";
 
 export interface AdoptRequest {
   readonly sources: Sources;
@@ -29,8 +32,27 @@ export interface AdoptRequest {
   readonly dryRun: boolean | undefined;
 }
 
+function lostHistoryWarnings(snapshot: Snapshot, inventory: Inventory, state: State): string[] {
+  const unseen = bindingClusters(snapshot.spec).filter((name) => !inventory.clusters.has(name));
+  const halfway = Object.entries(state.generations ?? {}).flatMap(([user, { also }]) => (also ? user : []));
+  return [
+    "The history is lost with the old state. From now on, a member that has no rights gets a new user name with them, so that no old key comes back.",
+    ...(unseen.length > 0
+      ? [
+          `The bindings in ${some(unseen)} were not seen, and they know who was revoked. Run certgen apply there before you apply any manifest from this state.`,
+        ]
+      : []),
+    ...(halfway.length > 0
+      ? [`A revocation of ${some(halfway)} was under way, and the old key still works. Run certgen revoke again.`]
+      : []),
+    ...standingOf(snapshot, state, inventory).openings.map(describeOpening),
+  ];
+}
+
 /** What the lost state knew, and the Secrets only hint at. */
-function adoptionWarnings(spec: Spec, { clusters }: Inventory, state: State): string[] {
+function adoptionWarnings(snapshot: Snapshot, inventory: Inventory, state: State): string[] {
+  const { spec } = snapshot;
+  const { clusters } = inventory;
   const reloading = spec.outputs.filter(({ kubeconfig, cluster, namespace, name, dataKey }) => {
     const secret = kubeconfig && !kubeconfig.reload && clusters.get(cluster)?.get(secretRef({ namespace, name }));
     return secret && namedFilesOf(parseKubeconfig(dataOf(secret).get(dataKey)?.toString() ?? "")).length > 0;
@@ -42,11 +64,7 @@ function adoptionWarnings(spec: Spec, { clusters }: Inventory, state: State): st
         ]
       : []),
     // Only an install that certgen wrote has earlier revisions.
-    ...(state.revision > 1
-      ? [
-          "The history is lost with the old state. If you add a member that was removed before, run certgen revoke for it: its old certificates would work again.",
-        ]
-      : []),
+    ...(state.revision > 1 ? lostHistoryWarnings(snapshot, inventory, state) : []),
   ];
 }
 
@@ -68,11 +86,11 @@ export async function adopt(
   const snapshot = await install.read(record);
   const { spec } = snapshot;
   checkNames(spec, choices);
-  const seen = await survey(install, spec, sources, observerOf(spec, undefined));
+  const seen = await survey(install, spec, { ...sources, readsBindings: true }, observerOf(spec, undefined));
   requireReachable(seen.statuses);
   warnOfUnread(seen.inventory, install.log.warn);
   const { state, report } = planAdoption(snapshot, seen.inventory, choices, declaredVars(install.profile));
-  for (const warning of adoptionWarnings(spec, seen.inventory, state)) install.log.warn(warning);
+  for (const warning of adoptionWarnings(snapshot, seen.inventory, state)) install.log.warn(warning);
   const remember = (): Promise<void> => Promise.resolve(install.memory?.keep({}));
   if (!dryRun) await store.commit(undefined, await withRecipients(settings, state), remember).catch(onConflict(exists));
   return { ...report, clusters: seen.statuses };

@@ -1,7 +1,10 @@
 import { fail } from "../errors.js";
+import { Inventory } from "../inventory/inventory.js";
 import { Install, type Settings } from "../pipeline/install.js";
-import { idsNamed } from "../plan/revocation/way.js";
-import { type CertificateState, knownCertificates } from "../state/history.js";
+import { hasSource, observerOf, type Sources, survey } from "../pipeline/sources.js";
+import { idsNamed, refuseName } from "../plan/revocation/names.js";
+import { describeOpening, standingOf } from "../plan/revocation/openings.js";
+import type { CertificateState } from "../state/history.js";
 import { timestamp } from "../text/time.js";
 
 export interface HistoryEntry {
@@ -18,22 +21,34 @@ export interface HistoryEntry {
   readonly notAfter: string;
   readonly reason: string;
   readonly state: CertificateState;
+  /** What was seen in the clusters that lets it in although it should be locked out. */
+  readonly opens: readonly string[];
 }
 
 export interface HistoryReport {
   readonly certificates: readonly HistoryEntry[];
 }
 
-export async function history(settings: Settings, named: string | undefined): Promise<HistoryReport> {
+export async function history(settings: Settings, sources: Sources, named: string | undefined): Promise<HistoryReport> {
   const install = await Install.open(settings);
-  const { spec, before, now } = await install.read();
+  const snapshot = await install.read();
+  const { spec, before } = snapshot;
   if (before === undefined)
     fail("state-missing", "There is no state, so there is no history.", "Check --state.", install.store.place);
   const ids = named === undefined ? undefined : new Set(idsNamed(spec, before, named));
-  const certificates = knownCertificates(before, spec, now, (id) => ids?.has(id) ?? true).map(
-    ({ name, cn, o, serial, keyId: key, authority, ca, notBefore, notAfter, reason, state }) => {
+  if (named !== undefined && ids?.size === 0) refuseName(spec, before, named);
+  // A member's cluster holds nothing that lets anyone in.
+  const wanted = spec.clusters.filter((name) => !spec.members.has(name) || name === spec.defaultCluster);
+  const seen = hasSource(sources)
+    ? await survey(install, spec, { ...sources, readsBindings: true }, observerOf(spec, before.id), wanted)
+    : undefined;
+  for (const { name, status, message = "" } of seen?.statuses ?? [])
+    if (status !== "ok") install.log.warn(`${name} was not asked what still works there: ${message}`);
+  const standing = standingOf(snapshot, before, seen?.inventory ?? new Inventory(), (id) => ids?.has(id) ?? true);
+  const certificates = standing.certificates.map(
+    ({ name, cn, o, serial, keyId: key, authority, ca, notBefore, notAfter, reason, state, openings }) => {
       const dates = { notBefore: timestamp(notBefore), notAfter: timestamp(notAfter) };
-      return { name, cn, o, serial, key, authority, ca, ...dates, reason, state };
+      return { name, cn, o, serial, key, authority, ca, ...dates, reason, state, opens: openings.map(describeOpening) };
     },
   );
   return { certificates };

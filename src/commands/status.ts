@@ -2,13 +2,14 @@
 import type { Report } from "../report/report.js";
 import { fail } from "../errors.js";
 import type { Mode } from "../fleet/modes.js";
+import { Inventory } from "../inventory/inventory.js";
 import { Install, type Settings } from "../pipeline/install.js";
 import { reconcile } from "../pipeline/reconcile.js";
 import { hasSource, type Sources } from "../pipeline/sources.js";
 import { renewalTime } from "../pki/certificate.js";
 import { caKeyPlacements } from "../plan/guards/key-places.js";
+import { describeOpening, standingOf } from "../plan/revocation/openings.js";
 import type { Spec } from "../profile/spec.js";
-import { knownCertificates } from "../state/history.js";
 import { caOf, expiryOf, NO_KEY, type State } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
 import { timestamp } from "../text/time.js";
@@ -33,8 +34,10 @@ export interface StatusReport {
   /** Every certificate in the profile, the first to expire first. */
   readonly certificates: readonly { readonly name: string; readonly renews: string; readonly notAfter: string }[];
   readonly members: Readonly<Partial<Record<Mode, readonly string[]>>>;
-  /** Replaced certificates that still work, by name. */
+  /** Replaced certificates that were not shown to be locked out, by name. */
   readonly superseded: readonly { readonly name: string; readonly count: number; readonly notAfter: string }[];
+  /** What was seen in the clusters that lets a revoked credential in. */
+  readonly openings: readonly string[];
   /** Only if a cluster was named. */
   readonly live?: Pick<Report, "clusters" | "summary" | "restarts">;
 }
@@ -60,11 +63,19 @@ export async function status(settings: Settings, sources: Sources): Promise<Stat
   const { spec, before: state, now } = await install.read();
   if (state === undefined)
     fail("state-missing", "There is no state.", "Check --state, or run certgen first.", install.store.place);
-  const known = knownCertificates(state, spec, now);
-  const inUse = new Map(known.filter(({ name }) => spec.certificates.has(name)).map((each) => [each.name, each]));
-  const seen = hasSource(sources)
-    ? (await reconcile(install, { mode: "compare", sources, clusters: {} })).report
+  const readsBindings = state.generations !== undefined;
+  const run = hasSource(sources)
+    ? await reconcile(install, { mode: "compare", sources: { ...sources, readsBindings }, clusters: {} })
     : undefined;
+  const seen = run?.report;
+  const { certificates: known, openings } = standingOf(
+    { spec, now },
+    state,
+    run?.facts.survey?.inventory ?? new Inventory(),
+  );
+  const inUse = new Map(
+    known.filter(({ name, serial }) => spec.certificates.has(name) && serial).map((each) => [each.name, each]),
+  );
   return {
     revision: state.revision,
     authorities: authoritiesOf(spec, state),
@@ -88,6 +99,7 @@ export async function status(settings: Settings, sources: Sources): Promise<Stat
       count: all.length,
       notAfter: timestamp(all.reduce((last, { notAfter }) => Math.max(last, notAfter), 0)),
     })),
+    openings: openings.map(describeOpening),
     ...(seen && { live: { clusters: seen.clusters, summary: seen.summary, restarts: seen.restarts } }),
   };
 }

@@ -9,10 +9,12 @@ import type { Api } from "../kube/api.js";
 import { unless } from "../kube/errors.js";
 import { dataOf, isObject, type KubeObject, refOf, secretRef } from "../kube/objects.js";
 import { Install, type Settings } from "../pipeline/install.js";
+import { memberUser } from "../pipeline/requests/grant.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";
 import { hostOf } from "../pki/names.js";
 import { base64 } from "../pki/pem.js";
 import type { Snapshot } from "../plan/facts.js";
+import { baseOf } from "../profile/generations.js";
 import type { EnrollmentSpec } from "../profile/spec.js";
 import { renderTemplate } from "../render/template.js";
 import { caOf } from "../state/state.js";
@@ -128,7 +130,19 @@ export async function createToken(settings: Settings, member: string | undefined
     .filter((ca) => published.some(({ fingerprint }) => fingerprint === ca.fingerprint))
     .map(({ keyId }) => `sha256:${keyId}`);
   // Scripts put a name in place of the last word, so the member comes after the profile.
-  const flags = ["--server", server, "--token", token, "--ca-hash", hashes.join(), "--member", member ?? "NAME"];
+  const user = member === undefined ? "" : (await memberUser(install, snapshot, api, member)).user.current;
+  const renamed = baseOf(user) === user ? [] : ["--user", user];
+  const flags = [
+    "--server",
+    server,
+    "--token",
+    token,
+    "--ca-hash",
+    hashes.join(),
+    ...renamed,
+    "--member",
+    member ?? "NAME",
+  ];
   const command = [settings.command(["join"], { elsewhere: true }), ...flags.map(shellWord)].join(" ");
   return { token, server, caHash: hashes[0] ?? "", expires, command };
 }

@@ -21,7 +21,13 @@ export function enrollmentOf({ enrollment, name }: Spec): EnrollmentSpec {
 }
 
 /** A member that is listed keeps its own vars. */
-export function specForMember(profile: Profile, vars: Vars, { list }: EnrollmentSpec, name: string, mode: Mode): Spec {
+export function specForMember(
+  profile: Profile,
+  vars: Vars,
+  { list }: Pick<EnrollmentSpec, "list">,
+  name: string,
+  mode: Mode,
+): Spec {
   const listed = asList(vars.get(list) ?? declaredVars(profile).get(list)).find((item) => nameOf(item) === name);
   const values = new Map(vars).set(list, [{ ...(typeof listed === "object" && listed), name, mode }]);
   return expand(profile, { values, origins: new Map([[list, () => "--member"]]) });

@@ -23,7 +23,9 @@ export class ClusterView {
   /** Every object in the order read. A later one of the same name hides an earlier one from `get`. */
   readonly found: Found[] = [];
   /** Searches that the cluster forbade. */
-  readonly unseen = new Set<"workloads" | "orphans" | "Secrets of other names">();
+  readonly unseen = new Set<"workloads" | "orphans" | "Secrets of other names" | "other people's bindings">();
+  /** Every role and binding of the live cluster is among the objects. */
+  hasAllBindings = false;
   /** The keys of single objects that we were not allowed to read. */
   readonly forbidden = new Set<string>();
   /** The pods beside its workloads, where they could be listed. */

@@ -11,6 +11,7 @@ import {
   refOf,
   WORKLOAD_KINDS,
 } from "../kube/objects.js";
+import { RBAC_KINDS } from "../kube/rbac.js";
 import { groupBy } from "../text/lists.js";
 import { ClusterView } from "./inventory.js";
 
@@ -18,11 +19,10 @@ import { ClusterView } from "./inventory.js";
 const LIST_ABOVE = 20;
 /** Helm keeps each revision of a release in a Secret of up to a mebibyte, which no pod mounts. */
 const NOT_HELM = { fieldSelector: "type!=helm.sh/release.v1" };
-const RBAC = "rbac.authorization.k8s.io/v1";
 /** Looked through for what is ours even when the profile no longer has any of the kind. */
 const USUAL_KINDS: Collection[] = [
   ...["Secret", "ConfigMap", "Namespace"].map((kind) => ({ apiVersion: "v1", kind })),
-  ...["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"].map((kind) => ({ apiVersion: RBAC, kind })),
+  ...RBAC_KINDS,
 ];
 
 export interface Interest {
@@ -99,4 +99,12 @@ export async function observe(
     });
   });
   return view;
+}
+
+/** Every role and binding, whoever wrote it. */
+export async function observeBindings(api: Api, view: ClusterView): Promise<void> {
+  const lists = await Promise.all(RBAC_KINDS.map((kind) => api.list(kind).catch(unless(403))));
+  for (const object of lists.flatMap((list) => list ?? [])) view.add(object);
+  view.hasAllBindings = !lists.includes(undefined);
+  if (!view.hasAllBindings) view.unseen.add("other people's bindings");
 }

@@ -112,16 +112,20 @@ export class Clusters {
     return this.dial(cluster, this.kubeconfigs.routeOf(context));
   }
 
+  /** By the way that `api` takes, as another user. */
+  apiThrough(cluster: string, user: Route["user"]): Api {
+    const { transport } = this.api(cluster);
+    const route = { cluster: transport.config.route.cluster, user };
+    return this.dial(cluster, route, `${cluster} as ${user.name}`, transport.connect);
+  }
+
   /** As the user of `route`. Its address is used only if no context leads to that cluster. */
   apiAs(cluster: string, route: Route): Api {
-    const key = `${cluster} as ${route.user.name}`;
-    if (this.contextOf(cluster) === undefined) return this.dial(cluster, route, key);
-    const { transport } = this.api(cluster);
-    const { cluster: way } = transport.config.route;
+    if (this.contextOf(cluster) === undefined) return this.dial(cluster, route, `${cluster} as ${route.user.name}`);
     // A plain proxy takes no credential of ours.
-    return way.server.startsWith("http:")
+    return this.api(cluster).transport.server.startsWith("http:")
       ? this.api(cluster)
-      : this.dial(cluster, { cluster: way, user: route.user }, key, transport.connect);
+      : this.apiThrough(cluster, route.user);
   }
 
   api(cluster: string): Api {

@@ -124,18 +124,3 @@ export function whyEncrypted(object: KubeObject): string | undefined {
   if (object.kind === "SealedSecret") return "is encrypted, as a SealedSecret";
   return isSecret(object) && dig(object, "sops", "mac") !== undefined ? "is encrypted with SOPS" : undefined;
 }
-
-export const BINDING_KINDS = ["ClusterRoleBinding", "RoleBinding"].map((kind) => ({
-  apiVersion: "rbac.authorization.k8s.io/v1",
-  kind,
-}));
-
-export function isBinding({ apiVersion, kind }: KubeObject): boolean {
-  return BINDING_KINDS.some((each) => each.apiVersion === apiVersion && each.kind === kind);
-}
-
-/** The users that a binding names. */
-export function boundUsers(object: KubeObject): string[] {
-  const subjects = isBinding(object) ? digList(object, "subjects") : [];
-  return subjects.flatMap((subject) => (dig(subject, "kind") === "User" ? (digText(subject, "name") ?? []) : []));
-}

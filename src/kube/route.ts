@@ -115,24 +115,31 @@ function readCluster(entry: NamedEntry, fields: z.output<typeof CLUSTER>): Route
   };
 }
 
-function impersonationOf(entry: NamedEntry, fields: UserFields): Record<string, string[]> {
-  const extras = Object.entries(fields["as-user-extra"] ?? {});
-  const others = [
-    ["as-uid", "Impersonate-Uid", fields["as-uid"] ? [fields["as-uid"]] : []] as const,
-    ["as-groups", "Impersonate-Group", fields["as-groups"] ?? []] as const,
-    ...extras.map(([key, values]) => {
-      const name = encodeURIComponent(key).replace(/\(/g, "%28").replace(/\)/g, "%29");
-      return ["as-user-extra", `Impersonate-Extra-${name}`, values ?? []] as const;
-    }),
-  ].filter(([, , values]) => values.length > 0);
-  if (others[0] && !fields.as) refuse(entry, "user", `${others[0][0]} is set, and as is not.`, "Name a user in as.");
-  const headers = [
-    ["Impersonate-User", fields.as ? [fields.as] : []] as const,
-    ...others.map(([, name, values]) => [name, values] as const),
-  ];
+/** The headers with which a request is made as someone else. */
+export function impersonating(
+  user: string,
+  groups: readonly string[],
+  more: readonly (readonly [header: string, values: readonly string[]])[] = [],
+): Record<string, string[]> {
+  const headers = [["Impersonate-User", [user]] as const, ["Impersonate-Group", groups] as const, ...more];
   // Node sends a header's characters as single bytes, and the server reads UTF-8.
   const asBytes = (value: string): string => Buffer.from(value).toString("latin1");
-  return Object.fromEntries(fields.as ? headers.map(([name, values]) => [name, values.map(asBytes)]) : []);
+  return Object.fromEntries(
+    headers.filter(([, values]) => values.length > 0).map(([name, values]) => [name, values.map(asBytes)]),
+  );
+}
+
+function impersonationOf(entry: NamedEntry, fields: UserFields): Record<string, string[]> {
+  const stray = (["as-uid", "as-groups", "as-user-extra"] as const).find(
+    (field) => Object.values(fields[field] ?? {}).flat().length > 0,
+  );
+  if (stray && !fields.as) refuse(entry, "user", `${stray} is set, and as is not.`, "Name a user in as.");
+  const extras = Object.entries(fields["as-user-extra"] ?? {}).map(([key, values]) => {
+    const name = encodeURIComponent(key).replace(/\(/g, "%28").replace(/\)/g, "%29");
+    return [`Impersonate-Extra-${name}`, values ?? []] as const;
+  });
+  const uid = ["Impersonate-Uid", fields["as-uid"] ? [fields["as-uid"]] : []] as const;
+  return fields.as ? impersonating(fields.as, fields["as-groups"] ?? [], [uid, ...extras]) : {};
 }
 
 function pluginOf(

@@ -149,7 +149,9 @@ export class Issuers {
   keyNameOf({ name, source }: CaMaking): string {
     const { before, spec } = this.snapshot;
     const { trusted, retired } = before?.authorities.get(name) ?? {};
-    const mark = digest([before?.id ?? this.install.store.seedId, trusted, retired, source.key]);
+    // Adopted state has forgotten the CAs that were retired, whose keys may still lie in the store.
+    const adoption = before?.adopted === undefined ? [] : [before.adoptionId ?? before.adopted];
+    const mark = digest([before?.id ?? this.install.store.seedId, trusted, retired, source.key, ...adoption]);
     return `certgen-${spec.name}-${name}-${mark.slice(0, 12)}`;
   }
 

@@ -105,15 +105,15 @@ async function decide(
   const renew = renewedIds(spec, job.renew ?? [], install.settings.command);
   let start = await withRecipients(install.settings, inherit(spec, withVars(before ?? emptyState(spec.name), vars)));
   let facts = await readFacts(install, snapshot, job, start, renew);
+  const returning = returningMembers(spec, before);
+  if (returning.length > 0 || start.adopted !== undefined)
+    start = (await import("../plan/revocation/users.js")).withUsers(facts, start, returning);
   let rotating: readonly string[] = [];
   if (job.edit) {
     // An edit has checks of its own, whose complaints about an old copy of state would mislead.
     enforce(oldCopy(facts));
     ({ state: start, rotating = [] } = await job.edit.apply(facts, start));
   }
-  const returning = returningMembers(spec, before);
-  if (returning.length > 0)
-    start = (await import("../plan/revocation/grants.js")).withFreshNames(spec, start, returning, snapshot.now);
   if (start.generations !== before?.generations) facts = { ...facts, spec: withGenerations(spec, start.generations) };
   const wishes = {
     renew: new Set([...renew, ...returning.map(({ id }) => id)]),

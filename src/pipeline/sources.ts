@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { CertgenError, fail } from "../errors.js";
 import { readSources } from "../inventory/files.js";
 import { type ClusterView, Inventory, type Survey, unreachable } from "../inventory/inventory.js";
-import { observe } from "../inventory/observe.js";
+import { observe, observeBindings } from "../inventory/observe.js";
 import { describePlace } from "../inventory/place.js";
 import { mirrorsOf } from "../issuers/mirror.js";
 import type { Api } from "../kube/api.js";
@@ -33,6 +33,8 @@ export interface Sources {
   readonly live: boolean;
   /** A cluster that should get objects and has no context is not skipped but lost. */
   readonly needsAll?: boolean;
+  /** Also read every role and binding, in the clusters where the profile's users get their rights. */
+  readonly readsBindings?: boolean | undefined;
   /** One round of a watcher: only these clusters, and none that is far slower than the rest. */
   readonly round?: Round | undefined;
 }
@@ -84,6 +86,15 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
     const view = await observe(api, cluster, { refs, install, homes, kinds: isRewired ? admissionKinds(spec) : [] });
     if (isRewired) await observeForRewiring(api, spec, view);
     await observeForWorkloads(api, spec, view);
+    return view;
+  };
+}
+
+async function withBindings(spec: Spec, observer: Observer): Promise<Observer> {
+  const granting = (await import("../plan/revocation/grants.js")).bindingClusters(spec);
+  return async (api, cluster) => {
+    const view = await observer(api, cluster);
+    if (granting.includes(cluster)) await observeBindings(api, view);
     return view;
   };
 }
@@ -147,10 +158,11 @@ export async function survey(
   install: Install,
   spec: Spec,
   sources: Sources,
-  observer: Observer,
+  given: Observer,
   wanted = spec.clusters,
 ): Promise<Survey> {
   const { round, needsAll } = sources;
+  const observer = sources.readsBindings ? await withBindings(spec, given) : given;
   const inventory = await readFiles(spec, install.settings.only, sources);
   const live = sources.live ? await install.clusters(spec) : undefined;
   const served = new Set(needsAll ? spec.outputs.map(({ cluster }) => cluster) : []);

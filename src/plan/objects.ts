@@ -49,14 +49,15 @@ export interface SecretReading {
 
 const manifestShapes = new WeakMap<OutputSpec, KubeObject[]>();
 
-function shapes(output: OutputSpec): KubeObject[] {
+/** For a manifest, which is asked about again and again. */
+export function cachedShapes(output: OutputSpec): KubeObject[] {
   const known = manifestShapes.get(output) ?? shapesOf(output);
   manifestShapes.set(output, known);
   return known;
 }
 
 export function refsOf(output: OutputSpec): ObjectRef[] {
-  return output.kind === "secret" ? [secretRef(output)] : shapes(output).map(refOf);
+  return output.kind === "secret" ? [secretRef(output)] : cachedShapes(output).map(refOf);
 }
 
 /** The profile's Secrets that exist, each read by the shape of its template. */
@@ -166,7 +167,7 @@ export function judgeObjects(
       if (part.wanted.has(keyOf(ref))) continue;
       part.wanted.add(keyOf(ref));
       const observed = part.view.get(ref);
-      const shape = output.kind === "manifest" ? shapes(output)[index] : undefined;
+      const shape = output.kind === "manifest" ? cachedShapes(output)[index] : undefined;
       const sealed = isSecret(ref)
         ? (observed ?? part.view.get({ ...ref, apiVersion: "bitnami.com/v1alpha1", kind: "SealedSecret" }))
         : undefined;

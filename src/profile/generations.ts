@@ -2,7 +2,7 @@
 // with a mark of the generation after it. The profile's bindings then name that, whatever their templates say.
 import { randomBytes } from "node:crypto";
 import { digest } from "../pki/digest.js";
-import type { Generations } from "../state/state.js";
+import type { Generation, Generations, State } from "../state/state.js";
 import type { OutputSpec, Spec } from "./spec.js";
 
 const MARK = /:g[0-9a-f]{6}$/;
@@ -15,6 +15,16 @@ export function baseOf(cn: string): string {
 /** The mark is random, so that an old copy of state cannot come upon a name that has been used. */
 export function nextGeneration(cn: string): string {
   return `${baseOf(cn)}:g${randomBytes(3).toString("hex")}`;
+}
+
+/** Whether the profile's bindings have stopped naming this user. */
+export function isRetired(generations: Generations | undefined, cn: string): boolean {
+  const generation = generations && Object.hasOwn(generations, baseOf(cn)) ? generations[baseOf(cn)] : undefined;
+  return generation !== undefined && generation.current !== cn && generation.also?.includes(cn) !== true;
+}
+
+export function withGeneration(state: State, generation: Generation): State {
+  return { ...state, generations: { ...state.generations, [baseOf(generation.current)]: generation } };
 }
 
 /** The same object if there are none. */

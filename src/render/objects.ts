@@ -1,15 +1,7 @@
 // One output and its material give Kubernetes objects.
 import { fail } from "../errors.js";
-import {
-  dataOf,
-  describeRef,
-  isBinding,
-  isObject,
-  isSecret,
-  type KubeObject,
-  refOf,
-  secretRef,
-} from "../kube/objects.js";
+import { dataOf, describeRef, isObject, isSecret, type KubeObject, refOf, secretRef } from "../kube/objects.js";
+import { isBinding } from "../kube/rbac.js";
 import { DATA_KEY } from "../profile/fields.js";
 import type { OutputSpec } from "../profile/spec.js";
 import { quote } from "../text/words.js";

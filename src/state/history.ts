@@ -1,16 +1,18 @@
 // Every certificate of an install: those that state holds, and what it remembers of the others.
-import { Certificate, chainIn, readCertificate } from "../pki/certificate.js";
+import { MASTERS } from "../kube/rbac.js";
+import { Certificate, chainIn, readCertificate, SERVER_AUTH } from "../pki/certificate.js";
 import { leadsTo } from "../pki/judge.js";
-import type { Spec } from "../profile/spec.js";
+import { isRetired } from "../profile/generations.js";
+import type { CertificateSpec, Spec } from "../profile/spec.js";
 import { groupBy } from "../text/lists.js";
 import { YEAR } from "../text/time.js";
-import { byText } from "../text/words.js";
-import { caOf, type PastCertificate, type State } from "./state.js";
+import { byText, some } from "../text/words.js";
+import { caOf, expiryOf, type PastCertificate, type State } from "./state.js";
 
 /** An expired certificate opens nothing, so only a few of each name are remembered, and not for ever. */
 const [MOST_EXPIRED, LONGEST_MEMORY] = [10, 2 * YEAR];
 
-/** A `superseded` one still works. */
+/** A `superseded` one has been replaced, and nothing has shown that it no longer works. */
 export type CertificateState = "current" | "superseded" | "revoked" | "expired";
 
 export interface KnownCertificate extends PastCertificate {
@@ -32,17 +34,29 @@ export function pastOf(
     "";
   const [owner = ""] =
     [...state.authorities].find(([, { trusted, retired = [] }]) => [...trusted, ...retired].includes(ca)) ?? [];
-  return { name, cn, o, serial, keyId, authority: authority ?? owner, ca, notBefore, notAfter, reason };
+  const serves = certificate.allows(SERVER_AUTH) || undefined;
+  return { name, cn, o, serial, keyId, authority: authority ?? owner, ca, notBefore, notAfter, reason, serves };
+}
+
+/** Stands for whatever each trusted CA has signed for this user, out of certgen's sight. */
+export function unrecorded(state: State, { id, cn, o, authority }: CertificateSpec): PastCertificate[] {
+  return (state.authorities.get(authority)?.trusted ?? []).map((ca) => {
+    const lifetime = { notBefore: caOf(state, ca).notBefore, notAfter: expiryOf(state, ca) };
+    return { name: id, cn, o, serial: "", keyId: "", authority, ca, ...lifetime, reason: "unrecorded" };
+  });
+}
+
+const keyOf = ({ name, serial, cn, ca }: PastCertificate): string => `${name} ${serial || `${cn} ${ca}`}`;
+
+export function isSameCertificate(a: PastCertificate, b: PastCertificate): boolean {
+  return keyOf(a) === keyOf(b);
 }
 
 export function withPast(state: State, added: readonly PastCertificate[], now: number): State {
   if (added.length === 0) return state;
   // Dates are in whole seconds, so the order of those from one second is that in which they came.
   const all = new Map<string, PastCertificate>();
-  for (const each of [...(state.history ?? []), ...added]) {
-    const key = `${each.name} ${each.serial}`;
-    if (!all.has(key)) all.set(key, each);
-  }
+  for (const each of [...(state.history ?? []), ...added]) if (!all.has(keyOf(each))) all.set(keyOf(each), each);
   const history = [
     ...groupBy(
       [...all.values()].sort((a, b) => a.notAfter - b.notAfter),
@@ -80,9 +94,34 @@ export function withReplaced(
   return withPast({ ...after, certificates }, replaced, now);
 }
 
-/** The authorities whose servers take a certificate of this CA. After an adoption, several may share one. */
+/** Notes the proof that these certificates' users have no rights left. */
+export function withRevoked(
+  state: State,
+  spec: Spec,
+  isProved: (each: PastCertificate) => boolean,
+  now: number,
+): State {
+  const departed = [...state.certificates.keys()].filter((id) => !spec.certificates.has(id));
+  const { history } = withPast(state, departed.flatMap((id) => heldIn(state, spec, id)).filter(isProved), now);
+  return { ...state, history: history?.map((each) => (isProved(each) ? { ...each, revoked: true } : each)) };
+}
+
+/**
+ * The authorities whose servers take a certificate of this CA. After an adoption, several may share one. A CA that has
+ * just been dropped counts until the rotation has brought the clusters along.
+ */
 export function trustersOf({ authorities, keyPairs }: State, id: string): string[] {
-  return [...authorities, ...keyPairs].flatMap(([name, { trusted }]) => (trusted.includes(id) ? name : []));
+  return [...authorities, ...keyPairs].flatMap(([name, { trusted, rotation }]) =>
+    trusted.includes(id) || rotation?.from === id ? name : [],
+  );
+}
+
+/** Why taking its user out of every binding would not stop it. It continues "it …". */
+export function whyNoBinding(state: State, { o, ca, authority, serves }: PastCertificate): string | undefined {
+  const others = trustersOf(state, ca).filter((name) => name !== authority);
+  if (o.includes(MASTERS)) return `is in the group ${MASTERS}`;
+  if (others.length > 0) return `is from a CA that ${some(others)} trusts too`;
+  return serves ? "is good for a server too" : undefined;
 }
 
 /** The oldest first. `picks` chooses by name. */
@@ -97,14 +136,19 @@ export function knownCertificates(
   const past = (state.history ?? []).filter(({ name, serial }) => picks(name) && !serials.has(serial));
   const revoked = new Set(state.history?.flatMap((each) => (each.revoked ? each.serial : [])));
   const judged = (each: PastCertificate, isCurrent: boolean): KnownCertificate => {
-    const isLockedOut = each.revoked === true || trustersOf(state, each.ca).length === 0;
+    const isLockedOut =
+      (each.revoked === true && !whyNoBinding(state, each)) || trustersOf(state, each.ca).length === 0;
     return {
       ...each,
       state: now > each.notAfter ? "expired" : isLockedOut ? "revoked" : isCurrent ? "current" : "superseded",
     };
   };
   // Of those whose key is someone else's, the last is taken to be in use.
-  const lastSigned = new Map(past.filter(({ reason }) => reason === "signed").map((each) => [each.name, each]));
+  const lastSigned = new Map(
+    past
+      .filter(({ reason, cn }) => reason === "signed" && !isRetired(state.generations, cn))
+      .map((each) => [each.name, each]),
+  );
   return [
     ...past.map((each) => judged(each, lastSigned.get(each.name) === each)),
     ...held.map((each) =>

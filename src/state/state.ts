@@ -90,7 +90,9 @@ export interface PastCertificate extends Lifetime {
   /** The fingerprint of the CA that signed it. */
   readonly ca: string;
   readonly reason: string;
-  /** Its user's grants have been taken away. */
+  /** It is good for a server too. */
+  readonly serves?: true | undefined;
+  /** Its user was shown to have no rights left. */
   readonly revoked?: true | undefined;
 }
 
@@ -99,6 +101,8 @@ export interface Generation {
   readonly current: string;
   /** Granted beside it while a revocation is under way. */
   readonly also?: readonly string[] | undefined;
+  /** If this state did not choose the name: the revision of the object in which it was seen. */
+  readonly seenAt?: number | undefined;
 }
 
 /** A revocation that has begun. */
@@ -109,6 +113,8 @@ export interface Revocation {
   readonly successor?: string | undefined;
   /** By rotation: the CAs or keys that must no longer be trusted. */
   readonly distrusted?: readonly string[] | undefined;
+  /** false once every step was taken, and only the proof has failed. */
+  readonly isOpen?: boolean | undefined;
 }
 
 export interface StoredCertificate {
@@ -130,6 +136,8 @@ export interface State {
   readonly revision: number;
   /** The revision at which state was rebuilt from an install. What is older may hold keys that state lacks. */
   readonly adopted?: number | undefined;
+  /** Random, and new at each adoption. It is part of the names of keys in a store, so that none is taken twice. */
+  readonly adoptionId?: string | undefined;
   /** The CAs and keys that an installer had made when certgen migrate began. Its shared keys work while one is trusted. */
   readonly inherited?: readonly string[] | undefined;
   /** On a member that joined: the control plane. */

@@ -5,7 +5,6 @@ import { Holdings } from "../../inventory/holdings.js";
 import type { Survey } from "../../inventory/inventory.js";
 import { describePlace, type Place } from "../../inventory/place.js";
 import { usageText } from "../../issuers/fit.js";
-import { BINDING_KINDS } from "../../kube/objects.js";
 import { Install, type Settings } from "../../pipeline/install.js";
 import { type Observer, readFiles, requireSource, type Sources, survey } from "../../pipeline/sources.js";
 import { expectedFromSnapshot } from "../../plan/expected.js";
@@ -15,7 +14,7 @@ import { timestamp } from "../../text/time.js";
 import { byText, matches } from "../../text/words.js";
 import { accessTo, serversOf } from "./access.js";
 import { certificateViolations, type Violation } from "./certificate-rules.js";
-import { endlessTokens, revokedButWorking, revokedUsers } from "./credential-rules.js";
+import { endlessTokens, revokedButWorking } from "./credential-rules.js";
 import { keyViolations } from "./key-rules.js";
 import { auditObserver, clustersOfContexts } from "./live.js";
 import { Owners } from "./owners.js";
@@ -90,14 +89,9 @@ export async function audit(
   const known = await install?.read(record);
   const expected = known && expectedFromSnapshot(known, settings.command);
   const now = settings.at ?? settings.clock.now();
-  const observer = auditObserver(
-    known?.spec,
-    settings.log.warn,
-    namespaces,
-    revokedUsers(known?.before, now).size > 0 ? BINDING_KINDS : [],
-  );
+  const observer = auditObserver(known?.spec, settings.log.warn, namespaces);
   const { inventory, statuses } = await (install && known
-    ? survey(install, known.spec, sources, observer)
+    ? survey(install, known.spec, { ...sources, readsBindings: known.before?.generations !== undefined }, observer)
     : surveyAny(settings, sources, observer));
   const holdings = new Holdings(entriesOf(inventory));
   if (holdings.credentials.length === 0) {
@@ -154,7 +148,7 @@ export async function audit(
         ...keyViolations(holdings, inventory),
         ...trustViolations(holdings, servers, access),
         ...endlessTokens(inventory),
-        ...(known ? revokedButWorking(known, inventory, holdings) : []),
+        ...(known ? revokedButWorking(known, inventory) : []),
       ],
       owners,
     ),

@@ -31,7 +31,6 @@ export function auditObserver(
   spec: Spec | undefined,
   warn: Warn,
   namespaces: readonly string[] = [],
-  further: readonly Collection[] = [],
 ): (api: Api, cluster: string) => Promise<ClusterView> {
   const holders = ["Secret", "ConfigMap"].map((kind) => ({ apiVersion: "v1", kind }));
   const bundles = [
@@ -48,7 +47,7 @@ export function auditObserver(
   return async (api, cluster) => {
     const view = new ClusterView(cluster, "live");
     const lists = await Promise.all(
-      [...collections, ...further].map(
+      collections.map(
         async (collection) =>
           (await api
             .list(collection)

@@ -13,6 +13,7 @@ import { type Certificate, readCertificates } from "../../pki/certificate.js";
 import { leadsTo, whyRefused } from "../../pki/judge.js";
 import { trusting } from "../../plan/authorities.js";
 import { HTTPS_URL } from "../../profile/fields.js";
+import { baseOf, withGeneration } from "../../profile/generations.js";
 import { logRound } from "../../report/log.js";
 import type { Report } from "../../report/report.js";
 import { caOf, type State } from "../../state/state.js";
@@ -23,6 +24,7 @@ import { memberInstallName, memberSpec } from "./member-spec.js";
 
 export interface JoinRequest {
   readonly member: string;
+  readonly user: string | undefined;
   readonly server: string | undefined;
   readonly token: string | undefined;
   readonly caHashes: readonly string[];
@@ -91,13 +93,23 @@ async function joinOnce(settings: Settings, request: JoinRequest, wait?: number)
   const { spec } = asking().snapshot(before);
   const [[authority], [id = ""]] = [spec.authorities.values(), spec.certificates.keys()];
   if (authority === undefined) throw new TypeError("A member's Spec has its one authority.");
+  const base = baseOf(spec.certificates.get(id)?.cn ?? "");
+  const { user } = request;
+  if (user !== undefined && baseOf(user) !== base)
+    fail(
+      "usage",
+      `${quote(user)} is not a user of ${member}.`,
+      "Copy it from what certgen token create prints.",
+      "--user",
+    );
   const endpoint = { server, dial: await settings.connections.dialler() };
   const known = before?.authorities.get(authority.name)?.trusted.map((fingerprint) => caOf(before, fingerprint)) ?? [];
   const { cas, serving } = await learnTrust(endpoint, known, token, hashes);
 
   const { cert, key } = before?.certificates.get(id) ?? {};
   const [own, ...chain] = readCertificates(cert ?? "") ?? [];
-  const usable = own !== undefined && whyRefused(own, chain, cas, { now: Date.now() }) === undefined;
+  const isRenamed = user !== undefined && user !== own?.cn;
+  const usable = own !== undefined && !isRenamed && whyRefused(own, chain, cas, { now: Date.now() }) === undefined;
   if (!usable && token === undefined)
     fail("token", `${member} has no valid certificate to renew with.`, "Pass a new --token from certgen token create.");
   // Asking with a token counts as a first request, which also grants access anew.
@@ -111,10 +123,17 @@ async function joinOnce(settings: Settings, request: JoinRequest, wait?: number)
     bearer ? { token: `${bearer.id}.${bearer.secret}` } : { cert, key },
   );
 
-  const learn = (state: State): State =>
-    trusting(state.server === server ? state : { ...state, server }, authority.name, originOf(authority.source), {
-      cas,
-    });
+  const learn = (start: State): State => {
+    const state = isRenamed ? withGeneration(start, { current: user }) : start;
+    return trusting(
+      state.server === server ? state : { ...state, server },
+      authority.name,
+      originOf(authority.source),
+      {
+        cas,
+      },
+    );
+  };
   return reconcile(asking(bearer?.id), {
     ...sinksOf(request, settings.connections.areNamed),
     mode: modeOf(request.dryRun),

@@ -1,38 +1,68 @@
 // What state keeps of a revocation that has begun, so that a later run can finish it.
-import type { Install } from "../../pipeline/install.js";
+import { rotationsFor } from "../../plan/revocation/way.js";
+import { baseOf } from "../../profile/generations.js";
 import type { Revocation, State } from "../../state/state.js";
+import type { Case } from "./case.js";
 
-/** Undefined if finishing it would leave a certificate working: since it began, its new user was renewed or replaced. */
-export function unfinished(state: State, name: string): Revocation | undefined {
-  const begun = state.revocations?.[name];
-  const successor = begun?.successor;
-  if (successor === undefined) return begun;
-  return state.history?.some((each) => each.name === name && each.cn === successor) ? undefined : begun;
+/** Format 2 at first did not say. By hand, the last step is the run that finds the CA dropped. */
+function hasStepsLeft({ spec }: Case, state: State, { isOpen, successor, distrusted = [] }: Revocation): boolean {
+  const generation = successor === undefined ? undefined : state.generations?.[baseOf(successor)];
+  const isRenaming = successor !== undefined && (generation?.current !== successor || generation.also !== undefined);
+  return isOpen ?? (isRenaming || spec.outputs.length === 0 || rotationsFor(state, distrusted).length > 0);
 }
 
-async function store(
-  install: Install,
-  name: string,
-  next: (state: State) => Revocation | undefined,
-): Promise<Revocation | undefined> {
+/**
+ * The revocation that this run goes on with. One that only failed its proof is over, and must not absorb the next. Nor
+ * does it go on with a new user whose certificate has been replaced since, as that one would go on working.
+ */
+export function unfinished(given: Case, state: State): Revocation | undefined {
+  const { name } = given.target;
+  const begun = state.revocations?.[name];
+  if (begun === undefined || !hasStepsLeft(given, state, begun)) return undefined;
+  const held = state.history?.filter((each) => each.name === name && each.cn === begun.successor) ?? [];
+  // The first that a member is signed for is in the history at once, and a rotation replaces one by itself.
+  const isReplaced = held.length > (given.target.keyHolder === "member" ? 1 : 0) && begun.distrusted === undefined;
+  return isReplaced ? undefined : begun;
+}
+
+function withRevocation(state: State, name: string, revocation: Revocation | undefined): State {
+  const others = Object.entries(state.revocations ?? {}).filter(([each]) => each !== name);
+  const all = [...others, ...(revocation ? [[name, revocation] as const] : [])];
+  return { ...state, revocations: all.length > 0 ? Object.fromEntries(all) : undefined };
+}
+
+async function store({ install, before: read }: Case, next: (state: State) => State): Promise<State> {
   return install.transact(async ({ before }) => {
-    if (before === undefined) return undefined;
-    const revocation = next(before);
-    const others = Object.entries(before.revocations ?? {}).filter(([each]) => each !== name);
-    const all = [...others, ...(revocation ? [[name, revocation] as const] : [])];
-    await install.store.commit(before, {
-      ...before,
-      revocations: all.length > 0 ? Object.fromEntries(all) : undefined,
-    });
-    return revocation;
+    if (before === undefined) return read;
+    const after = next(before);
+    if (JSON.stringify([after.revocations, after.history]) !== JSON.stringify([before.revocations, before.history]))
+      await install.store.commit(before, after);
+    return after;
   });
 }
 
-/** Gives the revocation to carry out: that of another run, if one has just begun. */
-export async function begin(install: Install, name: string, revocation: Revocation): Promise<Revocation> {
-  return (await store(install, name, (state) => unfinished(state, name) ?? revocation)) ?? revocation;
+/** Gives the revocation to carry out: that of an earlier run or of another, with any CA that this one adds. */
+export async function begin(given: Case, wanted: Revocation): Promise<Revocation> {
+  const { name } = given.target;
+  const { revocations } = await store(given, (state) => {
+    const begun = unfinished(given, state);
+    const distrusted = [...new Set([...(begun?.distrusted ?? []), ...(wanted.distrusted ?? [])])];
+    return withRevocation(state, name, {
+      old: begun ? begun.old : wanted.old,
+      successor: begun?.successor ?? wanted.successor,
+      distrusted: distrusted.length > 0 ? distrusted : undefined,
+      isOpen: true,
+    });
+  });
+  return revocations?.[name] ?? wanted;
 }
 
-export async function end(install: Install, name: string): Promise<void> {
-  await store(install, name, () => undefined);
+/** Every step was taken. Without its proof it stays on record, with the credential to try. */
+export async function conclude(given: Case, isProved: boolean, mark: (state: State) => State): Promise<void> {
+  const { name } = given.target;
+  await store(given, (state) => {
+    const begun = state.revocations?.[name];
+    if (isProved) return withRevocation(mark(state), name, undefined);
+    return begun && !given.request.check ? withRevocation(state, name, { ...begun, isOpen: false }) : state;
+  });
 }

@@ -1,49 +1,162 @@
-// Locking out every earlier credential of one name.
+// Locking out every earlier credential of one name: a new user, new CAs, or both, and then the proof.
 import { fail } from "../../errors.js";
 import { Install, type Settings } from "../../pipeline/install.js";
-import { grantsOf } from "../../plan/revocation/grants.js";
-import { meantBy, type RevocationWay, rotationsFor, wayOf } from "../../plan/revocation/way.js";
-import { withGenerations } from "../../profile/generations.js";
-import type { Spec } from "../../profile/spec.js";
-import type { State } from "../../state/state.js";
-import { unfinished } from "./progress.js";
+import { requireReachable } from "../../pipeline/sources.js";
+import { type RevocationWay, rotationsFor, undocumentedCas, wayOf } from "../../plan/revocation/way.js";
+import { peoplesKubeconfigs, peopleWarnings, rollbackAdvice } from "../../plan/rotation/people.js";
+import { baseOf, nextGeneration } from "../../profile/generations.js";
+import { isSameCertificate, type KnownCertificate, knownCertificates } from "../../state/history.js";
+import { type Revocation, trustIn, type Witness } from "../../state/state.js";
+import { some } from "../../text/words.js";
+import { type Case, look, type Outcome } from "./case.js";
+import { begin, unfinished } from "./progress.js";
+import { prove } from "./proof.js";
+import { clustersOf, consumersOf, renamePlan, takeNewName } from "./rename.js";
+import { rotateAway, rotationAdvice, stepsByHand } from "./rotate.js";
+import { findTarget } from "./target.js";
 import type { RevokeReport, RevokeRequest } from "./types.js";
-import { viaBinding } from "./via-binding.js";
-import { viaRotation } from "./via-rotation.js";
 
-/** A revocation that has begun goes on as it began: the certificates that decided its way are gone by now. */
-function wayToGo(spec: Spec, state: State, name: string, now: number): RevocationWay {
-  const [certificate, begun] = [spec.certificates.get(name), unfinished(state, name)];
-  if (begun?.distrusted) return { kind: "rotation", distrusted: begun.distrusted, why: "its rotation has begun" };
-  return begun && certificate
-    ? { kind: "binding", certificate, grants: grantsOf(spec, certificate) }
-    : wayOf(spec, state, name, now);
+const RESUMES = "This finishes an earlier revocation. If its new certificate has leaked too, revoke again afterwards.";
+
+function certificatesOf({ before, spec, now, target }: Case): KnownCertificate[] {
+  return knownCertificates(before, spec, now, (name) => name === target.name);
 }
 
-/** For a member whose key we hold, and that has left the profile: the Spec that it had. */
-function specOfDeparted(install: Install, spec: Spec, state: State, id: string): Spec | undefined {
-  const [, member] = id.split("/");
-  if (
-    member === undefined ||
-    spec.certificates.has(id) ||
-    !state.certificates.has(id) ||
-    spec.outputs.some((each) => each.member === member)
-  )
-    return undefined;
-  return withGenerations(install.specWith(new Map([...state.vars, [spec.fleet.list, [member]]])), state.generations);
+function heldCredential({ before, target }: Case): Witness | undefined {
+  const { cert, key } = before.certificates.get(target.name) ?? {};
+  return cert && key && target.certificate?.role !== "server" ? { cert, key } : undefined;
+}
+
+/** Takes no step, and leaves the certificate that is in use alone. */
+function check(given: Case, { rename }: RevocationWay): Promise<Outcome> {
+  const { before, target, install } = given;
+  const { old, distrusted } = before.revocations?.[target.name] ?? {};
+  const retired = target.certificate ? undefined : trustIn(before, target.name)?.retired;
+  const covers = ({ state }: KnownCertificate): boolean => state !== "current";
+  if (!retired?.length && !certificatesOf(given).some(covers))
+    fail(
+      "usage",
+      `${target.name} has no earlier credential that certgen knows of.`,
+      `To revoke the one that is in use: ${install.settings.command(["revoke", target.name])}`,
+      "--check",
+    );
+  return prove(given, { covers, rename, old, distrusted: distrusted ?? retired ?? [] });
+}
+
+/** Someone who runs the command again to check it must not take the answer for a failure, and rotate again. */
+function rotationPlan(given: Case, why: string, rotations: readonly string[]): string[] {
+  const states = certificatesOf(given).map(({ state }) => state);
+  const isClean = states.includes("revoked") && !states.includes("superseded") && states.includes("current");
+  const proof = given.install.settings.command(["revoke", given.target.name, "--check"]);
+  return [
+    `No binding can stop it: ${why}.`,
+    ...(isClean
+      ? [
+          `By the state, its earlier certificates are locked out already. Go on only if the current one has leaked. To prove that they are: ${proof}`,
+        ]
+      : []),
+    ...rotations.map((each) => `Rotate ${each}, and restart what that needs.`),
+  ];
+}
+
+async function takeSteps(given: Case, way: RevocationWay, begun: Revocation | undefined): Promise<Outcome> {
+  const { install, spec, before, target, request } = given;
+  const { rename, why } = way;
+  const rotations = rotationsFor(before, way.distrusted);
+  const opening = begun ? [RESUMES] : [];
+  const rotating = why !== undefined && rotations.length > 0 ? rotationPlan(given, why, rotations) : [];
+  const people = peopleWarnings(spec, rotations);
+  const known = certificatesOf(given);
+  // What this revocation issues is not what it revokes.
+  const earlier = known.filter(({ state }) => state !== "current" || !begun);
+  const covers = (each: KnownCertificate): boolean =>
+    each.reason === "unrecorded" || earlier.some((other) => isSameCertificate(each, other));
+
+  if (rotations.length > 0 && spec.outputs.length === 0) {
+    if (!request.dryRun) await begin(given, { distrusted: way.distrusted });
+    return { plan: [...opening, ...rotating, ...people], next: stepsByHand(given, rotations) };
+  }
+  if (rotations.length > 0 && (request.dryRun || !request.auto))
+    return { plan: [...opening, ...rotating, ...people], next: rotationAdvice(given, rotations) };
+  if (rename === undefined && rotations.length === 0) {
+    if (!begun && known.every(({ state }) => state === "expired"))
+      return { plan: ["No certificate of that name works any more."], finished: true };
+    const plan = ["Its CA has been dropped, so no step is left."];
+    return request.dryRun
+      ? { plan }
+      : { plan, ...(await prove(given, { ...way, covers, old: begun?.old ?? heldCredential(given) })) };
+  }
+
+  const own = rename && rotations.length === 0 ? clustersOf(spec, rename) : undefined;
+  const first = await look(own ? install.within([...own.granting, ...own.holding]) : install, rename !== undefined);
+  requireReachable(first.report.clusters.filter(({ name }) => own ?? name === spec.defaultCluster));
+  const planFor = (successor: string): string[] => [
+    ...opening,
+    ...(rename ? renamePlan(given, rename, successor, first) : []),
+    ...(rotating.length > 0 ? rotating : ["No CA changes."]),
+  ];
+  if (request.dryRun) return { plan: planFor(begun?.successor ?? `${baseOf(rename?.certificate.cn ?? "")}:g…`) };
+
+  const wanted = {
+    old: heldCredential(given),
+    successor: rename && nextGeneration(rename.certificate.cn),
+    distrusted: way.distrusted,
+  };
+  const { old, successor = "", distrusted = [] } = await begin(given, wanted);
+  // The rotation itself warns about people's kubeconfigs.
+  for (const line of planFor(successor)) install.log.tell(line);
+  const plan = [...planFor(successor), ...people];
+  // A confirmation that was meant for an earlier attempt is not about the Secret that this one makes.
+  const confirmed = before.revocations?.[target.name] && !begun ? [] : request.confirmed;
+  const awaited = rename ? await takeNewName(given, rename, successor, first, confirmed) : [];
+  if (awaited.length > 0) return { plan, next: awaited };
+  await rotateAway(given, distrusted);
+
+  const { unproved = [], next = [], ...proof } = await prove(given, { covers, rename, distrusted, old });
+  const isUnused = rename && rename.holders.length > 0 && consumersOf(rename, first).length === 0;
+  const handouts = peoplesKubeconfigs(spec, rotations);
+  return {
+    ...proof,
+    plan,
+    unproved: [
+      ...(isUnused
+        ? [`No workload was seen to mount ${target.name}. Whatever uses it needs the new certificate now.`]
+        : []),
+      ...unproved,
+    ],
+    next: [
+      ...next,
+      ...(handouts.length > 0 ? [`Hand out the new ${some(handouts)} that --cert-dir writes.`] : []),
+      ...rollbackAdvice(spec, rotations),
+    ],
+  };
 }
 
 export async function revoke(settings: Settings, request: RevokeRequest): Promise<RevokeReport> {
+  if (request.check && request.auto) fail("usage", "--check takes no step.", "Leave out --auto.");
   const install = await Install.open(settings);
-  const { spec: listed, before, now } = await install.read();
+  const snapshot = await install.read();
+  const { spec, before, now } = snapshot;
   if (before === undefined)
     fail("state-missing", "There is no state, so there is nothing to revoke.", "Check --state.", install.store.place);
-  const name = meantBy(listed, before, request.name);
-  const former = specOfDeparted(install, listed, before, name);
-  const spec = former ?? listed;
-  const way = wayToGo(spec, before, name, now);
-  const given = { install, spec, before, now, name, hasLeft: former !== undefined, request };
-  const outcome = way.kind === "binding" ? await viaBinding(given, way) : await viaRotation(given, way);
-  const rotations = way.kind === "rotation" ? rotationsFor(before, way.distrusted) : [];
-  return { name, way: way.kind, rotations, finished: false, trials: [], unproved: [], next: [], ...outcome };
+  const target = await findTarget(install, snapshot, before, request.name);
+  const given = { install, spec, before, now, target, request };
+  const begun = unfinished(given, before);
+  const least = wayOf(snapshot, before, target, begun);
+  const doubted =
+    request.auto && !least.why && !target.name.includes("/") ? undocumentedCas(snapshot, before, target.name) : [];
+  const way =
+    doubted.length > 0 ? { ...least, distrusted: doubted, why: "the history may lack a certificate of it" } : least;
+  const outcome = await (request.check ? check(given, way) : takeSteps(given, way, begun));
+  return {
+    name: target.name,
+    way: way.why === undefined ? "binding" : "rotation",
+    rotations: request.check ? [] : rotationsFor(before, way.distrusted),
+    plan: [],
+    finished: false,
+    trials: [],
+    unproved: [],
+    next: [],
+    ...outcome,
+  };
 }

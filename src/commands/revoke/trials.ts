@@ -1,23 +1,42 @@
-// Trying the old credential on the live servers.
+// Asking the live servers what an old credential may still do.
 import { pause } from "../../clock.js";
-import { Api } from "../../kube/api.js";
-import { Clusters } from "../../kube/clusters.js";
-import { BINDING_KINDS, boundUsers, describeRef, refOf } from "../../kube/objects.js";
+import type { Api } from "../../kube/api.js";
+import type { Clusters } from "../../kube/clusters.js";
+import { describeRule, type Rule, rulesBeyond } from "../../kube/rbac.js";
+import { impersonating } from "../../kube/route.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
 import { base64 } from "../../pki/pem.js";
 import type { Grant } from "../../plan/revocation/grants.js";
-import { baseOf } from "../../profile/generations.js";
-import type { Witness } from "../../state/state.js";
-import { groupBy } from "../../text/lists.js";
+import type { PastCertificate, Witness } from "../../state/state.js";
 import { askPod } from "../../workloads/probe.js";
 import { apiRuleOf, programOf } from "../../workloads/programs.js";
 import { livePods } from "../../workloads/rollout-status.js";
 import { dig, digList, digText } from "../../yaml/read.js";
 import type { Trial } from "./types.js";
 
-/** An apiserver learns of a changed binding through a watch. */
-const PATIENCE = 10_000;
 const SECRETS = { path: "/api/v1/secrets", action: "list secrets" };
+
+export interface Grounds {
+  readonly run: Reconciled;
+  readonly clusters: Clusters;
+  /** How long a server may take to learn of a change, which reaches it through a watch or a file. */
+  readonly patience: number;
+}
+
+/** Undefined if there is no way there that carries a credential of ours. */
+function apiAs({ clusters }: Grounds, cluster: string, { cert, key }: Witness): Api | undefined {
+  const way =
+    clusters.contextOf(cluster) === undefined ? undefined : clusters.api(cluster).transport.config.route.cluster;
+  const user = { name: "the old credential", certData: base64(cert), keyData: base64(key) };
+  return way?.server.startsWith("https:") ? clusters.apiAs(cluster, { cluster: way, user }) : undefined;
+}
+
+async function untilRefused<T extends Trial>({ patience }: Grounds, attempt: () => Promise<T>): Promise<T> {
+  for (const deadline = Date.now() + patience; ; await pause(250)) {
+    const trial = await attempt();
+    if (trial.refused || Date.now() >= deadline) return trial;
+  }
+}
 
 /** A request that these grants allowed. Authorization comes first and knows no versions, so any will do in the path. */
 function requestUnder(grants: readonly Grant[]): typeof SECRETS {
@@ -32,79 +51,78 @@ function requestUnder(grants: readonly Grant[]): typeof SECRETS {
 }
 
 async function tryOnApi(
-  { apiAs }: Grounds,
+  grounds: Grounds,
   cluster: string,
   old: Witness,
   call: typeof SECRETS,
   refusals: readonly number[],
-): Promise<Trial | undefined> {
-  const transport = apiAs(cluster, old)?.transport;
-  if (transport === undefined) return undefined;
-  for (const deadline = Date.now() + PATIENCE; ; await pause(250)) {
+): Promise<Trial[]> {
+  const transport = apiAs(grounds, cluster, old)?.transport;
+  if (transport === undefined) return [];
+  const trial = await untilRefused(grounds, async () => {
     const reply = await transport
       .open({ ...call, method: "GET", path: `${call.path}?limit=1` }, AbortSignal.timeout(transport.timeout))
       .catch((error: unknown) => {
         throw transport.silence(error, false);
       });
     const status = reply.resume().statusCode ?? 0;
-    const refused = refusals.includes(status);
-    if (refused || Date.now() > deadline) return { server: cluster, refused, answer: `${status} to ${call.action}` };
-  }
+    return { server: cluster, refused: refusals.includes(status), answer: `${status} to ${call.action}` };
+  });
+  return [trial];
 }
 
-export interface Grounds {
-  readonly run: Reconciled;
-  readonly clusters: Clusters;
-  /** Undefined if there is no way there that carries a credential of ours. */
-  readonly apiAs: (cluster: string, credential: Witness) => Api | undefined;
+export interface Review extends Trial {
+  /** The server has an authorizer that cannot list what it allows. */
+  readonly isIncomplete?: boolean;
 }
 
-export function groundsOf(run: Reconciled, clusters: Clusters): Grounds {
-  const apiAs = (cluster: string, { cert, key }: Witness): Api | undefined => {
-    const way =
-      clusters.contextOf(cluster) === undefined ? undefined : clusters.api(cluster).transport.config.route.cluster;
-    const user = { name: "the old credential", certData: base64(cert), keyData: base64(key) };
-    return way?.server.startsWith("https:") ? clusters.apiAs(cluster, { cluster: way, user }) : undefined;
+/** By the server's own account. With no key for this identity, our own user impersonates it. */
+async function reviewRules(api: Api, namespaces: readonly string[], limits: readonly Rule[]): Promise<Review> {
+  const review = { apiVersion: "authorization.k8s.io/v1", kind: "SelfSubjectRulesReview", metadata: { name: "" } };
+  const answers = await Promise.all(namespaces.map((namespace) => api.create({ ...review, spec: { namespace } })));
+  const rules = answers.flatMap((each) =>
+    ["resourceRules", "nonResourceRules"].flatMap((field) => digList(each, "status", field)),
+  );
+  const [rule] = rulesBeyond(rules, limits);
+  return {
+    server: api.transport.cluster,
+    refused: rule === undefined,
+    answer:
+      rule === undefined ? "its user has no rights beyond those of every user" : `its user may ${describeRule(rule)}`,
+    isIncomplete: answers.some((each) => dig(each, "status", "incomplete") !== false),
   };
-  return { run, clusters, apiAs };
 }
 
-export async function tryUnbound(grounds: Grounds, grants: readonly Grant[], old: Witness): Promise<Trial[]> {
-  const trials = [...groupBy(grants, ({ cluster }) => cluster)].map(([cluster, own]) =>
-    tryOnApi(grounds, cluster, old, requestUnder(own), [401, 403]),
-  );
-  return (await Promise.all(trials)).filter((trial) => trial !== undefined);
+/** `old` is a credential of that identity, if certgen has one that logs in. */
+export async function tryRetiredUser(
+  grounds: Grounds,
+  cluster: string,
+  {
+    identity,
+    old,
+    grants,
+    limits,
+  }: { identity: PastCertificate; old: Witness | undefined; grants: readonly Grant[]; limits: readonly Rule[] },
+): Promise<Review[]> {
+  const { clusters } = grounds;
+  const { route } = clusters.api(cluster).transport.config;
+  const user = { ...route.user, name: "the old user", impersonation: impersonating(identity.cn, identity.o) };
+  const api = (old && apiAs(grounds, cluster, old)) ?? clusters.apiThrough(cluster, user);
+  const namespaces = new Set(["default", ...grants.flatMap(({ binding }) => binding.metadata.namespace ?? [])]);
+  const review = await untilRefused(grounds, () => reviewRules(api, [...namespaces], limits));
+  const [tried] = old ? await tryOnApi(grounds, cluster, old, requestUnder(grants), [401, 403]) : [];
+  return tried?.refused === review.refused
+    ? [{ ...tried, isIncomplete: review.isIncomplete }]
+    : [...(tried ? [tried] : []), review];
 }
 
-/** Other people's bindings, and ours that have left the profile, which still name an earlier user. */
-export async function lingeringGrants(
-  { clusters }: Grounds,
-  granting: readonly string[],
-  successor: string,
-): Promise<Trial[]> {
-  const isEarlier = (user: string): boolean => user !== successor && baseOf(user) === baseOf(successor);
-  const lists = granting.flatMap((cluster) =>
-    BINDING_KINDS.map(async (kind) =>
-      (await clusters.api(cluster).list(kind))
-        .filter((binding) => boundUsers(binding).some(isEarlier))
-        .map((binding) => ({
-          server: cluster,
-          refused: false,
-          answer: `${describeRef(refOf(binding))} still names it; take it out there`,
-        })),
-    ),
-  );
-  return (await Promise.all(lists)).flat();
-}
-
-/** On each server that checks its clients by one of these authorities. */
-export async function tryDistrusted(grounds: Grounds, authorities: readonly string[], old: Witness): Promise<Trial[]> {
+/** On each server that checks its clients by this authority. */
+export async function tryDistrusted(grounds: Grounds, authority: string, old: Witness): Promise<Trial[]> {
   const { run, clusters } = grounds;
   const { spec } = run.facts;
-  const isConcerned = (component = ""): boolean =>
-    authorities.includes(spec.certificates.get(component)?.authority ?? "");
+  const isConcerned = (component = ""): boolean => spec.certificates.get(component)?.authority === authority;
   const { cluster: served, component } = apiRuleOf(spec)?.endpoint ?? {};
-  const trials = [served && isConcerned(component) ? await tryOnApi(grounds, served, old, SECRETS, [401]) : undefined];
+  const trials = served && isConcerned(component) ? await tryOnApi(grounds, served, old, SECRETS, [401]) : [];
   for (const consumer of run.plan.consumers) {
     const { endpoint } = programOf(spec, consumer.workload)?.rule ?? {};
     if (!endpoint || endpoint.cluster || !isConcerned(endpoint.component)) continue;
@@ -121,5 +139,5 @@ export async function tryDistrusted(grounds: Grounds, authorities: readonly stri
       });
     }
   }
-  return trials.filter((trial) => trial !== undefined);
+  return trials;
 }

@@ -4,6 +4,8 @@ export interface RevokeRequest {
   readonly name: string;
   /** Also run a rotation, if nothing less will do. */
   readonly auto: boolean | undefined;
+  /** Take no step, and only prove that the earlier credentials are locked out. */
+  readonly check: boolean | undefined;
   /** Members that certgen cannot see, and that have taken their new Secret up. */
   readonly confirmed: readonly string[];
   readonly files: FileFlags;
@@ -26,7 +28,7 @@ export interface RevokeReport {
   readonly plan: readonly string[];
   /** The authorities and key pairs that are rotated for it. */
   readonly rotations: readonly string[];
-  /** Every step was taken, and no server let the old credential in. */
+  /** Every step was taken, and the servers showed that no earlier credential opens anything. */
   readonly finished: boolean;
   readonly trials: readonly Trial[];
   /** What was not shown. */

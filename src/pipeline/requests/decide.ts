@@ -1,22 +1,16 @@
 // Deciding requests: a recognizer, then a SubjectAccessReview. What no rule takes is left alone, never denied.
 import pMap from "p-map";
 import { explain, fail } from "../../errors.js";
-import { enrollmentOf, JOINED_LABEL, specForMember } from "../../fleet/enrollment.js";
-import { JOINING_MODE } from "../../fleet/modes.js";
 import { approveRequest, conditionOf } from "../../issuers/cluster-signer.js";
-import { hasStatus, unless } from "../../kube/errors.js";
-import { type KubeObject, refOf } from "../../kube/objects.js";
+import { hasStatus } from "../../kube/errors.js";
+import type { KubeObject } from "../../kube/objects.js";
 import { base64 } from "../../pki/pem.js";
 import { readRequest, type SigningRequest } from "../../pki/request.js";
-import { expectedFromState } from "../../plan/expected.js";
-import { compareManifest } from "../../plan/manifest.js";
+import { isRetired } from "../../profile/generations.js";
 import type { ApprovalRule } from "../../profile/spec.js";
-import { materialOf } from "../../render/material.js";
-import { addMetadata, renderObjects } from "../../render/objects.js";
-import { put } from "../../sinks/put.js";
-import { emptyState } from "../../state/state.js";
 import { quote } from "../../text/words.js";
 import { dig, digMapping, digText } from "../../yaml/read.js";
+import { grantMember, memberUser } from "./grant.js";
 import { recognize } from "./recognize.js";
 import type { Session } from "./sessions.js";
 import { putStatus, recordSigned, requestTextOf, signApproved, signRequest } from "./sign.js";
@@ -57,31 +51,12 @@ async function mayAsk(
   return dig(review, "status", "allowed") === true;
 }
 
-async function grant(session: Session, member: string): Promise<void> {
-  const { install, api, cluster, spec, vars, before } = session;
-  const state = before ?? emptyState(spec.name);
-  const { outputs } = specForMember(install.profile, vars, enrollmentOf(spec), member, JOINING_MODE);
-  for (const output of outputs.filter(
-    (each) => each.kind === "manifest" && each.member === member && each.cluster === cluster,
-  )) {
-    const material =
-      materialOf(state, output.holds) ??
-      fail("state-missing", `${output.name} needs the install's state.`, "Pass --state.");
-    for (const object of renderObjects(output, material)) {
-      const held = await api.get(refOf(object));
-      const wanted = addMetadata(object, { labels: { [JOINED_LABEL]: member }, annotations: {} });
-      const fits =
-        held &&
-        (held.kind === "Namespace" ||
-          compareManifest(
-            wanted,
-            held,
-            { kind: "nothing" },
-            expectedFromState(session, state, install.settings.command),
-          ).action === "keep");
-      if (!fits) await put(api, wanted, held).catch(held ? unless() : unless(409));
-    }
-  }
+/** Granting to a retired name again would let its revoked certificates back in. */
+async function whyRetired(session: Session, rule: ApprovalRule, name: string, cn: string): Promise<string | undefined> {
+  if (!rule.member) return isRetired(session.before?.generations, cn) ? `${quote(cn)} was revoked` : undefined;
+  const { user } = await memberUser(session.install, session, session.api, name);
+  if (user.current === cn) return undefined;
+  return `${quote(cn)} was revoked, or is not the name that ${name} goes by. certgen token create --member ${name} prints how to join`;
 }
 
 async function accept(
@@ -98,7 +73,7 @@ async function accept(
     authority === undefined ? undefined : await signRequest(session, { authority, role, validity }, object, request);
   if (outcome && outcome.kind !== "issued") fail("name-constraints", outcome.message, outcome.remedy);
   // A renewal grants nothing: a member whose access was taken away must not get it back by asking.
-  if (rule.member && !rule.self) await grant(session, name);
+  if (rule.member && !rule.self) await grantMember(session.install, session, api, name);
   const approved = conditionOf(object, "Approved")
     ? object
     : await approveRequest(api, object, `Approved by certgen under the rule ${rule.name}.`);
@@ -120,10 +95,9 @@ async function decide(session: Session, object: KubeObject): Promise<Ruling> {
     const found = await recognize(rule, object, request, spec.fleet, (name) =>
       api.get({ apiVersion: "v1", kind: "Node", name }),
     );
-    // Granting to that name again would let the revoked certificates back in.
-    if (found.fits && dig(session.before?.generations, request.cn) !== undefined)
-      reasons.push(`${rule.name}: ${quote(request.cn)} was revoked`);
-    else if (!found.fits) reasons.push(`${rule.name}: ${found.why}`);
+    const retired = found.fits && (await whyRetired(session, rule, found.name, request.cn));
+    if (!found.fits) reasons.push(`${rule.name}: ${found.why}`);
+    else if (retired) reasons.push(`${rule.name}: ${retired}`);
     else if (conditionOf(object, "Approved") === undefined && !(await mayAsk(session, rule, object, found.name))) {
       reasons.push(
         `${rule.name}: the requester may not create certificatesigningrequests/${rule.permission}${found.name && ` for ${found.name}`}`,

@@ -6,6 +6,7 @@ import { keyTypeOf } from "../../pki/keys.js";
 import { parseSan, type San, sansMissing } from "../../pki/names.js";
 import type { SigningRequest } from "../../pki/request.js";
 import { usagesOf } from "../../pki/signers.js";
+import { baseOf } from "../../profile/generations.js";
 import { nameFault } from "../../profile/members.js";
 import type { ApprovalRule, FleetRules } from "../../profile/spec.js";
 import { sameSet } from "../../text/lists.js";
@@ -31,7 +32,7 @@ export async function recognize(
   nodeOf: (name: string) => Promise<KubeObject | undefined>,
 ): Promise<Recognition> {
   const no = (why: string): Recognition => ({ fits: false, why });
-  const name = captured(rule.cn, request.cn);
+  const name = captured(rule.cn, rule.member ? baseOf(request.cn) : request.cn);
   if (name === undefined || request.o.length !== rule.o.length || !sameSet(request.o, rule.o))
     return no(`the subject ${subjectText(request)} is not ${subjectText(rule)}`);
   const fault = rule.member ? nameFault(name, fleet) : undefined;

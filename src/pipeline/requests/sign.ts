@@ -10,6 +10,7 @@ import { type KeyType, keyTypeOf } from "../../pki/keys.js";
 import { base64 } from "../../pki/pem.js";
 import { readApprovedRequest, type SigningRequest } from "../../pki/request.js";
 import { clientUsageFault } from "../../pki/signers.js";
+import { baseOf, isRetired } from "../../profile/generations.js";
 import { pastOf, withPast } from "../../state/history.js";
 import { caOf } from "../../state/state.js";
 import { quote } from "../../text/words.js";
@@ -78,6 +79,7 @@ export async function signApproved(session: Session, signer: StandIn, object: Ku
     clientUsageFault(digList(object, "spec", "usages").map(String)) ??
     (await readApprovedRequest(requestTextOf(object)));
   if (typeof request === "string") return failed(request);
+  if (isRetired(session.before?.generations, request.cn)) return failed(`${quote(request.cn)} was revoked`);
   if (!session.dryRun) {
     const outcome = await signRequest(session, { ...signer, role: "client" }, object, request);
     if (outcome.kind !== "issued") return failed(outcome.message);
@@ -91,7 +93,7 @@ export async function recordSigned({ install, signed, spec }: Session): Promise<
   const all = signed.splice(0);
   if (all.length === 0) return;
   const nameOfUser = (cn: string): string => {
-    const member = spec.approval.flatMap((rule) => (rule.member ? (captured(rule.cn, cn) ?? []) : []))[0];
+    const member = spec.approval.flatMap((rule) => (rule.member ? (captured(rule.cn, baseOf(cn)) ?? []) : []))[0];
     return member && spec.enrollment ? `${spec.enrollment.component}/${member}` : cn;
   };
   await install

@@ -3,7 +3,6 @@ import { fail } from "../../errors.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import { compareCertificate } from "../../issuers/fit.js";
 import {
-  boundUsers,
   describeRef,
   installOf,
   isSecret,
@@ -19,7 +18,7 @@ import { chainIn } from "../../pki/certificate.js";
 import { whyUnloadable } from "../../pki/judge.js";
 import { privatePem } from "../../pki/keys.js";
 import { namesHost, sansMissing } from "../../pki/names.js";
-import { baseOf, withGenerations } from "../../profile/generations.js";
+import { withGenerations } from "../../profile/generations.js";
 import type { Spec } from "../../profile/spec.js";
 import { asList, type declaredVars, nameOf, type VarValue } from "../../profile/vars.js";
 import { pastOf, withPast } from "../../state/history.js";
@@ -27,7 +26,6 @@ import { revisionOfRemoval } from "../../state/removals.js";
 import {
   caOf,
   emptyState,
-  type Generations,
   hasKey,
   type PastCertificate,
   type State,
@@ -36,6 +34,7 @@ import {
 import { some } from "../../text/words.js";
 import type { Snapshot } from "../facts.js";
 import { commonest } from "../infer.js";
+import { type Sighting, sightingsInBindings, withSightedUsers } from "../revocation/users.js";
 import { tiesOf, withTies } from "../ties.js";
 import { adoptAuthorities, refuseStuck } from "./authorities.js";
 import { Existing } from "./existing.js";
@@ -77,17 +76,20 @@ function startingState(spec: Spec, inventory: Inventory): State {
     id: id ?? state.id,
     revision,
     adopted: revision,
+    adoptionId: state.id,
   };
 }
 
-/** The names that revoked users now go by. Without them, the next apply would grant the old ones again. */
-function generationsIn({ record }: Snapshot, existing: Existing, inventory: Inventory): Generations | undefined {
-  const names = [
-    ...Object.values(record?.generations ?? {}).map(({ current }) => current),
-    ...[...inventory.clusters.values()].flatMap(({ objects }) => objects.flatMap(boundUsers)),
-    ...existing.readings.flatMap(({ contents }) => contents.cert?.[0]?.cn ?? []),
-  ].filter((cn) => baseOf(cn) !== cn);
-  return names.length > 0 ? Object.fromEntries(names.map((current) => [baseOf(current), { current }])) : undefined;
+/** Wherever the name that a user goes by is written down. */
+function sightingsIn({ record }: Snapshot, state: State, existing: Existing, inventory: Inventory): Sighting[] {
+  const recorded = Object.values(record?.generations ?? {}).map(({ current, also = [] }) => ({
+    users: [current, ...also],
+    revision: record?.revision ?? 0,
+  }));
+  const inSecrets = existing.readings.flatMap(({ contents, observed }) =>
+    contents.cert?.[0] ? { users: [contents.cert[0].cn], revision: revisionOf(observed) } : [],
+  );
+  return [...sightingsInBindings(state, inventory), ...recorded, ...inSecrets];
 }
 
 function adoptLeaves(
@@ -175,12 +177,9 @@ export function planAdoption(
   }
   const pairs = adoptKeyPairs(spec, existing, choices, cas.state);
   refuseStuck(spec, [...cas.stuck, ...pairs.stuck]);
-  const generations = generationsIn(snapshot, existing, inventory);
-  const leaves = adoptLeaves(withGenerations(spec, generations), existing, pairs.state, now);
-  const adopted = withTies(
-    withPast({ ...pairs.state, certificates: leaves.stored, generations }, leaves.left, now),
-    tiesOf(spec),
-  );
+  const named = withSightedUsers(snapshot, pairs.state, sightingsIn(snapshot, pairs.state, existing, inventory));
+  const leaves = adoptLeaves(withGenerations(spec, named.generations), existing, named, now);
+  const adopted = withTies(withPast({ ...named, certificates: leaves.stored }, leaves.left, now), tiesOf(spec));
   const report = {
     authorities: cas.report,
     keyPairs: pairs.report,

@@ -71,6 +71,7 @@ function findCa(
   existing: Existing,
   name: string,
   main: Certificate | undefined,
+  commonest: Certificate | undefined,
 ): Certificate | "lost" | undefined {
   let leaves = [...spec.certificates.values()]
     .filter(({ authority }) => authority === name)
@@ -88,6 +89,8 @@ function findCa(
     holds.kind === "ca" && holds.authority === name ? (contents.cert ?? []) : [],
   );
   const [ca, ...others] = leaves.length > 0 ? issuersOf() : distinct(own);
+  // Some Secrets lag behind a rotation. The one that holds the CA itself, and most of the others, say which signs now.
+  if (others.length > 0 && own[0] && own[0].fingerprint === commonest?.fingerprint) return own[0];
   if (ca && others.length > 0) {
     const choices = [ca, ...others].map((choice) => `--map ${name}=${placeOf(choice)[0] ?? ""} for ${choice.label}`);
     fail(
@@ -119,7 +122,10 @@ export function adoptAuthorities(
   for (const { name, source } of spec.authorities.values()) {
     if (!isOurs(source)) continue;
     const ca =
-      mapped.get(name) ?? (newCa.includes(name) ? "lost" : findCa(spec, existing, name, [...mapped.values()][0]));
+      mapped.get(name) ??
+      (newCa.includes(name)
+        ? "lost"
+        : findCa(spec, existing, name, [...mapped.values()][0], inferred.get(name)?.active));
     const key = typeof ca === "object" ? existing.keyOf(ca) : undefined;
     // The profile's own import supplies its key at the next generate.
     const keyed = key !== undefined || (source.kind === "import" && source.key !== undefined && ca !== "lost");

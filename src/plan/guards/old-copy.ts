@@ -54,7 +54,7 @@ export function oldCopy(facts: Facts, draft?: Draft): Veto | undefined {
   const remedies = new Map([
     [
       inClusters,
-      "Use the latest state. If that is lost, move this one aside and adopt the install. Nothing was written.",
+      "Use the latest state. If that is lost, move this one aside and adopt the install, with a context for that cluster too. Nothing was written.",
     ],
     [inFiles, "Use the latest state. To go back on purpose, remove the written files first."],
   ]);

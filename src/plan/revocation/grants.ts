@@ -1,11 +1,10 @@
-// What the profile's own bindings give a user, and giving that user a new name.
-import { boundUsers, type KubeObject } from "../../kube/objects.js";
-import { baseOf, nextGeneration } from "../../profile/generations.js";
-import type { CertificateSpec, Spec } from "../../profile/spec.js";
-import { heldIn, withPast } from "../../state/history.js";
-import type { Generation, PastCertificate, State } from "../../state/state.js";
+// What the profile's own bindings give a user.
+import type { KubeObject } from "../../kube/objects.js";
+import { boundUsers, isBinding } from "../../kube/rbac.js";
+import type { CertificateSpec, OutputSpec, Spec } from "../../profile/spec.js";
+import { groupBy } from "../../text/lists.js";
 import { dig } from "../../yaml/read.js";
-import { shapesOf } from "../contents.js";
+import { cachedShapes } from "../objects.js";
 
 export interface Grant {
   readonly cluster: string;
@@ -14,10 +13,24 @@ export interface Grant {
   readonly role: KubeObject | undefined;
 }
 
+const manifests = new WeakMap<Spec, Map<string | undefined, OutputSpec[]>>();
+
+/** By member. */
+function manifestsOf(spec: Spec): Map<string | undefined, OutputSpec[]> {
+  const known =
+    manifests.get(spec) ??
+    groupBy(
+      spec.outputs.filter(({ kind }) => kind === "manifest"),
+      ({ member }) => member,
+    );
+  manifests.set(spec, known);
+  return known;
+}
+
 export function grantsOf(spec: Spec, { cn, member }: CertificateSpec): Grant[] {
-  const outputs = spec.outputs.filter((output) => output.kind === "manifest" && (output.member ?? member) === member);
+  const outputs = [...new Set([undefined, member])].flatMap((owner) => manifestsOf(spec).get(owner) ?? []);
   return outputs.flatMap((output) => {
-    const objects = shapesOf(output);
+    const objects = cachedShapes(output);
     const roleOf = (binding: KubeObject): KubeObject | undefined =>
       objects.find(
         ({ kind, metadata }) =>
@@ -29,26 +42,11 @@ export function grantsOf(spec: Spec, { cn, member }: CertificateSpec): Grant[] {
   });
 }
 
-export function withGeneration(state: State, generation: Generation): State {
-  return { ...state, generations: { ...state.generations, [baseOf(generation.current)]: generation } };
-}
-
-/** Marks every certificate of this name that goes by an earlier generation of the user `current`. */
-export function withEarlierRevoked(state: State, id: string, current: string): State {
-  const isEarlier = ({ name, cn }: PastCertificate): boolean =>
-    name === id && cn !== current && baseOf(cn) === baseOf(current);
-  return { ...state, history: state.history?.map((each) => (isEarlier(each) ? { ...each, revoked: true } : each)) };
-}
-
-/** Gives this name the user `current` at once, which revokes the certificate that it holds and all before it. */
-export function withNewUser(state: State, spec: Spec, id: string, current: string, now: number): State {
-  const remembered = withPast(state, heldIn(state, spec, id), now);
-  return withEarlierRevoked(withGeneration(remembered, { current }), id, current);
-}
-
-/** A user that only someone else's bindings name keeps its name: under another it would have no rights. */
-export function withFreshNames(spec: Spec, start: State, certificates: readonly CertificateSpec[], now: number): State {
-  return certificates
-    .filter((certificate) => grantsOf(spec, certificate).length > 0)
-    .reduce((state, { id, cn }) => withNewUser(state, spec, id, nextGeneration(cn), now), start);
+/** The clusters in which the profile's users get their rights. */
+export function bindingClusters(spec: Spec): string[] {
+  const kinds = groupBy([...manifestsOf(spec).values()].flat(), ({ cluster, entry }) => `${cluster} ${entry}`);
+  const granting = [...kinds.values()].flatMap(([output]) =>
+    output && cachedShapes(output).some(isBinding) ? output.cluster : [],
+  );
+  return [...new Set([...granting, ...(spec.enrollment ? [spec.enrollment.cluster] : [])])];
 }

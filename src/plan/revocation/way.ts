@@ -1,109 +1,117 @@
 // The smallest step that locks out every earlier credential of one name.
-import { fail } from "../../errors.js";
-import { AGENTLESS_MODE } from "../../fleet/modes.js";
 import { subjectText } from "../../issuers/fit.js";
 import { baseOf } from "../../profile/generations.js";
 import type { CertificateSpec, Spec } from "../../profile/spec.js";
-import { type KnownCertificate, knownCertificates, trustersOf } from "../../state/history.js";
-import { type State, type Trust, trustIn } from "../../state/state.js";
+import { knownCertificates, trustersOf, unrecorded, whyNoBinding } from "../../state/history.js";
+import { caOf, type PastCertificate, type Revocation, type State, trustIn } from "../../state/state.js";
 import { day } from "../../text/time.js";
-import { quote, some, suggest } from "../../text/words.js";
-import { trustNameOf } from "../ties.js";
+import type { Snapshot } from "../facts.js";
 import { type Grant, grantsOf } from "./grants.js";
+import { renewalRules } from "./openings.js";
 
-export type RevocationWay =
-  | { readonly kind: "binding"; readonly certificate: CertificateSpec; readonly grants: readonly Grant[] }
-  /** `why` continues "No binding can stop it: ". */
-  | { readonly kind: "rotation"; readonly distrusted: readonly string[]; readonly why: string };
-
-/** The ids that a name stands for: a component, `component/member`, a member, a Secret, a name in the history, or a CN. */
-export function idsNamed(spec: Spec, state: State, name: string): string[] {
-  const known = [
-    ...new Set([
-      ...spec.certificates.keys(),
-      ...state.certificates.keys(),
-      ...(state.history ?? []).map((each) => each.name),
-    ]),
-  ].filter((id) => !id.includes("@"));
-  const secrets = spec.outputs.flatMap(({ name: secret, holds }) =>
-    secret === name && holds.kind === "certificate" ? holds.certificate.id : [],
-  );
-  const found = [
-    known.filter((id) => id === name),
-    known.filter((id) => id.startsWith(`${name}/`)),
-    secrets,
-    known.filter((id) => id.endsWith(`/${name}`)),
-    [...spec.certificates.values()].flatMap(({ id, cn }) => (baseOf(cn) === baseOf(name) ? id : [])),
-  ].find((ids) => ids.length > 0);
-  return found ?? fail("usage", `There is no component or member ${quote(name)}.`, suggest(name, known));
+/** What is to be revoked. */
+export interface Target {
+  /** A certificate's id, an authority or a key pair. */
+  readonly name: string;
+  /** Undefined for a CA, a key pair, and a name that the profile cannot describe. */
+  readonly certificate?: CertificateSpec | undefined;
+  /** The Spec that has that certificate and its bindings. */
+  readonly spec: Spec;
+  /** Who has the key that is in use. A member that has left has none. */
+  readonly keyHolder: "certgen" | "member" | "nobody";
 }
 
-/** The one certificate's id, authority or key pair that a person means by this name. */
-export function meantBy(spec: Spec, state: State, name: string): string {
-  // An authority may share its name with a component, which is then what is meant.
-  if (trustIn(state, name) && !spec.certificates.has(name)) return name;
-  const holds = spec.outputs.find((output) => output.kind === "secret" && output.name === name)?.holds;
-  if (holds?.kind === "ca" || holds?.kind === "keyPair") return trustNameOf(holds) ?? name;
-  if (
-    spec.members.get(name)?.mode === AGENTLESS_MODE &&
-    ![...state.certificates.keys()].some((id) => id.endsWith(`/${name}`))
-  )
-    fail(
-      "usage",
-      `${name} is a push member, which has tokens and no certificate.`,
-      `Replace them: certgen token push --member ${name} --ttl 24h --force`,
-    );
-  const ids = idsNamed(spec, state, name);
-  const [id = "", other] = ids;
-  if (other) fail("usage", `${quote(name)} stands for ${some(ids, 4)}.`, "Revoke one at a time.");
-  return id;
+/** Giving a user a new name, and moving its rights there. */
+export interface Rename {
+  readonly certificate: CertificateSpec;
+  /** Every certificate in the profile that has this CN. A server cannot tell them apart, so they all move. */
+  readonly holders: readonly CertificateSpec[];
+  readonly grants: readonly Grant[];
 }
 
-function whyNoBinding(
+export interface RevocationWay {
+  readonly rename: Rename | undefined;
+  /** The CAs or keys that must no longer be trusted. */
+  readonly distrusted: readonly string[];
+  /** Why a new name is not enough. It continues "No binding can stop it: ". */
+  readonly why: string | undefined;
+}
+
+type Install = Pick<Snapshot, "spec" | "now">;
+
+function renameOf(listed: Spec, { certificate, spec }: Target): Rename | undefined {
+  const own = certificate?.role === "client" ? grantsOf(spec, certificate) : [];
+  if (certificate === undefined || own.length === 0) return undefined;
+  const holders = [...listed.certificates.values()].filter(({ cn }) => cn === certificate.cn);
+  return { certificate, holders, grants: [...own, ...holders.flatMap((each) => grantsOf(listed, each))] };
+}
+
+function whyNotRenamed(state: State, { cn, o }: CertificateSpec, each: PastCertificate): string | undefined {
+  const isAnother = baseOf(each.cn) !== baseOf(cn) || each.o.some((group) => !o.includes(group));
+  return whyNoBinding(state, each) ?? (isAnother ? `is ${subjectText(each)}` : undefined);
+}
+
+/** `begun` is a revocation that has steps left. The certificate that it issued is not what it revokes. */
+export function wayOf(
+  { spec, now }: Install,
   state: State,
-  certificate: CertificateSpec,
-  live: readonly KnownCertificate[],
-): string | undefined {
-  const { role, cn, o, authority } = certificate;
-  const earlier = (each: KnownCertificate): string =>
-    each.state === "current" ? "it" : `an earlier certificate of it, valid until ${day(each.notAfter)},`;
-  if (role !== "client") return "it is a server's, and clients ask only whether its CA signed it";
-  for (const each of live.toReversed()) {
-    const others = trustersOf(state, each.ca).filter((name) => name !== authority);
-    if (each.o.includes("system:masters")) return `${earlier(each)} is in the group system:masters`;
-    if (others.length > 0) return `${earlier(each)} is from a CA that ${some(others)} trusts too`;
-    if (baseOf(each.cn) !== baseOf(cn) || each.o.some((group) => !o.includes(group)))
-      return `${earlier(each)} is ${subjectText(each)}`;
-  }
-  return undefined;
-}
-
-export function wayOf(spec: Spec, state: State, name: string, now: number): RevocationWay {
-  // There is none for a CA, a key pair, or a name whose key certgen does not hold.
-  const certificate = spec.certificates.get(name);
+  target: Target,
+  begun: Revocation | undefined,
+): RevocationWay {
+  const { name, certificate, keyHolder } = target;
   const trust = certificate ? undefined : trustIn(state, name);
-  if (trust)
-    return {
-      kind: "rotation",
-      distrusted: trust.trusted,
-      why: `it is the key of ${state.keyPairs.has(name) ? "a key pair" : "a CA"}`,
-    };
-  const live = knownCertificates(state, spec, now, (each) => each === name).filter(
-    (each) => each.state === "current" || each.state === "superseded",
-  );
-  const grants = certificate ? grantsOf(spec, certificate) : [];
+  if (trust) {
+    const why = `it is the key of ${state.keyPairs.has(name) ? "a key pair" : "a CA"}`;
+    return { rename: undefined, distrusted: begun?.distrusted ?? trust.trusted, why };
+  }
+  const known = knownCertificates(state, spec, now, (each) => each === name);
+  const unseen = certificate && keyHolder === "member" && !begun ? unrecorded(state, certificate) : [];
+  const live = [
+    ...known.filter((each) => each.state === "superseded" || (each.state === "current" && !begun)),
+    ...unseen.map((each) => ({ ...each, state: "current" })),
+  ];
+  const rename = renameOf(spec, target);
+  const reasons = live.flatMap((each) => {
+    const why = certificate && whyNotRenamed(state, certificate, each);
+    const it = each.state === "current" ? "it" : `an earlier certificate of it, valid until ${day(each.notAfter)},`;
+    return why === undefined ? [] : `${it} ${why}`;
+  });
   const why =
     certificate === undefined
       ? "certgen does not hold its key, and so cannot give it another name"
-      : (whyNoBinding(state, certificate, live) ??
-        (grants.length === 0 ? "its rights come from no binding of this profile" : undefined));
-  if (certificate && why === undefined) return { kind: "binding", certificate, grants };
-  return { kind: "rotation", distrusted: [...new Set(live.map(({ ca }) => ca))], why: why ?? "" };
+      : certificate.role !== "client"
+        ? "it is a server's, and clients ask only whether its CA signed it"
+        : (reasons.at(-1) ?? (rename ? undefined : "its rights come from no binding of this profile"));
+  const isRotating = why !== undefined || begun?.distrusted !== undefined;
+  if (!isRotating) return { rename, distrusted: [], why };
+  // Under its old name, it could ask for a certificate from the new CA while both are trusted.
+  const isRenamed = begun?.successor !== undefined || (rename && renewalRules(spec, rename.certificate).length > 0);
+  const unstopped =
+    begun?.successor === undefined
+      ? live
+      : live.filter((each) => certificate && whyNotRenamed(state, certificate, each));
+  return {
+    rename: isRenamed ? rename : undefined,
+    distrusted: [...new Set([...(begun?.distrusted ?? []), ...unstopped.map(({ ca }) => ca)])],
+    why: why ?? "its rotation has begun",
+  };
+}
+
+/**
+ * The trusted CAs that may have signed for this name before the history began, with a subject that no binding can stop.
+ * A certificate as old as its CA had no predecessor.
+ */
+export function undocumentedCas({ spec, now }: Install, state: State, name: string): string[] {
+  const gaps = knownCertificates(state, spec, now, (each) => each === name).filter(
+    ({ reason, ca, notBefore }) =>
+      (reason === "unknown" || reason === "adopted") &&
+      trustersOf(state, ca).length > 0 &&
+      notBefore > caOf(state, ca).notBefore,
+  );
+  return [...new Set(gaps.map(({ ca }) => ca))];
 }
 
 /** The authorities and key pairs that must yet be rotated. */
 export function rotationsFor(state: State, distrusted: readonly string[]): string[] {
-  const isClosing = ([, { rotation }]: [string, Trust]): boolean => distrusted.includes(rotation?.from ?? "");
-  const closing = [...state.authorities, ...state.keyPairs].filter(isClosing).map(([name]) => name);
-  return [...new Set([...closing, ...distrusted.flatMap((id) => trustersOf(state, id))])];
+  return [...new Set(distrusted.flatMap((id) => trustersOf(state, id)))];
 }

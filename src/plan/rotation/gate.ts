@@ -146,7 +146,9 @@ function uncheckedMembers({ spec, names, confirmed, roll }: GateFacts): string[]
   ];
 }
 
-async function laggingObjects(facts: GateFacts): Promise<string[]> {
+export async function laggingObjects(
+  facts: Pick<GateFacts, "spec" | "now" | "command" | "state" | "survey" | "names">,
+): Promise<string[]> {
   const { spec, state, names, now, command } = facts;
   const { inventory } = facts.survey;
   const expected = expectedFromState(facts, state, command);

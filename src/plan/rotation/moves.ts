@@ -1,6 +1,7 @@
 // Which authorities and key pairs a move is about, whether it may be made, and the state after it.
 import { fail, type Fault } from "../../errors.js";
 import { describeOrigin, isOurs, isSameOrigin, originOf } from "../../issuers/origin.js";
+import { trustersOf } from "../../state/history.js";
 import type { Stage } from "../../state/stage-names.js";
 import { expiryOf, hasKey, type State, trustIn } from "../../state/state.js";
 import type { CommandLine } from "../../text/command-line.js";
@@ -196,7 +197,15 @@ export function afterMove(
   switch (move) {
     case "trust": {
       const successor = successorOf(sources, state, name, all);
-      if ("origin" in successor) return begin(state, name, successor, all);
+      if ("origin" in successor) {
+        for (const ca of successor.offer?.cas ?? [])
+          if (
+            state.history?.some((each) => each.ca === ca.fingerprint) &&
+            trustersOf(state, ca.fingerprint).length === 0
+          )
+            warn(`${name} has dropped the CA ${ca.label} before. Its certificates WORK AGAIN, revoked ones too.`);
+        return begin(state, name, successor, all);
+      }
       if (!all) fail("rotation", successor.message, successor.remedy);
       warn(`${successor.message} It is NOT rotated. ${successor.remedy}`);
       return state;

@@ -118,11 +118,13 @@ export function drop(state: State, name: string, unfinished: boolean): State {
 /** The last step of an abort: the successor goes. */
 export function withdraw(state: State, name: string): State {
   const { rotation, trusted, retired = [] } = rotationOf(state, name);
-  return updated(state, name, {
-    trusted: trusted.filter((id) => !rotation.added.includes(id)),
-    retired: [...retired, ...rotation.added],
-    rotation: undefined,
-  });
+  return eraseUnusedKeys(
+    updated(state, name, {
+      trusted: trusted.filter((id) => !rotation.added.includes(id)),
+      retired: [...retired, ...rotation.added],
+      rotation: undefined,
+    }),
+  );
 }
 
 export function close(state: State, name: string): State {

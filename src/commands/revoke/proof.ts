@@ -1,0 +1,241 @@
+// The evidence that a name's earlier credentials open nothing. Whatever is not shown counts against it.
+import { Inventory } from "../../inventory/inventory.js";
+import type { Reconciled } from "../../pipeline/reconcile.js";
+import { requireReachable } from "../../pipeline/sources.js";
+import { readCertificate } from "../../pki/certificate.js";
+import { bindingClusters } from "../../plan/revocation/grants.js";
+import {
+  harmlessRules,
+  hasSeenAllBindings,
+  type JudgedCertificate,
+  logsIn,
+  standingOf,
+} from "../../plan/revocation/openings.js";
+import { type Rename, rotationsFor, undocumentedCas } from "../../plan/revocation/way.js";
+import { laggingObjects } from "../../plan/rotation/gate.js";
+import { trustNameOf } from "../../plan/ties.js";
+import { baseOf, isRetired } from "../../profile/generations.js";
+import {
+  isSameCertificate,
+  type KnownCertificate,
+  trustersOf,
+  whyNoBinding,
+  withRevoked,
+} from "../../state/history.js";
+import type { State, Witness } from "../../state/state.js";
+import { day } from "../../text/time.js";
+import { some } from "../../text/words.js";
+import { type Case, look, type Outcome } from "./case.js";
+import { conclude } from "./progress.js";
+import { clustersOf } from "./rename.js";
+import { type Grounds, type Review, tryDistrusted, tryRetiredUser } from "./trials.js";
+
+const PATIENCE = 10_000;
+const PAST = "What was read or changed with the old credential is not undone.";
+
+export interface Claim {
+  /** Whether this is one of the certificates that are to be locked out. */
+  readonly covers: (certificate: KnownCertificate) => boolean;
+  readonly rename: Rename | undefined;
+  /** The CAs or keys that were dropped for it. */
+  readonly distrusted: readonly string[];
+  readonly old: Witness | undefined;
+}
+
+interface Evidence {
+  readonly trials: readonly Review[];
+  /** Each keeps it from counting as revoked, and says what would help. */
+  readonly doubts: readonly string[];
+  readonly caveats: readonly string[];
+}
+
+const NONE: Evidence = { trials: [], doubts: [], caveats: [] };
+
+/** What state itself shows to be still good. */
+function workingCertificates({ install, target }: Case, state: State, earlier: readonly JudgedCertificate[]): string[] {
+  const again = `To lock that out: ${install.settings.command(["revoke", target.name])}`;
+  return earlier
+    .filter((each) => each.state !== "expired" && trustersOf(state, each.ca).length > 0)
+    .filter((each) => !isRetired(state.generations, each.cn) || whyNoBinding(state, each))
+    .slice(-1)
+    .map(({ notAfter }) => `An earlier certificate of ${target.name} still works, until ${day(notAfter)}. ${again}`);
+}
+
+async function userEvidence(
+  given: Case,
+  grounds: Grounds,
+  { rename, old }: Claim,
+  earlier: readonly JudgedCertificate[],
+): Promise<Evidence> {
+  const { facts, state } = grounds.run;
+  const { spec } = facts;
+  const { name } = given.target;
+  const retired = earlier.filter((each) => isRetired(state.generations, each.cn) && logsIn(facts, state, each));
+  const serial = readCertificate(old?.cert ?? "")?.serial;
+  const tried = retired.find((each) => each.serial === serial && each.state !== "expired");
+  const identity = tried ?? retired.at(-1);
+  if (identity === undefined) return NONE;
+  const reviews = bindingClusters(spec)
+    .filter(given.install.includes)
+    .filter((cluster) => rename?.grants.some((grant) => grant.cluster === cluster) ?? true)
+    .map((cluster) =>
+      tryRetiredUser(grounds, cluster, {
+        identity,
+        old: tried && old,
+        grants: rename?.grants.filter((grant) => grant.cluster === cluster) ?? [],
+        limits: harmlessRules(spec, identity),
+      }),
+    );
+  const trials = (await Promise.all(reviews)).flat();
+  const { command } = given.install.settings;
+  const rotation = `Only a new CA settles it: ${command(["rotate-ca", identity.authority, "--auto"])}`;
+  const hasGap = undocumentedCas(facts, state, name).length > 0;
+  const gap = `The history does not reach back to the start of this install. If ${name} was ever in system:masters, or had another name, that certificate STILL WORKS.`;
+  // A component can come from a profile that had it in that group. A member's subject is the same under all of ours.
+  const isMember = name.includes("/");
+  return {
+    trials,
+    doubts: [
+      ...(trials.length === 0 ? ["No server was asked what the old user may do."] : []),
+      ...(hasSeenAllBindings(spec, facts.survey?.inventory ?? new Inventory())
+        ? []
+        : [
+            `Not every role and binding in ${some(bindingClusters(spec))} could be listed. Grant list on all four kinds.`,
+          ]),
+      ...trials.flatMap(({ server, isIncomplete }) =>
+        isIncomplete ? `${server} has an authorizer that does not say what it allows. ${rotation}` : [],
+      ),
+      ...(hasGap && !isMember ? [`${gap} ${rotation}`] : []),
+    ],
+    caveats: [
+      "The old certificate still logs in, with what Kubernetes gives every user.",
+      ...(hasGap && isMember ? [`${gap} ${rotation}`] : []),
+    ],
+  };
+}
+
+/** Whether a workload mounts its Secrets, so that certgen has seen to their readers. */
+function isMounted({ plan }: Reconciled, name: string): boolean {
+  return plan.consumers.some(({ mounts }) => mounts.some(({ output }) => output && trustNameOf(output.holds) === name));
+}
+
+async function trustEvidence(
+  { target, install }: Case,
+  grounds: Grounds,
+  distrusted: readonly string[],
+  old: Witness | undefined,
+): Promise<Evidence> {
+  const { run } = grounds;
+  const { facts, state } = run;
+  const { command } = install.settings;
+  const open = rotationsFor(state, distrusted);
+  if (open.length > 0)
+    return {
+      ...NONE,
+      doubts: open.map((each) => `${each} still trusts it. To go on: ${command(["rotate-ca", each, "--auto"])}`),
+    };
+  const names = [...state.authorities, ...state.keyPairs].flatMap(([each, { retired = [] }]) =>
+    retired.some((id) => distrusted.includes(id)) ? each : [],
+  );
+  if (names.length === 0 || facts.survey === undefined) return NONE;
+  const tried = await Promise.all(names.map(async (each) => (old ? tryDistrusted(grounds, each, old) : [])));
+  const unseen = names.filter((each, index) => tried[index]?.length === 0 && !isMounted(run, each));
+  const own = target.certificate?.authority ?? target.name;
+  const unmounted = `No workload was seen to mount the Secrets of ${some(unseen)}, so none was restarted. The old credential works until you give their servers the new files, and restart them.`;
+  const isOwnUnseen = unseen.includes(own) || unseen.length === names.length;
+  const lagging = await laggingObjects({ ...facts, state, survey: facts.survey, names });
+  const trials = tried.flat();
+  return {
+    trials,
+    doubts: [
+      ...(lagging.length > 0
+        ? [`The new CA is not in use everywhere: ${some(lagging, 3)}. Run: ${command(["apply", "--restart"])}`]
+        : []),
+      ...(isOwnUnseen ? [unmounted] : []),
+    ],
+    caveats: [
+      ...(unseen.length > 0 && !isOwnUnseen ? [unmounted] : []),
+      ...(trials.length === 0
+        ? ["The old credential was tried on no server: certgen lacks its key, or knows no server that it can ask."]
+        : []),
+    ],
+  };
+}
+
+async function evidenceFromClusters(given: Case, claim: Claim): Promise<[Evidence[], JudgedCertificate[]]> {
+  const { install, spec, target } = given;
+  const { rename, covers, old } = claim;
+  // A new name alone must not wait for a host that is down.
+  const own = rename && claim.distrusted.length === 0 ? clustersOf(spec, rename) : undefined;
+  const concerned = own ? install.within([...bindingClusters(spec), ...own.holding]) : install;
+  const run = await look(concerned, true);
+  const { facts, state, report } = run;
+  requireReachable(report.clusters.filter(({ name }) => !spec.members.has(name)));
+  const inventory = facts.survey?.inventory ?? new Inventory();
+  const { certificates, openings } = standingOf(facts, state, inventory);
+  const earlier = certificates.filter((each) => each.name === target.name && covers(each));
+  const users = new Set(earlier.map(({ cn }) => baseOf(cn)));
+  const open = openings.filter(({ subject, admits }) => users.has(baseOf(subject)) || earlier.some(admits));
+  const grounds = {
+    run,
+    clusters: await install.clusters(facts.spec, state),
+    patience: open.length > 0 ? 0 : PATIENCE,
+  };
+  const user = await userEvidence({ ...given, install: concerned }, grounds, claim, earlier);
+  const dropped = earlier.flatMap(({ ca, state: standing }) =>
+    standing === "expired" || trustersOf(state, ca).length > 0 ? [] : ca,
+  );
+  const distrusted = claim.distrusted.length > 0 || user !== NONE ? claim.distrusted : dropped;
+  const trust = await trustEvidence(given, grounds, distrusted, old);
+  const found = {
+    ...NONE,
+    trials: open.map(({ cluster, message, remedy }) => ({
+      server: cluster,
+      refused: false,
+      answer: `${message}. ${remedy.slice(0, -1)}`,
+    })),
+    doubts: workingCertificates(given, state, earlier),
+  };
+  const unbound = certificates.filter(
+    (each) => each.state === "revoked" && users.has(baseOf(each.cn)) && trustersOf(state, each.ca).length > 0,
+  );
+  return [[user, trust, found], unbound];
+}
+
+/** Hosts outside Kubernetes cannot be asked, so the evidence is the gates that their rotation has passed. */
+function evidenceFromState(given: Case, { covers, distrusted }: Claim): Evidence {
+  const { spec, now, before, target } = given;
+  const { certificates } = standingOf({ spec, now }, before, new Inventory(), (name) => name === target.name);
+  return {
+    trials: [],
+    doubts: [
+      ...rotationsFor(before, distrusted).map((each) => `${each} still trusts it.`),
+      ...workingCertificates(given, before, certificates.filter(covers)),
+    ],
+    caveats: [
+      "The old credential was tried on no server. A host refuses it once it has the files of the stage drop, and has restarted.",
+      "Certificates from the new CA still work. If one of those has leaked, run this again.",
+    ],
+  };
+}
+
+export async function prove(given: Case, claim: Claim): Promise<Outcome> {
+  const { install, spec, now, target, request } = given;
+  const [evidence, unbound] =
+    spec.outputs.length > 0 ? await evidenceFromClusters(given, claim) : [[evidenceFromState(given, claim)], []];
+  const trials = evidence
+    .flatMap((each) => each.trials)
+    .map(({ server, refused, answer }) => ({ server, refused, answer }));
+  const doubts = evidence.flatMap((each) => each.doubts);
+  const finished = doubts.length === 0 && trials.every(({ refused }) => refused);
+  const isProved = (each: Parameters<typeof isSameCertificate>[0]): boolean =>
+    unbound.some((other) => isSameCertificate(each, other));
+  if (!request.dryRun) await conclude(given, finished, (state) => withRevoked(state, spec, isProved, now));
+  const again = `Then check again: ${install.settings.command(["revoke", target.name, "--check"])}`;
+  return {
+    finished,
+    trials,
+    unproved: [...evidence.flatMap(({ caveats }) => caveats), PAST],
+    next: finished ? [] : [...doubts, again],
+  };
+}

@@ -1,0 +1,157 @@
+// Revoking by name: grant a new one, move its holders onto it, and only then take the old one's grants away.
+import { fail } from "../../errors.js";
+import { describeRef, keyOf, refOf } from "../../kube/objects.js";
+import { boundUsers } from "../../kube/rbac.js";
+import type { Install } from "../../pipeline/install.js";
+import { applyJob, type Edit } from "../../pipeline/job.js";
+import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
+import { grantMember } from "../../pipeline/requests/grant.js";
+import type { Planned } from "../../plan/objects.js";
+import type { Rename } from "../../plan/revocation/way.js";
+import { baseOf, withGeneration } from "../../profile/generations.js";
+import type { OutputSpec, Spec } from "../../profile/spec.js";
+import { unrecorded, withPast } from "../../state/history.js";
+import type { Generation, State } from "../../state/state.js";
+import { shellWord, some } from "../../text/words.js";
+import type { Consumer } from "../../workloads/consumers.js";
+import { whereOf } from "../../workloads/restart.js";
+import type { Case } from "./case.js";
+
+function isHolder({ holders }: Rename, output: OutputSpec | undefined): boolean {
+  const holds = output?.holds;
+  return holds?.kind === "certificate" && holders.some(({ id }) => id === holds.certificate.id);
+}
+
+/** The workloads that restart for it. */
+export function consumersOf(rename: Rename, { plan }: Reconciled): Consumer[] {
+  return plan.consumers.filter(({ mounts }) => mounts.some(({ output }) => isHolder(rename, output)));
+}
+
+/** The clusters that hold its bindings, and those that hold its Secrets. */
+export function clustersOf(spec: Spec, rename: Rename): { granting: string[]; holding: string[] } {
+  return {
+    granting: [...new Set(rename.grants.map(({ cluster }) => cluster))],
+    holding: [...new Set(spec.outputs.flatMap((output) => (isHolder(rename, output) ? output.cluster : [])))],
+  };
+}
+
+export function renamePlan({ target }: Case, rename: Rename, successor: string, first: Reconciled): string[] {
+  const { certificate, holders, grants } = rename;
+  if (target.keyHolder === "nobody" && holders.length === 0)
+    return [`Delete the bindings of ${target.name}, which has left.`];
+  const bindings = some(new Set(grants.map(({ binding }) => describeRef(refOf(binding)))), 4);
+  const workloads = some(consumersOf(rename, first).map(whereOf));
+  const others = holders.flatMap(({ id }) => (id === certificate.id ? [] : id));
+  return [
+    ...(others.length > 0 ? [`${target.name} shares its CN with ${some(others)}, so they change names together.`] : []),
+    `Grant the new user ${successor} beside the old one, in ${bindings}.`,
+    target.keyHolder === "member"
+      ? `Have ${certificate.member ?? ""} join again as that user.`
+      : `Issue ${some(holders.map(({ id }) => id))} a certificate for that user${workloads && `, and restart ${workloads}`}.`,
+    "Take every earlier user out of those bindings.",
+  ];
+}
+
+/** Writes only this user's Secrets and bindings. Taken again after a kill, it changes only what the clusters still lack. */
+async function step(
+  { spec, target, request: { files, timeout, signal } }: Case,
+  install: Install,
+  rename: Rename,
+  change: (state: State) => State,
+): Promise<Reconciled> {
+  const bindings = new Set(rename.grants.map(({ binding }) => keyOf(refOf(binding))));
+  const isOurs = ({ output, ref }: Planned): boolean => bindings.has(keyOf(ref)) || isHolder(rename, output);
+  const edit: Edit = { apply: (_, state) => Promise.resolve({ state: change(state) }) };
+  const isJoined = target.keyHolder === "member";
+  const job = applyJob(files, { restart: true, prune: !isJoined, rolloutTimeout: timeout, only: isOurs }, signal);
+  const run = await reconcile(install, { ...job, edit });
+  const remedy = "The old credential may still work. Mend that, and run this again to go on.";
+  const lost = run.report.clusters.find(({ status }) => status === "unreachable");
+  if (lost) fail("cluster", lost.message ?? "", remedy, `cluster ${lost.name}`);
+  const stuck = run.plan.objects.find((planned) => isOurs(planned) && planned.verdict.action === "blocked");
+  if (stuck)
+    fail("cluster", `It ${stuck.verdict.reasons[0]?.message ?? "is blocked"}.`, remedy, describeRef(stuck.ref));
+  const { member = "" } = rename.certificate;
+  if (isJoined && !spec.members.has(member) && spec.enrollment) {
+    const api = (await install.clusters(spec)).api(spec.enrollment.cluster);
+    await grantMember(install, { ...run.facts, before: run.state }, api, member);
+  }
+  return run;
+}
+
+/** What must happen, out of certgen's sight, before the old name can go. */
+function awaitedSteps(
+  { install, target, request }: Case,
+  rename: Rename,
+  unseen: readonly string[],
+  confirmed: readonly string[],
+): string[] {
+  const { command } = install.settings;
+  const again = (member: string): string => `Then run this again with --confirm-member ${shellWord(member)}.`;
+  const { member = "" } = rename.certificate;
+  if (target.keyHolder === "member" && !confirmed.includes(member))
+    return [
+      `${member} holds its own key. With certgen approve running, run the command that this prints on ${member}, and restart its agent: ${command(["token", "create", "--member", member], { bare: true })}`,
+      `${again(member)} To lock the old key out before that, and the member with it, pass the flag now.`,
+    ];
+  return unseen
+    .filter((cluster) => !confirmed.includes(cluster))
+    .flatMap((cluster) => [
+      `certgen does not reach ${cluster}. Apply its new Secret there, and restart what mounts it. ${again(cluster)}`,
+      ...(request.files.outDir === undefined
+        ? [`To write that Secret: ${command(["--cluster", cluster], { bare: true })}`]
+        : []),
+    ]);
+}
+
+/** Gives what must be done before it can go on, if a member has yet to take its new name up. `first` is from before any step. */
+export async function takeNewName(
+  given: Case,
+  rename: Rename,
+  successor: string,
+  first: Reconciled,
+  confirmed: readonly string[],
+): Promise<string[]> {
+  const { install, spec, before, now, target } = given;
+  const { granting, holding } = clustersOf(spec, rename);
+  const base = baseOf(successor);
+  const take = (clusters: readonly string[], next: (now: Generation) => Generation): Promise<Reconciled> =>
+    step(given, install.within(clusters), rename, (state) => {
+      const held = state.generations?.[base] ?? { current: base };
+      const wanted = next(held);
+      if (wanted === held) return state;
+      const isUnseen =
+        held.current !== wanted.current && (target.keyHolder === "member" || !before.certificates.has(target.name));
+      const lost = isUnseen ? unrecorded(state, { ...rename.certificate, cn: held.current }) : [];
+      return withGeneration(withPast(state, lost, now), wanted);
+    });
+  const alone = (held: Generation): Generation =>
+    held.current === successor && !held.also ? held : { current: successor };
+
+  const isInUse = target.keyHolder === "member" || rename.holders.length > 0;
+  const hasRights = rename.grants.some(({ cluster, binding }) => {
+    const held = first.facts.survey?.inventory.clusters.get(cluster)?.get(refOf(binding));
+    return held !== undefined && boundUsers(held).some((user) => baseOf(user) === base);
+  });
+  // An old name that has lost its rights already must not get them back for the time of the move.
+  if (!isInUse || !hasRights) {
+    await take([...granting, ...holding], alone);
+    return [];
+  }
+  await take(granting, (held) =>
+    [held.current, ...(held.also ?? [])].includes(successor)
+      ? held
+      : { current: held.current, also: [...(held.also ?? []), successor] },
+  );
+  const { report, state } = await take([...granting, ...holding], (held) =>
+    held.current === successor
+      ? held
+      : { current: successor, also: [held.current, ...(held.also ?? [])].filter((cn) => cn !== successor) },
+  );
+  const unseen = report.clusters.flatMap(({ name, status }) =>
+    holding.includes(name) && status === "skipped" ? name : [],
+  );
+  const awaited = state.generations?.[base]?.also ? awaitedSteps(given, rename, unseen, confirmed) : [];
+  if (awaited.length === 0) await take(granting, alone);
+  return awaited;
+}

@@ -1,0 +1,64 @@
+// The part of a revocation that needs new CAs or keys.
+import { fail } from "../../errors.js";
+import { describeRef } from "../../kube/objects.js";
+import { LIVE_SOURCES } from "../../pipeline/job.js";
+import { runAll, standing } from "../../pipeline/rotation/auto.js";
+import { rotationsFor } from "../../plan/revocation/way.js";
+import { stageOf } from "../../plan/rotation/stages.js";
+import { damaged, trustIn } from "../../state/state.js";
+import type { Case } from "./case.js";
+
+export async function rotateAway({ install, request }: Case, distrusted: readonly string[]): Promise<void> {
+  const { files, confirmed, timeout, signal } = request;
+  const whole = {
+    stage: undefined,
+    auto: true,
+    abort: false,
+    force: false,
+    dryRun: false,
+    sources: LIVE_SOURCES,
+    files,
+    confirmed,
+    timeout,
+    signal,
+  };
+  const pending = async (): Promise<string[]> =>
+    rotationsFor((await install.read()).before ?? damaged("it is gone"), distrusted);
+  // Twice, since a rotation that was under way moves to a CA which may have signed the old credential too.
+  for (let round = 0; round < 2; round++)
+    for (const name of await pending()) {
+      const start = await standing(install, { ...whole, name });
+      const { report, state } = await runAll(install, start, { ...whole, name });
+      // A workload that cannot restart is in every report, and holds up only the CAs that it reads.
+      const hasStalled = JSON.stringify(trustIn(state, name)) === JSON.stringify(trustIn(start.state, name));
+      const stuck = report.objects.findLast(({ reasons }) => reasons.some(({ code }) => code === "data"));
+      if (stuck && hasStalled)
+        fail(
+          "rotation",
+          `It ${stuck.reasons[0]?.message ?? ""}.`,
+          "The old credential still works. Mend that, and run this again.",
+          describeRef(stuck),
+        );
+    }
+}
+
+/** With no Secret there is no workload to restart, so a person runs the stages. */
+export function stepsByHand({ install, before, target, request }: Case, rotations: readonly string[]): string[] {
+  const { command } = install.settings;
+  const steps = rotations.map((each) =>
+    stageOf(before, each) === "none"
+      ? `To begin: ${command(["rotate-ca", each, "--stage", "trust"])}`
+      : `The rotation of ${each} is under way. For its next step: ${command(["rotate-ca", each])}`,
+  );
+  const why = request.auto ? ["--auto cannot take files to hosts outside Kubernetes."] : [];
+  return [...why, ...steps, `After the stage drop: ${command(["revoke", target.name])}`];
+}
+
+/** For a run without --auto. */
+export function rotationAdvice({ install, target }: Case, rotations: readonly string[]): string[] {
+  const { command } = install.settings;
+  return [
+    ...rotations.map((each) => `To see what that interrupts: ${command(["rotate-ca", each, "--auto", "--dry-run"])}`),
+    `To do it: ${command(["revoke", target.name, "--auto"])}`,
+  ];
+}

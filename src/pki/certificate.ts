@@ -1,9 +1,9 @@
 import { type KeyObject, X509Certificate } from "node:crypto";
 import { MINUTE } from "../text/time.js";
 import { sha256 } from "./digest.js";
-import { type GoCertificate, maySign, parseAsGo } from "./go/parse.js";
+import { type GoCertificate, maySign, parseAsGo, usagesIn } from "./go/parse.js";
 import { ANY_USAGE, isSignedAsGo } from "./go/verify.js";
-import { keyId, keyTypeOf } from "./keys.js";
+import { keyId, keyTypeOf, usableKey } from "./keys.js";
 import { canonicalSan, type San } from "./names.js";
 import { isCertificateBlock, scanPem } from "./pem.js";
 
@@ -80,9 +80,10 @@ export class Certificate implements Lifetime {
       ([, type = "", value = ""]) =>
         canonicalSan(SAN_TYPES[type] ?? "other", value.startsWith('"') ? (JSON.parse(value) as string) : value),
     );
-    this.usages = x509.keyUsage;
     this.go = parseAsGo(x509.raw);
     const go = typeof this.go === "string" ? undefined : this.go;
+    // Node's own keyUsage ends the process on an over-long OID.
+    this.usages = go ? go.usages : usagesIn(x509.raw);
     this.notBefore = go?.notBefore ?? Date.parse(x509.validFrom);
     this.notAfter = go?.notAfter ?? Date.parse(x509.validTo);
     // A version 1 certificate does not say, and one that someone else signed is nearly always a leaf.
@@ -155,7 +156,9 @@ export function readCertificate(encoded: string | Buffer): Certificate | undefin
   try {
     const certificate = new Certificate(encoded);
     // OpenSSL decodes the public key on first use, and throws there if it is garbled.
-    return certificate.publicKey.type === "public" ? certificate : undefined;
+    const { publicKey } = certificate;
+    // Where Go has not checked the key already.
+    return typeof certificate.go !== "string" || usableKey(() => publicKey) ? certificate : undefined;
   } catch {
     return undefined;
   }

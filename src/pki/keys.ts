@@ -53,20 +53,31 @@ export function keyId(key: KeyObject): string {
   return sha256(publicDer(key));
 }
 
-export function readPrivateKey(pem: string, passphrase = ""): KeyObject | undefined {
+/**
+ * The key, if OpenSSL can write it back. It reads some that it cannot use, such as one with an over-long scalar or with no
+ * point, and Node then ends the process when it is asked for their details.
+ */
+export function usableKey(read: () => KeyObject): KeyObject | undefined {
   try {
-    return createPrivateKey({ key: pem, passphrase });
+    const key = read();
+    publicDer(key);
+    if (key.type === "private") key.export({ type: "pkcs8", format: "der" });
+    return key;
   } catch {
     return undefined;
   }
 }
 
+export function readPrivateKey(pem: string, passphrase = ""): KeyObject | undefined {
+  return usableKey(() => createPrivateKey({ key: pem, passphrase }));
+}
+
 export function readPublicKey(pem: string): KeyObject | undefined {
-  try {
-    return createPublicKey(pem);
-  } catch {
-    return undefined;
-  }
+  return usableKey(() => createPublicKey(pem));
+}
+
+export function readDerPublicKey(key: Buffer): KeyObject | undefined {
+  return usableKey(() => createPublicKey({ key, format: "der", type: "spki" }));
 }
 
 /** A private key that signs, wherever it lies. */
@@ -83,11 +94,8 @@ export function hashBitsFor(keyType: string): number | undefined {
 
 export function readDerKey(key: Buffer): KeyObject | undefined {
   for (const type of ["pkcs8", "pkcs1", "sec1"] as const) {
-    try {
-      return createPrivateKey({ key, type, format: "der" });
-    } catch {
-      // The next encoding may fit.
-    }
+    const read = usableKey(() => createPrivateKey({ key, type, format: "der" }));
+    if (read) return read;
   }
   return undefined;
 }

@@ -1,13 +1,13 @@
 // Certificate signing requests (PKCS #10), written and read. Like x509.ts, import it only when there is work for it.
 import "reflect-metadata";
-import { createPublicKey, type KeyObject } from "node:crypto";
+import type { KeyObject } from "node:crypto";
 import { Attributes, CertificationRequest, CertificationRequestInfo } from "@peculiar/asn1-csr";
 import { AsnConvert } from "@peculiar/asn1-schema";
 import * as asn1 from "@peculiar/asn1-x509";
 import { Crypto } from "@peculiar/webcrypto";
 import { cryptoProvider, Pkcs10CertificateRequest } from "@peculiar/x509";
 import { strictBlocks } from "./go/pem.js";
-import { publicDer, type SigningKey } from "./keys.js";
+import { publicDer, readDerPublicKey, type SigningKey } from "./keys.js";
 import { canonicalSan, type San } from "./names.js";
 import { derOf, toPem } from "./pem.js";
 import {
@@ -66,7 +66,6 @@ const COPIED = [6, 8, 7, 9, 17, 11, 5].map((last) => `2.5.4.${last}`);
 
 /** The request as Go reads it, and anything in it that a signer would pass over or that could be read in two ways. */
 async function parse(der: Uint8Array<ArrayBuffer>): Promise<[SigningRequest, oddity: string | undefined] | string> {
-  if (!(await new Pkcs10CertificateRequest(der).verify())) return "its signature is not valid";
   const { subject, subjectPKInfo, attributes } = AsnConvert.parse(der, CertificationRequest).certificationRequestInfo;
   const parts = [...subject].flatMap((part) => [...part]);
   const values = (type: string): string[] =>
@@ -83,11 +82,9 @@ async function parse(der: Uint8Array<ArrayBuffer>): Promise<[SigningRequest, odd
     ) ||
     (extnID === asn1.id_ce_basicConstraints && !AsnConvert.parse(extnValue, asn1.BasicConstraints).cA);
   const odd = extensions.find((extension) => !harmless(extension));
-  const publicKey = createPublicKey({
-    key: Buffer.from(AsnConvert.serialize(subjectPKInfo)),
-    format: "der",
-    type: "spki",
-  });
+  const publicKey = readDerPublicKey(Buffer.from(AsnConvert.serialize(subjectPKInfo)));
+  if (publicKey === undefined) return "its public key is not valid";
+  if (!(await new Pkcs10CertificateRequest(der).verify())) return "its signature is not valid";
   const request = {
     // Of two CNs, Go believes the last.
     cn: cn.at(-1) ?? "",

@@ -28,6 +28,7 @@ interface Kind {
 }
 
 const URI = 0x86;
+export const EXTENDED_KEY_USAGE = "2.5.29.37";
 
 const KINDS: Record<string, Kind> = {
   "2.5.29.14": { name: "subject key identifier", neverCritical: true, read: (value) => (value.next(TAG.octets), {}) },
@@ -101,7 +102,10 @@ const KINDS: Record<string, Kind> = {
       return { requirePolicy, inhibitMapping };
     },
   },
-  "2.5.29.37": { name: "extended key usage", read: (value) => ({ usages: value.enter().all((each) => each.oid()) }) },
+  [EXTENDED_KEY_USAGE]: {
+    name: "extended key usage",
+    read: (value) => ({ usages: value.enter().all((each) => each.oid()) }),
+  },
   "2.5.29.54": { name: "limit on anyPolicy", read: (value) => ({ inhibitAnyPolicy: value.number() }) },
   "1.3.6.1.5.5.7.1.1": {
     name: "authority information access",

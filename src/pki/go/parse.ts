@@ -2,7 +2,7 @@
 import type { Lifetime } from "../certificate.js";
 import { checkPublicKey, readScheme, type Scheme } from "./algorithms.js";
 import { Elements, Refusal, refuseUnless, TAG } from "./der.js";
-import { type Extensions, readExtensions } from "./extensions.js";
+import { EXTENDED_KEY_USAGE, type Extensions, readExtensions } from "./extensions.js";
 import { readName } from "./names.js";
 
 export interface GoCertificate extends Lifetime, Readonly<Extensions> {
@@ -72,6 +72,27 @@ export function parseAsGo(der: Buffer): GoCertificate | string {
     return read(der);
   } catch (error) {
     if (error instanceof Refusal) return error.message;
+    throw error;
+  }
+}
+
+/** The extended key usages of a certificate that Go refuses for another reason. None, if those cannot be read either. */
+export function usagesIn(der: Buffer): string[] | undefined {
+  try {
+    const fields = new Elements(der, "")
+      .enter()
+      .enter()
+      .all((each) => each.next());
+    const list = fields.find(({ tag }) => tag === 0xa3);
+    const extensions = list ? new Elements(list.body, "").enter().all((each) => each.enter()) : [];
+    const usages = extensions.find((each) => each.oid() === EXTENDED_KEY_USAGE);
+    usages?.flag();
+    return usages
+      ?.enter(TAG.octets)
+      .enter()
+      .all((each) => each.oid());
+  } catch (error) {
+    if (error instanceof Refusal) return [];
     throw error;
   }
 }

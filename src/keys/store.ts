@@ -1,6 +1,7 @@
 // What certgen needs of a place that holds keys. It never reads a key out of one, and never deletes one.
 import type { KeyObject } from "node:crypto";
-import { errno, explain, fail } from "../errors.js";
+import { pause } from "../clock.js";
+import { CertgenError, errno, explain, fail } from "../errors.js";
 import type { KeyUri } from "../pki/key-uris.js";
 import type { KeyType, SigningKey } from "../pki/keys.js";
 
@@ -22,7 +23,24 @@ export interface KeyStore {
   pin(key: KeyUri, publicKey: KeyObject): Promise<string>;
   /** It contacts nothing until there is something to sign. */
   signer(key: KeyUri, publicKey: KeyObject): Sign;
+  /** Keeps its credential from running out. Gives a warning if that will happen all the same. */
+  keepAlive?(now: number): Promise<string | undefined>;
   close?(): void;
+}
+
+/** How long a store may take until all its replicas know a new key. */
+export const PROPAGATION_TIME = 10_000;
+
+/** For a key that was just made: until then, any refusal may only mean "not yet". */
+export async function patiently<T>(work: () => Promise<T>, until = Date.now() + PROPAGATION_TIME): Promise<T> {
+  for (let delay = 100; ; delay *= 2) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof CertgenError) || error.code !== "key-store" || Date.now() >= until) throw error;
+    }
+    await pause(Math.min(delay, until - Date.now()));
+  }
 }
 
 /** For a package that only one kind of store needs. */

@@ -6,7 +6,7 @@ import { generateKey, hashBitsFor, keyTypeOf, readPrivateKey, type SigningKey, t
 import { damaged, type KeyRef } from "../state/state.js";
 import type { CryptoKeys } from "./crypto-keys.js";
 import { pemRef, signingWith } from "./pem.js";
-import type { KeyStore, Sign } from "./store.js";
+import { type KeyStore, patiently, PROPAGATION_TIME, type Sign } from "./store.js";
 
 export interface NewKey {
   readonly type: KeyType;
@@ -34,6 +34,8 @@ function checked(sign: Sign, publicKey: KeyObject, refuse: () => never): Signing
 /** The stores of one command. Each is loaded only when a key in it has work to do. */
 export class KeyStores {
   readonly #loaded = new Map<KeyScheme, Promise<KeyStore>>();
+  /** When each key that this command made will be known everywhere in its store. */
+  readonly #settles = new Map<string, number>();
 
   constructor(private readonly cryptoKeys: CryptoKeys = {}) {}
 
@@ -56,6 +58,8 @@ export class KeyStores {
       fail("ca-key-missing", "This certgen does not know that kind of key store.", "Upgrade certgen.", text);
     const loading = this.#loaded.get(uri.scheme) ?? this.#load(uri.scheme);
     this.#loaded.set(uri.scheme, loading);
+    // A watcher must not be left with a fault that has since been mended, such as a file that was missing.
+    loading.catch(() => this.#loaded.delete(uri.scheme));
     return [await loading, uri];
   }
 
@@ -66,13 +70,17 @@ export class KeyStores {
     if (ref.kind === "pem")
       return signingWith(readPrivateKey(ref.pem) ?? damaged(`the key of ${owner} cannot be read`));
     const [store, uri] = await this.#storeOf(ref.uri);
-    return checked(store.signer(uri, publicKey), publicKey, () =>
-      fail(
-        "ca-key-mismatch",
-        `Its signature does not verify, so it is not the key of ${owner}.`,
-        "Check that this is the right store, and that the key was not replaced. The signature was not used.",
-        ref.uri,
-      ),
+    const sign = store.signer(uri, publicKey);
+    return checked(
+      (body) => patiently(() => sign(body), this.#settles.get(ref.uri) ?? 0),
+      publicKey,
+      () =>
+        fail(
+          "ca-key-mismatch",
+          `Its signature does not verify, so it is not the key of ${owner}.`,
+          "Check that this is the right store, and that the key was not replaced. The signature was not used.",
+          ref.uri,
+        ),
     );
   }
 
@@ -89,6 +97,7 @@ export class KeyStores {
     if (found === undefined) {
       await beforeMaking();
       found = await store.make(uri, name, type);
+      this.#settles.set(found.uri, Date.now() + PROPAGATION_TIME);
     }
     if (keyTypeOf(found.publicKey) !== type)
       fail(
@@ -107,6 +116,13 @@ export class KeyStores {
     const ref = { kind: "uri", uri: await store.pin(uri, publicKey), from: given } as const;
     await (await this.open(ref, publicKey, owner)).sign(PROBE);
     return ref;
+  }
+
+  /** Gives a warning for each store of these keys whose credential is running out. Only Vault has one that we renew. */
+  async keepAlive(uris: readonly string[], now: number): Promise<string[]> {
+    const uri = uris.find((each) => splitKeyUri(each)?.scheme === "hashivault");
+    const warning = uri && (await (await this.#storeOf(uri))[0].keepAlive?.(now));
+    return warning ? [warning] : [];
   }
 
   async close(): Promise<void> {

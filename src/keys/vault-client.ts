@@ -1,89 +1,97 @@
-// Calls to Vault or OpenBao. The address and the credential come from the environment, as for their own commands.
-import { Agent as PlainAgent, type IncomingMessage, request as plainRequest } from "node:http";
-import { Agent, request } from "node:https";
+// Calls to Vault or OpenBao, and the token that they carry.
+import { type IncomingMessage, request as plainRequest } from "node:http";
+import { request } from "node:https";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { HttpProxyAgent, HttpsProxyAgent } from "hpagent";
+import { pause } from "../clock.js";
 import { CertgenError, errno, explain, fail } from "../errors.js";
 import { MIB, readText, readTextIfPresent } from "../files/read.js";
 import { readJson } from "../kube/body.js";
-import { proxyFor } from "../kube/proxies.js";
+import { DAY, span } from "../text/time.js";
 import { dig, digList, digMapping, digText, type Mapping } from "../yaml/read.js";
+import { readVaultSettings, setting } from "./vault-settings.js";
 
-const TIMEOUT = 30_000;
 const POD_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+/** A standby that has not caught up, a rate limit, and a node or a balancer with no leader behind it. */
+const PASSING = [412, 429, 502, 503, 504];
 
 interface Reply {
   readonly status: number;
   readonly body: unknown;
-}
-
-function setting(name: string): string | undefined {
-  return [process.env[`VAULT_${name}`], process.env[`BAO_${name}`]].find(Boolean);
+  readonly retryAfter?: number;
 }
 
 function own(name: string): string | undefined {
   return [process.env[`CERTGEN_VAULT_${name}`]].find(Boolean);
 }
 
-function agentFor(address: string): PlainAgent {
-  const [caFile, proxy] = [setting("CACERT"), proxyFor(address)];
-  const options = { keepAlive: true, ca: caFile && readText(caFile, MIB) };
-  if (address.startsWith("http:")) return proxy ? new HttpProxyAgent({ ...options, proxy }) : new PlainAgent(options);
-  return proxy ? new HttpsProxyAgent({ ...options, proxy }) : new Agent(options);
-}
-
 export class VaultClient {
-  readonly #address: string;
-  readonly #agent: PlainAgent;
+  readonly #settings = readVaultSettings();
+  readonly #closed = new AbortController();
   /** From the last Kubernetes login. */
   #login: Promise<string> | undefined;
-
-  constructor() {
-    const address =
-      setting("ADDR") ??
-      fail("key-store", "VAULT_ADDR is not set.", "Set it to Vault's address, as https://HOST:8200.");
-    if (!/^https?:\/\//.test(address) || !URL.canParse(address))
-      fail("key-store", "It is not a URL.", "Write it as https://HOST:8200.", "VAULT_ADDR");
-    this.#address = address.replace(/\/+$/, "");
-    this.#agent = agentFor(address);
-  }
+  /** The state of Vault after our last write. A standby answers 412 until it has caught up with that. */
+  #index: string | undefined;
+  #renewal: { token: string; due: number; warning: string | undefined } | undefined;
 
   close(): void {
-    this.#agent.destroy();
+    this.#closed.abort();
+    this.#settings.agent.destroy();
   }
 
   #fail(message: string, remedy: string): never {
-    fail("key-store", message, remedy, `Vault at ${this.#address}`);
+    fail("key-store", message, remedy, `Vault at ${this.#settings.address}`);
   }
 
-  async #send(url: string, token: string | undefined, body: unknown, mayFollow = true): Promise<Reply> {
+  async #sendOnce(url: string, token: string | undefined, body: unknown, mayFollow: boolean): Promise<Reply> {
+    const { agent, socketPath, timeout } = this.#settings;
     const headers = Object.entries({
+      ...this.#settings.headers,
       "x-vault-token": token,
       "x-vault-namespace": setting("NAMESPACE"),
+      "x-vault-index": this.#index,
       "x-vault-request": "true",
     });
-    const signal = AbortSignal.timeout(TIMEOUT);
+    const signal = AbortSignal.timeout(timeout);
     try {
       const reply = await new Promise<IncomingMessage>((resolve, reject) => {
         const options = {
           method: body ? "POST" : "GET",
           headers: Object.fromEntries(headers.filter(([, value]) => value)),
-          agent: this.#agent,
+          agent,
+          socketPath,
           signal,
         };
         (url.startsWith("http:") ? plainRequest : request)(url, options, resolve)
           .on("error", reject)
           .end(JSON.stringify(body));
       });
-      const [answer, { location = "" }] = [await readJson(reply, 16 * MIB), reply.headers];
+      const answer = await readJson(reply, 16 * MIB);
+      const { location = "", "retry-after": retryAfter } = reply.headers;
+      this.#index = digText(reply.headers, "x-vault-index") ?? this.#index;
       // A standby that does not forward sends us to the leader.
-      const follows = mayFollow && reply.statusCode === 307 && location.startsWith(new URL(url).protocol);
-      return follows ? await this.#send(location, token, body, false) : { status: reply.statusCode ?? 0, body: answer };
+      if (mayFollow && reply.statusCode === 307 && location.startsWith(new URL(url).protocol))
+        return await this.#sendOnce(location, token, body, false);
+      return { status: reply.statusCode ?? 0, body: answer, retryAfter: Number(retryAfter) || 0 };
     } catch (error) {
       if (error instanceof CertgenError) throw error;
-      const cause = signal.aborted ? `no answer in ${TIMEOUT / 1000}s` : explain(error) || errno(error);
-      this.#fail(`Cannot reach it: ${cause ?? "no answer"}.`, "Check VAULT_ADDR, and for a private CA, VAULT_CACERT.");
+      const cause = signal.aborted ? `no answer in ${timeout / 1000}s` : explain(error).trim() || errno(error);
+      this.#fail(
+        `Cannot reach it: ${cause ?? "no answer"}.`,
+        "Check VAULT_ADDR. A private CA needs VAULT_CACERT, and a listener that asks for one, VAULT_CLIENT_CERT and VAULT_CLIENT_KEY.",
+      );
+    }
+  }
+
+  /** Every call of ours can be repeated without harm. */
+  async #send(path: string, token: string | undefined, body: unknown): Promise<Reply> {
+    const { origin, retries, followsRedirects } = this.#settings;
+    const { signal } = this.#closed;
+    for (let retry = 0; ; retry++) {
+      const reply = await this.#sendOnce(`${origin}/v1/${path}`, token, body, followsRedirects);
+      if (!PASSING.includes(reply.status) || retry >= retries) return reply;
+      await pause(Math.min(Math.max(250 * 2 ** retry, (reply.retryAfter ?? 0) * 1000), 30_000), signal);
+      if (signal.aborted) return reply;
     }
   }
 
@@ -92,6 +100,7 @@ export class VaultClient {
     const remedies: Record<number, string> = {
       403: "Check the token, and that its policy allows this path: see docs/how-to/vault.md.",
       404: "Check the mount, the key and VAULT_NAMESPACE. To make the mount: vault secrets enable -path=MOUNT transit",
+      429: "Wait for its rate limit, and run this again.",
       503: "Unseal it, or wait until it is back, and run this again.",
     };
     this.#fail(
@@ -102,45 +111,74 @@ export class VaultClient {
 
   async #logIn(role: string): Promise<string> {
     const jwt = readText(own("JWT_FILE") ?? POD_TOKEN, MIB).trim();
-    const reply = await this.#send(`${this.#address}/v1/auth/${own("AUTH_PATH") ?? "kubernetes"}/login`, undefined, {
-      role,
-      jwt,
-    });
+    const reply = await this.#send(`auth/${own("AUTH_PATH") ?? "kubernetes"}/login`, undefined, { role, jwt });
     return digText(reply.body, "auth", "client_token") ?? this.#refuse(`log in with the role ${role}`, reply);
   }
 
-  async #token(): Promise<string> {
-    const [role, file] = [own("ROLE"), own("TOKEN_FILE")];
-    if (role !== undefined) {
-      this.#login ??= this.#logIn(role);
-      return this.#login.catch((error: unknown) => {
-        this.#login = undefined;
-        throw error;
-      });
-    }
-    const token = file
+  /** Undefined if there is none. Vault's agent or proxy may then add its own. */
+  #givenToken(): string | undefined {
+    const file = own("TOKEN_FILE");
+    const text = file
       ? readText(file, MIB)
       : (setting("TOKEN") ?? readTextIfPresent(join(homedir(), ".vault-token"), MIB));
-    if (token !== undefined && /^[!-~]+$/.test(token.trim())) return token.trim();
-    this.#fail(
-      token ? "Its token is not one word." : "There is no token for it.",
-      "Set VAULT_TOKEN, or in a pod, CERTGEN_VAULT_ROLE.",
-    );
+    if (!text?.trim()) return undefined;
+    if (/^[!-~]+$/.test(text.trim())) return text.trim();
+    this.#fail("Its token is not one word.", "Check VAULT_TOKEN, or the token's file.");
+  }
+
+  async #token(): Promise<string | undefined> {
+    const role = own("ROLE");
+    if (role === undefined) return this.#givenToken();
+    this.#login ??= this.#logIn(role);
+    return this.#login.catch((error: unknown) => {
+      this.#login = undefined;
+      throw error;
+    });
+  }
+
+  /**
+   * Renews the token that we were given, daily or at half of its life. Gives a warning if Vault
+   * will not keep it alive. A login needs none of this, since it can be repeated.
+   */
+  async renewToken(now: number): Promise<string | undefined> {
+    const token = own("ROLE") === undefined ? this.#givenToken() : undefined;
+    if (token === undefined) return undefined;
+    if (token === this.#renewal?.token && now < this.#renewal.due) return this.#renewal.warning;
+    const renewed = await this.#send("auth/token/renew-self", token, {});
+    if (renewed.status >= 404) this.#refuse("renew the token", renewed);
+    const isRenewed = renewed.status === 200;
+    const looked = isRenewed ? renewed : await this.#send("auth/token/lookup-self", token, undefined);
+    const life = 1000 * Number(dig(looked.body, ...(isRenewed ? ["auth", "lease_duration"] : ["data", "ttl"])) ?? 0);
+    const isCapped = digList(renewed.body, "warnings").some((each) => String(each).includes("max_ttl"));
+    const warning =
+      looked.status !== 200
+        ? "Vault neither renews its token nor says when that ends. It may have expired."
+        : life > 0 && (isCapped || !isRenewed)
+          ? `Vault's token ends in ${span(life)}, and no renewal takes it further. Make one with -period: see docs/how-to/vault.md.`
+          : undefined;
+    // A token that never ends has no life to halve.
+    this.#renewal = { token, warning, due: now + Math.min(life / 2 || DAY, DAY) };
+    return warning;
   }
 
   /** The reply's `data`. With a body it is a POST. Undefined only if a GET finds that its mount has no such entry. */
   async call(what: string, path: string, body?: unknown): Promise<Mapping | undefined> {
-    const [url, hadLogin] = [`${this.#address}/v1/${path}`, this.#login];
-    let reply = await this.#send(url, await this.#token(), body);
+    const hadLogin = this.#login;
+    const token = await this.#token();
+    let reply = await this.#send(path, token, body);
     // The token of a login runs out under a watcher.
     if (reply.status === 403 && hadLogin) {
       if (this.#login === hadLogin) this.#login = undefined;
-      reply = await this.#send(url, await this.#token(), body);
+      reply = await this.#send(path, await this.#token(), body);
     }
+    if (token === undefined && [400, 403].includes(reply.status))
+      this.#fail("There is no token for it.", "Set VAULT_TOKEN, or in a pod, CERTGEN_VAULT_ROLE.");
     const errors = dig(reply.body, "errors");
     if (reply.status === 404 && body === undefined && Array.isArray(errors) && errors.length === 0) return undefined;
     if (reply.status >= 300 && dig(reply.body, "data", "batch_results") === undefined)
       this.#refuse(`${what} (${path})`, reply);
+    // A run that signs keeps its token alive too. That this fails must not fail the run.
+    await this.renewToken(Date.now()).catch(() => undefined);
     return digMapping(reply.body, "data");
   }
 }

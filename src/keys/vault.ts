@@ -5,7 +5,7 @@ import { fail } from "../errors.js";
 import type { KeyUri } from "../pki/key-uris.js";
 import { hashBitsFor, keyId, keyTypeOf, readPublicKey, type KeyType } from "../pki/keys.js";
 import { dig, digMapping, digText } from "../yaml/read.js";
-import type { FoundKey, KeyStore, Sign } from "./store.js";
+import { type FoundKey, type KeyStore, patiently, type Sign } from "./store.js";
 import { VaultClient } from "./vault-client.js";
 
 const LARGEST_BATCH = 250;
@@ -55,6 +55,10 @@ export class VaultTransit implements KeyStore {
     this.#client.close();
   }
 
+  keepAlive(now: number): Promise<string | undefined> {
+    return this.#client.renewToken(now);
+  }
+
   /** Each version is a key of its own, and a CA belongs to one of them. */
   async #versions(path: string): Promise<(FoundKey & { exportable: boolean })[] | undefined> {
     const key = await this.#client.call("read a key", route(path, "keys"));
@@ -88,9 +92,10 @@ export class VaultTransit implements KeyStore {
       exportable: false,
       allow_plaintext_backup: false,
     });
-    return (
-      (await this.find(place, name)) ??
-      fail("key-store", `Vault does not show the key ${name} that it has just made.`, "Run this again.")
+    return patiently(
+      async () =>
+        (await this.find(place, name)) ??
+        fail("key-store", `Vault does not show the key ${name} that it has just made.`, "Run this again."),
     );
   }
 

@@ -24,7 +24,29 @@ groups:
         for: 1h
         labels: { severity: warning }
         annotations: { summary: "certgen audit has not run for two days, or cannot read a cluster." }
-      # The rest read /metrics of `certgen apply --watch`. The first fires even if the watcher is gone.
+      # The rest read /metrics of `certgen apply --watch`. Leave them out if you run no watcher.
+      - alert: CertgenAbsent
+        expr: absent(certgen_leader == 1)
+        for: 15m
+        labels: { severity: critical }
+        annotations: { summary: "No certgen watcher leads, so nothing is renewed." }
+      - alert: CertgenHasNoState
+        expr: certgen_state_readable == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: "certgen cannot read its state, so nothing is renewed." }
+      - alert: CertgenFailing
+        expr:
+          rate(certgen_rounds_total{result="error"}[15m]) > 0 unless ignoring (result)
+          rate(certgen_rounds_total{result="ok"}[15m]) > 0
+        for: 30m
+        labels: { severity: critical }
+        annotations: { summary: "Every round of certgen fails. Its log says why." }
+      - alert: KeyStoreCredentialEnding
+        expr: certgen_key_store_credential_ok == 0
+        for: 1h
+        labels: { severity: warning }
+        annotations: { summary: "certgen cannot keep its Vault token alive. Its log says how long it lasts." }
       - alert: CertificateRenewalOverdue
         expr: time() - max by (job, namespace) (last_over_time(certgen_next_renewal_timestamp_seconds[30d])) > 120
         for: 1m

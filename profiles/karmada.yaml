@@ -87,7 +87,8 @@ fleet:
   maxNameLength: 48
   source:
     {cluster: karmada-apiserver, apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, pushField: spec.syncMode, pushValue: Push,
-     endpointField: spec.apiEndpoint, proxyField: spec.proxyURL, tokenFields: [spec.secretRef, spec.impersonatorSecretRef]}
+     endpointField: spec.apiEndpoint, proxyField: spec.proxyURL, proxyHeaderField: spec.proxyHeader,
+     insecureField: spec.insecureSkipTLSVerification, tokenFields: [spec.secretRef, spec.impersonatorSecretRef]}
 
 authorities:
   main: {cn: karmada, file: ca, keyStore: "${keyStore}"}

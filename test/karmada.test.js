@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, beforeEach, describe, expect, it } from "vitest";
-import { call, ControlPlane, until } from "./support/control-plane.js";
+import { call, ControlPlane, crd, until } from "./support/control-plane.js";
 import { runRollouts } from "./support/rollouts.js";
 import { which } from "./support/tools.js";
 import { BIN, credential, encode, HOST, kubeconfigCredential, text, Workspace } from "./support/workspace.js";
@@ -19,8 +19,47 @@ const NAMES = [
   "descheduler",
   "agent",
 ];
+const AUDIT = {
+  apiVersion: "audit.k8s.io/v1",
+  kind: "Policy",
+  omitStages: ["RequestReceived"],
+  rules: [{ level: "Metadata" }],
+};
 const ready = process.env.CERTGEN_TEST_ISOLATED && SOURCE && NAMES.every((name) => which(`karmada-${name}`));
 if (!ready) process.stderr.write("\n*** SKIPPED: real Karmada, which is optional. See docs/development.md. ***\n");
+
+/** Stands in for the member's controllers and scheduler: one replica of a Deployment runs, and the other finds no node. */
+async function leavePodUnschedulable(member, name) {
+  const ownerOf = (kind, { metadata }) => [
+    { apiVersion: "apps/v1", kind, name: metadata.name, uid: metadata.uid, controller: true },
+  ];
+  const deployment = await member.get("deployment", name);
+  const { selector, template } = deployment.spec;
+  const { labels } = template.metadata;
+  const post = async (path, body) => (await member.api(path, { method: "POST", body })).body;
+  const set = await post("/apis/apps/v1/namespaces/default/replicasets", {
+    metadata: { name: `${name}-1`, labels, ownerReferences: ownerOf("Deployment", deployment) },
+    spec: { replicas: 2, selector, template },
+  });
+  const pods = "/api/v1/namespaces/default/pods";
+  await post(pods, { metadata: { name, labels, ownerReferences: ownerOf("ReplicaSet", set) }, spec: template.spec });
+  const condition = {
+    type: "PodScheduled",
+    status: "False",
+    reason: "Unschedulable",
+    lastTransitionTime: "2020-01-01T00:00:00Z",
+  };
+  await member.patch(`${pods}/${name}/status`, { status: { conditions: [condition] } });
+  await member.patch(`/apis/apps/v1/namespaces/default/deployments/${name}/status`, {
+    status: {
+      observedGeneration: deployment.metadata.generation,
+      replicas: 2,
+      updatedReplicas: 2,
+      readyReplicas: 1,
+      availableReplicas: 1,
+    },
+  });
+}
 
 describe.skipIf(!ready).each([
   ["karmada.yaml", "controller-manager"],
@@ -53,7 +92,7 @@ describe.skipIf(!ready).each([
       "scheduler-estimator": `--kubeconfig=${member.kubeconfig} --cluster-name=member1 ${quiet} ${gates} --v=4
         --grpc-auth-cert-file=${serving}/tls.crt --grpc-auth-key-file=${serving}/tls.key --grpc-client-ca-file=${serving}/ca.crt`,
       scheduler: `${estimating} ${gates} --enable-scheduler-estimator=true`,
-      descheduler: estimating,
+      descheduler: `${estimating} --descheduling-interval=2s --unschedulable-threshold=1s`,
       agent: `--kubeconfig=${member.kubeconfig} --karmada-kubeconfig=${w.path("agent.config")} --karmada-context=karmada-apiserver
         --cluster-name=member1 --cluster-api-endpoint=${member.url} --cluster-status-update-frequency=2s ${quiet}`,
     }[name].split(/\s+/);
@@ -87,6 +126,10 @@ describe.skipIf(!ready).each([
       ControlPlane.boot(w.objects(HOST), kubeconfigCredential(w.read("certs/admin.kubeconfig")), {
         controllers: true,
         port: 5443,
+        apiserverFlags: [
+          `--audit-log-path=${w.path("audit.log")}`,
+          `--audit-policy-file=${w.write("audit.yaml", AUDIT)}`,
+        ],
       }),
       ControlPlane.generated(undefined, { controllers: true }),
     ]);
@@ -97,6 +140,7 @@ describe.skipIf(!ready).each([
       "namespace",
       "webhook-configuration",
       "bootstrap-token-configuration",
+      "cluster-proxy-admin-rbac",
       ...NAMES.slice(0, 3).map((name) => `karmada-${name}-apiservice`),
     ];
     await plane.kubectl(
@@ -133,7 +177,7 @@ describe.skipIf(!ready).each([
     await Promise.all([plane?.stop(), member?.stop()]);
   });
 
-  it("registers the member, and schedules and propagates a Deployment to it, with no TLS error and nothing forbidden", async () => {
+  it("schedules, propagates, searches, measures and deschedules a Deployment, with no TLS error and nothing forbidden", async () => {
     const room = { cpu: "8", memory: "8Gi", pods: "100" };
     const node = await member.api("/api/v1/nodes", {
       method: "POST",
@@ -164,6 +208,53 @@ describe.skipIf(!ready).each([
     });
     await until(logs, async () => (await member.get("deployment", "web")).spec.replicas === 2, 120);
     expect(log("scheduler-estimator")).toMatch(/calculat/i);
+
+    await plane.apply({
+      apiVersion: "search.karmada.io/v1alpha1",
+      kind: "ResourceRegistry",
+      metadata: { name: "all" },
+      spec: { targetCluster: {}, resourceSelectors: [{ apiVersion: "apps/v1", kind: "Deployment" }] },
+    });
+    const searched = async () =>
+      (await plane.api("/apis/search.karmada.io/v1alpha1/search/cache/apis/apps/v1/deployments")).body;
+    await until(logs, async () => (await searched()).items.some(({ metadata }) => metadata.name === "web"), 60);
+    const proxy = "/apis/cluster.karmada.io/v1alpha1/clusters/member1/proxy/version";
+    await until(logs, async () => (await plane.api(proxy)).status === 200, 60);
+
+    // No metrics-server runs on the member, so a custom resource of the same name answers in its place.
+    const metrics = crd("metrics.k8s.io", "nodes", "NodeMetrics", "Cluster");
+    metrics.metadata.annotations = { "api-approved.kubernetes.io": "unapproved, a test" };
+    metrics.spec.versions[0].name = "v1beta1";
+    await member.apply(metrics);
+    const usage = { cpu: "123m", memory: "1Gi" };
+    const measured = {
+      apiVersion: "metrics.k8s.io/v1beta1",
+      kind: "NodeMetrics",
+      metadata: { name: "n" },
+      window: "10s",
+      usage,
+    };
+    await until("the member's metrics", () => member.apply(measured));
+    await until(
+      logs,
+      async () => (await plane.api("/apis/metrics.k8s.io/v1beta1/nodes/n")).body.usage.cpu === usage.cpu,
+      90,
+    );
+
+    await leavePodUnschedulable(member, "web");
+    const descheduled = () => plane.get("events", "--field-selector=reason=DescheduleBindingSucceed");
+    await until(logs, async () => (await descheduled()).items.length > 0, 120);
+
+    const refused = w
+      .read("audit.log")
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line))
+      .filter(
+        ({ responseStatus, user }) => responseStatus?.code === 403 && user.username?.startsWith("system:karmada:"),
+      )
+      .map(({ user, verb, requestURI }) => `${user.username} ${verb} ${requestURI}`);
+    expect([...new Set(refused)]).toEqual([]);
     for (const [name, { child }] of running) {
       expect([
         name,

@@ -53,7 +53,10 @@ class Life {
   renew = (name) => (name === SCHEDULER || this.members.has(name)) && this.apply({ renew: name });
   add = (name) => this.members.add(name) && this.apply();
   remove = (name, prune) => this.members.delete(name) && this.apply({ prune });
-  harden = () => (this.profile = "karmada-hardened.yaml") && this.apply();
+  harden() {
+    this.profile = "karmada-hardened.yaml";
+    return this.apply();
+  }
 
   async revoke(name, auto) {
     const id = name === SCHEDULER ? name : `agent/${name}`;

@@ -111,6 +111,7 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
     plane.useAdmin({ ...elsewhere.state().certificates.admin, ca: elsewhere.ca("main").cert });
     await plane.restart("apiserver");
     plane.kubeconfigFor(plane.admin, "all", ["karmada-host", "karmada-apiserver", "a", "b"]);
+    await elsewhere.run(["apply", ...live]);
     await elsewhere.ok(["revoke", SCHEDULER, ...live, "--check"]);
   });
 

@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { dump, loadAll } from "js-yaml";
+import { dump, load, loadAll, YAML11_SCHEMA } from "js-yaml";
 import { afterEach, beforeEach, describe, expect, it } from "vitest";
 import { ControlPlane, until } from "./support/control-plane.js";
 import { INSTALLERS, shaped } from "./support/installers.js";
@@ -195,6 +195,58 @@ describe("rewire", () => {
   });
 });
 
+describe("what rewire does not have to change", () => {
+  const KUBECONFIG = "{name: kc, secret: {secretName: rel-kubeconfig, defaultMode: 0440}}";
+  const item = (name, rest, command = "karmada-scheduler") => `
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: ${name}, namespace: ${NS}}
+    spec:
+      template:
+        spec:
+          containers:
+            - name: c
+              command: [${command}, --kubeconfig=/etc/kubeconfig]
+${rest}`;
+  const first = item(
+    "scheduler",
+    `              volumeMounts: &mounts [{name: kc, mountPath: /etc/kubeconfig, subPath: kubeconfig}]
+              resources: &resources {limits: {cpu: 1.0, memory: 12345678901234567890}}
+          volumes: &volumes [&kc ${KUBECONFIG}, &mine {name: mine, secret: {secretName: mine, defaultMode: 0400}}]`,
+  );
+  const aliasing = `              volumeMounts: *mounts
+              resources: *resources
+          volumes: *volumes`;
+  const run = async (...items) => {
+    const input = `---\n# Source: all.yaml\napiVersion: v1\nkind: List\nitems:${items.join("")}\n`;
+    const { stdout } = await new Workspace().ok(
+      [...HELM, ...(input.includes("name: other,") ? ["--except", "other"] : [])],
+      { input },
+    );
+    const podsIn = (source) => load(source, { schema: YAML11_SCHEMA }).items.map(({ spec }) => spec.template.spec);
+    return { stdout, before: podsIn(input), after: podsIn(stdout) };
+  };
+
+  it("leaves an alias what its anchor was", async () => {
+    const { before, after, stdout } = await run(first, item("other", aliasing, "mine"));
+    expect(after[1]).toEqual(before[1]);
+    expect(JSON.stringify(after[0])).not.toMatch("rel-kubeconfig");
+    expect(stdout).toMatch(/^---\n# Source: all.yaml\n[^]*resources: &resources[^]*resources: \*resources/);
+  });
+
+  it("keeps numbers as they are written, also behind an alias or a merge that must change", async () => {
+    const merged = item(
+      "descheduler",
+      "              volumeMounts: *mounts\n          volumes: [{<<: *kc}, {<<: *mine}]",
+      "karmada-descheduler",
+    );
+    const { after, stdout } = await run(first, item("second", aliasing), merged);
+    expect(stdout).toMatch("{limits: {cpu: 1.0, memory: 12345678901234567890}}");
+    expect(stdout).toMatch("<<: *mine");
+    for (const { volumes } of after) expect(volumes.map(({ secret }) => secret.defaultMode)).toEqual([0o400, 0o440]);
+  });
+});
+
 describeWith("kustomize", "helm")("as a plugin", () => {
   const { set, workloads } = INSTALLERS.helm;
   const byName = (objects) => Object.fromEntries(objects.map((object) => [object.metadata.name, object]));
@@ -264,6 +316,29 @@ describeLive()("as admission policies", () => {
     const wanted = await Promise.all((await rewired(installer.set, installer.workloads)).map(podOf));
     expect(wanted.filter((pod) => !pod.containers)).toEqual([]);
     expect(await Promise.all(installer.workloads.map(podOf))).toEqual(wanted);
+  });
+
+  it("keep the modes of the files, as rewire does", async () => {
+    const { set, workloads } = structuredClone(INSTALLERS.helm);
+    await bind({ set, workloads });
+    for (const { secret } of workloads.flatMap(({ spec }) => spec.template.spec.volumes)) {
+      if (secret?.secretName === "rel-cert") secret.defaultMode = 0o440;
+      if (secret?.secretName === "rel-kubeconfig")
+        secret.items = [{ key: "kubeconfig", path: "kubeconfig", mode: 0o400 }];
+    }
+    const pods = await Promise.all(workloads.map(podOf));
+    expect(pods).toEqual(await Promise.all((await rewired(set, workloads)).map(podOf)));
+    const own = pods
+      .flatMap(({ volumes }) => volumes)
+      .filter(({ secret }) => secret?.secretName.match(/^(certgen-|karmada-agent)/));
+    for (const { secret } of own) {
+      const wanted = secret.secretName.endsWith("-config")
+        ? 0o400
+        : secret.secretName.endsWith("webhook-cert")
+          ? 0o644
+          : 0o440;
+      expect(secret.defaultMode, secret.secretName).toBe(wanted);
+    }
   });
 
   it("take the signing flags away, as rewire does, if certgen signs", async () => {

@@ -1,4 +1,4 @@
-# First: certgen state move --profile karmada.yaml --to secret://certgen/state
+# First: certgen state move --to secret://certgen/state
 apiVersion: apps/v1
 kind: Deployment
 # The label keeps this Deployment from ever waiting on its own webhook.
@@ -18,8 +18,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - apply
-            - --profile=karmada.yaml
-            - --state=secret://certgen/state
+            - --state=secret://certgen/state # it says which bundled profile. For your own, mount it and add --profile
             - --cluster=karmada-host # leave it out for a migrated install, whose caBundles are then kept too
             - --watch
             - --restart

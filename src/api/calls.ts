@@ -1,6 +1,5 @@
 // The calls behind the commands. Each checks its options, and loads its command when it is first used.
 import { commandLineFor } from "../cli/command-line.js";
-import { SYSTEM_CLOCK } from "../clock.js";
 import type { ApplyRequest } from "../commands/apply/apply.js";
 import type { AuditReport } from "../commands/audit/types.js";
 import type { HistoryReport } from "../commands/history.js";
@@ -13,6 +12,7 @@ import type { CreatedToken, ListedToken } from "../commands/token.js";
 import { fail } from "../errors.js";
 import type { Settings } from "../pipeline/install.js";
 import type { FileFlags } from "../pipeline/job.js";
+import type { LastRun } from "../pipeline/last-run.js";
 import type { PushToken } from "../pipeline/push-tokens.js";
 import type { Decision } from "../pipeline/requests/decide.js";
 import type { RotateReport } from "../pipeline/rotation/types.js";
@@ -46,8 +46,6 @@ const SOURCES: OptionName[] = ["against", "allowEmpty", "passphraseEnv", "passph
 const FILES: OptionName[] = ["outDir", "certDir", "certFiles", "certLayout", "record", "stateOnly", "dryRun"];
 const APPLY: OptionName[] = [...FILES, "renew", "prune", "restart", "timeout"];
 const JOIN: OptionName[] = [...FILES, "member", "user", "server", "token", "caHash", "restart", "timeout"];
-/** token, join and approve are for Karmada unless they are told otherwise. */
-const KARMADA = { profile: "karmada.yaml", install: "karmada" };
 
 type Work<T, S = Settings> = (settings: S, options: Options) => Promise<T>;
 
@@ -66,25 +64,30 @@ async function enterAny<T>(options: Options, work: Work<T, Omit<Settings, "profi
 }
 
 interface Entry {
-  readonly usual?: typeof KARMADA;
+  /** token and approve are for Karmada unless they are told otherwise. */
+  readonly hasUsual?: boolean;
   /** It writes manifests unless it is told not to. */
   readonly writesOutput?: boolean;
+  /** It keeps running, and so looks for the profile again at each round. */
+  readonly follows?: boolean;
 }
 
 /** With no profile named, it goes on as the last run did. */
-async function enter<T>(given: Options, work: Work<T>, { usual, writesOutput }: Entry = {}): Promise<T> {
-  const { state, ageKeyFile, clock = SYSTEM_CLOCK } = given;
+async function enter<T>(given: Options, work: Work<T>, { hasUsual, writesOutput, follows }: Entry = {}): Promise<T> {
+  const findLast = async (settings: Omit<Settings, "profile">): Promise<LastRun> =>
+    (await import("../pipeline/last-run.js")).lastRun(settings, hasUsual);
   const { profile, ...output } =
-    given.profile === undefined
-      ? await (await import("../pipeline/last-run.js")).lastRun({ state, ageKeyFile, clock }, usual)
-      : { profile: given.profile };
+    given.profile === undefined ? await enterAny(given, findLast) : { profile: given.profile };
   const isOpen = writesOutput === true && (given.outDir ?? given.stateOnly) === undefined;
   const options = { ...given, ...(isOpen && output), profile };
-  return enterAny(options, (settings) => work({ ...settings, profile }, options));
+  return enterAny(options, (settings) => {
+    const findProfile = follows && !given.profile ? async () => (await findLast(settings)).profile : undefined;
+    return work({ ...settings, profile, findProfile }, options);
+  });
 }
 
 function enterKarmada<T>(given: Options, work: Work<T>): Promise<T> {
-  return enter(given, work, { usual: KARMADA });
+  return enter(given, work, { hasUsual: true });
 }
 
 /** For a call that reads a place, and so has none to forget. */
@@ -230,6 +233,7 @@ export async function watch(given: WatchOptions): Promise<void> {
       };
       return (await import("../commands/apply/watch.js")).watch(settings, applyRequest(options), request);
     },
+    { follows: true },
   );
 }
 
@@ -320,7 +324,7 @@ function joining<T>(
   ) => Promise<T>,
 ): Promise<T> {
   const checked = checkOptions("join", isMapping(given) ? { ...given, renew: undefined } : given, own);
-  return enter({ profile: KARMADA.profile, ...checked, currentContext: true }, async (settings, options) => {
+  return enter({ profile: "karmada.yaml", ...checked, currentContext: true }, async (settings, options) => {
     const { user, server, token, caHash: caHashes = [], restart, dryRun, timeout, signal } = options;
     const [member, renew] = [
       required(options, "member", "Pass --member NAME."),
@@ -362,10 +366,11 @@ export async function approve(given: ApproveOptions): Promise<Decision[]> {
 }
 
 export async function approveAndWatch(given: ApproveOptions, signal: AbortSignal): Promise<void> {
-  return enterKarmada(
+  return enter(
     { ...checkOptions("approve", given, ["dryRun", "signOnly"]), signal },
     async (settings, { dryRun, signOnly }) =>
       (await import("../commands/approve.js")).approveAndWatch(settings, { dryRun, approves: !signOnly }, signal),
+    { hasUsual: true, follows: true },
   );
 }
 

@@ -91,7 +91,7 @@ export async function adopt(
   warnOfUnread(seen.inventory, install.log.warn);
   const { state, report } = planAdoption(snapshot, seen.inventory, choices, declaredVars(install.profile));
   for (const warning of adoptionWarnings(snapshot, seen.inventory, state)) install.log.warn(warning);
-  const remember = (): Promise<void> => Promise.resolve(install.memory?.keep({}));
+  const remember = (): Promise<void> => Promise.resolve(install.memory?.keep({ host: install.contexts.host }));
   if (!dryRun) await store.commit(undefined, await withRecipients(settings, state), remember).catch(onConflict(exists));
   return { ...report, clusters: seen.statuses };
 }

@@ -56,7 +56,7 @@ async function open(
     install,
     snapshot,
     enrollment,
-    api: (await settings.connections.clusters(snapshot.spec, { only: [enrollment.cluster] })).api(enrollment.cluster),
+    api: await install.apiOf(enrollment.cluster, snapshot),
   };
 }
 
@@ -83,7 +83,8 @@ async function publish(
   fail(
     "token",
     "cluster-info does not hold the CA that signs the server, so no member could join.",
-    "Run certgen apply, or delete that ConfigMap and run this again.",
+    "Nothing was written. Check that this is the right cluster. If it is, certgen apply puts that CA there.",
+    `${api.transport.cluster} at ${api.transport.server}`,
   );
 }
 

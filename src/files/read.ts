@@ -10,7 +10,7 @@ import {
   readSync,
   realpathSync,
 } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { getSystemErrorMap } from "node:util";
 import { CertgenError, errno, fail } from "../errors.js";
 
@@ -106,22 +106,39 @@ export function listFolder(path: string): Dirent[] {
   }
 }
 
+function danglingLinkIn(path: string): { at: string; target: string } | undefined {
+  for (let at = resolve(path); !existsSync(at); at = dirname(at)) {
+    try {
+      return { at, target: readlinkSync(at) };
+    } catch {
+      // It is no link.
+    }
+  }
+  return undefined;
+}
+
 /** A link to a volume that is not mounted reads as "not found", though what it stands for exists. */
 export function refuseDanglingLink(path: string): void {
-  for (let at = resolve(path); !existsSync(at); at = dirname(at)) {
-    let target: string;
-    try {
-      target = readlinkSync(at);
-    } catch {
-      continue;
-    }
-    fail("file", `It is a link to ${target}, which is not there.`, "Mount or restore what it points to.", at);
-  }
+  const link = danglingLinkIn(path);
+  if (link)
+    fail("file", `It is a link to ${link.target}, which is not there.`, "Mount or restore what it points to.", link.at);
 }
 
 /** Where a file really lies, so that replacing it leaves a link to it standing. */
 export function followLinks(path: string): string {
   return existsSync(path) ? realpathSync(path) : path;
+}
+
+/** Where a path leads, also if its last parts are yet to be made. */
+function destinationOf(path: string): string {
+  return existsSync(path) ? realpathSync(path) : join(destinationOf(dirname(path)), basename(path));
+}
+
+/** By where both really lie, so that no link leads out unseen. A link that leads nowhere is inside nothing. */
+export function isInside(folder: string, path: string): boolean {
+  if (danglingLinkIn(path)) return false;
+  const way = relative(destinationOf(resolve(folder)), destinationOf(resolve(path)));
+  return way.split(sep)[0] !== ".." && !isAbsolute(way);
 }
 
 /** The manifests that another program pipes in. At a terminal, it fails with this message. */

@@ -1,8 +1,7 @@
 // --members-from: the members of a fleet from a file, or from the objects that stand for them in a cluster.
 import { fail } from "../errors.js";
 import { readText } from "../files/read.js";
-import { justCluster } from "../kube/clusters.js";
-import type { Connections } from "../kube/connections.js";
+import type { Api } from "../kube/api.js";
 import { type KubeObject, objectsIn } from "../kube/objects.js";
 import { fleetOf } from "../profile/expand.js";
 import { MAX_PROFILE_BYTES, type Profile } from "../profile/load.js";
@@ -56,7 +55,7 @@ export async function withMembersFrom(
   profile: Profile,
   edits: VarEdits,
   from: string,
-  connections: Connections,
+  apiOf: (cluster: string) => Promise<Api>,
   warn: Warn,
 ): Promise<VarEdits> {
   const rules = fleetOf(profile);
@@ -74,10 +73,8 @@ export async function withMembersFrom(
       "Add fleet.source, or name a file.",
       "--members-from",
     );
-  const contexts = connections.access.contexts.filter((text) => text.includes("="));
-  const clusters = await connections.clusters(justCluster(source.cluster, ""), { contexts, partial: true });
   const found = membersIn(
-    await clusters.api(source.cluster).list({ apiVersion: source.apiVersion, kind: source.kind }),
+    await (await apiOf(source.cluster)).list({ apiVersion: source.apiVersion, kind: source.kind }),
     rules,
     warn,
   );

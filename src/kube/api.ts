@@ -179,6 +179,16 @@ export class Api {
     return this.#send("update", "PUT", refOf(object), { body: object }, subresource);
   }
 
+  /** The server dates each writer's last write, and ours stands for the last change of the data. So this has a name of its own. */
+  async annotate(object: KubeObject, annotations: Record<string, string>): Promise<KubeObject> {
+    const { path } = await this.route("update", refOf(object));
+    const metadata = { ...object.metadata, annotations: { ...object.metadata.annotations, ...annotations } };
+    return this.#send("update", "PUT", refOf(object), {
+      path: `${path}?fieldManager=certgen-notes`,
+      body: { ...object, metadata },
+    });
+  }
+
   patch(ref: ObjectRef, body: unknown): Promise<KubeObject> {
     return this.#send("patch", "PATCH", ref, { body, headers: { "content-type": "application/merge-patch+json" } });
   }

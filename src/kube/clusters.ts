@@ -95,6 +95,13 @@ export class Clusters {
       : undefined;
   }
 
+  /** For a person: the cluster, its server, and the way there. */
+  describe(cluster: string): string {
+    const context = this.contextOf(cluster);
+    if (context === OWN_CONTEXT) return `${cluster}, as its administrator in state`;
+    return `${cluster} at ${this.api(cluster).transport.server}, by the context ${context ?? ""}`;
+  }
+
   /** A member's mode can say that certgen never contacts it. */
   isDialled(cluster: string): boolean {
     const { members, defaultCluster } = this.topology;

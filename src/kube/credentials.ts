@@ -1,13 +1,13 @@
 // The options of a request by one route. They are the Kubernetes client's, mended where it differs from client-go.
 import type { Agent, RequestOptions } from "node:https";
-import { isIP } from "node:net";
-import { checkServerIdentity, createSecureContext, type PeerCertificate } from "node:tls";
+import { createSecureContext } from "node:tls";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { errno, explain, fail } from "../errors.js";
 import { fileError, MIB, readText, readTextIfPresent } from "../files/read.js";
 import { digest } from "../pki/digest.js";
 import { digText, type Mapping } from "../yaml/read.js";
 import { credentialOf, forgetCredential } from "./exec-plugin.js";
+import { serverName } from "./server-name.js";
 import type { Route } from "./route.js";
 
 export interface Prepared {
@@ -66,6 +66,7 @@ export class RouteConfig extends KubeConfig {
     // Go trusts an intermediate that a kubeconfig names; OpenSSL has to be told to.
     const tls = { allowPartialTrustChain: true, ...serverName(cluster.tlsServerName) };
     Object.assign(agent.options, tls);
+    if (cluster.proxyHeaders) Object.assign(agent, { proxyRequestOptions: { headers: cluster.proxyHeaders } });
     return {
       options: { ...options, ...tls, agent, headers: headers as RequestOptions["headers"] },
       forget: plugin && credential && (() => forgetCredential(plugin, credential)),
@@ -76,10 +77,4 @@ export class RouteConfig extends KubeConfig {
   override async applyToHTTPSOptions(options: object): Promise<void> {
     Object.assign(options, (await this.prepare()).options);
   }
-}
-
-/** An address is checked against the certificate like a name, but is not sent in the handshake. */
-function serverName(name: string | undefined): Pick<RequestOptions, "servername" | "checkServerIdentity"> {
-  if (name === undefined || isIP(name) === 0) return {};
-  return { servername: "", checkServerIdentity: (_: string, cert: PeerCertificate) => checkServerIdentity(name, cert) };
 }

@@ -11,7 +11,9 @@ import { hasStatus } from "./errors.js";
 const microTime = (): string => new Date().toISOString().replace("Z", "000Z");
 
 /** Stops a write by a process that no longer leads. */
-export class LeaseLost extends Error {}
+export class LeaseLost extends Error {
+  override readonly message = "This process has lost the Lease.";
+}
 
 export class Lease {
   readonly identity = `${hostname()}_${randomBytes(4).toString("hex")}`;

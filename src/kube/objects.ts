@@ -1,6 +1,7 @@
 // Kubernetes objects as plain data, wherever they came from.
 import { fail } from "../errors.js";
 import { dig, digList, digMapping, digText, isMapping } from "../yaml/read.js";
+import { refuseWrongTypes } from "./field-types.js";
 
 export interface KubeObject {
   apiVersion: string;
@@ -111,7 +112,9 @@ export function objectsIn(document: unknown, file: string, depth = 0): KubeObjec
       file,
     );
   }
-  return isObject(document) ? [document] : undefined;
+  if (!isObject(document)) return undefined;
+  refuseWrongTypes(document, file);
+  return [document];
 }
 
 export const WORKLOAD_KINDS = ["Deployment", "StatefulSet", "DaemonSet"];

@@ -12,7 +12,11 @@ import { proxyFor, proxyUrl } from "./proxies.js";
 
 /** One way into one cluster: what the Kubernetes client takes, and beside that what it does not. */
 export interface Route {
-  readonly cluster: Cluster & { readonly plain?: boolean | undefined };
+  readonly cluster: Cluster & {
+    readonly plain?: boolean | undefined;
+    /** For the proxy's CONNECT, and never for the server. */
+    readonly proxyHeaders?: Readonly<Record<string, readonly string[]>> | undefined;
+  };
   readonly user: User & {
     readonly tokenFile?: string | undefined;
     readonly plugin?: ExecPlugin | undefined;

@@ -21,6 +21,8 @@ export async function deliver(
 ): Promise<Delivery> {
   const { spec, plan, product } = shipment;
   const clusters = await install.clusters(spec, product.state);
+  for (const cluster of new Set(plan.clusterChanges.map((change) => change.cluster)))
+    if (!spec.members.has(cluster)) install.log.note(`Writing to ${clusters.describe(cluster)}.`);
   // A run that was suspended must not put back what a later one took away.
   const requireCurrent = async (): Promise<void> => {
     if (await install.store.changedSince(product.state)) throw new Conflict();

@@ -4,7 +4,8 @@ import type { Clock } from "../clock.js";
 import { CertgenError, type ErrorCode, fail } from "../errors.js";
 import { withMembersFrom } from "../fleet/members-from.js";
 import { KeyStores } from "../keys/stores.js";
-import type { Clusters, Topology } from "../kube/clusters.js";
+import type { Api } from "../kube/api.js";
+import type { Clusters } from "../kube/clusters.js";
 import type { Connections } from "../kube/connections.js";
 import type { Snapshot } from "../plan/facts.js";
 import { expand, installName } from "../profile/expand.js";
@@ -20,14 +21,16 @@ import type { CommandLine } from "../text/command-line.js";
 import type { Logger } from "../text/logger.js";
 import { quote, suggest } from "../text/words.js";
 import { withAdmission } from "../workloads/admission.js";
+import { Contexts, type Reach } from "./contexts.js";
 import type { FileSinks } from "./job.js";
 import { Memory } from "./memory.js";
-import { ownRoute } from "./own-route.js";
 import { DEFAULT_STATE, openStore, secretPlace } from "./stores.js";
 
 /** Which install a command is about, and how it reaches the world. */
 export interface Settings {
   readonly profile: string;
+  /** For a watcher that was given no profile: asked at each round, since a person may switch the install to another. */
+  readonly findProfile?: (() => Promise<string>) | undefined;
   readonly state: string | undefined;
   readonly ageKeyFile: string | undefined;
   /** If any, the age recipients that replace those in state. */
@@ -59,24 +62,40 @@ export class Install {
     readonly store: SeededStore,
     private readonly edits: VarEdits,
     private readonly specOf: (vars: SetVars) => Spec,
+    readonly contexts: Contexts = new Contexts(settings, () => this.memory?.host),
   ) {}
 
   /** `nameIn` gives the name in the store, for a part of the profile that is an install of its own. */
   static async open(settings: Settings, nameIn: (profile: Profile) => string = installName): Promise<Install> {
-    const { membersFrom, connections, log } = settings;
-    const profile = loadProfile(settings.profile);
-    if (profile.bundled) log.note(`Using the bundled profile ${settings.profile}.`);
-    const edits =
-      membersFrom === undefined
-        ? settings.edits
-        : await withMembersFrom(profile, settings.edits, membersFrom, connections, log.warn);
+    const { membersFrom, edits, log } = settings;
+    const file = (await settings.findProfile?.()) ?? settings.profile;
+    const profile = loadProfile(file);
+    if (profile.bundled) log.note(`Using the bundled profile ${file}.`);
     const store = await openStore(settings, profile, settings.state ?? DEFAULT_STATE, nameIn(profile));
-    return new Install(settings, profile, store, edits, (vars) => withAdmission(expand(profile, vars)));
+    const install = new Install(settings, profile, store, edits, (vars) => withAdmission(expand(profile, vars)));
+    if (membersFrom === undefined) return install;
+    const apiOf = async (cluster: string): Promise<Api> => {
+      const state = await store.read();
+      return (await install.contexts.clusters(install.specWith(state?.vars), state, { partial: true })).api(cluster);
+    };
+    return install.#with({ edits: await withMembersFrom(profile, edits, membersFrom, apiOf, log.warn) });
+  }
+
+  #with({
+    settings = this.settings,
+    edits = this.edits,
+    specOf = this.specOf,
+  }: {
+    settings?: Settings;
+    edits?: VarEdits;
+    specOf?: (vars: SetVars) => Spec;
+  }): Install {
+    return new Install(settings, this.profile, this.store, edits, specOf, this.contexts);
   }
 
   /** The same state, with another Spec than the profile's whole one. */
   narrowed(specOf: (vars: SetVars) => Spec): Install {
-    return new Install(this.settings, this.profile, this.store, this.edits, specOf);
+    return this.#with({ specOf });
   }
 
   /** Undefined for state in a cluster, which many machines share, and for a member that has joined. */
@@ -107,18 +126,25 @@ export class Install {
       set: { ...this.edits.set, ...set },
       add: { ...this.edits.add, ...Object.fromEntries(added) },
     };
-    return new Install(this.settings, this.profile, this.store, edits, this.specOf);
+    return this.#with({ edits });
   }
 
   /** The same install, with no work outside these clusters. */
   within(only: readonly string[]): Install {
-    return new Install({ ...this.settings, only }, this.profile, this.store, this.edits, this.specOf);
+    return this.#with({ settings: { ...this.settings, only } });
   }
 
   /** `state` is for the way into the install's own API. */
-  clusters(topology: Topology, state = this.#snapshot?.before): Promise<Clusters> {
-    const own = this.#snapshot && ownRoute(this.#snapshot.spec, state);
-    return this.settings.connections.clusters(topology, { only: this.settings.only, own });
+  clusters(spec: Spec, state = this.#snapshot?.before, reach?: Reach): Promise<Clusters> {
+    return this.contexts.clusters(spec, state, reach);
+  }
+
+  /** For a command that works on this cluster alone. It says which server that is. */
+  async apiOf(cluster: string, { spec, before }: Snapshot): Promise<Api> {
+    const clusters = await this.clusters(spec, before, { about: cluster });
+    const api = clusters.api(cluster);
+    this.log.note(`Working on ${clusters.describe(cluster)}.`);
+    return api;
   }
 
   /** The Spec that these stored vars would give, with nothing said about it. */

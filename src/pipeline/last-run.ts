@@ -1,6 +1,6 @@
 // Which profile is meant when none is named. A wrong one would reissue or remove certificates, so in doubt it asks.
 import { existsSync } from "node:fs";
-import { basename, join, relative } from "node:path";
+import { basename, relative } from "node:path";
 import { CertgenError, fail } from "../errors.js";
 import { compareContent } from "../issuers/fit.js";
 import { readCertificate } from "../pki/certificate.js";
@@ -12,12 +12,17 @@ import { renderOutputs } from "../render/outputs.js";
 import { FolderStore } from "../state/folder-store.js";
 import { installsIn, readRemembered, type Remembered } from "../state/remembered.js";
 import { caOf, type State } from "../state/state.js";
-import { some } from "../text/words.js";
+import { shellWord, some } from "../text/words.js";
 import { withAdmission } from "../workloads/admission.js";
 import type { Settings } from "./install.js";
-import { DEFAULT_STATE, secretPlace } from "./stores.js";
+import { DEFAULT_STATE, openStore, secretPlace } from "./stores.js";
 
 const NONE = "No profile was named";
+const CANNOT_TELL = `${NONE}, and certgen cannot tell where this install's is.`;
+
+function lastFile(state: State | undefined): string {
+  return state?.profile === undefined ? "" : ` It was last changed with a file named ${state.profile}.`;
+}
 
 /** As --profile takes it. A file's path has a slash, so that a bundled profile never stands in for one that has gone. */
 function flagValue({ bundled, profile }: Remembered = {}): string | undefined {
@@ -64,7 +69,20 @@ async function isMeant(name: string, state: State, isRemembered: boolean): Promi
 /** What stands in for --profile, and for the output that went with it. */
 export type LastRun = Pick<Remembered, "outDir" | "stateOnly"> & { readonly profile: string };
 
-type Place = Pick<Settings, "state" | "ageKeyFile" | "clock">;
+type Place = Omit<Settings, "profile">;
+
+/** The profile of most installs. It says in which cluster state lies, before anything else is known. */
+const KARMADA = { profile: "karmada.yaml", install: "karmada" };
+
+/** No note lies beside state in a cluster, so only the state's own word counts. */
+async function lastRunInCluster(place: Place, root: string, otherwise: string | undefined): Promise<LastRun> {
+  const state = await (await openStore(place, loadProfile(KARMADA.profile), root, KARMADA.install)).read();
+  if (state?.profile !== undefined && (await isMeant(state.profile, state, false))) return { profile: state.profile };
+  if (otherwise !== undefined) return { profile: otherwise };
+  if (state === undefined)
+    fail("usage", `${NONE}, and there is no state of Karmada here.`, "Pass --profile, or check --state.", root);
+  fail("usage", CANNOT_TELL, `Pass --profile.${lastFile(state)}`, root);
+}
 
 async function lastRunOf(
   { state: root = DEFAULT_STATE, ageKeyFile, clock }: Place,
@@ -76,28 +94,31 @@ async function lastRunOf(
   const [named, last] = [flagValue(remembered), state?.profile];
   const output = {
     outDir: remembered?.outDir && (relative(".", remembered.outDir) || "."),
-    stateOnly: remembered?.stateOnly,
+    // The user wanted the manifests somewhere else, so they do not go to the default folder either.
+    stateOnly: remembered?.unconfirmed?.outDir === undefined ? remembered?.stateOnly : true,
   };
   if (state && named !== undefined && (await isMeant(named, state, true))) return { profile: named, ...output };
   if (state && last !== undefined && (await isMeant(last, state, false))) return { profile: last, ...output };
   if (otherwise !== undefined) return { profile: otherwise };
   fail(
     "usage",
-    `${NONE}, and certgen cannot tell where this install's is.`,
-    `Pass --profile.${last === undefined ? "" : ` It was last changed with a file named ${last}.`}`,
+    CANNOT_TELL,
+    remembered?.unconfirmed?.profile
+      ? `An earlier run named one outside this project. If it is yours, pass --profile ${shellWord(relative(".", remembered.unconfirmed.profile))}`
+      : `Pass --profile.${lastFile(state)}`,
     store.place,
   );
 }
 
-/** `usual` is for a command that has a default of its own. That gives way only to the profile of the same install. */
-export async function lastRun(place: Place, usual?: { profile: string; install: string }): Promise<LastRun> {
+/** `hasUsual` is for a command that is for Karmada by default. That gives way only to the profile of the same install. */
+export async function lastRun(place: Place, hasUsual = false): Promise<LastRun> {
   const root = place.state ?? DEFAULT_STATE;
-  const names = secretPlace(root) ? [] : installsIn(root);
-  if (usual) {
-    const isKnown = names.includes(usual.install) && readRemembered(join(root, usual.install)) !== undefined;
-    return isKnown ? lastRunOf(place, usual.install, usual.profile) : { profile: usual.profile };
+  if (secretPlace(root)) return lastRunInCluster(place, root, hasUsual ? KARMADA.profile : undefined);
+  const names = installsIn(root);
+  if (hasUsual) {
+    const { install, profile } = KARMADA;
+    return names.includes(install) ? lastRunOf(place, install, profile) : { profile };
   }
-  if (secretPlace(root)) fail("usage", `${NONE}.`, "Pass --profile. State in a cluster does not remember it.");
   const [name, other] = names;
   if (name === undefined)
     fail(

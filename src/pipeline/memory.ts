@@ -1,4 +1,4 @@
-// What a run takes over from the last one, and leaves for the next: the profile, --cert-dir and --record.
+// What a run takes over from the last one, and leaves for the next: the profile, the places of its files, and the host's context.
 import { accessSync, constants, existsSync } from "node:fs";
 import { basename, dirname, relative, resolve } from "node:path";
 import { CertgenError, explain } from "../errors.js";
@@ -9,9 +9,10 @@ import { readRecordIfPresent } from "../state/record.js";
 import { isSame, readRemembered, type Remembered, writeRemembered } from "../state/remembered.js";
 import type { State } from "../state/state.js";
 import type { Warn } from "../text/logger.js";
+import { shellWord } from "../text/words.js";
 import type { FileSinks } from "./job.js";
 
-type Named = Pick<FileSinks, "certDir" | "record" | "output">;
+type Named = Pick<FileSinks, "certDir" | "record" | "output"> & Pick<Remembered, "host">;
 
 const absolute = (path: string): string => followLinks(resolve(path));
 
@@ -25,6 +26,18 @@ function isWritable(folder: string): true {
   }
 }
 
+/** Naming a place, or switching it off, settles the question. */
+function stillUnconfirmed(
+  paths: Remembered["unconfirmed"],
+  { certDir, record, output }: Named,
+): NonNullable<Remembered["unconfirmed"]> {
+  return {
+    certDir: certDir === undefined ? paths?.certDir : undefined,
+    record: record === undefined ? paths?.record : undefined,
+    outDir: output === undefined || output.stateOnly ? paths?.outDir : undefined,
+  };
+}
+
 export class Memory {
   /** `folder` is the one that holds the install's state. */
   constructor(
@@ -32,6 +45,25 @@ export class Memory {
     private readonly profile: Profile,
     private readonly warn: Warn,
   ) {}
+
+  get host(): Remembered["host"] {
+    return readRemembered(this.folder)?.host;
+  }
+
+  #warnOfUnconfirmed({ fault, unconfirmed = {} }: Remembered, files: FileSinks): void {
+    if (fault)
+      this.warn(`${fault} It held only the last run's flags, such as --cert-dir and --record: pass those again.`);
+    const open = stillUnconfirmed(unconfirmed, files);
+    for (const [path, flag] of [
+      [open.certDir, "--cert-dir"],
+      [open.record, "--record"],
+      [files.output && open.outDir, "--out-dir"],
+    ])
+      if (path !== undefined)
+        this.warn(
+          `${relative(".", path)} is not written: it lies outside the project, and was not named on this machine and in this folder. If it is yours, pass ${flag ?? ""} ${shellWord(relative(".", path))}`,
+        );
+  }
 
   /** A place that this run did not name is never made anew, and a fault in it does not hold up a renewal. */
   #ifUsable(path: string | undefined, flag: string, isOurs: (path: string) => boolean): string | undefined {
@@ -55,6 +87,7 @@ export class Memory {
   recall(files: FileSinks, state: State | undefined): FileSinks {
     const last = state && readRemembered(this.folder);
     if (state === undefined || last === undefined) return files;
+    this.#warnOfUnconfirmed(last, files);
     const holdsOurs = (root: string): boolean => readLedger(root, state.name)?.install === state.id;
     const folder = (): string | undefined =>
       this.#ifUsable(last.certDir, "cert-dir", (root) => holdsOurs(root) && isWritable(root));
@@ -77,7 +110,8 @@ export class Memory {
     };
   }
 
-  #next({ certDir, record, output }: Named, last: Remembered | undefined): Remembered {
+  #next(named: Named, last: Remembered | undefined): Remembered {
+    const { certDir, record, output, host } = named;
     const { file, bundled } = this.profile;
     const kept = (given: string | false | undefined, earlier: string | undefined): string | undefined =>
       given === undefined ? earlier : given === false ? undefined : absolute(given);
@@ -89,17 +123,28 @@ export class Memory {
       record: kept(record, last?.record),
       outDir: output ? kept(output.outDir, undefined) : last?.outDir,
       stateOnly: output ? output.stateOnly : last?.stateOnly,
+      host: host ?? last?.host,
+      unconfirmed: stillUnconfirmed(last?.unconfirmed, named),
     };
   }
 
-  /** Whether the profile or a place has changed. The output alone does not count: a run with nothing to do writes nothing. */
-  isOutdated({ certDir, record }: Named): boolean {
+  /** Whether the profile, a place or the host has changed. The output alone does not count: a run with nothing to do writes nothing. */
+  isOutdated({ certDir, record, host }: Named): boolean {
     const last = readRemembered(this.folder);
-    return last !== undefined && !isSame(last, this.#next({ certDir, record }, last));
+    if (last === undefined) return host !== undefined;
+    return !isSame(this.#next({ certDir, record, host }, last), {
+      ...last,
+      unconfirmed: stillUnconfirmed(last.unconfirmed, {}),
+    });
   }
 
-  /** Call it with the state's lock held. */
-  keep(files: Named): void {
-    writeRemembered(this.folder, this.#next(files, readRemembered(this.folder)));
+  /** Call it with the state's lock held. Nothing depends on it, so a failure stops nothing. */
+  keep(named: Named): void {
+    try {
+      writeRemembered(this.folder, this.#next(named, readRemembered(this.folder)));
+    } catch (error) {
+      if (!(error instanceof CertgenError)) throw error;
+      this.warn(`This run's flags are not remembered. ${explain(error)}`);
+    }
   }
 }

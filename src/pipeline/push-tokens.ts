@@ -1,18 +1,18 @@
 // The tokens with which the control plane reaches members that have no agent. A member's first token can make any
 // token there, so certgen needs no credential of its own. Each new token is bound to a Secret on the member, its anchor,
 // and ends when that is deleted.
-import { randomBytes } from "node:crypto";
 import pMap from "p-map";
 import { CertgenError, explain, fail } from "../errors.js";
+import { fieldOf, pushRoute } from "../fleet/push-route.js";
 import { hasAgent } from "../fleet/roll.js";
 import { Api } from "../kube/api.js";
 import { CLUSTERS_AT_ONCE } from "../kube/clusters.js";
 import { dataOf, describeRef, type KubeObject, refOf, secretRef } from "../kube/objects.js";
-import { proxyFor, proxyUrl } from "../kube/proxies.js";
 import { readServiceToken, type ServiceToken } from "../kube/service-tokens.js";
+import { digest } from "../pki/digest.js";
 import { base64 } from "../pki/pem.js";
-import { HTTPS_URL } from "../profile/fields.js";
-import { timestamp } from "../text/time.js";
+import type { Warn } from "../text/logger.js";
+import { span, timestamp } from "../text/time.js";
 import { quote } from "../text/words.js";
 import { dig, digList, digMapping, digText, isMapping } from "../yaml/read.js";
 import { Install } from "./install.js";
@@ -47,6 +47,7 @@ interface PushMember {
   /** The member's API, as the holder of a token. */
   readonly as: (token: string) => Api;
   readonly now: number;
+  readonly warn: Warn;
 }
 
 const tokenIn = (secret: KubeObject): string => dataOf(secret).get("token")?.toString() ?? "";
@@ -61,11 +62,11 @@ function claimsIn(secret: KubeObject): ServiceToken {
 async function replaceToken(member: PushMember, admin: Api, secret: KubeObject, seconds: number): Promise<KubeObject> {
   const { namespace, account, secret: former, lifetime } = claimsIn(secret);
   const labels = { [ANCHOR]: String(secret.metadata.uid) };
-  const anchor = await admin.create({
-    apiVersion: "v1",
-    kind: "Secret",
-    metadata: { name: `certgen-token-${randomBytes(5).toString("hex")}`, namespace, labels },
-  });
+  // Named after the token that it replaces, so that a renewal which keeps failing makes only one.
+  const name = `certgen-token-${digest([secret.metadata.uid, tokenIn(secret)]).slice(0, 10)}`;
+  const anchor =
+    (await admin.get(secretRef({ namespace, name }))) ??
+    (await admin.create({ apiVersion: "v1", kind: "Secret", metadata: { name, namespace, labels } }));
   const spec = {
     expirationSeconds: seconds,
     boundObjectRef: { apiVersion: "v1", kind: "Secret", name: anchor.metadata.name, uid: anchor.metadata.uid },
@@ -77,6 +78,11 @@ async function replaceToken(member: PushMember, admin: Api, secret: KubeObject, 
   );
   const token =
     digText(await admin.transport.send({ ...route, method: "POST", body: { spec } }), "status", "token") ?? "";
+  const { notBefore = 0, notAfter = Infinity } = readServiceToken(token)?.lifetime ?? {};
+  if (notAfter - notBefore < seconds * 1000)
+    member.warn(
+      `${member.name} gave a token that lasts ${span(notAfter - notBefore)}, and not ${span(seconds * 1000)}: see its --service-account-max-token-expiration. It must be renewed within that time, or the member be joined again.`,
+    );
   // Only a token that works takes the old one's place.
   await member.as(token).transport.send({ method: "GET", path: "/api", action: "use the new token" });
   const annotations = {
@@ -140,7 +146,8 @@ async function keepTokens(
 }
 
 export async function pushTokens(install: Install, request: PushRequest): Promise<PushToken[]> {
-  const { spec, now } = await install.read();
+  const snapshot = await install.read();
+  const { spec, now } = snapshot;
   const { source } = spec.fleet;
   if (!source?.endpointField || source.tokenFields.length === 0)
     fail(
@@ -149,7 +156,7 @@ export async function pushTokens(install: Install, request: PushRequest): Promis
       "Add endpointField and tokenFields to fleet.source, or use karmada.yaml.",
     );
   const { connections } = install.settings;
-  const [home, dial] = [(await install.clusters(spec)).api(source.cluster), await connections.dialler()];
+  const [home, dial] = [await install.apiOf(source.cluster, snapshot), await connections.dialler()];
   const objects = (await home.list(source)).filter(
     (object) => !hasAgent(object, source) && (request.member ?? object.metadata.name) === object.metadata.name,
   );
@@ -163,9 +170,8 @@ export async function pushTokens(install: Install, request: PushRequest): Promis
 
   const one = async (object: KubeObject): Promise<PushToken[]> => {
     const { name, uid } = object.metadata;
-    const field = (path = ""): unknown => dig(object, ...path.split("."));
     const refs = source.tokenFields
-      .map(field)
+      .map((path) => fieldOf(object, path))
       .filter(isMapping)
       .map((ref) => secretRef({ namespace: String(ref.namespace), name: String(ref.name) }));
     const secrets = await pMap(refs, async (ref) => {
@@ -180,18 +186,16 @@ export async function pushTokens(install: Install, request: PushRequest): Promis
         describeRef(ref),
       );
     });
-    const [server, proxy] = [digText(field(source.endpointField)) ?? "", digText(field(source.proxyField))];
-    const cluster = {
-      name,
-      server: HTTPS_URL.parse(server) ?? fail("token", `Its address is not an https URL.`, "Correct it."),
-      caData: digText(secrets[0], "data", "caBundle"),
-      skipTLSVerify: false,
-      proxyUrl: proxy ? proxyUrl(proxy, `${source.kind} ${name}`) : proxyFor(server),
-    };
+    const [first = fail("token", "It names no Secret with a token.", "Join the member again.")] = secrets;
+    const cluster = pushRoute(source, object, first);
+    if (cluster.skipTLSVerify)
+      install.log.warn(
+        `${name} has ${source.insecureField ?? ""} set, so its token goes to a server that is not verified.`,
+      );
     let calls = 0;
     const as = (token: string): Api => dial(name, { cluster, user: { name, token } }, `${name} as token ${calls++}`);
     try {
-      return await keepTokens({ name, home, as, now }, secrets, request);
+      return await keepTokens({ name, home, as, now, warn: install.log.warn }, secrets, request);
     } finally {
       connections.close((key) => key.startsWith(`${name} as token `));
     }

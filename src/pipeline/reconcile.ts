@@ -1,6 +1,7 @@
 // The one pipeline: read, plan, issue and verify, render, store, and write to the sinks.
-import { basename, relative, resolve } from "node:path";
+import { basename } from "node:path";
 import { CertgenError, fail } from "../errors.js";
+import { isInside } from "../files/read.js";
 import type { Facts, Plan, Snapshot, Veto, Wishes } from "../plan/facts.js";
 import { fileLines } from "../plan/file-lines.js";
 import { oldCopy } from "../plan/guards/old-copy.js";
@@ -129,21 +130,27 @@ async function decide(
 
 async function store(
   install: Install,
-  { files }: Job,
-  { before }: Facts,
+  job: Job,
+  { before, spec, survey }: Facts,
   plan: Plan,
   product: Product,
   onStored: () => void,
 ): Promise<void> {
   const { state } = product;
+  const sawHost = survey?.inventory.clusters.get(spec.defaultCluster)?.source === "live";
+  const named = job.files && { ...job.files, host: sawHost ? install.contexts.host : undefined };
   // With nothing to do it takes no lock, so not even a folder's time changes.
-  if (state === before && plan.fileChanges.length === 0 && !(files && install.memory?.isOutdated(files)))
-    return install.store.sweep(state);
+  const isIdle = state === before && plan.fileChanges.length === 0;
+  if (isIdle && !(named && install.memory?.isOutdated(named))) return install.store.sweep(state);
   install.settings.connections.beforeWrite?.();
-  await install.store.commit(before, state, async (fence) => {
+  const committing = install.store.commit(before, state, async (fence) => {
     onStored();
     await writeFiles(plan.fileChanges, product, fence);
-    if (files) install.memory?.keep(files);
+    if (named) install.memory?.keep(named);
+  });
+  await committing.catch((error: unknown) => {
+    // State that may only be read still serves a run that changes nothing in it.
+    if (!isIdle || !(error instanceof CertgenError) || error.code !== "file") throw error;
   });
 }
 
@@ -201,7 +208,7 @@ function followUp(job: Job): Job {
 }
 
 function warnOfStateInOutput({ store: { place }, log }: Install, { files }: Job): void {
-  if (files && !relative(resolve(files.outDir), resolve(place)).startsWith(".."))
+  if (files && isInside(files.outDir, place))
     log.warn(
       `The state lies inside the output folder. Removing ${files.outDir} would lose the CAs: use another --state.`,
     );

@@ -62,6 +62,7 @@ export async function bringWorkloadsAlong(
       { api, spec, state: product.state, apiOf },
       `${workload.kind} ${workload.metadata.name} in ${cluster}`,
     ];
+    if (signal?.aborted) fail("cluster", "This run was stopped before it came to that.", "Run this again.", name);
     let rollout = planned;
     if (rollout.kind === "prompt" || rollout.kind === "see") {
       log.tell(`Reloading ${name}.`);

@@ -37,7 +37,7 @@ export async function homeApi(profile: Profile, connections: Connections, only: 
 }
 
 export async function openStore(
-  { ageKeyFile, clock, connections, only, log }: Settings,
+  { ageKeyFile, clock, connections, only, log }: Omit<Settings, "profile">,
   profile: Profile,
   place: string,
   name: string,

@@ -2,6 +2,7 @@
 // itself. Rounds on different subjects run side by side, so a subject that hangs delays no other.
 import type { Clock } from "../clock.js";
 import { CertgenError, type ErrorCode, explain } from "../errors.js";
+import { LeaseLost } from "../kube/lease.js";
 import { groupBy } from "../text/lists.js";
 import type { Logger } from "../text/logger.js";
 
@@ -58,8 +59,11 @@ export class WatchLoop {
     try {
       await duty.round(subjects);
     } catch (error) {
-      if (!(error instanceof CertgenError) || duty.isFatal(error)) throw error;
-      this.log.warn(explain(error));
+      // Whoever holds the Lease now does the work. If it comes back, the work is still due.
+      if (!(error instanceof LeaseLost)) {
+        if (!(error instanceof CertgenError) || duty.isFatal(error)) throw error;
+        this.log.warn(explain(error));
+      }
       for (const subject of subjects) this.retry(subject);
     }
   }

@@ -75,6 +75,10 @@ export interface ClusterWishes {
   readonly migration?: "resuming" | "moving" | "binding" | "finishing" | undefined;
   /** The Secrets that are there may be replaced although there is no state, as a joining member's are. */
   readonly takesOver?: boolean | undefined;
+  /** This is a watcher's round, and nobody is there to read a warning. */
+  readonly isUnattended?: boolean | undefined;
+  /** An earlier round had state, so a new install is not what is wanted. */
+  readonly hadState?: boolean | undefined;
   /** An earlier round saw the install's own Secrets. */
   readonly installSeen?: boolean | undefined;
   /** Write only these objects, and restart only for them. */

@@ -18,6 +18,7 @@ import { lateException } from "./guards/excepted.js";
 import { foreignFile, foreignInstall } from "./guards/foreign.js";
 import { misplacedKey } from "./guards/key-places.js";
 import { lostState } from "./guards/lost-state.js";
+import { unattendedMasters } from "./guards/masters.js";
 import { oldCopy } from "./guards/old-copy.js";
 import { swappedTrust } from "./guards/overwrite.js";
 import { unsignable } from "./guards/signing.js";
@@ -40,6 +41,7 @@ const GUARDS: readonly Guard[] = [
   swappedTrust,
   foreignInstall,
   lateException,
+  unattendedMasters,
   foreignFile,
   unsignable,
 ];

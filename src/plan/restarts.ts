@@ -1,23 +1,25 @@
 // What each workload needs in order to run on what it mounts: after this plan's changes, or after earlier ones.
-import { type Part, PARTS } from "../inventory/change-times.js";
+import { createdAt, type Part, PARTS } from "../inventory/change-times.js";
 import type { Inventory } from "../inventory/inventory.js";
 import { describeRef, keyOf, refOf } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
 import type { Rendering } from "../render/outputs.js";
 import { blockedBy, isWrite, type Report, type Restart } from "../report/report.js";
 import type { Rendered } from "../sinks/product.js";
-import { caOf, isPlanned, type State, trustIn } from "../state/state.js";
+import { caOf, isPlanned, trustIn } from "../state/state.js";
 import { witnessesOf } from "../state/witnesses.js";
+import { groupBy } from "../text/lists.js";
 import { type Approach, approachFor, ownStrategy, savedStrategy } from "../workloads/availability.js";
-import { checksumOf, checksumWithMetadata, mountedBy } from "../workloads/checksum.js";
+import { checksumAsHeld, checksumOf, checksumWithMetadata, mountedBy } from "../workloads/checksum.js";
 import { type Consumer, consumersOf, workloadNameOf } from "../workloads/consumers.js";
 import { dataReason, fleetingData } from "../workloads/data.js";
-import { lastChange, overdueNeed, wasRestarted } from "../workloads/freshness.js";
+import { isStamped, lastChange, overdueNeed, wasRestarted } from "../workloads/freshness.js";
 import { greatest, type Need, needOf, NOTHING, type Surroundings } from "../workloads/needs.js";
 import { restartOrder } from "../workloads/order.js";
 import { changedParts, partsIn } from "../workloads/parts.js";
 import { strayFlagsOf } from "../workloads/programs.js";
-import { isIdle, isRolledOut, partitionOf } from "../workloads/rollout-status.js";
+import { isIdle, isRolledOut, partitionOf, podsOf } from "../workloads/rollout-status.js";
+import { shapesOf } from "./contents.js";
 import type { ClusterWishes, Draft } from "./facts.js";
 import { planMoves } from "./moves.js";
 import type { Planned } from "./objects.js";
@@ -65,6 +67,25 @@ function surroundingsOf({ spec, state, making, inventory, now }: Situation, clus
   return { spec, view: inventory.clusters.get(cluster), hasWitnesses };
 }
 
+/** The stamp of a pod that started on the very contents that its Secrets have now, however their dates have moved since. */
+function heldChecksums({ mounts }: Consumer<Planned>): string[] {
+  const held = mounts.map(({ output, observed }) => ({
+    shape: output?.kind === "secret" ? shapesOf({ ...output, labels: {}, annotations: {} })[0] : undefined,
+    observed,
+  }));
+  return mounts.some(changesData) ? [checksumAsHeld(held) ?? []].flat() : [];
+}
+
+/** A time by which this Secret had its present contents, if every pod that mounts it is known to have started on them. */
+function heldSince({ spec, inventory }: Situation, consumers: readonly Consumer<Planned>[]): number {
+  const starts = consumers.flatMap((consumer) => {
+    const stamps = { install: spec.name, checksums: heldChecksums(consumer) };
+    const pods = podsOf(consumer.workload, inventory.clusters.get(consumer.cluster)?.pods ?? []);
+    return pods.length === 0 ? NaN : pods.map((pod) => (isStamped(pod, stamps) ? createdAt(pod) - 1000 : NaN));
+  });
+  return Math.min(...starts) || Infinity;
+}
+
 async function overdue(
   situation: Situation,
   consumer: Consumer<Planned>,
@@ -79,7 +100,10 @@ async function overdue(
     consumer.mounts.flatMap(({ output }) => (output && rendering.rendered.get(output)) ?? []),
   );
   const checksums = await Promise.all((all.length > rendered.length ? [rendered, all] : [rendered]).map(checksumOf));
-  const stamps = { install: spec.name, checksums: [...checksums, checksumWithMetadata(rendered)] };
+  const stamps = {
+    install: spec.name,
+    checksums: [...checksums, checksumWithMetadata(rendered), ...heldChecksums(consumer)],
+  };
   const [restarted, need] = [wasRestarted(consumer, stamps), overdueNeed(around, state, consumer, stamps)];
   if (!restarted && need.kind !== "nothing") return need;
   const strategy = ownStrategy(workload);
@@ -153,14 +177,18 @@ function heldBack(
   return { ...mount, verdict: blockedBy({ code: "data", message }, mount.verdict), change: undefined };
 }
 
-function withTimes(state: State, mount: Planned, parts: readonly Part[]): Planned {
+function withTimes(
+  situation: Situation,
+  mount: Planned,
+  parts: readonly Part[],
+  users: readonly Consumer<Planned>[],
+): Planned {
   const { change, observed } = mount;
   if (change?.kind !== "put-object" || observed === undefined) return mount;
   const kept = PARTS.filter((part) => !parts.includes(part));
-  return {
-    ...mount,
-    change: { ...change, unchanged: Object.fromEntries(kept.map((part) => [part, lastChange(state, mount, part)])) },
-  };
+  const latest = heldSince(situation, users);
+  const times = kept.map((part) => [part, Math.min(lastChange(situation.state, mount, part), latest)] as const);
+  return { ...mount, change: { ...change, unchanged: Object.fromEntries(times) } };
 }
 
 export interface WorkloadPlan {
@@ -182,9 +210,21 @@ export async function planWorkloads(
     objects.filter(({ output }) => output),
   ).filter(({ mounts }) => mounts.some(wishes.only ?? (() => true)));
   const changed = new Map<Planned, Part[]>();
-  for (const mount of new Set(consumers.flatMap(({ mounts }) => mounts)))
-    changed.set(mount, await partsWritten(situation, mount));
-  const revised = new Map([...changed].map(([mount, parts]) => [mount, withTimes(situation.state, mount, parts)]));
+  const revised = new Map<Planned, Planned>();
+  const uses = consumers.flatMap((consumer) => consumer.mounts.map((mount) => ({ mount, consumer })));
+  for (const [mount, own] of groupBy(uses, (use) => use.mount)) {
+    const parts = await partsWritten(situation, mount);
+    changed.set(mount, parts);
+    revised.set(
+      mount,
+      withTimes(
+        situation,
+        mount,
+        parts,
+        own.map(({ consumer }) => consumer),
+      ),
+    );
+  }
   const { spec, inventory } = situation;
   const home = spec.rewiring.by && !wishes.only && inventory.clusters.get(spec.defaultCluster);
   const moving = home ? planMoves(spec, home, objects, wishes) : { moves: [], blocked: [] };

@@ -13,6 +13,7 @@ import { count, some } from "../text/words.js";
 import { isWorkload } from "../workloads/mounts.js";
 import type { Draft, Facts } from "./facts.js";
 import { caKeyPlacements } from "./guards/key-places.js";
+import { mastersRegained } from "./guards/masters.js";
 import { leftAloneWarnings } from "./installer-secrets.js";
 import type { LeafStep } from "./leaves.js";
 
@@ -117,9 +118,14 @@ function moveWarnings({ before, spec, vars, command }: Facts, { rendering }: Dra
   ];
 }
 
-function profileWarnings({ before }: Facts, { state }: Draft): string[] {
-  if (before?.profile === undefined || before.profile === state.profile) return [];
-  return [`This install was last changed with ${before.profile}. It now follows ${state.profile ?? ""}.`];
+function profileWarnings(facts: Facts, draft: Draft): string[] {
+  const last = facts.before?.profile;
+  const next = draft.state.profile;
+  const isSwitch = last !== undefined && last !== next;
+  return [
+    ...(isSwitch ? [`This install was last changed with ${last}. It now follows ${next ?? ""}.`] : []),
+    ...[mastersRegained(facts, draft) ?? []].flat(),
+  ];
 }
 
 function startsAsWarnings({ spec, before }: Facts): string[] {

@@ -47,6 +47,8 @@ export class Fleet {
           pushValue: from.get("pushValue", TEXT),
           endpointField: from.get("endpointField", TEXT),
           proxyField: from.get("proxyField", TEXT),
+          proxyHeaderField: from.get("proxyHeaderField", TEXT),
+          insecureField: from.get("insecureField", TEXT),
           tokenFields: from.list("tokenFields", TEXT),
         }
       : undefined;

@@ -176,6 +176,8 @@ export const profileSchema = z.strictObject({
           pushValue: text("Its value for a member with no agent."),
           endpointField: text("The dotted path of the member's address."),
           proxyField: text("That of the proxy which leads there."),
+          proxyHeaderField: text("That of the headers for that proxy."),
+          insecureField: text("That of the switch which has the member's certificate go unchecked."),
           tokenFields: list("Those of the Secrets that hold its tokens. The first token can make them all."),
         }),
         "The objects that stand for members.",

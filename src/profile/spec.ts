@@ -365,7 +365,10 @@ export interface FleetRules {
   /** The objects that stand for members. One whose `pushField` is `pushValue` has no agent. */
   readonly source:
     | (Record<"cluster" | "apiVersion" | "kind", string> &
-        Record<"pushField" | "pushValue" | "endpointField" | "proxyField", string | undefined> & {
+        Record<
+          "pushField" | "pushValue" | "endpointField" | "proxyField" | "proxyHeaderField" | "insecureField",
+          string | undefined
+        > & {
           readonly tokenFields: readonly string[];
         })
     | undefined;

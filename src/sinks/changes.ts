@@ -108,9 +108,7 @@ async function removeRetiredCa(
 /** Failing to leave the mark must not keep someone's access from being taken away. */
 async function markRemoval(api: Api, { ref, removal }: Of<"mark-removal">): Promise<Reason | undefined> {
   const object = await api.get(ref);
-  const annotations = { ...object?.metadata.annotations, [REMOVAL_ANNOTATION]: removal };
-  const marked =
-    object && (await api.replace({ ...object, metadata: { ...object.metadata, annotations } }).catch(unless(403, 409)));
+  const marked = object && (await api.annotate(object, { [REMOVAL_ANNOTATION]: removal }).catch(unless(403, 409)));
   return marked ? undefined : { code: "metadata", message: "could not be marked" };
 }
 

@@ -1,6 +1,8 @@
 // The files of a certificate folder cannot carry a header, so a small ledger beside them says which are ours.
 import { join } from "node:path";
+import * as z from "zod/mini";
 import { MIB, readTextIfPresent } from "../files/read.js";
+import { checkShape } from "../yaml/shape.js";
 import { parseStored } from "./format.js";
 
 const FORMAT = 1;
@@ -23,6 +25,16 @@ export interface Ledger extends FolderChoice {
   readonly files: Record<string, string[]>;
 }
 
+const LEDGER = z.object({
+  install: z.string(),
+  revision: z.number(),
+  removal: z.optional(z.string()),
+  only: z.optional(z.array(z.string())),
+  layout: z.optional(z.enum(LAYOUTS)),
+  files: z.record(z.string(), z.array(z.string())),
+});
+const REMEDY = "Restore it, or delete it with the files that certgen wrote beside it, and pass --cert-dir again.";
+
 export function ledgerPath(root: string, profile: string): string {
   return join(root, `.certgen-${profile}.files`);
 }
@@ -34,5 +46,5 @@ export function ledgerText(ledger: Ledger): string {
 export function readLedger(root: string, profile: string): Ledger | undefined {
   const file = ledgerPath(root, profile);
   const text = readTextIfPresent(file, 64 * MIB);
-  return text ? (parseStored(text, file, FORMAT) as unknown as Ledger) : undefined;
+  return text ? checkShape(LEDGER, parseStored(text, file, FORMAT), "state-damaged", () => file, REMEDY) : undefined;
 }

@@ -228,11 +228,16 @@ export function madeUriOf(key: KeyRef): string | undefined {
   return key.kind === "none" ? key.was : key.kind === "uri" && key.made ? key.uri : undefined;
 }
 
-/** The keys that certgen made in stores, and that no trusted CA has any more. */
-export function unneededKeys({ cas, authorities }: State): string[] {
+/** Those of the trusted CAs whose keys lie in a store. */
+export function keyUrisInUse({ cas, authorities }: State): string[] {
   const trusted = [...authorities.values()].flatMap((authority) => authority.trusted);
-  const needed = trusted.map((id) => digText(cas.get(id)?.key, "uri"));
-  return [...cas.values()].flatMap(({ key }) => madeUriOf(key) ?? []).filter((uri) => !needed.includes(uri));
+  return trusted.flatMap((id) => digText(cas.get(id)?.key, "uri") ?? []);
+}
+
+/** The keys that certgen made in stores, and that no trusted CA has any more. */
+export function unneededKeys(state: State): string[] {
+  const needed = keyUrisInUse(state);
+  return [...state.cas.values()].flatMap(({ key }) => madeUriOf(key) ?? []).filter((uri) => !needed.includes(uri));
 }
 
 /** Adds a CA, keeping all that state already has for it. */

@@ -5,7 +5,7 @@ import { digest } from "../pki/digest.js";
 import type { OwnFile, Spec, WorkloadRule } from "../profile/spec.js";
 import type { Mapping } from "../yaml/read.js";
 import { RESTARTED_AT } from "./freshness.js";
-import { OWN_FOLDER, ownSecretsOf, PATH, pathOf, PROBES, volumeNameOf } from "./rewire.js";
+import { DEFAULT_MODE, OWN_FOLDER, ownSecretsOf, PATH, pathOf, PROBES, volumeNameOf } from "./rewire.js";
 
 export const ADMISSION = "admissionregistration.k8s.io";
 
@@ -25,6 +25,13 @@ const folderOf = (mount: string): string =>
   `(${mount}.mountPath.endsWith('/') ? ${mount}.mountPath : ${mount}.mountPath + '/')`;
 const sharedVolumes = (pod: string, secrets: readonly string[]): string =>
   `${listAt(pod, "volumes")}.filter(v, has(v.secret) && v.secret.secretName in ${literal(secrets)}).map(v, v.name)`;
+
+/** The lowest mode of the files on these volumes. */
+function modeOf(volumes: string): string {
+  const usual = `v.secret.?defaultMode.orValue(${DEFAULT_MODE})`;
+  return `[${volumes}.filter(v, has(v.secret)).map(v, size(${listAt("v.secret", "items")}) > 0
+    ? v.secret.items.map(item, int(item.?mode.orValue(${usual}))).min() : int(${usual}))].map(modes, size(modes) > 0 ? modes.min() : ${DEFAULT_MODE})[0]`;
+}
 
 /** Whether the stored workload is not rewired yet, and keeps data with an emptyDir or with no volume. Rewiring would restart it. */
 function isSpared({ workloads, rewiring }: Spec): string {
@@ -104,6 +111,12 @@ function mutationVariables(spec: Spec): Mapping[] {
       .join(" + "),
     ...Object.fromEntries(PROBES.map((probe) => [probe, probeCommand(probe)])),
     used: `(${lookUp(ownSecretsOf, [])}).filter(s, (variables.command + variables.args).exists(w, (w + '/').contains(${literal(`${OWN_FOLDER}/`)} + s + '/')))`,
+    sources: ["command", "args"]
+      .map(
+        (field) =>
+          `variables.${field}Moved.transformList(i, w, [string(variables.${field}Parts[i][2]), string(w) + '/'])`,
+      )
+      .join(" + "),
     leaving: "variables.certificates + variables.kubeconfigs + variables.used.map(s, variables.volumeNames[s])",
     others: `(${listAt("variables.pod", "initContainers")} + variables.pod.containers).filter(c, variables.index < 0 || c.name != variables.main.name)`,
     othersMount: `variables.others.map(c, ${listAt("c", "volumeMounts")}.map(m, m.name))`,
@@ -138,6 +151,7 @@ function mutations(): string[] {
       `${name} in variables.kubeconfigs && variables.othersMount.exists(names, ${name} in names)`,
   ];
   const item = `{'key': string(variables.source[1]), 'path': string(size(${listAt("v.secret", "items")}) > 0 ? v.secret.items[0].path : variables.kubeconfigKey)}`;
+  const replacedBySecret = `${volumes}.filter(old, variables.sources.exists(p, p[0] == old.name && p[1].contains(${literal(`${OWN_FOLDER}/`)} + s + '/')))`;
   const annotations = "dyn(object).spec.template.?metadata.?annotations";
   return [
     `!variables.understood || variables.index < 0 ? [] :
@@ -146,9 +160,9 @@ function mutations(): string[] {
       + ${backwards("variables.mounts", "false", (at) => main(`'/volumeMounts/' + ${at}`))}
       + variables.used.map(s, ${patch("add", main("'/volumeMounts/-'"), `{'name': dyn(variables.volumeNames[s]), 'mountPath': dyn(${literal(`${OWN_FOLDER}/`)} + s), 'readOnly': dyn(true)}`)})`,
     `!variables.understood ? [] :
-      ${volumes}.transformList(i, v, ${stays("v.name")}, ${patch("replace", "'/spec/volumes/' + string(i) + '/secret'", `{'secretName': dyn(variables.source[0]), 'items': dyn([${item}])}`)})
+      ${volumes}.transformList(i, v, ${stays("v.name")}, ${patch("replace", "'/spec/volumes/' + string(i) + '/secret'", `{'secretName': dyn(variables.source[0]), 'items': dyn([${item}]), 'defaultMode': dyn(${modeOf("[v]")})}`)})
       + ${backwards(volumes, stays(`${last(volumes)}.name`), (at) => `'/spec/volumes/' + ${at}`)}
-      + variables.used.map(s, ${patch("add", "'/spec/volumes/-'", "{'name': dyn(variables.volumeNames[s]), 'secret': dyn({'secretName': s})}")})`,
+      + variables.used.map(s, ${patch("add", "'/spec/volumes/-'", `{'name': dyn(variables.volumeNames[s]), 'secret': dyn({'secretName': dyn(s), 'defaultMode': dyn(${modeOf(replacedBySecret)})})}`)})`,
     // An installer that replaces the whole object would drop the stamp of our last restart, and so cause another.
     `!variables.understood ? [] : [variables.stamps.filter(k, (k == ${literal(RESTARTED_AT)} || k.startsWith('certgen/')) && !(k in ${annotations}.orValue({})))].map(lost,
       (size(lost) > 0 && !${annotations}.hasValue() ? [${patch("add", "'/metadata/annotations'", "{}")}] : [])

@@ -19,7 +19,7 @@ export interface Stamps {
   readonly checksums: readonly string[];
 }
 
-function isStamped(pod: unknown, { install, checksums }: Stamps): boolean {
+export function isStamped(pod: unknown, { install, checksums }: Stamps): boolean {
   return checksums.includes(digText(pod, "metadata", "annotations", annotationFor(install, "checksum")) ?? "");
 }
 

@@ -47,7 +47,15 @@ function crashesOf(pod: KubeObject): number {
 async function steady(rolling: Rolling, checks: readonly Check[]): Promise<void> {
   const { prober, consumer, signal } = rolling;
   const isProbed = dig(programOf(prober.spec, consumer.workload)?.container, "readinessProbe") !== undefined;
-  for (let last = ""; ; await pause(STEADY_TIME, signal)) {
+  for (let last: string | undefined; ; await pause(STEADY_TIME, signal)) {
+    // A wait that was cut short shows nothing. The note stays on the workload, so the next run judges the move.
+    if (last !== undefined && signal?.aborted)
+      fail(
+        "cluster",
+        "This run was stopped before its new pod had proved steady.",
+        "Run this again.",
+        whereOf(consumer),
+      );
     await settled(rolling, checks, "nothing after it was moved");
     const now = (await movedPods(rolling)).map((pod) => `${pod.metadata.name} ${crashesOf(pod)}`).join();
     if (isProbed || now === last) return;

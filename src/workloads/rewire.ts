@@ -4,11 +4,12 @@ import { posix } from "node:path";
 import { type KubeObject, POD_OWNERS } from "../kube/objects.js";
 import { digest } from "../pki/digest.js";
 import type { OwnFile, Spec, WorkloadRule } from "../profile/spec.js";
-import { dig, digList, digMapping, digText, type Mapping } from "../yaml/read.js";
+import { dig, digList, digMapping, digText, type Mapping, withoutAliases } from "../yaml/read.js";
 import { mountsOf, podSpecOf, podTemplateOf } from "./mounts.js";
 import { flagValue, type Program, programOf, strayFlagsOf, wordsOf } from "./programs.js";
 
 export const OWN_FOLDER = "/etc/certgen";
+export const DEFAULT_MODE = 0o644;
 /** An absolute path in a script or a configuration file. */
 export const PATH = /[/][\w./-]+/g;
 
@@ -162,6 +163,27 @@ function rewiredContainer(program: Program, shared: Shared, problems: string[]):
   return [{ ...next, volumeMounts: [...kept, ...added] }, used];
 }
 
+/** The volumes on which lay the files that this Secret now provides. */
+function volumesReplacedBy(secret: string, old: unknown, next: unknown): string[] {
+  const moved = wordsOf(next);
+  return wordsOf(old).flatMap((word, index) =>
+    `${moved[index] ?? ""}/`.includes(`${OWN_FOLDER}/${secret}/`)
+      ? (volumeAt(old, word.slice(headOf(word).length)) ?? [])
+      : [],
+  );
+}
+
+/** The lowest mode that the program could read its files with before, unless that is Kubernetes' default. */
+function modeOf(volumes: readonly unknown[]): { defaultMode?: number } {
+  const modes = volumes.flatMap((volume) => {
+    const usual = dig(volume, "secret", "defaultMode") ?? DEFAULT_MODE;
+    const items = digList(volume, "secret", "items");
+    return items.length > 0 ? items.map((item) => dig(item, "mode") ?? usual) : usual;
+  });
+  const lowest = Math.min(...modes.filter((mode) => typeof mode === "number"));
+  return lowest === Infinity || lowest === DEFAULT_MODE ? {} : { defaultMode: lowest };
+}
+
 /** The shared Secrets that it reads in any way. */
 export function sharedSecretsOf({ rewiring }: Rules, workload: KubeObject): string[] {
   return mountsOf(workload, "Secret").filter((name) => rewiring.shared.includes(name));
@@ -171,7 +193,7 @@ export function sharedSecretsOf({ rewiring }: Rules, workload: KubeObject): stri
 export function withoutStrayFlags(spec: Pick<Spec, "workloads">, workload: KubeObject): KubeObject {
   const stray = strayFlagsOf(spec, workload);
   if (stray.length === 0) return workload;
-  const next = structuredClone(workload);
+  const next = withoutAliases(workload);
   const container = digMapping(programOf(spec, next)?.container);
   const isStray = (word: unknown, index: number, words: readonly unknown[]): boolean =>
     stray.includes(String(word).replace(/=.*/s, "")) || stray.includes(String(words[index - 1]));
@@ -195,7 +217,8 @@ export function rewire(spec: Rules, given: KubeObject): Rewired {
   if (buried.length > 0) return { workload: given, problems: buried };
   const workload = withoutStrayFlags(spec, given);
   if (sharedSecretsOf(spec, workload).length === 0) return { workload, problems: [] };
-  const [pod, program, { rewiring }] = [digMapping(podSpecOf(workload)), programOf(spec, workload), spec];
+  const next = withoutAliases(workload);
+  const [pod, program, { rewiring }] = [digMapping(podSpecOf(next)), programOf(spec, next), spec];
   const shared = { certificates: volumesOf(pod, rewiring.secrets), kubeconfigs: volumesOf(pod, rewiring.kubeconfigs) };
   const problems: string[] = [];
   const [main, used] = program ? rewiredContainer(program, shared, problems) : [undefined, []];
@@ -221,16 +244,20 @@ export function rewire(spec: Rules, given: KubeObject): Rewired {
     const name = nameOfItem(volume);
     if (shared.kubeconfigs.includes(name) && mounted.includes(name) && own) {
       const path = digText(volume, "secret", "items", 0, "path") ?? rewiring.kubeconfigKey;
-      return { name, secret: { secretName: own.secret, items: [{ key: own.file, path }] } };
+      return { name, secret: { secretName: own.secret, items: [{ key: own.file, path }], ...modeOf([volume]) } };
     }
     return [...shared.certificates, ...shared.kubeconfigs, ...used.map(volumeNameOf)].includes(name) ? [] : volume;
   });
 
-  const next = structuredClone(workload);
+  const added = used.map((secretName) => {
+    const sources = volumesReplacedBy(secretName, program?.container, main);
+    const mode = modeOf(digList(pod, "volumes").filter((volume) => sources.includes(nameOfItem(volume))));
+    return { name: volumeNameOf(secretName), secret: { secretName, ...mode } };
+  });
   podTemplateOf(next).spec = {
     ...pod,
     containers: digList(pod, "containers").map((each) => (each === program?.container ? main : each)),
-    volumes: [...volumes, ...used.map((secretName) => ({ name: volumeNameOf(secretName), secret: { secretName } }))],
+    volumes: [...volumes, ...added],
   };
   for (const name of sharedSecretsOf(spec, next))
     problems.push(`it reads ${name} through a variable or a projected volume`);

@@ -3,7 +3,14 @@
 import yaml from "js-yaml-4";
 import { isEmptyDocument, MAX_ALIASED_VALUES, MAX_DEPTH, refuseOvergrown, refuseSyntax } from "./read.js";
 
-const { merge } = (yaml as unknown as { types: { merge: yaml.Type } }).types;
+const { types } = yaml as unknown as { types: Record<"null" | "bool" | "int" | "float" | "merge", yaml.Type> };
+
+/** kubectl reads YAML 1.1, in which a file's mode `0440` is octal. */
+const OCTAL = new yaml.Type("tag:yaml.org,2002:octal", {
+  kind: "scalar",
+  resolve: (text: string | null) => /^0[0-7]+$/.test(text ?? ""),
+  construct: (text: string) => parseInt(text, 8),
+});
 
 /** kubectl passes over a tag that it does not know. */
 const ANY_TAGS = (["scalar", "sequence", "mapping"] as const).map(
@@ -11,7 +18,10 @@ const ANY_TAGS = (["scalar", "sequence", "mapping"] as const).map(
 );
 
 const OPTIONS = {
-  schema: yaml.CORE_SCHEMA.extend({ implicit: [merge], explicit: ANY_TAGS }),
+  schema: yaml.FAILSAFE_SCHEMA.extend({
+    implicit: [types.null, types.bool, OCTAL, types.int, types.float, types.merge],
+    explicit: ANY_TAGS,
+  }),
   // Of a key that is given twice, the last counts.
   json: true,
   maxDepth: MAX_DEPTH,

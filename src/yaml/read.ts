@@ -44,6 +44,13 @@ export function digMapping(value: unknown, ...path: Path): Mapping {
   return isMapping(found) ? found : {};
 }
 
+/** A deep copy in which no two places share a value, as an anchor and its aliases do. */
+export function withoutAliases<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(withoutAliases) as T;
+  if (!isMapping(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, withoutAliases(item)])) as T;
+}
+
 /** An error names the line but never quotes it: it may hold a key. */
 export function refuseSyntax(
   reason: string,

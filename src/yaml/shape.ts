@@ -18,6 +18,8 @@ export function checkShape<T extends z.ZodMiniType>(
   data: unknown,
   code: ErrorCode,
   locate: (path: Path) => string,
+  /** For a file that nobody writes by hand. */
+  otherwise?: string,
 ): z.output<T> {
   const result = schema.safeParse(data);
   if (result.success) return result.data;
@@ -43,7 +45,7 @@ export function checkShape<T extends z.ZodMiniType>(
   const found = value === undefined ? "is missing" : value === null ? "is empty" : "is not valid";
   const remedy =
     wanted.length > 0 ? `It must be ${[...new Set(wanted)].join(" or ")}.` : "See docs/reference/profile.md.";
-  fail(code, `${dotted(path) || "It"} ${found}.`, remedy, locate(path));
+  fail(code, `${dotted(path) || "It"} ${found}.`, otherwise ?? remedy, locate(path));
 }
 
 /** Of a union's branches, the one that got furthest is the one that the author meant. */

@@ -76,9 +76,7 @@ export class Keeper implements Duty {
       const install = await Install.open(this.settings);
       await (subjects.includes(SWEEP) ? this.#sweep(install) : this.#apply(install, subjects));
     } catch (error) {
-      // Whoever holds the Lease now does the work. If it comes back, so does a sweep.
-      if (error instanceof LeaseLost) return this.start();
-      this.monitor.recordFailure();
+      if (!(error instanceof LeaseLost)) this.monitor.recordFailure();
       throw error;
     }
   }
@@ -119,7 +117,13 @@ export class Keeper implements Duty {
         sources: { ...job.sources, round },
         renew: leads ? this.#renew : [],
         asking: mayAsk && job.asking ? { ...job.asking, wait: SIGNER_WAIT } : undefined,
-        clusters: { ...job.clusters, installSeen: this.#installSeen, isContested: this.#repairs.isContested },
+        clusters: {
+          ...job.clusters,
+          isUnattended: true,
+          hadState: this.#started,
+          installSeen: this.#installSeen,
+          isContested: this.#repairs.isContested,
+        },
         onStored: leads ? () => (this.#renew = []) : undefined,
       });
     return leads ? this.#renewals.around(run) : run(false);

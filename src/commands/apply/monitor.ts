@@ -15,6 +15,8 @@ export interface Vitals {
   /** It cannot reach its Lease, so it could never step in. */
   isCutOff(): boolean;
   isStuck(): boolean;
+  hasState(): boolean;
+  isKeyStoreWell(): boolean;
 }
 
 export class Monitor {
@@ -38,6 +40,8 @@ export class Monitor {
     registers: [this.#registry],
   });
   readonly #leader = this.#gauge("leader", "Whether this process is the one that writes.");
+  readonly #state = this.#gauge("state_readable", "Whether this process could read the state at its last try.");
+  readonly #keyStore = this.#gauge("key_store_credential_ok", "Whether the key store's credential can be kept alive.");
   readonly #success = this.#gauge("last_success_timestamp_seconds", "When a round last left every cluster reached.");
   readonly #reachable = this.#gauge("cluster_reachable", "Whether a cluster could be read.", "cluster");
   readonly #expiry = this.#gauge(
@@ -95,6 +99,8 @@ export class Monitor {
 
   #metrics(): Promise<string> {
     this.#leader.set(Number(!this.vitals.isStandby()));
+    this.#state.set(Number(this.vitals.hasState()));
+    this.#keyStore.set(Number(this.vitals.isKeyStoreWell()));
     this.#reachable.reset();
     for (const [name, reached] of this.#reached) this.#reachable.labels(name).set(Number(reached));
     return this.#registry.metrics();
@@ -105,7 +111,10 @@ export class Monitor {
       const checks = new Map([
         ["/healthz", !this.vitals.isStuck() && !this.vitals.isCutOff()],
         // A standby is ready too: it must not hold up a rollout of certgen itself.
-        ["/readyz", !this.vitals.isCutOff() && (this.vitals.isStandby() || this.#lastRoundRan)],
+        [
+          "/readyz",
+          this.vitals.hasState() && !this.vitals.isCutOff() && (this.vitals.isStandby() || this.#lastRoundRan),
+        ],
       ]);
       const path = request.url?.split("?")[0] ?? "";
       const healthy = checks.get(path);

@@ -14,6 +14,7 @@ import { MINUTE } from "../../text/time.js";
 import type { ApplyRequest } from "./apply.js";
 import { Keeper } from "./keeper.js";
 import { Monitor } from "./monitor.js";
+import { Readiness } from "./readiness.js";
 import { TokenKeeper } from "./token-keeper.js";
 import { serveWebhook } from "./webhook.js";
 
@@ -61,8 +62,11 @@ export async function watch(
 
   setMaxListeners(0, signal);
   const loop = new WatchLoop(clock, log);
+  const readiness = new Readiness(settings, interval);
   const monitor = new Monitor(clock, {
     isStandby,
+    hasState: () => readiness.hasState,
+    isKeyStoreWell: () => readiness.isKeyStoreWell,
     isCutOff: () => lease?.isCutOff === true,
     isStuck: () => loop.longestRound > LONGEST_ROUND,
   });
@@ -104,7 +108,12 @@ export async function watch(
     // A fatal error of one duty ends the others too.
     const failed = new AbortController();
     const either = AbortSignal.any([signal, failed.signal]);
-    const runs = [loop.run(keeper, either), desk?.run(either) ?? [], tokens?.run(either) ?? []].flat();
+    const runs = [
+      loop.run(keeper, either),
+      readiness.run(either),
+      desk?.run(either) ?? [],
+      tokens?.run(either) ?? [],
+    ].flat();
     await Promise.all(runs).finally(() => (failed.abort(), Promise.allSettled(runs)));
   } finally {
     stopWebhook?.();

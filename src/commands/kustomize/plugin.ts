@@ -1,13 +1,13 @@
 // The two ways in which kustomize calls us. Each gives its whole answer as one text, so a fault prints no half of it.
-import type { Node } from "js-yaml";
 import { fail } from "../../errors.js";
 import { MIB, readPipedText, readText } from "../../files/read.js";
-import { isObject, isSecret, type KubeObject } from "../../kube/objects.js";
+import { isObject, isSecret, type KubeObject, objectsIn } from "../../kube/objects.js";
 import { Install } from "../../pipeline/install.js";
 import { rewiredDocuments } from "../../pipeline/rewiring.js";
 import { addMetadata } from "../../render/objects.js";
-import { dig, digList, digText, parseDocuments, parseMapping } from "../../yaml/read.js";
-import { childOf, edited, parseTrees, printTrees, treesOf } from "../../yaml/trees.js";
+import { parseManifests } from "../../yaml/manifests.js";
+import { dig, digList, digText, parseDocuments, parseMapping, withoutAliases } from "../../yaml/read.js";
+import { childOf, editedDocument, parseTrees, printTrees } from "../../yaml/trees.js";
 import { toYaml } from "../../yaml/write.js";
 import { type GeneratorConfig, readConfig, type RewireConfig, type TransformerConfig } from "./config.js";
 import { openStored, type SettingsOf } from "./stored.js";
@@ -26,23 +26,22 @@ async function generated(config: GeneratorConfig, settingsOf: SettingsOf): Promi
 async function transformed(
   config: TransformerConfig | RewireConfig,
   settingsOf: SettingsOf,
-  trees: readonly Node[],
   values: readonly unknown[],
-): Promise<Node[]> {
+): Promise<unknown[]> {
+  for (const value of values) objectsIn(value, "stdin");
   if (config.kind === "Rewire") {
     const { spec } = await (await Install.open(settingsOf(config))).read();
     // kustomize hides a plugin's warnings, so this one must stop the build.
     const refuse = (message: string): never =>
       fail("profile", message, "Here, list it under except. If it is new, rewire it with certgen rewire.");
-    const rewired = rewiredDocuments(spec, values, config.except ?? [], refuse);
-    return trees.map((tree, index) => edited(tree, values[index], rewired[index]));
+    return rewiredDocuments(spec, values, config.except ?? [], refuse);
   }
   const stored = await openStored(settingsOf(config));
   return Promise.all(
-    trees.map(async (tree, index) => {
-      const object = structuredClone(values[index]);
+    values.map(async (value) => {
+      const object = withoutAliases(value);
       if (isObject(object)) await transform(object, stored, config);
-      return edited(tree, values[index], object);
+      return object;
     }),
   );
 }
@@ -54,27 +53,21 @@ function input(): Promise<string> {
 /** A KRM function: a ResourceList in, and a ResourceList out. */
 export async function runFunction(settingsOf: SettingsOf): Promise<string> {
   const source = await input();
-  const [list] = parseDocuments(source, "stdin", "typed");
+  const [list] = parseManifests(source, "stdin");
   if (digText(list, "kind") !== "ResourceList")
     fail("usage", "The input is not a ResourceList.", "Let kustomize run this: see certgen kustomize --help.", "stdin");
   const [tree] = parseTrees(source);
   const configTree = childOf(tree, "functionConfig");
   const config = readConfig(configTree && parseDocuments(printTrees([configTree]), "functionConfig", "text")[0]);
-  const items = childOf(tree, "items");
-  const given = items?.kind === "sequence" ? items.items : [];
-  const answer = { apiVersion: dig(list, "apiVersion"), kind: "ResourceList", items: [] };
-  if (config.kind === "Secrets" && given.length === 0)
-    return toYaml([{ ...answer, items: await generated(config, settingsOf) }]);
-  const result =
+  const given = digList(list, "items");
+  const answer = { apiVersion: dig(list, "apiVersion"), kind: "ResourceList" };
+  const items =
     config.kind === "Secrets"
-      ? [...given, ...treesOf(await generated(config, settingsOf))]
-      : await transformed(config, settingsOf, given, digList(list, "items"));
-  const trees = treesOf([answer]);
-  Object.assign(childOf(trees[0], "items") ?? {}, {
-    items: result,
-    style: items?.kind === "sequence" ? items.style : 1,
-  });
-  return printTrees(trees);
+      ? [...given, ...(await generated(config, settingsOf))]
+      : await transformed(config, settingsOf, given);
+  return tree && given.length > 0
+    ? printTrees([editedDocument(tree, list, { ...answer, items })])
+    : toYaml([{ ...answer, items }]);
 }
 
 /** The older exec plugin: its config is a file, and resources come and go as plain documents. */
@@ -84,6 +77,7 @@ export async function runExecPlugin(configFile: string, settingsOf: SettingsOf):
   );
   if (config.kind === "Secrets") return toYaml(await generated(config, settingsOf));
   const source = await input();
-  const values = parseDocuments(source, "stdin", "typed").filter((value) => typeof value === "object");
-  return printTrees(await transformed(config, settingsOf, parseTrees(source), values));
+  const values = parseManifests(source, "stdin").filter((value) => typeof value === "object");
+  const after = await transformed(config, settingsOf, values);
+  return printTrees(parseTrees(source).map((tree, index) => editedDocument(tree, values[index], after[index])));
 }

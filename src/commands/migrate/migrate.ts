@@ -35,7 +35,9 @@ async function openAtHome(settings: Settings): Promise<{ install: Install; snaps
   const snapshot = await install.read();
   const home = snapshot.spec.defaultCluster;
   const clusters = await install.clusters(snapshot.spec);
-  if (!clusters.mapped.has(home)) context = clusters.contextOf(home);
+  const taken = clusters.contextOf(home);
+  if (!settings.connections.access.contexts.some((text) => text === taken || text.startsWith(`${home}=`)))
+    context = taken;
   return { install, snapshot, api: clusters.api(home) };
 }
 

@@ -6,7 +6,6 @@ import type { Api } from "../../kube/api.js";
 import { unless } from "../../kube/errors.js";
 import { describeRef, isSecret, type KubeObject, refOf } from "../../kube/objects.js";
 import type { Install } from "../../pipeline/install.js";
-import { ownRoute } from "../../pipeline/own-route.js";
 import { observerOf } from "../../pipeline/sources.js";
 import { privatePem } from "../../pki/keys.js";
 import type { San } from "../../pki/names.js";
@@ -92,7 +91,7 @@ async function readOwnApi(
   isResuming: boolean,
 ): Promise<{ bundled: KubeObject[]; agents: string[] }> {
   const [cluster, { source }] = [apiRuleOf(spec)?.endpoint?.cluster ?? "", spec.fleet];
-  const clusters = await install.settings.connections.clusters(spec, { own: ownRoute(spec, state) });
+  const clusters = await install.clusters(spec, state);
   const [visit] = await clusters.each([cluster], async (api) => {
     const bundled = await Promise.all(
       spec.bundleTargets.filter((target) => target.cluster === cluster).map((target) => api.get(target)),

@@ -51,6 +51,10 @@ interface Evidence {
 
 const NONE: Evidence = { trials: [], doubts: [], caveats: [] };
 
+function isCredential({ serial }: KnownCertificate, old: Witness | undefined): boolean {
+  return old !== undefined && readCertificate(old.cert)?.serial === serial;
+}
+
 /** What state itself shows to be still good. */
 function workingCertificates({ install, target }: Case, state: State, earlier: readonly JudgedCertificate[]): string[] {
   const again = `To lock that out: ${install.settings.command(["revoke", target.name])}`;
@@ -71,8 +75,7 @@ async function userEvidence(
   const { spec } = facts;
   const { name } = given.target;
   const retired = earlier.filter((each) => isRetired(state.generations, each.cn) && logsIn(facts, state, each));
-  const serial = readCertificate(old?.cert ?? "")?.serial;
-  const tried = retired.find((each) => each.serial === serial && each.state !== "expired");
+  const tried = retired.find((each) => isCredential(each, old) && each.state !== "expired");
   const identity = tried ?? retired.at(-1);
   if (identity === undefined) return NONE;
   const reviews = bindingClusters(spec)
@@ -186,7 +189,9 @@ async function evidenceFromClusters(given: Case, claim: Claim): Promise<[Evidenc
     standing === "expired" || trustersOf(state, ca).length > 0 ? [] : ca,
   );
   const distrusted = claim.distrusted.length > 0 || user !== NONE ? claim.distrusted : dropped;
-  const trust = await trustEvidence(given, grounds, distrusted, old);
+  // One from a CA that is still trusted logs in, and is stopped by its name alone.
+  const isOldDropped = earlier.some((each) => isCredential(each, old) && trustersOf(state, each.ca).length === 0);
+  const trust = await trustEvidence(given, grounds, distrusted, isOldDropped ? old : undefined);
   const found = {
     ...NONE,
     trials: open.map(({ cluster, message, remedy }) => ({

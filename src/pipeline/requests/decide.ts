@@ -3,6 +3,7 @@ import pMap from "p-map";
 import { explain, fail } from "../../errors.js";
 import { approveRequest, conditionOf } from "../../issuers/cluster-signer.js";
 import { hasStatus } from "../../kube/errors.js";
+import { LeaseLost } from "../../kube/lease.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { base64 } from "../../pki/pem.js";
 import { readRequest, type SigningRequest } from "../../pki/request.js";
@@ -129,11 +130,12 @@ function isOpen({ rules, signers }: Session, object: KubeObject): boolean {
 
 export async function decideAll(session: Session, requests: readonly KubeObject[]): Promise<Decision[]> {
   const one = async (object: KubeObject): Promise<Decision> => {
-    const ruling = await decide(session, object).catch((error: unknown) =>
-      hasStatus(error, 409, 404)
-        ? ({ decision: "ignored", reason: "someone else changed it meanwhile" } as const)
-        : ({ decision: "error", reason: explain(error) } as const),
-    );
+    const ruling = await decide(session, object).catch((error: unknown): Ruling => {
+      if (error instanceof LeaseLost) throw error;
+      return hasStatus(error, 409, 404)
+        ? { decision: "ignored", reason: "someone else changed it meanwhile" }
+        : { decision: "error", reason: explain(error) };
+    });
     return {
       cluster: session.cluster,
       name: object.metadata.name,
@@ -141,11 +143,9 @@ export async function decideAll(session: Session, requests: readonly KubeObject[
       ...ruling,
     };
   };
-  const decisions = await pMap(
+  return pMap(
     requests.filter((object) => isOpen(session, object)),
     one,
     { concurrency: 16 },
-  );
-  await recordSigned(session);
-  return decisions;
+  ).finally(() => recordSigned(session));
 }

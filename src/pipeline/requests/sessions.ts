@@ -7,7 +7,7 @@ import { Certificate } from "../../pki/certificate.js";
 import type { Snapshot } from "../../plan/facts.js";
 import type { ApprovalRule, SignerSpec } from "../../profile/spec.js";
 import { Install } from "../install.js";
-import { ownRoute, routeFromState } from "../own-route.js";
+import { routeFromState } from "../own-route.js";
 
 export interface Remit {
   /** The command is about requests alone, so --cluster and a bare --context speak of their clusters. */
@@ -63,13 +63,13 @@ export async function openSessions(install: Install, { approves, isAlone, dryRun
         ? "Add an approval section, or use karmada.yaml or nodes.yaml."
         : "With a Karmada profile, pass --set csrSigner=certgen.",
     );
-  const { settings } = install;
-  const only = isAlone ? names : settings.only;
-  const clusters = await settings.connections.clusters(spec, { only, own: ownRoute(spec, before) });
+  const [first, other] = names;
+  const clusters = await install.clusters(spec, before, { about: isAlone && !other ? first : undefined });
   return names.map((cluster) => {
     const here = <T extends { cluster: string }>(all: readonly T[]): T[] =>
       all.filter((each) => each.cluster === cluster);
     const standIns = here(spec.signers).map((signer) => ({ ...signer, api: apiOfSigner(snapshot, clusters, signer) }));
+    if (clusters.contextOf(cluster) !== undefined) install.log.note(`Working on ${clusters.describe(cluster)}.`);
     return {
       ...snapshot,
       install,

@@ -46,6 +46,12 @@ export const lostState: Guard = (
   { clusters },
 ) => {
   if (before !== undefined || clusters?.takesOver) return undefined;
+  if (clusters?.hadState)
+    return {
+      code: "state-missing",
+      message: "The state is gone.",
+      remedy: "Restore it, or run certgen adopt. Nothing was written.",
+    };
   const home = clusters && survey?.statuses.find(({ name }) => name === spec.defaultCluster);
   // An unreachable cluster may already hold an install, so create no CA.
   if (home?.status === "unreachable") return unreachable(home);

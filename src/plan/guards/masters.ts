@@ -1,0 +1,39 @@
+// A certificate in system:masters can be stopped only by a new CA. Putting a component back in that group undoes a
+// hardening, so only a person may do it.
+import { MASTERS } from "../../kube/rbac.js";
+import { readCertificate } from "../../pki/certificate.js";
+import { day } from "../../text/time.js";
+import { count, some } from "../../text/words.js";
+import type { Draft, Facts, Guard } from "../facts.js";
+
+/** What it would cost, if the plan gives the group to a component that does not have it now. */
+export function mastersRegained({ before, profile }: Facts, { leaves }: Pick<Draft, "leaves">): string | undefined {
+  const regained = leaves.filter(({ makes, certificate: { id, o } }) => {
+    const held = makes && o.includes(MASTERS) ? before?.certificates.get(id)?.cert : undefined;
+    return held !== undefined && readCertificate(held)?.o.includes(MASTERS) === false;
+  });
+  if (regained.length === 0) return undefined;
+  const ids = some(
+    regained.map(({ certificate }) => certificate.id),
+    3,
+  );
+  const ends = Math.max(...regained.map(({ notAfter = 0 }) => notAfter));
+  const authorities = some(new Set(regained.map(({ certificate }) => certificate.authority)));
+  return `${profile} puts ${count(regained.length, "certificate")} in the group ${MASTERS}: ${ids}. No binding can stop those${ends > 0 ? `, and they last until ${day(ends)}` : ""}. To take that back, ${authorities} must be rotated.`;
+}
+
+export const unattendedMasters: Guard = (facts, draft, { clusters }) => {
+  const cost = clusters?.isUnattended ? mastersRegained(facts, draft) : undefined;
+  const last = facts.before?.profile;
+  const follow =
+    last === undefined || last === facts.profile
+      ? ""
+      : `The install was last changed with ${last}: leave out --profile to follow that. `;
+  return cost === undefined
+    ? undefined
+    : {
+        code: "profile",
+        message: `A watcher does not do this: ${cost}`,
+        remedy: `${follow}If it is meant, run certgen apply once by hand. Nothing was written.`,
+      };
+};

@@ -483,13 +483,15 @@ describeLive()("apply", () => {
       ]);
 
       const shipped = (await plane.get("deployment", "certgen", "-n", "certgen")).spec.template.spec.containers[0].args;
+      await w.ok(["apply", ...KARMADA, ...limited, ...shipped.filter((word) => /^--(state|cluster)=/.test(word))]);
       const ports = [await freePort(), await freePort()];
       const start = (port) =>
         watching(w, [...shipped, ...limited, "--prune", `--listen=127.0.0.1:${port}`, "--lease-duration=9s"]);
       const get = async (port, page) => (await fetch(`http://127.0.0.1:${port}${page}`)).text();
       const pair = [start(ports[0])];
       try {
-        const first = await until("the first round", async () => credential(await live(NS, "karmada-webhook-cert")));
+        await until("the first round", async () => (await get(ports[0], "/readyz")) === "ok\n");
+        const first = credential(await live(NS, "karmada-webhook-cert"));
         pair.push(start(ports[1]));
         await until("the standby", () => pair[1].output.stderr.includes("Standing by"));
         expect([

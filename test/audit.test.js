@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import fc from "fast-check";
+import { load } from "js-yaml";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { audit } from "../src/index.ts";
@@ -341,11 +342,11 @@ describeWith(
     expect(await output("text")).toMatch(/^CRITICAL unintended-access/);
   });
 
-  const testRules = (test) =>
+  const testRules = (test, evaluation_interval = "1m") =>
     w.must("promtool", [
       "test",
       "rules",
-      w.write("t.yaml", { rule_files: [`${ROOT}/examples/alerts.yaml`], tests: [test] }),
+      w.write("t.yaml", { rule_files: [`${ROOT}/examples/alerts.yaml`], evaluation_interval, tests: [test] }),
     ]);
 
   it("give metrics and rules that promtool accepts, and an alert that fires", async () => {
@@ -393,6 +394,27 @@ describeWith(
       input_series: [blocked("stuck", "0+1x70"), blocked("mended", "0+1x10 10x59")],
       alert_rule_test: [{ eval_time: "65m", alertname: "CertgenBlocked", exp_alerts: [alert] }],
     });
+  });
+
+  it.each([
+    ["CertgenAbsent", "certgen_leader", "1x23 stale", "40d", {}],
+    ["CertgenAbsent", "certgen_leader", "1x23 0x99", "2d", {}],
+    ["CertgenHasNoState", "certgen_state_readable", "1x23 0x99", "2d", {}],
+    ["CertgenFailing", 'certgen_rounds_total{result="error"}', "0x23 1+1x99", "2d", { result: "error" }],
+    ["KeyStoreCredentialEnding", "certgen_key_store_credential_ok", "1x23 0x99", "2d", {}],
+  ])("come with %s, which fires when %s goes %s", async (alertname, series, hourly, eval_time, labels) => {
+    const { groups } = load(readFileSync(`${ROOT}/examples/alerts.yaml`, "utf8"));
+    const rule = groups.flatMap(({ rules }) => rules).find(({ alert }) => alert === alertname);
+    const fired = { exp_labels: { ...rule.labels, ...labels }, exp_annotations: rule.annotations };
+    const test = {
+      interval: "4m",
+      input_series: [{ series, values: hourly.replace(/x(\d+)/g, (_, hours) => `x${hours * 15}`) }],
+      alert_rule_test: [
+        { eval_time: "20h", alertname, exp_alerts: [] },
+        { eval_time, alertname, exp_alerts: [fired] },
+      ],
+    };
+    await testRules(test, "1h");
   });
 
   it("give SARIF that fits its schema", async () => {

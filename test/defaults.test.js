@@ -74,6 +74,74 @@ describe("with no --profile", () => {
   });
 });
 
+describe("a note of the last run's paths", () => {
+  const NOTE = ".certgen/karmada/paths.json";
+  const renew = ["--renew", "admin"];
+  const inProject = { cwd: "project" };
+  const places = (to) => ["--out-dir", `${to}out`, "--cert-dir", `${to}certs`, "--record", `${to}record.json`];
+  const editNote = (folder, change) =>
+    w.write(`${folder}/${NOTE}`, JSON.stringify(change(JSON.parse(w.read(`${folder}/${NOTE}`)))));
+  const asReleased = ({ stamp: _, ...note }) => note;
+  beforeEach(() => w.write("project/README", ""));
+
+  it("counts for places outside the project, where the user typed them", async () => {
+    await w.ok([...KARMADA, ...places("../outside/")], inProject);
+    await w.ok(renew, inProject);
+    expect(w.read("outside/certs/client.crt")).toBe(w.state("karmada", "project/.certgen").certificates.admin.cert);
+  });
+
+  it.each([
+    ["was moved", () => (renameSync(w.path("project"), w.path("moved")), "moved")],
+    ["came from another machine", () => (editNote("project", (note) => ({ ...note, stamp: "theirs" })), "project")],
+    ["an earlier release wrote", () => (editNote("project", asReleased), "project")],
+  ])("writes nothing outside a project that %s, until the flags that it prints are passed", async (_, change) => {
+    await w.ok([...KARMADA, ...places("../outside/")], inProject);
+    const [cwd, before] = [change(), w.snapshot("outside")];
+    await w.ok(renew, { cwd });
+    const { stderr } = await w.ok(renew, { cwd });
+    expect([w.snapshot("outside"), w.exists(`${cwd}/out`)]).toEqual([before, false]);
+    const flags = [...stderr.matchAll(/If it is yours, pass (.*)/g)].flatMap(([, words]) => words.split(" "));
+    await w.ok(flags, { cwd });
+    expect((await w.ok(renew, { cwd })).stderr).not.toMatch("If it is yours");
+    expect(w.read("outside/certs/client.crt")).toBe(w.state("karmada", `${cwd}/.certgen`).certificates.admin.cert);
+    expect(JSON.parse(w.read("outside/record.json")).revision).toBe(4);
+  });
+
+  it("of an earlier release still counts inside the project", async () => {
+    await w.ok([...KARMADA, ...places("deploy/")], inProject);
+    editNote("project", asReleased);
+    expect((await w.ok(renew, inProject)).stdout).toMatch("Secrets in deploy/out");
+    expect(w.read("project/deploy/certs/client.crt")).toBe(
+      w.state("karmada", "project/.certgen").certificates.admin.cert,
+    );
+  });
+
+  it.each(["../../../public", "../../link", "/PUBLIC"])(
+    "that came with a repository sends no key to %s",
+    async (to) => {
+      await w.ok([...KARMADA, "--state-only"], inProject);
+      w.write("public/index.html", "");
+      symlinkSync("../public", w.path("project/link"));
+      const outDir = to.replace("/PUBLIC", w.path("public"));
+      editNote("project", () => ({ format: 1, bundled: "karmada.yaml", outDir }));
+      expect((await w.ok(["generate"], inProject)).stderr).toMatch("pass --out-dir");
+      expect(w.files("public")).toEqual(["public/index.html"]);
+    },
+  );
+
+  it.each(["", "{", "[]", '{"format":99}', "\0\0\0"])(
+    "that holds %j is a warning, and is written anew",
+    async (text) => {
+      await w.ok(KARMADA);
+      const before = w.state().certificates.admin.cert;
+      w.write(NOTE, text);
+      expect((await w.ok(renew)).stderr).toMatch(/warning: .*paths.json is damaged/);
+      expect(w.state().certificates.admin.cert).not.toBe(before);
+      expect((await w.ok(renew)).stderr).not.toMatch("paths.json");
+    },
+  );
+});
+
 describe("--cert-dir and --record", () => {
   const renew = ["--renew", "admin"];
   const admin = () => kubeconfigCredential(w.read(ADMIN)).cert;

@@ -125,7 +125,7 @@ async function keptByWatcher(host) {
     30,
   );
   expect(output.stderr).not.toMatch(/forbidden|permission/i);
-  return { output, state };
+  return { output, state, terminate: () => (child.kill("SIGTERM"), done) };
 }
 
 /** Each workload as it is stored after the move, as the host would store it from the installer, and as rewire gives it. */
@@ -592,6 +592,26 @@ describeLive()("on a host without them", () => {
       30,
     );
     expect(output.stderr).not.toMatch(/forbidden|permission/i);
+  });
+
+  it("leaves a move for the next run to judge, when a watcher is stopped before the new pod has proved steady", async () => {
+    const { workloads } = INSTALLERS.init;
+    await host.install("init", workloads.slice(0, -1));
+    const { output, state, terminate } = await keptByWatcher(host);
+    const addOn = structuredClone(workloads.at(-1));
+    for (const container of addOn.spec.template.spec.containers) delete container.readinessProbe;
+    await host.install("init", [addOn], []);
+    const isMoving = async () => "certgen/before-move" in (await stored()).metadata.annotations;
+    const stored = () => host.get("deployment", addOn.metadata.name);
+    await until(
+      () => `the rollout\n${output.stderr}`,
+      async () => (await isMoving()) && stored().then((it) => it.status.observedGeneration === it.metadata.generation),
+    );
+    await sleep(1500);
+    await terminate();
+    expect(await isMoving()).toBe(true);
+    await host.w.ok([...host.migrate, state]);
+    expect(JSON.stringify(await stored())).not.toMatch(/certgen\/before-move|"karmada-cert"/);
   });
 
   it.each(["init", "script"])("patches an install of %s, and what it adds later", async (name) => {

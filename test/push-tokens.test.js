@@ -1,9 +1,10 @@
 // The tokens of a push member, laid out as karmadactl join leaves them.
-import { afterAll, beforeAll, expect, it } from "vitest";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { pushTokens, watch } from "../src/index.ts";
 import { TestClock } from "./support/clock.js";
 import { ControlPlane, crd, memberCluster, until } from "./support/control-plane.js";
 import { secret } from "./support/layouts.js";
+import { startConnectProxy, startProxy } from "./support/proxy.js";
 import { describeLive } from "./support/tools.js";
 import { KARMADA, text, Workspace } from "./support/workspace.js";
 
@@ -39,7 +40,10 @@ describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
   beforeAll(async () => {
     [home, member] = await Promise.all([
       ControlPlane.generated(w),
-      ControlPlane.generated(undefined, { controllers: true }),
+      ControlPlane.generated(undefined, {
+        controllers: true,
+        apiserverFlags: ["--service-account-max-token-expiration=2h"],
+      }),
     ]);
     live = [...KARMADA, "--kubeconfig", home.kubeconfig];
     await home.apply(crd("cluster.karmada.io", "clusters", "Cluster", "Cluster"));
@@ -105,5 +109,56 @@ describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
     expect(await pushTokens({ ...options, member: "thief", force: true })).toMatchObject([
       { action: "error", message: expect.stringContaining("does not belong to thief") },
     ]);
+  });
+
+  const renew = (ttl = "1h") => ["token", "push", "--member", "m1", "--ttl", ttl, "--force"];
+  const path = {
+    cluster: "/apis/cluster.karmada.io/v1alpha1/clusters/m1",
+    secret: `/api/v1/namespaces/${NS}/secrets/m1`,
+  };
+  /** Changes the Cluster's spec or its Secret's data for one test. */
+  async function change(what, field, values) {
+    const held = (await home.api(path[what])).body[field];
+    const back = Object.fromEntries(Object.keys(values).map((key) => [key, held[key] ?? null]));
+    onTestFinished(() => home.patch(path[what], { [field]: back }));
+    await home.patch(path[what], { [field]: values });
+  }
+
+  it("get a warning when the member gives less life than was asked for", async () => {
+    expect((await w.ok([...renew("24h"), ...live])).stderr).toMatch(/m1 gave a token that lasts 2h, and not 24h/);
+    expect((await w.ok([...renew(), ...live])).stderr).not.toMatch("gave a token");
+  });
+
+  it("go to a member with no CA only if its Cluster says not to verify it", async () => {
+    await change("secret", "data", { caBundle: null });
+    expect((await w.run([...renew(), ...live])).stdout).toMatch("has no caBundle");
+    await change("cluster", "spec", { insecureSkipTLSVerification: true });
+    expect((await w.ok([...renew(), ...live])).stderr).toMatch("a server that is not verified");
+    expect(await answers(await tokens())).toEqual([200, 200]);
+  });
+
+  it("go through the Cluster's proxy with its headers, also to an address with no scheme", async () => {
+    const proxy = await startConnectProxy(member.ports.api);
+    onTestFinished(proxy.stop);
+    await change("cluster", "spec", {
+      apiEndpoint: "localhost:1",
+      proxyURL: `http://${proxy.address}`,
+      proxyHeader: { "Proxy-Authorization": "Bearer pass" },
+    });
+    await w.ok([...renew(), ...live]);
+    expect(proxy.asked[0]).toEqual({ url: "localhost:1", authorization: "Bearer pass" });
+  });
+
+  it("leave one Secret on the member, however often a renewal fails", async () => {
+    await w.ok([...renew(), ...live]);
+    const anchors = async () => (await member.get("secrets", "-n", NS)).items.length;
+    const proxy = await startProxy(home, ({ method }) => method === "PUT" && 403);
+    onTestFinished(proxy.stop);
+    const [before, failing] = [await anchors(), w.write("failing", proxy.config(["karmada-apiserver"]))];
+    for (let round = 0; round < 3; round++)
+      expect((await w.run([...renew(), ...KARMADA, "--kubeconfig", failing])).stdout).toMatch(/m1 .*error/);
+    expect(await anchors()).toBe(before + 1);
+    await w.ok([...renew(), ...live]);
+    expect([await anchors(), await answers(await tokens())]).toEqual([before, [200, 200]]);
   });
 });

@@ -1,6 +1,8 @@
 // The watchers, on a clock that the tests move.
 import { X509Certificate } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
+import { loadAll } from "js-yaml";
 import { afterAll, afterEach, beforeAll, expect, it } from "vitest";
 import { approveAndWatch } from "../src/api/calls.ts";
 import { watch } from "../src/index.ts";
@@ -9,7 +11,7 @@ import { ControlPlane, freePort, until } from "./support/control-plane.js";
 import { makeCertificate, makeRequest } from "./support/openssl.js";
 import { startProxy } from "./support/proxy.js";
 import { describeLive } from "./support/tools.js";
-import { credential, profile, WEB, Workspace } from "./support/workspace.js";
+import { BIN, credential, KARMADA, profile, ROOT, WEB, Workspace } from "./support/workspace.js";
 
 const [MINUTE, DAY] = [60_000, 86_400_000];
 const AGENT = { each: "members", role: "client", authority: "main", cn: "${member}", secret: { name: "${member}" } };
@@ -181,6 +183,60 @@ describeLive()("a watcher", () => {
     issue();
     await repairs("credentials");
     expect(await health()).toBe(200);
+  });
+
+  it("is not ready while its state is gone, as leader or standby, and makes no new CA", async () => {
+    const w = shop("stateless");
+    await plane.namespaces("stateless");
+    const ports = [await freePort(), await freePort()];
+    const ask = (page) => Promise.all(ports.map((port) => fetch(`http://127.0.0.1:${port}/${page}`)));
+    const all = (status) => until(`${status}`, async () => (await ask("readyz")).every((it) => it.status === status));
+    for (const port of ports) start(w, { lease: "stateless/lease", listen: `127.0.0.1:${port}`, interval: 300 });
+    await all(200);
+    const before = await held("stateless");
+    w.copy(".certgen", "backup");
+    w.remove(".certgen");
+    await plane.api(path("stateless", "web-cert"), { method: "DELETE" });
+    await all(503);
+    for (const page of await ask("metrics")) expect(await page.text()).toMatch(/^certgen_state_readable 0$/m);
+    expect(w.exists(".certgen/shop/state.json")).toBe(false);
+    w.copy("backup", ".certgen");
+    await all(200);
+    await until("the repair", async () => (await held("stateless")).cert === before.cert, 30);
+  });
+
+  it("follows state in the shipped example, and never gives system:masters back", async () => {
+    const w = new Workspace();
+    await plane.namespaces("certgen");
+    const place = ["--kubeconfig", plane.kubeconfig, "--state=secret://certgen/state", "--cluster=karmada-host"];
+    const groups = async () =>
+      new X509Certificate((await held("karmada-system", "karmada-scheduler-config")).cert).subject;
+    const [{ spec }] = loadAll(readFileSync(`${ROOT}/examples/in-cluster/workload.yaml`, "utf8"));
+    const shipped = spec.template.spec.containers[0].args.filter((word) => !word.startsWith("--listen"));
+    const watcher = (...more) => {
+      const started = w.start(process.execPath, [BIN, ...shipped, "--kubeconfig", plane.kubeconfig, ...more]);
+      cleanups.push(() => (started.child.kill(), started.done));
+      return started;
+    };
+    await w.ok(["apply", ...KARMADA, ...place]);
+    const [following, pinned] = [watcher("--lease=certgen/following"), watcher("--lease=certgen/pinned", ...KARMADA)];
+    await repairs("karmada-system", "etcd-cert");
+
+    await w.ok(["apply", "--profile", "karmada-hardened.yaml", ...place]);
+    await until(
+      () => pinned.output.stderr,
+      () => /A watcher does not do this.*system:masters[^]*leave out --profile/.test(pinned.output.stderr),
+    );
+    await repairs("karmada-system", "karmada-scheduler-config");
+    expect([await groups(), following.output.stderr]).toEqual([
+      expect.not.stringContaining("system:masters"),
+      expect.not.stringContaining("does not do this"),
+    ]);
+
+    await Promise.all(cleanups.splice(0).map((cleanup) => cleanup()));
+    const { stderr } = await w.ok(["apply", ...KARMADA, ...place]);
+    expect(stderr).toMatch(/warning: .*7 certificates in the group system:masters.* main must be rotated/);
+    expect(await groups()).toMatch("system:masters");
   });
 
   it("stops writing, in the middle of a round, once it has lost the Lease", async () => {

@@ -44,7 +44,7 @@ function mapPaths(given: unknown, change: (path: string) => string | undefined):
   return Object.fromEntries(paths.map(([field, path]) => [field, path ? change(path) : undefined]));
 }
 
-/** A clone, a copy and a restored backup each have another inode, and a repository cannot know it. */
+/** A repository may guess a runner's name and path, but hardly the inode that its folder gets there. */
 function stampOf(folder: string): string {
   return digest([hostname(), realpathSync(folder), String(statSync(folder, { bigint: true }).ino)]);
 }

@@ -157,6 +157,12 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     });
     expect(await install.admits("etcd", old)).toBe(false);
     await install.expectIntact();
+
+    // Whoever annotates a Secret moves its dates, and changes nothing that etcd has read.
+    await sleep(2000);
+    await install.rig.kubectl(["annotate", "-n", NS, "secret/etcd-cert", "--field-manager=certgen", "note=later"]);
+    const { restarts, reloads } = await w.json(["apply", ...args, "--renew", "etcd", "--restart"]);
+    expect([restarts, names(reloads)]).toEqual([[], ["etcd"]]);
   });
 
   it("judges a pod by its own age when its workload is made anew, and announces a restart that is overdue", async () => {

@@ -1,6 +1,7 @@
 import { describe, expect, it, vi } from "vitest";
 import { CertgenError } from "../../src/errors.ts";
 import { askingSigner } from "../../src/issuers/cluster-signer.ts";
+import { LeaseLost } from "../../src/kube/lease.ts";
 import { Renewals } from "../../src/pipeline/renewals.ts";
 import { WatchLoop } from "../../src/pipeline/watch-loop.ts";
 import { TestClock } from "../support/clock.js";
@@ -56,6 +57,15 @@ describe("the watch loop", () => {
     await vi.waitFor(() => expect(log.warn).toHaveBeenCalledOnce());
     clock.advance(HOUR);
     await ended;
+  });
+
+  it("takes a Lease that was lost in any round for no error, and keeps that work due", async () => {
+    const round = vi.fn().mockRejectedValueOnce(new LeaseLost());
+    const { clock, log, loop, stop } = start(round);
+    loop.schedule("a");
+    await vi.waitFor(() => (clock.advance(HOUR), expect(round).toHaveBeenCalledTimes(2)));
+    await stop();
+    expect(log.warn).not.toHaveBeenCalled();
   });
 });
 

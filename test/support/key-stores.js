@@ -7,12 +7,13 @@ import { Workspace } from "./workspace.js";
 const ROOT_TOKEN = "test-root-token";
 export const PIN = "test-pin-4711";
 
-export async function startVault({ tls = false } = {}) {
+export async function startVault({ tls = false, config } = {}) {
   const [home, port] = [new Workspace(), await freePort()];
   const secure = tls ? ["-dev-tls", `-dev-tls-cert-dir=${home.dir}`] : ["-dev"];
   const server = home.start("vault", [
     "server",
     ...secure,
+    ...(config ? [`-config=${home.write("config.json", JSON.stringify(config))}`] : []),
     "-dev-no-store-token",
     `-dev-root-token-id=${ROOT_TOKEN}`,
     `-dev-listen-address=127.0.0.1:${port}`,

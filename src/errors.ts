@@ -81,6 +81,6 @@ export function errno(error: unknown): string | undefined {
 
 /** An error and its remedy on one line, for reports that go on after it. */
 export function explain(error: unknown): string {
-  if (error instanceof CertgenError) return `${error.message} ${error.remedy}`;
+  if (error instanceof CertgenError) return `${error.message} ${error.remedy}`.replaceAll("\n", " ");
   return error instanceof Error ? error.message : String(error);
 }

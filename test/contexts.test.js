@@ -78,6 +78,16 @@ describeLive()("with the host in a context named prod", () => {
     expect(await tokensOn(karmada)).toBe(before + 1);
   });
 
+  it("takes neither for the other in apply", async () => {
+    const misnamed = ["--kubeconfig", host.kubeconfigFor(host.admin, "misnamed", ["karmada-apiserver"])];
+    await leavesAlone(host, () => w.refuses(["apply", ...misnamed], "on which the pods of karmada-apiserver run"));
+    const fleet = ["--kubeconfig", karmada.kubeconfigFor(karmada.admin, "fleet", ["fleet"]), "--context", "fleet"];
+    expect((await w.run(["apply", ...fleet])).stderr).toMatch(
+      "fleet leads to karmada-apiserver, and not to karmada-host",
+    );
+    expect((await karmada.get("secrets", "-n", "karmada-system")).items).toEqual([]);
+  });
+
   it("remembers the host's context, and writes nothing once that name leads elsewhere", async () => {
     const apply = ["apply", "--cluster", "karmada-host"];
     expect((await home.ok([...apply, ...prod, "--renew", "etcd"])).stderr).toMatch(

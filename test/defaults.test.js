@@ -129,6 +129,17 @@ describe("a note of the last run's paths", () => {
     },
   );
 
+  it("is not got round by a link named out", async () => {
+    await w.ok([...KARMADA, "--state-only"], inProject);
+    w.remove(`project/${NOTE}`);
+    w.write("public/index.html", "");
+    symlinkSync("../public", w.path("project/out"));
+    await w.refuses(renew, "pass --out-dir out", inProject);
+    await w.ok(["--out-dir", "out"], inProject);
+    w.remove(`project/${NOTE}`);
+    expect((await w.ok(renew, inProject)).stdout).toMatch("Secrets in out");
+  });
+
   it.each(["", "{", "[]", '{"format":99}', "\0\0\0"])(
     "that holds %j is a warning, and is written anew",
     async (text) => {

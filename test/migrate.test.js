@@ -259,7 +259,10 @@ describeLive()("on a host with admission policies", () => {
   });
 
   it("rotates main to revoke a component, although the operator's etcd cannot restart", async () => {
-    await host.install("operator");
+    // With no pod to ask, a reload becomes a restart, which is made only where a probe keeps the service up.
+    const workloads = structuredClone(INSTALLERS.operator.workloads.filter(isRolled));
+    for (const { spec } of workloads) spec.template.spec.containers[0].readinessProbe ??= { tcpSocket: { port: 1 } };
+    await host.install("operator", workloads);
     await host.w.json(host.migrate, 1);
     const { active } = host.w.state().authorities.main;
     const report = await host.w.json(["revoke", "karmada-webhook", "--auto", ...host.way]);

@@ -3,7 +3,7 @@ import { afterEach, beforeEach, describe, expect, it, onTestFinished } from "vit
 import { decodeState, encodeState } from "../src/state/format.ts";
 import { ControlPlane, crd, memberCluster, until } from "./support/control-plane.js";
 import { groupReaders, opened } from "./support/credentials.js";
-import { deployment } from "./support/layouts.js";
+import { deployment, LAYOUTS, list } from "./support/layouts.js";
 import { makeRequest, verify } from "./support/openssl.js";
 import { runRollouts } from "./support/rollouts.js";
 import { describeLive } from "./support/tools.js";
@@ -38,6 +38,13 @@ describeLive()("on a real apiserver", { timeout: 240_000 }, () => {
   const held = async (name, namespace = NS) => credential(await plane.get("secret", "-n", namespace, name));
   const agent = (name) => held("karmada-agent-config", `in-${name}`);
   const opens = async (who) => (await opened(plane, who)).length > 0;
+  /** The folder of someone who has lost the state, and taken the install over again. */
+  async function adopted(...more) {
+    const elsewhere = new Workspace();
+    const vars = ["--set", `apiserverUrl=${plane.url}`, ...more];
+    await elsewhere.ok(["adopt", ...HARDENED, ...live, ...vars, "--trust-only", "missing"]);
+    return elsewhere;
+  }
 
   it.each([
     ["its group, cluster-wide", AGENTS, undefined],
@@ -80,6 +87,9 @@ describeLive()("on a real apiserver", { timeout: 240_000 }, () => {
     expect(findings.filter(({ rule }) => rule === "revoked-works")).toMatchObject([{ message: named }]);
     const adopting = ["adopt", ...HARDENED, ...live, "--values", w.path("members.yaml"), "--trust-only", "missing"];
     expect((await new Workspace().ok(adopting)).stderr).toMatch("fleet-readers");
+
+    await w.json(["revoke", "a", "--check", ...live], 1);
+    expect(await w.json(["status"])).toMatchObject({ superseded: [{ name: "agent/a" }], revocations: ["agent/a"] });
   });
 
   it("believes the server over the bindings, where something else authorizes too", async () => {
@@ -206,16 +216,7 @@ describeLive()("on a real apiserver", { timeout: 240_000 }, () => {
     it("is not let back in by a request in its old name, also after state is lost", async () => {
       const stolen = own();
       await w.ok(["revoke", "m", ...live, "--confirm-member", "m"]);
-      const elsewhere = new Workspace();
-      await elsewhere.ok([
-        "adopt",
-        ...HARDENED,
-        ...live,
-        "--set",
-        `apiserverUrl=${plane.url}`,
-        "--trust-only",
-        "missing",
-      ]);
+      const elsewhere = await adopted();
       const spec = {
         request: encode(makeRequest({ cn: "system:karmada:agent:m", o: [AGENTS] })),
         signerName: "kubernetes.io/kube-apiserver-client",
@@ -266,20 +267,43 @@ describeLive()("on a real apiserver", { timeout: 240_000 }, () => {
   it("gives a member that was removed before state was lost a new name when it comes back", async () => {
     const stolen = await agent("a");
     await w.ok(["apply", ...live, "--remove", "members=a", "--prune"]);
-    const elsewhere = new Workspace();
-    await elsewhere.ok([
-      "adopt",
-      ...HARDENED,
-      ...live,
-      "--set",
-      `apiserverUrl=${plane.url}`,
-      "--trust-only",
-      "missing",
-    ]);
+    const elsewhere = await adopted();
     const b = await agent("b");
     await elsewhere.ok(["apply", ...live, "--values", w.path("members.yaml")]);
     await until("the new grant", async () => opens(await agent("a")), 5);
     expect({ stolen: await opens(stolen), untouched: await opens(b) }).toEqual({ stolen: false, untouched: true });
+  });
+
+  it("calls nothing revoked after state was lost in the middle of a revocation, until that is run again", async () => {
+    const far = ["--add", "members=far:offline"];
+    await w.ok(["apply", ...live, ...far]);
+    await w.ok(["revoke", "far", ...live, "--confirm-member", "far"]);
+    const stolen = w.state().certificates["agent/far"];
+    await w.json(["revoke", "far", ...live], 1);
+    const elsewhere = await adopted("--values", w.path("members.yaml"), ...far);
+    await elsewhere.ok(["apply", ...live]);
+    await elsewhere.json(["revoke", "far", "--check", ...live], 1);
+    const { superseded } = await elsewhere.json(["status", ...live]);
+    expect(superseded.map(({ name }) => name)).toEqual(expect.arrayContaining(["admin", "agent/far"]));
+    expect(await opens(stolen)).toBe(true);
+    await elsewhere.ok(["revoke", "far", ...live, "--confirm-member", "far"]);
+    expect(await opens(stolen)).toBe(false);
+  });
+
+  it("deletes the tokens with which a member could obtain its new name, and names one that any member can use", async () => {
+    const tokenFor = async (...member) => (await w.json(["token", "create", ...member, ...live])).token.split(".")[0];
+    const [, other, any] = [await tokenFor("--member", "a"), await tokenFor("--member", "b"), await tokenFor()];
+    expect((await w.ok(["revoke", "a", ...live])).stderr).toMatch(`certgen token delete ${any}`);
+    expect((await w.json(["token", "list", ...live])).tokens.map(({ id }) => id).sort()).toEqual([other, any].sort());
+  });
+
+  it("lets no watcher give system:masters back after the install was adopted with another profile", async () => {
+    const elsewhere = new Workspace();
+    const vars = ["--values", w.path("members.yaml"), "--trust-only", "missing"];
+    expect((await elsewhere.ok(["adopt", ...KARMADA, ...live, ...vars])).stderr).toMatch("If the install is hardened");
+    const before = await held("karmada-scheduler-config");
+    expect((await elsewhere.run(["apply", ...live, "--watch"])).stderr).toMatch("A watcher does not do this");
+    expect(await held("karmada-scheduler-config")).toEqual(before);
   });
 
   it("does not take a CA that state has dropped for one that the servers have", async () => {
@@ -323,6 +347,31 @@ describe("from files", () => {
       stolen: expect.not.stringMatching(/^OK$/),
       current: "OK",
     });
+  });
+
+  it("an installer's key that also signs tokens is not revoked with its CA alone", async () => {
+    const w = new Workspace({ "in.yaml": list(LAYOUTS.karmadactl()) });
+    await w.ok(["adopt", ...KARMADA, "--against", "in.yaml", "--trust-only", "missing"]);
+    await w.run(["--state-only"]);
+    const rotate = async (name) => {
+      for (const stage of ["trust", "issue", "drop"]) await w.ok(["rotate-ca", name, "--stage", stage, "--force"]);
+    };
+    const shared = async () => (await w.json(["history", "karmada-scheduler-config"])).certificates[0].state;
+    await rotate("main");
+    const { rotations } = await w.json(["revoke", "karmada-scheduler-config", "--dry-run"]);
+    expect({ shared: await shared(), rotations }).toEqual({
+      shared: "superseded",
+      rotations: expect.arrayContaining(["service-account"]),
+    });
+    await rotate("service-account");
+    expect(await shared()).toBe("revoked");
+  });
+
+  it("the name of a Secret that once held a CA's key leads to the rotation", async () => {
+    const w = new Workspace();
+    await w.ok([...KARMADA, "--set", "installer=helm", "--set", "csrSigner=certgen", "--state-only"]);
+    await w.refuses(["revoke", "karmada-cert"], "rotate-ca all");
+    await w.refuses(["revoke", "certgen-karmada-kube-controller-manager-ca-cert"], "revoke main");
   });
 
   it("an abort erases the key of the CA that it takes out", async () => {

@@ -234,6 +234,48 @@ ${rest}`;
     expect(stdout).toMatch(/^---\n# Source: all.yaml\n[^]*resources: &resources[^]*resources: \*resources/);
   });
 
+  it("keeps every comment whose line stays", async () => {
+    const input = `# above
+apiVersion: apps/v1
+kind: Deployment # kind
+metadata:
+  # name
+  name: scheduler
+  annotations:
+    script: | # header
+      echo # text
+      # more text
+    # after a block
+    quoted: "a # b" # quoted
+spec: # spec
+  template:
+    spec:
+      containers:
+        # first
+        - name: c
+          image: karmada/scheduler:v1 # {"$imagepolicy": "flux-system:karmada"}
+          command:
+            - karmada-scheduler
+            - --kubeconfig=/etc/kubeconfig # changed
+          volumeMounts: [{name: kc, mountPath: /etc/kubeconfig, subPath: kubeconfig}] # flow
+      volumes: [{name: kc, secret: {secretName: rel-kubeconfig}}]
+# below
+`;
+    const { stdout } = await new Workspace().ok(HELM, { input });
+    const comments = (source) => source.match(/#.*/g).filter((each) => each !== "# flow");
+    expect(comments(stdout)).toEqual(comments(input));
+    expect(stdout).toMatch(/image: karmada\/scheduler:v1 # \{"\$imagepolicy"[^]*certgen.*" # changed/);
+    expect(load(stdout).metadata).toEqual(load(input).metadata);
+  });
+
+  it("gives JSON for JSON, and YAML for several JSON documents in a row", async () => {
+    const workload = JSON.stringify(load(`items:${first}`).items[0], null, 2);
+    const one = await new Workspace().ok(HELM, { input: workload });
+    const two = await new Workspace().ok(HELM, { input: `${workload}\n${workload}` });
+    expect(one.stdout).not.toMatch("rel-kubeconfig");
+    expect([two.stdout.slice(0, 4), loadAll(two.stdout)]).toEqual(["---\n", [1, 2].map(() => JSON.parse(one.stdout))]);
+  });
+
   it("keeps numbers as they are written, also behind an alias or a merge that must change", async () => {
     const merged = item(
       "descheduler",

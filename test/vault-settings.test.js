@@ -73,6 +73,13 @@ describeLive("vault")("Vault", () => {
   it.each([
     ["all that a listener with mutual TLS needs", {}, true],
     ["the CA as text", { VAULT_CAPATH: "", VAULT_CACERT_BYTES: ca.cert }, true],
+    [
+      "a file for the folder, and a fraction",
+      { VAULT_CAPATH: files.path("cas/deeper/ca.pem"), VAULT_CLIENT_TIMEOUT: "20.5s" },
+      true,
+    ],
+    ["a timeout of zero", { VAULT_CLIENT_TIMEOUT: "0" }, true],
+    ["a timeout of weeks", { VAULT_CLIENT_TIMEOUT: "1000h" }, true],
     ["no verification", { VAULT_CAPATH: "", VAULT_TLS_SERVER_NAME: "", VAULT_SKIP_VERIFY: "1" }, true],
     ["no client certificate", { VAULT_CLIENT_CERT: "", VAULT_CLIENT_KEY: "" }, false],
     ["half a client certificate", { VAULT_CLIENT_KEY: "" }, false],
@@ -140,7 +147,8 @@ describeLive("vault")("Vault", () => {
     expect([issued(w), late.sign < 0]).toEqual(["OK", true]);
   });
 
-  it("has its token renewed by a watcher that signs nothing, which warns of one that will end", async () => {
+  it("has its token renewed by a watcher that signs nothing and loses its state, which warns of one that will end", async () => {
+    const ending = await tokenWith("-ttl=1h -explicit-max-ttl=1h");
     const plane = await ControlPlane.generated();
     onTestFinished(() => plane.stop());
     const w = shopIn(vault);
@@ -152,13 +160,20 @@ describeLive("vault")("Vault", () => {
       return started.output;
     };
     const [kept, idle] = [await tokenWith("-period=10s"), await tokenWith("-period=10s")];
-    const [quiet, warned] = [watcher(kept), watcher(await tokenWith("-ttl=1h -explicit-max-ttl=1h"))];
+    const [quiet, warned] = [watcher(kept), watcher(ending)];
     const lives = async (VAULT_TOKEN) =>
       (await w.exec("vault", ["token", "lookup"], { env: { VAULT_TOKEN } })).code === 0;
+    await until(
+      () => warned.stderr,
+      () => /Vault's token ends in .* -period/.test(warned.stderr),
+      15,
+    );
+    await sleep(2000);
+    expect(quiet.stderr).not.toMatch("warning");
+    w.remove(".certgen");
     await until("the end of a token that nobody renews", async () => !(await lives(idle)));
     await sleep(2000);
-    expect([await lives(kept), quiet.stderr]).toEqual([true, expect.not.stringContaining("warning")]);
-    expect(warned.stderr).toMatch(/Vault's token ends in .* -period/);
+    expect(await lives(kept)).toBe(true);
   });
 });
 

@@ -17,6 +17,7 @@ import { planAdoption } from "../plan/adoption/adoption.js";
 import { checkNames } from "../plan/adoption/authorities.js";
 import type { AdoptChoices, AdoptReport } from "../plan/adoption/types.js";
 import type { Snapshot } from "../plan/facts.js";
+import { regainsMasters } from "../plan/guards/masters.js";
 import { bindingClusters } from "../plan/revocation/grants.js";
 import { describeOpening, standingOf } from "../plan/revocation/openings.js";
 import { declaredVars } from "../profile/vars.js";
@@ -35,7 +36,12 @@ export interface AdoptRequest {
 function lostHistoryWarnings(snapshot: Snapshot, inventory: Inventory, state: State): string[] {
   const unseen = bindingClusters(snapshot.spec).filter((name) => !inventory.clusters.has(name));
   const halfway = Object.entries(state.generations ?? {}).flatMap(([user, { also }]) => (also ? user : []));
+  const rotating = [...state.authorities].flatMap(([name, { trusted }]) => (trusted.length > 1 ? name : []));
   return [
+    ...rotating.map(
+      (name) =>
+        `${name} trusts more than one CA, as in a rotation. To leave just one: certgen rotate-ca ${name} --auto`,
+    ),
     "The history is lost with the old state. From now on, a member that has no rights gets a new user name with them, so that no old key comes back.",
     ...(unseen.length > 0
       ? [
@@ -57,7 +63,13 @@ function adoptionWarnings(snapshot: Snapshot, inventory: Inventory, state: State
     const secret = kubeconfig && !kubeconfig.reload && clusters.get(cluster)?.get(secretRef({ namespace, name }));
     return secret && namedFilesOf(parseKubeconfig(dataOf(secret).get(dataKey)?.toString() ?? "")).length > 0;
   });
+  const hardened = [...spec.certificates.values()].flatMap((each) => (regainsMasters(state, each) ? each.id : []));
   return [
+    ...(hardened.length > 0
+      ? [
+          `This profile would put ${some(hardened, 3)} in system:masters, where they are not now. If the install is hardened, pass that profile to the next apply.`,
+        ]
+      : []),
     ...(reloading.length > 0
       ? [
           "The install's kubeconfigs name files beside them, and these vars would embed those. With a Karmada profile, pass --set reload=true next.",

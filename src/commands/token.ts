@@ -7,8 +7,9 @@ import { JOINING_MODE } from "../fleet/modes.js";
 import { bundleSlots } from "../inventory/ca-bundles.js";
 import type { Api } from "../kube/api.js";
 import { unless } from "../kube/errors.js";
-import { dataOf, isObject, type KubeObject, refOf, secretRef } from "../kube/objects.js";
+import { isObject, type KubeObject, refOf, secretRef } from "../kube/objects.js";
 import { Install, type Settings } from "../pipeline/install.js";
+import { BOOTSTRAP_TOKEN, bootstrapTokens, type ListedToken } from "../pipeline/requests/bootstrap-tokens.js";
 import { memberUser } from "../pipeline/requests/grant.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";
 import { hostOf } from "../pki/names.js";
@@ -30,15 +31,6 @@ export interface CreatedToken {
   readonly command: string;
 }
 
-/** It never holds the token's secret half. */
-export interface ListedToken {
-  readonly id: string;
-  readonly expires: string | undefined;
-  readonly member: string | undefined;
-  readonly groups: readonly string[];
-}
-
-const TYPE = "bootstrap.kubernetes.io/token";
 const ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789";
 
 const randomText = (length: number): string =>
@@ -124,7 +116,7 @@ export async function createToken(settings: Settings, member: string | undefined
     "auth-extra-groups": group,
   };
   const { apiVersion, kind, ...metadata } = tokenRef(id);
-  await api.create({ apiVersion, kind, metadata, type: TYPE, stringData });
+  await api.create({ apiVersion, kind, metadata, type: BOOTSTRAP_TOKEN, stringData });
 
   const token = `${id}.${secret}`;
   const hashes = own
@@ -150,23 +142,8 @@ export async function createToken(settings: Settings, member: string | undefined
 
 export async function listTokens(settings: Settings, only: string | undefined): Promise<ListedToken[]> {
   const { api, enrollment } = await open(settings);
-  const secrets = await api.list(
-    { apiVersion: "v1", kind: "Secret", namespace: "kube-system" },
-    { fieldSelector: `type=${TYPE}` },
-  );
-  const prefix = `${enrollment.memberGroup}:`;
-  return secrets
-    .map((secret) => {
-      const field = (key: string): string | undefined => dataOf(secret).get(key)?.toString();
-      const groups = field("auth-extra-groups")?.split(",") ?? [];
-      return {
-        id: field("token-id") ?? "",
-        expires: field("expiration"),
-        member: groups.find((group) => group.startsWith(prefix))?.slice(prefix.length),
-        groups,
-      };
-    })
-    .filter(({ member }) => only === undefined || member === only);
+  const tokens = (await bootstrapTokens(api, enrollment)).map(({ token }) => token);
+  return tokens.filter(({ member }) => only === undefined || member === only);
 }
 
 /** Each is a token's id, or a whole token. Gives the ids. */
@@ -182,7 +159,7 @@ export async function deleteTokens(
   const { api, install } = await open(settings);
   for (const id of ids) {
     const secret = await api.get(tokenRef(id));
-    if (secret?.type === TYPE) await api.remove(secret);
+    if (secret?.type === BOOTSTRAP_TOKEN) await api.remove(secret);
     else install.log.warn(`There is no token ${id}. It may have expired.`);
   }
   return ids;

@@ -78,7 +78,7 @@ export class VaultClient {
       const cause = signal.aborted ? `no answer in ${timeout / 1000}s` : explain(error).trim() || errno(error);
       this.#fail(
         `Cannot reach it: ${cause ?? "no answer"}.`,
-        "Check VAULT_ADDR. A private CA needs VAULT_CACERT, and a listener that asks for one, VAULT_CLIENT_CERT and VAULT_CLIENT_KEY.",
+        "Check that vault status works with the same variables: the address and any proxy, VAULT_CACERT for a private CA, and any client certificate.",
       );
     }
   }
@@ -98,6 +98,7 @@ export class VaultClient {
   #refuse(what: string, { status, body }: Reply): never {
     const said = digList(body, "errors").join("; ").replace(/\s+/g, " ").trim().replace(/\.$/, "").slice(0, 300);
     const remedies: Record<number, string> = {
+      400: "Check that its address begins with https:// if it speaks TLS, and look at that key in Vault.",
       403: "Check the token, and that its policy allows this path: see docs/how-to/vault.md.",
       404: "Check the mount, the key and VAULT_NAMESPACE. To make the mount: vault secrets enable -path=MOUNT transit",
       429: "Wait for its rate limit, and run this again.",
@@ -152,7 +153,7 @@ export class VaultClient {
     const isCapped = digList(renewed.body, "warnings").some((each) => String(each).includes("max_ttl"));
     const warning =
       looked.status !== 200
-        ? "Vault neither renews its token nor says when that ends. It may have expired."
+        ? "Vault neither renews its token nor says when that ends. It has expired, or lacks the policy named default."
         : life > 0 && (isCapped || !isRenewed)
           ? `Vault's token ends in ${span(life)}, and no renewal takes it further. Make one with -period: see docs/how-to/vault.md.`
           : undefined;
@@ -172,7 +173,12 @@ export class VaultClient {
       reply = await this.#send(path, await this.#token(), body);
     }
     if (token === undefined && [400, 403].includes(reply.status))
-      this.#fail("There is no token for it.", "Set VAULT_TOKEN, or in a pod, CERTGEN_VAULT_ROLE.");
+      this.#fail(
+        "There is no token for it.",
+        own("TOKEN_FILE")
+          ? `${own("TOKEN_FILE") ?? ""} is empty.`
+          : "Set VAULT_TOKEN, or in a pod, CERTGEN_VAULT_ROLE.",
+      );
     const errors = dig(reply.body, "errors");
     if (reply.status === 404 && body === undefined && Array.isArray(errors) && errors.length === 0) return undefined;
     if (reply.status >= 300 && dig(reply.body, "data", "batch_results") === undefined)

@@ -5,11 +5,11 @@ import { Agent } from "node:https";
 import { join } from "node:path";
 import { createSecureContext } from "node:tls";
 import { HttpProxyAgent, HttpsProxyAgent } from "hpagent";
-import { errno, fail } from "../errors.js";
+import { fail } from "../errors.js";
 import { listFolder, MIB, readText } from "../files/read.js";
 import { proxyFor, proxyUrl } from "../kube/proxies.js";
 import { serverName } from "../kube/server-name.js";
-import { parseDuration } from "../text/time.js";
+import { DAY, parseDuration } from "../text/time.js";
 import { isMapping } from "../yaml/read.js";
 
 const TIMEOUT = 30_000;
@@ -47,20 +47,25 @@ function isOn(name: string): boolean {
   );
 }
 
+function filesUnder(path: string): string[] {
+  const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory();
+  return isFolder ? listFolder(path).flatMap(({ name }) => filesUnder(join(path, name))) : [path];
+}
+
 /** The file comes first, then the text, and then every file under the folder. */
-function trustedCas(): string | string[] | undefined {
-  const [file, text, folder] = ["CACERT", "CACERT_BYTES", "CAPATH"].map(setting);
-  if (file !== undefined) return readText(file, MIB);
-  if (text !== undefined || folder === undefined) return text;
-  const filesIn = (path: string): string[] =>
-    listFolder(path).flatMap((entry) => {
-      const inner = join(path, entry.name);
-      return entry.isDirectory() ? filesIn(inner) : statSync(inner, { throwIfNoEntry: false })?.isFile() ? inner : [];
-    });
-  const files = filesIn(folder);
-  if (files.length === 0)
-    fail("key-store", `There is no file in ${folder}.`, "Name the folder of Vault's CAs.", "VAULT_CAPATH");
-  return files.map((each) => readText(each, MIB));
+function trustedCas(): string[] | undefined {
+  const name = ["CACERT", "CACERT_BYTES", "CAPATH"].find(setting);
+  const value = name && setting(name);
+  if (!value) return undefined;
+  const texts = name === "CACERT_BYTES" ? [value] : filesUnder(value).map((file) => readText(file, MIB));
+  if (!texts.some((text) => text.includes("-----BEGIN CERTIFICATE-----")))
+    fail(
+      "key-store",
+      `${name === "CACERT_BYTES" ? "It" : value} holds no certificate.`,
+      "Give Vault's CA, as PEM.",
+      `VAULT_${name}`,
+    );
+  return texts;
 }
 
 function clientCertificate(): { cert: string; key: string } | undefined {
@@ -70,8 +75,9 @@ function clientCertificate(): { cert: string; key: string } | undefined {
   if (cert === undefined || key === undefined) fail("key-store", "Only one of them is set.", "Set both.", where);
   try {
     createSecureContext({ cert, key });
-  } catch (error) {
-    fail("key-store", `They do not load as a pair (${errno(error) ?? "unreadable"}).`, "Check both files.", where);
+  } catch {
+    const files = ["CLIENT_CERT", "CLIENT_KEY"].map(setting).join(" and ");
+    fail("key-store", `${files} are not a certificate and its key, in PEM.`, "Check both files.", where);
   }
   return { cert, key };
 }
@@ -104,6 +110,13 @@ function extraHeaders(text: string): Record<string, string> | undefined {
   }
 }
 
+/** Seconds, or a duration as Go writes it. Zero stands for the default. */
+function timeoutOf(text: string): number | undefined {
+  const [, amount, unit = "s"] = /^(\d+(?:\.\d+)?)(ms|[smh])?$/.exec(text) ?? [];
+  if (amount === undefined) return parseDuration(text);
+  return Math.ceil(Number(amount) * (parseDuration(`1${unit}`) ?? 1)) || TIMEOUT;
+}
+
 export function readVaultSettings(): VaultSettings {
   const variable = setting("AGENT_ADDR") === undefined ? "ADDR" : "AGENT_ADDR";
   const address =
@@ -119,10 +132,7 @@ export function readVaultSettings(): VaultSettings {
     socketPath,
     agent: agentFor(origin, socketPath !== undefined),
     headers: parsed("HEADERS", "a JSON object of texts", extraHeaders) ?? {},
-    timeout:
-      parsed("CLIENT_TIMEOUT", "seconds, or a duration such as 2m", (text) =>
-        parseDuration(/^\d+$/.test(text) ? `${text}s` : text),
-      ) ?? TIMEOUT,
+    timeout: Math.min(parsed("CLIENT_TIMEOUT", "seconds, or a duration such as 2m", timeoutOf) ?? TIMEOUT, DAY),
     retries:
       parsed("MAX_RETRIES", "a number", (text) => (/^\d{1,2}$/.test(text) ? Number(text) : undefined)) ?? RETRIES,
     followsRedirects: !isOn("DISABLE_REDIRECTS"),

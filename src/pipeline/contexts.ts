@@ -33,13 +33,27 @@ async function runsApi(api: Api, spec: Spec, kind: "Pod" | "Deployment", namespa
   return (found ?? []).some((each) => programOf(spec, each)?.rule === apiRuleOf(spec));
 }
 
+function isUnderOurCa({ transport }: Api, state: State | undefined): boolean {
+  return transport.ownCertificates().roots.some(({ fingerprint }) => state?.cas.has(fingerprint));
+}
+
+async function holdsOurSecrets(api: Api, spec: Spec, state: State | undefined): Promise<boolean> {
+  const secret = spec.outputs.find(({ kind, cluster }) => kind === "secret" && cluster === spec.defaultCluster);
+  const held = secret && state && (await api.get(secretRef(secret)).catch(unless(403)));
+  return held !== undefined && installOf(held) === state?.id;
+}
+
+async function isOwnApi(api: Api, spec: Spec, state: State | undefined): Promise<boolean> {
+  const { source } = spec.fleet;
+  if (source === undefined || !isUnderOurCa(api, state)) return false;
+  return (await api.serves(source)) && !(await holdsOurSecrets(api, spec, state));
+}
+
 /** The install's own API can hold Deployments and Secrets of any name too, so what speaks for that comes first. */
 async function isHost(api: Api, spec: Spec, state: State | undefined): Promise<boolean> {
   const { source } = spec.fleet;
-  if (api.transport.ownCertificates().roots.some(({ fingerprint }) => state?.cas.has(fingerprint))) return false;
-  const secret = spec.outputs.find(({ kind, cluster }) => kind === "secret" && cluster === spec.defaultCluster);
-  const held = secret && state && (await api.get(secretRef(secret)).catch(unless(403)));
-  if (held && installOf(held) === state.id) return true;
+  if (isUnderOurCa(api, state)) return false;
+  if (await holdsOurSecrets(api, spec, state)) return true;
   if (source && (await api.serves(source))) return false;
   // With no state, the install may lie in any namespace.
   return runsApi(api, spec, "Deployment", state ? spec.defaultNamespace : undefined);
@@ -68,11 +82,23 @@ export class Contexts {
     const own = apiRuleOf(spec)?.endpoint?.cluster;
     if (context === own && only.length !== 1) return own;
     const meant = about ?? (only.length === 1 ? only[0] : undefined) ?? spec.defaultCluster;
-    if (meant !== own || meant === spec.defaultCluster || context === own) return meant;
+    const home = spec.defaultCluster;
+    if (
+      own === undefined ||
+      own === home ||
+      context === own ||
+      (context === home && meant === home) ||
+      ![own, home].includes(meant)
+    )
+      return meant;
     const probe = await connections.clusters(justCluster(context), { contexts: [`${context}=${context}`] });
-    if (!(await this.#once(`host ${context}`, () => isHost(probe.api(context), spec, state)))) return meant;
-    log.note(`The context ${context} leads to ${spec.defaultCluster}, and not to ${own}.`);
-    return spec.defaultCluster;
+    const isOther = await this.#once(`${meant} ${context}`, () =>
+      (meant === own ? isHost : isOwnApi)(probe.api(context), spec, state),
+    );
+    if (!isOther) return meant;
+    const other = meant === own ? home : own;
+    log.note(`The context ${context} leads to ${other}, and not to ${meant}.`);
+    return other;
   }
 
   /** A context's name can come to mean another cluster. One that has the cluster's own name was always taken as it is. */
@@ -103,16 +129,24 @@ export class Contexts {
   }
 
   /** A Kubernetes API that runs no pods cannot be the server on which its own pods run. */
-  async #checkOwnApi(clusters: Clusters, spec: Spec, about: string | undefined): Promise<void> {
+  async #checkOwnApi(
+    clusters: Clusters,
+    spec: Spec,
+    state: State | undefined,
+    about: string | undefined,
+  ): Promise<void> {
     const own = apiRuleOf(spec)?.endpoint?.cluster;
     const context = own === undefined || own === spec.defaultCluster ? undefined : clusters.contextOf(own);
     if (own === undefined || context === undefined || !clusters.kubeconfigs.has(context)) return;
     const runsPods = async (): Promise<boolean> => {
-      const isInDoubt = (api: Api): boolean => about === own || api.transport.server === this.host?.server;
+      const { only } = this.settings;
+      const isUsed = about === own || only.length === 0 || only.includes(own);
+      const isInDoubt = (api: Api): boolean =>
+        isUsed && (!isUnderOurCa(api, state) || api.transport.server === this.host?.server);
       // One that cannot be asked cannot be written to either.
       const [visit] = await clusters.each(
         [own],
-        async (api) => isInDoubt(api) && runsApi(api, spec, "Pod", spec.defaultNamespace),
+        async (api) => isInDoubt(api) && runsApi(api, spec, "Pod", state && spec.defaultNamespace),
       );
       return visit?.result === true;
     };
@@ -141,7 +175,7 @@ export class Contexts {
     const contexts = recalled ? [...given, `${home}=${recalled}`] : given;
     const clusters = await connections.clusters(spec, { contexts, partial, own: ownRoute(spec, state) });
     this.#checkHost(clusters, last, isGiven);
-    await this.#checkOwnApi(clusters, spec, about);
+    await this.#checkOwnApi(clusters, spec, state, about);
     return clusters;
   }
 }

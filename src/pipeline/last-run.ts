@@ -92,10 +92,11 @@ async function lastRunOf(
   const store = new FolderStore(root, name, ageKeyFile, clock);
   const [state, remembered] = [await store.read(), readRemembered(store.place)];
   const [named, last] = [flagValue(remembered), state?.profile];
+  const mayBeStateOnly = remembered?.fault !== undefined && (state?.recipients?.length ?? 0) > 0;
   const output = {
     outDir: remembered?.outDir && (relative(".", remembered.outDir) || "."),
     // The user wanted the manifests somewhere else, so they do not go to the default folder either.
-    stateOnly: remembered?.unconfirmed?.outDir === undefined ? remembered?.stateOnly : true,
+    stateOnly: remembered?.unconfirmed?.outDir !== undefined || mayBeStateOnly || remembered?.stateOnly,
   };
   if (state && named !== undefined && (await isMeant(named, state, true))) return { profile: named, ...output };
   if (state && last !== undefined && (await isMeant(last, state, false))) return { profile: last, ...output };

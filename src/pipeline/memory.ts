@@ -52,7 +52,9 @@ export class Memory {
 
   #warnOfUnconfirmed({ fault, unconfirmed = {} }: Remembered, files: FileSinks): void {
     if (fault)
-      this.warn(`${fault} It held only the last run's flags, such as --cert-dir and --record: pass those again.`);
+      this.warn(
+        `${fault} It held only the last run's flags, such as --out-dir, --state-only and --cert-dir: pass those again.`,
+      );
     const open = stillUnconfirmed(unconfirmed, files);
     for (const [path, flag] of [
       [open.certDir, "--cert-dir"],

@@ -1,7 +1,7 @@
 // The one pipeline: read, plan, issue and verify, render, store, and write to the sinks.
 import { basename } from "node:path";
 import { CertgenError, fail } from "../errors.js";
-import { isInside } from "../files/read.js";
+import { followLinks, isInside } from "../files/read.js";
 import type { Facts, Plan, Snapshot, Veto, Wishes } from "../plan/facts.js";
 import { fileLines } from "../plan/file-lines.js";
 import { oldCopy } from "../plan/guards/old-copy.js";
@@ -58,6 +58,22 @@ function certDirOf({ certDir, certFiles, certLayout, isCertDirRemembered }: File
   return listing;
 }
 
+/** Even with no manifests to write, the output is where lost state shows. */
+function outDirOf({ includes }: Install, files: FileSinks, { spec, before }: Snapshot): Facts["outDir"] {
+  if (!files.manifests && before !== undefined) return undefined;
+  const listing = readOutDir(files.outDir, spec.name, before ? includes : () => true);
+  const isUnnamed = files.output !== undefined && files.output.outDir === undefined && !isInside(".", files.outDir);
+  // A link can come with a repository, and must not say where the keys of a running install go.
+  if (before && isUnnamed && !listing.stamps.some(({ install }) => install === before.id))
+    fail(
+      "usage",
+      `It is a link to ${followLinks(files.outDir)}, outside this folder.`,
+      `If the keys are to go there, pass --out-dir ${files.outDir}`,
+      files.outDir,
+    );
+  return listing;
+}
+
 async function readFacts(
   install: Install,
   snapshot: Snapshot,
@@ -76,8 +92,6 @@ async function readFacts(
       ? await survey(install, spec, sources, observerOf(spec, (before ?? record)?.id))
       : await surveyMirrors(install, spec, sources);
   if (seen) warnOfUnread(seen.inventory, install.log.warn);
-  // Even with no manifests to write, the output is where lost state shows.
-  const readsOutDir = files && (files.manifests || before === undefined);
   return {
     ...snapshot,
     profile: basename(install.profile.file),
@@ -86,7 +100,7 @@ async function readFacts(
     survey: seen,
     lookout,
     offers: await new Issuers(install, snapshot, job, seen?.inventory).offers(start, renew),
-    outDir: readsOutDir ? readOutDir(files.outDir, spec.name, before ? install.includes : () => true) : undefined,
+    outDir: files && outDirOf(install, files, snapshot),
     certDir: files && certDirOf(files, spec),
     recordFile: files?.record ? readRecordFile(files.record) : undefined,
   };

@@ -30,19 +30,24 @@ export function refuseConflict(text: string, where: string): void {
 }
 
 /** `newest` is the last format of this kind of file. JSON.parse's own message quotes the text, which may be a key. */
-export function parseStored(text: string, where: string, newest: number): Mapping & { format: number } {
+export function parseStored(
+  text: string,
+  where: string,
+  newest: number,
+  refuse: typeof damaged = damaged,
+): Mapping & { format: number } {
   refuseConflict(text, where);
   let data: unknown;
   try {
     data = JSON.parse(text);
   } catch (error) {
     const position = Number(/position (\d+)/.exec(String(error))?.[1] ?? text.length);
-    damaged(
+    refuse(
       text.trim() === "" ? "it is empty" : "it is not valid JSON",
       `${where}:${text.slice(0, position).split("\n").length}`,
     );
   }
-  if (!isMapping(data) || typeof data.format !== "number") damaged("it has no format version", `${where}:1`);
+  if (!isMapping(data) || typeof data.format !== "number") refuse("it has no format version", `${where}:1`);
   if (data.format > newest) {
     fail(
       "state-newer",

@@ -94,16 +94,18 @@ export function withReplaced(
   return withPast({ ...after, certificates }, replaced, now);
 }
 
-/** Notes the proof that these certificates' users have no rights left. */
-export function withRevoked(
-  state: State,
-  spec: Spec,
-  isProved: (each: PastCertificate) => boolean,
-  now: number,
-): State {
+/** What the servers showed: the users of `proved` have no rights left, and those of `disproved` have some again. */
+export type Proofs = Readonly<Record<"proved" | "disproved", readonly PastCertificate[]>>;
+
+export function withProofs(state: State, spec: Spec, { proved, disproved }: Proofs, now: number): State {
+  const isProved = (each: PastCertificate): boolean => proved.some((other) => isSameCertificate(each, other));
+  const noted = (each: PastCertificate): PastCertificate => {
+    if (disproved.some((other) => isSameCertificate(each, other))) return { ...each, revoked: undefined };
+    return isProved(each) ? { ...each, revoked: true } : each;
+  };
   const departed = [...state.certificates.keys()].filter((id) => !spec.certificates.has(id));
   const { history } = withPast(state, departed.flatMap((id) => heldIn(state, spec, id)).filter(isProved), now);
-  return { ...state, history: history?.map((each) => (isProved(each) ? { ...each, revoked: true } : each)) };
+  return { ...state, history: history?.map(noted) };
 }
 
 /**
@@ -116,9 +118,23 @@ export function trustersOf({ authorities, keyPairs }: State, id: string): string
   );
 }
 
+/** The key pair that has this certificate's key too. Installers sign service-account tokens with their shared one. */
+export function keyPairOf(state: State, { keyId }: PastCertificate): string | undefined {
+  return state.keys.has(keyId) ? trustersOf(state, keyId)[0] : undefined;
+}
+
+/** Whether its CA may have signed for this name before the history began. A certificate as old as its CA is the first. */
+export function followsGap(state: State, { reason, ca, notBefore }: PastCertificate): boolean {
+  const isInherited = reason === "unknown" || reason === "adopted";
+  return isInherited && trustersOf(state, ca).length > 0 && notBefore > caOf(state, ca).notBefore;
+}
+
 /** Why taking its user out of every binding would not stop it. It continues "it …". */
-export function whyNoBinding(state: State, { o, ca, authority, serves }: PastCertificate): string | undefined {
+export function whyNoBinding(state: State, certificate: PastCertificate): string | undefined {
+  const { o, ca, authority, serves } = certificate;
   const others = trustersOf(state, ca).filter((name) => name !== authority);
+  const pair = keyPairOf(state, certificate);
+  if (pair) return `has the same key as ${pair}`;
   if (o.includes(MASTERS)) return `is in the group ${MASTERS}`;
   if (others.length > 0) return `is from a CA that ${some(others)} trusts too`;
   return serves ? "is good for a server too" : undefined;
@@ -136,6 +152,7 @@ export function knownCertificates(
   const past = (state.history ?? []).filter(({ name, serial }) => picks(name) && !serials.has(serial));
   const revoked = new Set(state.history?.flatMap((each) => (each.revoked ? each.serial : [])));
   const judged = (each: PastCertificate, isCurrent: boolean): KnownCertificate => {
+    if (!isCurrent && keyPairOf(state, each)) return { ...each, state: "superseded" };
     const isLockedOut =
       (each.revoked === true && !whyNoBinding(state, each)) || trustersOf(state, each.ca).length === 0;
     return {

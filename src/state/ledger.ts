@@ -1,6 +1,7 @@
 // The files of a certificate folder cannot carry a header, so a small ledger beside them says which are ours.
 import { join } from "node:path";
 import * as z from "zod/mini";
+import { fail } from "../errors.js";
 import { MIB, readTextIfPresent } from "../files/read.js";
 import { checkShape } from "../yaml/shape.js";
 import { parseStored } from "./format.js";
@@ -46,5 +47,8 @@ export function ledgerText(ledger: Ledger): string {
 export function readLedger(root: string, profile: string): Ledger | undefined {
   const file = ledgerPath(root, profile);
   const text = readTextIfPresent(file, 64 * MIB);
-  return text ? checkShape(LEDGER, parseStored(text, file, FORMAT), "state-damaged", () => file, REMEDY) : undefined;
+  const damaged = (cause: string, where?: string): never =>
+    fail("state-damaged", `It is damaged: ${cause}.`, REMEDY, where);
+  if (!text) return undefined;
+  return checkShape(LEDGER, parseStored(text, file, FORMAT, damaged), "state-damaged", () => file, REMEDY);
 }

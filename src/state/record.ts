@@ -60,9 +60,9 @@ export function recordText({ name, id, revision, adopted, removals, ...state }: 
 function decodeRecord(text: string, file: string): InstallRecord {
   const remedy = "Name a file that certgen --record wrote, or remove this one and write it again.";
   if (!text.includes(KIND)) fail("file", "This is not a certgen record.", remedy, file);
-  const { kind, format, checksum, ...record } = parseStored(text, file, FORMAT);
-  if (kind !== KIND || format !== FORMAT || checksum !== sha256(JSON.stringify(record)))
-    fail("state-damaged", "The record is damaged.", remedy, file);
+  const damaged = (): never => fail("state-damaged", "The record is damaged.", remedy, file);
+  const { kind, format, checksum, ...record } = parseStored(text, file, FORMAT, damaged);
+  if (kind !== KIND || format !== FORMAT || checksum !== sha256(JSON.stringify(record))) damaged();
   return record as unknown as InstallRecord;
 }
 

@@ -8,8 +8,8 @@ const { types } = yaml as unknown as { types: Record<"null" | "bool" | "int" | "
 /** kubectl reads YAML 1.1, in which a file's mode `0440` is octal. */
 const OCTAL = new yaml.Type("tag:yaml.org,2002:octal", {
   kind: "scalar",
-  resolve: (text: string | null) => /^0[0-7]+$/.test(text ?? ""),
-  construct: (text: string) => parseInt(text, 8),
+  resolve: (text: string | null) => /^0[0-7_]+$/.test(text ?? ""),
+  construct: (text: string) => parseInt(text.replaceAll("_", ""), 8),
 });
 
 /** kubectl passes over a tag that it does not know. */
@@ -41,6 +41,12 @@ export function parseManifests(text: string, file: string, firstLine = 1): unkno
   return documents.filter((document) => !isEmptyDocument(document));
 }
 
+function withJsonApart(text: string): string {
+  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|\}\s*(?=\{)/g, (found) =>
+    found.startsWith("}") ? "}\n---\n" : found,
+  );
+}
+
 /** YAML or JSON documents. JSON is far quicker to parse as such. */
 export function parseData(text: string, file: string): unknown[] {
   if (!/^\s*[{[]/.test(text)) return parseManifests(text, file);
@@ -49,10 +55,7 @@ export function parseData(text: string, file: string): unknown[] {
     documents = [JSON.parse(text)];
   } catch {
     // It may be flow-style YAML, or several JSON documents in a row. If not, the YAML parser names the line.
-    const apart = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|\}\s*(?=\{)/g, (found) =>
-      found.startsWith("}") ? "}\n---\n" : found,
-    );
-    return parseManifests(apart, file);
+    return parseManifests(withJsonApart(text), file);
   }
   refuseOvergrown(documents, text, file);
   return documents;
@@ -67,7 +70,9 @@ export interface Section {
 /** The text cut at each `---`, as kubectl cuts it, so that what is not changed can be passed on as it came. */
 export function parseSections(source: string, file: string): Section[] {
   let next = 1;
-  return source.split(/^(?=---(?:\s|$))/m).map((text) => {
+  const apart = /^\s*\{/.test(source) ? withJsonApart(source) : source;
+  // Several JSON documents in a row become YAML, which must not begin as JSON does.
+  return (apart === source ? source : `---\n${apart}`).split(/^(?=---(?:\s|$))/m).map((text) => {
     const line = next;
     next += text.split("\n").length - 1;
     return { text, line, documents: parseManifests(text, file, line) };

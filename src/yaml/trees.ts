@@ -1,6 +1,7 @@
 // Other people's YAML passes through as a syntax tree. As plain data, `0644`, `1.0` and long integers would change.
 import { isDeepStrictEqual } from "node:util";
 import * as yaml from "js-yaml";
+import { commentsIn, withComments } from "./comments.js";
 import type { Section } from "./manifests.js";
 import { dig, isMapping, type Mapping, refuseSyntax } from "./read.js";
 import { toYaml } from "./write.js";
@@ -14,10 +15,6 @@ export function parseTrees(source: string): yaml.Node[] {
 
 export function printTrees(trees: readonly yaml.Node[]): string {
   return trees.map((contents) => yaml.present([{ contents, directives: [] }], { schema, lineWidth: -1 })).join("---\n");
-}
-
-function treesOf(values: readonly unknown[]): yaml.Node[] {
-  return parseTrees(toYaml(values));
 }
 
 export function childOf(tree: yaml.Node | undefined, name: string): yaml.Node | undefined {
@@ -39,9 +36,15 @@ const isMergeKey = (key: yaml.Node): boolean =>
 
 /** Edits the nodes of one document. An alias keeps meaning what it meant, whatever becomes of its anchor. */
 class TreeEditor {
+  /** The scalar that each new one replaces. */
+  readonly replaced = new Map<yaml.Node, yaml.Node>();
   readonly #targets = new Map<yaml.Node, yaml.Node>();
+  readonly #print: (value: unknown) => string;
 
-  constructor(root: yaml.Node | undefined) {
+  constructor(root: yaml.Node) {
+    // kubectl takes whatever begins with a brace for JSON.
+    const isJson = root.kind === "mapping" && root.style === yaml.COLLECTION_STYLE.FLOW;
+    this.#print = isJson ? JSON.stringify : (value): string => toYaml([value]);
     const anchors = new Map<string, yaml.Node>();
     const visit = (tree: yaml.Node): yaml.Node => {
       const target = tree.kind === "alias" ? anchors.get(tree.anchor) : undefined;
@@ -49,7 +52,7 @@ class TreeEditor {
       else if (tree.anchor !== undefined) anchors.set(tree.anchor, tree);
       return withChildren(tree, visit);
     };
-    if (root) visit(root);
+    visit(root);
   }
 
   #resolved(tree: yaml.Node): yaml.Node {
@@ -111,7 +114,9 @@ class TreeEditor {
       return this.#editedSequence(tree, before, after);
     if (tree?.kind === "mapping" && isMapping(before) && isMapping(after))
       return this.#editedMapping(tree, before, after);
-    return childOf(treesOf([{ value: after }])[0], "value") as yaml.Node;
+    const made = childOf(parseTrees(this.#print({ value: after }))[0], "value") as yaml.Node;
+    if (given) this.replaced.set(made, given);
+    return made;
   }
 
   /** For the whole document, once it is edited: the first alias of an anchor that has gone takes its place. */
@@ -138,10 +143,13 @@ export function editedDocument(tree: yaml.Node, before: unknown, after: unknown)
 export function editedSection({ text, line, documents }: Section, after: readonly unknown[], file: string): string {
   if (isDeepStrictEqual(documents, after)) return text;
   try {
-    const trees = parseTrees(text).map((tree, index) => editedDocument(tree, documents[index], after[index]));
-    // The comments above a document stay, such as the source that Helm names. The parser keeps no others.
+    const [tree] = parseTrees(text) as [yaml.Node];
+    const editor = new TreeEditor(tree);
+    const edited = editor.withAnchors(editor.edited(tree, documents[0], after[0]));
+    const { beside, below } = commentsIn(text, tree);
+    const body = withComments(printTrees([edited]), edited, (each) => beside.get(editor.replaced.get(each) ?? each));
     const [head = ""] = /^(?:---[ \t]*(?:#.*)?\n)?(?:[ \t]*(?:#.*)?\n)*/.exec(text) ?? [];
-    return `${head === "" && text.startsWith("---") ? "---\n" : head}${printTrees(trees)}`;
+    return [head === "" && text.startsWith("---") ? "---\n" : head, body, ...below.map((each) => `${each}\n`)].join("");
   } catch (error) {
     if (!(error instanceof yaml.YAMLException)) throw error;
     const remedy =

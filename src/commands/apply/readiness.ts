@@ -12,7 +12,8 @@ export class Readiness implements Duty {
   hasState = false;
   isKeyStoreWell = true;
   readonly #loop: WatchLoop;
-  #hadState = false;
+  /** From the last state that was read. Their credential must outlast a time with none. */
+  #keyUris: string[] | undefined;
 
   constructor(
     private readonly settings: Settings,
@@ -25,8 +26,14 @@ export class Readiness implements Duty {
     return false;
   }
 
-  async round(): Promise<void> {
+  async #keepKeyStoresAlive(): Promise<void> {
     const { keys, clock, log } = this.settings;
+    const warnings = await keys.keepAlive(this.#keyUris ?? [], clock.now()).catch((error: unknown) => [explain(error)]);
+    this.isKeyStoreWell = warnings.length === 0;
+    for (const warning of warnings) log.warn(warning);
+  }
+
+  async #readState(): Promise<void> {
     const state = await Install.open(this.settings)
       .then(({ store }) => store.read())
       .catch((error: unknown) => {
@@ -34,16 +41,17 @@ export class Readiness implements Duty {
         throw error;
       });
     this.hasState = state !== undefined;
-    if (state === undefined && this.#hadState)
+    if (state === undefined && this.#keyUris)
       fail("state-missing", "The state is gone, so nothing is renewed.", "Restore it, or run certgen adopt.");
     // The leader may be about to make it.
     if (state === undefined) return this.#loop.retry(STATE);
-    this.#hadState = true;
+    this.#keyUris = keyUrisInUse(state);
     this.#loop.succeeded(STATE);
     this.#loop.schedule(STATE, this.interval);
-    const warnings = await keys.keepAlive(keyUrisInUse(state), clock.now()).catch((error: unknown) => [explain(error)]);
-    this.isKeyStoreWell = warnings.length === 0;
-    for (const warning of warnings) log.warn(warning);
+  }
+
+  round(): Promise<void> {
+    return this.#readState().finally(() => this.#keepKeyStoresAlive());
   }
 
   run(signal: AbortSignal): Promise<void> {

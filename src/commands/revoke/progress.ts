@@ -1,6 +1,7 @@
 // What state keeps of a revocation that has begun, so that a later run can finish it.
 import { rotationsFor } from "../../plan/revocation/way.js";
 import { baseOf } from "../../profile/generations.js";
+import { type Proofs, withProofs } from "../../state/history.js";
 import type { Revocation, State } from "../../state/state.js";
 import type { Case } from "./case.js";
 
@@ -57,12 +58,14 @@ export async function begin(given: Case, wanted: Revocation): Promise<Revocation
   return revocations?.[name] ?? wanted;
 }
 
-/** Every step was taken. Without its proof it stays on record, with the credential to try. */
-export async function conclude(given: Case, isProved: boolean, mark: (state: State) => State): Promise<void> {
-  const { name } = given.target;
-  await store(given, (state) => {
-    const begun = state.revocations?.[name];
-    if (isProved) return withRevocation(mark(state), name, undefined);
-    return begun && !given.request.check ? withRevocation(state, name, { ...begun, isOpen: false }) : state;
+/** Every step was taken. Without its proof it stays on record, and one that was proved before goes back on it. */
+export async function conclude(given: Case, isProved: boolean, proofs: Proofs): Promise<void> {
+  const { spec, now, target, request } = given;
+  await store(given, (before) => {
+    const begun = before.revocations?.[target.name];
+    const state = withProofs(before, spec, proofs, now);
+    if (isProved) return withRevocation(state, target.name, undefined);
+    const hasFailed = begun ? !request.check : proofs.disproved.length > 0;
+    return hasFailed ? withRevocation(state, target.name, { ...begun, isOpen: false }) : state;
   });
 }

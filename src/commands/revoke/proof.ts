@@ -15,13 +15,7 @@ import { type Rename, rotationsFor, undocumentedCas } from "../../plan/revocatio
 import { laggingObjects } from "../../plan/rotation/gate.js";
 import { trustNameOf } from "../../plan/ties.js";
 import { baseOf, isRetired } from "../../profile/generations.js";
-import {
-  isSameCertificate,
-  type KnownCertificate,
-  trustersOf,
-  whyNoBinding,
-  withRevoked,
-} from "../../state/history.js";
+import { keyPairOf, type KnownCertificate, knownCertificates, trustersOf, whyNoBinding } from "../../state/history.js";
 import type { State, Witness } from "../../state/state.js";
 import { day } from "../../text/time.js";
 import { some } from "../../text/words.js";
@@ -59,7 +53,7 @@ function isCredential({ serial }: KnownCertificate, old: Witness | undefined): b
 function workingCertificates({ install, target }: Case, state: State, earlier: readonly JudgedCertificate[]): string[] {
   const again = `To lock that out: ${install.settings.command(["revoke", target.name])}`;
   return earlier
-    .filter((each) => each.state !== "expired" && trustersOf(state, each.ca).length > 0)
+    .filter((each) => each.state !== "expired" && (trustersOf(state, each.ca).length > 0 || keyPairOf(state, each)))
     .filter((each) => !isRetired(state.generations, each.cn) || whyNoBinding(state, each))
     .slice(-1)
     .map(({ notAfter }) => `An earlier certificate of ${target.name} still works, until ${day(notAfter)}. ${again}`);
@@ -111,7 +105,7 @@ async function userEvidence(
       ...(hasGap && !isMember ? [`${gap} ${rotation}`] : []),
     ],
     caveats: [
-      "The old certificate still logs in, with what Kubernetes gives every user.",
+      "While its CA is trusted, the old certificate still logs in, with what Kubernetes gives every user.",
       ...(hasGap && isMember ? [`${gap} ${rotation}`] : []),
     ],
   };
@@ -166,10 +160,13 @@ async function trustEvidence(
 }
 
 async function evidenceFromClusters(given: Case, claim: Claim): Promise<[Evidence[], JudgedCertificate[]]> {
-  const { install, spec, target } = given;
+  const { install, spec, before, target } = given;
   const { rename, covers, old } = claim;
   // A new name alone must not wait for a host that is down.
-  const own = rename && claim.distrusted.length === 0 ? clustersOf(spec, rename) : undefined;
+  const known = knownCertificates(before, spec, given.now, (name) => name === target.name);
+  const isByName =
+    known.every((each) => !covers(each)) || known.some((each) => covers(each) && logsIn(given, before, each));
+  const own = rename && isByName && claim.distrusted.length === 0 ? clustersOf(spec, rename) : undefined;
   const concerned = own ? install.within([...bindingClusters(spec), ...own.holding]) : install;
   const run = await look(concerned, true);
   const { facts, state, report } = run;
@@ -201,10 +198,8 @@ async function evidenceFromClusters(given: Case, claim: Claim): Promise<[Evidenc
     })),
     doubts: workingCertificates(given, state, earlier),
   };
-  const unbound = certificates.filter(
-    (each) => each.state === "revoked" && users.has(baseOf(each.cn)) && trustersOf(state, each.ca).length > 0,
-  );
-  return [[user, trust, found], unbound];
+  const judged = certificates.filter((each) => users.has(baseOf(each.cn)) && trustersOf(state, each.ca).length > 0);
+  return [[user, trust, found], judged];
 }
 
 /** Hosts outside Kubernetes cannot be asked, so the evidence is the gates that their rotation has passed. */
@@ -225,17 +220,19 @@ function evidenceFromState(given: Case, { covers, distrusted }: Claim): Evidence
 }
 
 export async function prove(given: Case, claim: Claim): Promise<Outcome> {
-  const { install, spec, now, target, request } = given;
-  const [evidence, unbound] =
+  const { install, spec, target, request } = given;
+  const [evidence, judged] =
     spec.outputs.length > 0 ? await evidenceFromClusters(given, claim) : [[evidenceFromState(given, claim)], []];
   const trials = evidence
     .flatMap((each) => each.trials)
     .map(({ server, refused, answer }) => ({ server, refused, answer }));
   const doubts = evidence.flatMap((each) => each.doubts);
   const finished = doubts.length === 0 && trials.every(({ refused }) => refused);
-  const isProved = (each: Parameters<typeof isSameCertificate>[0]): boolean =>
-    unbound.some((other) => isSameCertificate(each, other));
-  if (!request.dryRun) await conclude(given, finished, (state) => withRevoked(state, spec, isProved, now));
+  const proofs = {
+    proved: finished ? judged.filter(({ state }) => state === "revoked") : [],
+    disproved: judged.filter(({ revoked, openings }) => revoked && openings.length > 0),
+  };
+  if (!request.dryRun) await conclude(given, finished, proofs);
   const again = `Then check again: ${install.settings.command(["revoke", target.name, "--check"])}`;
   return {
     finished,

@@ -5,6 +5,7 @@ import { boundUsers } from "../../kube/rbac.js";
 import type { Install } from "../../pipeline/install.js";
 import { applyJob, type Edit } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
+import { bootstrapTokens } from "../../pipeline/requests/bootstrap-tokens.js";
 import { grantMember } from "../../pipeline/requests/grant.js";
 import type { Planned } from "../../plan/objects.js";
 import type { Rename } from "../../plan/revocation/way.js";
@@ -77,6 +78,22 @@ async function step(
     await grantMember(install, { ...run.facts, before: run.state }, api, member);
   }
   return run;
+}
+
+/** A token that was made for this member could obtain its new name too. */
+export async function deleteJoinTokens({ install, spec }: Case, { certificate }: Rename): Promise<void> {
+  const { enrollment } = spec;
+  if (enrollment?.component !== certificate.component) return;
+  const api = (await install.clusters(spec)).api(enrollment.cluster);
+  for (const { token, secret } of await bootstrapTokens(api, enrollment)) {
+    if (token.member === certificate.member) {
+      await api.remove(secret);
+      install.log.tell(`Deleted the token ${token.id}, with which ${token.member ?? ""} could join.`);
+    } else if (token.member === undefined && token.groups.includes(enrollment.group))
+      install.log.warn(
+        `The token ${token.id} can obtain any member's identity. If it may have leaked too: ${install.settings.command(["token", "delete", token.id], { bare: true })}`,
+      );
+  }
 }
 
 /** What must happen, out of certgen's sight, before the old name can go. */

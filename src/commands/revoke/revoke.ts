@@ -11,7 +11,7 @@ import { some } from "../../text/words.js";
 import { type Case, look, type Outcome } from "./case.js";
 import { begin, unfinished } from "./progress.js";
 import { prove } from "./proof.js";
-import { clustersOf, consumersOf, renamePlan, takeNewName } from "./rename.js";
+import { clustersOf, consumersOf, deleteJoinTokens, renamePlan, takeNewName } from "./rename.js";
 import { rotateAway, rotationAdvice, stepsByHand } from "./rotate.js";
 import { findTarget } from "./target.js";
 import type { RevokeReport, RevokeRequest } from "./types.js";
@@ -97,6 +97,7 @@ async function takeSteps(given: Case, way: RevocationWay, begun: Revocation | un
   ];
   if (request.dryRun) return { plan: planFor(begun?.successor ?? `${baseOf(rename?.certificate.cn ?? "")}:g…`) };
 
+  if (rename && !begun) await deleteJoinTokens(given, rename);
   const wanted = {
     old: heldCredential(given),
     successor: rename && nextGeneration(rename.certificate.cn),
@@ -109,7 +110,7 @@ async function takeSteps(given: Case, way: RevocationWay, begun: Revocation | un
   // A confirmation that was meant for an earlier attempt is not about the Secret that this one makes.
   const confirmed = before.revocations?.[target.name] && !begun ? [] : request.confirmed;
   const awaited = rename ? await takeNewName(given, rename, successor, first, confirmed) : [];
-  if (awaited.length > 0) return { plan, next: awaited };
+  if (awaited.length > 0) return { plan, unproved: ["The old credential still works."], next: awaited };
   await rotateAway(given, distrusted);
 
   const { unproved = [], next = [], ...proof } = await prove(given, { covers, rename, distrusted, old });

@@ -21,7 +21,7 @@ import { namesHost, sansMissing } from "../../pki/names.js";
 import { withGenerations } from "../../profile/generations.js";
 import type { Spec } from "../../profile/spec.js";
 import { asList, type declaredVars, nameOf, type VarValue } from "../../profile/vars.js";
-import { pastOf, withPast } from "../../state/history.js";
+import { pastOf, unrecorded, withPast } from "../../state/history.js";
 import { revisionOfRemoval } from "../../state/removals.js";
 import {
   caOf,
@@ -127,9 +127,11 @@ function adoptLeaves(
     if (action !== "issue") stored.set(id, { cert: leaf.pem, key: privatePem(key), reason: "adopted" });
     return { id, action, from: leaf.from, reasons };
   });
-  const left = old.flatMap(({ wanted: { id, authority }, leaf }) =>
-    leaf && !stored.has(id) ? pastOf(state, id, authority, leaf.certificate, "adopted") : [],
-  );
+  const left = old.flatMap(({ wanted, leaf }) => {
+    // An earlier state of ours issued one, though the source does not show it.
+    if (leaf === undefined) return state.revision > 1 ? unrecorded(state, wanted) : [];
+    return stored.has(wanted.id) ? [] : pastOf(state, wanted.id, wanted.authority, leaf.certificate, "adopted");
+  });
   return { stored, report, left };
 }
 

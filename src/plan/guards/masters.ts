@@ -2,16 +2,23 @@
 // hardening, so only a person may do it.
 import { MASTERS } from "../../kube/rbac.js";
 import { readCertificate } from "../../pki/certificate.js";
+import type { CertificateSpec } from "../../profile/spec.js";
+import type { State } from "../../state/state.js";
 import { day } from "../../text/time.js";
 import { count, some } from "../../text/words.js";
 import type { Draft, Facts, Guard } from "../facts.js";
 
+/** By the last certificate that it had, which after an adoption may be only in the history. */
+export function regainsMasters(state: State | undefined, { id, o }: CertificateSpec): boolean {
+  if (state === undefined || !o.includes(MASTERS)) return false;
+  const held = readCertificate(state.certificates.get(id)?.cert ?? "");
+  const last = held ?? state.history?.findLast(({ name, serial }) => name === id && serial);
+  return last?.o.includes(MASTERS) === false;
+}
+
 /** What it would cost, if the plan gives the group to a component that does not have it now. */
 export function mastersRegained({ before, profile }: Facts, { leaves }: Pick<Draft, "leaves">): string | undefined {
-  const regained = leaves.filter(({ makes, certificate: { id, o } }) => {
-    const held = makes && o.includes(MASTERS) ? before?.certificates.get(id)?.cert : undefined;
-    return held !== undefined && readCertificate(held)?.o.includes(MASTERS) === false;
-  });
+  const regained = leaves.filter(({ makes, certificate }) => makes && regainsMasters(before, certificate));
   if (regained.length === 0) return undefined;
   const ids = some(
     regained.map(({ certificate }) => certificate.id),

@@ -37,6 +37,16 @@ export function idsNamed(spec: Spec, state: State, name: string): string[] {
 }
 
 export function refuseName(spec: Spec, state: State, name: string, more = ""): never {
+  const holds = spec.outputs.find((output) => output.kind === "secret" && output.name === name)?.holds;
+  const authority = holds && trustNameOf(holds);
+  if (authority)
+    fail("usage", `${name} holds no key.`, `If an earlier copy held the CA's and has leaked, revoke ${authority}.`);
+  if (spec.rewiring.shared.includes(name))
+    fail(
+      "usage",
+      `${name} is the installer's Secret, whose keys served many components.`,
+      "Only new CAs stop them all. See what that interrupts with: certgen rotate-ca all --auto --dry-run",
+    );
   fail("usage", `There is no component or member ${quote(name)}.`, suggest(name, knownIds(spec, state)) + more);
 }
 

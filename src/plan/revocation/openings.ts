@@ -18,7 +18,7 @@ import { parseCached } from "../../pki/certificate.js";
 import { isCertificateBlock, scanPem } from "../../pki/pem.js";
 import { baseOf, isRetired } from "../../profile/generations.js";
 import type { ApprovalRule, Spec } from "../../profile/spec.js";
-import { type KnownCertificate, knownCertificates, trustersOf, whyNoBinding } from "../../state/history.js";
+import { followsGap, type KnownCertificate, knownCertificates, trustersOf, whyNoBinding } from "../../state/history.js";
 import { caOf, type PastCertificate, type State } from "../../state/state.js";
 import { groupBy, sameSet } from "../../text/lists.js";
 import { matches, quote } from "../../text/words.js";
@@ -109,7 +109,7 @@ function bindingOpenings(
           ? `${name} still names the retired user ${quote(subject)}`
           : `${name} lets the group ${quote(subject)} ${describeRule(rule)}, and a revoked ${quote(base)} stays in that group`,
         remedy: !isByName
-          ? "Bind that role to users by name, or delete the binding."
+          ? "Take that rule out of the role, or bind the role to users by name."
           : installOf(object) === state.id
             ? "Run certgen apply --prune."
             : "Take that user out of the binding.",
@@ -204,12 +204,20 @@ export function standingOf(
   );
   const byCa = groupBy(trustOpenings(install, state, inventory), ({ subject }) => subject);
   const sawBindings = retired.length > 0 && hasSeenAllBindings(spec, inventory);
+  // A component may have been in system:masters out of our sight. A member's subject is the same under all our profiles.
+  const inDoubt = new Set(
+    known.flatMap((each) => (!each.name.includes("/") && followsGap(state, each) ? each.name : [])),
+  );
   const judged = (each: KnownCertificate): JudgedCertificate => {
     const candidates = [...(byName.get(baseOf(each.cn)) ?? []), ...(byCa.get(each.ca) ?? [])];
     const openings = each.state === "expired" ? [] : candidates.filter(({ admits }) => admits(each));
     if (openings.length > 0) return { ...each, openings, state: each.state === "revoked" ? "superseded" : each.state };
     const isUnbound =
-      sawBindings && each.state === "superseded" && isRetired(state.generations, each.cn) && !whyNoBinding(state, each);
+      sawBindings &&
+      each.state === "superseded" &&
+      !inDoubt.has(each.name) &&
+      isRetired(state.generations, each.cn) &&
+      !whyNoBinding(state, each);
     return { ...each, openings, state: isUnbound ? "revoked" : each.state };
   };
   return { certificates: known.map(judged), openings: [...byName.values(), ...byCa.values()].flat() };

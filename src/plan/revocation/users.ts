@@ -33,14 +33,18 @@ export function sightingsInBindings({ id }: State, { clusters }: Inventory): Sig
   );
 }
 
-/** The certificates of a retired name were lost with the history, and must still be looked out for. */
+/** The certificates of a retired name were lost with the history, and so were those of a name that is about to be. */
 function withLostCertificates(
   { spec, now }: Pick<Snapshot, "spec" | "now">,
   state: State,
   bases: readonly string[],
 ): State {
   const named = groupBy(spec.certificates.values(), ({ cn }) => baseOf(cn));
-  const lost = bases.flatMap((cn) => (named.get(cn) ?? []).flatMap((each) => unrecorded(state, { ...each, cn })));
+  const lost = bases.flatMap((base) =>
+    [base, ...(state.generations?.[base]?.also ?? [])].flatMap((cn) =>
+      (named.get(base) ?? []).flatMap((each) => unrecorded(state, { ...each, cn })),
+    ),
+  );
   return withPast(state, lost, now);
 }
 

@@ -2,8 +2,8 @@
 import { subjectText } from "../../issuers/fit.js";
 import { baseOf } from "../../profile/generations.js";
 import type { CertificateSpec, Spec } from "../../profile/spec.js";
-import { knownCertificates, trustersOf, unrecorded, whyNoBinding } from "../../state/history.js";
-import { caOf, type PastCertificate, type Revocation, type State, trustIn } from "../../state/state.js";
+import { followsGap, keyPairOf, knownCertificates, trustersOf, unrecorded, whyNoBinding } from "../../state/history.js";
+import { type PastCertificate, type Revocation, type State, trustIn } from "../../state/state.js";
 import { day } from "../../text/time.js";
 import type { Snapshot } from "../facts.js";
 import { type Grant, grantsOf } from "./grants.js";
@@ -92,23 +92,20 @@ export function wayOf(
       : live.filter((each) => certificate && whyNotRenamed(state, certificate, each));
   return {
     rename: isRenamed ? rename : undefined,
-    distrusted: [...new Set([...(begun?.distrusted ?? []), ...unstopped.map(({ ca }) => ca)])],
+    distrusted: [
+      ...new Set([
+        ...(begun?.distrusted ?? []),
+        ...unstopped.flatMap((each) => (keyPairOf(state, each) ? [each.ca, each.keyId] : each.ca)),
+      ]),
+    ],
     why: why ?? "its rotation has begun",
   };
 }
 
-/**
- * The trusted CAs that may have signed for this name before the history began, with a subject that no binding can stop.
- * A certificate as old as its CA had no predecessor.
- */
+/** The trusted CAs that may have signed for this name before the history began, with a subject that no binding can stop. */
 export function undocumentedCas({ spec, now }: Install, state: State, name: string): string[] {
-  const gaps = knownCertificates(state, spec, now, (each) => each === name).filter(
-    ({ reason, ca, notBefore }) =>
-      (reason === "unknown" || reason === "adopted") &&
-      trustersOf(state, ca).length > 0 &&
-      notBefore > caOf(state, ca).notBefore,
-  );
-  return [...new Set(gaps.map(({ ca }) => ca))];
+  const known = knownCertificates(state, spec, now, (each) => each === name);
+  return [...new Set(known.flatMap((each) => (followsGap(state, each) ? each.ca : [])))];
 }
 
 /** The authorities and key pairs that must yet be rotated. */

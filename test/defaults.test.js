@@ -81,7 +81,7 @@ describe("a note of the last run's paths", () => {
   const places = (to) => ["--out-dir", `${to}out`, "--cert-dir", `${to}certs`, "--record", `${to}record.json`];
   const editNote = (folder, change) =>
     w.write(`${folder}/${NOTE}`, JSON.stringify(change(JSON.parse(w.read(`${folder}/${NOTE}`)))));
-  const asReleased = ({ stamp: _, ...note }) => note;
+  const asReleased = (note) => ({ ...note, stamp: undefined });
   beforeEach(() => w.write("project/README", ""));
 
   it("counts for places outside the project, where the user typed them", async () => {

@@ -92,7 +92,7 @@ async function lastRunOf(
   const store = new FolderStore(root, name, ageKeyFile, clock);
   const [state, remembered] = [await store.read(), readRemembered(store.place)];
   const [named, last] = [flagValue(remembered), state?.profile];
-  const mayBeStateOnly = remembered?.fault !== undefined && (state?.recipients?.length ?? 0) > 0;
+  const mayBeStateOnly = remembered?.fault !== undefined && (state?.recipients.length ?? 0) > 0;
   const output = {
     outDir: remembered?.outDir && (relative(".", remembered.outDir) || "."),
     // The user wanted the manifests somewhere else, so they do not go to the default folder either.

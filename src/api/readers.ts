@@ -4,15 +4,30 @@ import { fail } from "../errors.js";
 import type { CryptoKeys } from "../keys/crypto-keys.js";
 import { varsSchema } from "../profile/schema.js";
 import { asList, type ListItem, type VarValue } from "../profile/vars.js";
-import { type FolderChoice, LAYOUTS } from "../state/ledger.js";
-import { type Stage, STAGES } from "../state/stage-names.js";
+import { LAYOUTS } from "../state/ledger.js";
+import { STAGES } from "../state/stage-names.js";
 import { groupBy } from "../text/lists.js";
 import { durationOption, parseDate } from "../text/time.js";
 import { quote } from "../text/words.js";
 import { dig, isMapping } from "../yaml/read.js";
 import { checkShape } from "../yaml/shape.js";
 
-export type Reader<T> = (value: unknown, flag: string) => T;
+export interface Reader<T, Accepted = T> {
+  (value: unknown, flag: string): T;
+  /** Never set. Its type is what the library's types allow. */
+  readonly accepts?: Accepted;
+  /** Its flag can be given several times. */
+  readonly repeats?: true;
+  readonly choices?: readonly string[];
+}
+
+type OneOrMore = string | readonly string[];
+/** An object, or `NAME=VALUE` as on the command line. */
+type Pairs<T> = Readonly<Record<string, T>> | OneOrMore;
+
+function repeatable<T>(read: (value: unknown, flag: string) => T): Reader<T, never> {
+  return Object.assign(read, { repeats: true } as const);
+}
 
 function refuse(flag: string, wanted: string): never {
   fail("usage", `It must be ${wanted}.`, "See the reference in docs/reference/commands.md.", flag);
@@ -20,6 +35,18 @@ function refuse(flag: string, wanted: string): never {
 
 function checked<T>(wanted: string, test: (value: unknown) => boolean): Reader<T> {
   return (value, flag) => (test(value) ? (value as T) : refuse(flag, wanted));
+}
+
+function oneOf<T extends string>(choices: readonly T[]): Reader<T> {
+  return Object.assign(
+    checked<T>(choices.join(" or "), (value) => choices.includes(value as T)),
+    { choices },
+  );
+}
+
+/** For an option that other commands take, and this one cannot. */
+export function asRefused(reason: string): Reader<never, OneOrMore> {
+  return (_, flag) => fail("usage", reason, "Leave the flag out.", flag);
 }
 
 /** An unset shell variable must not quietly mean the current folder, or no cluster at all. */
@@ -30,14 +57,16 @@ export const asText: Reader<string> = (value, flag) => {
 
 /** `false` is what --no-NAME gives. */
 export const asPlace: Reader<string | false> = (value, flag) => value !== false && asText(value, flag);
-export const asTexts: Reader<string[]> = (value, flag) => [value].flat().map((item) => asText(item, flag));
-export const asNames: Reader<string[]> = (value, flag) => asTexts(value, flag).flatMap((item) => item.split(","));
+export const asTexts: Reader<string[], OneOrMore> = repeatable((value, flag) =>
+  [value].flat().map((item) => asText(item, flag)),
+);
+export const asNames: Reader<string[], OneOrMore> = repeatable((value, flag) =>
+  asTexts(value, flag).flatMap((item) => item.split(",")),
+);
 export const asSwitch = checked<boolean>("true or false", (value) => typeof value === "boolean");
 export const asSignal = checked<AbortSignal>("an AbortSignal", (value) => value instanceof AbortSignal);
-export const asStage = checked<Stage>(STAGES.join(", or "), (value) => STAGES.some((stage) => stage === value));
-export const asLayout = checked<FolderChoice["layout"]>(LAYOUTS.join(" or "), (value) =>
-  LAYOUTS.some((each) => each === value),
-);
+export const asStage = oneOf(STAGES);
+export const asLayout = oneOf(LAYOUTS);
 export const asClock = checked<Clock>("a clock, with now and sleep", (value) =>
   ["now", "sleep"].every((name) => typeof Reflect.get(Object(value), name) === "function"),
 );
@@ -51,17 +80,18 @@ export function asCallback<T>(): Reader<T> {
   return checked<T>("a function", (value) => typeof value === "function");
 }
 
-export const asDuration: Reader<number> = (value, flag) => {
+/** Milliseconds, or text such as `90s`. */
+export const asDuration: Reader<number, number | string> = (value, flag) => {
   if (typeof value === "string") return durationOption(value, flag);
   return typeof value === "number" && value >= 0 ? value : refuse(flag, "milliseconds, or a duration such as 90s");
 };
 
-export const asTime: Reader<number> = (value, flag) => {
+export const asTime: Reader<number, Date | string> = (value, flag) => {
   const time = typeof value === "string" ? parseDate(value, flag) : value;
   return time instanceof Date && !Number.isNaN(time.getTime()) ? time.getTime() : refuse(flag, "a date");
 };
 
-export const asCount: Reader<number> = (value, flag) => {
+export const asCount: Reader<number, number | string> = (value, flag) => {
   const text = typeof value === "number" ? String(value) : asText(value, flag);
   return /^[1-9]\d{0,3}$/.test(text)
     ? Number(text)
@@ -79,8 +109,9 @@ function pairsIn(value: unknown, flag: string): [string, unknown][] {
   });
 }
 
-export const asTextPairs: Reader<Record<string, string>> = (value, flag) =>
-  Object.fromEntries(pairsIn(value, flag).map(([name, item]) => [name, asText(item, flag)]));
+export const asTextPairs: Reader<Record<string, string>, Pairs<string>> = repeatable((value, flag) =>
+  Object.fromEntries(pairsIn(value, flag).map(([name, item]) => [name, asText(item, flag)])),
+);
 
 function varValue(name: string, value: unknown, flag: string): VarValue {
   const scalar = (item: unknown): unknown =>
@@ -90,13 +121,14 @@ function varValue(name: string, value: unknown, flag: string): VarValue {
   return given[name] as VarValue;
 }
 
-export const asVars: Reader<Record<string, VarValue>> = (value, flag) =>
-  Object.fromEntries(pairsIn(value, flag).map(([name, item]) => [name, varValue(name, item, flag)]));
+export const asVars: Reader<Record<string, VarValue>, Pairs<VarValue | number | boolean>> = repeatable((value, flag) =>
+  Object.fromEntries(pairsIn(value, flag).map(([name, item]) => [name, varValue(name, item, flag)])),
+);
 
 /** A name may come several times. */
-export const asItems: Reader<Record<string, ListItem[]>> = (value, flag) => {
+export const asItems: Reader<Record<string, ListItem[]>, Pairs<VarValue>> = repeatable((value, flag) => {
   const lists = groupBy(pairsIn(value, flag), ([name]) => name);
   return Object.fromEntries(
     [...lists].map(([name, given]) => [name, given.flatMap(([, item]) => asList(varValue(name, item, flag)))]),
   );
-};
+});

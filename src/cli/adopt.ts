@@ -1,19 +1,12 @@
 import type { Command } from "commander";
 import { adopt } from "../api/calls.js";
-import { checkOptions } from "../api/door.js";
+import { ADOPT } from "../api/command-options.js";
+import { checkOptions } from "../api/check-options.js";
+import { commandLineFor } from "../api/printed-command.js";
 import type { AdoptOptions } from "../api/options.js";
 import type { AdoptReport } from "../plan/adoption/types.js";
 import { count, printable, shellWord, some } from "../text/words.js";
-import { commandLineFor } from "./command-line.js";
-import {
-  type Flags,
-  optionsOf,
-  recipientFlag,
-  repeatable,
-  withExamples,
-  withInstallFlags,
-  withSourceFlags,
-} from "./flags.js";
+import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
 import { print, printJson, table } from "./terminal.js";
 
 function adoptText(
@@ -22,7 +15,7 @@ function adoptText(
 ): string[] {
   // Only state in a cluster needs the way there.
   const way = state?.includes("://") ? { kubeconfig, context } : {};
-  const command = commandLineFor(checkOptions("adopt", { profile, state, ageKeyFile, ...way }, []));
+  const command = commandLineFor(checkOptions("adopt", { profile, state, ageKeyFile, ...way }, ADOPT));
   const all = [...report.authorities, ...report.keyPairs];
   const total = (action: string): number => report.certificates.filter((item) => item.action === action).length;
   const groups = new Set(
@@ -78,15 +71,8 @@ function adoptText(
 }
 
 export function addAdopt(program: Command): void {
-  const command = withSourceFlags(
-    withInstallFlags(program.command("adopt").description("take a running install's CAs and keys into state")),
-  )
-    .addOption(repeatable("--map <authority=secret/key>", "where an authority's CA, or a key pair's key, lies"))
-    .addOption(repeatable("--new-ca <name|missing>", "make a new CA; all that use it must restart together"))
-    .addOption(repeatable("--trust-only <name|missing>", "keep a CA without its key, for rotate-ca to move off"))
-    .addOption(recipientFlag())
-    .option("--record <file>", "take the vars from this record")
-    .option("--dry-run", "say what would be adopted, and write nothing");
+  const command = program.command("adopt").description("take a running install's CAs and keys into state");
+  withFlags(command, ADOPT);
   withExamples(
     command,
     "certgen adopt --profile karmada.yaml --context karmada-host",

@@ -1,20 +1,15 @@
 import type { Command } from "commander";
 import { approve, approveAndWatch } from "../api/calls.js";
+import { APPROVE } from "../api/command-options.js";
 import type { ApproveOptions } from "../api/options.js";
-import { type Flags, optionsOf, withClusterFlags, withExamples, withInstallFlags } from "./flags.js";
+import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
 import { print, printJson, table, untilSignalled } from "./terminal.js";
 
 export function addApprove(program: Command): void {
-  const command = withClusterFlags(
-    withInstallFlags(
-      program
-        .command("approve")
-        .description("approve certificate requests by the profile's rules, and sign for its signers"),
-    ),
-  )
-    .option("--dry-run", "say what would become of each request, and why")
-    .option("--sign-only", "sign what others have approved, and approve nothing")
-    .option("--watch", "keep running");
+  const command = program
+    .command("approve")
+    .description("approve certificate requests by the profile's rules, and sign for its signers");
+  withFlags(command, APPROVE).option("--watch", "keep running");
   withExamples(
     command,
     "certgen approve --profile karmada.yaml --watch",

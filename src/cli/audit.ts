@@ -1,9 +1,10 @@
 import { type Command, Option } from "commander";
 import { audit } from "../api/calls.js";
+import { AUDIT } from "../api/command-options.js";
 import type { AuditOptions } from "../api/options.js";
 import { type AuditReport, SEVERITIES, type Severity } from "../commands/audit/types.js";
 import { fail } from "../errors.js";
-import { type Flags, optionsOf, repeatable, withExamples, withInstallFlags, withSourceFlags } from "./flags.js";
+import { type Flags, optionsOf, outputFlag, withExamples, withFlags } from "./flags.js";
 import { printUnreachable } from "./report-text.js";
 import { print, printJson } from "./terminal.js";
 
@@ -17,22 +18,12 @@ async function printAudit(report: AuditReport, format: string): Promise<void> {
 }
 
 export function addAudit(program: Command): void {
-  const command = withSourceFlags(
-    withInstallFlags(
-      program.command("audit").description("judge any install: who can reach what"),
-      "sarif",
-      "prometheus",
-      "html",
-    ),
-  )
-    .option("--record <file>", "read this file of --record in place of state")
-    .option("--at <date>", "judge as of this date")
-    .addOption(repeatable("-n, --namespace <name>", "of live clusters, read only this namespace"))
-    .addOption(
-      new Option("--fail-on <severity>", "exit 1 on a finding this severe")
-        .choices([...SEVERITIES, "none"])
-        .default("high"),
-    );
+  const command = program.command("audit").description("judge any install: who can reach what");
+  withFlags(command, AUDIT, outputFlag("sarif", "prometheus", "html")).addOption(
+    new Option("--fail-on <severity>", "exit 1 on a finding this severe")
+      .choices([...SEVERITIES, "none"])
+      .default("high"),
+  );
   withExamples(
     command,
     "certgen audit --profile karmada.yaml --context karmada-host",

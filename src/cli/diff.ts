@@ -1,17 +1,13 @@
 import type { Command } from "commander";
 import { diff } from "../api/calls.js";
+import { DIFF } from "../api/command-options.js";
 import type { DiffOptions } from "../api/options.js";
 import { hasDifferences, isUnfinished } from "../report/report.js";
-import { type Flags, optionsOf, withExamples, withInstallFlags, withSourceFlags } from "./flags.js";
+import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
 import { printReport } from "./report-text.js";
 
 export function addDiff(program: Command): void {
-  const command = withSourceFlags(
-    withInstallFlags(program.command("diff").description("compare the profile with existing Secrets")),
-  )
-    .option("--record <file>", "read this file of --record in place of state")
-    .option("--cert-dir <dir>", "also compare the PEM files and kubeconfigs here")
-    .option("--at <date>", "judge as of this date");
+  const command = withFlags(program.command("diff").description("compare the profile with existing Secrets"), DIFF);
   withExamples(
     command,
     "certgen diff --profile karmada.yaml --context karmada-host",

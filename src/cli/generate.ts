@@ -1,18 +1,11 @@
 import type { Command } from "commander";
 import { generate } from "../api/calls.js";
+import { GENERATE } from "../api/command-options.js";
 import type { GenerateOptions } from "../api/options.js";
 import { fail } from "../errors.js";
 import { isUnfinished } from "../report/report.js";
 import { quote } from "../text/words.js";
-import {
-  type Flags,
-  optionsOf,
-  repeatable,
-  withExamples,
-  withFileFlags,
-  withInstallFlags,
-  withSourceFlags,
-} from "./flags.js";
+import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
 import { generateText } from "./plan-text.js";
 import { print, printJson } from "./terminal.js";
 
@@ -21,9 +14,7 @@ export function addGenerate(program: Command): void {
     .command("generate", { isDefault: true })
     .allowExcessArguments()
     .description("bring state and output in line with the profile (the default)");
-  withSourceFlags(withFileFlags(withInstallFlags(command)))
-    .addOption(repeatable("--renew <name>", "reissue a component, Secret or member now, or all"))
-    .option("--timeout <duration>", "how long to wait for a cluster's signer (default: 2m)");
+  withFlags(command, GENERATE);
   withExamples(
     command,
     "certgen --profile karmada.yaml --set apiserverUrl=https://10.0.0.7:5443",

@@ -1,8 +1,9 @@
 import type { Command } from "commander";
 import { history } from "../api/calls.js";
+import { HISTORY } from "../api/command-options.js";
 import type { HistoryOptions } from "../api/options.js";
 import { printable } from "../text/words.js";
-import { type Flags, optionsOf, withClusterFlags, withExamples, withInstallFlags } from "./flags.js";
+import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
 import { type Cell, printJson, table, print } from "./terminal.js";
 
 const COLOURS = { current: undefined, superseded: "yellow", revoked: "dim", expired: "dim" } as const;
@@ -12,26 +13,25 @@ export function addHistory(program: Command): void {
     .command("history")
     .description("list every certificate, and whether it still works")
     .argument("[name]", "only this component, member or Secret");
-  withExamples(
-    withClusterFlags(withInstallFlags(base)),
-    "certgen history karmada-scheduler-config --profile karmada.yaml",
-  ).action(async (name: string | undefined, flags: Flags<HistoryOptions>) => {
-    const report = await history({ ...optionsOf(flags), name });
-    if (flags.output === "json") return printJson(report);
-    const rows = report.certificates.map((each): Cell[] => [
-      each.name,
-      [each.state, COLOURS[each.state]],
-      each.reason,
-      each.notBefore.slice(0, 16),
-      each.notAfter.slice(0, 16),
-      each.serial.slice(0, 12),
-      each.key.slice(0, 12),
-      `${each.authority} ${each.ca.slice(0, 12)}`,
-      [each.cn, ...each.o.map((group) => `O=${group}`)].join(" "),
-    ]);
-    print(table([["NAME", "STATE", "WHY", "FROM (UTC)", "UNTIL", "SERIAL", "KEY", "CA", "SUBJECT"], ...rows]));
-    if (report.certificates.some(({ state }) => state === "superseded"))
-      print(["", "A superseded certificate may still work. certgen revoke NAME locks it out."]);
-    print([...new Set(report.certificates.flatMap(({ opens }) => opens))].map(printable));
-  });
+  withExamples(withFlags(base, HISTORY), "certgen history karmada-scheduler-config --profile karmada.yaml").action(
+    async (name: string | undefined, flags: Flags<HistoryOptions>) => {
+      const report = await history({ ...optionsOf(flags), name });
+      if (flags.output === "json") return printJson(report);
+      const rows = report.certificates.map((each): Cell[] => [
+        each.name,
+        [each.state, COLOURS[each.state]],
+        each.reason,
+        each.notBefore.slice(0, 16),
+        each.notAfter.slice(0, 16),
+        each.serial.slice(0, 12),
+        each.key.slice(0, 12),
+        `${each.authority} ${each.ca.slice(0, 12)}`,
+        [each.cn, ...each.o.map((group) => `O=${group}`)].join(" "),
+      ]);
+      print(table([["NAME", "STATE", "WHY", "FROM (UTC)", "UNTIL", "SERIAL", "KEY", "CA", "SUBJECT"], ...rows]));
+      if (report.certificates.some(({ state }) => state === "superseded"))
+        print(["", "A superseded certificate may still work. certgen revoke NAME locks it out."]);
+      print([...new Set(report.certificates.flatMap(({ opens }) => opens))].map(printable));
+    },
+  );
 }

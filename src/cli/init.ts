@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { commandLineFor } from "./command-line.js";
+import { commandLineFor } from "../api/printed-command.js";
 import { outputFlag, withExamples } from "./flags.js";
 import { print, printJson } from "./terminal.js";
 

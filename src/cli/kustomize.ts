@@ -1,15 +1,21 @@
 import type { Command } from "commander";
-import { checkOptions, settingsOf } from "../api/door.js";
+import { checkOptions } from "../api/check-options.js";
+import { commandLineFor } from "../api/printed-command.js";
+import { settingsOf } from "../api/session.js";
+import { COMMON } from "../api/shared-options.js";
 import type { PluginConfig } from "../commands/kustomize/config.js";
 import type { Settings } from "../pipeline/install.js";
 import { DEFAULT_STATE } from "../pipeline/stores.js";
-import { commandLineFor } from "./command-line.js";
 import { outputFlag, withExamples } from "./flags.js";
 import { print, printJson } from "./terminal.js";
 
 /** kustomize runs the plugin in the kustomization's folder, which the user may not be in. */
 function pluginSettings({ profile, state = DEFAULT_STATE, cluster, values, ageKeyFile }: PluginConfig): Settings {
-  const options = checkOptions("kustomize", { profile, state, cluster, ageKeyFile, set: values, setBy: "values" }, []);
+  const options = checkOptions(
+    "kustomize",
+    { profile, state, cluster, ageKeyFile, set: values, setBy: "values" },
+    COMMON,
+  );
   return {
     ...settingsOf(options, commandLineFor({ ...options, cluster: [], stateOnly: true }, process.cwd())),
     profile,

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { migrate } from "../api/calls.js";
+import { MIGRATE } from "../api/command-options.js";
 import type { MigrateOptions } from "../api/options.js";
 import type { MigrateReport } from "../commands/migrate/types.js";
 import { describeRef } from "../kube/objects.js";
@@ -7,15 +8,7 @@ import { describeVars } from "../profile/vars.js";
 import { costLines } from "../report/cost.js";
 import type { Action } from "../report/report.js";
 import { count, printable, some } from "../text/words.js";
-import {
-  type Flags,
-  optionsOf,
-  repeatable,
-  withClusterFlags,
-  withExamples,
-  withFileFlags,
-  withInstallFlags,
-} from "./flags.js";
+import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
 import { print, printJson, warnIfInterrupted } from "./terminal.js";
 
 function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): string[] {
@@ -73,19 +66,10 @@ function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): strin
 }
 
 export function addMigrate(program: Command): void {
-  const base = program
+  const command = program
     .command("migrate")
     .description("move a running install to its own certificates, and keep its installer");
-  const command = withClusterFlags(withFileFlags(withInstallFlags(base), "also write manifests here"))
-    .option("--rotate", "then replace the installer's CAs and keys, so that its shared key stops working")
-    .option("--new", "nothing is installed yet: prepare for the installer that the vars name")
-    .addOption(
-      repeatable(
-        "--confirm-member <name>",
-        "with --rotate: confirm that a member which certgen cannot reach has the last stage",
-      ),
-    )
-    .option("--timeout <duration>", "how long to wait for one workload before it is put back (default: 5m)");
+  withFlags(command, MIGRATE);
   withExamples(
     command,
     "certgen migrate --profile karmada.yaml --kubeconfig host.config --rotate --dry-run",

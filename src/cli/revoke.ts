@@ -1,17 +1,10 @@
 import type { Command } from "commander";
 import { revoke } from "../api/calls.js";
+import { REVOKE } from "../api/command-options.js";
 import type { RevokeOptions } from "../api/options.js";
 import type { RevokeReport } from "../commands/revoke/types.js";
 import { printable } from "../text/words.js";
-import {
-  type Flags,
-  optionsOf,
-  repeatable,
-  withClusterFlags,
-  withExamples,
-  withFileFlags,
-  withInstallFlags,
-} from "./flags.js";
+import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
 import { print, printJson, warnIfInterrupted } from "./terminal.js";
 
 function revokeText(
@@ -35,17 +28,11 @@ function revokeText(
 }
 
 export function addRevoke(program: Command): void {
-  const base = program
+  const command = program
     .command("revoke")
     .description("lock out every earlier credential of a name")
     .argument("<name>", "a component, member, Secret, authority or key pair");
-  const command = withClusterFlags(withFileFlags(withInstallFlags(base), "also write manifests here"))
-    .option("--auto", "also run a rotation, if nothing less will do")
-    .option("--check", "take no step, and only prove that the earlier credentials are locked out")
-    .addOption(
-      repeatable("--confirm-member <name>", "confirm that a member which certgen cannot reach uses its new Secret"),
-    )
-    .option("--timeout <duration>", "how long to wait for one rollout (default: 5m)");
+  withFlags(command, REVOKE);
   withExamples(
     command,
     "certgen revoke karmada-scheduler-config --profile karmada-hardened.yaml --dry-run",

@@ -1,20 +1,12 @@
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { rotateCa } from "../api/calls.js";
+import { ROTATE_CA } from "../api/command-options.js";
 import type { RotateOptions } from "../api/options.js";
 import type { RotateReport } from "../pipeline/rotation/types.js";
 import { costLines } from "../report/cost.js";
 import { isUnfinished } from "../report/report.js";
-import { STAGES } from "../state/stage-names.js";
 import { printable } from "../text/words.js";
-import {
-  type Flags,
-  optionsOf,
-  repeatable,
-  withExamples,
-  withFileFlags,
-  withInstallFlags,
-  withSourceFlags,
-} from "./flags.js";
+import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
 import { printUnreachable } from "./report-text.js";
 import { print, printJson, table, warnIfInterrupted } from "./terminal.js";
 
@@ -60,19 +52,11 @@ function rotationText(
 }
 
 export function addRotateCa(program: Command): void {
-  const base = program
+  const command = program
     .command("rotate-ca")
     .description("replace a CA or a key pair, in stages that keep every link trusted")
     .argument("<name|all>", "an authority or a key pair");
-  const command = withSourceFlags(withFileFlags(withInstallFlags(base)))
-    .addOption(new Option("--stage <stage>", "run one stage, and render its output").choices(STAGES))
-    .option("--auto", "run every stage on live clusters, applying and restarting")
-    .option("--abort", "go back; possible until drop")
-    .addOption(
-      repeatable("--confirm-member <name>", "confirm that a member which certgen cannot reach has the last stage"),
-    )
-    .option("--force", "go on although something lags")
-    .option("--timeout <duration>", "how long to wait for one rollout (default: 5m)");
+  withFlags(command, ROTATE_CA);
   withExamples(
     command,
     "certgen rotate-ca etcd --profile karmada.yaml --auto",

@@ -1,7 +1,8 @@
 import type { Command } from "commander";
 import { moveState } from "../api/calls.js";
-import type { InstallOptions } from "../api/options.js";
-import { type Flags, optionsOf, withClusterFlags, withExamples, withInstallFlags } from "./flags.js";
+import type { Given } from "../api/check-options.js";
+import { STATE_MOVE } from "../api/command-options.js";
+import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
 import { print, printJson } from "./terminal.js";
 
 export function addState(program: Command): void {
@@ -10,9 +11,9 @@ export function addState(program: Command): void {
     .description("work on the state itself")
     .command("move")
     .description("move state to another store");
-  withClusterFlags(withInstallFlags(move)).requiredOption("--to <place>", "a folder, or secret://NAMESPACE/NAME");
+  withFlags(move, STATE_MOVE);
   withExamples(move, "certgen state move --profile karmada.yaml --to secret://certgen/state").action(
-    async (flags: Flags<InstallOptions>) => {
+    async (flags: Flags<Given<typeof STATE_MOVE>>) => {
       const moved = await moveState(optionsOf(flags));
       if (flags.output === "json") printJson(moved);
       else

@@ -1,10 +1,11 @@
 import type { Command } from "commander";
 import { status } from "../api/calls.js";
+import { STATUS } from "../api/command-options.js";
 import type { StatusOptions } from "../api/options.js";
 import type { StatusReport } from "../commands/status.js";
 import { ACTIONS } from "../report/report.js";
 import { printable, some } from "../text/words.js";
-import { type Flags, optionsOf, withExamples, withInstallFlags, withSourceFlags } from "./flags.js";
+import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
 import { summaryText } from "./plan-text.js";
 import { printUnreachable } from "./report-text.js";
 import { print, printJson, table } from "./terminal.js";
@@ -81,7 +82,7 @@ function statusText({
 
 export function addStatus(program: Command): void {
   const base = program.command("status").description("show the CAs, rotations, next expiries and members");
-  withExamples(withSourceFlags(withInstallFlags(base)), "certgen status --profile karmada.yaml").action(
+  withExamples(withFlags(base, STATUS), "certgen status --profile karmada.yaml").action(
     async (flags: Flags<StatusOptions>) => {
       const report = await status(optionsOf(flags));
       if (flags.output === "json") printJson(report);

@@ -1,23 +1,20 @@
 import type { Command } from "commander";
 import { createToken, deleteTokens, listTokens, pushTokens } from "../api/calls.js";
+import type { OptionTable } from "../api/check-options.js";
+import { TOKEN_CREATE, TOKEN_DELETE, TOKEN_LIST, TOKEN_PUSH } from "../api/command-options.js";
 import type { PushTokenOptions, TokenOptions } from "../api/options.js";
-import { type Flags, optionsOf, withClusterFlags, withExamples, withInstallFlags } from "./flags.js";
+import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
 import { print, printJson, printNotice, table } from "./terminal.js";
 
 export function addToken(program: Command): void {
   const token = program
     .command("token")
     .description("bootstrap tokens, with which members join, and the tokens of push members");
-  const subcommand = (name: string, description: string, member: string): Command =>
-    withClusterFlags(withInstallFlags(token.command(name).description(description))).option("--member <name>", member);
+  const subcommand = (name: string, description: string, options: OptionTable): Command =>
+    withFlags(token.command(name).description(description), options);
 
-  const create = subcommand(
-    "create",
-    "make a token, and print the join command",
-    "a token that obtains this member's identity and no other",
-  );
   withExamples(
-    create.option("--ttl <duration>", "how long it lasts (default: 24h)"),
+    subcommand("create", "make a token, and print the join command", TOKEN_CREATE),
     "certgen token create --member member1 --ttl 1h",
   ).action(async (flags: Flags<TokenOptions>) => {
     const created = await createToken(optionsOf(flags));
@@ -28,22 +25,26 @@ export function addToken(program: Command): void {
     });
     print([created.command]);
   });
+  withExamples(subcommand("list", "list tokens, without their secrets", TOKEN_LIST), "certgen token list").action(
+    async (flags: Flags<TokenOptions>) => {
+      const tokens = await listTokens(optionsOf(flags));
+      if (flags.output === "json") printJson({ tokens });
+      else
+        print(
+          table([
+            ["ID", "EXPIRES", "MEMBER", "GROUPS"],
+            ...tokens.map(({ id, expires, member, groups }) => [
+              id,
+              expires ?? "never",
+              member ?? "any",
+              groups.join(),
+            ]),
+          ]),
+        );
+    },
+  );
   withExamples(
-    subcommand("list", "list tokens, without their secrets", "only this member's"),
-    "certgen token list",
-  ).action(async (flags: Flags<TokenOptions>) => {
-    const tokens = await listTokens(optionsOf(flags));
-    if (flags.output === "json") printJson({ tokens });
-    else
-      print(
-        table([
-          ["ID", "EXPIRES", "MEMBER", "GROUPS"],
-          ...tokens.map(({ id, expires, member, groups }) => [id, expires ?? "never", member ?? "any", groups.join()]),
-        ]),
-      );
-  });
-  withExamples(
-    subcommand("delete", "delete tokens", "all of this member's").argument("[id...]", "a token's first six characters"),
+    subcommand("delete", "delete tokens", TOKEN_DELETE).argument("[id...]", "a token's first six characters"),
     "certgen token delete abcdef",
   ).action(async (ids: string[], flags: Flags<TokenOptions>) => {
     const deleted = await deleteTokens(optionsOf(flags), ids);
@@ -51,14 +52,7 @@ export function addToken(program: Command): void {
     else print(deleted.map((id) => `The token ${id} is gone.`));
   });
 
-  const push = subcommand(
-    "push",
-    "give push members tokens of limited life, and renew those that are due",
-    "only this member",
-  )
-    .option("--ttl <duration>", "how long they last; needed to replace tokens that never expire")
-    .option("--force", "renew them although they are not due")
-    .option("--dry-run", "say what would happen, and write nothing");
+  const push = subcommand("push", "give push members tokens of limited life, and renew those that are due", TOKEN_PUSH);
   withExamples(push, "certgen token push --ttl 24h").action(async (flags: Flags<PushTokenOptions>) => {
     const tokens = await pushTokens(optionsOf(flags));
     const rows = tokens.map(({ member, secret = "", action, notAfter = "never", message }) => [

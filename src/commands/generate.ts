@@ -13,7 +13,7 @@ export interface GenerateRequest {
   readonly dryRun: boolean | undefined;
   readonly renew: readonly string[] | undefined;
   readonly listUnchanged: boolean | undefined;
-  readonly signerTimeout: number | undefined;
+  readonly timeout: number | undefined;
   readonly signal: AbortSignal | undefined;
 }
 
@@ -34,13 +34,13 @@ function firstSteps({ spec, command }: Facts, place: string): string[] {
 }
 
 export async function generate(settings: Settings, request: GenerateRequest): Promise<GenerateReport> {
-  const { sources, files, dryRun, renew, listUnchanged, signerTimeout, signal } = request;
+  const { sources, files, dryRun, renew, listUnchanged, timeout, signal } = request;
   const [install, sinks] = [await Install.open(settings), fileSinks(files, "always")];
   const { facts, plan, state, report } = await reconcile(install, {
     mode: modeOf(dryRun),
     sources,
     renew,
-    asking: { timeouts: (source) => [signerTimeout, source.timeout] },
+    asking: { timeouts: (source) => [timeout, source.timeout] },
     files: { ...sinks, listUnchanged },
     signal,
   });

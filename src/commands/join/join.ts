@@ -27,7 +27,7 @@ export interface JoinRequest {
   readonly user: string | undefined;
   readonly server: string | undefined;
   readonly token: string | undefined;
-  readonly caHashes: readonly string[];
+  readonly caHash: readonly string[] | undefined;
   readonly renew: boolean | undefined;
   readonly files: FileFlags;
   readonly restart: boolean | undefined;
@@ -81,7 +81,7 @@ function sinksOf({ member, files, restart, timeout, signal }: JoinRequest, live:
 async function joinOnce(settings: Settings, request: JoinRequest, wait?: number): Promise<Reconciled> {
   const { member } = request;
   const token = request.token === undefined ? undefined : parseToken(request.token);
-  const hashes = request.caHashes.map(parseHash);
+  const hashes = (request.caHash ?? []).map(parseHash);
   if (request.server !== undefined && HTTPS_URL.parse(request.server) === undefined)
     fail("usage", `${quote(request.server)} is not an https URL.`, HTTPS_URL.remedy(""), "--server");
   const whole = await Install.open(settings, (profile) => memberInstallName(profile, member));

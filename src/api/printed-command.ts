@@ -1,34 +1,23 @@
 // Every certgen command that is printed for the user to run is built here.
-import { flagOf, type OptionName, type Options } from "../api/door.js";
 import { nameOf, type VarValue } from "../profile/vars.js";
 import type { CommandChanges, CommandLine } from "../text/command-line.js";
 import { shellWord } from "../text/words.js";
+import { flagOf, type OptionTable } from "./check-options.js";
+import { ADVISED, GENERATE } from "./command-options.js";
+import { FILES, PLACE, type SharedOptions, SOURCES, VARS } from "./shared-options.js";
 
-const VARS: OptionName[] = ["unset", "values", "set", "membersFrom", "add", "remove", "ageRecipient"];
-const PLACE: OptionName[] = [
-  "profile",
-  "state",
-  "ageKeyFile",
-  "cluster",
-  "kubeconfig",
-  "context",
-  "requestTimeout",
-  "concurrency",
-];
-const FILES: OptionName[] = ["stateOnly", "outDir", "certDir", "certFiles", "certLayout", "record", "timeout"];
-const SOURCES: OptionName[] = ["against", "allowEmpty", "passphraseEnv", "passphraseFile"];
+type OptionName = keyof SharedOptions;
 
+/** The shared flags that mean the same to this command as to the run that prints it. */
 function flagsTakenBy(words: readonly string[], { stored, elsewhere, bare }: CommandChanges): OptionName[] {
+  const namesIn = (...tables: object[]): OptionName[] => tables.flatMap((table) => Object.keys(table) as OptionName[]);
   if (elsewhere) return ["profile"];
-  if (bare) return PLACE.filter((name) => name !== "cluster");
-  const [verb] = words;
-  const reads = verb !== "apply" && verb !== "migrate" && verb !== "revoke" && !words.includes("--auto");
-  return [
-    ...PLACE,
-    ...(verb === "adopt" || verb === "diff" ? (["record"] as const) : FILES),
-    ...(reads ? SOURCES : []),
-    ...(stored ? [] : VARS),
-  ];
+  if (bare) return namesIn(PLACE).filter((name) => name !== "cluster");
+  const table = ADVISED[words[0] ?? ""] ?? GENERATE;
+  return namesIn(PLACE, FILES, words.includes("--auto") ? {} : SOURCES, stored ? {} : VARS).filter((name) => {
+    const { help, isHidden } = (table as OptionTable)[name] ?? {};
+    return help !== undefined && !isHidden;
+  });
 }
 
 /** Whether `--set NAME=A,B` can say it. */
@@ -36,7 +25,7 @@ function isPlain(value: VarValue): boolean {
   return typeof value === "string" || value.every((item) => typeof item === "string" && !item.includes(","));
 }
 
-function valuesOf(name: OptionName, options: Options): string[] {
+function valuesOf(name: OptionName, options: SharedOptions): string[] {
   switch (name) {
     case "set":
     case "add":
@@ -60,7 +49,7 @@ function printing(text: string): string {
 }
 
 /** `folder` is where the command must be run, if the user is elsewhere. */
-export function commandLineFor(run: Options, folder?: string): CommandLine {
+export function commandLineFor(run: SharedOptions, folder?: string): CommandLine {
   return (words, changes = {}) => {
     const context = [...(run.context ?? []), ...(changes.context === undefined ? [] : [changes.context])];
     const options = { ...run, context, ...(changes.against !== undefined && { against: [changes.against] }) };

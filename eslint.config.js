@@ -2,6 +2,7 @@ import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import globals from "globals";
 import ts from "typescript-eslint";
+import graph from "./scripts/import-rules.js";
 
 /** The folders of src/. Each may import from its own row and from those below. */
 const LAYERS = [
@@ -42,7 +43,7 @@ function rulesFor(folder) {
     ...(above.length > 0 && { [`^(\\.\\./)+(${above.join("|")})/(?!modes\\.js)`]: "Imports point down the layers." }),
     ...(folder !== "pki" && { "^@peculiar/": "Only pki sees the X.509 library." }),
     ...((folder === "plan" || folder === "render") && {
-      "^node:(fs|http|net)|^(\\.\\./)+(files/read|clock)\\.js": "This layer is pure.",
+      "^node:fs|^(\\.\\./)+files/read\\.js": "This layer is given what was read.",
     }),
   };
 }
@@ -57,7 +58,9 @@ export default defineConfig(
     files: ["src/**/*.ts"],
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
+    plugins: { graph },
     rules: {
+      "graph/no-cycle": "error",
       "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
       // Key usages are bit flags.
       "@typescript-eslint/no-unsafe-enum-assignment": "off",
@@ -66,6 +69,7 @@ export default defineConfig(
       "@typescript-eslint/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
     },
   },
+  { files: ["src/{plan,render,workloads/analysis,workloads/rewiring}/**"], rules: { "graph/no-writes": "error" } },
   LAYERS.flat().map((folder) => forbid(`src/${folder}/**`, rulesFor(folder))),
   forbid("src/commands/*.ts", { ...rulesFor("commands"), "^\\./": ANOTHER_COMMAND }),
   forbid("src/commands/*/*.ts", { ...rulesFor("commands"), "^\\.\\./[^.]": ANOTHER_COMMAND }),

@@ -2,8 +2,8 @@
 import { SYSTEM_CLOCK } from "../clock.js";
 import { KeyStores } from "../keys/stores.js";
 import { Connections } from "../kube/connections.js";
-import type { Settings } from "../pipeline/install.js";
 import type { LastRun } from "../pipeline/last-run.js";
+import type { Settings } from "../pipeline/settings.js";
 import { nameOf } from "../profile/vars.js";
 import { loggerOf } from "../text/logger.js";
 import { commandLineFor } from "./printed-command.js";

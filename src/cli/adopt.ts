@@ -1,9 +1,9 @@
 import type { Command } from "commander";
 import { adopt } from "../api/calls.js";
-import { ADOPT } from "../api/command-options.js";
 import { checkOptions } from "../api/check-options.js";
-import { commandLineFor } from "../api/printed-command.js";
+import { ADOPT } from "../api/command-options.js";
 import type { AdoptOptions } from "../api/options.js";
+import { commandLineFor } from "../api/printed-command.js";
 import type { AdoptReport } from "../plan/adoption/types.js";
 import { count, printable, shellWord, some } from "../text/words.js";
 import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { apply, watch } from "../api/calls.js";
-import { APPLY, WATCH } from "../api/command-options.js";
 import { flagOf } from "../api/check-options.js";
+import { APPLY, WATCH } from "../api/command-options.js";
 import type { WatchOptions } from "../api/options.js";
 import { fail } from "../errors.js";
 import { isUnfinished } from "../report/report.js";

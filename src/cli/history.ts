@@ -4,7 +4,7 @@ import { HISTORY } from "../api/command-options.js";
 import type { HistoryOptions } from "../api/options.js";
 import { printable } from "../text/words.js";
 import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
-import { type Cell, printJson, table, print } from "./terminal.js";
+import { type Cell, print, printJson, table } from "./terminal.js";
 
 const COLOURS = { current: undefined, superseded: "yellow", revoked: "dim", expired: "dim" } as const;
 

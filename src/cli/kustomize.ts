@@ -4,7 +4,7 @@ import { commandLineFor } from "../api/printed-command.js";
 import { settingsOf } from "../api/session.js";
 import { COMMON } from "../api/shared-options.js";
 import type { PluginConfig } from "../commands/kustomize/config.js";
-import type { Settings } from "../pipeline/install.js";
+import type { Settings } from "../pipeline/settings.js";
 import { DEFAULT_STATE } from "../pipeline/stores.js";
 import { outputFlag, withExamples } from "./flags.js";
 import { print, printJson } from "./terminal.js";

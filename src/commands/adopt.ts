@@ -3,16 +3,11 @@ import { fail } from "../errors.js";
 import { Inventory } from "../inventory/inventory.js";
 import { namedFilesOf, parseKubeconfig } from "../kube/kubeconfig-entries.js";
 import { dataOf, secretRef } from "../kube/objects.js";
-import { Install, type Settings } from "../pipeline/install.js";
+import { Install } from "../pipeline/install.js";
+import type { Sources } from "../pipeline/job.js";
 import { withRecipients } from "../pipeline/recipients.js";
-import {
-  observerOf,
-  requireReachable,
-  requireSource,
-  type Sources,
-  survey,
-  warnOfUnread,
-} from "../pipeline/sources.js";
+import type { Settings } from "../pipeline/settings.js";
+import { observerOf, requireReachable, requireSource, survey, warnOfUnread } from "../pipeline/sources.js";
 import { planAdoption } from "../plan/adoption/adoption.js";
 import { checkNames } from "../plan/adoption/authorities.js";
 import type { AdoptChoices, AdoptReport } from "../plan/adoption/types.js";

@@ -1,9 +1,11 @@
 // Deciding and signing certificate requests, once or for as long as it runs.
 import { REQUESTS } from "../issuers/cluster-signer.js";
-import { Install, type Settings } from "../pipeline/install.js";
-import { decideAll, type Decision } from "../pipeline/requests/decide.js";
+import { Install } from "../pipeline/install.js";
+import { decideAll } from "../pipeline/requests/decide.js";
+import type { Decision } from "../pipeline/requests/decision.js";
 import { RequestDesk } from "../pipeline/requests/desk.js";
 import { openSessions, type Remit } from "../pipeline/requests/sessions.js";
+import type { Settings } from "../pipeline/settings.js";
 
 export async function approve(settings: Settings, remit: Remit): Promise<Decision[]> {
   const sessions = await openSessions(await Install.open(settings), { ...remit, isAlone: true });

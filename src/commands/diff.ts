@@ -2,9 +2,11 @@
 import { resolve } from "node:path";
 import { CertgenError, explain, fail } from "../errors.js";
 import { describeRef, isSecret, refOf } from "../kube/objects.js";
-import { Install, type Settings } from "../pipeline/install.js";
+import { Install } from "../pipeline/install.js";
+import type { Sources } from "../pipeline/job.js";
 import { reconcile } from "../pipeline/reconcile.js";
-import { requireSource, type Sources } from "../pipeline/sources.js";
+import type { Settings } from "../pipeline/settings.js";
+import { requireSource } from "../pipeline/sources.js";
 import type { Report } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
 import { some } from "../text/words.js";

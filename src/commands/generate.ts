@@ -1,7 +1,7 @@
-import { Install, type Settings } from "../pipeline/install.js";
-import { type FileFlags, fileSinks, modeOf } from "../pipeline/job.js";
+import { Install } from "../pipeline/install.js";
+import { type FileFlags, fileSinks, modeOf, type Sources } from "../pipeline/job.js";
 import { reconcile } from "../pipeline/reconcile.js";
-import type { Sources } from "../pipeline/sources.js";
+import type { Settings } from "../pipeline/settings.js";
 import type { Facts } from "../plan/facts.js";
 import type { GenerateReport } from "../report/report.js";
 import { caOf, isPlanned } from "../state/state.js";

@@ -1,7 +1,9 @@
 import { fail } from "../errors.js";
 import { Inventory } from "../inventory/inventory.js";
-import { Install, type Settings } from "../pipeline/install.js";
-import { hasSource, observerOf, type Sources, survey } from "../pipeline/sources.js";
+import { Install } from "../pipeline/install.js";
+import type { Sources } from "../pipeline/job.js";
+import type { Settings } from "../pipeline/settings.js";
+import { hasSource, observerOf, survey } from "../pipeline/sources.js";
 import { idsNamed, refuseName } from "../plan/revocation/names.js";
 import { describeOpening, standingOf } from "../plan/revocation/openings.js";
 import type { CertificateState } from "../state/history.js";

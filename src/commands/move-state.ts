@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { fail } from "../errors.js";
-import { Install, type Settings } from "../pipeline/install.js";
+import { Install } from "../pipeline/install.js";
+import type { Settings } from "../pipeline/settings.js";
 import { DEFAULT_STATE, openStore, secretPlace } from "../pipeline/stores.js";
 import { installName } from "../profile/expand.js";
 import { encodeState } from "../state/format.js";

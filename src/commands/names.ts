@@ -1,4 +1,5 @@
-import { Install, type Settings } from "../pipeline/install.js";
+import { Install } from "../pipeline/install.js";
+import type { Settings } from "../pipeline/settings.js";
 import { listPemFiles } from "../render/pem-files.js";
 
 export type NameKind = "components" | "members" | "authorities" | "files";

@@ -1,15 +1,17 @@
 // What there is now, from state. With a cluster named, also how that differs.
-import type { Report } from "../report/report.js";
 import { fail } from "../errors.js";
 import type { Mode } from "../fleet/modes.js";
 import { Inventory } from "../inventory/inventory.js";
-import { Install, type Settings } from "../pipeline/install.js";
+import { Install } from "../pipeline/install.js";
+import type { Sources } from "../pipeline/job.js";
 import { reconcile } from "../pipeline/reconcile.js";
-import { hasSource, type Sources } from "../pipeline/sources.js";
+import type { Settings } from "../pipeline/settings.js";
+import { hasSource } from "../pipeline/sources.js";
 import { renewalTime } from "../pki/certificate.js";
 import { caKeyPlacements } from "../plan/guards/key-places.js";
 import { describeOpening, standingOf } from "../plan/revocation/openings.js";
 import type { Spec } from "../profile/spec.js";
+import type { Report } from "../report/report.js";
 import { caOf, expiryOf, NO_KEY, type State } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
 import { timestamp } from "../text/time.js";

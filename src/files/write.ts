@@ -4,9 +4,7 @@ import { closeSync, fsyncSync, mkdirSync, openSync, renameSync, rmSync, writeFil
 import { dirname } from "node:path";
 import { errno } from "../errors.js";
 import { fileError } from "./read.js";
-
-/** Only the lock's holder writes, so one suffix will do, and what a killed run left is known by it. */
-export const TEMPORARY = ".certgen-tmp";
+import { TEMPORARY } from "./temporary.js";
 
 export function makeFolder(path: string, mode = 0o700): void {
   try {

@@ -7,7 +7,6 @@ import { unless } from "../kube/errors.js";
 import type { KubeObject } from "../kube/objects.js";
 import { readCertificateFile, requireUsable } from "../pki/ca-files.js";
 import { distinct } from "../pki/certificate.js";
-import { digest } from "../pki/digest.js";
 import { generateKey, keyId, privatePem, readPrivateKey } from "../pki/keys.js";
 import { base64 } from "../pki/pem.js";
 import { isBuiltIn, usagesOf } from "../pki/signers.js";
@@ -16,6 +15,7 @@ import { damaged, type PendingRequest } from "../state/state.js";
 import { span } from "../text/time.js";
 import { dig, digList, digMapping, digText } from "../yaml/read.js";
 import type { Issuer, LeafRequest, Offer, Outcome } from "./issuer.js";
+import { askedFor } from "./verify.js";
 
 export const REQUESTS = { apiVersion: "certificates.k8s.io/v1", kind: "CertificateSigningRequest" };
 /** expirationSeconds is a 32-bit integer. */
@@ -145,11 +145,6 @@ export async function signerTrust(source: SignerSource, connect: () => Promise<A
   if (cas.length > 0) return { cas: distinct(cas) };
   const message = `${source.ca ?? `The kubeconfig of ${source.cluster}`} holds no CA certificate.`;
   fail("signer", message, "Name the signer's CA file as signer.ca.", where());
-}
-
-/** What a stored request was made for. When that changes, a new one is made. */
-export function askedFor({ authority, role, cn, o, sans, key, validity, requester }: CertificateSpec): string {
-  return digest([authority, role, cn, o, sans, key, validity, requester]);
 }
 
 /** The key is stored before the request is made, so that a killed run resumes it. */

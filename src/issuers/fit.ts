@@ -1,6 +1,7 @@
 // The one comparison of a certificate with its Spec. generate, diff, apply and the check after issuing all use it.
 import type { KeyObject } from "node:crypto";
-import { type Certificate, CLIENT_AUTH, type Lifetime, renewalTime, SERVER_AUTH, USAGES } from "../pki/certificate.js";
+import { type Certificate, CLIENT_AUTH, renewalTime, SERVER_AUTH, USAGES } from "../pki/certificate.js";
+import type { Lifetime } from "../pki/go/parse.js";
 import { leadsTo, whyRefused, whyUnusable } from "../pki/judge.js";
 import { type San, sansMissing } from "../pki/names.js";
 import type { CertificateSpec } from "../profile/spec.js";

@@ -7,13 +7,13 @@ import { type CaFiles, checkCa, readCaChain, readCaKey } from "../pki/ca-files.j
 import { type Certificate, lifetimeFrom, parseCached } from "../pki/certificate.js";
 import { schemeOf } from "../pki/key-uris.js";
 import { keyId } from "../pki/keys.js";
-import type { Identity } from "../pki/x509.js";
 import type { NewCa } from "../profile/spec.js";
 import { servedChain } from "../render/material.js";
-import { aboveOf, caOf, expiryOf, type KeyRef, NO_KEY, type State } from "../state/state.js";
+import { caOf, expiryOf, type KeyRef, NO_KEY, type State } from "../state/state.js";
 import type { Warn } from "../text/logger.js";
 import { timestamp } from "../text/time.js";
 import type { Issuer, Offer } from "./issuer.js";
+import { restrictionsOf } from "./restrictions.js";
 
 export async function createCa(
   keys: KeyStores,
@@ -63,25 +63,6 @@ export async function readImport(
   const { key, encrypted } = await readCaKey(files, files.key, chain.certificate);
   if (encrypted) warn(`State keeps the key of ${files.key} without its passphrase. Guard the state as you do the key.`);
   return { ...offer, key: pemRef(key) };
-}
-
-/** Gives a function that says why this CA, or one above it, may not sign a leaf. */
-export async function restrictionsOf(
-  state: State,
-  fingerprint: string,
-): Promise<(leaf: Identity) => string | undefined> {
-  const { constraintsOf } = await import("../pki/constraints.js");
-  const chain = [caOf(state, fingerprint), ...aboveOf(state, fingerprint)].map((ca) => ({
-    ca,
-    forbids: constraintsOf(ca),
-  }));
-  return (leaf) => {
-    for (const { ca, forbids } of chain) {
-      const what = forbids(leaf);
-      if (what) return `The CA ${ca.label} forbids ${what}`;
-    }
-    return undefined;
-  };
 }
 
 async function openCa(keys: KeyStores, state: State, authority: string, now: number): Promise<Issuer["issue"]> {

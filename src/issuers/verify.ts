@@ -1,8 +1,9 @@
 // Each new certificate is read back with OpenSSL, and held to the same comparison as any other, before it is stored.
 import type { KeyObject } from "node:crypto";
 import { fail } from "../errors.js";
-import { Certificate, chainIn, type Lifetime, readCertificates } from "../pki/certificate.js";
+import { Certificate, chainIn, readCertificates } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
+import type { Lifetime } from "../pki/go/parse.js";
 import { leadsTo } from "../pki/judge.js";
 import { privatePem, readPrivateKey } from "../pki/keys.js";
 import type { CertificateSpec } from "../profile/spec.js";
@@ -67,4 +68,9 @@ export function acceptAnswer(
     );
   }
   return verified({ ...wanted, byRequest: true }, chain.map((link) => link.pem).join(""), key, issuers, now);
+}
+
+/** What a stored request was made for. When that changes, a new one is made. */
+export function askedFor({ authority, role, cn, o, sans, key, validity, requester }: CertificateSpec): string {
+  return digest([authority, role, cn, o, sans, key, validity, requester]);
 }

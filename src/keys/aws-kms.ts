@@ -5,7 +5,7 @@ import type { KeySpec, KMS, SigningAlgorithmSpec } from "@aws-sdk/client-kms";
 import pMap from "p-map";
 import { errno, fail } from "../errors.js";
 import type { KeyUri } from "../pki/key-uris.js";
-import { hashBitsFor, keyTypeOf, type KeyType } from "../pki/keys.js";
+import { hashBitsFor, type KeyType, keyTypeOf } from "../pki/keys.js";
 import { digMapping, digText } from "../yaml/read.js";
 import { type FoundKey, type KeyStore, loadOptional, patiently, refuseType, type Sign } from "./store.js";
 

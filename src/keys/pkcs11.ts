@@ -3,7 +3,7 @@ import { createPublicKey, hash, type KeyObject, randomBytes } from "node:crypto"
 import type { Attribute } from "pkcs11js";
 import { CertgenError, explain, fail } from "../errors.js";
 import type { KeyUri } from "../pki/key-uris.js";
-import { hashBitsFor, keyTypeOf, type KeyType } from "../pki/keys.js";
+import { hashBitsFor, type KeyType, keyTypeOf } from "../pki/keys.js";
 import { derSignature } from "../pki/x509.js";
 import { type Cryptoki, openSession, type TokenSession } from "./pkcs11-session.js";
 import { type FoundKey, type KeyStore, loadOptional, refuseType, type Sign } from "./store.js";

@@ -2,7 +2,7 @@
 import { type KeyObject, verify } from "node:crypto";
 import { fail } from "../errors.js";
 import { type KeyScheme, type KeyUri, splitKeyUri } from "../pki/key-uris.js";
-import { generateKey, hashBitsFor, keyTypeOf, readPrivateKey, type SigningKey, type KeyType } from "../pki/keys.js";
+import { generateKey, hashBitsFor, type KeyType, keyTypeOf, readPrivateKey, type SigningKey } from "../pki/keys.js";
 import { damaged, type KeyRef } from "../state/state.js";
 import type { CryptoKeys } from "./crypto-keys.js";
 import { pemRef, signingWith } from "./pem.js";

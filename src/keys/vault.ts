@@ -3,7 +3,7 @@ import { createPublicKey, type KeyObject } from "node:crypto";
 import { posix } from "node:path";
 import { fail } from "../errors.js";
 import type { KeyUri } from "../pki/key-uris.js";
-import { hashBitsFor, keyId, keyTypeOf, readPublicKey, type KeyType } from "../pki/keys.js";
+import { hashBitsFor, keyId, type KeyType, keyTypeOf, readPublicKey } from "../pki/keys.js";
 import { dig, digMapping, digText } from "../yaml/read.js";
 import { type FoundKey, type KeyStore, patiently, type Sign } from "./store.js";
 import { VaultClient } from "./vault-client.js";

@@ -5,7 +5,6 @@ import { meaningOf } from "../fleet/modes.js";
 import type { Spec } from "../profile/spec.js";
 import { quote, suggest } from "../text/words.js";
 import type { Api } from "./api.js";
-import type { ClusterAccess } from "./connections.js";
 import type { Kubeconfigs } from "./kubeconfigs.js";
 import type { Route } from "./route.js";
 import type { Connect } from "./transport.js";
@@ -167,4 +166,16 @@ export class Clusters {
     );
     return names.flatMap((name) => visits.get(name) ?? []);
   }
+}
+
+/** How clusters are reached. */
+export interface ClusterAccess {
+  readonly kubeconfigs: readonly string[];
+  /** `CLUSTER=CONTEXT`, or a bare context. */
+  readonly contexts: readonly string[];
+  /** The current context may serve the default cluster. */
+  readonly currentContext?: boolean | undefined;
+  readonly requestTimeout?: number | undefined;
+  readonly concurrency?: number | undefined;
+  readonly onProgress?: ((done: number, total: number) => void) | undefined;
 }

@@ -1,22 +1,10 @@
 // The open connections of one command. A watcher keeps them from round to round.
 import { isDeepStrictEqual } from "node:util";
 import { Api } from "./api.js";
-import { Clusters, type ContextMapping, type Dial, type Topology } from "./clusters.js";
+import { type ClusterAccess, Clusters, type ContextMapping, type Dial, type Topology } from "./clusters.js";
 import type { Kubeconfigs } from "./kubeconfigs.js";
 import type { Route } from "./route.js";
 import type { Transport } from "./transport.js";
-
-/** How clusters are reached. */
-export interface ClusterAccess {
-  readonly kubeconfigs: readonly string[];
-  /** `CLUSTER=CONTEXT`, or a bare context. */
-  readonly contexts: readonly string[];
-  /** The current context may serve the default cluster. */
-  readonly currentContext?: boolean | undefined;
-  readonly requestTimeout?: number | undefined;
-  readonly concurrency?: number | undefined;
-  readonly onProgress?: ((done: number, total: number) => void) | undefined;
-}
 
 export class Connections {
   /** Called before each write to a cluster. It throws to stop that write. */

@@ -7,8 +7,8 @@ import { fileError, MIB, readText, readTextIfPresent } from "../files/read.js";
 import { digest } from "../pki/digest.js";
 import { digText, type Mapping } from "../yaml/read.js";
 import { credentialOf, forgetCredential } from "./exec-plugin.js";
-import { serverName } from "./server-name.js";
 import type { Route } from "./route.js";
+import { serverName } from "./server-name.js";
 
 export interface Prepared {
   readonly options: RequestOptions & { agent: Agent };

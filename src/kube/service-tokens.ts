@@ -1,5 +1,5 @@
 // What a service account's token says of itself. It is read, and not verified: only its own server can do that.
-import type { Lifetime } from "../pki/certificate.js";
+import type { Lifetime } from "../pki/go/parse.js";
 import { dig, digText } from "../yaml/read.js";
 
 export interface ServiceToken {

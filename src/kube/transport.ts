@@ -2,7 +2,7 @@
 import { type IncomingMessage, request as plainRequest } from "node:http";
 import { type Agent, request } from "node:https";
 import type { Duplex } from "node:stream";
-import { type ConnectionOptions, connect as connectTls } from "node:tls";
+import { connect as connectTls, type ConnectionOptions } from "node:tls";
 import { pause } from "../clock.js";
 import { CertgenError, errno, withoutUserInfo } from "../errors.js";
 import { MIB, readText } from "../files/read.js";

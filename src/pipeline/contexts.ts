@@ -10,9 +10,9 @@ import type { Spec } from "../profile/spec.js";
 import type { RememberedHost } from "../state/remembered.js";
 import type { State } from "../state/state.js";
 import { shellWord } from "../text/words.js";
-import { apiRuleOf, programOf } from "../workloads/programs.js";
-import type { Settings } from "./install.js";
+import { apiRuleOf, programOf } from "../workloads/analysis/programs.js";
 import { ownRoute } from "./own-route.js";
+import type { Settings } from "./settings.js";
 
 export interface Reach {
   /** The command works on this cluster alone, so a bare context is taken for it, unless that is the host's. */

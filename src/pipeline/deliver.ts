@@ -1,5 +1,5 @@
 // The last step for clusters: the plan's changes, and then its restarts.
-import type { Rollout } from "../plan/restarts.js";
+import type { Rollout } from "../plan/workloads/rollout.js";
 import type { Reason } from "../report/report.js";
 import type { Change } from "../sinks/changes.js";
 import { writeClusters } from "../sinks/clusters.js";

@@ -1,12 +1,9 @@
 // The start of every command: the profile, its state, and the Spec that they give together.
 import { basename } from "node:path";
-import type { Clock } from "../clock.js";
 import { CertgenError, type ErrorCode, fail } from "../errors.js";
 import { withMembersFrom } from "../fleet/members-from.js";
-import { KeyStores } from "../keys/stores.js";
 import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
-import type { Connections } from "../kube/connections.js";
 import type { Snapshot } from "../plan/facts.js";
 import { expand, installName } from "../profile/expand.js";
 import { withGenerations } from "../profile/generations.js";
@@ -17,36 +14,14 @@ import { readRecord } from "../state/record.js";
 import { SeededStore } from "../state/seeded-store.js";
 import type { State } from "../state/state.js";
 import { Conflict } from "../state/store.js";
-import type { CommandLine } from "../text/command-line.js";
 import type { Logger } from "../text/logger.js";
 import { quote, suggest } from "../text/words.js";
-import { withAdmission } from "../workloads/admission.js";
+import { withAdmission } from "../workloads/rewiring/admission.js";
 import { Contexts, type Reach } from "./contexts.js";
 import type { FileSinks } from "./job.js";
 import { Memory } from "./memory.js";
+import type { Settings } from "./settings.js";
 import { DEFAULT_STATE, openStore, secretPlace } from "./stores.js";
-
-/** Which install a command is about, and how it reaches the world. */
-export interface Settings {
-  readonly profile: string;
-  /** For a watcher that was given no profile: asked at each round, since a person may switch the install to another. */
-  readonly findProfile?: (() => Promise<string>) | undefined;
-  readonly state: string | undefined;
-  readonly ageKeyFile: string | undefined;
-  /** If any, the age recipients that replace those in state. */
-  readonly recipients: readonly string[];
-  readonly edits: VarEdits;
-  readonly membersFrom: string | undefined;
-  /** If any, the only clusters to work on. */
-  readonly only: readonly string[];
-  /** The time to judge at, if that is not the clock's. */
-  readonly at: number | undefined;
-  readonly clock: Clock;
-  readonly log: Logger;
-  readonly connections: Connections;
-  readonly keys: KeyStores;
-  readonly command: CommandLine;
-}
 
 const MAX_ATTEMPTS = 100;
 /** Another run's fresh output looks like lost or stale state, until its state is read. */

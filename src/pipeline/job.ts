@@ -1,10 +1,10 @@
 // What a command asks of reconcile: its sources, its issuers and its sinks.
 import type { Api } from "../kube/api.js";
+import type { Passphrase } from "../pki/kind-reading.js";
 import type { ClusterWishes, Facts } from "../plan/facts.js";
 import type { SignerSource } from "../profile/spec.js";
 import type { FolderChoice } from "../state/ledger.js";
 import type { State } from "../state/state.js";
-import type { Sources } from "./sources.js";
 
 /** `false` has certgen forget the place that an earlier run named. */
 interface Places {
@@ -111,4 +111,29 @@ export function applyJob(files: FileFlags, clusters: ClusterSink, signal: AbortS
     clusters,
     signal,
   };
+}
+
+export interface Sources {
+  /** Files, folders, or `-` for stdin. */
+  readonly against: readonly string[];
+  /** Believe an empty list on stdin. */
+  readonly allowEmpty?: boolean | undefined;
+  /** For the encrypted keys and PKCS#12 files among them. */
+  readonly passphrase?: Passphrase;
+  /** One of them, which is to hold all that --cert-dir writes. */
+  readonly certDir?: string | undefined;
+  readonly live: boolean;
+  /** A cluster that should get objects and has no context is not skipped but lost. */
+  readonly needsAll?: boolean;
+  /** Also read every role and binding, in the clusters where the profile's users get their rights. */
+  readonly readsBindings?: boolean | undefined;
+  /** One round of a watcher: only these clusters, and none that is far slower than the rest. */
+  readonly round?: Round | undefined;
+}
+
+export interface Round {
+  readonly clusters: ReadonlySet<string>;
+  readonly signal: AbortSignal;
+  /** Hears of a cluster that was not waited for. */
+  readonly onLate: (cluster: string) => void;
 }

@@ -13,8 +13,8 @@ import { FolderStore } from "../state/folder-store.js";
 import { installsIn, readRemembered, type Remembered } from "../state/remembered.js";
 import { caOf, type State } from "../state/state.js";
 import { shellWord, some } from "../text/words.js";
-import { withAdmission } from "../workloads/admission.js";
-import type { Settings } from "./install.js";
+import { withAdmission } from "../workloads/rewiring/admission.js";
+import type { Settings } from "./settings.js";
 import { DEFAULT_STATE, openStore, secretPlace } from "./stores.js";
 
 const NONE = "No profile was named";

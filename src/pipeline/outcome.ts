@@ -1,8 +1,9 @@
 // The report of a run: its plan, as far as that was carried out.
-import type { Facts, Plan, Wishes } from "../plan/facts.js";
-import type { LeafStep } from "../plan/leaves.js";
-import type { Planned } from "../plan/objects.js";
-import { costOf } from "../plan/restarts.js";
+import type { Plan } from "../plan/draft.js";
+import type { Facts, Wishes } from "../plan/facts.js";
+import type { Planned } from "../plan/secrets/objects.js";
+import type { LeafStep } from "../plan/trust/leaves.js";
+import { costOf } from "../plan/workloads/restarts.js";
 import type { Spec } from "../profile/spec.js";
 import { type Line, listLines, withSummaries } from "../report/lines.js";
 import { blockedBy, type CertificatePlan, isWrite, makeReport, type Report, type Verdict } from "../report/report.js";

@@ -12,10 +12,10 @@ import { base64 } from "../pki/pem.js";
 import type { KubeconfigSpec, Spec, WorkloadRule } from "../profile/spec.js";
 import { leafOf, trustBundle } from "../render/material.js";
 import type { State } from "../state/state.js";
-import { mountsOf } from "../workloads/mounts.js";
-import { apiRuleOf, portOf, programOf } from "../workloads/programs.js";
-import { ownSecretsOf } from "../workloads/rewire.js";
-import { hasEnded, isReady } from "../workloads/rollout-status.js";
+import { mountsOf } from "../workloads/analysis/mounts.js";
+import { apiRuleOf, portOf, programOf } from "../workloads/analysis/programs.js";
+import { hasEnded, isReady } from "../workloads/analysis/rollout-status.js";
+import { ownSecretsOf } from "../workloads/rewiring/rewire.js";
 import { digText } from "../yaml/read.js";
 
 async function throughHost(spec: Spec, rule: WorkloadRule, home: Api): Promise<Duplex | undefined> {

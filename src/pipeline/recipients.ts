@@ -1,7 +1,7 @@
 import type { State } from "../state/state.js";
 import { sameSet } from "../text/lists.js";
 import { count, some } from "../text/words.js";
-import type { Settings } from "./install.js";
+import type { Settings } from "./settings.js";
 
 /** The recipients given replace those that state remembers. With none given, nothing changes. */
 export async function withRecipients(

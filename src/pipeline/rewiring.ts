@@ -4,8 +4,8 @@ import { describeRef, isObject, POD_OWNERS, refOf } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
 import type { Warn } from "../text/logger.js";
 import { shellWord } from "../text/words.js";
-import { fleetingData } from "../workloads/data.js";
-import { rewire } from "../workloads/rewire.js";
+import { fleetingData } from "../workloads/analysis/ephemeral-data.js";
+import { rewire } from "../workloads/rewiring/rewire.js";
 import { dig, digList, digMapping, digText } from "../yaml/read.js";
 
 /** `except` names workloads to leave as they are. Lists are opened, and all else passes through. */

@@ -9,42 +9,17 @@ import { mirrorsOf } from "../issuers/mirror.js";
 import type { Api } from "../kube/api.js";
 import type { Clusters, Visit } from "../kube/clusters.js";
 import type { ObjectRef } from "../kube/objects.js";
-import type { Passphrase } from "../pki/kind-reading.js";
 import type { Spec } from "../profile/spec.js";
 import type { ClusterStatus } from "../report/report.js";
 import { readLedger } from "../state/ledger.js";
 import { groupBy } from "../text/lists.js";
 import type { Warn } from "../text/logger.js";
 import { some } from "../text/words.js";
-import { admissionKinds } from "../workloads/admission.js";
-import { isRewiredHome } from "../workloads/holders.js";
-import { observeForRewiring, observeForWorkloads } from "../workloads/observe-pods.js";
+import { admissionKinds } from "../workloads/rewiring/admission.js";
+import { isRewiredHome } from "../workloads/rewiring/shared-secret-users.js";
+import { observeForRewiring, observeForWorkloads } from "../workloads/rollout/observe-pods.js";
 import type { Install } from "./install.js";
-
-export interface Sources {
-  /** Files, folders, or `-` for stdin. */
-  readonly against: readonly string[];
-  /** Believe an empty list on stdin. */
-  readonly allowEmpty?: boolean | undefined;
-  /** For the encrypted keys and PKCS#12 files among them. */
-  readonly passphrase?: Passphrase;
-  /** One of them, which is to hold all that --cert-dir writes. */
-  readonly certDir?: string | undefined;
-  readonly live: boolean;
-  /** A cluster that should get objects and has no context is not skipped but lost. */
-  readonly needsAll?: boolean;
-  /** Also read every role and binding, in the clusters where the profile's users get their rights. */
-  readonly readsBindings?: boolean | undefined;
-  /** One round of a watcher: only these clusters, and none that is far slower than the rest. */
-  readonly round?: Round | undefined;
-}
-
-export interface Round {
-  readonly clusters: ReadonlySet<string>;
-  readonly signal: AbortSignal;
-  /** Hears of a cluster that was not waited for. */
-  readonly onLate: (cluster: string) => void;
-}
+import type { Round, Sources } from "./job.js";
 
 export type Observer = (api: Api, cluster: string) => Promise<ClusterView>;
 
@@ -68,7 +43,7 @@ export function requireSource(sources: Sources): void {
 export function observerOf(spec: Spec, install: string | undefined): Observer {
   const wanted = groupBy(spec.outputs, ({ cluster }) => cluster);
   return async (api, cluster) => {
-    const { refsOf } = await import("../plan/objects.js");
+    const { refsOf } = await import("../plan/secrets/objects.js");
     const outputs = wanted.get(cluster) ?? [];
     const own = outputs.flatMap(refsOf);
     const sources = mirrorsOf(spec).flatMap(({ source }) => (source.cluster === cluster ? source.ref : []));

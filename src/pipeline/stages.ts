@@ -5,7 +5,7 @@ import { describeRef, keyOf } from "../kube/objects.js";
 import type { ObjectPlan, Report, Restart } from "../report/report.js";
 import type { State } from "../state/state.js";
 import { MINUTE } from "../text/time.js";
-import { programOf } from "../workloads/programs.js";
+import { programOf } from "../workloads/analysis/programs.js";
 import type { Install } from "./install.js";
 import type { Job } from "./job.js";
 import { reconcile, type Reconciled } from "./reconcile.js";

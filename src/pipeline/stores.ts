@@ -9,7 +9,7 @@ import type { Profile } from "../profile/load.js";
 import { FolderStore } from "../state/folder-store.js";
 import { SeededStore } from "../state/seeded-store.js";
 import { quote } from "../text/words.js";
-import type { Settings } from "./install.js";
+import type { Settings } from "./settings.js";
 
 export const DEFAULT_STATE = ".certgen";
 

@@ -2,15 +2,16 @@
 import { createPublicKey } from "node:crypto";
 import pMap from "p-map";
 import { CertgenError, fail } from "../errors.js";
-import { askedFor, newRequest } from "../issuers/cluster-signer.js";
+import { newRequest } from "../issuers/cluster-signer.js";
 import type { Answer, Issuer } from "../issuers/issuer.js";
-import { acceptAnswer, verified } from "../issuers/verify.js";
+import { acceptAnswer, askedFor, verified } from "../issuers/verify.js";
 import { pemRef } from "../keys/pem.js";
 import type { Certificate } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { generateKey, keyId, privatePem, publicPem } from "../pki/keys.js";
-import type { LeafMaking, Plan, TrustMaking } from "../plan/facts.js";
-import type { LeafStep } from "../plan/leaves.js";
+import type { Plan } from "../plan/draft.js";
+import type { LeafMaking, TrustMaking } from "../plan/facts.js";
+import type { LeafStep } from "../plan/trust/leaves.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import {
   caOf,

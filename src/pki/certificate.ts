@@ -1,7 +1,7 @@
 import { type KeyObject, X509Certificate } from "node:crypto";
 import { MINUTE } from "../text/time.js";
 import { sha256 } from "./digest.js";
-import { type GoCertificate, maySign, parseAsGo, usagesIn } from "./go/parse.js";
+import { type GoCertificate, type Lifetime, maySign, parseAsGo, usagesIn } from "./go/parse.js";
 import { ANY_USAGE, isSignedAsGo } from "./go/verify.js";
 import { keyId, keyTypeOf, usableKey } from "./keys.js";
 import { canonicalSan, type San } from "./names.js";
@@ -19,11 +19,6 @@ export const USAGES: Record<Role, string[]> = {
 
 /** Certificates start this long before they are issued, for clocks that run behind. */
 export const BACKDATE = 5 * MINUTE;
-
-export interface Lifetime {
-  readonly notBefore: number;
-  readonly notAfter: number;
-}
 
 /** A renewed file must reach the pod, which can take the kubelet two minutes, and client-go looks at it every five. */
 export const RELOAD_TIME = 10 * MINUTE;

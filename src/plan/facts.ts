@@ -4,25 +4,15 @@ import type { Inventory, Survey } from "../inventory/inventory.js";
 import type { Answer, Offer } from "../issuers/issuer.js";
 import type { ObjectRef } from "../kube/objects.js";
 import type { KeyType } from "../pki/keys.js";
-import type { CertificateSpec, NewCa, Spec } from "../profile/spec.js";
+import type { CertificateSpec, NewCa, OutputSpec, Spec } from "../profile/spec.js";
 import type { Vars } from "../profile/vars.js";
-import type { Rendering } from "../render/outputs.js";
 import type { Reason } from "../report/report.js";
 import type { CertDirListing } from "../sinks/cert-dir.js";
-import type { Change } from "../sinks/changes.js";
-import type { FileChange } from "../sinks/files.js";
 import type { OutDirListing } from "../sinks/out-dir.js";
 import type { RecordListing } from "../sinks/record.js";
 import type { InstallRecord } from "../state/record.js";
 import type { State } from "../state/state.js";
 import type { CommandLine } from "../text/command-line.js";
-import type { Consumer } from "../workloads/consumers.js";
-import type { CertDirPlan } from "./cert-dir.js";
-import type { Expected } from "./expected.js";
-import type { LeafStep } from "./leaves.js";
-import type { Planned } from "./objects.js";
-import type { OutDirPlan } from "./out-dir.js";
-import type { Rollout } from "./restarts.js";
 
 /** One reading of the state, and the Spec as of then. */
 export interface Snapshot {
@@ -82,7 +72,7 @@ export interface ClusterWishes {
   /** An earlier round saw the install's own Secrets. */
   readonly installSeen?: boolean | undefined;
   /** Write only these objects, and restart only for them. */
-  readonly only?: ((planned: Planned) => boolean) | undefined;
+  readonly only?: ((object: { ref: ObjectRef; output?: OutputSpec | undefined }) => boolean) | undefined;
   /** Whether a watcher has put this object right so often that someone else must be writing it. */
   readonly isContested?: ((cluster: string, ref: ObjectRef) => boolean) | undefined;
 }
@@ -109,27 +99,3 @@ export interface Veto extends Fault {
   /** How diff shows it on each object. Without one, it is an error there too. */
   readonly reason?: Reason;
 }
-
-export interface Draft {
-  /** The next state, with planned ids for what is to be made. The very object `before`, if nothing changes. */
-  readonly state: State;
-  readonly making: readonly Making[];
-  readonly leaves: readonly LeafStep[];
-  readonly expected: Expected;
-  readonly rendering: Rendering;
-  readonly outDir: OutDirPlan | undefined;
-  readonly certDir: CertDirPlan | undefined;
-  readonly objects: readonly Planned[];
-}
-
-export interface Plan extends Draft {
-  /** The first of the guards that objects. */
-  readonly veto: Veto | undefined;
-  readonly warnings: readonly string[];
-  readonly fileChanges: readonly FileChange[];
-  readonly clusterChanges: readonly Change[];
-  readonly restarts: readonly Rollout[];
-  readonly consumers: readonly Consumer[];
-}
-
-export type Guard = (facts: Facts, draft: Draft, wishes: Wishes) => Promise<Veto | undefined> | Veto | undefined;

@@ -9,11 +9,10 @@ import type { FileChange } from "../sinks/files.js";
 import { recordText } from "../state/record.js";
 import { withRemoval } from "../state/removals.js";
 import { emptyState, type State } from "../state/state.js";
-import { planAuthorities, plannedKeys, withOrigins } from "./authorities.js";
-import { planCertDir } from "./cert-dir.js";
-import { removalMarks } from "./changes.js";
-import { expectedFromState } from "./expected.js";
-import type { Draft, Facts, Guard, Making, Plan, Veto, Wishes } from "./facts.js";
+import type { Draft, Guard, Plan } from "./draft.js";
+import type { Facts, Making, Veto, Wishes } from "./facts.js";
+import { planCertDir } from "./files/cert-dir.js";
+import { planOutDir, writeFile } from "./files/out-dir.js";
 import { lateException } from "./guards/excepted.js";
 import { foreignFile, foreignInstall } from "./guards/foreign.js";
 import { misplacedKey } from "./guards/key-places.js";
@@ -23,13 +22,15 @@ import { oldCopy } from "./guards/old-copy.js";
 import { swappedTrust } from "./guards/overwrite.js";
 import { unsignable } from "./guards/signing.js";
 import { changedAuthority, changedTie } from "./guards/trust.js";
-import { planLeaves, withAnswers } from "./leaves.js";
-import type { Planned } from "./objects.js";
-import { planOutDir, writeFile } from "./out-dir.js";
-import { planWorkloads } from "./restarts.js";
-import { tiesOf, withTies } from "./ties.js";
+import { removalMarks } from "./secrets/changes.js";
+import type { Planned } from "./secrets/objects.js";
+import { planAuthorities, plannedKeys, withOrigins } from "./trust/authorities.js";
+import { tiesOf, withTies } from "./trust/authority-bindings.js";
+import { expectedFromState } from "./trust/expected.js";
+import { planLeaves, withAnswers } from "./trust/leaves.js";
+import { plannedWitnesses } from "./trust/probe-certificates.js";
 import { warningsOf } from "./warnings.js";
-import { plannedWitnesses } from "./witnesses.js";
+import { planWorkloads } from "./workloads/restarts.js";
 
 /** In this order, so that the first to object names the cause and not a consequence. */
 const GUARDS: readonly Guard[] = [
@@ -123,7 +124,7 @@ export async function makePlan(facts: Facts, start: State, wishes: Wishes): Prom
   const material = { state: next, making, leaves, expected, rendering };
   const inventory = wishes.clusters && survey?.inventory;
   const judged = inventory
-    ? (await import("./clusters.js")).planObjects(facts, inventory, material, wishes.clusters)
+    ? (await import("./secrets/clusters.js")).planObjects(facts, inventory, material, wishes.clusters)
     : [];
   const { objects, restarts, consumers } = inventory
     ? await planWorkloads({ ...facts, ...material, inventory }, judged, wishes.clusters)
@@ -152,7 +153,7 @@ export async function makePlan(facts: Facts, start: State, wishes: Wishes): Prom
 /** For diff with no state. There is nothing to issue from, so it only compares. */
 export async function makeComparison(facts: Facts, inventory: Inventory, wishes: Wishes): Promise<Plan> {
   const { spec, record } = facts;
-  const { expected, objects: judged } = (await import("./clusters.js")).compareWithoutState(facts, inventory);
+  const { expected, objects: judged } = (await import("./secrets/clusters.js")).compareWithoutState(facts, inventory);
   const state = { ...emptyState(spec.name), removals: record?.removals ?? [] };
   const rendering = await renderOutputs([], state, 0);
   const { objects, restarts, consumers } = await planWorkloads(

@@ -10,12 +10,13 @@ import { hasKey, trustIn } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
 import { day, DAY, span, timestamp } from "../text/time.js";
 import { count, some } from "../text/words.js";
-import { isWorkload } from "../workloads/mounts.js";
-import type { Draft, Facts } from "./facts.js";
+import { isWorkload } from "../workloads/analysis/mounts.js";
+import type { Draft } from "./draft.js";
+import type { Facts } from "./facts.js";
 import { caKeyPlacements } from "./guards/key-places.js";
 import { mastersRegained } from "./guards/masters.js";
-import { leftAloneWarnings } from "./installer-secrets.js";
-import type { LeafStep } from "./leaves.js";
+import { leftAloneWarnings } from "./secrets/installer-secrets.js";
+import type { LeafStep } from "./trust/leaves.js";
 
 const SHORTEST_NOTICE = 30 * DAY;
 const URGENT: ReasonCode[] = ["missing", "expiring", "expired", "requested"];

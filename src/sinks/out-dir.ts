@@ -1,7 +1,7 @@
 // The folder of manifests. Each file's first line says who wrote it, so no list of files has to be kept.
 import { join } from "node:path";
 import { listFolder, MIB, readBytesIfPresent, readTextIfPresent, refuseDanglingLink } from "../files/read.js";
-import { TEMPORARY } from "../files/write.js";
+import { TEMPORARY } from "../files/temporary.js";
 import { digest } from "../pki/digest.js";
 import { lastRemoval } from "../state/removals.js";
 import type { State } from "../state/state.js";

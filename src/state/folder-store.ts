@@ -10,7 +10,8 @@ import {
   readTextIfPresent,
   refuseDanglingLink,
 } from "../files/read.js";
-import { makeFolder, removeFile, renameFile, replaceFile, TEMPORARY } from "../files/write.js";
+import { TEMPORARY } from "../files/temporary.js";
+import { makeFolder, removeFile, renameFile, replaceFile } from "../files/write.js";
 import { shellWord } from "../text/words.js";
 import { seal, unseal } from "./envelope.js";
 import { type Claim, hasClaims, withLock } from "./lock.js";

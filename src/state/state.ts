@@ -1,7 +1,8 @@
 // Everything that certgen remembers about one install. docs/reference/state.md describes the stored form.
 import { randomBytes } from "node:crypto";
 import { fail } from "../errors.js";
-import { type Certificate, type Lifetime, parseCached } from "../pki/certificate.js";
+import { type Certificate, parseCached } from "../pki/certificate.js";
+import type { Lifetime } from "../pki/go/parse.js";
 import type { Vars } from "../profile/vars.js";
 import { digText } from "../yaml/read.js";
 

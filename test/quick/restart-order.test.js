@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { restartOrder } from "../../src/workloads/order.ts";
+import { restartOrder } from "../../src/workloads/analysis/restart-order.ts";
 
 /** Each link is `ROLE AUTHORITY`. */
 function consumer(name, ...links) {

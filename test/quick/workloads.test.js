@@ -2,9 +2,9 @@
 import { describe, expect, it } from "vitest";
 import { diff, generate, rotateCa } from "../../src/index.ts";
 import { ClusterView } from "../../src/inventory/inventory.ts";
-import { approachFor } from "../../src/workloads/availability.ts";
-import { fleetingData } from "../../src/workloads/data.ts";
-import { isRolledOut } from "../../src/workloads/rollout-status.ts";
+import { approachFor } from "../../src/workloads/analysis/availability.ts";
+import { fleetingData } from "../../src/workloads/analysis/ephemeral-data.ts";
+import { isRolledOut } from "../../src/workloads/analysis/rollout-status.ts";
 import { deployment, list } from "../support/layouts.js";
 import { codes, profile, WEB, Workspace } from "../support/workspace.js";
 

@@ -1,6 +1,7 @@
-import { Install, type Settings } from "../../pipeline/install.js";
+import { Install } from "../../pipeline/install.js";
 import { applyJob, type ClusterSink, type FileFlags, modeOf } from "../../pipeline/job.js";
 import { reconcile } from "../../pipeline/reconcile.js";
+import type { Settings } from "../../pipeline/settings.js";
 import type { Report } from "../../report/report.js";
 
 export interface ApplyRequest {

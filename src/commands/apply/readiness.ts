@@ -1,7 +1,8 @@
 // What every replica of a watcher looks after, also while it stands by: that there is state, and that the credential
 // of a key store stays alive. A watcher may sign nothing for months.
 import { explain, fail } from "../../errors.js";
-import { Install, type Settings } from "../../pipeline/install.js";
+import { Install } from "../../pipeline/install.js";
+import type { Settings } from "../../pipeline/settings.js";
 import { type Duty, WatchLoop } from "../../pipeline/watch-loop.js";
 import { keyUrisInUse } from "../../state/state.js";
 

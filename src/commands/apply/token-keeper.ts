@@ -1,7 +1,8 @@
 // apply --watch --push-tokens: renewing the tokens that certgen token push has put in.
 import { CertgenError } from "../../errors.js";
-import { Install, type Settings } from "../../pipeline/install.js";
+import { Install } from "../../pipeline/install.js";
 import { type PushToken, pushTokens } from "../../pipeline/push-tokens.js";
+import type { Settings } from "../../pipeline/settings.js";
 import { type Duty, WatchLoop } from "../../pipeline/watch-loop.js";
 
 const ALL = "tokens";

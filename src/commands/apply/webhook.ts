@@ -6,10 +6,11 @@ import { createServer as createListener, type Socket } from "node:net";
 import { explain, fail } from "../../errors.js";
 import { MIB } from "../../files/read.js";
 import { readJson } from "../../kube/body.js";
-import { Install, type Settings } from "../../pipeline/install.js";
+import { Install } from "../../pipeline/install.js";
+import type { Settings } from "../../pipeline/settings.js";
 import type { Snapshot } from "../../plan/facts.js";
 import { MINUTE } from "../../text/time.js";
-import { answerReview } from "../../workloads/review.js";
+import { answerReview } from "../../workloads/rewiring/admission-review.js";
 import { dig } from "../../yaml/read.js";
 import { listenOn } from "./listen.js";
 

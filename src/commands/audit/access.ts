@@ -3,7 +3,7 @@ import type { Entry } from "../../inventory/entries.js";
 import type { Credential, Holdings } from "../../inventory/holdings.js";
 import { type Certificate, CLIENT_AUTH, distinct } from "../../pki/certificate.js";
 import { whyRefused } from "../../pki/judge.js";
-import type { Expected } from "../../plan/expected.js";
+import type { Expected } from "../../plan/trust/expected.js";
 import { baseOf } from "../../profile/generations.js";
 import { hintsFor, isHinted } from "../../profile/lifecycle.js";
 import type { ServerSpec } from "../../profile/spec.js";

@@ -4,7 +4,7 @@ import type { Inventory } from "../../inventory/inventory.js";
 import type { Place } from "../../inventory/place.js";
 import { POD_OWNERS } from "../../kube/objects.js";
 import { groupBy } from "../../text/lists.js";
-import { mountsOf, readsKey } from "../../workloads/mounts.js";
+import { mountsOf, readsKey } from "../../workloads/analysis/mounts.js";
 import type { Access, AuditWorkload } from "./types.js";
 
 const secretAt = ({ cluster, namespace, secret }: Place): string => JSON.stringify([cluster, namespace, secret]);

@@ -1,8 +1,9 @@
 // What state holds, rendered, if the plan finds that it still fits the profile. Nothing is issued and nothing is written.
 import { CertgenError, type ErrorCode, fail } from "../../errors.js";
-import { Install, type Settings } from "../../pipeline/install.js";
+import { Install } from "../../pipeline/install.js";
 import { NO_SOURCES } from "../../pipeline/job.js";
 import { reconcile } from "../../pipeline/reconcile.js";
+import type { Settings } from "../../pipeline/settings.js";
 import type { Spec } from "../../profile/spec.js";
 import { renderOutputs } from "../../render/outputs.js";
 import type { Rendered } from "../../sinks/product.js";

@@ -6,7 +6,7 @@ import { asList, nameOf, type Vars } from "../../profile/vars.js";
 import type { Report } from "../../report/report.js";
 import type { State } from "../../state/state.js";
 import { shellWord, some } from "../../text/words.js";
-import { holdersOf } from "../../workloads/holders.js";
+import { holdersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import { straysOf } from "./checks.js";
 import { migrationOf } from "./find.js";
 import type { Study } from "./study.js";

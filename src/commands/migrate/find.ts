@@ -8,10 +8,10 @@ import type { Snapshot } from "../../plan/facts.js";
 import { FINDINGS, type InstallerSpec, type MigrationSpec, type Spec } from "../../profile/spec.js";
 import { describeVars, type VarValue } from "../../profile/vars.js";
 import { shellWord, some } from "../../text/words.js";
-import { mountsOf } from "../../workloads/mounts.js";
-import { apiRuleOf, programOf } from "../../workloads/programs.js";
-import { ownSecretsOf } from "../../workloads/rewire.js";
-import { selects } from "../../workloads/rollout-status.js";
+import { mountsOf } from "../../workloads/analysis/mounts.js";
+import { apiRuleOf, programOf } from "../../workloads/analysis/programs.js";
+import { selects } from "../../workloads/analysis/rollout-status.js";
+import { ownSecretsOf } from "../../workloads/rewiring/rewire.js";
 import { dig } from "../../yaml/read.js";
 import type { Findings } from "./types.js";
 

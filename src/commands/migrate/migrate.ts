@@ -2,12 +2,13 @@
 // in the clusters, so a run that was killed resumes by being run again.
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
-import { Install, type Settings } from "../../pipeline/install.js";
+import { Install } from "../../pipeline/install.js";
 import { applyJob, type Job } from "../../pipeline/job.js";
 import { withRecipients } from "../../pipeline/recipients.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import { NO_REPORT, runAll, standing } from "../../pipeline/rotation/auto.js";
 import type { RotateRequest } from "../../pipeline/rotation/types.js";
+import type { Settings } from "../../pipeline/settings.js";
 import type { ClusterWishes, Snapshot } from "../../plan/facts.js";
 import { refuseEarlierRotation } from "../../plan/rotation/moves.js";
 import { describeVars } from "../../profile/vars.js";

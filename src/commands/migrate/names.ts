@@ -5,10 +5,10 @@ import { dataOf, isSecret, type KubeObject } from "../../kube/objects.js";
 import { hostOf, namesHost, type San, sansMissing } from "../../pki/names.js";
 import { HTTPS_URL } from "../../profile/fields.js";
 import type { Spec } from "../../profile/spec.js";
-import { mountsOf, podSpecOf, podTemplateOf } from "../../workloads/mounts.js";
-import { apiRuleOf, programOf, wordsOf } from "../../workloads/programs.js";
-import { rewire } from "../../workloads/rewire.js";
-import { selects } from "../../workloads/rollout-status.js";
+import { mountsOf, podSpecOf, podTemplateOf } from "../../workloads/analysis/mounts.js";
+import { apiRuleOf, programOf, wordsOf } from "../../workloads/analysis/programs.js";
+import { selects } from "../../workloads/analysis/rollout-status.js";
+import { rewire } from "../../workloads/rewiring/rewire.js";
 import { dig, digList, digMapping, digText } from "../../yaml/read.js";
 import type { Findings } from "./types.js";
 

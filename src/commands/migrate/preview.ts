@@ -1,17 +1,17 @@
 // What the steps after the moves will do, judged on the host as the moves will leave it.
 import { type ClusterView, Inventory } from "../../inventory/inventory.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
-import { shapesOf } from "../../plan/contents.js";
-import { planInstallerSecrets } from "../../plan/installer-secrets.js";
-import { refsOf } from "../../plan/objects.js";
 import { forecast } from "../../plan/rotation/forecast.js";
+import { shapesOf } from "../../plan/secrets/contents.js";
+import { planInstallerSecrets } from "../../plan/secrets/installer-secrets.js";
+import { refsOf } from "../../plan/secrets/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import { listLines } from "../../report/lines.js";
 import { CREATE, makeReport, type Report } from "../../report/report.js";
 import { STAGES } from "../../state/stage-names.js";
-import { admissionOutputs } from "../../workloads/admission.js";
-import { holdersOf } from "../../workloads/holders.js";
-import { isPodOf } from "../../workloads/rollout-status.js";
+import { isPodOf } from "../../workloads/analysis/rollout-status.js";
+import { admissionOutputs } from "../../workloads/rewiring/admission.js";
+import { holdersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import { dig } from "../../yaml/read.js";
 import type { Study } from "./study.js";
 

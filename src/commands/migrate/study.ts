@@ -17,10 +17,10 @@ import type { Spec, Way } from "../../profile/spec.js";
 import { declaredVars, type VarValue } from "../../profile/vars.js";
 import { type State, withEntry } from "../../state/state.js";
 import { some } from "../../text/words.js";
-import { holdersOf, installerSecretNames } from "../../workloads/holders.js";
-import { mountsOf } from "../../workloads/mounts.js";
-import { isBeingMoved } from "../../workloads/move.js";
-import { apiRuleOf, programOf } from "../../workloads/programs.js";
+import { mountsOf } from "../../workloads/analysis/mounts.js";
+import { apiRuleOf, programOf } from "../../workloads/analysis/programs.js";
+import { isBeingMoved } from "../../workloads/rewiring/marks.js";
+import { holdersOf, installerSecretNames } from "../../workloads/rewiring/shared-secret-users.js";
 import {
   checkAdmission,
   checkHolders,

@@ -13,7 +13,7 @@ import {
 } from "../../plan/revocation/openings.js";
 import { type Rename, rotationsFor, undocumentedCas } from "../../plan/revocation/way.js";
 import { laggingObjects } from "../../plan/rotation/gate.js";
-import { trustNameOf } from "../../plan/ties.js";
+import { trustNameOf } from "../../plan/trust/authority-bindings.js";
 import { baseOf, isRetired } from "../../profile/generations.js";
 import { keyPairOf, type KnownCertificate, knownCertificates, trustersOf, whyNoBinding } from "../../state/history.js";
 import type { State, Witness } from "../../state/state.js";

@@ -7,15 +7,15 @@ import { applyJob, type Edit } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import { bootstrapTokens } from "../../pipeline/requests/bootstrap-tokens.js";
 import { grantMember } from "../../pipeline/requests/grant.js";
-import type { Planned } from "../../plan/objects.js";
 import type { Rename } from "../../plan/revocation/way.js";
+import type { Planned } from "../../plan/secrets/objects.js";
 import { baseOf, withGeneration } from "../../profile/generations.js";
 import type { OutputSpec, Spec } from "../../profile/spec.js";
 import { unrecorded, withPast } from "../../state/history.js";
 import type { Generation, State } from "../../state/state.js";
 import { shellWord, some } from "../../text/words.js";
-import type { Consumer } from "../../workloads/consumers.js";
-import { whereOf } from "../../workloads/restart.js";
+import type { Consumer } from "../../workloads/analysis/consumers.js";
+import { whereOf } from "../../workloads/rollout/restart.js";
 import type { Case } from "./case.js";
 
 function isHolder({ holders }: Rename, output: OutputSpec | undefined): boolean {
@@ -61,7 +61,8 @@ async function step(
   change: (state: State) => State,
 ): Promise<Reconciled> {
   const bindings = new Set(rename.grants.map(({ binding }) => keyOf(refOf(binding))));
-  const isOurs = ({ output, ref }: Planned): boolean => bindings.has(keyOf(ref)) || isHolder(rename, output);
+  const isOurs = ({ output, ref }: Pick<Planned, "output" | "ref">): boolean =>
+    bindings.has(keyOf(ref)) || isHolder(rename, output);
   const edit: Edit = { apply: (_, state) => Promise.resolve({ state: change(state) }) };
   const isJoined = target.keyHolder === "member";
   const job = applyJob(files, { restart: true, prune: !isJoined, rolloutTimeout: timeout, only: isOurs }, signal);

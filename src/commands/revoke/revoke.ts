@@ -1,6 +1,7 @@
 // Locking out every earlier credential of one name: a new user, new CAs, or both, and then the proof.
 import { fail } from "../../errors.js";
-import { Install, type Settings } from "../../pipeline/install.js";
+import { Install } from "../../pipeline/install.js";
+import type { Settings } from "../../pipeline/settings.js";
 import { requireReachable } from "../../pipeline/sources.js";
 import { type RevocationWay, rotationsFor, undocumentedCas, wayOf } from "../../plan/revocation/way.js";
 import { peoplesKubeconfigs, peopleWarnings, rollbackAdvice } from "../../plan/rotation/people.js";

@@ -8,9 +8,9 @@ import type { Reconciled } from "../../pipeline/reconcile.js";
 import { base64 } from "../../pki/pem.js";
 import type { Grant } from "../../plan/revocation/grants.js";
 import type { PastCertificate, Witness } from "../../state/state.js";
-import { askPod } from "../../workloads/probe.js";
-import { apiRuleOf, programOf } from "../../workloads/programs.js";
-import { livePods } from "../../workloads/rollout-status.js";
+import { apiRuleOf, programOf } from "../../workloads/analysis/programs.js";
+import { livePods } from "../../workloads/rollout/observe-pods.js";
+import { askPod } from "../../workloads/rollout/probe.js";
 import { dig, digList, digText } from "../../yaml/read.js";
 import type { Trial } from "./types.js";
 

@@ -1,9 +1,10 @@
 import { fail } from "../../errors.js";
-import { Install, type Settings } from "../../pipeline/install.js";
+import { Install } from "../../pipeline/install.js";
 import { applyJob, fileSinks, modeOf } from "../../pipeline/job.js";
 import { runAll, standing } from "../../pipeline/rotation/auto.js";
 import { step } from "../../pipeline/rotation/step.js";
 import type { RotateReport, RotateRequest, RotationStatus } from "../../pipeline/rotation/types.js";
+import type { Settings } from "../../pipeline/settings.js";
 import { settle } from "../../pipeline/stages.js";
 import { refuseEarlierRotation } from "../../plan/rotation/moves.js";
 import { rollbackAdvice } from "../../plan/rotation/people.js";

@@ -11,21 +11,11 @@ import { isRetired } from "../../profile/generations.js";
 import type { ApprovalRule } from "../../profile/spec.js";
 import { quote } from "../../text/words.js";
 import { dig, digMapping, digText } from "../../yaml/read.js";
+import type { Decision, Ruling } from "./decision.js";
 import { grantMember, memberUser } from "./grant.js";
 import { recognize } from "./recognize.js";
 import type { Session } from "./sessions.js";
 import { putStatus, recordSigned, requestTextOf, signApproved, signRequest } from "./sign.js";
-
-export interface Decision {
-  readonly cluster: string;
-  readonly name: string;
-  readonly requester: string;
-  readonly decision: "approved" | "signed" | "failed" | "ignored" | "error";
-  readonly rule?: string | undefined;
-  readonly reason: string;
-}
-
-export type Ruling = Pick<Decision, "decision" | "rule" | "reason">;
 
 /** The review names the member, so a permission can be bound to that one name. */
 async function mayAsk(

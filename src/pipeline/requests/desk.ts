@@ -3,9 +3,11 @@ import { CertgenError } from "../../errors.js";
 import { REQUESTS } from "../../issuers/cluster-signer.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { type Subscription, Subscriptions } from "../../kube/watch.js";
-import { Install, type Settings } from "../install.js";
+import { Install } from "../install.js";
+import type { Settings } from "../settings.js";
 import { type Duty, WatchLoop } from "../watch-loop.js";
-import { decideAll, type Decision, isUnanswered } from "./decide.js";
+import { decideAll, isUnanswered } from "./decide.js";
+import type { Decision } from "./decision.js";
 import { openSessions, type Remit, type Session } from "./sessions.js";
 
 /** How soon a request that was left alone, or met an error, is looked at again. A permission may have been granted since. */

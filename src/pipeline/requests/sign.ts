@@ -15,7 +15,7 @@ import { pastOf, withPast } from "../../state/history.js";
 import { caOf } from "../../state/state.js";
 import { quote } from "../../text/words.js";
 import { dig, digList, digMapping, digText, type Mapping } from "../../yaml/read.js";
-import type { Ruling } from "./decide.js";
+import type { Ruling } from "./decision.js";
 import { captured } from "./recognize.js";
 import type { Session, StandIn } from "./sessions.js";
 

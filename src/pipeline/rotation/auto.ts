@@ -6,7 +6,7 @@ import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
 import { type Move, namesFor } from "../../plan/rotation/moves.js";
 import { peopleWarnings } from "../../plan/rotation/people.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
-import { inherit } from "../../plan/ties.js";
+import { inherit } from "../../plan/trust/authority-bindings.js";
 import { costLines } from "../../report/cost.js";
 import { keyOfItem } from "../../report/merge.js";
 import { makeReport, type Report, type Restart } from "../../report/report.js";

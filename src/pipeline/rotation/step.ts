@@ -3,7 +3,6 @@ import { fail } from "../../errors.js";
 import { callRoll, NO_ROLL } from "../../fleet/roll.js";
 import { Inventory } from "../../inventory/inventory.js";
 import type { Facts } from "../../plan/facts.js";
-import type { Planned } from "../../plan/objects.js";
 import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
 import { checkGate, signsForMembers } from "../../plan/rotation/gate.js";
 import {
@@ -17,6 +16,7 @@ import {
 } from "../../plan/rotation/moves.js";
 import { peoplesKubeconfigs } from "../../plan/rotation/people.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
+import type { Planned } from "../../plan/secrets/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import { listLines } from "../../report/lines.js";
 import { makeReport, type Report } from "../../report/report.js";

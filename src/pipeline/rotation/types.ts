@@ -1,7 +1,6 @@
 import type { Report } from "../../report/report.js";
 import type { Stage } from "../../state/stage-names.js";
-import type { FileFlags } from "../job.js";
-import type { Sources } from "../sources.js";
+import type { FileFlags, Sources } from "../job.js";
 
 export interface RotationStatus {
   readonly name: string;

@@ -1,5 +1,4 @@
 // A certificate as Go's x509.ParseCertificate reads it, from Go 1.24 on with its default settings.
-import type { Lifetime } from "../certificate.js";
 import { checkPublicKey, readScheme, type Scheme } from "./algorithms.js";
 import { Elements, Refusal, refuseUnless, TAG } from "./der.js";
 import { EXTENDED_KEY_USAGE, type Extensions, readExtensions } from "./extensions.js";
@@ -100,4 +99,9 @@ export function usagesIn(der: Buffer): string[] | undefined {
 /** One from before version 3 cannot say whether it is a CA, and is taken as one wherever it is trusted. */
 export function maySign({ version, isCA, signsCertificates }: GoCertificate): boolean {
   return (isCA ?? version < 3) && signsCertificates !== false;
+}
+
+export interface Lifetime {
+  readonly notBefore: number;
+  readonly notAfter: number;
 }

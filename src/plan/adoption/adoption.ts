@@ -33,9 +33,9 @@ import {
 } from "../../state/state.js";
 import { some } from "../../text/words.js";
 import type { Snapshot } from "../facts.js";
-import { commonest } from "../infer.js";
 import { type Sighting, sightingsInBindings, withSightedUsers } from "../revocation/users.js";
-import { tiesOf, withTies } from "../ties.js";
+import { tiesOf, withTies } from "../trust/authority-bindings.js";
+import { commonest } from "../trust/infer.js";
 import { adoptAuthorities, refuseStuck } from "./authorities.js";
 import { Existing } from "./existing.js";
 import { adoptKeyPairs } from "./key-pairs.js";

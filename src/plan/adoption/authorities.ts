@@ -8,7 +8,7 @@ import { type Certificate, distinct } from "../../pki/certificate.js";
 import type { Spec } from "../../profile/spec.js";
 import { type State, withAuthority, withCa } from "../../state/state.js";
 import { quote, some, suggest } from "../../text/words.js";
-import { inferExpected } from "../infer.js";
+import { inferExpected } from "../trust/infer.js";
 import type { Existing } from "./existing.js";
 import type { AdoptChoices, AdoptedTrust } from "./types.js";
 

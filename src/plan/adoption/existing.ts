@@ -14,8 +14,8 @@ import { pemFileNamer } from "../../render/pem-files.js";
 import type { Reason } from "../../report/report.js";
 import { groupBy } from "../../text/lists.js";
 import { quote, some } from "../../text/words.js";
-import type { Contents } from "../contents.js";
-import { readSecrets, type SecretReading } from "../objects.js";
+import type { Contents } from "../secrets/contents.js";
+import { readSecrets, type SecretReading } from "../secrets/objects.js";
 
 export interface OldLeaf {
   readonly certificate: Certificate;

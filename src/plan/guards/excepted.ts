@@ -1,9 +1,9 @@
 // A workload that has left the shared Secrets cannot be sent back to them: they may be empty by now.
 import { describeRef, refOf } from "../../kube/objects.js";
 import { asList, nameOf } from "../../profile/vars.js";
-import { isWorkload } from "../../workloads/mounts.js";
-import { sharedSecretsOf } from "../../workloads/rewire.js";
-import type { Guard } from "../facts.js";
+import { isWorkload } from "../../workloads/analysis/mounts.js";
+import { sharedSecretsOf } from "../../workloads/rewiring/rewire.js";
+import type { Guard } from "../draft.js";
 
 export const lateException: Guard = ({ spec, survey, before }) => {
   const name = spec.migration?.vars.except;

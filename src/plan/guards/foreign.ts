@@ -5,10 +5,10 @@ import type { Certificate } from "../../pki/certificate.js";
 import { leadsTo } from "../../pki/judge.js";
 import { keyId } from "../../pki/keys.js";
 import { notOurFile } from "../../sinks/files.js";
-import { markedSecrets } from "../../workloads/old-layout.js";
-import type { Expected } from "../expected.js";
-import type { Guard } from "../facts.js";
-import type { Planned } from "../objects.js";
+import { markedSecrets } from "../../workloads/analysis/old-layout.js";
+import type { Guard } from "../draft.js";
+import type { Planned } from "../secrets/objects.js";
+import type { Expected } from "../trust/expected.js";
 
 export function knowsCertificate(expected: Expected, certificate: Certificate): boolean {
   return expected.allCas().some((ca) => ca.fingerprint === certificate.fingerprint || certificate.isSignedBy(ca));

@@ -2,7 +2,7 @@
 import { schemeOf } from "../../pki/key-uris.js";
 import type { Spec, Where } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";
-import type { Guard } from "../facts.js";
+import type { Guard } from "../draft.js";
 
 interface Placement {
   readonly authority: string;

@@ -4,8 +4,8 @@ import { type Inventory, unreachable } from "../../inventory/inventory.js";
 import { describeRef, isSecret, type KubeObject, PROFILE_LABEL, refOf, secretRef } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import type { OutDirListing } from "../../sinks/out-dir.js";
-import { markedSecrets } from "../../workloads/old-layout.js";
-import type { Guard } from "../facts.js";
+import { markedSecrets } from "../../workloads/analysis/old-layout.js";
+import type { Guard } from "../draft.js";
 
 function inClusters(spec: Spec, inventory: Inventory): string | undefined {
   for (const view of inventory.clusters.values()) {

@@ -6,7 +6,8 @@ import type { CertificateSpec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";
 import { day } from "../../text/time.js";
 import { count, some } from "../../text/words.js";
-import type { Draft, Facts, Guard } from "../facts.js";
+import type { Draft, Guard } from "../draft.js";
+import type { Facts } from "../facts.js";
 
 /** By the last certificate that it had, which after an adoption may be only in the history. */
 export function regainsMasters(state: State | undefined, { id, o }: CertificateSpec): boolean {

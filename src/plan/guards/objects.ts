@@ -11,12 +11,12 @@ import {
 } from "../../kube/objects.js";
 import { readCertificates } from "../../pki/certificate.js";
 import { blockedBy, KEEP, type Reason } from "../../report/report.js";
-import { isWorkload, mountsOf } from "../../workloads/mounts.js";
-import { hasEnded } from "../../workloads/rollout-status.js";
+import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
+import { hasEnded } from "../../workloads/analysis/rollout-status.js";
 import { digList, digText } from "../../yaml/read.js";
-import type { Expected } from "../expected.js";
 import type { ClusterWishes, Facts } from "../facts.js";
-import type { Planned } from "../objects.js";
+import type { Planned } from "../secrets/objects.js";
+import type { Expected } from "../trust/expected.js";
 import { isForeign, isOwnSecret, knowsCertificate } from "./foreign.js";
 import { historyOf, stampOf, whyLater } from "./old-copy.js";
 

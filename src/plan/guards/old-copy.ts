@@ -5,7 +5,8 @@ import type { Stamp } from "../../sinks/files.js";
 import { missedRemoval } from "../../state/removals.js";
 import type { State } from "../../state/state.js";
 import { digText } from "../../yaml/read.js";
-import type { Draft, Facts, Snapshot, Veto } from "../facts.js";
+import type { Draft } from "../draft.js";
+import type { Facts, Snapshot, Veto } from "../facts.js";
 
 type History = Pick<State, "id" | "revision" | "adopted" | "removals" | "outputs">;
 

@@ -5,8 +5,9 @@ import { listPemFiles } from "../../render/pem-files.js";
 import { isCurrent } from "../../sinks/out-dir.js";
 import { type Trust, trustIn } from "../../state/state.js";
 import { parseDocuments } from "../../yaml/read.js";
-import type { Draft, Facts, Guard } from "../facts.js";
-import { bundleHolder, outputHolder, trustNameOf } from "../ties.js";
+import type { Draft, Guard } from "../draft.js";
+import type { Facts } from "../facts.js";
+import { bundleHolder, outputHolder, trustNameOf } from "../trust/authority-bindings.js";
 
 /** Something that is about to be written over, and the authority or key pair that it would then be under. */
 interface Overwrite {

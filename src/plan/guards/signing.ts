@@ -1,8 +1,8 @@
 // What a CA may not sign is refused before any key is made.
-import { restrictionsOf } from "../../issuers/held-ca.js";
+import { restrictionsOf } from "../../issuers/restrictions.js";
 import { groupBy } from "../../text/lists.js";
 import { timestamp } from "../../text/time.js";
-import type { Guard } from "../facts.js";
+import type { Guard } from "../draft.js";
 
 export const unsignable: Guard = async ({ now }, { state, making, expected }) => {
   const leaves = making.flatMap((each) => (each.kind === "leaf" ? each.certificate : []));

@@ -2,10 +2,10 @@
 import { describeOrigin, isSameOrigin, originOf } from "../../issuers/origin.js";
 import { caOf, type Trust, trustIn } from "../../state/state.js";
 import { sameSet } from "../../text/lists.js";
-import { standingOf } from "../authorities.js";
-import type { Guard } from "../facts.js";
-import { knownTies } from "../format-1-ties.js";
-import { startsAsOf, tiesOf } from "../ties.js";
+import type { Guard } from "../draft.js";
+import { standingOf } from "../trust/authorities.js";
+import { startsAsOf, tiesOf } from "../trust/authority-bindings.js";
+import { knownTies } from "../trust/format-1-bindings.js";
 
 /** An authority that now names another source of CAs. */
 export const changedAuthority: Guard = ({ spec, offers, command }, { state }) => {

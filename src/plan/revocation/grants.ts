@@ -4,7 +4,7 @@ import { boundUsers, isBinding } from "../../kube/rbac.js";
 import type { CertificateSpec, OutputSpec, Spec } from "../../profile/spec.js";
 import { groupBy } from "../../text/lists.js";
 import { dig } from "../../yaml/read.js";
-import { cachedShapes } from "../objects.js";
+import { cachedShapes } from "../secrets/objects.js";
 
 export interface Grant {
   readonly cluster: string;

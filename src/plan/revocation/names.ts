@@ -5,7 +5,7 @@ import { baseOf } from "../../profile/generations.js";
 import type { Spec } from "../../profile/spec.js";
 import { type State, trustIn } from "../../state/state.js";
 import { quote, some, suggest } from "../../text/words.js";
-import { trustNameOf } from "../ties.js";
+import { trustNameOf } from "../trust/authority-bindings.js";
 
 /** With the members that hold their own key, of whose certificates state may have none. */
 function knownIds({ certificates, members, enrollment }: Spec, state: State): string[] {

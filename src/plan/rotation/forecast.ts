@@ -8,20 +8,20 @@ import type { Report } from "../../report/report.js";
 import { type Stage, STAGES } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
 import { witnessesOf } from "../../state/witnesses.js";
-import { approachFor } from "../../workloads/availability.js";
-import { consumersOf, workloadNameOf } from "../../workloads/consumers.js";
-import { fleetingData } from "../../workloads/data.js";
-import { authoritiesUnder, holdersOf } from "../../workloads/holders.js";
-import { greatest, type Need, needOf } from "../../workloads/needs.js";
-import { restartOrder } from "../../workloads/order.js";
-import { partsIn } from "../../workloads/parts.js";
-import { isIdle } from "../../workloads/rollout-status.js";
+import { approachFor } from "../../workloads/analysis/availability.js";
+import { consumersOf, workloadNameOf } from "../../workloads/analysis/consumers.js";
+import { fleetingData } from "../../workloads/analysis/ephemeral-data.js";
+import { greatest, type Need, needOf } from "../../workloads/analysis/needs.js";
+import { partsIn } from "../../workloads/analysis/parts.js";
+import { restartOrder } from "../../workloads/analysis/restart-order.js";
+import { isIdle } from "../../workloads/analysis/rollout-status.js";
+import { authoritiesUnder, holdersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import type { Facts } from "../facts.js";
-import { holderLine } from "../moves.js";
-import type { Planned } from "../objects.js";
-import { blockedWorkload, restartOf } from "../restarts.js";
-import { trustNameOf } from "../ties.js";
-import { canWitness } from "../witnesses.js";
+import type { Planned } from "../secrets/objects.js";
+import { trustNameOf } from "../trust/authority-bindings.js";
+import { canWitness } from "../trust/probe-certificates.js";
+import { blockedWorkload, restartOf } from "../workloads/restarts.js";
+import { holderLine } from "../workloads/rewiring.js";
 
 export interface Forecast extends Pick<Report, "restarts" | "reloads"> {
   /** The workloads that would lose their data, by the authority or key pair that would restart them. */

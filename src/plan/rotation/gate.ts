@@ -1,25 +1,22 @@
 // Whether the last stage has taken effect everywhere. The next one is safe only then.
 import { fail } from "../../errors.js";
 import { meaningOf } from "../../fleet/modes.js";
-import type { MemberRoll } from "../../fleet/roll.js";
-import type { Survey } from "../../inventory/inventory.js";
 import { describeRef, refOf } from "../../kube/objects.js";
-import type { Transport } from "../../kube/transport.js";
 import type { Spec } from "../../profile/spec.js";
 import { renderOutputs } from "../../render/outputs.js";
 import type { ReasonCode } from "../../report/report.js";
-import type { State } from "../../state/state.js";
 import { quote, shellWord, suggest } from "../../text/words.js";
-import { consumersOf } from "../../workloads/consumers.js";
-import { authoritiesUnder, holdersOf } from "../../workloads/holders.js";
-import { expectedFromState } from "../expected.js";
-import type { Facts } from "../facts.js";
-import { planInstallerSecrets } from "../installer-secrets.js";
-import { type FileReading, judgeLooseFiles } from "../loose-files.js";
-import { holderLine } from "../moves.js";
-import { judgeObjects, type Planned, readSecrets } from "../objects.js";
-import { type Rollout, rolloutOf } from "../restarts.js";
-import { concerns } from "../ties.js";
+import { consumersOf } from "../../workloads/analysis/consumers.js";
+import { authoritiesUnder, holdersOf } from "../../workloads/rewiring/shared-secret-users.js";
+import { type FileReading, judgeLooseFiles } from "../files/loose-files.js";
+import { planInstallerSecrets } from "../secrets/installer-secrets.js";
+import { judgeObjects, type Planned, readSecrets } from "../secrets/objects.js";
+import { concerns } from "../trust/authority-bindings.js";
+import { expectedFromState } from "../trust/expected.js";
+import { rolloutOf } from "../workloads/restarts.js";
+import { holderLine } from "../workloads/rewiring.js";
+import type { Rollout } from "../workloads/rollout.js";
+import type { Gate, GateFacts } from "./gate-facts.js";
 import { hostFiles, unseenHosts } from "./hosts.js";
 import { laggingKubeconfigs, lagsOf } from "./kubeconfigs.js";
 
@@ -34,27 +31,6 @@ const LAGS: Record<Rollout["kind"], string> = {
   move: "is still being moved",
   partitioned: "has pods below its partition that have not restarted",
 };
-
-/** What the gate needs to know beyond the survey. */
-export interface GateFacts extends Pick<Facts, "spec" | "now" | "command"> {
-  readonly state: State;
-  readonly survey: Survey;
-  /** The authorities and key pairs that are about to move on. */
-  readonly names: readonly string[];
-  /** Members that cannot be seen, and that the user vouches for. */
-  readonly confirmed: readonly string[];
-  /** Between stages that a person runs, a warning can be acted on. Under --auto it comes too late. */
-  readonly unattended: boolean;
-  /** For each live cluster, the CAs that we check it with and the certificate that we show it. */
-  readonly ownWays: ReadonlyMap<string, ReturnType<Transport["ownCertificates"]>>;
-  readonly roll: MemberRoll;
-}
-
-export interface Gate {
-  /** Each names something that lags. */
-  readonly unmet: string[];
-  readonly warnings: string[];
-}
 
 /** Our own way in must outlast the next stage, or we could not finish. */
 function ownKubeconfigs({ spec, state, names, ownWays }: GateFacts): string[] {

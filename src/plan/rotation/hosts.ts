@@ -4,9 +4,9 @@ import type { Inventory } from "../../inventory/inventory.js";
 import type { CertificateSpec, Spec } from "../../profile/spec.js";
 import { groupBy } from "../../text/lists.js";
 import { shellWord, some } from "../../text/words.js";
-import { type FileReading, readAllFiles } from "../loose-files.js";
-import { concerns } from "../ties.js";
-import type { Gate, GateFacts } from "./gate.js";
+import { type FileReading, readAllFiles } from "../files/loose-files.js";
+import { concerns } from "../trust/authority-bindings.js";
+import type { Gate, GateFacts } from "./gate-facts.js";
 
 function unhousedUnder({ certificates, outputs }: Spec, names: readonly string[]): CertificateSpec[] {
   const housed = new Set(outputs.flatMap(({ holds }) => (holds.kind === "certificate" ? holds.certificate.id : [])));

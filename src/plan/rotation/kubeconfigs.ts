@@ -7,9 +7,9 @@ import { type Certificate, readCertificates } from "../../pki/certificate.js";
 import type { Spec } from "../../profile/spec.js";
 import { caOf, type State } from "../../state/state.js";
 import { shellWord } from "../../text/words.js";
-import { isWorkload, mountsOf } from "../../workloads/mounts.js";
-import { isIdle, podsOf } from "../../workloads/rollout-status.js";
-import type { GateFacts } from "./gate.js";
+import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
+import { isIdle, podsOf } from "../../workloads/analysis/rollout-status.js";
+import type { GateFacts } from "./gate-facts.js";
 import { trustOf } from "./stages.js";
 
 interface Held {

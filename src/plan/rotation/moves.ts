@@ -8,8 +8,8 @@ import type { CommandLine } from "../../text/command-line.js";
 import type { Warn } from "../../text/logger.js";
 import { day } from "../../text/time.js";
 import { quote, suggest } from "../../text/words.js";
-import { standingOf } from "../authorities.js";
 import type { Facts } from "../facts.js";
+import { standingOf } from "../trust/authorities.js";
 import {
   begin,
   close,

@@ -18,7 +18,7 @@ import {
   withAuthority,
   withEntry,
 } from "../../state/state.js";
-import { withOffer } from "../authorities.js";
+import { withOffer } from "../trust/authorities.js";
 
 export type RotationStage = Rotation["stage"] | "none";
 

@@ -1,0 +1,116 @@
+// The part of the plan that is about clusters. diff prints it, and apply carries it out.
+import type { Inventory } from "../../inventory/inventory.js";
+import { mirrorsOf } from "../../issuers/mirror.js";
+import { blockedBy, KEEP } from "../../report/report.js";
+import type { Draft } from "../draft.js";
+import type { ClusterWishes, Facts } from "../facts.js";
+import { judgeLooseFiles, readLooseFiles, withFolderCas } from "../files/loose-files.js";
+import { guardObjects } from "../guards/objects.js";
+import { type Expected, expectedFromRecord } from "../trust/expected.js";
+import { inferExpected } from "../trust/infer.js";
+import { waitingVerdict } from "../trust/leaves.js";
+import { changeFor } from "./changes.js";
+import { planCarried, planInstallerSecrets } from "./installer-secrets.js";
+import { judgeObjects, type Planned, readSecrets } from "./objects.js";
+import { settledSecrets } from "./unchanged.js";
+
+type Material = Pick<Draft, "state" | "rendering" | "leaves" | "expected">;
+
+/** While a certificate waits for a signer or a key, an object that holds the last one has nothing newer to get. */
+function withWaiting(objects: readonly Planned[], { rendering, leaves, expected }: Material): Planned[] {
+  const waiting = new Set<unknown>(rendering.waiting);
+  const held = new Map(
+    leaves.filter(({ action }) => action === "pending" || action === "blocked").map((step) => [step.certificate, step]),
+  );
+  return objects.map((planned) => {
+    const { output, verdict, contents } = planned;
+    const step = output?.holds.kind === "certificate" ? held.get(output.holds.certificate) : undefined;
+    if (waiting.has(output)) return { ...planned, verdict: verdict.action === "keep" ? KEEP : waitingVerdict(step) };
+    if (step === undefined || !expected.authorities.get(step.certificate.authority)?.byRequest) return planned;
+    const isLast =
+      verdict.action === "keep" || contents?.cert?.[0]?.fingerprint === expected.fingerprint(step.certificate.id);
+    return isLast && !verdict.reasons.some(({ code }) => code === "trust")
+      ? { ...planned, verdict: waitingVerdict(step) }
+      : planned;
+  });
+}
+
+/** A source that has vanished or is garbled changes nothing, and needs a person. */
+function mirrorFaults({ spec, offers }: Facts, known: Expected): Planned[] {
+  return mirrorsOf(spec).flatMap(({ name, source: { cluster, ref } }) => {
+    const fault = offers.get(name)?.fault;
+    const kept = known.install !== undefined && known.authorities.has(name) ? "; the last good bundle stays" : "";
+    return fault
+      ? {
+          cluster,
+          ref,
+          verdict: blockedBy({ ...fault, message: `the source of ${name}: ${fault.message}${kept}` }, KEEP),
+        }
+      : [];
+  });
+}
+
+function installerObjects(
+  { spec, now }: Facts,
+  inventory: Inventory,
+  { state, leaves }: Material,
+  { migration }: ClusterWishes,
+): Planned[] {
+  const view = inventory.clusters.get(spec.defaultCluster);
+  if (view === undefined || spec.rewiring.by === undefined) return [];
+  const issuing = new Set(leaves.flatMap(({ makes, certificate }) => (makes === "leaf" ? certificate.id : [])));
+  const isEarly = spec.rewiring.by === "pending" || migration === "binding";
+  const keeping = { spec, now, state, view, issuing, retires: migration === "finishing" };
+  return [...planCarried(spec, view), ...(isEarly ? [] : planInstallerSecrets(keeping))];
+}
+
+function unlessContested(planned: Planned, { isContested }: ClusterWishes): Planned {
+  if (planned.change === undefined || !isContested?.(planned.cluster, planned.ref)) return planned;
+  const message =
+    "was put right again and again in the last hour, so something else writes it too; stop that writer, or take this out of the profile";
+  return { ...planned, change: undefined, verdict: blockedBy({ code: "contested", message }, planned.verdict) };
+}
+
+export function planObjects(facts: Facts, inventory: Inventory, material: Material, wishes: ClusterWishes): Planned[] {
+  const { spec, now, command } = facts;
+  const { expected } = material;
+  const secrets = settledSecrets(material, inventory, now) ?? readSecrets(spec, inventory);
+  const judged = judgeObjects(spec, inventory, { expected, now, command, secrets });
+  const guarded = withWaiting(guardObjects(facts, judged, expected, wishes), material);
+  return [
+    ...guarded.map((planned) => ({ ...planned, change: changeFor(planned, wishes) })),
+    ...mirrorFaults(facts, expected),
+    ...installerObjects(facts, inventory, material, wishes),
+    ...judgeLooseFiles(readLooseFiles(spec, inventory), expected, now),
+  ].map((planned: Planned) => {
+    if (wishes.only?.(planned) === false) return { ...planned, change: undefined, verdict: KEEP };
+    return material.state === facts.before ? unlessContested(planned, wishes) : planned;
+  });
+}
+
+/** For diff with no state: by the record, or else by what the Secrets agree on and the CAs that the profile names. */
+export function compareWithoutState(facts: Facts, inventory: Inventory): { expected: Expected; objects: Planned[] } {
+  const { spec, record, offers, now, command } = facts;
+  const secrets = readSecrets(spec, inventory);
+  const named = [...offers].flatMap(
+    ([
+      name,
+      {
+        cas: [ca],
+      },
+    ]) => (ca && spec.authorities.get(name)?.source.kind !== "signer" ? [[name, ca] as const] : []),
+  );
+  const files = readLooseFiles(spec, inventory);
+  const expected = record
+    ? expectedFromRecord(spec, record)
+    : inferExpected(spec, [...secrets, ...withFolderCas(files)], new Map(named));
+  const judged = judgeObjects(spec, inventory, { expected, now, command, secrets });
+  return {
+    expected,
+    objects: [
+      ...(record ? guardObjects(facts, judged, expected, {}) : judged),
+      ...mirrorFaults(facts, expected),
+      ...judgeLooseFiles(files, expected, now),
+    ],
+  };
+}

@@ -1,0 +1,111 @@
+// Objects other than Secrets: RBAC, bundles, and the caBundles in other people's objects.
+import { bundleSlots } from "../../inventory/ca-bundles.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { readCertificates } from "../../pki/certificate.js";
+import { strictBlocks } from "../../pki/go/pem.js";
+import { whyUnloadable } from "../../pki/judge.js";
+import { base64, scanPem } from "../../pki/pem.js";
+import type { Holding } from "../../profile/spec.js";
+import { standIn } from "../../render/material.js";
+import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "../../report/report.js";
+import { sameSet } from "../../text/lists.js";
+import { dig, digList, digText, isMapping } from "../../yaml/read.js";
+import type { Expected } from "../trust/expected.js";
+import { compareMetadata, compareTrust } from "./secret.js";
+
+const texts = (value: unknown, key: string): string[] => digList(value, key).map(String);
+
+/** Each thing that the rules allow, so that their order and grouping do not count. */
+function grants(object: KubeObject): string[] {
+  return digList(object, "rules").flatMap((rule) => {
+    const names = texts(rule, "resourceNames").map((name) => ` named ${name}`);
+    const resources = texts(rule, "apiGroups").flatMap((group) =>
+      texts(rule, "resources").map((resource) => (group ? `${resource}.${group}` : resource)),
+    );
+    const targets = [
+      ...resources.flatMap((resource) => (names.length > 0 ? names : [""]).map((name) => resource + name)),
+      ...texts(rule, "nonResourceURLs"),
+    ];
+    return texts(rule, "verbs").flatMap((verb) => targets.map((target) => `${verb} ${target}`));
+  });
+}
+
+const named = (value: unknown): string =>
+  ["kind", "namespace", "name"]
+    .map((key) => dig(value, key))
+    .filter(Boolean)
+    .join(" ");
+const RBAC_FIELDS: Record<string, (object: KubeObject) => string[]> = {
+  rules: grants,
+  subjects: (object) => digList(object, "subjects").map(named),
+  roleRef: (object) => [named(object.roleRef)],
+};
+
+function compareRbac(shape: KubeObject, observed: KubeObject): Reason[] {
+  return Object.entries(RBAC_FIELDS).flatMap(([field, meaning]): Reason[] => {
+    if (JSON.stringify(shape[field]) === JSON.stringify(observed[field])) return [];
+    const [wanted, held] = [meaning(shape), meaning(observed)];
+    if (sameSet(wanted, held) || (field === "rules" && shape.aggregationRule)) return [];
+    const only = (from: string[], other: string[]): string =>
+      from.filter((item) => !other.includes(item)).join(", ") || "(nothing more)";
+    return [{ code: "content", message: `${field} differs`, old: only(held, wanted), new: only(wanted, held) }];
+  });
+}
+
+function compareBundle(pem: string, field: string, authority: string, expected: Expected): Reason[] {
+  const held = readCertificates(pem);
+  if (held === undefined) return [{ code: "unreadable", message: `${field} holds a garbled certificate` }];
+  const unloadable =
+    held.length > 0 && held.every(({ go }) => typeof go !== "string") ? whyUnloadable(pem, "bundle") : undefined;
+  if (unloadable) return [{ code: "unusable", message: `Go cannot load ${field}: it ${unloadable}` }];
+  const reasons = compareTrust(held, authority, expected);
+  return held.length === 0 && reasons.length === 0
+    ? [{ code: "trust", message: `${field} is not set` }]
+    : reasons.map((reason) => ({ ...reason, message: `${field}: ${reason.message}` }));
+}
+
+/** What the template sets must be there. What the server or others add does not count. */
+function compareFields(
+  wanted: unknown,
+  held: unknown,
+  path: string,
+  bundle: (pem: string, field: string) => Reason[],
+): Reason[] {
+  const below = (key: string | number): string => (path === "" ? String(key) : `${path}.${key}`);
+  if (isMapping(wanted))
+    return Object.entries(wanted).flatMap(([key, value]) => compareFields(value, dig(held, key), below(key), bundle));
+  if (Array.isArray(wanted) && digList(held).length === wanted.length)
+    return wanted.flatMap((item, index) => compareFields(item, dig(held, index), below(index), bundle));
+  if (typeof wanted === "string" && scanPem(wanted).blocks.some(({ pem }) => pem === standIn("ca")))
+    return bundle(
+      strictBlocks(wanted).length > 0
+        ? (digText(held) ?? "")
+        : scanPem(digText(held) ?? "")
+            .blocks.map(({ pem }) => pem)
+            .join(""),
+      path,
+    );
+  if (wanted === base64(standIn("ca"))) return bundle(Buffer.from(digText(held) ?? "", "base64").toString(), path);
+  return wanted === held || (held === undefined && !wanted) ? [] : [{ code: "content", message: `${path} differs` }];
+}
+
+function updateIf(reasons: Reason[]): Verdict {
+  return reasons.length > 0 ? { action: "update", reasons } : KEEP;
+}
+
+export function compareManifest(shape: KubeObject, observed: KubeObject, holds: Holding, expected: Expected): Verdict {
+  const rbac = shape.apiVersion.startsWith("rbac.authorization.k8s.io/");
+  const skipped = ["apiVersion", "metadata", ...(rbac ? Object.keys(RBAC_FIELDS) : [])];
+  const fields = Object.fromEntries(Object.entries(shape).filter(([key]) => !skipped.includes(key)));
+  const bundle = (pem: string, field: string): Reason[] =>
+    "authority" in holds ? compareBundle(pem, field, holds.authority, expected) : [];
+  const reasons = [...(rbac ? compareRbac(shape, observed) : []), ...compareFields(fields, observed, "", bundle)];
+  if (observed.immutable === true && reasons.length > 0) {
+    return blockedBy(IMMUTABLE, { reasons });
+  }
+  return updateIf([...reasons, ...compareMetadata(shape, observed)]);
+}
+
+export function compareBundleTarget(observed: KubeObject, authority: string, expected: Expected): Verdict {
+  return updateIf(bundleSlots(observed).flatMap(({ pem, field }) => compareBundle(pem, field, authority, expected)));
+}

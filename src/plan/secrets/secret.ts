@@ -1,0 +1,163 @@
+// One existing Secret against what the profile asks for.
+import { change, compareCertificate, compareDates } from "../../issuers/fit.js";
+import type { KubeObject } from "../../kube/objects.js";
+import type { Certificate } from "../../pki/certificate.js";
+import { keyId } from "../../pki/keys.js";
+import type { CertificateSpec, Holding } from "../../profile/spec.js";
+import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "../../report/report.js";
+import type { CommandLine } from "../../text/command-line.js";
+import { sameSet } from "../../text/lists.js";
+import { digMapping, digText } from "../../yaml/read.js";
+import type { Expected } from "../trust/expected.js";
+import type { Contents } from "./contents.js";
+
+export interface Judged {
+  /** Reasons that a new certificate answers. */
+  readonly certificate: Reason[];
+  readonly other: Reason[];
+}
+
+export function compareTrust(
+  held: readonly Certificate[] | undefined,
+  authority: string,
+  expected: Expected,
+): Reason[] {
+  const { trusted = expected.install === undefined ? undefined : [], gainsCa } =
+    expected.authorities.get(authority) ?? {};
+  const ids = (cas: readonly Certificate[]): string[] => cas.map(({ fingerprint }) => fingerprint);
+  if (held === undefined || trusted === undefined || (!gainsCa && held.length > 0 && sameSet(ids(held), ids(trusted))))
+    return [];
+  const labels = (cas: readonly Certificate[]): string[] => cas.map(({ label }) => label);
+  const wanted = [...labels(trusted), ...(gainsCa || trusted.length === 0 ? ["the authority's new CA"] : [])];
+  return [change("trust", "the trusted CA", labels(held).join(" and ") || "not set", wanted.join(" and "))];
+}
+
+export function compareMetadata(shape: KubeObject, observed: KubeObject): Reason[] {
+  return (["labels", "annotations"] as const).flatMap((section) =>
+    Object.entries(digMapping(shape, "metadata", section))
+      .filter(([key, value]) => digText(observed, "metadata", section, key) !== value)
+      // A template can put anything in an annotation, so its value is not shown.
+      .map(([key]): Reason => ({
+        code: "metadata",
+        message: `the ${section.slice(0, -1)} ${key} is missing or differs`,
+      })),
+  );
+}
+
+function compareLeaf(wanted: CertificateSpec, contents: Contents, expected: Expected, now: number): Reason[] {
+  const [certificate, ...chain] = contents.cert ?? [];
+  if (certificate === undefined) return [];
+  const { active, issuers, byRequest = false } = expected.authorities.get(wanted.authority) ?? {};
+  const mayBeFrom = issuers ?? (expected.install === undefined ? contents.ca : []);
+  const reasons = compareCertificate(
+    { ...wanted, byRequest },
+    { certificate, chain, key: contents.key },
+    mayBeFrom,
+    now,
+  );
+  if (reasons.length > 0 || expected.install === undefined) return reasons;
+  if (expected.fingerprint(wanted.id) !== certificate.fingerprint) {
+    const renewed = expected.fingerprint(wanted.id) === undefined;
+    return [
+      {
+        code: "stale",
+        message: `is valid, but ${renewed ? "a new one is to be issued" : "not the certificate that state holds"}`,
+      },
+    ];
+  }
+  if (active && !byRequest && !active.isSelfSigned && chain.length === 0 && contents.ca === undefined) {
+    return [{ code: "stale", message: "is served without its chain" }];
+  }
+  return reasons;
+}
+
+function compareCa(authority: string, { cert, key }: Contents, expected: Expected, now: number): Reason[] {
+  const [ca] = cert ?? [];
+  if (ca === undefined) return [];
+  const active = expected.authorities.get(authority)?.active;
+  const reasons = compareDates(ca, now).filter(({ code }) => code !== "expiring");
+  if (active ? active.fingerprint !== ca.fingerprint : expected.install !== undefined)
+    reasons.push(change("issuer", "the CA", ca.label, active?.label ?? "a new one"));
+  else if (cert?.length !== 1) reasons.push({ code: "trust", message: "holds more than the one signing certificate" });
+  if (key && !ca.matchesKey(key)) reasons.push({ code: "key-mismatch", message: "the key does not belong to the CA" });
+  return reasons;
+}
+
+function compareKeyPair(name: string, { key, publicKey }: Contents, expected: Expected): Reason[] {
+  const wanted = expected.keyPairs.get(name);
+  const held = key && keyId(key);
+  if (held && publicKey && !publicKey.includes(held))
+    return [{ code: "key-mismatch", message: "the public key does not belong to the private key" }];
+  if (wanted === undefined && expected.install === undefined) return [];
+  if (held && held !== wanted?.active)
+    return [change("stale", "the key", held.slice(0, 12), wanted?.active.slice(0, 12) ?? "a new one")];
+  const short = (ids: readonly string[] = []): string => ids.map((id) => id.slice(0, 12)).join(" and ");
+  return publicKey && !sameSet(publicKey, wanted?.trusted ?? [])
+    ? [change("trust", "the public key", short(publicKey), short(wanted?.trusted))]
+    : [];
+}
+
+export function compareContents(holds: Holding, contents: Contents, expected: Expected, now: number): Judged {
+  const other = [...contents.faults];
+  if ("authority" in holds) other.push(...compareTrust(contents.ca, holds.authority, expected));
+  // With state, a CA that Go refuses is the authority's obstacle, and writing it again would not help.
+  for (const ca of expected.install === undefined
+    ? [...(contents.ca ?? []), ...(holds.kind === "ca" ? (contents.cert ?? []) : [])]
+    : [])
+    if (typeof ca.go === "string")
+      other.push({ code: "unusable", message: `Go refuses the CA ${ca.label}: it ${ca.go}` });
+  if (holds.kind === "ca") other.push(...compareCa(holds.authority, contents, expected, now));
+  if (holds.kind === "keyPair") other.push(...compareKeyPair(holds.keyPair, contents, expected));
+  if (holds.kind !== "certificate") return { certificate: [], other };
+  const certificate = compareLeaf(holds.certificate, contents, expected, now);
+  const lost = contents.lacking.has("cert") || contents.lacking.has("key");
+  return lost ? { certificate: [...other, ...certificate], other: [] } : { certificate, other };
+}
+
+/** Why a certificate that is at fault cannot be reissued, if that is so. */
+export function whyStuck(
+  holds: Holding,
+  contents: Contents,
+  judged: Judged,
+  expected: Expected,
+  command: CommandLine,
+): string | undefined {
+  const [leaf] = contents.cert ?? [];
+  if (holds.kind !== "certificate" || leaf === undefined || judged.certificate.length === 0) return undefined;
+  const { id, authority } = holds.certificate;
+  if (expected.install !== undefined && expected.fingerprint(id) !== leaf.fingerprint) return undefined;
+  const { obstacle, byRequest, ends = Infinity } = expected.authorities.get(authority) ?? {};
+  const due = judged.certificate.every(({ code }) => code === "expiring" || code === "expired");
+  if (obstacle !== undefined || byRequest || !due || leaf.notAfter < ends) return obstacle;
+  return `Its CA expires at the same time, so renewing will not help. Replace the CA: ${command(["rotate-ca", authority])}`;
+}
+
+export function verdictOf(shape: KubeObject, observed: KubeObject, found: Judged, stuck?: string): Verdict {
+  const metadata = compareMetadata(shape, observed);
+  if (stuck !== undefined && found.other.length + metadata.length === 0) {
+    return {
+      action: "blocked",
+      reasons: found.certificate.map((reason, index) =>
+        index === 0 ? { ...reason, message: `${reason.message}. ${stuck}` } : reason,
+      ),
+    };
+  }
+  // The rest of a Secret can be put right even while its certificate cannot.
+  const judged = stuck === undefined ? found : { ...found, certificate: [] };
+  const reasons = [...judged.certificate, ...judged.other, ...metadata];
+  const [type, wantedType] = [digText(observed, "type") ?? "Opaque", digText(shape, "type") ?? "Opaque"];
+  if (type !== wantedType) {
+    const reason = change("type", "the type", type, wantedType);
+    return {
+      action: "blocked",
+      reasons: [
+        { ...reason, message: `${reason.message}; Kubernetes cannot change that, so delete the Secret` },
+        ...reasons,
+      ],
+    };
+  }
+  if (observed.immutable === true && reasons.some(({ code }) => code !== "metadata")) {
+    return blockedBy(IMMUTABLE, { reasons });
+  }
+  return reasons.length === 0 ? KEEP : { action: judged.certificate.length > 0 ? "reissue" : "update", reasons };
+}

@@ -1,0 +1,78 @@
+// With no state, the Secrets vouch for each other: what most of an authority's Secrets agree on is taken as right.
+import { type Certificate, distinct } from "../../pki/certificate.js";
+import { keyId } from "../../pki/keys.js";
+import type { Holding, Spec } from "../../profile/spec.js";
+import type { Trust } from "../../state/state.js";
+import type { Contents } from "../secrets/contents.js";
+import type { Expected, ExpectedAuthority } from "./expected.js";
+
+export interface Reading {
+  readonly holds: Holding;
+  readonly contents: Contents;
+}
+
+export function commonest<T>(items: readonly T[], key: (item: T) => string): T | undefined {
+  const votes = new Map<string, { item: T; count: number }>();
+  for (const item of items) votes.set(key(item), { item, count: (votes.get(key(item))?.count ?? 0) + 1 });
+  return [...votes.values()].sort((a, b) => b.count - a.count)[0]?.item;
+}
+
+const setKey = (cas: readonly Certificate[]): string =>
+  cas
+    .map(({ fingerprint }) => fingerprint)
+    .sort()
+    .join();
+
+/** `imported` are the CAs that the profile itself names. */
+export function inferExpected(
+  spec: Spec,
+  readings: readonly Reading[],
+  imported: ReadonlyMap<string, Certificate>,
+): Expected {
+  const votes = new Map<string, { actives: Certificate[]; bundles: Certificate[][] }>();
+  const of = (name: string): { actives: Certificate[]; bundles: Certificate[][] } =>
+    votes.get(name) ?? votes.set(name, { actives: [], bundles: [] }).get(name) ?? of(name);
+  const pairs = new Map<string, Pick<Trust, "active" | "trusted">[]>();
+  for (const { holds, contents } of readings) {
+    const { cert: [first, ...chain] = [], ca, key, publicKey } = contents;
+    if ("authority" in holds && ca) of(holds.authority).bundles.push(ca);
+    if (holds.kind === "ca" && first) of(holds.authority).actives.push(first);
+    if (holds.kind === "certificate")
+      of(holds.certificate.authority).actives.push(
+        ...[...(ca ?? []), ...chain].filter((issuer) => first?.isSignedBy(issuer)).slice(0, 1),
+      );
+    if (holds.kind === "keyPair" && key && publicKey?.includes(keyId(key))) {
+      pairs.set(holds.keyPair, [{ active: keyId(key), trusted: publicKey }, ...(pairs.get(holds.keyPair) ?? [])]);
+    }
+  }
+  const actives = new Map(
+    [...votes].map(([name, { actives: all }]) => [
+      name,
+      imported.get(name) ?? commonest(all, ({ fingerprint }) => fingerprint),
+    ]),
+  );
+  const signing = new Set([...actives.values()].map((active) => active?.fingerprint));
+  const authorities = new Map<string, ExpectedAuthority>();
+  for (const [name, { bundles }] of votes) {
+    const active = actives.get(name);
+    const usual =
+      commonest(
+        bundles.filter((cas) => !active || cas.some(({ fingerprint }) => fingerprint === active.fingerprint)),
+        setKey,
+      ) ?? [];
+    // A bundle may hold a second CA of its own during a rotation, but never another authority's.
+    const trusted = usual.filter(
+      ({ fingerprint }) => !active || fingerprint === active.fingerprint || !signing.has(fingerprint),
+    );
+    const all = distinct([...trusted, ...(active ? [active] : [])]);
+    const byRequest = spec.authorities.get(name)?.source.kind === "signer";
+    const issuers = active && (byRequest ? all : [active]);
+    authorities.set(name, { active, trusted: all, issuers, byRequest, ends: active?.notAfter ?? Infinity });
+  }
+  const keyPairs = new Map(
+    [...pairs].flatMap(([name, seen]) =>
+      [commonest(seen, (pair) => JSON.stringify(pair)) ?? []].flat().map((pair) => [name, pair] as const),
+    ),
+  );
+  return { install: undefined, authorities, keyPairs, fingerprint: () => undefined, allCas: () => [] };
+}

@@ -1,0 +1,133 @@
+// Spec against state: which certificates must be issued, and why.
+import { compareContent, compareDates } from "../../issuers/fit.js";
+import type { Answer } from "../../issuers/issuer.js";
+import { acceptAnswer, askedFor, checkedDigest } from "../../issuers/verify.js";
+import { type Certificate, chainIn, lifetimeFrom, readCertificate } from "../../pki/certificate.js";
+import type { Lifetime } from "../../pki/go/parse.js";
+import { whyUnusable } from "../../pki/judge.js";
+import { readPrivateKey } from "../../pki/keys.js";
+import type { CertificateSpec } from "../../profile/spec.js";
+import { expiryOfCertificate } from "../../render/material.js";
+import { CREATE, KEEP, type Reason, type Verdict } from "../../report/report.js";
+import { damaged, type State, type StoredCertificate } from "../../state/state.js";
+import type { Snapshot, Wishes } from "../facts.js";
+import type { Expected, ExpectedAuthority } from "./expected.js";
+
+export interface LeafStep extends Verdict {
+  readonly certificate: CertificateSpec;
+  /** When it ends, once the step is carried out. Undefined if a signer has yet to say. */
+  readonly notAfter: number | undefined;
+  /** What there is to make: a signed certificate, or the key for a request. */
+  readonly makes?: "leaf" | "request" | undefined;
+  /** What state is to hold for it, now that a signer has answered. */
+  readonly answered?: StoredCertificate;
+}
+
+const REQUESTED: Reason = { code: "requested", message: "renewal was asked for" };
+
+function faultsOf(
+  wanted: CertificateSpec,
+  stored: StoredCertificate,
+  authority: ExpectedAuthority,
+  now: number,
+): Reason[] {
+  const { issuers = [], byRequest, ends } = authority;
+  let lifetime: Lifetime | undefined = stored.checked;
+  const reasons: Reason[] = [];
+  const isCaSound = issuers.every((ca) => whyUnusable(ca) === undefined);
+  if (
+    lifetime === undefined ||
+    !isCaSound ||
+    stored.checked?.digest !== checkedDigest(wanted, issuers, stored, lifetime)
+  ) {
+    const certificate = readCertificate(stored.cert ?? "") ?? damaged(`the certificate of ${wanted.id} cannot be read`);
+    const key = readPrivateKey(stored.key ?? "") ?? damaged(`the key of ${wanted.id} cannot be read`);
+    reasons.push(
+      ...compareContent({ ...wanted, byRequest }, { certificate, chain: chainIn(stored.cert ?? ""), key }, issuers),
+    );
+    lifetime = certificate;
+  }
+  const dates = compareDates(lifetime, now);
+  // One that already ends with its CA would gain nothing from renewal, and would be renewed ever more often.
+  return dates[0]?.code === "expiring" && !byRequest && lifetime.notAfter >= ends ? reasons : [...reasons, ...dates];
+}
+
+/** Whether state's certificate will do, whoever would issue the next. */
+export function judgeLeaf(
+  wanted: CertificateSpec,
+  state: State,
+  expected: Expected,
+  renew: ReadonlySet<string>,
+  now: number,
+): Verdict {
+  const [stored, authority] = [state.certificates.get(wanted.id), expected.authorities.get(wanted.authority)];
+  if (stored?.cert === undefined || authority === undefined) return CREATE;
+  const reasons = faultsOf(wanted, stored, authority, now);
+  if (renew.has(wanted.id) || (stored.pending && authority.byRequest && reasons.length === 0)) reasons.push(REQUESTED);
+  return reasons.length > 0 ? { action: "reissue", reasons } : KEEP;
+}
+
+function askSigner(
+  step: LeafStep,
+  stored: StoredCertificate,
+  issuers: readonly Certificate[],
+  answer: Answer | undefined,
+  now: number,
+): LeafStep {
+  const { pending, ...held } = stored;
+  if (pending?.asked !== askedFor(step.certificate)) return { ...step, action: "pending", makes: "request" };
+  if (answer?.request !== pending.request) return { ...step, action: "pending" };
+  if (answer.kind === "issued") {
+    const answered = acceptAnswer(step.certificate, pending, answer.pem, issuers, now);
+    return { ...step, answered, notAfter: answered.checked?.notAfter };
+  }
+  const reasons: Reason[] = [...step.reasons, { code: "requested", message: `${answer.message} ${answer.remedy}` }];
+  // A refused request is forgotten, so that the next run makes a new one.
+  return answer.kind === "refused"
+    ? { ...step, action: "blocked", reasons, answered: held }
+    : { ...step, action: "pending", reasons };
+}
+
+export function planLeaves(
+  { spec, now }: Snapshot,
+  state: State,
+  expected: Expected,
+  { renew, answers, rotating }: Wishes,
+): LeafStep[] {
+  return [...spec.certificates.values()].map((certificate): LeafStep => {
+    const { id, authority: name, validity } = certificate;
+    const step = {
+      certificate,
+      ...judgeLeaf(certificate, state, expected, renew, now),
+      notAfter: expiryOfCertificate(state, id),
+    };
+    if (step.action === "keep") return step;
+    const authority = expected.authorities.get(name);
+    if (authority?.obstacle !== undefined)
+      return rotating.includes(name) ? { ...step, ...KEEP } : { ...step, action: "blocked" };
+    if (authority?.byRequest ?? spec.authorities.get(name)?.source.kind === "signer")
+      return askSigner(step, state.certificates.get(id) ?? {}, authority?.issuers ?? [], answers.get(id), now);
+    return { ...step, makes: "leaf", notAfter: lifetimeFrom(now, validity, authority?.ends).notAfter };
+  });
+}
+
+export function withAnswers(state: State, steps: readonly LeafStep[]): State {
+  const answered = steps.flatMap(({ certificate, answered: stored }) =>
+    stored ? [[certificate.id, stored] as const] : [],
+  );
+  return answered.length > 0 ? { ...state, certificates: new Map([...state.certificates, ...answered]) } : state;
+}
+
+/** The verdict on an output whose material is not to be had yet. */
+export function waitingVerdict(step: LeafStep | undefined): Verdict {
+  if (step) return { action: step.action, reasons: step.reasons };
+  const message =
+    "state lacks what belongs here: for a mirror, pass --context or --against its source; for a CA's key, import it or run rotate-ca";
+  return { action: "blocked", reasons: [{ code: "missing-key", message }] };
+}
+
+/** In one word, for the history. */
+export function whyIssued(step: LeafStep | undefined): string | undefined {
+  const code = step?.reasons[0]?.code;
+  return code === "missing" ? "new" : code;
+}

@@ -1,0 +1,42 @@
+import { fail } from "../../errors.js";
+import type { CertificateSpec, Spec } from "../../profile/spec.js";
+import type { State } from "../../state/state.js";
+import type { CommandLine } from "../../text/command-line.js";
+import { quote, suggest } from "../../text/words.js";
+
+/** The ids that `--renew` names: by component, `component/member`, member or Secret. */
+export function renewedIds(spec: Spec, names: readonly string[], command: CommandLine): Set<string> {
+  const ids = new Set<string>();
+  const certificates = [...spec.certificates.values()];
+  const secrets = spec.outputs.flatMap(({ name, holds }) =>
+    holds.kind === "certificate" ? [{ name, id: holds.certificate.id }] : [],
+  );
+  for (const name of names) {
+    const found = [
+      certificates.filter(({ id, component }) => name === "all" || name === id || name === component),
+      secrets.filter((secret) => secret.name === name),
+      certificates.filter(({ member }) => member === name),
+    ].find((list) => list.length > 0);
+    if (found === undefined && name !== "all") {
+      const ca = spec.authorities.has(name) || spec.keyPairs.has(name);
+      const remedy = ca
+        ? `Only a rotation replaces a CA or a key pair: ${command(["rotate-ca", name])}`
+        : suggest(name, new Set(["all", ...certificates.map(({ component }) => component)]));
+      fail("usage", `There is no component ${quote(name)}.`, remedy, "--renew");
+    }
+    for (const { id } of found ?? []) ids.add(id);
+  }
+  return ids;
+}
+
+/** The certificates of members that had left, and are back. Whoever had the old key must not come back with them. */
+export function returningMembers(spec: Spec, before: State | undefined): CertificateSpec[] {
+  // State that was adopted has no outputs yet.
+  if (before === undefined || before.outputs.size === 0) return [];
+  const housed = spec.outputs.filter(({ member }) => member !== undefined);
+  const stayed = new Set(housed.filter(({ path }) => before.outputs.has(path)).map(({ member }) => member));
+  const absent = new Set(housed.map(({ member }) => member).filter((member) => !stayed.has(member)));
+  return [...spec.certificates.values()].filter(
+    ({ id, member }) => absent.has(member) && before.certificates.get(id)?.cert !== undefined,
+  );
+}

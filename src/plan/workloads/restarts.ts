@@ -1,0 +1,269 @@
+// What each workload needs in order to run on what it mounts: after this plan's changes, or after earlier ones.
+import { createdAt, type Part, PARTS } from "../../inventory/change-times.js";
+import type { Inventory } from "../../inventory/inventory.js";
+import { describeRef, keyOf, refOf } from "../../kube/objects.js";
+import type { Spec } from "../../profile/spec.js";
+import type { Rendering } from "../../render/outputs.js";
+import { blockedBy, isWrite, type Report, type Restart } from "../../report/report.js";
+import type { Rendered } from "../../sinks/product.js";
+import { caOf, isPlanned, type State, trustIn } from "../../state/state.js";
+import { witnessesOf } from "../../state/witnesses.js";
+import { groupBy } from "../../text/lists.js";
+import { approachFor, ownStrategy, savedStrategy } from "../../workloads/analysis/availability.js";
+import { checksumAsHeld, checksumOf, checksumWithMetadata, mountedBy } from "../../workloads/analysis/checksum.js";
+import { type Consumer, consumersOf, workloadNameOf } from "../../workloads/analysis/consumers.js";
+import { dataReason, fleetingData } from "../../workloads/analysis/ephemeral-data.js";
+import { isStamped, lastChange, overdueNeed, wasRestarted } from "../../workloads/analysis/freshness.js";
+import { greatest, type Need, needOf, NOTHING, type Surroundings } from "../../workloads/analysis/needs.js";
+import { changedParts, partsIn } from "../../workloads/analysis/parts.js";
+import { strayFlagsOf } from "../../workloads/analysis/programs.js";
+import { restartOrder } from "../../workloads/analysis/restart-order.js";
+import { isIdle, isRolledOut, partitionOf, podsOf } from "../../workloads/analysis/rollout-status.js";
+import type { ClusterWishes, Making } from "../facts.js";
+import { shapesOf } from "../secrets/contents.js";
+import type { Planned } from "../secrets/objects.js";
+import { trustNameOf } from "../trust/authority-bindings.js";
+import { heldForFlags, trimming } from "./obsolete-flags.js";
+import { heldForPartialMounts } from "./partial-mounts.js";
+import { planMoves } from "./rewiring.js";
+import type { Rollout } from "./rollout.js";
+
+export interface Situation {
+  readonly state: State;
+  readonly making: readonly Making[];
+  readonly spec: Spec;
+  readonly now: number;
+  readonly inventory: Inventory;
+  /** Undefined without state. Earlier changes show only beside it. */
+  readonly rendering: Rendering | undefined;
+}
+
+/** Whether the plan changes what a pod would read. */
+function changesData({ verdict }: Planned): boolean {
+  return isWrite(verdict) && verdict.reasons.some(({ code }) => code !== "metadata");
+}
+
+/** What is blocked is not in the cluster as it was rendered, so a restart does not bring the pods onto it. */
+export function renderedFor({ workload, mounts }: Consumer<Planned>, { rendered }: Rendering): Rendered[] {
+  const written = mounts.filter(({ verdict }) => verdict.action !== "blocked");
+  return mountedBy(
+    workload,
+    written.flatMap(({ output }) => (output && rendered.get(output)) ?? []),
+  );
+}
+
+function surroundingsOf({ spec, state, making, inventory, now }: Situation, cluster: string): Surroundings {
+  const hasWitnesses = (name: string): boolean =>
+    making.some((each) => each.kind === "witnesses" && each.authority === name) ||
+    witnessesOf(state, name, now) !== undefined;
+  return { spec, view: inventory.clusters.get(cluster), hasWitnesses };
+}
+
+/** The stamp of a pod that started on the very contents that its Secrets have now, however their dates have moved since. */
+function heldChecksums({ mounts }: Consumer<Planned>): string[] {
+  const held = mounts.map(({ output, observed }) => ({
+    shape: output?.kind === "secret" ? shapesOf({ ...output, labels: {}, annotations: {} })[0] : undefined,
+    observed,
+  }));
+  return mounts.some(changesData) ? [checksumAsHeld(held) ?? []].flat() : [];
+}
+
+/** A time by which this Secret had its present contents, if every pod that mounts it is known to have started on them. */
+function heldSince({ spec, inventory }: Situation, consumers: readonly Consumer<Planned>[]): number {
+  const starts = consumers.flatMap((consumer) => {
+    const stamps = { install: spec.name, checksums: heldChecksums(consumer) };
+    const pods = podsOf(consumer.workload, inventory.clusters.get(consumer.cluster)?.pods ?? []);
+    return pods.length === 0 ? NaN : pods.map((pod) => (isStamped(pod, stamps) ? createdAt(pod) - 1000 : NaN));
+  });
+  return Math.min(...starts) || Infinity;
+}
+
+async function overdue(
+  situation: Situation,
+  consumer: Consumer<Planned>,
+): Promise<Need | { kind: "await" | "partitioned"; why?: undefined }> {
+  const { spec, state, rendering } = situation;
+  const [around, { workload }] = [surroundingsOf(situation, consumer.cluster), consumer];
+  if (rendering === undefined || around.view?.source !== "live") return NOTHING;
+  const rendered = renderedFor(consumer, rendering);
+  // A Secret that is blocked now may not have been when the stamp was made, as in the rotation that is to mend it.
+  const all = mountedBy(
+    workload,
+    consumer.mounts.flatMap(({ output }) => (output && rendering.rendered.get(output)) ?? []),
+  );
+  const checksums = await Promise.all((all.length > rendered.length ? [rendered, all] : [rendered]).map(checksumOf));
+  const stamps = {
+    install: spec.name,
+    checksums: [...checksums, checksumWithMetadata(rendered), ...heldChecksums(consumer)],
+  };
+  const [restarted, need] = [wasRestarted(consumer, stamps), overdueNeed(around, state, consumer, stamps)];
+  if (!restarted && need.kind !== "nothing") return need;
+  const strategy = ownStrategy(workload);
+  // With OnDelete, no rollout is under way to wait for.
+  if (savedStrategy(workload) || (!isRolledOut(workload) && strategy.type !== "OnDelete")) return { kind: "await" };
+  return partitionOf(strategy) > 0 && need.kind !== "nothing" ? { kind: "partitioned" } : need;
+}
+
+const URGENCY = ["nothing", "prompt", "partitioned", "await", "see", "restart"];
+
+/** `changed` has the parts that this plan changes in each mount. */
+export async function rolloutOf(
+  situation: Situation,
+  consumer: Consumer<Planned>,
+  changed: ReadonlyMap<Planned, readonly Part[]> = new Map(),
+): Promise<Rollout | undefined> {
+  const { workload, mounts } = consumer;
+  if (isIdle(workload)) return undefined;
+  const around = surroundingsOf(situation, consumer.cluster);
+  const planned = greatest(
+    mounts.flatMap((mount) => (changed.get(mount) ?? []).map((part) => needOf(around, workload, mount, part))),
+  );
+  const earlier = planned.kind === "restart" ? NOTHING : await overdue(situation, consumer);
+  const { kind, why } = URGENCY.indexOf(earlier.kind) > URGENCY.indexOf(planned.kind) ? earlier : planned;
+  return kind === "nothing"
+    ? undefined
+    : { ...consumer, kind, why, approach: approachFor(situation.spec, consumer, around.view) };
+}
+
+async function partsWritten({ rendering, state }: Situation, mount: Planned): Promise<Part[]> {
+  const { output, observed, ref, verdict } = mount;
+  if (output === undefined || !changesData(mount)) return [];
+  const objects = await rendering?.rendered.get(output)?.objects();
+  const wanted = objects?.find((object) => keyOf(refOf(object)) === keyOf(ref));
+  if (observed && wanted) {
+    const active =
+      output.holds.kind === "certificate"
+        ? state.authorities.get(output.holds.certificate.authority)?.active
+        : undefined;
+    return changedParts(
+      output,
+      observed,
+      wanted,
+      active === undefined || isPlanned(active) ? undefined : caOf(state, active),
+    );
+  }
+  const says = (code: string): boolean => verdict.reasons.some((reason) => reason.code === code);
+  const likely = {
+    certificate: verdict.action === "reissue",
+    issuer: says("issuer"),
+    trust: says("trust"),
+    rest: true,
+  };
+  return partsIn(output, observed).filter((part) => observed === undefined || likely[part]);
+}
+
+export function blockedWorkload({ cluster, workload }: Consumer, where: string, why = "needs a restart"): Planned {
+  return { cluster, ref: refOf(workload), verdict: { action: "blocked", reasons: [dataReason(where, why)] } };
+}
+
+/** A new CA is kept from a workload that cannot take it up, so that an abort leaves it as it was. */
+function heldBack(
+  { state }: Situation,
+  mount: Planned,
+  parts: readonly Part[],
+  { workload }: Consumer,
+): Planned | undefined {
+  const name = mount.output && trustNameOf(mount.output.holds);
+  if (!mount.observed || !trustIn(state, name ?? "")?.rotation || !parts.includes("trust")) return undefined;
+  const message = `${describeRef(refOf(workload))} mounts it, and cannot be restarted`;
+  return { ...mount, verdict: blockedBy({ code: "data", message }, mount.verdict), change: undefined };
+}
+
+function withTimes(
+  situation: Situation,
+  mount: Planned,
+  parts: readonly Part[],
+  users: readonly Consumer<Planned>[],
+): Planned {
+  const { change, observed } = mount;
+  if (change?.kind !== "put-object" || observed === undefined) return mount;
+  const kept = PARTS.filter((part) => !parts.includes(part));
+  const latest = heldSince(situation, users);
+  const times = kept.map((part) => [part, Math.min(lastChange(situation.state, mount, part), latest)] as const);
+  return { ...mount, change: { ...change, unchanged: Object.fromEntries(times) } };
+}
+
+export interface WorkloadPlan {
+  /** The objects again, and after them the workloads that are blocked. */
+  readonly objects: readonly Planned[];
+  readonly restarts: readonly Rollout[];
+  /** Every workload that mounts one of the objects, or is about to. */
+  readonly consumers: readonly Consumer[];
+}
+
+export async function planWorkloads(
+  situation: Situation,
+  objects: readonly Planned[],
+  wishes: ClusterWishes = {},
+): Promise<WorkloadPlan> {
+  const expectsOldLayout = ({ verdict }: Planned): boolean => verdict.reasons.some(({ code }) => code === "old-layout");
+  const consumers = consumersOf(
+    situation.inventory,
+    objects.filter(({ output }) => output),
+  ).filter(({ mounts }) => mounts.some(wishes.only ?? (() => true)));
+  const changed = new Map<Planned, Part[]>();
+  const revised = new Map<Planned, Planned>();
+  const uses = consumers.flatMap((consumer) => consumer.mounts.map((mount) => ({ mount, consumer })));
+  for (const [mount, own] of groupBy(uses, (use) => use.mount)) {
+    const parts = await partsWritten(situation, mount);
+    changed.set(mount, parts);
+    revised.set(
+      mount,
+      withTimes(
+        situation,
+        mount,
+        parts,
+        own.map(({ consumer }) => consumer),
+      ),
+    );
+  }
+  const { spec, inventory } = situation;
+  const home = spec.rewiring.by && !wishes.only && inventory.clusters.get(spec.defaultCluster);
+  const moving = home ? planMoves(spec, home, objects, wishes) : { moves: [], blocked: [] };
+  const [due, blocked] = [[...moving.moves], [...moving.blocked]];
+  const others = consumers.filter(
+    ({ cluster, workload }) =>
+      !due.some((move) => move.cluster === cluster && keyOf(refOf(move.workload)) === keyOf(refOf(workload))),
+  );
+  for (const consumer of others.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
+    const stray = strayFlagsOf(spec, consumer.workload);
+    const waiting = [...heldForFlags(spec, consumer, wishes.restart === true), ...heldForPartialMounts(consumer)];
+    for (const [mount, held] of waiting) revised.set(mount, held);
+    if (waiting.length > 0 && wishes.restart) continue;
+    const rollout =
+      stray.length > 0 ? trimming(situation, consumer, stray) : await rolloutOf(situation, consumer, changed);
+    const fleeting = rollout?.kind === "restart" ? fleetingData(situation.spec, consumer.workload) : undefined;
+    if (rollout && fleeting === undefined) due.push(rollout);
+    if (fleeting === undefined) continue;
+    blocked.push(blockedWorkload(consumer, fleeting, rollout?.why));
+    for (const mount of consumer.mounts) {
+      const held = heldBack(situation, mount, changed.get(mount) ?? [], consumer);
+      if (held) revised.set(mount, held);
+    }
+  }
+  return {
+    objects: [...objects.map((item) => revised.get(item) ?? item), ...blocked],
+    restarts: restartOrder(due).flat(),
+    consumers: [...others, ...moving.moves],
+  };
+}
+
+export function restartOf(rollout: Consumer & Pick<Rollout, "why" | "approach">): Restart {
+  return { ...workloadNameOf(rollout), why: rollout.why, interrupts: rollout.approach.interrupts };
+}
+
+export function costOf(
+  rollouts: readonly Rollout[],
+  done: ReadonlySet<Rollout> = new Set(),
+): Pick<Report, "restarts" | "reloads"> {
+  return {
+    restarts: rollouts
+      .filter(
+        ({ kind, workload }) => kind === "restart" || kind === "move" || (kind === "await" && savedStrategy(workload)),
+      )
+      .map((each) => ({ ...restartOf(each), restarted: done.has(each) })),
+    reloads: rollouts
+      .filter(({ kind }) => kind === "prompt" || kind === "see")
+      .map((each) => ({ ...workloadNameOf(each), reloaded: done.has(each) })),
+  };
+}

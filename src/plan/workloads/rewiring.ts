@@ -1,0 +1,116 @@
+// The workloads that are still on the installer's shared Secrets: which of them move in this run, and why the others stay.
+import type { ClusterView } from "../../inventory/inventory.js";
+import { isSecret, type KubeObject, refOf } from "../../kube/objects.js";
+import type { Spec } from "../../profile/spec.js";
+import type { Reason, ReasonCode } from "../../report/report.js";
+import { approachFor } from "../../workloads/analysis/availability.js";
+import { dataReason } from "../../workloads/analysis/ephemeral-data.js";
+import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
+import { isPodOf } from "../../workloads/analysis/rollout-status.js";
+import { isBeingMoved, wasPutBack } from "../../workloads/rewiring/marks.js";
+import { sharedSecretsOf } from "../../workloads/rewiring/rewire.js";
+import { type Holder, holdersOf, homeSecret } from "../../workloads/rewiring/shared-secret-users.js";
+import type { ClusterWishes } from "../facts.js";
+import type { Planned } from "../secrets/objects.js";
+import type { Rollout } from "./rollout.js";
+
+function whyHeld({ migration }: Spec, { workload, secrets, fate }: Holder): Reason {
+  const held = (rest: string): Reason => ({
+    code: "old-layout",
+    message: `mounts the shared ${secrets.join(" and ")}, ${rest}`,
+  });
+  switch (fate.kind) {
+    case "spared":
+      // Moving its data would not be enough, so that is not advised.
+      return fate.problems.length > 0
+        ? { ...held(`and stays as it is, with all of that Secret: ${fate.problems.join("; ")}`), code: "data" }
+        : dataReason(fate.where, `mounts the shared ${secrets.join(" and ")}`, "run certgen migrate again");
+    case "excepted":
+      return held(`and is listed in ${migration?.vars.except ?? "rewiring.except"}`);
+    case "stuck":
+      return held(`and cannot be rewired: ${fate.problems.join("; ")}`);
+    case "movable":
+      return held(
+        wasPutBack(workload)
+          ? "and was put back after a move that failed; certgen migrate tries again"
+          : "and certgen migrate or apply --restart moves it",
+      );
+  }
+}
+
+export function holderLine(spec: Spec, holder: Holder, reason = whyHeld(spec, holder)): Planned {
+  return {
+    cluster: spec.defaultCluster,
+    ref: refOf(holder.workload),
+    verdict: { action: "blocked", reasons: [reason] },
+  };
+}
+
+/** A borrowed certificate has faults too, and serves all the same. */
+const UNUSABLE: ReasonCode[] = [
+  "missing-key",
+  "unreadable",
+  "key-mismatch",
+  "issuer",
+  "trust",
+  "expired",
+  "type",
+  "owner",
+];
+
+export interface MovePlan {
+  /** Each has its workload as it is to be. */
+  readonly moves: readonly Rollout[];
+  readonly blocked: readonly Planned[];
+}
+
+export function planMoves(spec: Spec, view: ClusterView, objects: readonly Planned[], wishes: ClusterWishes): MovePlan {
+  const mayMove = (workload: KubeObject): boolean =>
+    wishes.restart === true &&
+    (wishes.migration !== undefined || (spec.rewiring.by !== "pending" && !wasPutBack(workload)));
+  const secrets = new Map(
+    objects
+      .filter(
+        ({ cluster, ref }) => cluster === view.cluster && isSecret(ref) && ref.namespace === spec.defaultNamespace,
+      )
+      .map((planned) => [planned.ref.name, planned]),
+  );
+  const moveOf = (workload: KubeObject): Rollout => {
+    const mounts = mountsOf(workload, "Secret")
+      .flatMap((name) => secrets.get(name) ?? [])
+      .filter(({ output }) => output);
+    const consumer = { cluster: view.cluster, workload, mounts };
+    return {
+      ...consumer,
+      kind: "move",
+      why: "moves to Secrets of its own",
+      approach: approachFor(spec, consumer, view),
+    };
+  };
+  const [moves, blocked]: [Rollout[], Planned[]] = [[], []];
+  const holders = holdersOf(spec, view);
+  const begun = view.objects.filter(
+    (object) => isWorkload(object) && isBeingMoved(object) && sharedSecretsOf(spec, object).length === 0,
+  );
+  for (const holder of holders) {
+    const { workload, fate } = holder;
+    if (workload.kind === "Pod" && begun.some((owner) => isPodOf(owner, workload) && mayMove(owner))) continue;
+    if (fate.kind !== "movable" || !mayMove(workload)) {
+      blocked.push(holderLine(spec, holder));
+      continue;
+    }
+    const gained = mountsOf(fate.rewired, "Secret").filter((name) => !mountsOf(workload, "Secret").includes(name));
+    const lacking = gained.find((name) => {
+      const planned = secrets.get(name);
+      return planned?.observed
+        ? planned.verdict.reasons.some(({ code }) => UNUSABLE.includes(code)) && !planned.change
+        : !planned?.change && !homeSecret(spec, view, name);
+    });
+    if (lacking === undefined) moves.push(moveOf(fate.rewired));
+    else
+      blocked.push(
+        holderLine(spec, holder, { code: "old-layout", message: `cannot move until the Secret ${lacking} is right` }),
+      );
+  }
+  return { moves: [...begun.filter(mayMove).map(moveOf), ...(wishes.migration === "resuming" ? [] : moves)], blocked };
+}

@@ -1,0 +1,40 @@
+// Which workloads read which outputs.
+import type { Inventory } from "../../inventory/inventory.js";
+import type { KubeObject, ObjectRef } from "../../kube/objects.js";
+import type { OutputSpec } from "../../profile/spec.js";
+import type { WorkloadName } from "../../report/report.js";
+import { isWorkload, mountsOf } from "./mounts.js";
+
+/** An output's object in a cluster. */
+export interface Mountable {
+  readonly cluster: string;
+  readonly ref: ObjectRef;
+  readonly output?: OutputSpec | undefined;
+  readonly observed?: KubeObject | undefined;
+}
+
+export interface Consumer<T extends Mountable = Mountable> {
+  readonly cluster: string;
+  readonly workload: KubeObject;
+  readonly mounts: readonly T[];
+}
+
+export function consumersOf<T extends Mountable>(inventory: Inventory, objects: readonly T[]): Consumer<T>[] {
+  const byName = new Map(
+    objects.map((item) => [[item.cluster, item.ref.kind, item.ref.namespace, item.ref.name].join("/"), item]),
+  );
+  return [...inventory.clusters.values()].flatMap(({ cluster, objects: held }) =>
+    held.filter(isWorkload).flatMap((workload) => {
+      const mounts = ["Secret", "ConfigMap"].flatMap((kind) =>
+        mountsOf(workload, kind).flatMap(
+          (name) => byName.get([cluster, kind, workload.metadata.namespace, name].join("/")) ?? [],
+        ),
+      );
+      return mounts.length > 0 ? [{ cluster, workload, mounts }] : [];
+    }),
+  );
+}
+
+export function workloadNameOf({ cluster, workload: { kind, metadata } }: Consumer): WorkloadName {
+  return { cluster, namespace: metadata.namespace ?? "default", kind, name: metadata.name };
+}

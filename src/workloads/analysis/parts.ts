@@ -1,0 +1,58 @@
+// Which parts of a mounted object a write changes.
+import { type Part, PARTS } from "../../inventory/change-times.js";
+import { dataOf, isSecret, type KubeObject } from "../../kube/objects.js";
+import { type Certificate, parseCached, readCertificates } from "../../pki/certificate.js";
+import { isCertificateBlock, isPrivateKeyBlock, scanPem } from "../../pki/pem.js";
+import type { OutputSpec } from "../../profile/spec.js";
+import { standIn } from "../../render/material.js";
+import { sameSet } from "../../text/lists.js";
+
+/** By what the file holds, so that it is right for any template. */
+function partOfFile({ holds }: OutputSpec, bytes: Buffer | undefined): Part {
+  const text = bytes?.toString() ?? "";
+  const { blocks } = scanPem(text);
+  const isPem = blocks.length > 0 && text.trimStart().startsWith("-----BEGIN");
+  if (!isPem || (holds.kind !== "certificate" && holds.kind !== "trust")) return "rest";
+  if (text === standIn("ca")) return "trust";
+  const [first] = blocks.filter(isCertificateBlock);
+  return holds.kind === "trust" || (first && parseCached(first.pem)?.isCA && !blocks.some(isPrivateKeyBlock))
+    ? "trust"
+    : "certificate";
+}
+
+export function partsIn(output: OutputSpec, object: KubeObject | undefined): Part[] {
+  if (object === undefined) return [...PARTS];
+  const found = [...dataOf(object).values()].map((bytes) => partOfFile(output, bytes));
+  return PARTS.filter((part) => found.includes(part === "issuer" ? "certificate" : part));
+}
+
+function isSameFile(part: Part, old: Buffer | undefined, next: Buffer | undefined): boolean {
+  const ids = (bytes: Buffer | undefined): string[] =>
+    readCertificates(bytes?.toString() ?? "")?.map(({ fingerprint }) => fingerprint) ?? ["?"];
+  return next !== undefined && (old?.equals(next) === true || (part === "trust" && sameSet(ids(old), ids(next))));
+}
+
+/** `wanted` has stand-ins for what is yet to be made, and they equal nothing. `ca` is who signs its certificate. */
+export function changedParts(
+  output: OutputSpec,
+  observed: KubeObject,
+  wanted: KubeObject,
+  ca: Certificate | undefined,
+): Part[] {
+  const [old, next] = [dataOf(observed), dataOf(wanted)];
+  // Others may keep keys of their own in a ConfigMap.
+  const keys = isSecret(wanted) ? new Set([...old.keys(), ...next.keys()]) : next.keys();
+  const changed = new Set<Part>();
+  for (const key of keys) {
+    const part = partOfFile(output, old.get(key));
+    if (isSameFile(part, old.get(key), next.get(key))) continue;
+    changed.add(part);
+    const [leaf] =
+      part === "certificate" ? scanPem(old.get(key)?.toString() ?? "").blocks.filter(isCertificateBlock) : [];
+    const held = leaf && parseCached(leaf.pem);
+    // Under another CA or name, the old certificate is about to stop working, so the change must be seen to arrive.
+    const isRenamed = output.holds.kind === "certificate" && held?.cn !== output.holds.certificate.cn;
+    if (leaf && (isRenamed || !(ca && held?.isSignedBy(ca)))) changed.add("issuer");
+  }
+  return [...changed];
+}

@@ -1,0 +1,66 @@
+// Whether a second pod of a workload can run while the first still does.
+import type { ClusterView } from "../../inventory/inventory.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { dig, digList, digMapping, digText } from "../../yaml/read.js";
+import { podSpecOf, podTemplateOf } from "./mounts.js";
+import { isReady, podsOf, selects } from "./rollout-status.js";
+
+const HOSTNAME = "kubernetes.io/hostname";
+const REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution";
+
+export interface Exclusion {
+  /** The node labels in which two of its pods must differ. */
+  readonly keys: readonly string[];
+  readonly cause: string;
+  /** It holds a port of its node. */
+  readonly onHost: boolean;
+}
+
+/** What keeps its pods off each other's nodes, if anything does. */
+export function exclusionOf(workload: KubeObject): Exclusion | undefined {
+  const [pod, labels] = [podSpecOf(workload), digMapping(podTemplateOf(workload), "metadata", "labels")];
+  const apart = digList(pod, "affinity", "podAntiAffinity", REQUIRED)
+    .filter((term) => dig(term, "labelSelector") && selects(dig(term, "labelSelector"), labels))
+    // This key sets the pods of one revision apart only from each other.
+    .filter((term) => !digList(term, "matchLabelKeys").includes("pod-template-hash"))
+    .flatMap((term) => digText(term, "topologyKey") ?? []);
+  const hostPorts = digList(pod, "containers")
+    .flatMap((each) => digList(each, "ports"))
+    .some((port) => dig(port, "hostPort"));
+  const onHost = dig(pod, "hostNetwork") === true || hostPorts;
+  const causes = [...(apart.length > 0 ? ["required anti-affinity"] : []), ...(onHost ? ["use of a host port"] : [])];
+  return causes.length > 0
+    ? { keys: [...apart, ...(onHost ? [HOSTNAME] : [])], cause: causes.join(" and "), onHost }
+    : undefined;
+}
+
+function accepts(node: KubeObject, pod: unknown): boolean {
+  const tolerated = (taint: unknown): boolean =>
+    dig(taint, "effect") === "PreferNoSchedule" ||
+    digList(pod, "tolerations").some(
+      (each) =>
+        ["key", "effect"].every((field) => !dig(each, field) || dig(each, field) === dig(taint, field)) &&
+        (dig(each, "operator") === "Exists" || (dig(each, "value") ?? "") === (dig(taint, "value") ?? "")),
+    );
+  const terms = digList(pod, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms");
+  return (
+    isReady(node) &&
+    dig(node, "spec", "unschedulable") !== true &&
+    digList(node, "spec", "taints").every(tolerated) &&
+    selects({ matchLabels: dig(pod, "nodeSelector") }, node.metadata.labels) &&
+    (terms.length === 0 || terms.some((term) => selects(term, node.metadata.labels)))
+  );
+}
+
+/** Undefined if the nodes are not known. CPU and memory are not counted. */
+export function hasRoom(workload: KubeObject, view: ClusterView | undefined): boolean | undefined {
+  const keys = exclusionOf(workload)?.keys;
+  if (keys === undefined) return true;
+  const hosts = podsOf(workload, view?.pods ?? []).map((pod) => digText(pod, "spec", "nodeName"));
+  if (view?.nodes === undefined || hosts.length === 0) return undefined;
+  const taken = view.nodes.filter(({ metadata }) => hosts.includes(metadata.name));
+  const isApart = (a: KubeObject, b: KubeObject): boolean =>
+    a !== b &&
+    keys.every((key) => a.metadata.labels?.[key] === undefined || a.metadata.labels[key] !== b.metadata.labels?.[key]);
+  return view.nodes.some((node) => accepts(node, podSpecOf(workload)) && taken.every((other) => isApart(node, other)));
+}

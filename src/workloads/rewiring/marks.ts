@@ -1,0 +1,16 @@
+// The annotations by which a later run knows how the rewiring of a running workload went.
+import type { KubeObject } from "../../kube/objects.js";
+
+/** While a workload is being moved: its pod template from before, and the checks that passed then. */
+export const BEFORE = "certgen/before-move";
+
+/** On a workload that was put back, so that a watcher does not take it down again and again. */
+export const PUT_BACK = "certgen/put-back";
+
+export function isBeingMoved({ metadata }: KubeObject): boolean {
+  return metadata.annotations?.[BEFORE] !== undefined;
+}
+
+export function wasPutBack({ metadata }: KubeObject): boolean {
+  return metadata.annotations?.[PUT_BACK] !== undefined;
+}

@@ -1,0 +1,274 @@
+// Moving a workload off its installer's shared Secrets and onto its own. It is a function of the workload and the profile.
+// admission-policy.ts says the same in CEL, and a test holds the two to one result.
+import { posix } from "node:path";
+import { type KubeObject, POD_OWNERS } from "../../kube/objects.js";
+import { digest } from "../../pki/digest.js";
+import type { OwnFile, Spec, WorkloadRule } from "../../profile/spec.js";
+import { dig, digList, digMapping, digText, type Mapping, withoutAliases } from "../../yaml/read.js";
+import { mountsOf, podSpecOf, podTemplateOf } from "../analysis/mounts.js";
+import { flagValue, type Program, programOf, strayFlagsOf, wordsOf } from "../analysis/programs.js";
+
+export const OWN_FOLDER = "/etc/certgen";
+export const DEFAULT_MODE = 0o644;
+/** An absolute path in a script or a configuration file. */
+export const PATH = /[/][\w./-]+/g;
+
+export interface Rewired {
+  /** The very object that was given, if it needs no change or has problems. */
+  readonly workload: KubeObject;
+  /** Each use of a shared Secret that is not understood. */
+  readonly problems: readonly string[];
+}
+
+type Rules = Pick<Spec, "workloads" | "rewiring">;
+
+/** A volume's name has at most 63 characters and no dot, which a Secret's may. */
+export function volumeNameOf(secret: string): string {
+  return `certgen-${digest(secret).slice(0, 10)}`;
+}
+
+export function pathOf({ secret, file }: OwnFile): string {
+  return posix.join(OWN_FOLDER, secret, file);
+}
+
+/** Every Secret that a program may come to mount, in a fixed order. */
+export function ownSecretsOf({ flags, kubeconfig }: WorkloadRule): string[] {
+  return [...new Set([...flags.values(), ...(kubeconfig ? [kubeconfig] : [])].map(({ secret }) => secret))];
+}
+
+const nameOfItem = (item: unknown): string => digText(item, "name") ?? "";
+
+export function volumesOf(pod: unknown, secrets: readonly string[]): string[] {
+  return digList(pod, "volumes")
+    .filter((volume) => secrets.includes(digText(volume, "secret", "secretName") ?? ""))
+    .map(nameOfItem);
+}
+
+const folderOf = (mount: unknown): string => `${digText(mount, "mountPath")?.replace(/\/$/, "") ?? ""}/`;
+
+/** The mount that a path lies on. Mounts can be nested, so it is the deepest. */
+function mountAt(container: unknown, path: string): unknown {
+  const holders = digList(container, "volumeMounts").filter((mount) => `${path}/`.startsWith(folderOf(mount)));
+  return holders.sort((a, b) => folderOf(b).length - folderOf(a).length)[0];
+}
+
+function volumeAt(container: unknown, path: string): string | undefined {
+  return digText(mountAt(container, path), "name");
+}
+
+interface Shared {
+  readonly certificates: readonly string[];
+  readonly kubeconfigs: readonly string[];
+}
+
+/** The command or the arguments, with each path on a shared volume replaced. A path with no replacement is a problem. */
+function rewiredWords(
+  words: readonly unknown[],
+  { rule, container }: Program,
+  shared: Shared,
+  problems: string[],
+): unknown[] {
+  return words.map((word, index) => {
+    if (typeof word !== "string") return word;
+    const start = headOf(word).length;
+    const [flag, volume = ""] = [
+      start > 0 ? word.slice(0, start - 1) : String(words[index - 1]),
+      volumeAt(container, word.slice(start)),
+    ];
+    if (![...shared.certificates, ...shared.kubeconfigs].includes(volume)) return word;
+    const own = shared.kubeconfigs.includes(volume) ? rule.kubeconfig : rule.flags.get(flag);
+    if (own === undefined)
+      problems.push(`${flag} names ${word.slice(start)}, and the profile has no file of its own for that`);
+    return own ? word.slice(0, start) + pathOf(own) : word;
+  });
+}
+
+export const PROBES = ["livenessProbe", "readinessProbe", "startupProbe"];
+
+const headOf = (word: string): string => (word.startsWith("-") ? word.slice(0, word.indexOf("=") + 1) : "");
+
+/** A probe that names the very file of a flag gets that flag's new file, if there is just one. */
+function withProbes(old: Mapping, next: Mapping): Mapping {
+  const [before, after] = [old, next].map((each) => wordsOf(each).map((word) => word.slice(headOf(word).length)));
+  const moved = (word: string): string => {
+    const path = word.slice(headOf(word).length);
+    const [only, other] = new Set(after?.filter((_, index) => before?.[index] === path));
+    return only !== undefined && other === undefined ? headOf(word) + only : word;
+  };
+  const probes = PROBES.filter((name) => dig(next, name, "exec", "command")).map((name) => {
+    const command = digList(next, name, "exec", "command").map((line) => String(line).split(" ").map(moved).join(" "));
+    return [name, { ...digMapping(next, name), exec: { command } }] as const;
+  });
+  return { ...next, ...Object.fromEntries(probes) };
+}
+
+/** The paths in a text that lie on these volumes of a container. */
+export function pathsIn(text: string, container: unknown, volumes: readonly string[]): string[] {
+  const paths = text.match(PATH) ?? [];
+  return [...new Set(paths.filter((path) => volumes.includes(volumeAt(container, path) ?? "")))];
+}
+
+/** The paths on these volumes that a container refers to, in any way. */
+export function pathsOn(container: Mapping, volumes: readonly string[]): string[] {
+  return pathsIn(JSON.stringify({ ...container, volumeMounts: undefined }), container, volumes);
+}
+
+/** A path in a script, a probe or a variable would be left pointing at nothing. */
+function strayPaths(container: Mapping, volumes: readonly string[]): string[] {
+  return pathsOn(container, volumes).map(
+    (path) => `container ${nameOfItem(container)} refers to ${path} other than by a flag that the profile knows`,
+  );
+}
+
+/** A mount that no flag leads to is read in some other way: through a configuration file, or at a default path. */
+function unexplainedMounts(container: Mapping, volumes: readonly string[]): string[] {
+  const named = wordsOf(container).map((word) => mountAt(container, word.slice(headOf(word).length)));
+  return digList(container, "volumeMounts")
+    .filter((mount) => volumes.includes(nameOfItem(mount)) && !named.includes(mount))
+    .map(
+      (mount) =>
+        `container ${nameOfItem(container)} mounts the volume ${nameOfItem(mount)}, and no flag says what it reads there`,
+    );
+}
+
+/** An init container or a sidecar can hand the program a path, in a file that it writes. */
+function handedPaths(other: unknown, container: unknown, volumes: readonly string[]): string[] {
+  const text = [...wordsOf(other), ...digList(other, "env").map((each) => digText(each, "value"))].join(" ");
+  return pathsIn(text, container, volumes)
+    .filter((path) => mountAt(other, path) === undefined)
+    .map(
+      (path) => `container ${nameOfItem(other)} names ${path}, which only container ${nameOfItem(container)} mounts`,
+    );
+}
+
+function rewiredContainer(program: Program, shared: Shared, problems: string[]): [Mapping, string[]] {
+  const [container, leaving] = [digMapping(program.container), [...shared.certificates, ...shared.kubeconfigs]];
+  const flagged = { ...container };
+  for (const field of ["command", "args"].filter((each) => each in container))
+    flagged[field] = rewiredWords(digList(container, field), program, shared, problems);
+  const next = withProbes(container, flagged);
+  if (problems.length === 0) problems.push(...strayPaths(next, leaving));
+  if (problems.length === 0) problems.push(...unexplainedMounts(container, leaving));
+  const used = ownSecretsOf(program.rule).filter((secret) =>
+    wordsOf(next).some((word) => `${word}/`.includes(`${OWN_FOLDER}/${secret}/`)),
+  );
+  const kept = digList(container, "volumeMounts").filter(
+    (mount) => ![...leaving, ...used.map(volumeNameOf)].includes(nameOfItem(mount)),
+  );
+  const added = used.map((secret) => ({
+    name: volumeNameOf(secret),
+    mountPath: `${OWN_FOLDER}/${secret}`,
+    readOnly: true,
+  }));
+  return [{ ...next, volumeMounts: [...kept, ...added] }, used];
+}
+
+/** The volumes on which lay the files that this Secret now provides. */
+function volumesReplacedBy(secret: string, old: unknown, next: unknown): string[] {
+  const moved = wordsOf(next);
+  return wordsOf(old).flatMap((word, index) =>
+    `${moved[index] ?? ""}/`.includes(`${OWN_FOLDER}/${secret}/`)
+      ? (volumeAt(old, word.slice(headOf(word).length)) ?? [])
+      : [],
+  );
+}
+
+/** The lowest mode that the program could read its files with before, unless that is Kubernetes' default. */
+function modeOf(volumes: readonly unknown[]): { defaultMode?: number } {
+  const modes = volumes.flatMap((volume) => {
+    const usual = dig(volume, "secret", "defaultMode") ?? DEFAULT_MODE;
+    const items = digList(volume, "secret", "items");
+    return items.length > 0 ? items.map((item) => dig(item, "mode") ?? usual) : usual;
+  });
+  const lowest = Math.min(...modes.filter((mode) => typeof mode === "number"));
+  return lowest === Infinity || lowest === DEFAULT_MODE ? {} : { defaultMode: lowest };
+}
+
+/** The shared Secrets that it reads in any way. */
+export function sharedSecretsOf({ rewiring }: Rules, workload: KubeObject): string[] {
+  return mountsOf(workload, "Secret").filter((name) => rewiring.shared.includes(name));
+}
+
+/** The very object that was given, if it has none of the flags that the profile drops. */
+export function withoutStrayFlags(spec: Pick<Spec, "workloads">, workload: KubeObject): KubeObject {
+  const stray = strayFlagsOf(spec, workload);
+  if (stray.length === 0) return workload;
+  const next = withoutAliases(workload);
+  const container = digMapping(programOf(spec, next)?.container);
+  const isStray = (word: unknown, index: number, words: readonly unknown[]): boolean =>
+    stray.includes(String(word).replace(/=.*/s, "")) || stray.includes(String(words[index - 1]));
+  for (const field of ["command", "args"].filter((each) => each in container))
+    container[field] = digList(container, field).filter((...at) => !isStray(...at));
+  return next;
+}
+
+/** The dropped flags that stand where they cannot be taken out, as in a shell's script. */
+export function buriedFlagsOf(spec: Pick<Spec, "workloads">, workload: KubeObject): string[] {
+  const dropped = spec.workloads.flatMap((rule) => rule.dropped);
+  const text = dropped.length > 0 ? JSON.stringify(podSpecOf(withoutStrayFlags(spec, workload)) ?? "") : "";
+  return dropped.filter((flag) => text.includes(`${flag}=`) || text.includes(`${flag} `) || text.includes(`${flag}"`));
+}
+
+export function rewire(spec: Rules, given: KubeObject): Rewired {
+  if (!POD_OWNERS.includes(given.kind)) return { workload: given, problems: [] };
+  const buried = buriedFlagsOf(spec, given).map(
+    (flag) => `it has ${flag} where certgen cannot take it out, so do that yourself`,
+  );
+  if (buried.length > 0) return { workload: given, problems: buried };
+  const workload = withoutStrayFlags(spec, given);
+  if (sharedSecretsOf(spec, workload).length === 0) return { workload, problems: [] };
+  const next = withoutAliases(workload);
+  const [pod, program, { rewiring }] = [digMapping(podSpecOf(next)), programOf(spec, next), spec];
+  const shared = { certificates: volumesOf(pod, rewiring.secrets), kubeconfigs: volumesOf(pod, rewiring.kubeconfigs) };
+  const problems: string[] = [];
+  const [main, used] = program ? rewiredContainer(program, shared, problems) : [undefined, []];
+
+  // Init containers and Jobs have the kubeconfig's path in a script, so for them the volume stays and gets another Secret.
+  const others = [...digList(pod, "initContainers"), ...digList(pod, "containers")].filter(
+    (each) => each !== program?.container,
+  );
+  if (program && problems.length === 0)
+    problems.push(...others.flatMap((other) => handedPaths(other, program.container, shared.certificates)));
+  const own = program ? program.rule.kubeconfig : workload.kind.endsWith("Job") ? rewiring.jobs : undefined;
+  const mounted = others.flatMap((container) =>
+    digList(container, "volumeMounts").map((mount) => {
+      const name = nameOfItem(mount);
+      if (shared.certificates.includes(name) || (shared.kubeconfigs.includes(name) && own === undefined))
+        problems.push(
+          `container ${nameOfItem(container)} mounts the volume ${name}, and the profile does not know what it reads there`,
+        );
+      return name;
+    }),
+  );
+  const volumes = digList(pod, "volumes").flatMap((volume) => {
+    const name = nameOfItem(volume);
+    if (shared.kubeconfigs.includes(name) && mounted.includes(name) && own) {
+      const path = digText(volume, "secret", "items", 0, "path") ?? rewiring.kubeconfigKey;
+      return { name, secret: { secretName: own.secret, items: [{ key: own.file, path }], ...modeOf([volume]) } };
+    }
+    return [...shared.certificates, ...shared.kubeconfigs, ...used.map(volumeNameOf)].includes(name) ? [] : volume;
+  });
+
+  const added = used.map((secretName) => {
+    const sources = volumesReplacedBy(secretName, program?.container, main);
+    const mode = modeOf(digList(pod, "volumes").filter((volume) => sources.includes(nameOfItem(volume))));
+    return { name: volumeNameOf(secretName), secret: { secretName, ...mode } };
+  });
+  podTemplateOf(next).spec = {
+    ...pod,
+    containers: digList(pod, "containers").map((each) => (each === program?.container ? main : each)),
+    volumes: [...volumes, ...added],
+  };
+  for (const name of sharedSecretsOf(spec, next))
+    problems.push(`it reads ${name} through a variable or a projected volume`);
+  return { workload: problems.length > 0 ? given : next, problems };
+}
+
+/** The file on a shared Secret that a flag names. */
+export function sharedFileOf(spec: Rules, workload: KubeObject, flag: string): OwnFile | undefined {
+  const container = programOf(spec, workload)?.container;
+  const path = flagValue(container, flag) ?? "";
+  const volume = digList(podSpecOf(workload), "volumes").find((each) => nameOfItem(each) === volumeAt(container, path));
+  const secret = digText(volume, "secret", "secretName") ?? "";
+  return spec.rewiring.shared.includes(secret) ? { secret, file: posix.basename(path) } : undefined;
+}

@@ -1,0 +1,113 @@
+// What still reads the installer's shared Secrets, and whether it can be moved off them.
+import { posix } from "node:path";
+import { entriesOfObject } from "../../inventory/entries.js";
+import type { ClusterView } from "../../inventory/inventory.js";
+import { dataOf, describeRef, keyOf, type KubeObject, type ObjectRef, secretRef } from "../../kube/objects.js";
+import type { Spec } from "../../profile/spec.js";
+import type { State } from "../../state/state.js";
+import { dig, digList, digMapping, digText } from "../../yaml/read.js";
+import { fleetingData } from "../analysis/ephemeral-data.js";
+import { isWorkload, mountsOf, podSpecOf } from "../analysis/mounts.js";
+import { programOf } from "../analysis/programs.js";
+import { hasEnded, isPodOf, isUnrollable } from "../analysis/rollout-status.js";
+import { pathsIn, pathsOn, rewire, sharedSecretsOf, volumesOf } from "./rewire.js";
+
+export interface Holder {
+  readonly workload: KubeObject;
+  readonly secrets: readonly string[];
+  /** The data keys that it may read in them. */
+  readonly reads: readonly string[];
+  readonly fate:
+    | { readonly kind: "movable"; readonly rewired: KubeObject }
+    /** Its data would go with its pods. `problems` would keep it from moving even if that were mended. */
+    | { readonly kind: "spared"; readonly where: string; readonly problems: readonly string[] }
+    | { readonly kind: "excepted" }
+    /** Each of `problems` continues the workload's name. */
+    | { readonly kind: "stuck"; readonly problems: readonly string[] };
+}
+
+/** The shared Secrets, and those others of the installer's that are kept current. */
+export function installerSecretNames({ rewiring, migration }: Spec): string[] {
+  return [...new Set([...rewiring.shared, ...(migration?.installer.keeps ?? []).map(({ name }) => name)])];
+}
+
+export function homeSecret(spec: Spec, view: ClusterView, name: string): KubeObject | undefined {
+  return view.get(secretRef({ namespace: spec.defaultNamespace, name }));
+}
+
+/** The other Secrets and the ConfigMaps that its pods mount, which may be configuration files. */
+export function configurationRefs(spec: Spec, workload: KubeObject): ObjectRef[] {
+  return ["Secret", "ConfigMap"].flatMap((kind) =>
+    mountsOf(workload, kind)
+      .filter((name) => kind !== "Secret" || !spec.rewiring.shared.includes(name))
+      .map((name) => ({ apiVersion: "v1", kind, namespace: workload.metadata.namespace, name })),
+  );
+}
+
+/** Paths on the shared Secrets that the program is given in a file, where rewiring cannot change them. */
+function configuredPaths(spec: Spec, view: ClusterView, workload: KubeObject): string[] {
+  const container = programOf(spec, workload)?.container;
+  const volumes = volumesOf(podSpecOf(workload), spec.rewiring.shared);
+  return configurationRefs(spec, workload).flatMap((ref) => {
+    if (view.forbidden.has(keyOf(ref))) return `certgen may not read ${describeRef(ref)}, which may name its files`;
+    const object = view.get(ref);
+    const text = object ? [...dataOf(object).values()].join("\n") : "";
+    return pathsIn(text, container, volumes).map((path) => `${describeRef(ref)} names ${path}`);
+  });
+}
+
+function fateOf(spec: Spec, view: ClusterView, workload: KubeObject): Holder["fate"] {
+  if (spec.rewiring.except.includes(workload.metadata.name)) return { kind: "excepted" };
+  const rewired = rewire(spec, workload);
+  const problems = [...rewired.problems, ...configuredPaths(spec, view, workload)];
+  const where = fleetingData(spec, workload);
+  if (where !== undefined) return { kind: "spared", where, problems };
+  if (!isWorkload(workload)) return { kind: "stuck", problems: ["certgen cannot roll it, and so cannot check a move"] };
+  if (isUnrollable(workload)) return { kind: "stuck", problems: ["it is paused, or updates only on delete"] };
+  return problems.length > 0 ? { kind: "stuck", problems } : { kind: "movable", rewired: rewired.workload };
+}
+
+/** The data keys that a program's container names by their paths. Undefined if a file's name may not be its key. */
+function namedKeys(spec: Spec, workload: KubeObject, held: readonly string[]): string[] | undefined {
+  const pod = podSpecOf(workload);
+  const container = digMapping(programOf(spec, workload)?.container);
+  const volumes = volumesOf(pod, spec.rewiring.shared);
+  const picksKeys = [...digList(pod, "volumes"), ...digList(container, "volumeMounts")].some(
+    (each) => volumes.includes(digText(each, "name") ?? "") && (dig(each, "secret", "items") ?? dig(each, "subPath")),
+  );
+  const keys = pathsOn(container, volumes).map((path) => posix.basename(path));
+  return !picksKeys && keys.length > 0 && keys.every((key) => held.includes(key)) ? keys : undefined;
+}
+
+/** A pod counts by itself if its workload does not: it is left from a rollout, or has an owner of another kind. */
+export function holdersOf(spec: Spec, view: ClusterView): Holder[] {
+  const holds = (object: KubeObject): boolean =>
+    object.metadata.namespace === spec.defaultNamespace && sharedSecretsOf(spec, object).length > 0;
+  const owners = view.objects.filter((object) => (isWorkload(object) || object.kind === "CronJob") && holds(object));
+  const isOwned = (pod: KubeObject): boolean =>
+    owners.some((owner) =>
+      owner.kind === "CronJob" ? pod.metadata.name.startsWith(`${owner.metadata.name}-`) : isPodOf(owner, pod),
+    );
+  const strays = view.pods.filter((pod) => holds(pod) && !hasEnded(pod) && !isOwned(pod));
+  return [...owners, ...strays].map((workload) => {
+    const [secrets, fate] = [sharedSecretsOf(spec, workload), fateOf(spec, view, workload)];
+    const held = secrets.flatMap((name) => Object.keys(digMapping(homeSecret(spec, view, name), "data")));
+    const isUnderstood = fate.kind === "spared" && fate.problems.length === 0;
+    return { workload, secrets, fate, reads: (isUnderstood && namedKeys(spec, workload, held)) || held };
+  });
+}
+
+/** The authorities whose CAs it reads. */
+export function authoritiesUnder(spec: Spec, state: State, view: ClusterView, { secrets, reads }: Holder): string[] {
+  const seen = secrets
+    .flatMap((name) => homeSecret(spec, view, name) ?? [])
+    .flatMap((object) => entriesOfObject(view.cluster, { object }))
+    .flatMap(({ name, certificates }) => (reads.includes(name) ? certificates : []))
+    .map(({ fingerprint }) => fingerprint);
+  return [...state.authorities].flatMap(([name, { trusted }]) => (trusted.some((id) => seen.includes(id)) ? name : []));
+}
+
+/** There, the shared Secrets are known by their names, and another instance may live beside ours. */
+export function isRewiredHome(spec: Spec, cluster: string): boolean {
+  return spec.rewiring.by !== undefined && cluster === spec.defaultCluster;
+}

@@ -1,0 +1,206 @@
+// Rolling one workload, and waiting until it serves again.
+import { pause } from "../../clock.js";
+import { fail } from "../../errors.js";
+import type { Api } from "../../kube/api.js";
+import { AWAY, unless } from "../../kube/errors.js";
+import { describeRef, type KubeObject, type ObjectRef, refOf } from "../../kube/objects.js";
+import { span } from "../../text/time.js";
+import { dig, digList, digMapping, digText, type Mapping } from "../../yaml/read.js";
+import { type Approach, OWN_STRATEGY, ownStrategy, savedStrategy, strategyField } from "../analysis/availability.js";
+import type { Consumer } from "../analysis/consumers.js";
+import { dataReason, fleetingData, unlessFleeting } from "../analysis/ephemeral-data.js";
+import { RESTARTED_AT } from "../analysis/freshness.js";
+import { podTemplateOf } from "../analysis/mounts.js";
+import { programOf } from "../analysis/programs.js";
+import {
+  isIdle,
+  isPodOf,
+  isRolledOut,
+  isUnrollable,
+  partitionOf,
+  replicasOf,
+  statusOf,
+} from "../analysis/rollout-status.js";
+import { livePods } from "./observe-pods.js";
+import { type Check, checksOf, type Prober } from "./probe.js";
+
+export interface Reshaping {
+  readonly annotations: Record<string, string | null>;
+  readonly pod: unknown;
+}
+
+export interface Rolling {
+  readonly prober: Prober;
+  readonly consumer: Consumer;
+  readonly approach: Approach;
+  /** For the pod template. With none, it only sees through a rollout that an earlier run began. */
+  readonly stamp: Record<string, string> | undefined;
+  /** A further merge patch to make with the stamp, from the workload as it then is. */
+  readonly reshape?: (workload: KubeObject) => Reshaping;
+  /** Says why waiting any longer is of no use. */
+  readonly doomed?: () => Promise<string | undefined>;
+  /** The workloads beside it, some of which may depend on it. */
+  readonly neighbours: readonly Consumer[];
+  readonly timeout: number;
+  readonly signal?: AbortSignal | undefined;
+}
+
+export const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;
+
+/** What did not answer before is not waited for: it may be out of our sight, or need a restart of its own. */
+async function checksToPass({ prober, consumer, neighbours }: Rolling): Promise<Check[]> {
+  const { service, endpoint } = programOf(prober.spec, consumer.workload)?.rule ?? {};
+  const all = (service ?? endpoint) ? neighbours.flatMap((each) => checksOf(prober, each)) : [];
+  const passed = await Promise.all(all.map(({ passes }) => passes()));
+  return all.filter((_, index) => passed[index]);
+}
+
+/** Says what is still awaited, if anything is. */
+async function awaited({ prober: { api }, consumer }: Rolling, checks: readonly Check[]): Promise<string | undefined> {
+  // What is restarting may be the very server that is being asked.
+  const current = await api.get(refOf(consumer.workload)).then((found) => found ?? null, unless(...AWAY));
+  if (current === null || (current && isIdle(current))) return undefined;
+  if (current === undefined || !isRolledOut(current)) return "Its rollout did not finish";
+  for (const { what, passes } of checks) if ((await passes()) === false) return `${what} did not answer`;
+  return undefined;
+}
+
+/**
+ * An apiserver stops listening at once, and then waits out its grace period for watches that never end. The kubelet cannot
+ * shorten that. Removing the pod's object frees its place for the scheduler, while the kubelet goes on ending it.
+ */
+async function hurryOldPods({ prober: { api }, consumer: { workload } }: Rolling): Promise<void> {
+  const pods = await api
+    .list({ apiVersion: "v1", kind: "Pod", namespace: workload.metadata.namespace })
+    .catch(unless(403, ...AWAY));
+  const leaving = (pods ?? []).filter((pod) => isPodOf(workload, pod) && pod.metadata.deletionTimestamp !== undefined);
+  for (const pod of leaving) await api.remove(pod, 0).catch(unless(403, 409));
+}
+
+export async function settled(rolling: Rolling, checks: readonly Check[], consequence: string): Promise<void> {
+  const { prober, consumer, timeout, signal } = rolling;
+  for (const deadline = Date.now() + timeout; ; await pause(500, signal)) {
+    if (rolling.approach.hurries) await hurryOldPods(rolling);
+    const open = await awaited(rolling, checks);
+    if (open === undefined) return;
+    const doom = await rolling.doomed?.();
+    if (doom) fail("cluster", `${doom}.`, "Look at that pod's log.", whereOf(consumer));
+    if (!signal?.aborted && Date.now() <= deadline) continue;
+    const pods = (await livePods(prober.api, consumer.workload).catch(unless(...AWAY))) ?? [];
+    const unplaced = pods
+      .flatMap((pod) => digList(pod, "status", "conditions"))
+      .find((each) => dig(each, "reason") === "Unschedulable");
+    const remedy = unplaced
+      ? `A new pod has no place (${digText(unplaced, "message") ?? ""}). Make room, and run this again. ${unlessFleeting(prober.spec, consumer.workload, "Or delete an old pod, and accept the interruption.")}`
+      : "Look at its pods, and run this again.";
+    const borrowed = rolling.approach.strategy !== undefined || rolling.approach.stepwise === true;
+    const note = borrowed ? " Until then it may have an update strategy of certgen's in place of its own." : "";
+    const when = signal?.aborted ? "before this run was stopped" : `in ${span(timeout)}`;
+    fail("cluster", `${open} ${when}, so ${consequence}.`, remedy + note, whereOf(consumer));
+  }
+}
+
+/** The strategies to roll with, one after the other. Undefined is the workload's own. */
+function stepsOf({ consumer: { workload }, approach, stamp }: Rolling, hasQuorum: boolean): (Mapping | undefined)[] {
+  if (!approach.stepwise || !hasQuorum) return stamp ? [approach.strategy] : [];
+  const top = stamp ? replicasOf(workload) : partitionOf(dig(workload, "spec", "updateStrategy"));
+  const length = top - partitionOf(ownStrategy(workload));
+  const steps = Array.from({ length }, (_, index) => ({ rollingUpdate: { partition: top - 1 - index } }));
+  return stamp && steps.length === 0 ? [undefined] : steps;
+}
+
+/** Patches a workload from its latest version, so that nobody else's change is undone. */
+export async function patchLatest(
+  api: Api,
+  ref: ObjectRef,
+  patchOf: (workload: KubeObject) => Mapping,
+): Promise<KubeObject | undefined> {
+  for (let attempt = 0; ; attempt++) {
+    const workload = await api.get(ref);
+    if (workload === undefined) return undefined;
+    const [patch, { resourceVersion }] = [patchOf(workload), workload.metadata];
+    const patched = await api
+      .patch(ref, { ...patch, metadata: { ...digMapping(patch, "metadata"), resourceVersion } })
+      .catch(attempt < MOST_CONFLICTS ? unless(409) : unless());
+    if (patched) return patched;
+  }
+}
+
+const MOST_CONFLICTS = 5;
+
+/** Gives up our claim on the fields that we wrote, or the installer's next server-side apply of them would conflict. */
+export async function disown(api: Api, ref: ObjectRef, annotations: Record<string, null> = {}): Promise<void> {
+  await patchLatest(api, ref, (workload) => {
+    const managedFields = digList(workload, "metadata", "managedFields").filter(
+      (entry) => dig(entry, "manager") !== "certgen",
+    );
+    return { metadata: { annotations, managedFields } };
+  });
+}
+
+/** Another run, such as a watcher, has restarted it for the same contents since it was planned. */
+function isRolledSince(planned: KubeObject, latest: KubeObject, stamp: Rolling["stamp"]): boolean {
+  const [then, now] = [planned, latest].map((each) => digMapping(podTemplateOf(each), "metadata", "annotations"));
+  return (
+    then?.[RESTARTED_AT] !== now?.[RESTARTED_AT] &&
+    Object.entries(stamp ?? {}).every(([key, value]) => now?.[key] === value)
+  );
+}
+
+export async function roll(rolling: Rolling): Promise<void> {
+  const { prober, consumer, approach, stamp } = rolling;
+  const ref = refOf(consumer.workload);
+  const workload = await prober.api.get(ref);
+  if (workload === undefined) return;
+  const fleeting = stamp && fleetingData(prober.spec, workload);
+  if (fleeting)
+    fail(
+      "cluster",
+      `It is not restarted: ${dataReason(fleeting, "needs a restart").message}.`,
+      "Nothing was done to it.",
+      whereOf(consumer),
+    );
+  if (isUnrollable(workload)) {
+    const cause = "It is paused or updates only on delete, so it cannot be rolled.";
+    fail(
+      "cluster",
+      cause,
+      unlessFleeting(prober.spec, workload, "Delete its pods yourself, and run this again."),
+      whereOf(consumer),
+    );
+  }
+  const [own, field] = [ownStrategy(workload), strategyField(workload)];
+  let borrowed = savedStrategy(workload) !== undefined;
+  const patch = async (strategy: Mapping | undefined, stamped?: Record<string, string>): Promise<void> => {
+    const restored = borrowed ? { rollingUpdate: null, ...own } : undefined;
+    await patchLatest(prober.api, ref, (latest) => {
+      const annotations = stamped && !isRolledSince(consumer.workload, latest, stamp) ? stamped : undefined;
+      const reshaped = annotations && rolling.reshape?.(latest);
+      return {
+        metadata: { annotations: { ...reshaped?.annotations, [OWN_STRATEGY]: strategy ? JSON.stringify(own) : null } },
+        spec: {
+          [field]: strategy ?? restored,
+          template: annotations && { metadata: { annotations }, spec: reshaped?.pod },
+        },
+      };
+    });
+    borrowed = strategy !== undefined;
+  };
+
+  // With its quorum lost already, there is nothing to keep, and a restart of all may be the cure.
+  const hasQuorum = 2 * statusOf(workload, "readyReplicas") > replicasOf(workload);
+  const steps = stepsOf({ ...rolling, consumer: { ...consumer, workload } }, hasQuorum);
+  if (approach.stepwise && hasQuorum)
+    await settled(rolling, [], "no further member was restarted, which could cost the quorum");
+  const checks = await checksToPass(rolling);
+  for (const [index, strategy] of steps.entries()) {
+    await patch(strategy, stamp && index === 0 ? { ...stamp, [RESTARTED_AT]: new Date().toISOString() } : undefined);
+    await settled(rolling, checks, "its clients were not restarted");
+  }
+  if (steps.length === 0 && !(borrowed && approach.stepwise))
+    await settled(rolling, checks, "its clients were not restarted");
+  if (!borrowed) return;
+  await patch(undefined);
+  await disown(prober.api, ref);
+  await settled(rolling, checks, "its clients were not restarted");
+}

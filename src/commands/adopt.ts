@@ -14,7 +14,7 @@ import type { AdoptChoices, AdoptReport } from "../plan/adoption/types.js";
 import type { Snapshot } from "../plan/facts.js";
 import { regainsMasters } from "../plan/guards/masters.js";
 import { bindingClusters } from "../plan/revocation/grants.js";
-import { describeOpening, standingOf } from "../plan/revocation/openings.js";
+import { credentialStatusOf, describeOpening } from "../plan/revocation/openings.js";
 import { declaredVars } from "../profile/vars.js";
 import type { State } from "../state/state.js";
 import { onConflict } from "../state/store.js";
@@ -46,7 +46,7 @@ function lostHistoryWarnings(snapshot: Snapshot, inventory: Inventory, state: St
     ...(halfway.length > 0
       ? [`A revocation of ${some(halfway)} was under way, and the old key still works. Run certgen revoke again.`]
       : []),
-    ...standingOf(snapshot, state, inventory).openings.map(describeOpening),
+    ...credentialStatusOf(snapshot, state, inventory).openings.map(describeOpening),
   ];
 }
 
@@ -98,7 +98,7 @@ export async function adopt(
   warnOfUnread(seen.inventory, install.log.warn);
   const { state, report } = planAdoption(snapshot, seen.inventory, choices, declaredVars(install.profile));
   for (const warning of adoptionWarnings(snapshot, seen.inventory, state)) install.log.warn(warning);
-  const remember = (): Promise<void> => Promise.resolve(install.memory?.keep({ host: install.contexts.host }));
+  const remember = (): Promise<void> => Promise.resolve(install.rememberedFlags?.keep({ host: install.contexts.host }));
   if (!dryRun) await store.commit(undefined, await withRecipients(settings, state), remember).catch(onConflict(exists));
   return { ...report, clusters: seen.statuses };
 }

@@ -16,10 +16,10 @@ export async function diff(settings: Settings, sources: Sources, record: string 
   requireSource(sources);
   const { facts, plan, report } = await reconcile(install, { mode: "compare", sources, record, clusters: {} });
   const { spec, survey, before } = facts;
-  if (plan.veto) {
+  if (plan.refusal) {
     // What apply would refuse is never exit 0: if no object shows it, it is an error here too.
-    if (plan.veto.reason === undefined || report.summary.blocked === 0) throw new CertgenError(plan.veto);
-    settings.log.warn(`apply would write nothing. ${explain(new CertgenError(plan.veto))}`);
+    if (plan.refusal.reason === undefined || report.summary.blocked === 0) throw new CertgenError(plan.refusal);
+    settings.log.warn(`apply would write nothing. ${explain(new CertgenError(plan.refusal))}`);
   }
   const strangers = [...(survey?.inventory.clusters.keys() ?? [])].filter((name) => !spec.clusters.includes(name));
   if (strangers.length > 0)

@@ -5,7 +5,7 @@ import type { Sources } from "../pipeline/job.js";
 import type { Settings } from "../pipeline/settings.js";
 import { hasSource, observerOf, survey } from "../pipeline/sources.js";
 import { idsNamed, refuseName } from "../plan/revocation/names.js";
-import { describeOpening, standingOf } from "../plan/revocation/openings.js";
+import { credentialStatusOf, describeOpening } from "../plan/revocation/openings.js";
 import type { CertificateState } from "../state/history.js";
 import { timestamp } from "../text/time.js";
 
@@ -46,7 +46,12 @@ export async function history(settings: Settings, sources: Sources, named: strin
     : undefined;
   for (const { name, status, message = "" } of seen?.statuses ?? [])
     if (status !== "ok") install.log.warn(`${name} was not asked what still works there: ${message}`);
-  const standing = standingOf(snapshot, before, seen?.inventory ?? new Inventory(), (id) => ids?.has(id) ?? true);
+  const standing = credentialStatusOf(
+    snapshot,
+    before,
+    seen?.inventory ?? new Inventory(),
+    (id) => ids?.has(id) ?? true,
+  );
   const certificates = standing.certificates.map(
     ({ name, cn, o, serial, keyId: key, authority, ca, notBefore, notAfter, reason, state, openings }) => {
       const dates = { notBefore: timestamp(notBefore), notAfter: timestamp(notAfter) };

@@ -9,7 +9,7 @@ import type { Settings } from "../pipeline/settings.js";
 import { hasSource } from "../pipeline/sources.js";
 import { renewalTime } from "../pki/certificate.js";
 import { caKeyPlacements } from "../plan/guards/key-places.js";
-import { describeOpening, standingOf } from "../plan/revocation/openings.js";
+import { credentialStatusOf, describeOpening } from "../plan/revocation/openings.js";
 import type { Spec } from "../profile/spec.js";
 import type { Report } from "../report/report.js";
 import { caOf, expiryOf, NO_KEY, type State } from "../state/state.js";
@@ -70,7 +70,7 @@ export async function status(settings: Settings, sources: Sources): Promise<Stat
     ? await reconcile(install, { mode: "compare", sources: { ...sources, readsBindings }, clusters: {} })
     : undefined;
   const seen = run?.report;
-  const { certificates: known, openings } = standingOf(
+  const { certificates: known, openings } = credentialStatusOf(
     { spec, now },
     state,
     run?.facts.survey?.inventory ?? new Inventory(),

@@ -6,7 +6,7 @@ import { enrollmentOf, specForMember } from "../fleet/enrollment.js";
 import { JOINING_MODE } from "../fleet/modes.js";
 import { bundleSlots } from "../inventory/ca-bundles.js";
 import type { Api } from "../kube/api.js";
-import { unless } from "../kube/errors.js";
+import { undefinedOn } from "../kube/errors.js";
 import { isObject, type KubeObject, refOf, secretRef } from "../kube/objects.js";
 import { Install } from "../pipeline/install.js";
 import { BOOTSTRAP_TOKEN, bootstrapTokens, type ListedToken } from "../pipeline/requests/bootstrap-tokens.js";
@@ -55,7 +55,7 @@ async function open(
 
 async function createIfMissing(api: Api, object: KubeObject, install: Install): Promise<KubeObject | undefined> {
   const held = await api.get(refOf(object));
-  if (held === undefined && (await api.createWithNamespace(object).catch(unless(409))))
+  if (held === undefined && (await api.createWithNamespace(object).catch(undefinedOn(409))))
     install.log.note(`Created ${object.kind} ${object.metadata.name}.`);
   return held;
 }

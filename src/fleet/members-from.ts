@@ -12,8 +12,8 @@ import type { ListItem, ModeChange, VarEdits } from "../profile/vars.js";
 import type { Warn } from "../text/logger.js";
 import { parseDocuments } from "../yaml/read.js";
 import { checkShape } from "../yaml/shape.js";
+import { hasAgent } from "./list-members.js";
 import { AGENTLESS_MODE } from "./modes.js";
-import { hasAgent } from "./roll.js";
 
 /** A listed member keeps its context and vars, and one with an agent also keeps any mode that has one. */
 function membersIn(objects: readonly KubeObject[], rules: FleetRules, warn: Warn): ListItem[] {

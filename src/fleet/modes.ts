@@ -27,6 +27,6 @@ export const JOINING_MODE: Mode = "joined";
 /** Of a member whose object in the cluster says that it has no agent. */
 export const AGENTLESS_MODE: Mode = "push";
 
-export function meaningOf(mode: Mode = DEFAULT_MODE): Meaning {
+export function traitsOfMode(mode: Mode = DEFAULT_MODE): Meaning {
   return MEANINGS[mode];
 }

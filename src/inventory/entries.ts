@@ -7,7 +7,7 @@ import { type Certificate, parseCached, readCertificate } from "../pki/certifica
 import { loadKey } from "../pki/go/load.js";
 import { whyUnloadable } from "../pki/judge.js";
 import { keyId, readDerKey, readPrivateKey, readPublicKey } from "../pki/keys.js";
-import { containerKind, isJavaKeyStore, looksLikeDer } from "../pki/kind-reading.js";
+import { containerKind, isJavaKeyStore, looksLikeDer } from "../pki/lenient-input.js";
 import { isCertificateBlock, isEncrypted, isPrivateKeyBlock, isPublicKeyBlock, scanPem } from "../pki/pem.js";
 import { dig, digList, digText } from "../yaml/read.js";
 import { bundleSlots } from "./ca-bundles.js";

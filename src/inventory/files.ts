@@ -5,7 +5,7 @@ import { CertgenError, errno, fail } from "../errors.js";
 import { decodeText, fileError, followLinks, listFolder, MIB, readBytes, readStdin } from "../files/read.js";
 import { isKubeconfig, namedFilesOf, parseKubeconfig } from "../kube/kubeconfig-entries.js";
 import { isObject, isSecret, type KubeObject, objectsIn, PROFILE_LABEL, whyEncrypted } from "../kube/objects.js";
-import { isJavaKeyStore, looksLikeDer, openFile, type Passphrase } from "../pki/kind-reading.js";
+import { isJavaKeyStore, looksLikeDer, openFile, type Passphrase } from "../pki/lenient-input.js";
 import { parseData } from "../yaml/manifests.js";
 import { dig } from "../yaml/read.js";
 import { placeOf } from "./entries.js";

@@ -1,7 +1,7 @@
 // Reading from one live cluster what the profile is about.
 import pMap from "p-map";
 import type { Api, Collection } from "../kube/api.js";
-import { unless } from "../kube/errors.js";
+import { undefinedOn } from "../kube/errors.js";
 import {
   INSTALL_LABEL,
   isSecret,
@@ -25,7 +25,7 @@ const USUAL_KINDS: Collection[] = [
   ...RBAC_KINDS,
 ];
 
-export interface Interest {
+export interface WantedObjects {
   readonly refs: readonly ObjectRef[];
   /** Also find whatever carries this install's id. */
   readonly install?: string | undefined;
@@ -39,7 +39,7 @@ export interface Interest {
 export async function observe(
   api: Api,
   cluster: string,
-  { refs, install, homes, kinds: further = [] }: Interest,
+  { refs, install, homes, kinds: further = [] }: WantedObjects,
 ): Promise<ClusterView> {
   const view = new ClusterView(cluster, "live");
   const namespaces = (list: readonly ObjectRef[]): string[] => [
@@ -48,7 +48,7 @@ export async function observe(
   const kindOf = ({ apiVersion, kind }: Collection): string => `${apiVersion} ${kind}`;
   const listed = new Set<string>();
   const search = async (collection: Collection, selectors?: Record<string, string>): Promise<boolean> => {
-    const found: KubeObject[] | undefined = await api.list(collection, selectors).catch(unless(403, 404));
+    const found: KubeObject[] | undefined = await api.list(collection, selectors).catch(undefinedOn(403, 404));
     for (const object of found ?? []) view.add(object);
     if (found && selectors?.labelSelector === undefined) listed.add(keyOf({ ...collection, name: "" }));
     return found !== undefined;
@@ -66,7 +66,7 @@ export async function observe(
     );
     if (!view.objects.some(({ kind, metadata }) => WORKLOAD_KINDS.includes(kind) && metadata.namespace === namespace))
       return;
-    const pods = await api.list({ apiVersion: "v1", kind: "Pod", namespace }).catch(unless(403));
+    const pods = await api.list({ apiVersion: "v1", kind: "Pod", namespace }).catch(undefinedOn(403));
     if (pods) view.pods.push(...pods);
     else view.denied.add(`${namespace} list`);
   });
@@ -103,7 +103,7 @@ export async function observe(
 
 /** Every role and binding, whoever wrote it. */
 export async function observeBindings(api: Api, view: ClusterView): Promise<void> {
-  const lists = await Promise.all(RBAC_KINDS.map((kind) => api.list(kind).catch(unless(403))));
+  const lists = await Promise.all(RBAC_KINDS.map((kind) => api.list(kind).catch(undefinedOn(403))));
   for (const object of lists.flatMap((list) => list ?? [])) view.add(object);
   view.hasAllBindings = !lists.includes(undefined);
   if (!view.hasAllBindings) view.unseen.add("other people's bindings");

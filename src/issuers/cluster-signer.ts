@@ -3,7 +3,7 @@ import { pause } from "../clock.js";
 import { fail } from "../errors.js";
 import { signingWith } from "../keys/pem.js";
 import type { Api } from "../kube/api.js";
-import { unless } from "../kube/errors.js";
+import { undefinedOn } from "../kube/errors.js";
 import type { KubeObject } from "../kube/objects.js";
 import { readCertificateFile, requireUsable } from "../pki/ca-files.js";
 import { distinct } from "../pki/certificate.js";
@@ -14,8 +14,8 @@ import type { CertificateSpec, SignerSource, Where } from "../profile/spec.js";
 import { damaged, type PendingRequest } from "../state/state.js";
 import { span } from "../text/time.js";
 import { dig, digList, digMapping, digText } from "../yaml/read.js";
-import type { Issuer, LeafRequest, Offer, Outcome } from "./issuer.js";
-import { askedFor } from "./verify.js";
+import type { IssueOutcome, Issuer, LeafRequest, OfferedCas } from "./issuer.js";
+import { requestDigest } from "./verify.js";
 
 export const REQUESTS = { apiVersion: "certificates.k8s.io/v1", kind: "CertificateSigningRequest" };
 /** expirationSeconds is a 32-bit integer. */
@@ -33,7 +33,7 @@ export function approveRequest(api: Api, request: KubeObject, message: string): 
   return api.replace({ ...request, status: { ...digMapping(request, "status"), conditions } }, "approval");
 }
 
-function outcomeOf(object: KubeObject, source: SignerSource, timeout: number): Outcome {
+function outcomeOf(object: KubeObject, source: SignerSource, timeout: number): IssueOutcome {
   const request = object.metadata.name;
   const said = (condition: unknown): string =>
     [digText(condition, "reason"), digText(condition, "message")].filter(Boolean).join(": ").replace(/\.$/, "") ||
@@ -75,7 +75,7 @@ function outcomeOf(object: KubeObject, source: SignerSource, timeout: number): O
   };
 }
 
-export interface Patience {
+export interface SignerTimeouts {
   /** After this long, an approved request is overdue. */
   readonly timeout: number;
   /** How long this call may wait. */
@@ -109,18 +109,22 @@ async function submit(
 ): Promise<KubeObject | undefined> {
   const object =
     (await api.get({ ...REQUESTS, name: pending.request })) ??
-    (await api.create(await requestObject(source, wanted, pending)).catch(unless(409)));
+    (await api.create(await requestObject(source, wanted, pending)).catch(undefinedOn(409)));
   if (object === undefined || !source.approve || digList(object, "status", "conditions").length > 0) return object;
-  return approveRequest(api, object, "Approved by its requester, certgen.").catch(unless(409));
+  return approveRequest(api, object, "Approved by its requester, certgen.").catch(undefinedOn(409));
 }
 
 /** It polls, since an agent may get its request but not watch it. */
-export function askingSigner(source: SignerSource, connect: () => Promise<Api>, patience: Patience): Issuer["issue"] {
+export function clusterSignerIssuer(
+  source: SignerSource,
+  connect: () => Promise<Api>,
+  patience: SignerTimeouts,
+): Issuer["issue"] {
   const { timeout, wait, signal } = patience;
   return async ({ wanted, pending }) => {
     if (pending === undefined) throw new TypeError("A request's key must be stored before the request is made.");
     const api = await connect();
-    const unsettled: Outcome = {
+    const unsettled: IssueOutcome = {
       kind: "pending",
       overdue: false,
       message: `Someone else is changing the request ${pending.request}.`,
@@ -136,7 +140,11 @@ export function askingSigner(source: SignerSource, connect: () => Promise<Api>, 
 }
 
 /** The CAs in the file that the profile names, or else those that the cluster is dialled with. */
-export async function signerTrust(source: SignerSource, connect: () => Promise<Api>, where: Where): Promise<Offer> {
+export async function signerTrust(
+  source: SignerSource,
+  connect: () => Promise<Api>,
+  where: Where,
+): Promise<OfferedCas> {
   const cas =
     source.ca === undefined
       ? (await connect()).transport.ownCertificates().roots
@@ -154,5 +162,9 @@ export async function newRequest(install: string, wanted: CertificateSpec): Prom
     .toLowerCase()
     .replace(/[^a-z0-9]+/g, "-")
     .slice(0, 200);
-  return { key: privatePem(privateKey), request: `${stem}-${keyId(privateKey).slice(0, 16)}`, asked: askedFor(wanted) };
+  return {
+    key: privatePem(privateKey),
+    request: `${stem}-${keyId(privateKey).slice(0, 16)}`,
+    asked: requestDigest(wanted),
+  };
 }

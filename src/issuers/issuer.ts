@@ -3,10 +3,10 @@ import type { KeyObject } from "node:crypto";
 import type { Certificate } from "../pki/certificate.js";
 import type { Reason } from "../report/report.js";
 import type { KeyRef, PendingRequest } from "../state/state.js";
-import type { Wanted } from "./fit.js";
+import type { WantedCertificate } from "./compare.js";
 
 /** The CAs that an authority's source shows now. Whether they come to be trusted is the plan's decision. */
-export interface Offer {
+export interface OfferedCas {
   /** The one that signs comes first. Empty if the source is at fault. */
   readonly cas: readonly Certificate[];
   /** For an imported CA: the chain above it, and its key if state lacks that. */
@@ -16,13 +16,13 @@ export interface Offer {
 }
 
 export interface LeafRequest {
-  readonly wanted: Omit<Wanted, "byRequest">;
+  readonly wanted: Omit<WantedCertificate, "byRequest">;
   readonly publicKey: KeyObject;
   /** What state holds of a request to a cluster's signer. */
   readonly pending?: PendingRequest | undefined;
 }
 
-export type Outcome =
+export type IssueOutcome =
   | { readonly kind: "issued"; readonly pem: string }
   /** It may yet be answered. `overdue`: it should have been. */
   | { readonly kind: "pending"; readonly overdue: boolean; readonly message: string; readonly remedy: string }
@@ -30,9 +30,9 @@ export type Outcome =
 
 export interface Issuer {
   /** Undefined if the source has nothing to show, or was not asked. */
-  trust(): Promise<Offer | undefined>;
-  readonly issue: (request: LeafRequest) => Promise<Outcome>;
+  trust(): Promise<OfferedCas | undefined>;
+  readonly issue: (request: LeafRequest) => Promise<IssueOutcome>;
 }
 
 /** What became of a request to a cluster's signer. `request` is its name. */
-export type Answer = Outcome & { readonly request: string };
+export type SignerAnswer = IssueOutcome & { readonly request: string };

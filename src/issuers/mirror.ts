@@ -5,7 +5,7 @@ import { type Certificate, readCertificates } from "../pki/certificate.js";
 import { whyUnusable } from "../pki/judge.js";
 import type { MirrorSource, Spec } from "../profile/spec.js";
 import type { Reason } from "../report/report.js";
-import type { Issuer, Offer } from "./issuer.js";
+import type { Issuer, OfferedCas } from "./issuer.js";
 
 export function mirrorsOf(spec: Spec): { name: string; source: MirrorSource }[] {
   return [...spec.authorities.values()].flatMap(({ name, source }) =>
@@ -28,7 +28,7 @@ function readSource({ cluster, ref, key }: MirrorSource, inventory: Inventory, n
 }
 
 export function mirrorIssuer(source: MirrorSource, inventory: Inventory | undefined, now: number): Issuer {
-  const read = (): Offer | undefined => {
+  const read = (): OfferedCas | undefined => {
     const view = inventory?.clusters.get(source.cluster);
     // Files that lack the source say nothing about it.
     if (!inventory || !view || (view.source !== "live" && view.get(source.ref) === undefined)) return undefined;

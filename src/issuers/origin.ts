@@ -21,14 +21,14 @@ export function originOf(source: AuthoritySpec["source"]): Origin {
 }
 
 /** Whether its CA is one that certgen signs with and rotates, as opposed to one that someone else does. */
-export function isOurs({ kind }: Pick<Origin, "kind">): boolean {
+export function isLocalCa({ kind }: Pick<Origin, "kind">): boolean {
   return kind === "own" || kind === "import";
 }
 
 /** A CA of ours stays what it is when the profile starts or stops importing it. */
 export function isSameOrigin(recorded: Origin, wanted: Origin): boolean {
   if (recorded.kind === "unknown") return true;
-  return isOurs(recorded) ? isOurs(wanted) : recorded.kind === wanted.kind && recorded.source === wanted.source;
+  return isLocalCa(recorded) ? isLocalCa(wanted) : recorded.kind === wanted.kind && recorded.source === wanted.source;
 }
 
 /** Where the CA that signs now comes from. `wanted` stands in if state does not say. */

@@ -9,7 +9,7 @@ import { privatePem, readPrivateKey } from "../pki/keys.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import type { PendingRequest, StoredCertificate } from "../state/state.js";
 import { some } from "../text/words.js";
-import { compareCertificate, type Held, type Wanted } from "./fit.js";
+import { compareCertificate, type HeldCertificate, type WantedCertificate } from "./compare.js";
 
 /** Raise this when the comparison becomes stricter, so that earlier verdicts are not believed. */
 const COMPARISON = 1;
@@ -26,7 +26,13 @@ export function checkedDigest(
   return digest(`${asked}${stored.cert ?? ""}${stored.key ?? ""}`);
 }
 
-export function verify(name: string, wanted: Wanted, held: Held, issuers: readonly Certificate[], now: number): void {
+export function verify(
+  name: string,
+  wanted: WantedCertificate,
+  held: HeldCertificate,
+  issuers: readonly Certificate[],
+  now: number,
+): void {
   const faults = compareCertificate(wanted, held, issuers, now).filter(({ code }) => code !== "expiring");
   if (faults.length === 0) return;
   const message = `The new certificate of ${name} is wrong: ${faults.map((fault) => fault.message).join("; ")}.`;
@@ -34,7 +40,7 @@ export function verify(name: string, wanted: Wanted, held: Held, issuers: readon
 }
 
 export function verified(
-  wanted: CertificateSpec & Wanted,
+  wanted: CertificateSpec & WantedCertificate,
   pem: string,
   key: KeyObject,
   issuers: readonly Certificate[],
@@ -71,6 +77,6 @@ export function acceptAnswer(
 }
 
 /** What a stored request was made for. When that changes, a new one is made. */
-export function askedFor({ authority, role, cn, o, sans, key, validity, requester }: CertificateSpec): string {
+export function requestDigest({ authority, role, cn, o, sans, key, validity, requester }: CertificateSpec): string {
   return digest([authority, role, cn, o, sans, key, validity, requester]);
 }

@@ -7,7 +7,7 @@ import { errno, fail } from "../errors.js";
 import type { KeyUri } from "../pki/key-uris.js";
 import { hashBitsFor, type KeyType, keyTypeOf } from "../pki/keys.js";
 import { digMapping, digText } from "../yaml/read.js";
-import { type FoundKey, type KeyStore, loadOptional, patiently, refuseType, type Sign } from "./store.js";
+import { type FoundKey, type KeyStore, loadOptional, refuseType, retryWhilePropagating, type Sign } from "./store.js";
 
 type Sdk = typeof import("@aws-sdk/client-kms");
 
@@ -94,7 +94,7 @@ class AwsKms implements KeyStore {
     const made = await this.#call(place, "make a key", (client) =>
       client.createKey({ ...wanted, KeyUsage: "SIGN_VERIFY", Origin: "AWS_KMS" }),
     );
-    return patiently(() => this.#found(place, made.KeyMetadata?.Arn));
+    return retryWhilePropagating(() => this.#found(place, made.KeyMetadata?.Arn));
   }
 
   async pin(key: KeyUri): Promise<string> {

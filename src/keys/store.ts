@@ -32,7 +32,10 @@ export interface KeyStore {
 export const PROPAGATION_TIME = 10_000;
 
 /** For a key that was just made: until then, any refusal may only mean "not yet". */
-export async function patiently<T>(work: () => Promise<T>, until = Date.now() + PROPAGATION_TIME): Promise<T> {
+export async function retryWhilePropagating<T>(
+  work: () => Promise<T>,
+  until = Date.now() + PROPAGATION_TIME,
+): Promise<T> {
   for (let delay = 100; ; delay *= 2) {
     try {
       return await work();

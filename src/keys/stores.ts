@@ -6,7 +6,7 @@ import { generateKey, hashBitsFor, type KeyType, keyTypeOf, readPrivateKey, type
 import { damaged, type KeyRef } from "../state/state.js";
 import type { CryptoKeys } from "./crypto-keys.js";
 import { pemRef, signingWith } from "./pem.js";
-import { type KeyStore, patiently, PROPAGATION_TIME, type Sign } from "./store.js";
+import { type KeyStore, PROPAGATION_TIME, retryWhilePropagating, type Sign } from "./store.js";
 
 export interface NewKey {
   readonly type: KeyType;
@@ -72,7 +72,7 @@ export class KeyStores {
     const [store, uri] = await this.#storeOf(ref.uri);
     const sign = store.signer(uri, publicKey);
     return checked(
-      (body) => patiently(() => sign(body), this.#settles.get(ref.uri) ?? 0),
+      (body) => retryWhilePropagating(() => sign(body), this.#settles.get(ref.uri) ?? 0),
       publicKey,
       () =>
         fail(

@@ -5,7 +5,7 @@ import { fail } from "../errors.js";
 import type { KeyUri } from "../pki/key-uris.js";
 import { hashBitsFor, keyId, type KeyType, keyTypeOf, readPublicKey } from "../pki/keys.js";
 import { dig, digMapping, digText } from "../yaml/read.js";
-import { type FoundKey, type KeyStore, patiently, type Sign } from "./store.js";
+import { type FoundKey, type KeyStore, retryWhilePropagating, type Sign } from "./store.js";
 import { VaultClient } from "./vault-client.js";
 
 const LARGEST_BATCH = 250;
@@ -92,7 +92,7 @@ export class VaultTransit implements KeyStore {
       exportable: false,
       allow_plaintext_backup: false,
     });
-    return patiently(
+    return retryWhilePropagating(
       async () =>
         (await this.find(place, name)) ??
         fail("key-store", `Vault does not show the key ${name} that it has just made.`, "Run this again."),

@@ -1,6 +1,6 @@
 // The Kubernetes API, for objects of any kind.
 import { dig, digList, digText, type Mapping } from "../yaml/read.js";
-import { ApiError, hasStatus, unless } from "./errors.js";
+import { ApiError, hasStatus, undefinedOn } from "./errors.js";
 import { type KubeObject, type ObjectRef, objectsIn, refOf } from "./objects.js";
 import { showsWrite } from "./own-write.js";
 import type { Call, Transport } from "./transport.js";
@@ -87,7 +87,7 @@ export class Api {
 
   /** Only "not found" means absent. */
   get(ref: ObjectRef): Promise<KubeObject | undefined> {
-    return this.#send("get", "GET", ref).catch(unless(404));
+    return this.#send("get", "GET", ref).catch(undefinedOn(404));
   }
 
   /** `limit` reads one page of that size, and no more. */
@@ -154,23 +154,25 @@ export class Api {
     const root = `/apis/${collection.apiVersion}`;
     const discovery = await this.transport
       .send({ method: "GET", path: root, action: `discover ${root}` })
-      .catch(unless(404));
+      .catch(undefinedOn(404));
     return digList(discovery, "resources").some((resource) => digText(resource, "kind") === collection.kind);
   }
 
   /** Whether we may, by the server's own account. */
   async allows(resourceAttributes: Mapping): Promise<boolean> {
     const review = { apiVersion: "authorization.k8s.io/v1", kind: "SelfSubjectAccessReview", metadata: { name: "" } };
-    const answer = await this.create({ ...review, spec: { resourceAttributes } }).catch(unless(403));
+    const answer = await this.create({ ...review, spec: { resourceAttributes } }).catch(undefinedOn(403));
     return dig(answer, "status", "allowed") === true;
   }
 
   /** A missing namespace shows only on a write. */
   async createWithNamespace(object: KubeObject): Promise<KubeObject> {
     const { namespace } = object.metadata;
-    const created = await this.create(object).catch(namespace === undefined ? unless() : unless(404));
+    const created = await this.create(object).catch(namespace === undefined ? undefinedOn() : undefinedOn(404));
     if (created) return created;
-    await this.create({ apiVersion: "v1", kind: "Namespace", metadata: { name: namespace ?? "" } }).catch(unless(409));
+    await this.create({ apiVersion: "v1", kind: "Namespace", metadata: { name: namespace ?? "" } }).catch(
+      undefinedOn(409),
+    );
     return this.create(object);
   }
 
@@ -198,6 +200,6 @@ export class Api {
     const { uid, resourceVersion } = object.metadata;
     await this.#send("delete", "DELETE", refOf(object), {
       body: { preconditions: { uid, resourceVersion }, gracePeriodSeconds },
-    }).catch(unless(404));
+    }).catch(undefinedOn(404));
   }
 }

@@ -1,7 +1,7 @@
 // Which kubeconfig context leads to which of the profile's clusters.
 import pMap from "p-map";
 import { CertgenError, explain, fail } from "../errors.js";
-import { meaningOf } from "../fleet/modes.js";
+import { traitsOfMode } from "../fleet/modes.js";
 import type { Spec } from "../profile/spec.js";
 import { quote, suggest } from "../text/words.js";
 import type { Api } from "./api.js";
@@ -34,7 +34,7 @@ export interface ContextMapping {
   readonly own?: OwnRoute | undefined;
 }
 
-export interface Visit<T> {
+export interface ClusterResult<T> {
   readonly name: string;
   readonly status: "ok" | "unreachable";
   readonly message?: string;
@@ -42,7 +42,7 @@ export interface Visit<T> {
 }
 
 /** A topology of one cluster, for when the vars are not known yet. */
-export function justCluster(name: string, defaultCluster = name): Topology {
+export function singleCluster(name: string, defaultCluster = name): Topology {
   return { clusters: [name], defaultCluster, members: new Map() };
 }
 
@@ -104,7 +104,7 @@ export class Clusters {
   /** A member's mode can say that certgen never contacts it. */
   isDialled(cluster: string): boolean {
     const { members, defaultCluster } = this.topology;
-    return meaningOf(members.get(cluster)?.mode).dialled || this.mapped.has(cluster) || cluster === defaultCluster;
+    return traitsOfMode(members.get(cluster)?.mode).dialled || this.mapped.has(cluster) || cluster === defaultCluster;
   }
 
   #open(cluster: string): Api {
@@ -148,8 +148,8 @@ export class Clusters {
     names: readonly string[],
     work: (api: Api, cluster: string) => Promise<T>,
     giveUp?: AbortSignal,
-  ): Promise<Visit<T>[]> {
-    const visits = new Map<string, Visit<T>>();
+  ): Promise<ClusterResult<T>[]> {
+    const visits = new Map<string, ClusterResult<T>>();
     const visit = async (name: string): Promise<void> => {
       try {
         visits.set(name, { name, status: "ok", result: await work(this.api(name), name) });

@@ -23,7 +23,7 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
 }
 
 /** For `.catch`: these statuses give undefined. */
-export function unless(...statuses: number[]): (error: unknown) => undefined {
+export function undefinedOn(...statuses: number[]): (error: unknown) => undefined {
   return (error) => {
     if (hasStatus(error, ...statuses)) return undefined;
     throw error;
@@ -31,4 +31,4 @@ export function unless(...statuses: number[]): (error: unknown) => undefined {
 }
 
 /** What a server answers, or fails to, while it restarts. */
-export const AWAY = [0, 500, 502, 503, 504];
+export const UNAVAILABLE = [0, 500, 502, 503, 504];

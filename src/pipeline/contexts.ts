@@ -2,8 +2,8 @@
 // install's own API, and none takes the host for it.
 import { CertgenError, fail } from "../errors.js";
 import type { Api } from "../kube/api.js";
-import { type Clusters, justCluster } from "../kube/clusters.js";
-import { unless } from "../kube/errors.js";
+import { type Clusters, singleCluster } from "../kube/clusters.js";
+import { undefinedOn } from "../kube/errors.js";
 import { installOf, secretRef } from "../kube/objects.js";
 import { digest } from "../pki/digest.js";
 import type { Spec } from "../profile/spec.js";
@@ -29,7 +29,7 @@ function hostOf(context: string, { transport }: Api): RememberedHost {
 async function runsApi(api: Api, spec: Spec, kind: "Pod" | "Deployment", namespace?: string): Promise<boolean> {
   const found = await api
     .list({ apiVersion: kind === "Pod" ? "v1" : "apps/v1", kind, namespace })
-    .catch(unless(403, 404));
+    .catch(undefinedOn(403, 404));
   return (found ?? []).some((each) => programOf(spec, each)?.rule === apiRuleOf(spec));
 }
 
@@ -39,7 +39,7 @@ function isUnderOurCa({ transport }: Api, state: State | undefined): boolean {
 
 async function holdsOurSecrets(api: Api, spec: Spec, state: State | undefined): Promise<boolean> {
   const secret = spec.outputs.find(({ kind, cluster }) => kind === "secret" && cluster === spec.defaultCluster);
-  const held = secret && state && (await api.get(secretRef(secret)).catch(unless(403)));
+  const held = secret && state && (await api.get(secretRef(secret)).catch(undefinedOn(403)));
   return held !== undefined && installOf(held) === state?.id;
 }
 
@@ -91,7 +91,7 @@ export class Contexts {
       ![own, home].includes(meant)
     )
       return meant;
-    const probe = await connections.clusters(justCluster(context), { contexts: [`${context}=${context}`] });
+    const probe = await connections.clusters(singleCluster(context), { contexts: [`${context}=${context}`] });
     const isOther = await this.#once(`${meant} ${context}`, () =>
       (meant === own ? isHost : isOwnApi)(probe.api(context), spec, state),
     );

@@ -10,8 +10,8 @@ import { withGenerations } from "../profile/generations.js";
 import { loadProfile, type Profile } from "../profile/load.js";
 import type { Spec } from "../profile/spec.js";
 import { declaredVars, describeVars, editVars, type SetVars, type VarEdits, type Vars } from "../profile/vars.js";
+import { IdReservingStore } from "../state/id-reserving-store.js";
 import { readRecord } from "../state/record.js";
-import { SeededStore } from "../state/seeded-store.js";
 import type { State } from "../state/state.js";
 import { Conflict } from "../state/store.js";
 import type { Logger } from "../text/logger.js";
@@ -19,7 +19,7 @@ import { quote, suggest } from "../text/words.js";
 import { withAdmission } from "../workloads/rewiring/admission.js";
 import { Contexts, type Reach } from "./contexts.js";
 import type { FileSinks } from "./job.js";
-import { Memory } from "./memory.js";
+import { RememberedFlags } from "./remembered-flags.js";
 import type { Settings } from "./settings.js";
 import { DEFAULT_STATE, openStore, secretPlace } from "./stores.js";
 
@@ -34,10 +34,10 @@ export class Install {
   private constructor(
     readonly settings: Settings,
     readonly profile: Profile,
-    readonly store: SeededStore,
+    readonly store: IdReservingStore,
     private readonly edits: VarEdits,
     private readonly specOf: (vars: SetVars) => Spec,
-    readonly contexts: Contexts = new Contexts(settings, () => this.memory?.host),
+    readonly contexts: Contexts = new Contexts(settings, () => this.rememberedFlags?.host),
   ) {}
 
   /** `nameIn` gives the name in the store, for a part of the profile that is an install of its own. */
@@ -74,14 +74,14 @@ export class Install {
   }
 
   /** Undefined for state in a cluster, which many machines share, and for a member that has joined. */
-  get memory(): Memory | undefined {
+  get rememberedFlags(): RememberedFlags | undefined {
     const { place } = this.store;
     const isOwn = !secretPlace(this.settings.state) && basename(place) === installName(this.profile);
-    return isOwn ? new Memory(place, this.profile, this.log.warn) : undefined;
+    return isOwn ? new RememberedFlags(place, this.profile, this.log.warn) : undefined;
   }
 
   recalling(files: FileSinks, state: State | undefined): FileSinks {
-    return this.memory?.recall(files, state) ?? files;
+    return this.rememberedFlags?.recall(files, state) ?? files;
   }
 
   get log(): Logger {

@@ -2,18 +2,18 @@
 import { CertgenError, fail } from "../errors.js";
 import { MIB, readBytesIfPresent } from "../files/read.js";
 import type { Inventory } from "../inventory/inventory.js";
-import { askingSigner, signerTrust } from "../issuers/cluster-signer.js";
-import { createCa, readImport, signingAs } from "../issuers/held-ca.js";
-import type { Issuer, LeafRequest, Offer, Outcome } from "../issuers/issuer.js";
+import { clusterSignerIssuer, signerTrust } from "../issuers/cluster-signer.js";
+import type { IssueOutcome, Issuer, LeafRequest, OfferedCas } from "../issuers/issuer.js";
+import { createCa, readImport, signingAs } from "../issuers/local-ca.js";
 import { mirrorIssuer } from "../issuers/mirror.js";
-import { activeOrigin, isOurs, isSameOrigin, originOf } from "../issuers/origin.js";
+import { activeOrigin, isLocalCa, isSameOrigin, originOf } from "../issuers/origin.js";
 import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
 import type { CaFiles } from "../pki/ca-files.js";
 import type { Certificate } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { schemeOf } from "../pki/key-uris.js";
-import type { CaMaking, Snapshot } from "../plan/facts.js";
+import type { CaIssuance, Snapshot } from "../plan/facts.js";
 import { expectedFromState } from "../plan/trust/expected.js";
 import { judgeLeaf } from "../plan/trust/leaves.js";
 import type { AuthoritySpec, SignerSource } from "../profile/spec.js";
@@ -43,7 +43,7 @@ export class Issuers {
     return this.job.asking?.through ?? (await this.#connect()).api(cluster);
   }
 
-  async #imported(name: string, files: CaFiles, state: State): Promise<Offer | undefined> {
+  async #imported(name: string, files: CaFiles, state: State): Promise<OfferedCas | undefined> {
     const held = state.authorities.get(name);
     const begins = this.job.edit?.begins?.(name) === true;
     // What the key would be, told without reading it.
@@ -59,7 +59,7 @@ export class Issuers {
       (held.trusted.includes(fingerprint) && isBetterKey(named, state.cas.get(fingerprint)?.key));
     // A renewed copy beside the one in use changes nothing, until a rotation asks for it.
     const prefers = ({ fingerprint }: Certificate): boolean => held?.trusted.includes(fingerprint) === !begins;
-    // Format 1, which has no ties, called an imported CA its own.
+    // Format 1, which has no authority bindings, called an imported CA its own.
     const isNew = held?.kind === "own" && held.rotation === undefined && state.ties.size > 0;
     const { now } = this.snapshot;
     const {
@@ -113,7 +113,11 @@ export class Issuers {
             (await this.#needsSignerTrust(name, source, state, renew))
               ? signerTrust(source, connect, where)
               : undefined,
-          issue: askingSigner(source, connect, { timeout, wait: Math.min(timeout, asking?.wait ?? Infinity), signal }),
+          issue: clusterSignerIssuer(source, connect, {
+            timeout,
+            wait: Math.min(timeout, asking?.wait ?? Infinity),
+            signal,
+          }),
         };
       }
     }
@@ -124,7 +128,7 @@ export class Issuers {
   }
 
   /** Undefined if the old CA's store refuses and the rotation is forced: its key may be lost for good. */
-  async signWitness(state: State, authority: string, request: LeafRequest): Promise<Outcome | undefined> {
+  async signProbe(state: State, authority: string, request: LeafRequest): Promise<IssueOutcome | undefined> {
     const { active, rotation } = state.authorities.get(authority) ?? {};
     return this.signingAs(
       state,
@@ -146,7 +150,7 @@ export class Issuers {
   }
 
   /** What a new CA's key is called in a store. It follows from what is stored, and so outlasts a run that is killed. */
-  keyNameOf({ name, source }: CaMaking): string {
+  keyNameOf({ name, source }: CaIssuance): string {
     const { before, spec } = this.snapshot;
     const { trusted, retired } = before?.authorities.get(name) ?? {};
     // Adopted state has forgotten the CAs that were retired, whose keys may still lie in the store.
@@ -155,18 +159,18 @@ export class Issuers {
     return `certgen-${spec.name}-${name}-${mark.slice(0, 12)}`;
   }
 
-  createCa(making: CaMaking): ReturnType<typeof createCa> {
+  createCa(issuance: CaIssuance): ReturnType<typeof createCa> {
     const [{ settings, store }, { before, now }] = [this.install, this.snapshot];
     const beforeMaking = async (): Promise<void> => {
       settings.connections.beforeWrite?.();
-      if (before === undefined) await store.sow();
+      if (before === undefined) await store.persistInstallId();
     };
-    return createCa(settings.keys, making.source, { name: this.keyNameOf(making), beforeMaking }, now);
+    return createCa(settings.keys, issuance.source, { name: this.keyNameOf(issuance), beforeMaking }, now);
   }
 
   /** What each authority's source shows now. */
-  async offers(state: State, renew: ReadonlySet<string>): Promise<Map<string, Offer>> {
-    const offers = new Map<string, Offer>();
+  async offers(state: State, renew: ReadonlySet<string>): Promise<Map<string, OfferedCas>> {
+    const offers = new Map<string, OfferedCas>();
     for (const authority of this.snapshot.spec.authorities.values()) {
       const offer = await this.#ofSource(authority, state, renew).trust();
       if (offer) offers.set(authority.name, offer);
@@ -179,7 +183,7 @@ export class Issuers {
     const all = new Map(
       [...this.snapshot.spec.authorities].map(([name, authority]) => {
         const held = state.authorities.get(name);
-        const ours = held && isOurs(activeOrigin(held, originOf(authority.source)));
+        const ours = held && isLocalCa(activeOrigin(held, originOf(authority.source)));
         return [name, ours ? this.signingAs(state, name) : this.#ofSource(authority, state, new Set()).issue];
       }),
     );

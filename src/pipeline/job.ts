@@ -1,7 +1,7 @@
 // What a command asks of reconcile: its sources, its issuers and its sinks.
 import type { Api } from "../kube/api.js";
-import type { Passphrase } from "../pki/kind-reading.js";
-import type { ClusterWishes, Facts } from "../plan/facts.js";
+import type { Passphrase } from "../pki/lenient-input.js";
+import type { ClusterPlanOptions, Facts } from "../plan/facts.js";
 import type { SignerSource } from "../profile/spec.js";
 import type { FolderChoice } from "../state/ledger.js";
 import type { State } from "../state/state.js";
@@ -26,14 +26,14 @@ export interface FileSinks extends Places {
   readonly listUnchanged?: boolean | undefined;
 }
 
-export interface ClusterSink extends ClusterWishes {
+export interface ClusterSink extends ClusterPlanOptions {
   /** The command has said what its restarts will cost. */
   readonly announced?: boolean;
   /** How long to wait for one rollout. */
   readonly rolloutTimeout?: number | undefined;
 }
 
-export interface Asking {
+export interface SignerOptions {
   /** How long an approved request may go unanswered. The first that is set counts, and then a default. */
   readonly timeouts: (source: SignerSource) => readonly (number | undefined)[];
   /** Wait no longer than this in one run, whatever the timeout. */
@@ -43,7 +43,7 @@ export interface Asking {
 }
 
 /** A change that the command itself makes to state, before the plan. */
-export interface Edit {
+export interface StateEdit {
   /** Whether it moves this authority to a new CA, which must then be read from its source. */
   readonly begins?: (authority: string) => boolean;
   apply(facts: Facts, state: State): Promise<{ state: State; rotating?: readonly string[] }>;
@@ -62,12 +62,12 @@ export interface Job {
   readonly record?: string | undefined;
   /** For `dry-run`: plan as if this state had been stored. */
   readonly assumed?: State | undefined;
-  readonly edit?: Edit | undefined;
+  readonly edit?: StateEdit | undefined;
   /** For a rotation: go on although the old CA's key store does not sign. */
   readonly force?: boolean | undefined;
   readonly renew?: readonly string[] | undefined;
   /** Undefined leaves requests to clusters' signers for a later run. */
-  readonly asking?: Asking | undefined;
+  readonly asking?: SignerOptions | undefined;
   readonly files?: FileSinks | undefined;
   readonly clusters?: ClusterSink | undefined;
   /** Called once the edit and the renewals are in the stored state, even if the run then fails. */

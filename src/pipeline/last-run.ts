@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { basename, relative } from "node:path";
 import { CertgenError, fail } from "../errors.js";
-import { compareContent } from "../issuers/fit.js";
+import { compareContent } from "../issuers/compare.js";
 import { readCertificate } from "../pki/certificate.js";
 import { expand, installName } from "../profile/expand.js";
 import { withGenerations } from "../profile/generations.js";

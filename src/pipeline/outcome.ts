@@ -1,14 +1,14 @@
 // The report of a run: its plan, as far as that was carried out.
 import type { Plan } from "../plan/draft.js";
-import type { Facts, Wishes } from "../plan/facts.js";
-import type { Planned } from "../plan/secrets/objects.js";
+import type { Facts, PlanOptions } from "../plan/facts.js";
+import type { PlannedObject } from "../plan/secrets/objects.js";
 import type { LeafStep } from "../plan/trust/leaves.js";
 import { costOf } from "../plan/workloads/restarts.js";
 import type { Spec } from "../profile/spec.js";
 import { type Line, listLines, withSummaries } from "../report/lines.js";
 import { blockedBy, type CertificatePlan, isWrite, makeReport, type Report, type Verdict } from "../report/report.js";
 import { timestamp } from "../text/time.js";
-import type { Delivery } from "./deliver.js";
+import type { ClusterWrites } from "./apply-to-clusters.js";
 
 function certificatesOf(spec: Spec, steps: readonly LeafStep[]): CertificatePlan[] {
   const inSecrets = new Set(spec.outputs.map(({ holds }) => holds.kind === "certificate" && holds.certificate.id));
@@ -21,7 +21,12 @@ function certificatesOf(spec: Spec, steps: readonly LeafStep[]): CertificatePlan
   }));
 }
 
-export function filesReport({ spec }: Facts, plan: Plan, lines: readonly Line[], includes: Wishes["includes"]): Report {
+export function filesReport(
+  { spec }: Facts,
+  plan: Plan,
+  lines: readonly Line[],
+  includes: PlanOptions["includes"],
+): Report {
   return makeReport({
     ...listLines(lines),
     clusters: spec.clusters.map((name) => ({ name, status: includes(name) ? "ok" : "skipped" })),
@@ -30,15 +35,19 @@ export function filesReport({ spec }: Facts, plan: Plan, lines: readonly Line[],
   });
 }
 
-function outcomeOf({ verdict, change }: Planned, { veto }: Plan, delivery: Delivery | undefined): Verdict {
-  if (veto?.reason && (isWrite(verdict) || verdict.action === "orphan")) return blockedBy(veto.reason, verdict);
+function outcomeOf(
+  { verdict, change }: PlannedObject,
+  { refusal }: Plan,
+  delivery: ClusterWrites | undefined,
+): Verdict {
+  if (refusal?.reason && (isWrite(verdict) || verdict.action === "orphan")) return blockedBy(refusal.reason, verdict);
   const undone = change && delivery?.undone.get(change);
   if (undone) return blockedBy(undone, verdict);
   return delivery && change && verdict.action === "orphan" ? { ...verdict, pruned: true } : verdict;
 }
 
 /** With no `delivery`, it is the plan as diff and a dry run show it. */
-export function clustersReport({ spec, survey }: Facts, plan: Plan, delivery?: Delivery): Report {
+export function clustersReport({ spec, survey }: Facts, plan: Plan, delivery?: ClusterWrites): Report {
   const lines = plan.objects.map((planned): Line => {
     const verdict = outcomeOf(planned, plan, delivery);
     return {
@@ -55,7 +64,7 @@ export function clustersReport({ spec, survey }: Facts, plan: Plan, delivery?: D
       (survey?.statuses ?? []).map((status) => failed.get(status.name) ?? status),
       lines,
     ),
-    ...costOf(plan.veto ? [] : (delivery ?? plan).restarts, delivery?.restarted),
+    ...costOf(plan.refusal ? [] : (delivery ?? plan).restarts, delivery?.restarted),
     certificates: certificatesOf(
       spec,
       plan.leaves.filter(({ action }) => action !== "keep"),

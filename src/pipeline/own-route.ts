@@ -5,7 +5,7 @@ import type { Duplex } from "node:stream";
 import { errno, explain } from "../errors.js";
 import type { Api } from "../kube/api.js";
 import type { OwnRoute } from "../kube/clusters.js";
-import { unless } from "../kube/errors.js";
+import { undefinedOn } from "../kube/errors.js";
 import type { Route } from "../kube/route.js";
 import { hostOf } from "../pki/names.js";
 import { base64 } from "../pki/pem.js";
@@ -21,7 +21,9 @@ import { digText } from "../yaml/read.js";
 async function throughHost(spec: Spec, rule: WorkloadRule, home: Api): Promise<Duplex | undefined> {
   const { openTunnel } = await import("../kube/tunnel.js");
   const secrets = [...ownSecretsOf(rule), ...spec.rewiring.secrets];
-  const pods = await home.list({ apiVersion: "v1", kind: "Pod", namespace: spec.defaultNamespace }).catch(unless(403));
+  const pods = await home
+    .list({ apiVersion: "v1", kind: "Pod", namespace: spec.defaultNamespace })
+    .catch(undefinedOn(403));
   const [found] = (pods ?? [])
     .flatMap((pod) => {
       const program = programOf(spec, pod);

@@ -3,8 +3,8 @@
 // and ends when that is deleted.
 import pMap from "p-map";
 import { CertgenError, explain, fail } from "../errors.js";
+import { hasAgent } from "../fleet/list-members.js";
 import { fieldOf, pushRoute } from "../fleet/push-route.js";
-import { hasAgent } from "../fleet/roll.js";
 import { Api } from "../kube/api.js";
 import { CLUSTERS_AT_ONCE } from "../kube/clusters.js";
 import { dataOf, describeRef, type KubeObject, refOf, secretRef } from "../kube/objects.js";

@@ -3,11 +3,11 @@ import { basename } from "node:path";
 import { CertgenError, fail } from "../errors.js";
 import { followLinks, isInside } from "../files/read.js";
 import type { Plan } from "../plan/draft.js";
-import type { Facts, Snapshot, Veto, Wishes } from "../plan/facts.js";
+import type { Facts, PlanOptions, PlanRefusal, Snapshot } from "../plan/facts.js";
 import { fileLines } from "../plan/files/report-lines.js";
 import { oldCopy } from "../plan/guards/old-copy.js";
 import { makeComparison, makePlan, withVars } from "../plan/plan.js";
-import { inherit } from "../plan/trust/authority-bindings.js";
+import { withInheritedTrust } from "../plan/trust/authority-bindings.js";
 import { whyIssued } from "../plan/trust/leaves.js";
 import { renewedIds, returningMembers } from "../plan/trust/renewal.js";
 import { costOf } from "../plan/workloads/restarts.js";
@@ -25,14 +25,14 @@ import { readRecordFile } from "../sinks/record.js";
 import { writeFiles } from "../sinks/write-files.js";
 import { withReplaced } from "../state/history.js";
 import { emptyState, type State } from "../state/state.js";
-import type { Delivery } from "./deliver.js";
+import type { ClusterWrites } from "./apply-to-clusters.js";
 import type { Install } from "./install.js";
+import { collectAnswers, IssuanceCache } from "./issuance.js";
 import { Issuers } from "./issuers.js";
 import type { FileSinks, Job } from "./job.js";
 import { clustersReport, filesReport } from "./outcome.js";
 import { withRecipients } from "./recipients.js";
 import { hasSource, lookForInstall, observerOf, survey, surveyMirrors, warnOfUnread } from "./sources.js";
-import { collectAnswers, Workshop } from "./workshop.js";
 
 export interface Reconciled {
   readonly facts: Facts;
@@ -44,7 +44,7 @@ export interface Reconciled {
 
 /** What lasts from one attempt to the next, when another run commits first. */
 interface Progress {
-  readonly workshop: Workshop;
+  readonly issuanceCache: IssuanceCache;
   /** Once state is stored, the job's edit and renewals are in it, and must not be made again. */
   stored: boolean;
 }
@@ -107,19 +107,22 @@ async function readFacts(
   };
 }
 
-function enforce(veto: Veto | undefined): void {
-  if (veto) throw new CertgenError(veto);
+function enforce(refusal: PlanRefusal | undefined): void {
+  if (refusal) throw new CertgenError(refusal);
 }
 
 async function decide(
   install: Install,
   snapshot: Snapshot,
   job: Job,
-  answers: Wishes["answers"],
-): Promise<[Facts, Plan, Wishes]> {
+  answers: PlanOptions["answers"],
+): Promise<[Facts, Plan, PlanOptions]> {
   const { spec, before, vars } = snapshot;
   const renew = renewedIds(spec, job.renew ?? [], install.settings.command);
-  let start = await withRecipients(install.settings, inherit(spec, withVars(before ?? emptyState(spec.name), vars)));
+  let start = await withRecipients(
+    install.settings,
+    withInheritedTrust(spec, withVars(before ?? emptyState(spec.name), vars)),
+  );
   let facts = await readFacts(install, snapshot, job, start, renew);
   const returning = returningMembers(spec, before);
   if (returning.length > 0 || start.adopted !== undefined)
@@ -131,7 +134,7 @@ async function decide(
     ({ state: start, rotating = [] } = await job.edit.apply(facts, start));
   }
   if (start.generations !== before?.generations) facts = { ...facts, spec: withGenerations(spec, start.generations) };
-  const wishes = {
+  const planOptions = {
     renew: new Set([...renew, ...returning.map(({ id }) => id)]),
     answers,
     rotating,
@@ -140,7 +143,11 @@ async function decide(
     includes: install.includes,
   };
   const compared = job.mode === "compare" && before === undefined ? facts.survey?.inventory : undefined;
-  return [facts, await (compared ? makeComparison(facts, compared, wishes) : makePlan(facts, start, wishes)), wishes];
+  return [
+    facts,
+    await (compared ? makeComparison(facts, compared, planOptions) : makePlan(facts, start, planOptions)),
+    planOptions,
+  ];
 }
 
 async function store(
@@ -156,12 +163,12 @@ async function store(
   const named = job.files && { ...job.files, host: sawHost ? install.contexts.host : undefined };
   // With nothing to do it takes no lock, so not even a folder's time changes.
   const isIdle = state === before && plan.fileChanges.length === 0;
-  if (isIdle && !(named && install.memory?.isOutdated(named))) return install.store.sweep(state);
+  if (isIdle && !(named && install.rememberedFlags?.isOutdated(named))) return install.store.sweep(state);
   install.settings.connections.beforeWrite?.();
   const committing = install.store.commit(before, state, async (fence) => {
     onStored();
     await writeFiles(plan.fileChanges, product, fence);
-    if (named) install.memory?.keep(named);
+    if (named) install.rememberedFlags?.keep(named);
   });
   await committing.catch((error: unknown) => {
     // State that may only be read still serves a run that changes nothing in it.
@@ -173,21 +180,22 @@ async function attempt(
   install: Install,
   snapshot: Snapshot,
   job: Job,
-  answers: Wishes["answers"],
+  answers: PlanOptions["answers"],
   progress: Progress,
 ): Promise<Reconciled> {
-  const [facts, plan, wishes] = await decide(install, snapshot, job, answers);
+  const [facts, plan, planOptions] = await decide(install, snapshot, job, answers);
   const { spec, before, now } = facts;
-  if (job.mode !== "compare") enforce(plan.veto);
+  if (job.mode !== "compare") enforce(plan.refusal);
   for (const warning of plan.warnings) install.log.warn(warning);
-  const lines = job.files && !job.clusters ? await fileLines(facts, plan, wishes, job.files.listUnchanged ?? true) : [];
-  const reportOf = (delivery?: Delivery): Report =>
+  const lines =
+    job.files && !job.clusters ? await fileLines(facts, plan, planOptions, job.files.listUnchanged ?? true) : [];
+  const reportOf = (delivery?: ClusterWrites): Report =>
     job.clusters ? clustersReport(facts, plan, delivery) : filesReport(facts, plan, lines, install.includes);
   if (job.mode !== "write") return { facts, plan, state: plan.state, report: reportOf() };
   if (job.clusters?.restart && !job.clusters.announced)
     for (const line of costLines(costOf(plan.restarts))) install.log.tell(line);
 
-  const issued = await progress.workshop.make(plan, new Issuers(install, snapshot, job), now);
+  const issued = await progress.issuanceCache.make(plan, new Issuers(install, snapshot, job), now);
   const rendering =
     issued === plan.state
       ? plan.rendering
@@ -198,19 +206,19 @@ async function attempt(
   const product = productOf(spec, state, rendering, facts.certDir ?? {});
   await store(install, job, facts, plan, product, () => {
     progress.stored = true;
-    progress.workshop.clear();
+    progress.issuanceCache.clear();
     job.onStored?.();
   });
   const delivery =
     job.clusters &&
     (await (
-      await import("./deliver.js")
-    ).deliver(install, { spec, plan, product, rendering }, job.clusters, job.signal));
+      await import("./apply-to-clusters.js")
+    ).applyToClusters(install, { spec, plan, product, rendering }, job.clusters, job.signal));
   return { facts, plan, state, report: reportOf(delivery) };
 }
 
-async function pass(install: Install, job: Job, answers: Wishes["answers"]): Promise<Reconciled> {
-  const progress = { workshop: new Workshop(), stored: false };
+async function pass(install: Install, job: Job, answers: PlanOptions["answers"]): Promise<Reconciled> {
+  const progress = { issuanceCache: new IssuanceCache(), stored: false };
   if (job.record !== undefined) return attempt(install, await install.read(job.record), job, answers, progress);
   if (job.assumed) return attempt(install, install.snapshot(job.assumed), job, answers, progress);
   return install.transact((snapshot) =>

@@ -4,7 +4,7 @@ import { describeRef, isObject, POD_OWNERS, refOf } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
 import type { Warn } from "../text/logger.js";
 import { shellWord } from "../text/words.js";
-import { fleetingData } from "../workloads/analysis/ephemeral-data.js";
+import { ephemeralDataPath } from "../workloads/analysis/ephemeral-data.js";
 import { rewire } from "../workloads/rewiring/rewire.js";
 import { dig, digList, digMapping, digText } from "../yaml/read.js";
 
@@ -38,10 +38,10 @@ export function rewiredDocuments(
       problems.push(
         `- ${name}: its own Secrets go to ${spec.defaultNamespace}, so set the profile's namespace to ${namespace}`,
       );
-    const fleeting = fleetingData(spec, document);
-    if (fleeting)
+    const ephemeral = ephemeralDataPath(spec, document);
+    if (ephemeral)
       warn(
-        `${name} is rewired, and its data is ${fleeting}. If it already runs on the installer's Secrets, applying this ERASES that data: leave it out with --except ${shellWord(document.metadata.name)}.`,
+        `${name} is rewired, and its data is ${ephemeral}. If it already runs on the installer's Secrets, applying this ERASES that data: leave it out with --except ${shellWord(document.metadata.name)}.`,
       );
     return rewired.workload;
   };

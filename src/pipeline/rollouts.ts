@@ -15,43 +15,43 @@ import { groupBy } from "../text/lists.js";
 import { MINUTE } from "../text/time.js";
 import { ownStrategy } from "../workloads/analysis/availability.js";
 import { annotationFor, checksumOf } from "../workloads/analysis/checksum.js";
-import { unlessFleeting } from "../workloads/analysis/ephemeral-data.js";
+import { unlessEphemeral } from "../workloads/analysis/ephemeral-data.js";
 import { podSpecOf } from "../workloads/analysis/mounts.js";
-import { strayFlagsOf } from "../workloads/analysis/programs.js";
+import { obsoleteFlagsOf } from "../workloads/analysis/programs.js";
 import { restartOrder } from "../workloads/analysis/restart-order.js";
 import { partitionOf } from "../workloads/analysis/rollout-status.js";
-import { withoutStrayFlags } from "../workloads/rewiring/rewire.js";
+import { withoutObsoleteFlags } from "../workloads/rewiring/rewire.js";
 import { reload } from "../workloads/rollout/reload.js";
-import { disown, roll } from "../workloads/rollout/restart.js";
-import { move } from "../workloads/rollout/rewire-running.js";
+import { disown, rolloutRestart } from "../workloads/rollout/restart.js";
+import { rewireRunning } from "../workloads/rollout/rewire-running.js";
 import type { Install } from "./install.js";
 
 const ROLLOUT_TIMEOUT = 5 * MINUTE;
 /** The server dates things in whole seconds, and a new pod must be seen to be younger than its Secret. */
 const TICK = 1100;
 
-export interface Shipment {
+export interface RolloutInput {
   readonly spec: Spec;
   readonly plan: Plan;
   readonly product: Product;
   readonly rendering: Rendering;
 }
 
-export interface Rolled {
+export interface RolloutResult {
   readonly failures: readonly ClusterStatus[];
   /** Those that were still called for once the writes were through, and which of them were carried out. */
   readonly restarts: readonly Rollout[];
   readonly restarted: ReadonlySet<Rollout>;
 }
 
-export async function bringWorkloadsAlong(
+export async function rollOutWorkloads(
   { log }: Install,
-  { spec, plan, product, rendering }: Shipment,
+  { spec, plan, product, rendering }: RolloutInput,
   clusters: Clusters,
-  before: Rolled,
+  before: RolloutResult,
   timeout = ROLLOUT_TIMEOUT,
   signal?: AbortSignal,
-): Promise<Rolled> {
+): Promise<RolloutResult> {
   const byCluster = groupBy(plan.consumers, ({ cluster }) => cluster);
   const apiOf = (cluster: string): Api | undefined =>
     clusters.contextOf(cluster) === undefined ? undefined : clusters.api(cluster);
@@ -65,30 +65,30 @@ export async function bringWorkloadsAlong(
     ];
     if (signal?.aborted) fail("cluster", "This run was stopped before it came to that.", "Run this again.", name);
     let rollout = planned;
-    if (rollout.kind === "prompt" || rollout.kind === "see") {
+    if (rollout.kind === "refresh-volume" || rollout.kind === "refresh-and-verify") {
       log.tell(`Reloading ${name}.`);
-      const why = await reload(prober, rollout, rollout.kind === "see", timeout, signal);
+      const why = await reload(prober, rollout, rollout.kind === "refresh-and-verify", timeout, signal);
       if (why === undefined) return rollout;
       rollout = { ...rollout, kind: "restart", why };
       // The restart was not announced, so it is not made if it would take a service down.
       if (approach.interrupts) {
         const remedy = `Restarting it interrupts ${approach.interrupts.service}. To accept that, restart it yourself and run this again.`;
-        fail("cluster", `It ${why}.`, unlessFleeting(spec, workload, remedy), name);
+        fail("cluster", `It ${why}.`, unlessEphemeral(spec, workload, remedy), name);
       }
       log.warn(`${name} ${why}, so it is restarted instead.`);
     }
     if (rollout.kind !== "partitioned") {
       const checksum = rollout.kind === "await" ? undefined : await checksumOf(renderedFor(rollout, rendering));
-      log.tell(`${rollout.kind === "move" ? "Moving" : checksum ? "Restarting" : "Waiting for"} ${name}.`);
+      log.tell(`${rollout.kind === "rewire" ? "Moving" : checksum ? "Restarting" : "Waiting for"} ${name}.`);
       const stamp = checksum === undefined ? undefined : { [annotationFor(spec.name, "checksum")]: checksum };
-      const isTrimmed = strayFlagsOf(spec, workload).length > 0;
-      await (rollout.kind === "move" ? move : roll)({
+      const isTrimmed = obsoleteFlagsOf(spec, workload).length > 0;
+      await (rollout.kind === "rewire" ? rewireRunning : rolloutRestart)({
         prober,
         consumer: rollout,
         approach,
         stamp,
         reshape: isTrimmed
-          ? (latest) => ({ annotations: {}, pod: podSpecOf(withoutStrayFlags(spec, latest)) })
+          ? (latest) => ({ annotations: {}, pod: podSpecOf(withoutObsoleteFlags(spec, latest)) })
           : undefined,
         neighbours: byCluster.get(cluster) ?? [],
         timeout,

@@ -7,7 +7,7 @@ import { observe, observeBindings } from "../inventory/observe.js";
 import { describePlace } from "../inventory/place.js";
 import { mirrorsOf } from "../issuers/mirror.js";
 import type { Api } from "../kube/api.js";
-import type { Clusters, Visit } from "../kube/clusters.js";
+import type { ClusterResult, Clusters } from "../kube/clusters.js";
 import type { ObjectRef } from "../kube/objects.js";
 import type { Spec } from "../profile/spec.js";
 import type { ClusterStatus } from "../report/report.js";
@@ -107,7 +107,7 @@ async function visitPromptly(
   names: readonly string[],
   observer: Observer,
   round: Round,
-): Promise<Visit<ClusterView>[]> {
+): Promise<ClusterResult<ClusterView>[]> {
   const { defaultCluster } = clusters.topology;
   const enough = new AbortController();
   const stop = (): void => enough.abort();

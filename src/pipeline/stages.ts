@@ -36,7 +36,7 @@ function lingering({ plan, report }: Reconciled): ObjectPlan | undefined {
 }
 
 /** Applies `job` until the clusters show the state, or `patience` runs out. */
-export async function settle(install: Install, job: Job, patience = SETTLE_TIMEOUT): Promise<Report> {
+export async function applyUntilConverged(install: Install, job: Job, patience = SETTLE_TIMEOUT): Promise<Report> {
   const { clock } = install.settings;
   const restarts: Restart[] = [];
   let awaySince: number | undefined;

@@ -1,13 +1,13 @@
 // Which store --state names.
 import { fail } from "../errors.js";
 import type { Api } from "../kube/api.js";
-import { justCluster } from "../kube/clusters.js";
+import { singleCluster } from "../kube/clusters.js";
 import type { Connections } from "../kube/connections.js";
 import { defaultClusterOf } from "../profile/expand.js";
 import { NAMESPACE, OBJECT_NAME } from "../profile/fields.js";
 import type { Profile } from "../profile/load.js";
 import { FolderStore } from "../state/folder-store.js";
-import { SeededStore } from "../state/seeded-store.js";
+import { IdReservingStore } from "../state/id-reserving-store.js";
 import { quote } from "../text/words.js";
 import type { Settings } from "./settings.js";
 
@@ -33,7 +33,7 @@ export function secretPlace(place = "", flag = "--state"): InCluster | undefined
 /** The default cluster, where state and the Lease lie. It is known before the vars are, since those are in the state. */
 export async function homeApi(profile: Profile, connections: Connections, only: readonly string[]): Promise<Api> {
   const home = defaultClusterOf(profile);
-  return (await connections.clusters(justCluster(home), { only, partial: true })).api(home);
+  return (await connections.clusters(singleCluster(home), { only, partial: true })).api(home);
 }
 
 export async function openStore(
@@ -41,11 +41,11 @@ export async function openStore(
   profile: Profile,
   place: string,
   name: string,
-): Promise<SeededStore> {
+): Promise<IdReservingStore> {
   const at = secretPlace(place);
-  if (at === undefined) return new SeededStore(new FolderStore(place, name, ageKeyFile, clock), name);
+  if (at === undefined) return new IdReservingStore(new FolderStore(place, name, ageKeyFile, clock), name);
   const { SecretStore } = await import("../state/secret-store.js");
-  return new SeededStore(
+  return new IdReservingStore(
     new SecretStore(await homeApi(profile, connections, only), at, name, ageKeyFile, log.warn),
     name,
   );

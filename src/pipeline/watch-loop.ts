@@ -6,7 +6,7 @@ import { LeaseLost } from "../kube/lease.js";
 import { groupBy } from "../text/lists.js";
 import type { Logger } from "../text/logger.js";
 
-export interface Duty {
+export interface WatchTask {
   /** Does the work, and schedules what is to follow. If it throws, its subjects are tried again after a while. */
   round(subjects: readonly string[]): Promise<void>;
   /** Subjects of one lane that are due together share a round. With no lanes, all do. */
@@ -55,13 +55,13 @@ export class WatchLoop {
     return Math.max(0, ...[...this.#running.values()].map(({ since }) => this.clock.now() - since));
   }
 
-  async #round(duty: Duty, subjects: readonly string[]): Promise<void> {
+  async #round(task: WatchTask, subjects: readonly string[]): Promise<void> {
     try {
-      await duty.round(subjects);
+      await task.round(subjects);
     } catch (error) {
       // Whoever holds the Lease now does the work. If it comes back, the work is still due.
       if (!(error instanceof LeaseLost)) {
-        if (!(error instanceof CertgenError) || duty.isFatal(error)) throw error;
+        if (!(error instanceof CertgenError) || task.isFatal(error)) throw error;
         this.log.warn(explain(error));
       }
       for (const subject of subjects) this.retry(subject);
@@ -69,16 +69,16 @@ export class WatchLoop {
   }
 
   /** Starts the rounds that can start, and gives the time at which the next one can. */
-  #startDue(duty: Duty, onFatal: (error: unknown) => void): number {
+  #startDue(task: WatchTask, onFatal: (error: unknown) => void): number {
     const now = this.clock.now();
     const running = [...this.#running.values()];
     const busy = new Set(running.flatMap(({ subjects }) => subjects));
     const free = [...this.#due].filter(([subject]) => !busy.has(subject));
     const ready = free.filter(([, at]) => at <= now).map(([subject]) => subject);
-    for (const [lane, subjects] of groupBy(ready, (subject) => duty.laneOf?.(subject) ?? "")) {
+    for (const [lane, subjects] of groupBy(ready, (subject) => task.laneOf?.(subject) ?? "")) {
       if (running.filter((round) => round.lane === lane).length >= ROUNDS_PER_LANE) continue;
       for (const subject of subjects) this.#due.delete(subject);
-      const round: Promise<void> = this.#round(duty, subjects)
+      const round: Promise<void> = this.#round(task, subjects)
         .catch(onFatal)
         .finally(() => {
           this.#running.delete(round);
@@ -90,12 +90,12 @@ export class WatchLoop {
   }
 
   /** Ends when `signal` aborts, once the rounds that are under way have. */
-  async run(duty: Duty, signal: AbortSignal): Promise<void> {
+  async run(task: WatchTask, signal: AbortSignal): Promise<void> {
     const fatal: unknown[] = [];
     signal.addEventListener("abort", this.wake);
     while (!signal.aborted && fatal.length === 0) {
       this.#alarm = new AbortController();
-      const next = duty.isPaused?.() ? Infinity : this.#startDue(duty, (error) => fatal.push(error));
+      const next = task.isPaused?.() ? Infinity : this.#startDue(task, (error) => fatal.push(error));
       await this.clock.sleep(Math.max(next - this.clock.now(), 0), this.#alarm.signal);
     }
     signal.removeEventListener("abort", this.wake);

@@ -6,7 +6,7 @@ import { timestamp } from "../text/time.js";
 import { type Certificate, distinct, readCertificates } from "./certificate.js";
 import { isCorruptKeyOf, whyUnloadable, whyUnusable } from "./judge.js";
 import { privatePem, readPrivateKey } from "./keys.js";
-import { type Opened, openFile, type Passphrase, PASSPHRASE_VARIABLE } from "./kind-reading.js";
+import { type Opened, openFile, type Passphrase, PASSPHRASE_VARIABLE } from "./lenient-input.js";
 import { isPrivateKeyBlock, scanPem } from "./pem.js";
 
 export interface CaFiles extends Passphrase {

@@ -4,10 +4,10 @@ import type { Change } from "../sinks/changes.js";
 import type { FileChange } from "../sinks/files.js";
 import type { State } from "../state/state.js";
 import type { Consumer } from "../workloads/analysis/consumers.js";
-import type { Facts, Making, Veto, Wishes } from "./facts.js";
+import type { Facts, IssuanceStep, PlanOptions, PlanRefusal } from "./facts.js";
 import type { CertDirPlan } from "./files/cert-dir.js";
 import type { OutDirPlan } from "./files/out-dir.js";
-import type { Planned } from "./secrets/objects.js";
+import type { PlannedObject } from "./secrets/objects.js";
 import type { Expected } from "./trust/expected.js";
 import type { LeafStep } from "./trust/leaves.js";
 import type { Rollout } from "./workloads/rollout.js";
@@ -15,18 +15,18 @@ import type { Rollout } from "./workloads/rollout.js";
 export interface Draft {
   /** The next state, with planned ids for what is to be made. The very object `before`, if nothing changes. */
   readonly state: State;
-  readonly making: readonly Making[];
+  readonly issuance: readonly IssuanceStep[];
   readonly leaves: readonly LeafStep[];
   readonly expected: Expected;
   readonly rendering: Rendering;
   readonly outDir: OutDirPlan | undefined;
   readonly certDir: CertDirPlan | undefined;
-  readonly objects: readonly Planned[];
+  readonly objects: readonly PlannedObject[];
 }
 
 export interface Plan extends Draft {
   /** The first of the guards that objects. */
-  readonly veto: Veto | undefined;
+  readonly refusal: PlanRefusal | undefined;
   readonly warnings: readonly string[];
   readonly fileChanges: readonly FileChange[];
   readonly clusterChanges: readonly Change[];
@@ -34,4 +34,8 @@ export interface Plan extends Draft {
   readonly consumers: readonly Consumer[];
 }
 
-export type Guard = (facts: Facts, draft: Draft, wishes: Wishes) => Promise<Veto | undefined> | Veto | undefined;
+export type Guard = (
+  facts: Facts,
+  draft: Draft,
+  planOptions: PlanOptions,
+) => Promise<PlanRefusal | undefined> | PlanRefusal | undefined;

@@ -1,7 +1,7 @@
 // What a plan is made from, and what it comes to.
 import type { Fault } from "../errors.js";
 import type { Inventory, Survey } from "../inventory/inventory.js";
-import type { Answer, Offer } from "../issuers/issuer.js";
+import type { OfferedCas, SignerAnswer } from "../issuers/issuer.js";
 import type { ObjectRef } from "../kube/objects.js";
 import type { KeyType } from "../pki/keys.js";
 import type { CertificateSpec, NewCa, OutputSpec, Spec } from "../profile/spec.js";
@@ -30,7 +30,7 @@ export interface Facts extends Snapshot {
   readonly profile: string;
   readonly bundled: boolean;
   /** By authority. */
-  readonly offers: ReadonlyMap<string, Offer>;
+  readonly offers: ReadonlyMap<string, OfferedCas>;
   readonly survey: Survey | undefined;
   /** With no state: where the install was looked for, if that is more than the survey. */
   readonly lookout: Inventory | undefined;
@@ -41,21 +41,21 @@ export interface Facts extends Snapshot {
 }
 
 /** What this run is asked to do. */
-export interface Wishes {
+export interface PlanOptions {
   /** The ids of certificates to reissue. */
   readonly renew: ReadonlySet<string>;
   /** What clusters' signers have said, by certificate. */
-  readonly answers: ReadonlyMap<string, Answer>;
+  readonly answers: ReadonlyMap<string, SignerAnswer>;
   /** Authorities that this run rotates. That they cannot sign is what the rotation mends, so it blocks nothing. */
   readonly rotating: readonly string[];
   /** Whether to write manifests. The output folder may have been read only to look for the install. */
   readonly manifests: boolean;
   /** Whether to compare with the surveyed clusters, and how. */
-  readonly clusters: ClusterWishes | undefined;
+  readonly clusters: ClusterPlanOptions | undefined;
   readonly includes: (cluster: string) => boolean;
 }
 
-export interface ClusterWishes {
+export interface ClusterPlanOptions {
   readonly prune?: boolean | undefined;
   readonly restart?: boolean | undefined;
   /**
@@ -77,25 +77,26 @@ export interface ClusterWishes {
   readonly isContested?: ((cluster: string, ref: ObjectRef) => boolean) | undefined;
 }
 
-export interface CaMaking {
+export interface CaIssuance {
   readonly kind: "ca";
   readonly name: string;
   readonly source: NewCa;
 }
 
-export type TrustMaking = CaMaking | { readonly kind: "key-pair"; readonly name: string; readonly type: KeyType };
+export type TrustIssuance = CaIssuance | { readonly kind: "key-pair"; readonly name: string; readonly type: KeyType };
 
 /** A `leaf` is signed here. For a `request`, only the key is made. */
-export interface LeafMaking {
+export interface LeafIssuance {
   readonly kind: "leaf" | "request";
   readonly certificate: CertificateSpec;
 }
 
 /** Something to be made. These are the only steps that make a key or sign. */
-export type Making = TrustMaking | LeafMaking | { readonly kind: "witnesses"; readonly authority: string };
+export type IssuanceStep =
+  TrustIssuance | LeafIssuance | { readonly kind: "probe-certificates"; readonly authority: string };
 
 /** Why nothing of a plan may be carried out. */
-export interface Veto extends Fault {
+export interface PlanRefusal extends Fault {
   /** How diff shows it on each object. Without one, it is an error there too. */
   readonly reason?: Reason;
 }

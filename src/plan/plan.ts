@@ -10,10 +10,10 @@ import { recordText } from "../state/record.js";
 import { withRemoval } from "../state/removals.js";
 import { emptyState, type State } from "../state/state.js";
 import type { Draft, Guard, Plan } from "./draft.js";
-import type { Facts, Making, Veto, Wishes } from "./facts.js";
+import type { Facts, IssuanceStep, PlanOptions, PlanRefusal } from "./facts.js";
 import { planCertDir } from "./files/cert-dir.js";
 import { planOutDir, writeFile } from "./files/out-dir.js";
-import { lateException } from "./guards/excepted.js";
+import { exceptedAfterRewiring } from "./guards/excepted.js";
 import { foreignFile, foreignInstall } from "./guards/foreign.js";
 import { misplacedKey } from "./guards/key-places.js";
 import { lostState } from "./guards/lost-state.js";
@@ -21,14 +21,14 @@ import { unattendedMasters } from "./guards/masters.js";
 import { oldCopy } from "./guards/old-copy.js";
 import { swappedTrust } from "./guards/overwrite.js";
 import { unsignable } from "./guards/signing.js";
-import { changedAuthority, changedTie } from "./guards/trust.js";
+import { changedAuthority, changedAuthorityBinding } from "./guards/trust.js";
 import { removalMarks } from "./secrets/changes.js";
-import type { Planned } from "./secrets/objects.js";
+import type { PlannedObject } from "./secrets/objects.js";
 import { planAuthorities, plannedKeys, withOrigins } from "./trust/authorities.js";
-import { tiesOf, withTies } from "./trust/authority-bindings.js";
+import { authorityBindingsOf, withAuthorityBindings } from "./trust/authority-bindings.js";
 import { expectedFromState } from "./trust/expected.js";
 import { planLeaves, withAnswers } from "./trust/leaves.js";
-import { plannedWitnesses } from "./trust/probe-certificates.js";
+import { plannedProbeCertificates } from "./trust/probe-certificates.js";
 import { warningsOf } from "./warnings.js";
 import { planWorkloads } from "./workloads/restarts.js";
 
@@ -38,24 +38,24 @@ const GUARDS: readonly Guard[] = [
   oldCopy,
   misplacedKey,
   changedAuthority,
-  changedTie,
+  changedAuthorityBinding,
   swappedTrust,
   foreignInstall,
-  lateException,
+  exceptedAfterRewiring,
   unattendedMasters,
   foreignFile,
   unsignable,
 ];
 
-async function firstVeto(
+async function firstRefusal(
   guards: readonly Guard[],
   facts: Facts,
   draft: Draft,
-  wishes: Wishes,
-): Promise<Veto | undefined> {
+  planOptions: PlanOptions,
+): Promise<PlanRefusal | undefined> {
   for (const guard of guards) {
-    const veto = await guard(facts, draft, wishes);
-    if (veto) return veto;
+    const refusal = await guard(facts, draft, planOptions);
+    if (refusal) return refusal;
   }
   return undefined;
 }
@@ -72,11 +72,16 @@ function nextState(
   rendering: Rendering,
   makes: boolean,
 ): State {
-  const ties = tiesOf(spec);
-  // Format 1 has no ties, and is not rewritten for their sake.
-  const tiesChange = state.ties.size > 0 && ties.some(({ holder, name }) => state.ties.get(holder) !== name);
-  if (state === before && !rendering.changed && !makes && !tiesChange) return state;
-  const next = { ...withOrigins(spec, withTies(state, ties)), profile, bundled, revision: state.revision + 1 };
+  const bindings = authorityBindingsOf(spec);
+  // Format 1 has no authority bindings, and is not rewritten for their sake.
+  const bindingsChange = state.ties.size > 0 && bindings.some(({ holder, name }) => state.ties.get(holder) !== name);
+  if (state === before && !rendering.changed && !makes && !bindingsChange) return state;
+  const next = {
+    ...withOrigins(spec, withAuthorityBindings(state, bindings)),
+    profile,
+    bundled,
+    revision: state.revision + 1,
+  };
   return withRemoval(
     next,
     [...state.outputs.keys()].filter((path) => !rendering.outputs.has(path)),
@@ -84,7 +89,7 @@ function nextState(
 }
 
 /** What format 1 took away, or what was found at adoption, has no removal on record until it is pruned. */
-function withFirstRemoval(facts: Facts, state: State, rendering: Rendering, objects: readonly Planned[]): State {
+function withFirstRemoval(facts: Facts, state: State, rendering: Rendering, objects: readonly PlannedObject[]): State {
   const pruned = objects.filter(({ change }) => change?.kind === "delete-orphan").map(({ ref }) => keyOf(ref));
   if (pruned.length === 0 || state.removals.length > 0) return state;
   return withRemoval(state === facts.before ? nextState(facts, state, rendering, true) : state, pruned);
@@ -104,42 +109,45 @@ function planRecord({ before, recordFile }: Facts, state: State): FileChange[] {
 }
 
 /** `start` is the state as it was read, with the vars and whatever else the command itself changes. */
-export async function makePlan(facts: Facts, start: State, wishes: Wishes): Promise<Plan> {
+export async function makePlan(facts: Facts, start: State, planOptions: PlanOptions): Promise<Plan> {
   const { spec, survey, command } = facts;
   const trusting = planAuthorities(facts, start);
-  const leaves = planLeaves(facts, trusting, expectedFromState(facts, trusting, command), wishes);
-  const making: Making[] = [
+  const leaves = planLeaves(facts, trusting, expectedFromState(facts, trusting, command), planOptions);
+  const issuance: IssuanceStep[] = [
     ...plannedKeys(spec, trusting),
-    ...plannedWitnesses(facts, trusting),
+    ...plannedProbeCertificates(facts, trusting),
     ...leaves.flatMap(({ makes, certificate }) => (makes ? { kind: makes, certificate } : [])),
   ];
   const issuing = new Set(leaves.flatMap(({ makes, certificate }) => (makes === "leaf" ? certificate.id : [])));
   const answered = withAnswers(trusting, leaves);
   const rendering = await renderOutputs(spec.outputs, answered, answered.revision + 1, { issuing });
   await tryTemplates(rendering, issuing);
-  const next = nextState(facts, answered, rendering, making.length > 0);
+  const next = nextState(facts, answered, rendering, issuance.length > 0);
   const known = expectedFromState(facts, next, command);
   const expected = { ...known, fingerprint: (id: string) => (issuing.has(id) ? undefined : known.fingerprint(id)) };
 
-  const material = { state: next, making, leaves, expected, rendering };
-  const inventory = wishes.clusters && survey?.inventory;
+  const material = { state: next, issuance, leaves, expected, rendering };
+  const inventory = planOptions.clusters && survey?.inventory;
   const judged = inventory
-    ? (await import("./secrets/clusters.js")).planObjects(facts, inventory, material, wishes.clusters)
+    ? (await import("./secrets/clusters.js")).planObjects(facts, inventory, material, planOptions.clusters)
     : [];
   const { objects, restarts, consumers } = inventory
-    ? await planWorkloads({ ...facts, ...material, inventory }, judged, wishes.clusters)
+    ? await planWorkloads({ ...facts, ...material, inventory }, judged, planOptions.clusters)
     : { objects: [], restarts: [], consumers: [] };
   const state = withFirstRemoval(facts, material.state, rendering, objects);
   const draft: Draft = {
     ...material,
     state,
     objects,
-    outDir: facts.outDir && wishes.manifests ? planOutDir(facts.outDir, state, rendering, wishes.includes) : undefined,
+    outDir:
+      facts.outDir && planOptions.manifests
+        ? planOutDir(facts.outDir, state, rendering, planOptions.includes)
+        : undefined,
     certDir: facts.certDir && planCertDir(facts.certDir, state, pemFiles(spec, facts.certDir, state, issuing)),
   };
   return {
     ...draft,
-    veto: await firstVeto(GUARDS, facts, draft, wishes),
+    refusal: await firstRefusal(GUARDS, facts, draft, planOptions),
     warnings: warningsOf(facts, draft),
     fileChanges: [...(draft.outDir?.changes ?? []), ...(draft.certDir?.changes ?? []), ...planRecord(facts, state)],
     clusterChanges: inventory
@@ -151,19 +159,28 @@ export async function makePlan(facts: Facts, start: State, wishes: Wishes): Prom
 }
 
 /** For diff with no state. There is nothing to issue from, so it only compares. */
-export async function makeComparison(facts: Facts, inventory: Inventory, wishes: Wishes): Promise<Plan> {
+export async function makeComparison(facts: Facts, inventory: Inventory, planOptions: PlanOptions): Promise<Plan> {
   const { spec, record } = facts;
   const { expected, objects: judged } = (await import("./secrets/clusters.js")).compareWithoutState(facts, inventory);
   const state = { ...emptyState(spec.name), removals: record?.removals ?? [] };
   const rendering = await renderOutputs([], state, 0);
   const { objects, restarts, consumers } = await planWorkloads(
-    { ...facts, state, making: [], inventory, rendering: undefined },
+    { ...facts, state, issuance: [], inventory, rendering: undefined },
     judged,
   );
-  const draft = { state, making: [], leaves: [], expected, rendering, outDir: undefined, certDir: undefined, objects };
+  const draft = {
+    state,
+    issuance: [],
+    leaves: [],
+    expected,
+    rendering,
+    outDir: undefined,
+    certDir: undefined,
+    objects,
+  };
   return {
     ...draft,
-    veto: await firstVeto(record ? [oldCopy, foreignInstall] : [], facts, draft, wishes),
+    refusal: await firstRefusal(record ? [oldCopy, foreignInstall] : [], facts, draft, planOptions),
     warnings:
       spec.rewiring.by && spec.migration?.installer.keeps.length
         ? ["Without state, the installer's own Secrets were not compared."]

@@ -1,6 +1,6 @@
 // What a run should say although it goes on.
 import { mirrorsOf } from "../issuers/mirror.js";
-import { isOurs } from "../issuers/origin.js";
+import { isLocalCa } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
 import { expiryOfCertificate } from "../render/material.js";
@@ -24,7 +24,7 @@ const URGENT: ReasonCode[] = ["missing", "expiring", "expired", "requested"];
 function expiryWarnings({ spec, now, command }: Facts, { expected }: Draft): string[] {
   return [...spec.authorities.values()].flatMap(({ name, source }) => {
     const { active, ends = Infinity } = expected.authorities.get(name) ?? {};
-    if (active === undefined || !isOurs(source)) return [];
+    if (active === undefined || !isLocalCa(source)) return [];
     const [ca, remedy] = [`The CA of ${name}, ${active.label},`, `Replace it with: ${command(["rotate-ca", name])}`];
     if (now >= ends) return `${ca} expired on ${day(ends)}. ${remedy}`;
     const due = Math.min(renewalTime({ notBefore: active.notBefore, notAfter: ends }), ends - SHORTEST_NOTICE);

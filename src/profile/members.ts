@@ -1,6 +1,6 @@
 // `each`: one copy of an entry for every member of a list var.
 import { fail } from "../errors.js";
-import { DEFAULT_MODE, meaningOf, MODES, type Section } from "../fleet/modes.js";
+import { DEFAULT_MODE, MODES, type Section, traitsOfMode } from "../fleet/modes.js";
 import { matches, quote, suggest } from "../text/words.js";
 import { CLUSTER, type Fields, NAMESPACE, NUMBER, oneOf, TEXT } from "./fields.js";
 import type { Scope } from "./scope.js";
@@ -71,7 +71,7 @@ export class Fleet {
       ];
     const modes = entry.has("modes")
       ? entry.list("modes", MODE)
-      : MODES.filter((mode) => meaningOf(mode).gets.includes(section));
+      : MODES.filter((mode) => traitsOfMode(mode).gets.includes(section));
     return this.#list(entry)
       .filter(({ member }) => modes.includes(member.mode))
       .map(({ member, vars }) => ({

@@ -11,7 +11,7 @@ import type { Expansion } from "./expansion.js";
 import { ANY, CLUSTER, DATA_KEY, type Fields, LABEL_VALUE, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";
 import { type Copy, listOf } from "./members.js";
 import type { Scope } from "./scope.js";
-import type { CertificateSpec, Holding, OutputSpec, Template } from "./spec.js";
+import type { CertificateSpec, OutputContent, OutputSpec, Template } from "./spec.js";
 import { nameOf } from "./vars.js";
 
 const SECRET_TEMPLATES = { ca: "ca", trust: "trust", keyPair: "key-pair" };
@@ -76,7 +76,7 @@ export class Outputs {
     const name = this.expansion.reference(entry, kind, kind === "keyPair" ? "keyPairs" : "authorities");
     if (name === undefined) return;
     const isKeyless = kind === "ca" && !entry.flag("withKey", true);
-    const holds: Holding =
+    const holds: OutputContent =
       kind === "keyPair" ? { kind, keyPair: name } : { kind: isKeyless ? "trust" : kind, authority: name };
     for (const copy of this.expansion.fleet.copies(entry, "secrets")) {
       this.#addSecret(copy, entry.name, isKeyless ? "keyless-ca" : SECRET_TEMPLATES[kind], holds, undefined);
@@ -86,7 +86,7 @@ export class Outputs {
   addManifest(entry: Fields): void {
     const authority = entry.has("trust") ? this.expansion.reference(entry, "trust", "authorities") : null;
     if (authority === undefined) return;
-    const holds: Holding = authority === null ? { kind: "nothing" } : { kind: "trust", authority };
+    const holds: OutputContent = authority === null ? { kind: "nothing" } : { kind: "trust", authority };
     for (const copy of this.expansion.fleet.copies(entry, "manifests")) {
       const shared = this.#shared(copy, authority === null ? undefined : "trust-configmap");
       // kubectl applies files in the order of their paths, so what members share comes before their own.
@@ -108,7 +108,7 @@ export class Outputs {
     copy: Copy,
     fallback: string,
     template: string,
-    holds: Holding,
+    holds: OutputContent,
     kubeconfig: OutputSpec["kubeconfig"],
   ): void {
     const name = copy.fields.get("name", OBJECT_NAME) ?? copy.fields.check([], fallback, OBJECT_NAME);

@@ -17,16 +17,16 @@ import {
   type KeptValue,
   type MigrationSpec,
   POLICY_VERSIONS,
+  REWIRING_METHODS,
   type RewiringSpec,
   type Spec,
-  WAYS,
 } from "./spec.js";
 import { ownFileAt } from "./workloads.js";
 
 export function expandRewiring(expansion: Expansion): RewiringSpec {
   const section = expansion.root.at("rewiring");
   const [secrets, kubeconfigs] = [section.list("secrets", OBJECT_NAME), section.list("kubeconfigs", OBJECT_NAME)];
-  const by = section.get("by", oneOf("a way of rewiring", ["none", "pending", ...WAYS] as const));
+  const by = section.get("by", oneOf("a way of rewiring", ["none", "pending", ...REWIRING_METHODS] as const));
   const webhook = section.at("webhook");
   return {
     secrets,
@@ -88,7 +88,7 @@ function expandInstaller(expansion: Expansion, entry: Fields, certificates: Cert
     dataKey: entry.get("dataKey", DATA_KEY),
     instanceLabel: entry.get("instanceLabel", METADATA_KEY),
     instanceSuffix: entry.get("instanceSuffix", TEXT),
-    ways: entry.list("ways", oneOf("a way of rewiring", WAYS)),
+    ways: entry.list("ways", oneOf("a way of rewiring", REWIRING_METHODS)),
     install: entry.get("install", TEXT),
     leaves: entry.has("leaves")
       ? { labels: leaves.pairs("labels", LABEL_VALUE), advice: leaves.need("advice", TEXT) }

@@ -2,7 +2,7 @@
 // may hold a var. What is required, and what each value must look like, is checked as the profile is expanded.
 import * as z from "zod/mini";
 import { MODES } from "../fleet/modes.js";
-import { AUDIT_RULES, FINDINGS, POLICY_VERSIONS, WAYS } from "./spec.js";
+import { AUDIT_RULES, FINDINGS, POLICY_VERSIONS, REWIRING_METHODS } from "./spec.js";
 
 function doc<T extends z.ZodMiniType>(
   schema: T,
@@ -279,7 +279,7 @@ export const profileSchema = z.strictObject({
       by: text("How workloads are kept rewired. It is pending while certgen migrate moves them.", [
         "none",
         "pending",
-        ...WAYS,
+        ...REWIRING_METHODS,
       ]),
       policyVersion: text("The version of the host's MutatingAdmissionPolicy API.", POLICY_VERSIONS),
       guard: doc(flag, "Have the host refuse a workload that was not rewired."),

@@ -70,7 +70,7 @@ export interface KeyPairSpec {
 export interface KubeconfigSpec {
   readonly server: string;
   readonly context: string;
-  /** The authority that vouches for the server. */
+  /** The authority that signs the server. */
   readonly trust: string;
   /** It names files beside it, which client-go rereads, in place of embedding them. */
   readonly reload?: true;
@@ -104,7 +104,7 @@ export interface Template {
 }
 
 /** The material that an output holds. */
-export type Holding =
+export type OutputContent =
   | { readonly kind: "certificate"; readonly certificate: CertificateSpec; readonly authority: string }
   | { readonly kind: "ca" | "trust"; readonly authority: string }
   | { readonly kind: "keyPair"; readonly keyPair: string }
@@ -121,7 +121,7 @@ export interface OutputSpec {
   /** The component, or the entry of `secrets` or `manifests`, that asks for it. */
   readonly entry: string;
   readonly member: string | undefined;
-  readonly holds: Holding;
+  readonly holds: OutputContent;
   readonly template: Template;
   readonly kubeconfig: KubeconfigSpec | undefined;
   /** For the bundled templates that have one key. */
@@ -171,14 +171,14 @@ export interface RewiringSpec {
   readonly carry: string | undefined;
   readonly except: readonly string[];
   /** `pending`: certgen migrate is moving the workloads, and nothing keeps them moved yet. */
-  readonly by: Way | "pending" | undefined;
+  readonly by: RewiringMethod | "pending" | undefined;
   readonly policyVersion: string;
   readonly guard: boolean;
   readonly webhook: { readonly url: string; readonly component: string } | undefined;
 }
 
-export const WAYS = ["policy", "webhook", "renderer", "patch"] as const;
-export type Way = (typeof WAYS)[number];
+export const REWIRING_METHODS = ["policy", "webhook", "renderer", "patch"] as const;
+export type RewiringMethod = (typeof REWIRING_METHODS)[number];
 export const POLICY_VERSIONS = ["v1", "v1beta1"];
 
 export type KeptValue =
@@ -199,7 +199,7 @@ export interface InstallerSpec {
   readonly dataKey: string | undefined;
   readonly instanceLabel: string | undefined;
   readonly instanceSuffix: string | undefined;
-  readonly ways: readonly Way[];
+  readonly ways: readonly RewiringMethod[];
   readonly install: string | undefined;
   readonly leaves: { readonly labels: Readonly<Record<string, string>>; readonly advice: string } | undefined;
   readonly keeps: readonly KeptSecret[];

@@ -1,7 +1,7 @@
 // The PEM text that each output is filled with.
 import { readCertificate } from "../pki/certificate.js";
 import { base64, toPem } from "../pki/pem.js";
-import type { Holding } from "../profile/spec.js";
+import type { OutputContent } from "../profile/spec.js";
 import { aboveOf, caOf, isPlanned, type KeyRef, type State } from "../state/state.js";
 
 export const SLOTS = ["cert", "key", "ca", "publicKey"] as const;
@@ -54,7 +54,7 @@ export function leafOf(state: State, id: string, issuing?: ReadonlySet<string>):
 }
 
 /** Undefined while a part of it is not to be had: a certificate that is pending, or a CA known without its key. */
-export function materialOf(state: State, holds: Holding, issuing?: ReadonlySet<string>): Material | undefined {
+export function materialOf(state: State, holds: OutputContent, issuing?: ReadonlySet<string>): Material | undefined {
   const complete = (material: Record<string, string | undefined>): Material | undefined =>
     Object.values(material).includes(undefined) ? undefined : material;
   switch (holds.kind) {

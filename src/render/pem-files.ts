@@ -1,7 +1,7 @@
 // The files of the certificate folder.
 import { basename, dirname, resolve } from "node:path";
 import { fail } from "../errors.js";
-import type { AuthoritySpec, CertificateSpec, Holding, KubeconfigSpec, Spec } from "../profile/spec.js";
+import type { AuthoritySpec, CertificateSpec, KubeconfigSpec, OutputContent, Spec } from "../profile/spec.js";
 import type { FolderChoice } from "../state/ledger.js";
 import type { State } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
@@ -13,7 +13,7 @@ export interface PemFile {
   /** Relative to the folder. */
   readonly name: string;
   /** Files that belong together, as a certificate and its key do, share this object. */
-  readonly holds: Holding;
+  readonly holds: OutputContent;
   /** One part of the material, or a kubeconfig made of it. */
   readonly content: "ca" | "cert" | "key" | "publicKey" | KubeconfigSpec;
   /** Other names by which --cert-files can ask for it. */

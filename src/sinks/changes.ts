@@ -3,7 +3,7 @@ import { pause } from "../clock.js";
 import { bundleSlots, splitRetired } from "../inventory/ca-bundles.js";
 import type { PartTimes } from "../inventory/change-times.js";
 import type { Api } from "../kube/api.js";
-import { unless } from "../kube/errors.js";
+import { undefinedOn } from "../kube/errors.js";
 import { keyOf, type KubeObject, type ObjectRef, refOf, REMOVAL_ANNOTATION } from "../kube/objects.js";
 import { base64 } from "../pki/pem.js";
 import type { KeptSecret, OutputSpec } from "../profile/spec.js";
@@ -48,7 +48,7 @@ type Of<K extends Change["kind"]> = Extract<Change, { kind: K }>;
 const RETURN_TIME = 2000;
 
 /** Two changes to one object would each fail the other's check of its version. */
-export function needsTurn({ kind }: Change): boolean {
+export function mustRunAlone({ kind }: Change): boolean {
   return kind === "remove-retired-ca";
 }
 
@@ -59,7 +59,9 @@ async function putObject(
 ): Promise<Reason | undefined> {
   const wanted = (await product.rendered(output).objects()).find((object) => keyOf(refOf(object)) === keyOf(ref));
   if (wanted === undefined) return undefined;
-  const written = await put(api, wanted, observed, unchanged).catch(output.isAdmission ? unless(403) : unless());
+  const written = await put(api, wanted, observed, unchanged).catch(
+    output.isAdmission ? undefinedOn(403) : undefinedOn(),
+  );
   const message = "this user may not write it: run certgen migrate as the host's administrator";
   return written ? undefined : { code: "forbidden", message };
 }
@@ -108,12 +110,12 @@ async function removeRetiredCa(
 /** Failing to leave the mark must not keep someone's access from being taken away. */
 async function markRemoval(api: Api, { ref, removal }: Of<"mark-removal">): Promise<Reason | undefined> {
   const object = await api.get(ref);
-  const marked = object && (await api.annotate(object, { [REMOVAL_ANNOTATION]: removal }).catch(unless(403, 409)));
+  const marked = object && (await api.annotate(object, { [REMOVAL_ANNOTATION]: removal }).catch(undefinedOn(403, 409)));
   return marked ? undefined : { code: "metadata", message: "could not be marked" };
 }
 
 /** Gives a reason if the change did not hold. */
-export async function carryOut(api: Api, change: Change, product: Product): Promise<Reason | undefined> {
+export async function applyChange(api: Api, change: Change, product: Product): Promise<Reason | undefined> {
   switch (change.kind) {
     case "put-object":
       return putObject(api, change, product);

@@ -4,7 +4,7 @@ import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
 import type { ClusterStatus, Reason } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
-import { carryOut, type Change, needsTurn, PHASES } from "./changes.js";
+import { applyChange, type Change, mustRunAlone, PHASES } from "./changes.js";
 import type { Product } from "./product.js";
 
 const CALLS_AT_ONCE = 8;
@@ -31,7 +31,7 @@ export async function writeClusters(
     const attempt = async (change: Change): Promise<void> => {
       if (fault) return;
       try {
-        const reason = await carryOut(api, change, product);
+        const reason = await applyChange(api, change, product);
         if (reason) undone.set(change, reason);
         else undone.delete(change);
       } catch (error) {
@@ -39,7 +39,7 @@ export async function writeClusters(
       }
     };
     // Writes that are under way are waited for, so that the report is true.
-    await pMap(work, attempt, { concurrency: work.some(needsTurn) ? 1 : CALLS_AT_ONCE });
+    await pMap(work, attempt, { concurrency: work.some(mustRunAlone) ? 1 : CALLS_AT_ONCE });
     if (fault) throw fault.error;
   }
 

@@ -5,7 +5,7 @@ import { gunzipSync, gzipSync } from "node:zlib";
 import { CertgenError, explain, fail } from "../errors.js";
 import { MIB } from "../files/read.js";
 import type { Api } from "../kube/api.js";
-import { AWAY, hasStatus, unless } from "../kube/errors.js";
+import { hasStatus, UNAVAILABLE, undefinedOn } from "../kube/errors.js";
 import { dataOf, type KubeObject, secretRef } from "../kube/objects.js";
 import { digest, sha256 } from "../pki/digest.js";
 import { base64 } from "../pki/pem.js";
@@ -122,7 +122,7 @@ export class SecretStore implements Store {
           : this.api.create({ apiVersion: "v1", kind: "Secret", metadata: this.at, type: TYPE, data }));
         return next;
       } catch (error) {
-        if (!hasStatus(error, 409, ...AWAY)) throw error;
+        if (!hasStatus(error, 409, ...UNAVAILABLE)) throw error;
         failure = error;
       }
     }
@@ -176,7 +176,7 @@ export class SecretStore implements Store {
     }));
     try {
       // The names are random, so one that is taken is our own write, sent again after its answer was lost.
-      for (const part of parts) await this.api.createWithNamespace(part).catch(unless(409));
+      for (const part of parts) await this.api.createWithNamespace(part).catch(undefinedOn(409));
     } catch (error) {
       await Promise.allSettled(parts.map((part) => this.api.remove(part)));
       throw error;

@@ -16,7 +16,7 @@ export type KeyRef =
 
 export const NO_KEY: KeyRef = { kind: "none" };
 
-export interface Witness {
+export interface KeyAndCertificate {
   readonly cert: string;
   readonly key: string;
 }
@@ -26,7 +26,8 @@ export interface StoredCa {
   readonly key: KeyRef;
   /** The CAs above an intermediate, nearest first. */
   readonly above?: readonly string[] | undefined;
-  readonly witness?: Witness | undefined;
+  /** Its probe certificate. */
+  readonly witness?: KeyAndCertificate | undefined;
 }
 
 export interface StoredKey {
@@ -109,7 +110,7 @@ export interface Generation {
 /** A revocation that has begun. */
 export interface Revocation {
   /** The credential of when it began, which is tried on the server at the end. */
-  readonly old?: Witness | undefined;
+  readonly old?: KeyAndCertificate | undefined;
   /** By binding: the CN that takes over. */
   readonly successor?: string | undefined;
   /** By rotation: the CAs or keys that must no longer be trusted. */

@@ -1,6 +1,6 @@
 import { describe, expect, it, vi } from "vitest";
 import { CertgenError } from "../../src/errors.ts";
-import { askingSigner } from "../../src/issuers/cluster-signer.ts";
+import { clusterSignerIssuer } from "../../src/issuers/cluster-signer.ts";
 import { LeaseLost } from "../../src/kube/lease.ts";
 import { Renewals } from "../../src/pipeline/renewals.ts";
 import { WatchLoop } from "../../src/pipeline/watch-loop.ts";
@@ -88,7 +88,10 @@ describe("a signer", () => {
   ])("is not waited for past %s, even if the request never takes an approval", async (_, patience) => {
     const unapproved = { metadata: { name: "r" } };
     const api = { get: async () => unapproved, replace: async () => unapproved };
-    const ask = askingSigner({ name: "example.com/s", approve: true }, async () => api, { timeout: HOUR, ...patience });
+    const ask = clusterSignerIssuer({ name: "example.com/s", approve: true }, async () => api, {
+      timeout: HOUR,
+      ...patience,
+    });
     expect(await ask({ wanted: {}, pending: { request: "r" } })).toMatchObject({ kind: "pending" });
   });
 });

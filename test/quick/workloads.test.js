@@ -3,7 +3,7 @@ import { describe, expect, it } from "vitest";
 import { diff, generate, rotateCa } from "../../src/index.ts";
 import { ClusterView } from "../../src/inventory/inventory.ts";
 import { approachFor } from "../../src/workloads/analysis/availability.ts";
-import { fleetingData } from "../../src/workloads/analysis/ephemeral-data.ts";
+import { ephemeralDataPath } from "../../src/workloads/analysis/ephemeral-data.ts";
 import { isRolledOut } from "../../src/workloads/analysis/rollout-status.ts";
 import { deployment, list } from "../support/layouts.js";
 import { codes, profile, WEB, Workspace } from "../support/workspace.js";
@@ -43,7 +43,7 @@ describe("data that goes with the pod", () => {
   ])("%j with %j", (command, mounts, where) => {
     const volumeMounts = Object.entries(mounts).map(([mountPath, name]) => ({ name, mountPath }));
     const env = "/env" in mounts ? [{ name: "DATA", value: "/env" }] : [];
-    const found = fleetingData(spec, app({ pod: { volumes }, container: { command, volumeMounts, env } }));
+    const found = ephemeralDataPath(spec, app({ pod: { volumes }, container: { command, volumeMounts, env } }));
     expect(found).toEqual(where && expect.stringMatching(where));
   });
 });

@@ -10,7 +10,7 @@ import { ACTIONS } from "../../report/report.js";
 import { expiryOf } from "../../state/state.js";
 import { listenOn } from "./listen.js";
 
-export interface Vitals {
+export interface HealthChecks {
   isStandby(): boolean;
   /** It cannot reach its Lease, so it could never step in. */
   isCutOff(): boolean;
@@ -58,7 +58,7 @@ export class Monitor {
 
   constructor(
     private readonly clock: Clock,
-    private readonly vitals: Vitals,
+    private readonly checks: HealthChecks,
   ) {}
 
   #gauge(name: string, help: string, ...labelNames: string[]): Gauge {
@@ -98,9 +98,9 @@ export class Monitor {
   }
 
   #metrics(): Promise<string> {
-    this.#leader.set(Number(!this.vitals.isStandby()));
-    this.#state.set(Number(this.vitals.hasState()));
-    this.#keyStore.set(Number(this.vitals.isKeyStoreWell()));
+    this.#leader.set(Number(!this.checks.isStandby()));
+    this.#state.set(Number(this.checks.hasState()));
+    this.#keyStore.set(Number(this.checks.isKeyStoreWell()));
     this.#reachable.reset();
     for (const [name, reached] of this.#reached) this.#reachable.labels(name).set(Number(reached));
     return this.#registry.metrics();
@@ -109,11 +109,11 @@ export class Monitor {
   async listen(address: string): Promise<Server> {
     const server = createServer((request, response) => {
       const checks = new Map([
-        ["/healthz", !this.vitals.isStuck() && !this.vitals.isCutOff()],
+        ["/healthz", !this.checks.isStuck() && !this.checks.isCutOff()],
         // A standby is ready too: it must not hold up a rollout of certgen itself.
         [
           "/readyz",
-          this.vitals.hasState() && !this.vitals.isCutOff() && (this.vitals.isStandby() || this.#lastRoundRan),
+          this.checks.hasState() && !this.checks.isCutOff() && (this.checks.isStandby() || this.#lastRoundRan),
         ],
       ]);
       const path = request.url?.split("?")[0] ?? "";

@@ -3,12 +3,12 @@
 import { explain, fail } from "../../errors.js";
 import { Install } from "../../pipeline/install.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { type Duty, WatchLoop } from "../../pipeline/watch-loop.js";
+import { WatchLoop, type WatchTask } from "../../pipeline/watch-loop.js";
 import { keyUrisInUse } from "../../state/state.js";
 
 const STATE = "state";
 
-export class Readiness implements Duty {
+export class Readiness implements WatchTask {
   /** Whether the state could be read at the last try. */
   hasState = false;
   isKeyStoreWell = true;

@@ -7,7 +7,7 @@ import { MINUTE } from "../../text/time.js";
 const MOST_REPAIRS = 5;
 const WINDOW = 60 * MINUTE;
 
-export class Repairs {
+export class RepairCounter {
   readonly #times = new Map<string, number[]>();
   #revision: number | undefined;
 

@@ -4,7 +4,7 @@ import type { Api } from "../../kube/api.js";
 import { Connections } from "../../kube/connections.js";
 import { Lease, LeaseLost } from "../../kube/lease.js";
 import { applyJob } from "../../pipeline/job.js";
-import type { Remit } from "../../pipeline/requests/sessions.js";
+import type { RequestHandling } from "../../pipeline/requests/sessions.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { homeApi, type InCluster, parseNamespaced, secretPlace } from "../../pipeline/stores.js";
 import { WatchLoop } from "../../pipeline/watch-loop.js";
@@ -12,10 +12,10 @@ import { installName } from "../../profile/expand.js";
 import { loadProfile, type Profile } from "../../profile/load.js";
 import { MINUTE } from "../../text/time.js";
 import type { ApplyRequest } from "./apply.js";
-import { Keeper } from "./keeper.js";
+import { ApplyTask } from "./apply-task.js";
 import { Monitor } from "./monitor.js";
+import { PushTokenTask } from "./push-token-task.js";
 import { Readiness } from "./readiness.js";
-import { TokenKeeper } from "./token-keeper.js";
 import { serveWebhook } from "./webhook.js";
 
 export interface WatchRequest {
@@ -26,7 +26,7 @@ export interface WatchRequest {
   readonly leaseDuration: number | undefined;
   readonly interval: number | undefined;
   /** What it also does with certificate requests. */
-  readonly requests: Remit | undefined;
+  readonly requests: RequestHandling | undefined;
   readonly pushTokens: boolean | undefined;
 }
 
@@ -70,7 +70,7 @@ export async function watch(
     isCutOff: () => lease?.isCutOff === true,
     isStuck: () => loop.longestRound > LONGEST_ROUND,
   });
-  const keeper = new Keeper(
+  const applyTask = new ApplyTask(
     settings,
     { ...applyJob(files, clusters, signal), renew },
     interval,
@@ -79,24 +79,24 @@ export async function watch(
     isStandby,
     request.requests !== undefined,
   );
-  const desk =
+  const requestTask =
     request.requests &&
-    new (await import("../../pipeline/requests/desk.js")).RequestDesk(
+    new (await import("../../pipeline/requests/request-task.js")).RequestTask(
       settings,
       request.requests,
       isStandby,
       (decision) => monitor.recordRequest(decision),
     );
   const tokens = request.pushTokens
-    ? new TokenKeeper(settings, interval, isStandby, (all) => monitor.recordTokens(all))
+    ? new PushTokenTask(settings, interval, isStandby, (all) => monitor.recordTokens(all))
     : undefined;
   const server = listen === undefined ? undefined : await monitor.listen(listen);
   const onLease = (leading: boolean): void => {
     log.tell(leading ? `Leading, as ${lease?.identity ?? ""}.` : "Standing by.");
     if (leading) tokens?.start();
-    for (const duty of [keeper, desk]) {
-      if (leading) duty?.start();
-      else duty?.stop();
+    for (const task of [applyTask, requestTask]) {
+      if (leading) task?.start();
+      else task?.stop();
     }
   };
   const finished = new AbortController();
@@ -104,20 +104,20 @@ export async function watch(
   let stopWebhook: (() => void) | undefined;
   try {
     if (webhookListen !== undefined) stopWebhook = await serveWebhook(settings, webhookListen);
-    keeper.start();
+    applyTask.start();
     // A fatal error of one duty ends the others too.
     const failed = new AbortController();
     const either = AbortSignal.any([signal, failed.signal]);
     const runs = [
-      loop.run(keeper, either),
+      loop.run(applyTask, either),
       readiness.run(either),
-      desk?.run(either) ?? [],
+      requestTask?.run(either) ?? [],
       tokens?.run(either) ?? [],
     ].flat();
     await Promise.all(runs).finally(() => (failed.abort(), Promise.allSettled(runs)));
   } finally {
     stopWebhook?.();
-    keeper.stop();
+    applyTask.stop();
     finished.abort();
     await leasing;
     leaseConnections.close();

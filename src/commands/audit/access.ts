@@ -1,6 +1,6 @@
 // The access matrix: which credentials each server accepts, as whom, and whether that is meant.
+import type { Credential, CredentialIndex } from "../../inventory/credential-index.js";
 import type { Entry } from "../../inventory/entries.js";
-import type { Credential, Holdings } from "../../inventory/holdings.js";
 import { type Certificate, CLIENT_AUTH, distinct } from "../../pki/certificate.js";
 import { whyRefused } from "../../pki/judge.js";
 import type { Expected } from "../../plan/trust/expected.js";
@@ -23,7 +23,7 @@ const casIn = (entries: readonly Entry[]): Certificate[] =>
 /** What the server really trusts is what lies in its Secret. The rest are fallbacks for sources that lack that. */
 function rootsOf(
   server: ServerSpec,
-  holdings: Holdings,
+  holdings: CredentialIndex,
   owners: Owners,
   expected: Expected | undefined,
 ): Certificate[] {
@@ -58,7 +58,11 @@ function rootsOf(
 }
 
 /** With no profile, each CA that signed something stands for any server that trusts it. */
-export function serversOf(holdings: Holdings, owners: Owners | undefined, expected: Expected | undefined): Server[] {
+export function serversOf(
+  holdings: CredentialIndex,
+  owners: Owners | undefined,
+  expected: Expected | undefined,
+): Server[] {
   if (owners?.spec.access.length)
     return owners.spec.access.map((spec) => ({
       name: spec.name,
@@ -79,7 +83,7 @@ function isCaller({ callers }: ServerSpec, { entry, certificate }: Credential, o
   return portable && callers.some(({ cn }) => matches(cn, baseOf(certificate.cn)));
 }
 
-function tokenKeys(name: string, holdings: Holdings, owners: Owners, expected: Expected | undefined): string[] {
+function tokenKeys(name: string, holdings: CredentialIndex, owners: Owners, expected: Expected | undefined): string[] {
   const file = `${owners.spec.keyPairs.get(name)?.file ?? name}.`;
   const ofPair = holdings.entries.filter((entry) => {
     const holds = owners.outputAt(entry.where)?.holds;
@@ -95,7 +99,7 @@ function tokenKeys(name: string, holdings: Holdings, owners: Owners, expected: E
 
 export function accessTo(
   server: Server,
-  holdings: Holdings,
+  holdings: CredentialIndex,
   owners: Owners | undefined,
   expected: Expected | undefined,
   now: number,

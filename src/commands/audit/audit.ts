@@ -1,10 +1,10 @@
 // Judges an Inventory, whoever made it. Nothing is changed.
 import { fail } from "../../errors.js";
+import { CredentialIndex } from "../../inventory/credential-index.js";
 import { entriesOf } from "../../inventory/entries.js";
-import { Holdings } from "../../inventory/holdings.js";
 import type { Survey } from "../../inventory/inventory.js";
 import { describePlace, type Place } from "../../inventory/place.js";
-import { usageText } from "../../issuers/fit.js";
+import { usageText } from "../../issuers/compare.js";
 import { Install } from "../../pipeline/install.js";
 import type { Sources } from "../../pipeline/job.js";
 import type { Settings } from "../../pipeline/settings.js";
@@ -95,7 +95,7 @@ export async function audit(
   const { inventory, statuses } = await (install && known
     ? survey(install, known.spec, { ...sources, readsBindings: known.before?.generations !== undefined }, observer)
     : surveyAny(settings, sources, observer));
-  const holdings = new Holdings(entriesOf(inventory));
+  const holdings = new CredentialIndex(entriesOf(inventory));
   if (holdings.credentials.length === 0) {
     const lost = statuses.find(({ status }) => status === "unreachable");
     if (lost) fail("cluster", lost.message ?? "", "To read less, pass --namespace.", `cluster ${lost.name}`);

@@ -1,5 +1,5 @@
 // The rules that judge one certificate at a time. Faults with the same `group` become one finding.
-import type { Credential, Holdings } from "../../inventory/holdings.js";
+import type { Credential, CredentialIndex } from "../../inventory/credential-index.js";
 import { type Certificate, CLIENT_AUTH, renewalTime, SERVER_AUTH } from "../../pki/certificate.js";
 import { leadsTo, whyRefused, whyUnusable } from "../../pki/judge.js";
 import { day, DAY, span } from "../../text/time.js";
@@ -141,7 +141,7 @@ function leafRules(certificate: Certificate, issuer: Certificate | undefined): B
 /** A Secret must hold the CA of its certificate, if it holds any. In a folder or a kubeconfig the CA may lie elsewhere. */
 function issuerRules(
   { certificate, chain, entry }: Credential,
-  holdings: Holdings,
+  holdings: CredentialIndex,
   bundled: (container: string) => Certificate[],
 ): Breach[] {
   const beside = bundled(entry.container);
@@ -168,7 +168,7 @@ function issuerRules(
   ];
 }
 
-export function certificateViolations(holdings: Holdings, now: number): Violation[] {
+export function certificateViolations(holdings: CredentialIndex, now: number): Violation[] {
   const signers = new Set<string>();
   for (const { certificate } of holdings.leaves) {
     for (let ca = holdings.issuerOf(certificate); ca && !signers.has(ca.fingerprint); ca = holdings.issuerOf(ca))

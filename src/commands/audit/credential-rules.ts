@@ -4,7 +4,7 @@ import type { Inventory } from "../../inventory/inventory.js";
 import { dataOf, isSecret } from "../../kube/objects.js";
 import { readServiceToken } from "../../kube/service-tokens.js";
 import type { Snapshot } from "../../plan/facts.js";
-import { standingOf } from "../../plan/revocation/openings.js";
+import { credentialStatusOf } from "../../plan/revocation/openings.js";
 import { dig } from "../../yaml/read.js";
 import type { Violation } from "./certificate-rules.js";
 
@@ -38,7 +38,7 @@ export function endlessTokens(inventory: Inventory): Violation[] {
 }
 
 export function revokedButWorking(known: Snapshot, inventory: Inventory): Violation[] {
-  const openings = known.before ? standingOf(known, known.before, inventory).openings : [];
+  const openings = known.before ? credentialStatusOf(known, known.before, inventory).openings : [];
   return openings.map(({ subject, where, message, remedy }) => ({
     rule: "revoked-works",
     severity: "critical",

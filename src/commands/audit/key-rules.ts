@@ -1,6 +1,6 @@
 // The rules about where private keys lie.
+import { bundleKey, type CredentialIndex } from "../../inventory/credential-index.js";
 import { entriesOfObject, type Entry, placeOf } from "../../inventory/entries.js";
-import { bundleKey, type Holdings } from "../../inventory/holdings.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import type { Place } from "../../inventory/place.js";
 import { isObject, keyOf, type KubeObject, refOf } from "../../kube/objects.js";
@@ -15,7 +15,7 @@ const identityOf = (object: KubeObject, { cluster }: Place): string =>
   JSON.stringify([cluster, keyOf(refOf(object)), object.metadata.uid]);
 
 /** A key with no certificate, such as one that signs tokens, is shared by design. */
-function sharedKeys({ leaves, keys }: Holdings): Violation[] {
+function sharedKeys({ leaves, keys }: CredentialIndex): Violation[] {
   return [...groupBy(leaves, ({ certificate }) => certificate.keyId)].flatMap(([id, users]): Violation[] => {
     const certificates = new Set(users.map(({ certificate }) => certificate.fingerprint));
     const paired = new Set(users.map(({ keyEntry }) => keyEntry));
@@ -42,7 +42,7 @@ function sharedKeys({ leaves, keys }: Holdings): Violation[] {
   });
 }
 
-function exposedCas({ cas, keys }: Holdings): Violation[] {
+function exposedCas({ cas, keys }: CredentialIndex): Violation[] {
   return [...groupBy(cas, ({ keyId }) => keyId)].flatMap(([id, [ca]]) =>
     (keys.get(id) ?? []).map(({ where, object }): Violation => {
       const message = `The key of the CA ${ca?.label ?? ""} lies in ${object ? "the cluster" : "a file"}. Its holder can issue any identity.`;
@@ -62,7 +62,7 @@ function exposedCas({ cas, keys }: Holdings): Violation[] {
 }
 
 /** Halves belong together if they lie in one value, have the same stem, or are the only two left without a partner. */
-function mismatches({ entries }: Holdings): Violation[] {
+function mismatches({ entries }: CredentialIndex): Violation[] {
   const publicIds = (entry: Entry): string[] => [...entry.certificates.map(({ keyId }) => keyId), ...entry.publicKeys];
   const stem = ({ name }: Entry): string => name.replace(/(-key)?\.\w+$/, "");
   return [...groupBy(entries, bundleKey).values()].flatMap((bundle) => {
@@ -139,7 +139,7 @@ function unloadableAt(where: Place, why: string): Violation {
 }
 
 /** Nothing is known to be wrong there, and nothing is known to be right. */
-function unreadPlaces({ unread }: Inventory, { entries }: Holdings): Violation[] {
+function unreadPlaces({ unread }: Inventory, { entries }: CredentialIndex): Violation[] {
   return [...unread, ...entries.flatMap(({ where, unread: why }) => (why === undefined ? [] : { where, why }))].map(
     ({ where, why }) => ({
       rule: "unreadable",
@@ -152,7 +152,7 @@ function unreadPlaces({ unread }: Inventory, { entries }: Holdings): Violation[]
   );
 }
 
-function entryFaults({ entries, credentials }: Holdings): Violation[] {
+function entryFaults({ entries, credentials }: CredentialIndex): Violation[] {
   const certified = new Set(credentials.map(({ certificate }) => certificate.keyId));
   return entries.flatMap(({ where, garbled, unloadable, keys }): Violation[] => [
     ...(unloadable === undefined ? [] : [unloadableAt(where, unloadable)]),
@@ -181,7 +181,7 @@ function entryFaults({ entries, credentials }: Holdings): Violation[] {
   ]);
 }
 
-export function keyViolations(holdings: Holdings, inventory: Inventory): Violation[] {
+export function keyViolations(holdings: CredentialIndex, inventory: Inventory): Violation[] {
   return [
     ...sharedKeys(holdings),
     ...exposedCas(holdings),

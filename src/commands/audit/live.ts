@@ -3,7 +3,7 @@ import { ClusterView } from "../../inventory/inventory.js";
 import type { Api, Collection } from "../../kube/api.js";
 import type { Clusters } from "../../kube/clusters.js";
 import type { Connections } from "../../kube/connections.js";
-import { unless } from "../../kube/errors.js";
+import { undefinedOn } from "../../kube/errors.js";
 import { POD_OWNERS } from "../../kube/objects.js";
 import { BUNDLE_KINDS } from "../../profile/lifecycle.js";
 import type { Spec } from "../../profile/spec.js";
@@ -51,13 +51,13 @@ export function auditObserver(
         async (collection) =>
           (await api
             .list(collection)
-            .catch(holders.some(({ kind }) => kind === collection.kind) ? unless() : unless(404))) ?? [],
+            .catch(holders.some(({ kind }) => kind === collection.kind) ? undefinedOn() : undefinedOn(404))) ?? [],
       ),
     );
     const owners = (namespaces.length > 0 ? namespaces : [undefined]).flatMap((namespace) =>
       POD_OWNERS.map((kind) => ({ apiVersion: kind.endsWith("Job") ? "batch/v1" : "apps/v1", kind, namespace })),
     );
-    const workloads = await Promise.all(owners.map((collection) => api.list(collection).catch(unless(403, 404))));
+    const workloads = await Promise.all(owners.map((collection) => api.list(collection).catch(undefinedOn(403, 404))));
     if (workloads.includes(undefined))
       warn(`Not all workloads of ${cluster} could be listed, so some may be missing from the report.`);
     for (const object of [...lists, ...workloads].flatMap((list) => list ?? [])) {

@@ -1,5 +1,5 @@
 // The rules about who is trusted by whom.
-import type { Holdings } from "../../inventory/holdings.js";
+import type { CredentialIndex } from "../../inventory/credential-index.js";
 import type { Place } from "../../inventory/place.js";
 import type { Certificate } from "../../pki/certificate.js";
 import { groupBy } from "../../text/lists.js";
@@ -13,7 +13,7 @@ interface Use {
 }
 
 /** With no profile, the three that Kubernetes keeps apart are known by their usual names. */
-function guessedUses(holdings: Holdings): Use[] {
+function guessedUses(holdings: CredentialIndex): Use[] {
   return holdings.credentials.flatMap(({ certificate, entry }): Use[] => {
     if (entry.where.entry?.startsWith("cluster") && certificate.isCA)
       return [{ ca: certificate, server: "the apiserver" }];
@@ -27,7 +27,7 @@ function guessedUses(holdings: Holdings): Use[] {
   });
 }
 
-function sharedCas(holdings: Holdings, servers: readonly Server[]): Violation[] {
+function sharedCas(holdings: CredentialIndex, servers: readonly Server[]): Violation[] {
   const declared = servers.flatMap(({ name, roots, spec }) =>
     spec ? roots.map((ca) => ({ ca, server: name, authority: spec.authority })) : [],
   );
@@ -52,7 +52,7 @@ function sharedCas(holdings: Holdings, servers: readonly Server[]): Violation[] 
 }
 
 export function trustViolations(
-  holdings: Holdings,
+  holdings: CredentialIndex,
   servers: readonly Server[],
   access: readonly Access[],
 ): Violation[] {

@@ -1,5 +1,5 @@
 // What each workload's mounts let it reach. What its service account may read through the API is not counted.
-import type { Holdings } from "../../inventory/holdings.js";
+import type { CredentialIndex } from "../../inventory/credential-index.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import type { Place } from "../../inventory/place.js";
 import { POD_OWNERS } from "../../kube/objects.js";
@@ -9,7 +9,11 @@ import type { Access, AuditWorkload } from "./types.js";
 
 const secretAt = ({ cluster, namespace, secret }: Place): string => JSON.stringify([cluster, namespace, secret]);
 
-export function auditWorkloads(inventory: Inventory, holdings: Holdings, access: readonly Access[]): AuditWorkload[] {
+export function auditWorkloads(
+  inventory: Inventory,
+  holdings: CredentialIndex,
+  access: readonly Access[],
+): AuditWorkload[] {
   const keyEntries = groupBy(
     holdings.entries.filter(({ keys }) => keys.length > 0),
     ({ where }) => secretAt(where),

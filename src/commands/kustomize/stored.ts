@@ -36,7 +36,7 @@ export async function openStored(settings: Settings): Promise<Stored> {
       "There is no state, and a build never makes a CA.",
       "For a running install, use certgen adopt. For a new one, run:",
     );
-  if (plan.veto?.code === "ca-changed") throw new CertgenError(plan.veto);
+  if (plan.refusal?.code === "ca-changed") throw new CertgenError(plan.refusal);
   unfit(
     [...spec.authorities.keys(), ...spec.keyPairs.keys()]
       .filter((name) => !trustIn(state, name))

@@ -5,7 +5,7 @@ import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
 import { trustBundle } from "../../render/material.js";
 import { quote, suggest } from "../../text/words.js";
 import { annotationFor, checksumOf, mountedBy } from "../../workloads/analysis/checksum.js";
-import { fleetingData } from "../../workloads/analysis/ephemeral-data.js";
+import { ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
 import { isWorkload, podTemplateOf } from "../../workloads/analysis/mounts.js";
 import { digMapping, digText } from "../../yaml/read.js";
 import type { TransformerConfig } from "./config.js";
@@ -68,13 +68,13 @@ async function stampChecksum(workload: KubeObject, { spec, rendered }: Stored): 
     podTemplateOf(workload),
     annotationFor(spec.name, "checksum"),
   ];
-  const fleeting = fleetingData(spec, workload);
-  if (mounted.length === 0 || (fleeting && digText(template, "metadata", "annotations", key) !== undefined)) return;
+  const ephemeral = ephemeralDataPath(spec, workload);
+  if (mounted.length === 0 || (ephemeral && digText(template, "metadata", "annotations", key) !== undefined)) return;
   // Leaving the annotation out would change the template too, if an earlier build put it there.
-  if (fleeting)
+  if (ephemeral)
     fail(
       "profile",
-      `Its data is ${fleeting}, so a new checksum would erase it.`,
+      `Its data is ${ephemeral}, so a new checksum would erase it.`,
       `Put the annotation ${key} on its pod template yourself, with the value that the running workload has, or any if none runs. It is then left as it is.`,
       describeRef(refOf(workload)),
     );

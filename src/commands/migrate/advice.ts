@@ -6,10 +6,10 @@ import { asList, nameOf, type Vars } from "../../profile/vars.js";
 import type { Report } from "../../report/report.js";
 import type { State } from "../../state/state.js";
 import { shellWord, some } from "../../text/words.js";
-import { holdersOf } from "../../workloads/rewiring/shared-secret-users.js";
-import { straysOf } from "./checks.js";
+import { sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
+import { unknownKeyMounts } from "./checks.js";
 import { migrationOf } from "./find.js";
-import type { Study } from "./study.js";
+import type { Inspection } from "./inspect.js";
 import type { MigrateRequest } from "./types.js";
 
 /** The authorities and key pairs under which the installer's shared keys still work. */
@@ -19,8 +19,8 @@ export function inheritedNames({ authorities, keyPairs, inherited = [] }: State)
   );
 }
 
-export interface Aftermath {
-  readonly study: Study;
+export interface MigrationResult {
+  readonly inspection: Inspection;
   readonly state: State;
   readonly report: Report;
   readonly rotated: readonly string[];
@@ -28,14 +28,14 @@ export interface Aftermath {
   readonly request: MigrateRequest;
 }
 
-export function remainsOf({
-  study: { spec, bound, view },
+export function remainingRisks({
+  inspection: { spec, bound, view },
   state,
   report,
   inherited,
   rotated,
   request,
-}: Aftermath): string[] {
+}: MigrationResult): string[] {
   const { command } = bound.settings;
   const held = report.objects
     .filter(({ action }) => action === "blocked")
@@ -46,7 +46,7 @@ export function remainsOf({
     ? `THE SHARED KEY IS STILL AN ADMINISTRATOR, and whoever has read the installer's Secrets can sign more, until ${some(inherited)} are replaced.`
     : `The installer's keys under ${some(inherited)} still work.`;
   const then = request.rotate ? "After the above" : "To replace them";
-  const strays = straysOf(spec, state, view).map(
+  const strays = unknownKeyMounts(spec, state, view).map(
     ({ workload, secret }) =>
       `${describeRef(refOf(workload))} mounts ${secret}, which certgen does not write, with a key from the install's CAs. A rotation waits for it.`,
   );
@@ -59,7 +59,7 @@ export function remainsOf({
   ];
 }
 
-function wayAdvice({ spec, way, bound, view }: Study, vars: Vars): string[] {
+function wayAdvice({ spec, way, bound, view }: Inspection, vars: Vars): string[] {
   const { command } = bound.settings;
   const { installer, vars: names } = migrationOf(spec);
   if (way === "patch")
@@ -67,8 +67,8 @@ function wayAdvice({ spec, way, bound, view }: Study, vars: Vars): string[] {
       `Nothing on this host rewires what ${installer.name} adds later. While it adds something, run: ${command(["apply", "--watch", "--restart"], { stored: true })}`,
     ];
   if (way !== "renderer") return [];
-  const spared = holdersOf(spec, view).flatMap(({ workload, fate }) =>
-    fate.kind === "spared" ? ["--except", workload.metadata.name] : [],
+  const skipped = sharedSecretUsersOf(spec, view).flatMap(({ workload, outcome }) =>
+    outcome.kind === "skipped-ephemeral-data" ? ["--except", workload.metadata.name] : [],
   );
   const set = [names.installer, names.instance, names.namespace, names.except].flatMap((name = "") => {
     const value = vars.get(name);
@@ -77,22 +77,22 @@ function wayAdvice({ spec, way, bound, view }: Study, vars: Vars): string[] {
   const otherwise = spec.rewiring.guard
     ? "The host refuses one that is not"
     : "THIS HOST CANNOT REFUSE ONE THAT IS NOT, and that would take the control plane down";
-  const words = ["rewire", "--profile", bound.settings.profile, ...set, ...spared];
+  const words = ["rewire", "--profile", bound.settings.profile, ...set, ...skipped];
   const flags = words.map((word) => shellWord(`--post-renderer-args=${word}`)).join(" ");
   return [
-    `Pass every install and upgrade through this post-renderer. ${otherwise}:\n${command(["rewire", ...set, ...spared], { elsewhere: true })}`,
+    `Pass every install and upgrade through this post-renderer. ${otherwise}:\n${command(["rewire", ...set, ...skipped], { elsewhere: true })}`,
     `For Helm 3, add these flags. For Helm 4, see docs/reference/migrate.md.\n--post-renderer certgen ${flags}`,
   ];
 }
 
-export function nextOf({ study, state, rotated, request }: Aftermath): string[] {
-  const { spec, bound } = study;
+export function nextSteps({ inspection, state, rotated, request }: MigrationResult): string[] {
+  const { spec, bound } = inspection;
   const { command } = bound.settings;
   const { installer, administrator = "" } = migrationOf(spec);
   const { certDir } = bound.recalling(fileSinks(request.files, "if-named"), state);
   const kubeconfig = spec.certificates.get(administrator)?.kubeconfig?.file ?? "";
   const writeFiles = command(["apply", "--cert-dir", "certs", "--cluster", spec.defaultCluster], { stored: true });
-  const steps = wayAdvice(study, state.vars);
+  const steps = wayAdvice(inspection, state.vars);
   if (request.isNew) {
     const install = installer.install ?? "";
     if (install.includes("CERT_DIR") && !certDir) steps.unshift(`Write the CA's certificate: ${writeFiles}`);

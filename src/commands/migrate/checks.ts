@@ -1,11 +1,11 @@
 // Every reason not to begin, found before anything is written.
 import { type ErrorCode, fail } from "../../errors.js";
+import { CredentialIndex } from "../../inventory/credential-index.js";
 import { entriesOfObject } from "../../inventory/entries.js";
-import { Holdings } from "../../inventory/holdings.js";
 import type { ClusterView } from "../../inventory/inventory.js";
 import { describePlace } from "../../inventory/place.js";
 import type { Api } from "../../kube/api.js";
-import { unless } from "../../kube/errors.js";
+import { undefinedOn } from "../../kube/errors.js";
 import { describeRef, installOf, type KubeObject, refOf } from "../../kube/objects.js";
 import { shapesOf } from "../../plan/secrets/contents.js";
 import { refsOf } from "../../plan/secrets/objects.js";
@@ -16,7 +16,7 @@ import { programOf } from "../../workloads/analysis/programs.js";
 import { admissionOutputs } from "../../workloads/rewiring/admission.js";
 import { ADMISSION } from "../../workloads/rewiring/admission-policy.js";
 import { ownSecretsOf } from "../../workloads/rewiring/rewire.js";
-import { holdersOf, homeSecret } from "../../workloads/rewiring/shared-secret-users.js";
+import { homeSecret, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import { migrationOf } from "./find.js";
 import type { Naming } from "./names.js";
 
@@ -70,11 +70,11 @@ export function checkUnclaimed(spec: Spec, view: ClusterView): void {
   );
 }
 
-export function checkHolders(spec: Spec, view: ClusterView): void {
-  const stuck = holdersOf(spec, view).flatMap(({ workload, fate }) =>
+export function checkSharedSecretUsers(spec: Spec, view: ClusterView): void {
+  const stuck = sharedSecretUsersOf(spec, view).flatMap(({ workload, outcome }) =>
     // A pod that a Job or an unfinished rollout has left will end by itself.
-    fate.kind === "stuck" && workload.kind !== "Pod"
-      ? fate.problems.map((problem) => `${describeRef(refOf(workload))}: ${problem}`)
+    outcome.kind === "stuck" && workload.kind !== "Pod"
+      ? outcome.problems.map((problem) => `${describeRef(refOf(workload))}: ${problem}`)
       : [],
   );
   const remedy = `Describe it under workloads in a profile that extends this one, or move it yourself. Or leave it, and the Secrets that it mounts, as they are: --add ${migrationOf(spec).vars.except ?? "except"}=NAME`;
@@ -82,12 +82,16 @@ export function checkHolders(spec: Spec, view: ClusterView): void {
 }
 
 /** The workloads that would still mount a key from the install's CAs, in a Secret that the profile does not know. */
-export function straysOf(spec: Spec, state: State, view: ClusterView): { workload: KubeObject; secret: string }[] {
+export function unknownKeyMounts(
+  spec: Spec,
+  state: State,
+  view: ClusterView,
+): { workload: KubeObject; secret: string }[] {
   const ours = new Set([...spec.rewiring.shared, spec.rewiring.carry, ...spec.outputs.map(({ name }) => name)]);
   const cas = [...state.cas.keys()].map((id) => caOf(state, id));
   const holdsKey = (name: string): boolean => {
     const object = ours.has(name) ? undefined : homeSecret(spec, view, name);
-    const { leaves } = new Holdings(object ? entriesOfObject(view.cluster, { object }) : []);
+    const { leaves } = new CredentialIndex(object ? entriesOfObject(view.cluster, { object }) : []);
     return leaves.some(({ certificate, keyEntry }) => keyEntry && cas.some((ca) => certificate.isSignedBy(ca)));
   };
   return view.objects
@@ -109,7 +113,7 @@ export function checkVersion(spec: Spec, state: State, view: ClusterView): void 
       )
     );
   };
-  const strays = straysOf(spec, state, view).filter(({ workload }) => isOfControlPlane(workload));
+  const strays = unknownKeyMounts(spec, state, view).filter(({ workload }) => isOfControlPlane(workload));
   refuse(
     "adoption",
     `This version of ${migrationOf(spec).installer.name} is not recognised: its workloads share Secrets that the profile does not list.`,
@@ -121,7 +125,7 @@ export function checkVersion(spec: Spec, state: State, view: ClusterView): void 
 /** The shared Secrets will be cut down, so any CA's key in them must be in state by then. */
 export function checkKeys(spec: Spec, state: State, view: ClusterView): void {
   const secrets = spec.rewiring.shared.flatMap((name) => homeSecret(spec, view, name) ?? []);
-  const holdings = new Holdings(secrets.flatMap((object) => entriesOfObject(view.cluster, { object })));
+  const holdings = new CredentialIndex(secrets.flatMap((object) => entriesOfObject(view.cluster, { object })));
   const lost = holdings.cas.filter((ca) => holdings.keyOf(ca) && !state.cas.has(ca.fingerprint));
   const places = lost.flatMap(
     (ca) =>
@@ -150,5 +154,5 @@ export function checkNamed({ unnamed }: Naming): void {
 /** The host compiles a policy as it stores it, and an older one may lack a function that ours needs. */
 export async function checkAdmission(api: Api, spec: Spec): Promise<void> {
   for (const object of admissionOutputs(spec).flatMap(shapesOf))
-    await api.rehearse("create", object).catch(unless(409));
+    await api.rehearse("create", object).catch(undefinedOn(409));
 }

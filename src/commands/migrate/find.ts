@@ -1,7 +1,7 @@
 // Which installer made the install, under what name, and where.
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
-import { unless } from "../../kube/errors.js";
+import { undefinedOn } from "../../kube/errors.js";
 import { describeRef, type KubeObject, refOf, secretRef } from "../../kube/objects.js";
 import type { Install } from "../../pipeline/install.js";
 import type { Snapshot } from "../../plan/facts.js";
@@ -86,7 +86,7 @@ async function recognize(
 }
 
 /** It looks in the profile's namespace, and only if that has none and was not asked for, in all. */
-export async function findAnchors({ spec, vars }: Snapshot, api: Api): Promise<KubeObject[]> {
+export async function findApiServers({ spec, vars }: Snapshot, api: Api): Promise<KubeObject[]> {
   const rule = apiRuleOf(spec);
   const list = async (namespace?: string): Promise<KubeObject[]> =>
     (await api.list({ apiVersion: "apps/v1", kind: "Deployment", namespace })).filter(
@@ -95,12 +95,12 @@ export async function findAnchors({ spec, vars }: Snapshot, api: Api): Promise<K
   const here = await list(spec.defaultNamespace);
   return here.length > 0 || vars.has(migrationOf(spec).vars.namespace ?? "")
     ? here
-    : ((await list().catch(unless(403))) ?? []);
+    : ((await list().catch(undefinedOn(403))) ?? []);
 }
 
 export async function locate(install: Install, snapshot: Snapshot, api: Api): Promise<Located> {
   const { spec, vars, before } = snapshot;
-  const [anchors, names] = [await findAnchors(snapshot, api), migrationOf(spec).vars];
+  const [anchors, names] = [await findApiServers(snapshot, api), migrationOf(spec).vars];
   const setting = (pairs: [string, VarValue][]): string =>
     pairs.map((pair) => `--set ${shellWord(describeVars([pair]))}`).join(" ");
   if (anchors.length === 0) {

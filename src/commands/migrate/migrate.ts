@@ -6,25 +6,25 @@ import { Install } from "../../pipeline/install.js";
 import { applyJob, type Job } from "../../pipeline/job.js";
 import { withRecipients } from "../../pipeline/recipients.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
-import { NO_REPORT, runAll, standing } from "../../pipeline/rotation/auto.js";
+import { NO_REPORT, rotationStatus, runAllStages } from "../../pipeline/rotation/auto.js";
 import type { RotateRequest } from "../../pipeline/rotation/types.js";
 import type { Settings } from "../../pipeline/settings.js";
-import type { ClusterWishes, Snapshot } from "../../plan/facts.js";
-import { refuseEarlierRotation } from "../../plan/rotation/moves.js";
+import type { ClusterPlanOptions, Snapshot } from "../../plan/facts.js";
+import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { describeVars } from "../../profile/vars.js";
 import { keyOfItem, mergeReports } from "../../report/merge.js";
 import { isWrite, makeReport, type ObjectPlan, type Report, type SecretPlan } from "../../report/report.js";
 import type { State } from "../../state/state.js";
 import { onConflict } from "../../state/store.js";
 import { some } from "../../text/words.js";
-import { type Aftermath, inheritedNames, nextOf, remainsOf } from "./advice.js";
+import { inheritedNames, type MigrationResult, nextSteps, remainingRisks } from "./advice.js";
 import { migrationOf } from "./find.js";
+import { type Inspection, inspectNewInstall, inspectRunningInstall } from "./inspect.js";
 import { preview } from "./preview.js";
-import { type Study, studyNew, studyRunning } from "./study.js";
+import { awaitAdmissionControl } from "./rewiring-method.js";
 import type { MigrateReport, MigrateRequest } from "./types.js";
-import { awaitBinding } from "./way.js";
 
-type Step = NonNullable<ClusterWishes["migration"]>;
+type Step = NonNullable<ClusterPlanOptions["migration"]>;
 
 /** The current context serves as the host if none is named after it, so the commands that it prints name the one that it took. */
 async function openAtHome(settings: Settings): Promise<{ install: Install; snapshot: Snapshot; api: Api }> {
@@ -75,10 +75,10 @@ function holdsUpRotation({ objects }: Report): boolean {
   return objects.some(({ reasons }) => reasons.some(({ code }) => code === "old-layout"));
 }
 
-type Outcome = Pick<Aftermath, "state" | "report" | "rotated"> & Pick<MigrateReport, "voidedTokens">;
+type Outcome = Pick<MigrationResult, "state" | "report" | "rotated"> & Pick<MigrateReport, "voidedTokens">;
 
-async function takeSteps(study: Study, api: Api, request: MigrateRequest): Promise<Outcome> {
-  const { moving, bound, spec, before, state: first } = study;
+async function takeSteps(inspection: Inspection, api: Api, request: MigrateRequest): Promise<Outcome> {
+  const { moving, bound, spec, before, state: first } = inspection;
   const atHome = (install: Install): Install => install.within([spec.defaultCluster]);
   const reports: Report[] = [];
   const take = async (install: Install, step: Step, restart = false): Promise<State> => {
@@ -94,15 +94,15 @@ async function takeSteps(study: Study, api: Api, request: MigrateRequest): Promi
         onConflict(() => fail("state-busy", "Another run changed the state.", "Run this again.", moving.store.place)),
       );
   }
-  if (study.isResuming) await take(atHome(moving), "resuming", true);
+  if (inspection.isResuming) await take(atHome(moving), "resuming", true);
   if (!request.isNew) {
     // The first issues the administrator, and the second needs that to write the roles before anything moves.
     await take(atHome(moving), "moving");
     await take(moving, "moving", true);
   }
   await take(atHome(bound), "binding");
-  if (study.way === "webhook") bound.log.tell(`Waiting for the webhook at ${spec.rewiring.webhook?.url ?? ""}.`);
-  await awaitBinding(api, spec, study.anchor, request);
+  if (inspection.way === "webhook") bound.log.tell(`Waiting for the webhook at ${spec.rewiring.webhook?.url ?? ""}.`);
+  await awaitAdmissionControl(api, spec, inspection.anchor, request);
   // The installer may have put a workload back before it was bound.
   if (!request.isNew) await take(bound, "binding", true);
   const state = await take(atHome(bound), "finishing");
@@ -110,7 +110,7 @@ async function takeSteps(study: Study, api: Api, request: MigrateRequest): Promi
   if (names.length === 0 || holdsUpRotation(reports.at(-1) ?? NO_REPORT))
     return { state, report: combined(reports), rotated: [], voidedTokens: [] };
   const rotation = rotationOf(request, names);
-  const last = await runAll(bound, await standing(bound, rotation), rotation);
+  const last = await runAllStages(bound, await rotationStatus(bound, rotation), rotation);
   return {
     state: last.state,
     report: combined(last.report.clusters.length > 0 ? [...reports, last.report] : reports),
@@ -143,25 +143,25 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
     fail("usage", "A new install has nothing to rotate.", "Choose --new or --rotate.");
   const { install, snapshot, api } = await openAtHome(settings);
   migrationOf(snapshot.spec);
-  const study = await (request.isNew ? studyNew : studyRunning)(install, snapshot, api, request);
-  const { spec, way, vars, droppedNames, agents } = study;
+  const inspection = await (request.isNew ? inspectNewInstall : inspectRunningInstall)(install, snapshot, api, request);
+  const { spec, way, vars, droppedNames, agents } = inspection;
   const [home, rotating] = [
-    study.moving.within([spec.defaultCluster]),
-    request.rotate && study.state ? toRotate(study.state) : [],
+    inspection.moving.within([spec.defaultCluster]),
+    request.rotate && inspection.state ? toRotate(inspection.state) : [],
   ];
   const rehearsed = await run(home, {
     ...jobFor(request, request.isNew ? "binding" : "moving", true),
     mode: "dry-run",
-    assumed: study.state,
+    assumed: inspection.state,
   });
-  if (rotating.length > 0 && study.state) refuseEarlierRotation(study.state, settings.command);
+  if (rotating.length > 0 && inspection.state) refuseEarlierRotation(inspection.state, settings.command);
   if (rotating.length > 0 && agents.length > 0)
     settings.log.warn(
       `After each stage, the rotation waits for the agents of ${some(agents)}. See "Agents" in docs/reference/migrate.md.`,
     );
   let outcome: Outcome;
   if (request.dryRun) {
-    const later = preview(study, rehearsed, holdsUpRotation(rehearsed.report) ? [] : rotating);
+    const later = preview(inspection, rehearsed, holdsUpRotation(rehearsed.report) ? [] : rotating);
     const merged = mergeReports(rehearsed.report, { ...later.report, clusters: rehearsed.report.clusters });
     const report = {
       ...merged,
@@ -170,11 +170,11 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
     outcome = { state: rehearsed.state, report, rotated: later.rotated, voidedTokens: [] };
   } else {
     settings.log.tell(`${request.isNew ? "Preparing for" : "Migrating"} ${describeVars(Object.entries(vars))}`);
-    outcome = await takeSteps(study, api, request);
+    outcome = await takeSteps(inspection, api, request);
   }
   const { report, rotated, voidedTokens } = outcome;
   const inherited = inheritedNames(outcome.state).filter((name) => !rotated.includes(name));
-  const result = { ...outcome, study, inherited, request };
+  const result = { ...outcome, inspection, inherited, request };
   return {
     ...report,
     installer: migrationOf(spec).installer.name,
@@ -186,7 +186,7 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
     inherited,
     voidedTokens,
     finished: !report.objects.some(({ action }) => action === "blocked") && !(request.rotate && inherited.length > 0),
-    remains: remainsOf(result),
-    next: request.dryRun ? [] : nextOf(result),
+    remains: remainingRisks(result),
+    next: request.dryRun ? [] : nextSteps(result),
   };
 }

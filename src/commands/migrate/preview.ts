@@ -11,19 +11,19 @@ import { CREATE, makeReport, type Report } from "../../report/report.js";
 import { STAGES } from "../../state/stage-names.js";
 import { isPodOf } from "../../workloads/analysis/rollout-status.js";
 import { admissionOutputs } from "../../workloads/rewiring/admission.js";
-import { holdersOf } from "../../workloads/rewiring/shared-secret-users.js";
+import { sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import { dig } from "../../yaml/read.js";
-import type { Study } from "./study.js";
+import type { Inspection } from "./inspect.js";
 
 /** With stand-ins for the Secrets that are yet to be written. */
 function afterMoves(spec: Spec, view: ClusterView): Inventory {
   const inventory = new Inventory();
   const after = inventory.view(view.cluster, view.source);
-  const holders = holdersOf(spec, view);
+  const holders = sharedSecretUsersOf(spec, view);
   const shapes = spec.outputs.flatMap((output) =>
     output.kind === "secret" && output.cluster === view.cluster ? shapesOf(output) : [],
   );
-  const moved = holders.flatMap(({ fate }) => (fate.kind === "movable" ? fate.rewired : []));
+  const moved = holders.flatMap(({ outcome }) => (outcome.kind === "movable" ? outcome.rewired : []));
   for (const object of [...shapes, ...view.objects, ...moved]) after.add(object);
   after.pods.push(
     ...view.pods.map((pod) =>
@@ -37,7 +37,7 @@ function afterMoves(spec: Spec, view: ClusterView): Inventory {
 
 /** `state` is as the first step plans it. */
 export function preview(
-  { spec, view }: Study,
+  { spec, view }: Inspection,
   { state, facts: { now } }: Reconciled,
   rotating: readonly string[],
 ): { report: Report; rotated: string[] } {

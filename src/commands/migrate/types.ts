@@ -1,6 +1,6 @@
 import type { FileFlags } from "../../pipeline/job.js";
 import type { VoidedToken } from "../../pipeline/rotation/types.js";
-import type { FoundVar, Way } from "../../profile/spec.js";
+import type { FoundVar, RewiringMethod } from "../../profile/spec.js";
 import type { VarValue } from "../../profile/vars.js";
 import type { Report } from "../../report/report.js";
 
@@ -20,7 +20,7 @@ export interface MigrateReport extends Report {
   readonly installer: string;
   readonly namespace: string;
   /** How the workloads are kept on their own Secrets. */
-  readonly way: Way;
+  readonly way: RewiringMethod;
   /** The vars that this run found out. */
   readonly vars: Readonly<Record<string, VarValue>>;
   /** Names that the installer's server certificates had, and that ours do not. */

@@ -1,12 +1,16 @@
 // What state keeps of a revocation that has begun, so that a later run can finish it.
-import { rotationsFor } from "../../plan/revocation/way.js";
+import { rotationsFor } from "../../plan/revocation/method.js";
 import { baseOf } from "../../profile/generations.js";
 import { type Proofs, withProofs } from "../../state/history.js";
 import type { Revocation, State } from "../../state/state.js";
-import type { Case } from "./case.js";
+import type { RevokeContext } from "./context.js";
 
 /** Format 2 at first did not say. By hand, the last step is the run that finds the CA dropped. */
-function hasStepsLeft({ spec }: Case, state: State, { isOpen, successor, distrusted = [] }: Revocation): boolean {
+function hasStepsLeft(
+  { spec }: RevokeContext,
+  state: State,
+  { isOpen, successor, distrusted = [] }: Revocation,
+): boolean {
   const generation = successor === undefined ? undefined : state.generations?.[baseOf(successor)];
   const isRenaming = successor !== undefined && (generation?.current !== successor || generation.also !== undefined);
   return isOpen ?? (isRenaming || spec.outputs.length === 0 || rotationsFor(state, distrusted).length > 0);
@@ -16,7 +20,7 @@ function hasStepsLeft({ spec }: Case, state: State, { isOpen, successor, distrus
  * The revocation that this run goes on with. One that only failed its proof is over, and must not absorb the next. Nor
  * does it go on with a new user whose certificate has been replaced since, as that one would go on working.
  */
-export function unfinished(given: Case, state: State): Revocation | undefined {
+export function unfinishedRevocation(given: RevokeContext, state: State): Revocation | undefined {
   const { name } = given.target;
   const begun = state.revocations?.[name];
   if (begun === undefined || !hasStepsLeft(given, state, begun)) return undefined;
@@ -32,7 +36,7 @@ function withRevocation(state: State, name: string, revocation: Revocation | und
   return { ...state, revocations: all.length > 0 ? Object.fromEntries(all) : undefined };
 }
 
-async function store({ install, before: read }: Case, next: (state: State) => State): Promise<State> {
+async function store({ install, before: read }: RevokeContext, next: (state: State) => State): Promise<State> {
   return install.transact(async ({ before }) => {
     if (before === undefined) return read;
     const after = next(before);
@@ -43,10 +47,10 @@ async function store({ install, before: read }: Case, next: (state: State) => St
 }
 
 /** Gives the revocation to carry out: that of an earlier run or of another, with any CA that this one adds. */
-export async function begin(given: Case, wanted: Revocation): Promise<Revocation> {
+export async function beginRevocation(given: RevokeContext, wanted: Revocation): Promise<Revocation> {
   const { name } = given.target;
   const { revocations } = await store(given, (state) => {
-    const begun = unfinished(given, state);
+    const begun = unfinishedRevocation(given, state);
     const distrusted = [...new Set([...(begun?.distrusted ?? []), ...(wanted.distrusted ?? [])])];
     return withRevocation(state, name, {
       old: begun ? begun.old : wanted.old,
@@ -59,7 +63,7 @@ export async function begin(given: Case, wanted: Revocation): Promise<Revocation
 }
 
 /** Every step was taken. Without its proof it stays on record, and one that was proved before goes back on it. */
-export async function conclude(given: Case, isProved: boolean, proofs: Proofs): Promise<void> {
+export async function concludeRevocation(given: RevokeContext, isProved: boolean, proofs: Proofs): Promise<void> {
   const { spec, now, target, request } = given;
   await store(given, (before) => {
     const begun = before.revocations?.[target.name];

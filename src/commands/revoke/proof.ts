@@ -4,25 +4,25 @@ import type { Reconciled } from "../../pipeline/reconcile.js";
 import { requireReachable } from "../../pipeline/sources.js";
 import { readCertificate } from "../../pki/certificate.js";
 import { bindingClusters } from "../../plan/revocation/grants.js";
+import { type Rename, rotationsFor, undocumentedCas } from "../../plan/revocation/method.js";
 import {
+  credentialStatusOf,
   harmlessRules,
   hasSeenAllBindings,
   type JudgedCertificate,
   logsIn,
-  standingOf,
 } from "../../plan/revocation/openings.js";
-import { type Rename, rotationsFor, undocumentedCas } from "../../plan/revocation/way.js";
 import { laggingObjects } from "../../plan/rotation/gate.js";
 import { trustNameOf } from "../../plan/trust/authority-bindings.js";
 import { baseOf, isRetired } from "../../profile/generations.js";
 import { keyPairOf, type KnownCertificate, knownCertificates, trustersOf, whyNoBinding } from "../../state/history.js";
-import type { State, Witness } from "../../state/state.js";
+import type { KeyAndCertificate, State } from "../../state/state.js";
 import { day } from "../../text/time.js";
 import { some } from "../../text/words.js";
-import { type Case, look, type Outcome } from "./case.js";
-import { conclude } from "./progress.js";
+import { readClusters, type RevokeContext, type RevokeOutcome } from "./context.js";
+import { concludeRevocation } from "./progress.js";
 import { clustersOf } from "./rename.js";
-import { type Grounds, type Review, tryDistrusted, tryRetiredUser } from "./trials.js";
+import { type Review, type TrialContext, tryDistrusted, tryRetiredUser } from "./trials.js";
 
 const PATIENCE = 10_000;
 const PAST = "What was read or changed with the old credential is not undone.";
@@ -33,7 +33,7 @@ export interface Claim {
   readonly rename: Rename | undefined;
   /** The CAs or keys that were dropped for it. */
   readonly distrusted: readonly string[];
-  readonly old: Witness | undefined;
+  readonly old: KeyAndCertificate | undefined;
 }
 
 interface Evidence {
@@ -45,12 +45,16 @@ interface Evidence {
 
 const NONE: Evidence = { trials: [], doubts: [], caveats: [] };
 
-function isCredential({ serial }: KnownCertificate, old: Witness | undefined): boolean {
+function isCredential({ serial }: KnownCertificate, old: KeyAndCertificate | undefined): boolean {
   return old !== undefined && readCertificate(old.cert)?.serial === serial;
 }
 
 /** What state itself shows to be still good. */
-function workingCertificates({ install, target }: Case, state: State, earlier: readonly JudgedCertificate[]): string[] {
+function workingCertificates(
+  { install, target }: RevokeContext,
+  state: State,
+  earlier: readonly JudgedCertificate[],
+): string[] {
   const again = `To lock that out: ${install.settings.command(["revoke", target.name])}`;
   return earlier
     .filter((each) => each.state !== "expired" && (trustersOf(state, each.ca).length > 0 || keyPairOf(state, each)))
@@ -60,12 +64,12 @@ function workingCertificates({ install, target }: Case, state: State, earlier: r
 }
 
 async function userEvidence(
-  given: Case,
-  grounds: Grounds,
+  given: RevokeContext,
+  context: TrialContext,
   { rename, old }: Claim,
   earlier: readonly JudgedCertificate[],
 ): Promise<Evidence> {
-  const { facts, state } = grounds.run;
+  const { facts, state } = context.run;
   const { spec } = facts;
   const { name } = given.target;
   const retired = earlier.filter((each) => isRetired(state.generations, each.cn) && logsIn(facts, state, each));
@@ -76,7 +80,7 @@ async function userEvidence(
     .filter(given.install.includes)
     .filter((cluster) => rename?.grants.some((grant) => grant.cluster === cluster) ?? true)
     .map((cluster) =>
-      tryRetiredUser(grounds, cluster, {
+      tryRetiredUser(context, cluster, {
         identity,
         old: tried && old,
         grants: rename?.grants.filter((grant) => grant.cluster === cluster) ?? [],
@@ -117,12 +121,12 @@ function isMounted({ plan }: Reconciled, name: string): boolean {
 }
 
 async function trustEvidence(
-  { target, install }: Case,
-  grounds: Grounds,
+  { target, install }: RevokeContext,
+  context: TrialContext,
   distrusted: readonly string[],
-  old: Witness | undefined,
+  old: KeyAndCertificate | undefined,
 ): Promise<Evidence> {
-  const { run } = grounds;
+  const { run } = context;
   const { facts, state } = run;
   const { command } = install.settings;
   const open = rotationsFor(state, distrusted);
@@ -135,7 +139,7 @@ async function trustEvidence(
     retired.some((id) => distrusted.includes(id)) ? each : [],
   );
   if (names.length === 0 || facts.survey === undefined) return NONE;
-  const tried = await Promise.all(names.map(async (each) => (old ? tryDistrusted(grounds, each, old) : [])));
+  const tried = await Promise.all(names.map(async (each) => (old ? tryDistrusted(context, each, old) : [])));
   const unseen = names.filter((each, index) => tried[index]?.length === 0 && !isMounted(run, each));
   const own = target.certificate?.authority ?? target.name;
   const unmounted = `No workload was seen to mount the Secrets of ${some(unseen)}, so none was restarted. The old credential works until you give their servers the new files, and restart them.`;
@@ -159,7 +163,7 @@ async function trustEvidence(
   };
 }
 
-async function evidenceFromClusters(given: Case, claim: Claim): Promise<[Evidence[], JudgedCertificate[]]> {
+async function evidenceFromClusters(given: RevokeContext, claim: Claim): Promise<[Evidence[], JudgedCertificate[]]> {
   const { install, spec, before, target } = given;
   const { rename, covers, old } = claim;
   // A new name alone must not wait for a host that is down.
@@ -168,27 +172,27 @@ async function evidenceFromClusters(given: Case, claim: Claim): Promise<[Evidenc
     known.every((each) => !covers(each)) || known.some((each) => covers(each) && logsIn(given, before, each));
   const own = rename && isByName && claim.distrusted.length === 0 ? clustersOf(spec, rename) : undefined;
   const concerned = own ? install.within([...bindingClusters(spec), ...own.holding]) : install;
-  const run = await look(concerned, true);
+  const run = await readClusters(concerned, true);
   const { facts, state, report } = run;
   requireReachable(report.clusters.filter(({ name }) => !spec.members.has(name)));
   const inventory = facts.survey?.inventory ?? new Inventory();
-  const { certificates, openings } = standingOf(facts, state, inventory);
+  const { certificates, openings } = credentialStatusOf(facts, state, inventory);
   const earlier = certificates.filter((each) => each.name === target.name && covers(each));
   const users = new Set(earlier.map(({ cn }) => baseOf(cn)));
   const open = openings.filter(({ subject, admits }) => users.has(baseOf(subject)) || earlier.some(admits));
-  const grounds = {
+  const context = {
     run,
     clusters: await install.clusters(facts.spec, state),
     patience: open.length > 0 ? 0 : PATIENCE,
   };
-  const user = await userEvidence({ ...given, install: concerned }, grounds, claim, earlier);
+  const user = await userEvidence({ ...given, install: concerned }, context, claim, earlier);
   const dropped = earlier.flatMap(({ ca, state: standing }) =>
     standing === "expired" || trustersOf(state, ca).length > 0 ? [] : ca,
   );
   const distrusted = claim.distrusted.length > 0 || user !== NONE ? claim.distrusted : dropped;
   // One from a CA that is still trusted logs in, and is stopped by its name alone.
   const isOldDropped = earlier.some((each) => isCredential(each, old) && trustersOf(state, each.ca).length === 0);
-  const trust = await trustEvidence(given, grounds, distrusted, isOldDropped ? old : undefined);
+  const trust = await trustEvidence(given, context, distrusted, isOldDropped ? old : undefined);
   const found = {
     ...NONE,
     trials: open.map(({ cluster, message, remedy }) => ({
@@ -203,9 +207,9 @@ async function evidenceFromClusters(given: Case, claim: Claim): Promise<[Evidenc
 }
 
 /** Hosts outside Kubernetes cannot be asked, so the evidence is the gates that their rotation has passed. */
-function evidenceFromState(given: Case, { covers, distrusted }: Claim): Evidence {
+function evidenceFromState(given: RevokeContext, { covers, distrusted }: Claim): Evidence {
   const { spec, now, before, target } = given;
-  const { certificates } = standingOf({ spec, now }, before, new Inventory(), (name) => name === target.name);
+  const { certificates } = credentialStatusOf({ spec, now }, before, new Inventory(), (name) => name === target.name);
   return {
     trials: [],
     doubts: [
@@ -219,7 +223,7 @@ function evidenceFromState(given: Case, { covers, distrusted }: Claim): Evidence
   };
 }
 
-export async function prove(given: Case, claim: Claim): Promise<Outcome> {
+export async function prove(given: RevokeContext, claim: Claim): Promise<RevokeOutcome> {
   const { install, spec, target, request } = given;
   const [evidence, judged] =
     spec.outputs.length > 0 ? await evidenceFromClusters(given, claim) : [[evidenceFromState(given, claim)], []];
@@ -232,7 +236,7 @@ export async function prove(given: Case, claim: Claim): Promise<Outcome> {
     proved: finished ? judged.filter(({ state }) => state === "revoked") : [],
     disproved: judged.filter(({ revoked, openings }) => revoked && openings.length > 0),
   };
-  if (!request.dryRun) await conclude(given, finished, proofs);
+  if (!request.dryRun) await concludeRevocation(given, finished, proofs);
   const again = `Then check again: ${install.settings.command(["revoke", target.name, "--check"])}`;
   return {
     finished,

@@ -3,12 +3,12 @@ import { fail } from "../../errors.js";
 import { describeRef, keyOf, refOf } from "../../kube/objects.js";
 import { boundUsers } from "../../kube/rbac.js";
 import type { Install } from "../../pipeline/install.js";
-import { applyJob, type Edit } from "../../pipeline/job.js";
+import { applyJob, type StateEdit } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import { bootstrapTokens } from "../../pipeline/requests/bootstrap-tokens.js";
 import { grantMember } from "../../pipeline/requests/grant.js";
-import type { Rename } from "../../plan/revocation/way.js";
-import type { Planned } from "../../plan/secrets/objects.js";
+import type { Rename } from "../../plan/revocation/method.js";
+import type { PlannedObject } from "../../plan/secrets/objects.js";
 import { baseOf, withGeneration } from "../../profile/generations.js";
 import type { OutputSpec, Spec } from "../../profile/spec.js";
 import { unrecorded, withPast } from "../../state/history.js";
@@ -16,7 +16,7 @@ import type { Generation, State } from "../../state/state.js";
 import { shellWord, some } from "../../text/words.js";
 import type { Consumer } from "../../workloads/analysis/consumers.js";
 import { whereOf } from "../../workloads/rollout/restart.js";
-import type { Case } from "./case.js";
+import type { RevokeContext } from "./context.js";
 
 function isHolder({ holders }: Rename, output: OutputSpec | undefined): boolean {
   const holds = output?.holds;
@@ -36,7 +36,7 @@ export function clustersOf(spec: Spec, rename: Rename): { granting: string[]; ho
   };
 }
 
-export function renamePlan({ target }: Case, rename: Rename, successor: string, first: Reconciled): string[] {
+export function renamePlan({ target }: RevokeContext, rename: Rename, successor: string, first: Reconciled): string[] {
   const { certificate, holders, grants } = rename;
   if (target.keyHolder === "nobody" && holders.length === 0)
     return [`Delete the bindings of ${target.name}, which has left.`];
@@ -55,15 +55,15 @@ export function renamePlan({ target }: Case, rename: Rename, successor: string, 
 
 /** Writes only this user's Secrets and bindings. Taken again after a kill, it changes only what the clusters still lack. */
 async function step(
-  { spec, target, request: { files, timeout, signal } }: Case,
+  { spec, target, request: { files, timeout, signal } }: RevokeContext,
   install: Install,
   rename: Rename,
   change: (state: State) => State,
 ): Promise<Reconciled> {
   const bindings = new Set(rename.grants.map(({ binding }) => keyOf(refOf(binding))));
-  const isOurs = ({ output, ref }: Pick<Planned, "output" | "ref">): boolean =>
+  const isOurs = ({ output, ref }: Pick<PlannedObject, "output" | "ref">): boolean =>
     bindings.has(keyOf(ref)) || isHolder(rename, output);
-  const edit: Edit = { apply: (_, state) => Promise.resolve({ state: change(state) }) };
+  const edit: StateEdit = { apply: (_, state) => Promise.resolve({ state: change(state) }) };
   const isJoined = target.keyHolder === "member";
   const job = applyJob(files, { restart: true, prune: !isJoined, rolloutTimeout: timeout, only: isOurs }, signal);
   const run = await reconcile(install, { ...job, edit });
@@ -82,7 +82,7 @@ async function step(
 }
 
 /** A token that was made for this member could obtain its new name too. */
-export async function deleteJoinTokens({ install, spec }: Case, { certificate }: Rename): Promise<void> {
+export async function deleteJoinTokens({ install, spec }: RevokeContext, { certificate }: Rename): Promise<void> {
   const { enrollment } = spec;
   if (enrollment?.component !== certificate.component) return;
   const api = (await install.clusters(spec)).api(enrollment.cluster);
@@ -99,7 +99,7 @@ export async function deleteJoinTokens({ install, spec }: Case, { certificate }:
 
 /** What must happen, out of certgen's sight, before the old name can go. */
 function awaitedSteps(
-  { install, target, request }: Case,
+  { install, target, request }: RevokeContext,
   rename: Rename,
   unseen: readonly string[],
   confirmed: readonly string[],
@@ -123,8 +123,8 @@ function awaitedSteps(
 }
 
 /** Gives what must be done before it can go on, if a member has yet to take its new name up. `first` is from before any step. */
-export async function takeNewName(
-  given: Case,
+export async function renameUser(
+  given: RevokeContext,
   rename: Rename,
   successor: string,
   first: Reconciled,

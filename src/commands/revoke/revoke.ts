@@ -3,33 +3,38 @@ import { fail } from "../../errors.js";
 import { Install } from "../../pipeline/install.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { requireReachable } from "../../pipeline/sources.js";
-import { type RevocationWay, rotationsFor, undocumentedCas, wayOf } from "../../plan/revocation/way.js";
+import {
+  type RevocationMethod,
+  revocationMethodOf,
+  rotationsFor,
+  undocumentedCas,
+} from "../../plan/revocation/method.js";
 import { peoplesKubeconfigs, peopleWarnings, rollbackAdvice } from "../../plan/rotation/people.js";
 import { baseOf, nextGeneration } from "../../profile/generations.js";
 import { isSameCertificate, type KnownCertificate, knownCertificates } from "../../state/history.js";
-import { type Revocation, trustIn, type Witness } from "../../state/state.js";
+import { type KeyAndCertificate, type Revocation, trustIn } from "../../state/state.js";
 import { some } from "../../text/words.js";
-import { type Case, look, type Outcome } from "./case.js";
-import { begin, unfinished } from "./progress.js";
+import { readClusters, type RevokeContext, type RevokeOutcome } from "./context.js";
+import { beginRevocation, unfinishedRevocation } from "./progress.js";
 import { prove } from "./proof.js";
-import { clustersOf, consumersOf, deleteJoinTokens, renamePlan, takeNewName } from "./rename.js";
-import { rotateAway, rotationAdvice, stepsByHand } from "./rotate.js";
+import { clustersOf, consumersOf, deleteJoinTokens, renamePlan, renameUser } from "./rename.js";
+import { rotateUntilDistrusted, rotationAdvice, stepsByHand } from "./rotate.js";
 import { findTarget } from "./target.js";
 import type { RevokeReport, RevokeRequest } from "./types.js";
 
 const RESUMES = "This finishes an earlier revocation. If its new certificate has leaked too, revoke again afterwards.";
 
-function certificatesOf({ before, spec, now, target }: Case): KnownCertificate[] {
+function certificatesOf({ before, spec, now, target }: RevokeContext): KnownCertificate[] {
   return knownCertificates(before, spec, now, (name) => name === target.name);
 }
 
-function heldCredential({ before, target }: Case): Witness | undefined {
+function heldCredential({ before, target }: RevokeContext): KeyAndCertificate | undefined {
   const { cert, key } = before.certificates.get(target.name) ?? {};
   return cert && key && target.certificate?.role !== "server" ? { cert, key } : undefined;
 }
 
 /** Takes no step, and leaves the certificate that is in use alone. */
-function check(given: Case, { rename }: RevocationWay): Promise<Outcome> {
+function check(given: RevokeContext, { rename }: RevocationMethod): Promise<RevokeOutcome> {
   const { before, target, install } = given;
   const { old, distrusted } = before.revocations?.[target.name] ?? {};
   const retired = target.certificate ? undefined : trustIn(before, target.name)?.retired;
@@ -45,7 +50,7 @@ function check(given: Case, { rename }: RevocationWay): Promise<Outcome> {
 }
 
 /** Someone who runs the command again to check it must not take the answer for a failure, and rotate again. */
-function rotationPlan(given: Case, why: string, rotations: readonly string[]): string[] {
+function rotationPlan(given: RevokeContext, why: string, rotations: readonly string[]): string[] {
   const states = certificatesOf(given).map(({ state }) => state);
   const isClean = states.includes("revoked") && !states.includes("superseded") && states.includes("current");
   const proof = given.install.settings.command(["revoke", given.target.name, "--check"]);
@@ -60,7 +65,11 @@ function rotationPlan(given: Case, why: string, rotations: readonly string[]): s
   ];
 }
 
-async function takeSteps(given: Case, way: RevocationWay, begun: Revocation | undefined): Promise<Outcome> {
+async function takeSteps(
+  given: RevokeContext,
+  way: RevocationMethod,
+  begun: Revocation | undefined,
+): Promise<RevokeOutcome> {
   const { install, spec, before, target, request } = given;
   const { rename, why } = way;
   const rotations = rotationsFor(before, way.distrusted);
@@ -74,7 +83,7 @@ async function takeSteps(given: Case, way: RevocationWay, begun: Revocation | un
     each.reason === "unrecorded" || earlier.some((other) => isSameCertificate(each, other));
 
   if (rotations.length > 0 && spec.outputs.length === 0) {
-    if (!request.dryRun) await begin(given, { distrusted: way.distrusted });
+    if (!request.dryRun) await beginRevocation(given, { distrusted: way.distrusted });
     return { plan: [...opening, ...rotating, ...people], next: stepsByHand(given, rotations) };
   }
   if (rotations.length > 0 && (request.dryRun || !request.auto))
@@ -89,7 +98,10 @@ async function takeSteps(given: Case, way: RevocationWay, begun: Revocation | un
   }
 
   const own = rename && rotations.length === 0 ? clustersOf(spec, rename) : undefined;
-  const first = await look(own ? install.within([...own.granting, ...own.holding]) : install, rename !== undefined);
+  const first = await readClusters(
+    own ? install.within([...own.granting, ...own.holding]) : install,
+    rename !== undefined,
+  );
   requireReachable(first.report.clusters.filter(({ name }) => own ?? name === spec.defaultCluster));
   const planFor = (successor: string): string[] => [
     ...opening,
@@ -104,15 +116,15 @@ async function takeSteps(given: Case, way: RevocationWay, begun: Revocation | un
     successor: rename && nextGeneration(rename.certificate.cn),
     distrusted: way.distrusted,
   };
-  const { old, successor = "", distrusted = [] } = await begin(given, wanted);
+  const { old, successor = "", distrusted = [] } = await beginRevocation(given, wanted);
   // The rotation itself warns about people's kubeconfigs.
   for (const line of planFor(successor)) install.log.tell(line);
   const plan = [...planFor(successor), ...people];
   // A confirmation that was meant for an earlier attempt is not about the Secret that this one makes.
   const confirmed = before.revocations?.[target.name] && !begun ? [] : request.confirmed;
-  const awaited = rename ? await takeNewName(given, rename, successor, first, confirmed) : [];
+  const awaited = rename ? await renameUser(given, rename, successor, first, confirmed) : [];
   if (awaited.length > 0) return { plan, unproved: ["The old credential still works."], next: awaited };
-  await rotateAway(given, distrusted);
+  await rotateUntilDistrusted(given, distrusted);
 
   const { unproved = [], next = [], ...proof } = await prove(given, { covers, rename, distrusted, old });
   const isUnused = rename && rename.holders.length > 0 && consumersOf(rename, first).length === 0;
@@ -143,8 +155,8 @@ export async function revoke(settings: Settings, request: RevokeRequest): Promis
     fail("state-missing", "There is no state, so there is nothing to revoke.", "Check --state.", install.store.place);
   const target = await findTarget(install, snapshot, before, request.name);
   const given = { install, spec, before, now, target, request };
-  const begun = unfinished(given, before);
-  const least = wayOf(snapshot, before, target, begun);
+  const begun = unfinishedRevocation(given, before);
+  const least = revocationMethodOf(snapshot, before, target, begun);
   const doubted =
     request.auto && !least.why && !target.name.includes("/") ? undocumentedCas(snapshot, before, target.name) : [];
   const way =

@@ -2,13 +2,16 @@
 import { fail } from "../../errors.js";
 import { describeRef } from "../../kube/objects.js";
 import { LIVE_SOURCES } from "../../pipeline/job.js";
-import { runAll, standing } from "../../pipeline/rotation/auto.js";
-import { rotationsFor } from "../../plan/revocation/way.js";
+import { rotationStatus, runAllStages } from "../../pipeline/rotation/auto.js";
+import { rotationsFor } from "../../plan/revocation/method.js";
 import { stageOf } from "../../plan/rotation/stages.js";
 import { damaged, trustIn } from "../../state/state.js";
-import type { Case } from "./case.js";
+import type { RevokeContext } from "./context.js";
 
-export async function rotateAway({ install, request }: Case, distrusted: readonly string[]): Promise<void> {
+export async function rotateUntilDistrusted(
+  { install, request }: RevokeContext,
+  distrusted: readonly string[],
+): Promise<void> {
   const { files, confirmed, timeout, signal } = request;
   const whole = {
     stage: undefined,
@@ -27,8 +30,8 @@ export async function rotateAway({ install, request }: Case, distrusted: readonl
   // Twice, since a rotation that was under way moves to a CA which may have signed the old credential too.
   for (let round = 0; round < 2; round++)
     for (const name of await pending()) {
-      const start = await standing(install, { ...whole, name });
-      const { report, state } = await runAll(install, start, { ...whole, name });
+      const start = await rotationStatus(install, { ...whole, name });
+      const { report, state } = await runAllStages(install, start, { ...whole, name });
       // A workload that cannot restart is in every report, and holds up only the CAs that it reads.
       const hasStalled = JSON.stringify(trustIn(state, name)) === JSON.stringify(trustIn(start.state, name));
       const stuck = report.objects.findLast(({ reasons }) => reasons.some(({ code }) => code === "data"));
@@ -43,7 +46,10 @@ export async function rotateAway({ install, request }: Case, distrusted: readonl
 }
 
 /** With no Secret there is no workload to restart, so a person runs the stages. */
-export function stepsByHand({ install, before, target, request }: Case, rotations: readonly string[]): string[] {
+export function stepsByHand(
+  { install, before, target, request }: RevokeContext,
+  rotations: readonly string[],
+): string[] {
   const { command } = install.settings;
   const steps = rotations.map((each) =>
     stageOf(before, each) === "none"
@@ -55,7 +61,7 @@ export function stepsByHand({ install, before, target, request }: Case, rotation
 }
 
 /** For a run without --auto. */
-export function rotationAdvice({ install, target }: Case, rotations: readonly string[]): string[] {
+export function rotationAdvice({ install, target }: RevokeContext, rotations: readonly string[]): string[] {
   const { command } = install.settings;
   return [
     ...rotations.map((each) => `To see what that interrupts: ${command(["rotate-ca", each, "--auto", "--dry-run"])}`),

@@ -1,17 +1,17 @@
 // Whose credentials a name stands for. The vars need not list a member that holds its own key, so the cluster is asked.
 import { CertgenError, explain, fail } from "../../errors.js";
 import { JOINED_LABEL, specForMember } from "../../fleet/enrollment.js";
+import { hasAgent } from "../../fleet/list-members.js";
 import { DEFAULT_MODE, JOINING_MODE } from "../../fleet/modes.js";
-import { hasAgent } from "../../fleet/roll.js";
-import { unless } from "../../kube/errors.js";
+import { undefinedOn } from "../../kube/errors.js";
 import { installOf, refOf } from "../../kube/objects.js";
 import { boundUsers } from "../../kube/rbac.js";
 import type { Install } from "../../pipeline/install.js";
 import { captured } from "../../pipeline/requests/recognize.js";
 import type { Snapshot } from "../../plan/facts.js";
 import { grantsOf } from "../../plan/revocation/grants.js";
+import type { Target } from "../../plan/revocation/method.js";
 import { meantBy, refuseName, refusePushMember } from "../../plan/revocation/names.js";
-import type { Target } from "../../plan/revocation/way.js";
 import { baseOf, withGenerations } from "../../profile/generations.js";
 import { nameFault } from "../../profile/members.js";
 import type { EnrollmentSpec, Spec } from "../../profile/spec.js";
@@ -47,7 +47,9 @@ async function refuseUnknownCredential(install: Install, spec: Spec, member: str
   const { source } = spec.fleet;
   if (source === undefined) return;
   const api = (await install.clusters(spec)).api(source.cluster);
-  const object = await api.get({ apiVersion: source.apiVersion, kind: source.kind, name: member }).catch(unless(404));
+  const object = await api
+    .get({ apiVersion: source.apiVersion, kind: source.kind, name: member })
+    .catch(undefinedOn(404));
   if (object === undefined) return;
   if (!hasAgent(object, source)) refusePushMember(member);
   fail(

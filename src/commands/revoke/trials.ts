@@ -7,7 +7,7 @@ import { impersonating } from "../../kube/route.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
 import { base64 } from "../../pki/pem.js";
 import type { Grant } from "../../plan/revocation/grants.js";
-import type { PastCertificate, Witness } from "../../state/state.js";
+import type { KeyAndCertificate, PastCertificate } from "../../state/state.js";
 import { apiRuleOf, programOf } from "../../workloads/analysis/programs.js";
 import { livePods } from "../../workloads/rollout/observe-pods.js";
 import { askPod } from "../../workloads/rollout/probe.js";
@@ -16,7 +16,7 @@ import type { Trial } from "./types.js";
 
 const SECRETS = { path: "/api/v1/secrets", action: "list secrets" };
 
-export interface Grounds {
+export interface TrialContext {
   readonly run: Reconciled;
   readonly clusters: Clusters;
   /** How long a server may take to learn of a change, which reaches it through a watch or a file. */
@@ -24,14 +24,14 @@ export interface Grounds {
 }
 
 /** Undefined if there is no way there that carries a credential of ours. */
-function apiAs({ clusters }: Grounds, cluster: string, { cert, key }: Witness): Api | undefined {
+function apiAs({ clusters }: TrialContext, cluster: string, { cert, key }: KeyAndCertificate): Api | undefined {
   const way =
     clusters.contextOf(cluster) === undefined ? undefined : clusters.api(cluster).transport.config.route.cluster;
   const user = { name: "the old credential", certData: base64(cert), keyData: base64(key) };
   return way?.server.startsWith("https:") ? clusters.apiAs(cluster, { cluster: way, user }) : undefined;
 }
 
-async function untilRefused<T extends Trial>({ patience }: Grounds, attempt: () => Promise<T>): Promise<T> {
+async function untilRefused<T extends Trial>({ patience }: TrialContext, attempt: () => Promise<T>): Promise<T> {
   for (const deadline = Date.now() + patience; ; await pause(250)) {
     const trial = await attempt();
     if (trial.refused || Date.now() >= deadline) return trial;
@@ -51,15 +51,15 @@ function requestUnder(grants: readonly Grant[]): typeof SECRETS {
 }
 
 async function tryOnApi(
-  grounds: Grounds,
+  context: TrialContext,
   cluster: string,
-  old: Witness,
+  old: KeyAndCertificate,
   call: typeof SECRETS,
   refusals: readonly number[],
 ): Promise<Trial[]> {
-  const transport = apiAs(grounds, cluster, old)?.transport;
+  const transport = apiAs(context, cluster, old)?.transport;
   if (transport === undefined) return [];
-  const trial = await untilRefused(grounds, async () => {
+  const trial = await untilRefused(context, async () => {
     const reply = await transport
       .open({ ...call, method: "GET", path: `${call.path}?limit=1` }, AbortSignal.timeout(transport.timeout))
       .catch((error: unknown) => {
@@ -95,34 +95,43 @@ async function reviewRules(api: Api, namespaces: readonly string[], limits: read
 
 /** `old` is a credential of that identity, if certgen has one that logs in. */
 export async function tryRetiredUser(
-  grounds: Grounds,
+  context: TrialContext,
   cluster: string,
   {
     identity,
     old,
     grants,
     limits,
-  }: { identity: PastCertificate; old: Witness | undefined; grants: readonly Grant[]; limits: readonly Rule[] },
+  }: {
+    identity: PastCertificate;
+    old: KeyAndCertificate | undefined;
+    grants: readonly Grant[];
+    limits: readonly Rule[];
+  },
 ): Promise<Review[]> {
-  const { clusters } = grounds;
+  const { clusters } = context;
   const { route } = clusters.api(cluster).transport.config;
   const user = { ...route.user, name: "the old user", impersonation: impersonating(identity.cn, identity.o) };
-  const api = (old && apiAs(grounds, cluster, old)) ?? clusters.apiThrough(cluster, user);
+  const api = (old && apiAs(context, cluster, old)) ?? clusters.apiThrough(cluster, user);
   const namespaces = new Set(["default", ...grants.flatMap(({ binding }) => binding.metadata.namespace ?? [])]);
-  const review = await untilRefused(grounds, () => reviewRules(api, [...namespaces], limits));
-  const [tried] = old ? await tryOnApi(grounds, cluster, old, requestUnder(grants), [401, 403]) : [];
+  const review = await untilRefused(context, () => reviewRules(api, [...namespaces], limits));
+  const [tried] = old ? await tryOnApi(context, cluster, old, requestUnder(grants), [401, 403]) : [];
   return tried?.refused === review.refused
     ? [{ ...tried, isIncomplete: review.isIncomplete }]
     : [...(tried ? [tried] : []), review];
 }
 
 /** On each server that checks its clients by this authority. */
-export async function tryDistrusted(grounds: Grounds, authority: string, old: Witness): Promise<Trial[]> {
-  const { run, clusters } = grounds;
+export async function tryDistrusted(
+  context: TrialContext,
+  authority: string,
+  old: KeyAndCertificate,
+): Promise<Trial[]> {
+  const { run, clusters } = context;
   const { spec } = run.facts;
   const isConcerned = (component = ""): boolean => spec.certificates.get(component)?.authority === authority;
   const { cluster: served, component } = apiRuleOf(spec)?.endpoint ?? {};
-  const trials = served && isConcerned(component) ? await tryOnApi(grounds, served, old, SECRETS, [401]) : [];
+  const trials = served && isConcerned(component) ? await tryOnApi(context, served, old, SECRETS, [401]) : [];
   for (const consumer of run.plan.consumers) {
     const { endpoint } = programOf(spec, consumer.workload)?.rule ?? {};
     if (!endpoint || endpoint.cluster || !isConcerned(endpoint.component)) continue;

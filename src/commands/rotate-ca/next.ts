@@ -1,8 +1,8 @@
 // What to do after a stage that a person ran.
 import { describeRef } from "../../kube/objects.js";
 import type { FileSinks } from "../../pipeline/job.js";
-import type { Stepped } from "../../pipeline/rotation/step.js";
-import type { Move } from "../../plan/rotation/moves.js";
+import type { StageResult } from "../../pipeline/rotation/stage.js";
+import type { RotationAction } from "../../plan/rotation/actions.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
 import type { CommandLine } from "../../text/command-line.js";
 import { shellWord, some } from "../../text/words.js";
@@ -15,7 +15,7 @@ const AFTER: [RotationStage, string[]][] = [
   ["drop", ["--auto"]],
 ];
 
-function byHand({ report }: Stepped, { outDir }: FileSinks, bundles: readonly string[]): string[] {
+function byHand({ report }: StageResult, { outDir }: FileSinks, bundles: readonly string[]): string[] {
   const changed = report.secrets.filter(({ action }) => action !== "keep");
   const clusters = some(new Set(changed.map(({ cluster }) => cluster)), 4);
   return [
@@ -26,9 +26,9 @@ function byHand({ report }: Stepped, { outDir }: FileSinks, bundles: readonly st
 }
 
 export function nextSteps(
-  stepped: Stepped,
+  stepped: StageResult,
   target: string,
-  move: Move | undefined,
+  move: RotationAction | undefined,
   files: FileSinks,
   command: CommandLine,
 ): string[] {

@@ -1,12 +1,12 @@
 import { fail } from "../../errors.js";
 import { Install } from "../../pipeline/install.js";
 import { applyJob, fileSinks, modeOf } from "../../pipeline/job.js";
-import { runAll, standing } from "../../pipeline/rotation/auto.js";
-import { step } from "../../pipeline/rotation/step.js";
+import { rotationStatus, runAllStages } from "../../pipeline/rotation/auto.js";
+import { runStage } from "../../pipeline/rotation/stage.js";
 import type { RotateReport, RotateRequest, RotationStatus } from "../../pipeline/rotation/types.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { settle } from "../../pipeline/stages.js";
-import { refuseEarlierRotation } from "../../plan/rotation/moves.js";
+import { applyUntilConverged } from "../../pipeline/stages.js";
+import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { rollbackAdvice } from "../../plan/rotation/people.js";
 import { stageOf, trustOf } from "../../plan/rotation/stages.js";
 import { type State, trustIn, unneededKeys } from "../../state/state.js";
@@ -32,16 +32,16 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
   const request = auto ? { ...given, sources: { ...given.sources, live: true } } : given;
   const install = await Install.open(settings);
   const move = abort ? "abort" : stage;
-  let last = await standing(install, request);
+  let last = await rotationStatus(install, request);
   const first = last.state;
   if (name === "all" && !abort && (auto || stage === "trust")) refuseEarlierRotation(last.state, settings.command);
-  if (auto) last = await runAll(install, last, request);
-  else if (move) last = await step(install, move, request);
+  if (auto) last = await runAllStages(install, last, request);
+  else if (move) last = await runStage(install, move, request);
 
   // Run again once the servers have restarted, drop clears what they had published.
   const clears = !auto && move === "drop" && last.moved.length === 0 && request.sources.live;
   const report = clears
-    ? await settle(install, { ...applyJob(files, {}, signal), mode: modeOf(dryRun) }, timeout ?? 0)
+    ? await applyUntilConverged(install, { ...applyJob(files, {}, signal), mode: modeOf(dryRun) }, timeout ?? 0)
     : last.report;
   const steps =
     auto || clears

@@ -3,7 +3,7 @@ import { fail } from "../../errors.js";
 import { enrollmentOf, JOINED_LABEL, specForMember } from "../../fleet/enrollment.js";
 import { DEFAULT_MODE } from "../../fleet/modes.js";
 import type { Api } from "../../kube/api.js";
-import { unless } from "../../kube/errors.js";
+import { undefinedOn } from "../../kube/errors.js";
 import { refOf } from "../../kube/objects.js";
 import { boundUsers } from "../../kube/rbac.js";
 import type { Snapshot } from "../../plan/facts.js";
@@ -34,7 +34,7 @@ export async function memberUser(
     return { spec: own, user: held ?? { current: base } };
   const [grant] = grantsOf(own, certificate).filter(({ cluster }) => cluster === api.transport.cluster);
   // Whoever may not read the bindings cannot write them either.
-  const binding = grant && (await api.get(refOf(grant.binding)).catch(unless(403)));
+  const binding = grant && (await api.get(refOf(grant.binding)).catch(undefinedOn(403)));
   const [current, ...also] = (binding ? boundUsers(binding) : []).filter((user) => baseOf(user) === base);
   const isMarked = current !== undefined && [current, ...also].some((user) => user !== base);
   return { spec: own, user: isMarked ? { current, also } : (held ?? { current: base }) };
@@ -57,7 +57,7 @@ export async function grantMember(install: Install, snapshot: Snapshot, api: Api
       const fits =
         held &&
         (held.kind === "Namespace" || compareManifest(wanted, held, { kind: "nothing" }, expected).action === "keep");
-      if (!fits) await put(api, wanted, held).catch(held ? unless() : unless(409));
+      if (!fits) await put(api, wanted, held).catch(held ? undefinedOn() : undefinedOn(409));
     }
   }
 }

@@ -1,5 +1,5 @@
 // Whether a request is exactly what a rule is for. This looks at the request alone; who may ask is reviewed afterwards.
-import { subjectText } from "../../issuers/fit.js";
+import { subjectText } from "../../issuers/compare.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { isStrong } from "../../pki/ca-files.js";
 import { keyTypeOf } from "../../pki/keys.js";

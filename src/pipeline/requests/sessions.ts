@@ -9,7 +9,7 @@ import type { ApprovalRule, SignerSpec } from "../../profile/spec.js";
 import { Install } from "../install.js";
 import { routeFromState } from "../own-route.js";
 
-export interface Remit {
+export interface RequestHandling {
   /** The command is about requests alone, so --cluster and a bare --context speak of their clusters. */
   readonly isAlone?: boolean;
   /** Whether it applies the approval rules too, or only signs what others have approved. */
@@ -17,7 +17,7 @@ export interface Remit {
   readonly dryRun?: boolean | undefined;
 }
 
-export interface StandIn extends SignerSpec {
+export interface ConnectedSigner extends SignerSpec {
   readonly api: Api;
 }
 
@@ -28,7 +28,7 @@ export interface Session extends Snapshot {
   readonly api: Api;
   readonly rules: readonly ApprovalRule[];
   /** By the signer's name. */
-  readonly signers: ReadonlyMap<string, StandIn>;
+  readonly signers: ReadonlyMap<string, ConnectedSigner>;
   readonly dryRun: boolean;
   /** What it has signed, and has yet to put in the history. */
   readonly signed: { readonly authority: string; readonly certificate: Certificate }[];
@@ -48,7 +48,10 @@ function apiOfSigner({ spec, before }: Snapshot, clusters: Clusters, { cluster, 
   return clusters.apiAs(cluster, { ...route, cluster: { ...route.cluster, proxyUrl: proxyFor(kubeconfig.server) } });
 }
 
-export async function openSessions(install: Install, { approves, isAlone, dryRun = false }: Remit): Promise<Session[]> {
+export async function openSessions(
+  install: Install,
+  { approves, isAlone, dryRun = false }: RequestHandling,
+): Promise<Session[]> {
   const snapshot = await install.read();
   const { spec, before } = snapshot;
   const rules = approves ? spec.approval : [];

@@ -1,8 +1,8 @@
 // Signing someone else's request. The certificate is for their key, so it is checked and handed over.
 import { explain, fail } from "../../errors.js";
-import { compareContent } from "../../issuers/fit.js";
-import { signingAs } from "../../issuers/held-ca.js";
-import type { Outcome } from "../../issuers/issuer.js";
+import { compareContent } from "../../issuers/compare.js";
+import type { IssueOutcome } from "../../issuers/issuer.js";
+import { signingAs } from "../../issuers/local-ca.js";
 import { Api } from "../../kube/api.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { Certificate, type Role } from "../../pki/certificate.js";
@@ -17,7 +17,7 @@ import { quote } from "../../text/words.js";
 import { dig, digList, digMapping, digText, type Mapping } from "../../yaml/read.js";
 import type { Ruling } from "./decision.js";
 import { captured } from "./recognize.js";
-import type { Session, StandIn } from "./sessions.js";
+import type { ConnectedSigner, Session } from "./sessions.js";
 
 interface Terms {
   readonly authority: string;
@@ -40,7 +40,7 @@ export async function signRequest(
   { authority, role, validity }: Terms,
   object: KubeObject,
   request: SigningRequest,
-): Promise<Outcome> {
+): Promise<IssueOutcome> {
   const state =
     before ??
     fail(
@@ -67,7 +67,7 @@ export async function signRequest(
 }
 
 /** By the rules of Kubernetes' own signer: whoever approved it, for client use only, and never as a CA. */
-export async function signApproved(session: Session, signer: StandIn, object: KubeObject): Promise<Ruling> {
+export async function signApproved(session: Session, signer: ConnectedSigner, object: KubeObject): Promise<Ruling> {
   const { api, name: rule } = signer;
   const failed = async (message: string): Promise<Ruling> => {
     const condition = { type: "Failed", status: "True", reason: "SignerValidationFailure", message };

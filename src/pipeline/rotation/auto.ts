@@ -2,11 +2,11 @@
 import { fail } from "../../errors.js";
 import { Inventory } from "../../inventory/inventory.js";
 import { describeRef } from "../../kube/objects.js";
+import { namesFor, type RotationAction } from "../../plan/rotation/actions.js";
 import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
-import { type Move, namesFor } from "../../plan/rotation/moves.js";
 import { peopleWarnings } from "../../plan/rotation/people.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
-import { inherit } from "../../plan/trust/authority-bindings.js";
+import { withInheritedTrust } from "../../plan/trust/authority-bindings.js";
 import { costLines } from "../../report/cost.js";
 import { keyOfItem } from "../../report/merge.js";
 import { makeReport, type Report, type Restart } from "../../report/report.js";
@@ -16,8 +16,8 @@ import type { Install } from "../install.js";
 import { applyJob } from "../job.js";
 import { reconcile } from "../reconcile.js";
 import { requireReachable } from "../sources.js";
-import { runStages, settle, type StageStep } from "../stages.js";
-import { step, type Stepped, withBlocked } from "./step.js";
+import { applyUntilConverged, runStages, type StageStep } from "../stages.js";
+import { runStage, type StageResult, withBlocked } from "./stage.js";
 import type { RotateRequest, VoidedToken } from "./types.js";
 
 export const NO_REPORT = makeReport({ secrets: [], objects: [], clusters: [], restarts: [], certificates: [] });
@@ -31,7 +31,7 @@ const AHEAD: Record<"forward" | "back", Record<RotationStage, readonly Stage[]>>
 /** The stages' own cost, and that of earlier changes, which are brought along with the first. */
 async function preview(
   install: Install,
-  { state, names }: Stepped,
+  { state, names }: StageResult,
   request: RotateRequest,
 ): Promise<Forecast & Pick<Report, "objects">> {
   const { facts, report } = await reconcile(install, { mode: "compare", sources: request.sources, clusters: {} });
@@ -53,7 +53,7 @@ async function preview(
   return { ...cost, restarts: [...overdue, ...cost.restarts], objects };
 }
 
-export async function runAll(install: Install, start: Stepped, request: RotateRequest): Promise<Stepped> {
+export async function runAllStages(install: Install, start: StageResult, request: RotateRequest): Promise<StageResult> {
   const { files, timeout, signal } = request;
   const { pinned, restarts, reloads, objects } = await preview(install, start, request);
   const blocked = [...pinned].flatMap(([name, workloads]) => (stageOf(start.state, name) === "none" ? workloads : []));
@@ -69,8 +69,8 @@ export async function runAll(install: Install, start: Stepped, request: RotateRe
     (...stages: RotationStage[]) =>
     (state: State): boolean =>
       last.names.some((name) => stages.includes(stageOf(state, name)));
-  const taking = (move: Move) => async (): Promise<State> => {
-    last = await step(install, move, { ...request, confirmed });
+  const taking = (move: RotationAction) => async (): Promise<State> => {
+    last = await runStage(install, move, { ...request, confirmed });
     // What was confirmed was the stage before this one.
     if (last.moved.length > 0) confirmed = [];
     voided.push(...last.voidedTokens);
@@ -92,14 +92,14 @@ export async function runAll(install: Install, start: Stepped, request: RotateRe
   const job = applyJob(files, { restart: true, announced: true, rolloutTimeout: timeout }, signal);
   const made: Restart[] = [];
   const report = await runStages(start.state, request.abort ? back : forward, async () => {
-    const settled = await settle(install, job, timeout);
+    const settled = await applyUntilConverged(install, job, timeout);
     made.push(...settled.restarts);
     return settled;
   });
   return { ...last, report: withBlocked({ ...report, restarts: made }, blocked), voidedTokens: voided };
 }
 
-export async function standing(install: Install, { name, only }: RotateRequest): Promise<Stepped> {
+export async function rotationStatus(install: Install, { name, only }: RotateRequest): Promise<StageResult> {
   const { spec, before } = await install.read();
   if (before === undefined)
     fail(
@@ -108,7 +108,7 @@ export async function standing(install: Install, { name, only }: RotateRequest):
       "Check --state, or run certgen adopt.",
       install.store.place,
     );
-  const state = inherit(spec, before);
+  const state = withInheritedTrust(spec, before);
   // Whether a signer shows another CA is known only once it has been asked, which the first stage does.
   const names =
     spec.authorities.get(name)?.source.kind === "signer"

@@ -1,7 +1,7 @@
 // The state that an existing install comes to.
 import { fail } from "../../errors.js";
 import type { Inventory } from "../../inventory/inventory.js";
-import { compareCertificate } from "../../issuers/fit.js";
+import { compareCertificate } from "../../issuers/compare.js";
 import {
   describeRef,
   installOf,
@@ -33,8 +33,8 @@ import {
 } from "../../state/state.js";
 import { some } from "../../text/words.js";
 import type { Snapshot } from "../facts.js";
-import { type Sighting, sightingsInBindings, withSightedUsers } from "../revocation/users.js";
-import { tiesOf, withTies } from "../trust/authority-bindings.js";
+import { type ObservedUsers, usersInBindings, withObservedUsers } from "../revocation/users.js";
+import { authorityBindingsOf, withAuthorityBindings } from "../trust/authority-bindings.js";
 import { commonest } from "../trust/infer.js";
 import { adoptAuthorities, refuseStuck } from "./authorities.js";
 import { Existing } from "./existing.js";
@@ -81,7 +81,12 @@ function startingState(spec: Spec, inventory: Inventory): State {
 }
 
 /** Wherever the name that a user goes by is written down. */
-function sightingsIn({ record }: Snapshot, state: State, existing: Existing, inventory: Inventory): Sighting[] {
+function observedUsersIn(
+  { record }: Snapshot,
+  state: State,
+  existing: Existing,
+  inventory: Inventory,
+): ObservedUsers[] {
   const recorded = Object.values(record?.generations ?? {}).map(({ current, also = [] }) => ({
     users: [current, ...also],
     revision: record?.revision ?? 0,
@@ -89,7 +94,7 @@ function sightingsIn({ record }: Snapshot, state: State, existing: Existing, inv
   const inSecrets = existing.readings.flatMap(({ contents, observed }) =>
     contents.cert?.[0] ? { users: [contents.cert[0].cn], revision: revisionOf(observed) } : [],
   );
-  return [...sightingsInBindings(state, inventory), ...recorded, ...inSecrets];
+  return [...usersInBindings(state, inventory), ...recorded, ...inSecrets];
 }
 
 function adoptLeaves(
@@ -179,9 +184,12 @@ export function planAdoption(
   }
   const pairs = adoptKeyPairs(spec, existing, choices, cas.state);
   refuseStuck(spec, [...cas.stuck, ...pairs.stuck]);
-  const named = withSightedUsers(snapshot, pairs.state, sightingsIn(snapshot, pairs.state, existing, inventory));
+  const named = withObservedUsers(snapshot, pairs.state, observedUsersIn(snapshot, pairs.state, existing, inventory));
   const leaves = adoptLeaves(withGenerations(spec, named.generations), existing, named, now);
-  const adopted = withTies(withPast({ ...named, certificates: leaves.stored }, leaves.left, now), tiesOf(spec));
+  const adopted = withAuthorityBindings(
+    withPast({ ...named, certificates: leaves.stored }, leaves.left, now),
+    authorityBindingsOf(spec),
+  );
   const report = {
     authorities: cas.report,
     keyPairs: pairs.report,

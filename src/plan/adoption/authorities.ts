@@ -1,7 +1,7 @@
 // Each authority maps to the CA that signed its leaves.
 import { fail } from "../../errors.js";
 import { describePlace } from "../../inventory/place.js";
-import { isOurs, originOf } from "../../issuers/origin.js";
+import { isLocalCa, originOf } from "../../issuers/origin.js";
 import { pemRef } from "../../keys/pem.js";
 import { chainAbove, requireUsable } from "../../pki/ca-files.js";
 import { type Certificate, distinct } from "../../pki/certificate.js";
@@ -120,7 +120,7 @@ export function adoptAuthorities(
   const report: AdoptedTrust[] = [];
   const stuck: string[] = [];
   for (const { name, source } of spec.authorities.values()) {
-    if (!isOurs(source)) continue;
+    if (!isLocalCa(source)) continue;
     const ca =
       mapped.get(name) ??
       (newCa.includes(name)

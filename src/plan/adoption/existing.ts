@@ -1,8 +1,8 @@
 // What an existing install holds for each entry of the profile.
 import type { KeyObject } from "node:crypto";
 import { fail } from "../../errors.js";
+import { CredentialIndex } from "../../inventory/credential-index.js";
 import { entriesOf, type Entry } from "../../inventory/entries.js";
-import { Holdings } from "../../inventory/holdings.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import { describePlace } from "../../inventory/place.js";
 import { isSecret } from "../../kube/objects.js";
@@ -30,7 +30,7 @@ function damageIn({ lacking, faults }: Contents): Reason[] {
   return lacking.has("cert") || lacking.has("key") ? faults.filter(({ code }) => code === "unusable") : [];
 }
 
-export class Existing extends Holdings {
+export class Existing extends CredentialIndex {
   readonly readings: SecretReading[];
   readonly #own = new Map<string, SecretReading>();
   /** By the certificate's id. */

@@ -47,7 +47,7 @@ export function adoptKeyPairs(spec: Spec, existing: Existing, { map, newCa }: Ad
         `Name the right one with --map ${name}=SECRET/KEY.`,
       );
     const active = keyId(found.key);
-    // Other public keys beside it still vouch for tokens.
+    // Other public keys beside it still verify tokens.
     const served = existing.readings
       .filter(
         ({ holds, contents }) =>

@@ -38,9 +38,9 @@ export function planCertDir(
     );
   };
   const foreign = [...texts.keys()].filter(isForeign);
-  const spared = listing.isRemembered ? foreign : [];
-  // A new key beside an old certificate would be of no use, so the two are spared together.
-  const frozen = new Set(spared.map(pairOf));
+  const skipped = listing.isRemembered ? foreign : [];
+  // A new key beside an old certificate would be of no use, so the two are left alone together.
+  const frozen = new Set(skipped.map(pairOf));
   const wanted = new Map([...texts].map(([name, text]) => [name, frozen.has(pairOf(name)) ? undefined : text]));
   const writes = new Set(
     [...wanted].flatMap(([name, text]) => (text === undefined || text === files.get(name) ? [] : name)),
@@ -86,7 +86,7 @@ export function planCertDir(
       ...(openKeys.length > 0
         ? [`In ${root}, the mode of ${some(openKeys, 4)} lets every user read a private key. Close it with chmod o-r.`]
         : []),
-      ...spared.map((name) => {
+      ...skipped.map((name) => {
         const partner = ["crt", "key", "pub"]
           .map((ending) => pairOf(name) + ending)
           .find((each) => each !== name && texts.has(each));

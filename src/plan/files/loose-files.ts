@@ -8,7 +8,7 @@ import { listPemFiles, type PemFile, pemFileNamer, pemText } from "../../render/
 import { CREATE, KEEP, type Verdict } from "../../report/report.js";
 import { groupBy } from "../../text/lists.js";
 import { readContents } from "../secrets/contents.js";
-import type { Planned, SecretReading } from "../secrets/objects.js";
+import type { PlannedObject, SecretReading } from "../secrets/objects.js";
 import { compareContents } from "../secrets/secret.js";
 import type { Expected } from "../trust/expected.js";
 import type { Reading } from "../trust/infer.js";
@@ -88,7 +88,7 @@ export function withFolderCas(readings: readonly FileReading[]): Reading[] {
   }));
 }
 
-export function judgeLooseFiles(readings: readonly FileReading[], expected: Expected, now: number): Planned[] {
+export function judgeLooseFiles(readings: readonly FileReading[], expected: Expected, now: number): PlannedObject[] {
   return readings.map(({ holds, contents, files, isMissing }) => {
     const { certificate, other } = compareContents(holds, contents, expected, now);
     const reasons = [...certificate, ...other];

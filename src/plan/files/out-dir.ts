@@ -14,7 +14,7 @@ import {
 } from "../../sinks/out-dir.js";
 import type { State } from "../../state/state.js";
 import { some } from "../../text/words.js";
-import type { Wishes } from "../facts.js";
+import type { PlanOptions } from "../facts.js";
 
 export interface FolderPlan {
   readonly changes: readonly FileChange[];
@@ -68,7 +68,7 @@ export function planOutDir(
   listing: OutDirListing,
   state: State,
   rendering: Rendering,
-  includes: Wishes["includes"],
+  includes: PlanOptions["includes"],
 ): OutDirPlan {
   const { root, files, obstacles } = listing;
   const differing = new Map<OutputSpec, string | undefined>();

@@ -9,8 +9,8 @@ import { clusterOfPath } from "../../sinks/out-dir.js";
 import type { Rendered } from "../../sinks/product.js";
 import { parseData } from "../../yaml/manifests.js";
 import type { Draft } from "../draft.js";
-import type { Facts, Wishes } from "../facts.js";
-import { concerns } from "../trust/authority-bindings.js";
+import type { Facts, PlanOptions } from "../facts.js";
+import { dependsOn } from "../trust/authority-bindings.js";
 import type { Expected } from "../trust/expected.js";
 import { type LeafStep, waitingVerdict } from "../trust/leaves.js";
 
@@ -49,7 +49,7 @@ async function explainFile(output: OutputSpec, text: string, expected: Expected,
 export async function fileLines(
   { before, now }: Facts,
   draft: Draft,
-  { includes, rotating }: Wishes,
+  { includes, rotating }: PlanOptions,
   listUnchanged: boolean,
 ): Promise<Line[]> {
   const { outDir, rendering, expected } = draft;
@@ -91,7 +91,7 @@ export async function fileLines(
     }
   }
   for (const output of rendering.waiting) {
-    if (output.kind === "secret" && includes(output.cluster) && !concerns(output.holds, rotating))
+    if (output.kind === "secret" && includes(output.cluster) && !dependsOn(output.holds, rotating))
       lines.push(secretLine(output, waitingVerdict(stepOf(output))));
   }
   for (const [path, text] of outDir?.orphans ?? []) {

@@ -5,7 +5,7 @@ import { isWorkload } from "../../workloads/analysis/mounts.js";
 import { sharedSecretsOf } from "../../workloads/rewiring/rewire.js";
 import type { Guard } from "../draft.js";
 
-export const lateException: Guard = ({ spec, survey, before }) => {
+export const exceptedAfterRewiring: Guard = ({ spec, survey, before }) => {
   const name = spec.migration?.vars.except;
   const home = survey?.inventory.clusters.get(spec.defaultCluster);
   if (name === undefined || home === undefined) return undefined;

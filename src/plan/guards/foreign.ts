@@ -7,7 +7,7 @@ import { keyId } from "../../pki/keys.js";
 import { notOurFile } from "../../sinks/files.js";
 import { markedSecrets } from "../../workloads/analysis/old-layout.js";
 import type { Guard } from "../draft.js";
-import type { Planned } from "../secrets/objects.js";
+import type { PlannedObject } from "../secrets/objects.js";
 import type { Expected } from "../trust/expected.js";
 
 export function knowsCertificate(expected: Expected, certificate: Certificate): boolean {
@@ -15,7 +15,7 @@ export function knowsCertificate(expected: Expected, certificate: Certificate): 
 }
 
 /** It holds a sound certificate or key pair that this install never had. */
-export function isForeign({ output, contents }: Planned, expected: Expected): boolean {
+export function isForeign({ output, contents }: PlannedObject, expected: Expected): boolean {
   if (output?.holds.kind === "keyPair") {
     const id = contents?.key && keyId(contents.key);
     const known = [...expected.keyPairs.values()].flatMap(({ trusted, retired = [] }) => [...trusted, ...retired]);
@@ -30,14 +30,14 @@ export function isForeign({ output, contents }: Planned, expected: Expected): bo
 }
 
 /** One of the control plane's own Secrets, from a CA that state knows, or about to be made. */
-export function isOwnSecret(planned: Planned, expected: Expected): boolean {
+export function isOwnSecret(planned: PlannedObject, expected: Expected): boolean {
   return planned.output?.kind === "secret" && planned.output.member === undefined && !isForeign(planned, expected);
 }
 
 /** Half of another install's Secrets replaced, or its caBundles, is worse than none: so this stops the whole run. */
 export const foreignInstall: Guard = ({ spec, survey, command }, { objects, expected }, { clusters }) => {
   // Among Secrets that are ours, a stranger is one edited Secret, and is blocked by itself.
-  const isLabelled = ({ observed }: Planned): boolean =>
+  const isLabelled = ({ observed }: PlannedObject): boolean =>
     observed !== undefined && installOf(observed) === expected.install;
   if (!clusters || objects.some((planned) => isLabelled(planned) && isOwnSecret(planned, expected))) return undefined;
   const home = survey?.inventory.clusters.get(spec.defaultCluster);

@@ -14,8 +14,8 @@ import { blockedBy, KEEP, type Reason } from "../../report/report.js";
 import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
 import { hasEnded } from "../../workloads/analysis/rollout-status.js";
 import { digList, digText } from "../../yaml/read.js";
-import type { ClusterWishes, Facts } from "../facts.js";
-import type { Planned } from "../secrets/objects.js";
+import type { ClusterPlanOptions, Facts } from "../facts.js";
+import type { PlannedObject } from "../secrets/objects.js";
 import type { Expected } from "../trust/expected.js";
 import { isForeign, isOwnSecret, knowsCertificate } from "./foreign.js";
 import { historyOf, stampOf, whyLater } from "./old-copy.js";
@@ -28,10 +28,10 @@ interface Context {
   readonly prunes: boolean;
 }
 
-type Check = (planned: Planned & { observed: KubeObject }, context: Context) => Reason | undefined;
+type Check = (planned: PlannedObject & { observed: KubeObject }, context: Context) => Reason | undefined;
 
 /** A Namespace is shared, and someone else's object with our caBundle in it stays theirs. */
-const isOursToWrite = ({ output, ref }: Planned): boolean => output !== undefined && ref.kind !== "Namespace";
+const isOursToWrite = ({ output, ref }: PlannedObject): boolean => output !== undefined && ref.kind !== "Namespace";
 
 const writtenLater: Check = ({ cluster, observed, output, verdict }, { facts }) => {
   const history = historyOf(facts);
@@ -47,7 +47,7 @@ const ownedByOther: Check = (planned, { expected }) => {
 };
 
 /** Who else made this copy of a CA, and would undo our write. Some versions of MinIO's operator do. */
-function controllerOf({ output, observed }: Planned): string | undefined {
+function controllerOf({ output, observed }: PlannedObject): string | undefined {
   const isUnclaimed = output?.holds.kind === "trust" && observed !== undefined && installOf(observed) === undefined;
   const [owner] = isUnclaimed ? digList(observed, "metadata", "ownerReferences") : [];
   return owner === undefined ? undefined : `${digText(owner, "kind") ?? ""} ${digText(owner, "name") ?? ""}`;
@@ -101,16 +101,19 @@ function chores(observed: KubeObject): Reason[] {
 
 export function guardObjects(
   facts: Facts,
-  objects: readonly Planned[],
+  objects: readonly PlannedObject[],
   expected: Expected,
-  wishes: ClusterWishes,
-): Planned[] {
-  const installSeen = wishes.installSeen === true || objects.some((planned) => isOwnSecret(planned, expected));
-  return objects.map((planned): Planned => {
+  planOptions: ClusterPlanOptions,
+): PlannedObject[] {
+  const installSeen = planOptions.installSeen === true || objects.some((planned) => isOwnSecret(planned, expected));
+  return objects.map((planned): PlannedObject => {
     const { observed, verdict } = planned;
     if (observed === undefined) return planned;
     for (const check of verdict.action === "blocked" ? [writtenLater] : CHECKS) {
-      const reason = check({ ...planned, observed }, { facts, expected, installSeen, prunes: wishes.prune === true });
+      const reason = check(
+        { ...planned, observed },
+        { facts, expected, installSeen, prunes: planOptions.prune === true },
+      );
       if (reason) return { ...planned, verdict: blockedBy(reason, verdict) };
     }
     return verdict.action === "keep" && isOursToWrite(planned) && controllerOf(planned) === undefined

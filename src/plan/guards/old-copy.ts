@@ -6,7 +6,7 @@ import { missedRemoval } from "../../state/removals.js";
 import type { State } from "../../state/state.js";
 import { digText } from "../../yaml/read.js";
 import type { Draft } from "../draft.js";
-import type { Facts, Snapshot, Veto } from "../facts.js";
+import type { Facts, PlanRefusal, Snapshot } from "../facts.js";
 
 type History = Pick<State, "id" | "revision" | "adopted" | "removals" | "outputs">;
 
@@ -38,7 +38,7 @@ export function whyLater({ install, revision, output, removal }: Stamp, history:
 }
 
 /** Without a draft it checks all that does not depend on one. */
-export function oldCopy(facts: Facts, draft?: Draft): Veto | undefined {
+export function oldCopy(facts: Facts, draft?: Draft): PlanRefusal | undefined {
   const known = historyOf(facts);
   if (known === undefined) return undefined;
   // A copy that is about to make the very same removal brings nothing back.

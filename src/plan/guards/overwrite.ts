@@ -1,4 +1,5 @@
-// Ties go by names in the profile. Where state has none for a place, what lies there now says whose it is.
+// Refuses to put another CA in an existing object. Where state has no authority binding for it, its contents say which
+// authority it is under.
 import { entriesOfFile, entriesOfObject, type Entry } from "../../inventory/entries.js";
 import { describeRef, isObject } from "../../kube/objects.js";
 import { listPemFiles } from "../../render/pem-files.js";
@@ -17,22 +18,22 @@ interface Overwrite {
   readonly remedy: string;
 }
 
-function inClusters({ objects }: Draft, isTied: (holder: string) => boolean): Overwrite[] {
+function inClusters({ objects }: Draft, isBound: (holder: string) => boolean): Overwrite[] {
   return objects.flatMap(({ cluster, ref, observed, output, target, change }) => {
     const name = output ? trustNameOf(output.holds) : target?.authority;
     const holder = output ? outputHolder(output) : target && bundleHolder(target);
-    if (!change || !observed || name === undefined || target?.key !== undefined || isTied(holder ?? "")) return [];
+    if (!change || !observed || name === undefined || target?.key !== undefined || isBound(holder ?? "")) return [];
     const entries = (): Entry[] => entriesOfObject(cluster, { object: observed });
     return { where: `${describeRef(ref)} in ${cluster}`, name, entries, remedy: "give the new one another name" };
   });
 }
 
-function inOutDir({ outDir, before }: Facts, { rendering }: Draft, isTied: (holder: string) => boolean): Overwrite[] {
+function inOutDir({ outDir, before }: Facts, { rendering }: Draft, isBound: (holder: string) => boolean): Overwrite[] {
   return [...rendering.rendered.values()].flatMap(({ output, content }) => {
     const [name, file] = [trustNameOf(output.holds), outDir?.files.get(output.path)];
     const [, stored, revision = 0] = before?.outputs.get(output.path) ?? [];
     if (name === undefined || file === undefined || stored === undefined || stored === content) return [];
-    if (isTied(outputHolder(output)) || !isCurrent(file, { content: stored, revision })) return [];
+    if (isBound(outputHolder(output)) || !isCurrent(file, { content: stored, revision })) return [];
     const entries = (): Entry[] =>
       parseDocuments(file.text, output.path, "typed")
         .filter(isObject)
@@ -57,11 +58,11 @@ function inCertDir({ spec, certDir }: Facts, draft: Draft): Overwrite[] {
 export const swappedTrust: Guard = (facts, draft) => {
   const { spec, before } = facts;
   if (before === undefined) return undefined;
-  const isTied = (holder: string): boolean => before.ties.has(holder);
+  const isBound = (holder: string): boolean => before.ties.has(holder);
   const anchorsOf = ({ trusted, retired = [] }: Trust): string[] => [...trusted, ...retired];
   for (const { where, name, entries, remedy } of [
-    ...inClusters(draft, isTied),
-    ...inOutDir(facts, draft, isTied),
+    ...inClusters(draft, isBound),
+    ...inOutDir(facts, draft, isBound),
     ...inCertDir(facts, draft),
   ]) {
     const held = entries().flatMap(({ certificates, publicKeys }) => [

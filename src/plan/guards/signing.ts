@@ -4,8 +4,8 @@ import { groupBy } from "../../text/lists.js";
 import { timestamp } from "../../text/time.js";
 import type { Guard } from "../draft.js";
 
-export const unsignable: Guard = async ({ now }, { state, making, expected }) => {
-  const leaves = making.flatMap((each) => (each.kind === "leaf" ? each.certificate : []));
+export const unsignable: Guard = async ({ now }, { state, issuance, expected }) => {
+  const leaves = issuance.flatMap((each) => (each.kind === "leaf" ? each.certificate : []));
   for (const [name, wanted] of groupBy(leaves, ({ authority }) => authority)) {
     const ca = expected.authorities.get(name)?.active;
     if (ca === undefined) continue;

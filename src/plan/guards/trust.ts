@@ -3,14 +3,14 @@ import { describeOrigin, isSameOrigin, originOf } from "../../issuers/origin.js"
 import { caOf, type Trust, trustIn } from "../../state/state.js";
 import { sameSet } from "../../text/lists.js";
 import type { Guard } from "../draft.js";
-import { standingOf } from "../trust/authorities.js";
-import { startsAsOf, tiesOf } from "../trust/authority-bindings.js";
-import { knownTies } from "../trust/format-1-bindings.js";
+import { sourceChangeOf } from "../trust/authorities.js";
+import { authorityBindingsOf, startsAsOf } from "../trust/authority-bindings.js";
+import { knownAuthorityBindings } from "../trust/format-1-bindings.js";
 
 /** An authority that now names another source of CAs. */
 export const changedAuthority: Guard = ({ spec, offers, command }, { state }) => {
   const authority = [...spec.authorities.values()].find(
-    (each) => standingOf(state, each, offers.get(each.name)) === "changed",
+    (each) => sourceChangeOf(state, each, offers.get(each.name)) === "changed",
   );
   const held = authority && state.authorities.get(authority.name);
   if (authority === undefined || held === undefined) return undefined;
@@ -31,10 +31,10 @@ function isSameTrust(a: Trust, b: Trust | undefined): boolean {
 }
 
 /** A component, output or caBundle that is now under another authority or key pair. */
-export const changedTie: Guard = async ({ spec, before, command }) => {
+export const changedAuthorityBinding: Guard = async ({ spec, before, command }) => {
   if (before === undefined) return undefined;
-  const recorded = await knownTies(spec, before);
-  for (const { holder, name, where } of tiesOf(spec)) {
+  const recorded = await knownAuthorityBindings(spec, before);
+  for (const { holder, name, where } of authorityBindingsOf(spec)) {
     const former = recorded.get(holder) ?? name;
     const was = trustIn(before, former);
     if (former === name || was === undefined) continue;

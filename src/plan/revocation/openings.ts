@@ -182,18 +182,18 @@ export function hasSeenAllBindings(spec: Spec, { clusters }: Inventory): boolean
   return bindingClusters(spec).every((name) => clusters.get(name)?.hasAllBindings);
 }
 
-export interface Standing {
+export interface CredentialStatus {
   readonly certificates: readonly JudgedCertificate[];
   readonly openings: readonly Opening[];
 }
 
 /** With an empty inventory, it is what state says. `picks` chooses by name. */
-export function standingOf(
+export function credentialStatusOf(
   install: Install,
   state: State,
   inventory: Inventory,
   picks?: (name: string) => boolean,
-): Standing {
+): CredentialStatus {
   const { spec, now } = install;
   const known = knownCertificates(state, spec, now, picks);
   const retired = known.filter(({ cn }) => isRetired(state.generations, cn));

@@ -13,14 +13,14 @@ import type { Facts, Snapshot } from "../facts.js";
 import { grantsOf } from "./grants.js";
 
 /** The generations of one user that an object names, and the revision at which it was written. */
-export interface Sighting {
+export interface ObservedUsers {
   readonly users: readonly string[];
   readonly revision: number;
   readonly isBinding?: true;
 }
 
 /** Someone else's binding does not count: it may well name a revoked user. */
-export function sightingsInBindings({ id }: State, { clusters }: Inventory): Sighting[] {
+export function usersInBindings({ id }: State, { clusters }: Inventory): ObservedUsers[] {
   const ours = [...clusters.values()]
     .flatMap(({ objects }) => objects)
     .filter((object) => installOf(object) === id || object.metadata.labels?.[JOINED_LABEL] !== undefined);
@@ -52,21 +52,21 @@ function withLostCertificates(
  * Takes over the names that revoked users go by, or the next apply would grant an old one again. A Secret can lag behind
  * the bindings and the other way round, so the latest counts. A name that this state chose itself is never overruled.
  */
-export function withSightedUsers(
+export function withObservedUsers(
   install: Pick<Snapshot, "spec" | "now">,
   start: State,
-  sightings: readonly Sighting[],
+  observedUsers: readonly ObservedUsers[],
 ): State {
-  const marked = sightings.filter(({ users }) => users.some((user) => baseOf(user) !== user));
+  const marked = observedUsers.filter(({ users }) => users.some((user) => baseOf(user) !== user));
   const generations = { ...start.generations };
   const learnt: string[] = [];
   for (const [base, all] of groupBy(marked, ({ users: [user = ""] }) => baseOf(user))) {
     const held = start.generations?.[base];
     if (held && held.seenAt === undefined) continue;
-    const known: Sighting[] = held ? [{ users: [held.current], revision: held.seenAt ?? 0 }] : [];
+    const known: ObservedUsers[] = held ? [{ users: [held.current], revision: held.seenAt ?? 0 }] : [];
     const [latest, ...rest] = [...all, ...known].sort(
       (a, b) => b.revision - a.revision || Number(b.isBinding ?? false) - Number(a.isBinding ?? false),
-    ) as [Sighting, ...Sighting[]];
+    ) as [ObservedUsers, ...ObservedUsers[]];
     // In the middle of a revocation the bindings name two, and neither is locked out here.
     const binding = [latest, ...rest].find(({ isBinding }) => isBinding);
     const { users } = binding?.users.includes(latest.users[0] ?? "") ? binding : latest;
@@ -89,7 +89,7 @@ function hasLostHistory(spec: Spec, state: State): boolean {
 }
 
 /** After state was lost, a member that has no rights now may be one that was removed or revoked. */
-export function unvouchedMembers({ spec, before, vars, survey }: Facts, state: State): CertificateSpec[] {
+export function membersOfUnknownHistory({ spec, before, vars, survey }: Facts, state: State): CertificateSpec[] {
   if (before === undefined || !hasLostHistory(spec, state)) return [];
   const { list } = spec.fleet;
   const listed = new Set(asList(before.vars.get(list)).map(nameOf));
@@ -122,7 +122,7 @@ export function withFreshNames(spec: Spec, start: State, certificates: readonly 
 /** The state with the names that this run goes by. `returning` are the certificates of members that are back. */
 export function withUsers(facts: Facts, start: State, returning: readonly CertificateSpec[]): State {
   const { spec, survey } = facts;
-  const sightings = survey && start.adopted !== undefined ? sightingsInBindings(start, survey.inventory) : [];
-  const sighted = withSightedUsers(facts, start, sightings);
-  return withFreshNames(spec, sighted, [...new Set([...returning, ...unvouchedMembers(facts, sighted)])]);
+  const observedUsers = survey && start.adopted !== undefined ? usersInBindings(start, survey.inventory) : [];
+  const observed = withObservedUsers(facts, start, observedUsers);
+  return withFreshNames(spec, observed, [...new Set([...returning, ...membersOfUnknownHistory(facts, observed)])]);
 }

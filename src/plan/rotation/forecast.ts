@@ -1,31 +1,31 @@
 // What the stages of a rotation will cost, known before the first is taken.
 import type { Part } from "../../inventory/change-times.js";
 import type { Inventory } from "../../inventory/inventory.js";
-import { isOurs } from "../../issuers/origin.js";
+import { isLocalCa } from "../../issuers/origin.js";
 import { dataOf, type KubeObject, secretRef } from "../../kube/objects.js";
 import type { OutputSpec } from "../../profile/spec.js";
 import type { Report } from "../../report/report.js";
+import { probeCertificatesOf } from "../../state/probe-certificates.js";
 import { type Stage, STAGES } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
-import { witnessesOf } from "../../state/witnesses.js";
 import { approachFor } from "../../workloads/analysis/availability.js";
 import { consumersOf, workloadNameOf } from "../../workloads/analysis/consumers.js";
-import { fleetingData } from "../../workloads/analysis/ephemeral-data.js";
+import { ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
 import { greatest, type Need, needOf } from "../../workloads/analysis/needs.js";
 import { partsIn } from "../../workloads/analysis/parts.js";
 import { restartOrder } from "../../workloads/analysis/restart-order.js";
 import { isIdle } from "../../workloads/analysis/rollout-status.js";
-import { authoritiesUnder, holdersOf } from "../../workloads/rewiring/shared-secret-users.js";
+import { authoritiesUnder, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import type { Facts } from "../facts.js";
-import type { Planned } from "../secrets/objects.js";
+import type { PlannedObject } from "../secrets/objects.js";
 import { trustNameOf } from "../trust/authority-bindings.js";
-import { canWitness } from "../trust/probe-certificates.js";
+import { canSignProbe } from "../trust/probe-certificates.js";
 import { blockedWorkload, restartOf } from "../workloads/restarts.js";
-import { holderLine } from "../workloads/rewiring.js";
+import { sharedSecretUserLine } from "../workloads/rewiring.js";
 
 export interface Forecast extends Pick<Report, "restarts" | "reloads"> {
   /** The workloads that would lose their data, by the authority or key pair that would restart them. */
-  readonly pinned: ReadonlyMap<string, readonly Planned[]>;
+  readonly pinned: ReadonlyMap<string, readonly PlannedObject[]>;
 }
 
 function partsAt(stage: Stage, name: string, output: OutputSpec, observed: KubeObject | undefined): Part[] {
@@ -54,15 +54,15 @@ export function forecast(
     return { cluster: output.cluster, ref, output, observed: inventory.clusters.get(output.cluster)?.get(ref) };
   });
   const consumers = restartOrder(consumersOf(inventory, mountables).filter(({ workload }) => !isIdle(workload))).flat();
-  const hasWitnesses = (name: string): boolean => {
+  const hasProbeCertificates = (name: string): boolean => {
     const trust = state.authorities.get(name);
     if (trust === undefined || trust.rotation || !stagesOf(name).includes("trust"))
-      return witnessesOf(state, name, now) !== undefined;
+      return probeCertificatesOf(state, name, now) !== undefined;
     const source = spec.authorities.get(name)?.source;
-    return source !== undefined && isOurs(source) && canWitness(state, trust.active, now);
+    return source !== undefined && isLocalCa(source) && canSignProbe(state, trust.active, now);
   };
   const needAt = ({ cluster, workload, mounts }: (typeof consumers)[number], stage: Stage, name: string): Need => {
-    const around = { spec, view: inventory.clusters.get(cluster), hasWitnesses };
+    const around = { spec, view: inventory.clusters.get(cluster), hasProbeCertificates };
     const due = stagesOf(name).includes(stage) ? mounts : [];
     return greatest(
       due.flatMap((mount) =>
@@ -71,14 +71,14 @@ export function forecast(
     );
   };
 
-  const pinned = new Map<string, Planned[]>();
+  const pinned = new Map<string, PlannedObject[]>();
   for (const consumer of consumers) {
-    const fleeting = fleetingData(spec, consumer.workload);
-    for (const name of fleeting === undefined ? [] : names) {
+    const ephemeral = ephemeralDataPath(spec, consumer.workload);
+    for (const name of ephemeral === undefined ? [] : names) {
       const { kind, why } = greatest(STAGES.map((stage) => needAt(consumer, stage, name)));
       const blocked = blockedWorkload(
         consumer,
-        fleeting ?? "",
+        ephemeral ?? "",
         `${why ?? ""}, so ${name} cannot be rotated without its restart`,
       );
       if (kind === "restart") pinned.set(name, [...(pinned.get(name) ?? []), blocked]);
@@ -86,9 +86,11 @@ export function forecast(
   }
   const home = spec.rewiring.by && inventory.clusters.get(spec.defaultCluster);
   if (home)
-    for (const holder of holdersOf(spec, home).filter(({ fate }) => fate.kind === "spared"))
+    for (const holder of sharedSecretUsersOf(spec, home).filter(
+      ({ outcome }) => outcome.kind === "skipped-ephemeral-data",
+    ))
       for (const name of authoritiesUnder(spec, state, home, holder))
-        if (names.includes(name)) pinned.set(name, [...(pinned.get(name) ?? []), holderLine(spec, holder)]);
+        if (names.includes(name)) pinned.set(name, [...(pinned.get(name) ?? []), sharedSecretUserLine(spec, holder)]);
   const needs = STAGES.flatMap((stage) =>
     consumers.map((consumer) => ({
       consumer,
@@ -97,7 +99,9 @@ export function forecast(
     })),
   );
   const reloading = new Set(
-    needs.filter(({ kind }) => kind === "see" || kind === "prompt").map(({ consumer }) => consumer),
+    needs
+      .filter(({ kind }) => kind === "refresh-and-verify" || kind === "refresh-volume")
+      .map(({ consumer }) => consumer),
   );
   return {
     pinned,

@@ -1,20 +1,20 @@
 // Whether the last stage has taken effect everywhere. The next one is safe only then.
 import { fail } from "../../errors.js";
-import { meaningOf } from "../../fleet/modes.js";
+import { traitsOfMode } from "../../fleet/modes.js";
 import { describeRef, refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import { renderOutputs } from "../../render/outputs.js";
 import type { ReasonCode } from "../../report/report.js";
 import { quote, shellWord, suggest } from "../../text/words.js";
 import { consumersOf } from "../../workloads/analysis/consumers.js";
-import { authoritiesUnder, holdersOf } from "../../workloads/rewiring/shared-secret-users.js";
+import { authoritiesUnder, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import { type FileReading, judgeLooseFiles } from "../files/loose-files.js";
 import { planInstallerSecrets } from "../secrets/installer-secrets.js";
-import { judgeObjects, type Planned, readSecrets } from "../secrets/objects.js";
-import { concerns } from "../trust/authority-bindings.js";
+import { judgeObjects, type PlannedObject, readSecrets } from "../secrets/objects.js";
+import { dependsOn } from "../trust/authority-bindings.js";
 import { expectedFromState } from "../trust/expected.js";
 import { rolloutOf } from "../workloads/restarts.js";
-import { holderLine } from "../workloads/rewiring.js";
+import { sharedSecretUserLine } from "../workloads/rewiring.js";
 import type { Rollout } from "../workloads/rollout.js";
 import type { Gate, GateFacts } from "./gate-facts.js";
 import { hostFiles, unseenHosts } from "./hosts.js";
@@ -25,16 +25,16 @@ const LAGGING: ReasonCode[] = ["missing", "missing-key", "unreadable", "trust", 
 const UNSEEN = "has not been seen to reread its Secret";
 const LAGS: Record<Rollout["kind"], string> = {
   restart: "has not restarted since its Secret changed",
-  see: UNSEEN,
-  prompt: UNSEEN,
+  "refresh-and-verify": UNSEEN,
+  "refresh-volume": UNSEEN,
   await: "is still rolling",
-  move: "is still being moved",
+  rewire: "is still being moved",
   partitioned: "has pods below its partition that have not restarted",
 };
 
 /** Our own way in must outlast the next stage, or we could not finish. */
-function ownKubeconfigs({ spec, state, names, ownWays }: GateFacts): string[] {
-  return [...ownWays].flatMap(([cluster, held]) =>
+function ownKubeconfigs({ spec, state, names, ownCredentials }: GateFacts): string[] {
+  return [...ownCredentials].flatMap(([cluster, held]) =>
     lagsOf(spec, state, names, held).map(
       (lag) => `our own kubeconfig for ${cluster} ${lag}. Use the kubeconfig that --cert-dir writes`,
     ),
@@ -45,20 +45,21 @@ function ownKubeconfigs({ spec, state, names, ownWays }: GateFacts): string[] {
 function laggingInstaller({ spec, state, names, now, survey }: GateFacts): string[] {
   const view = survey.inventory.clusters.get(spec.defaultCluster);
   if (view === undefined || spec.rewiring.by === undefined) return [];
-  const holders = holdersOf(spec, view).filter(
+  const holders = sharedSecretUsersOf(spec, view).filter(
     (holder) =>
-      holder.fate.kind !== "spared" || authoritiesUnder(spec, state, view, holder).some((name) => names.includes(name)),
+      holder.outcome.kind !== "skipped-ephemeral-data" ||
+      authoritiesUnder(spec, state, view, holder).some((name) => names.includes(name)),
   );
   const stale = planInstallerSecrets({ spec, now, state, view }).filter(({ verdict }) =>
     verdict.reasons.some(({ code }) => code === "trust" || code === "missing"),
   );
-  return [...holders.map((holder) => holderLine(spec, holder)), ...stale].map(
+  return [...holders.map((holder) => sharedSecretUserLine(spec, holder)), ...stale].map(
     ({ cluster, ref, verdict }) => `${describeRef(ref)} in ${cluster}: ${verdict.reasons[0]?.message ?? ""}`,
   );
 }
 
 function unseenClusters({ spec, names, survey, confirmed, unattended }: GateFacts): Gate {
-  const holding = new Set(spec.outputs.filter(({ holds }) => concerns(holds, names)).map(({ cluster }) => cluster));
+  const holding = new Set(spec.outputs.filter(({ holds }) => dependsOn(holds, names)).map(({ cluster }) => cluster));
   const bundling = new Set(
     spec.bundleTargets.filter(({ authority }) => names.includes(authority)).map(({ cluster }) => cluster),
   );
@@ -93,14 +94,14 @@ export function signsForMembers({ fleetAuthorities }: Spec, names: readonly stri
 }
 
 /** Members whose credential certgen does not write, and so cannot check. */
-function uncheckedMembers({ spec, names, confirmed, roll }: GateFacts): string[] {
+function uncheckedMembers({ spec, names, confirmed, memberList }: GateFacts): string[] {
   const holderOf = (name: string): string | undefined =>
-    spec.members.has(name) ? meaningOf(spec.members.get(name)?.mode).keyHolder : undefined;
+    spec.members.has(name) ? traitsOfMode(spec.members.get(name)?.mode).keyHolder : undefined;
   const listed = signsForMembers(spec, names)
     ? [...spec.members.keys()].filter((name) => holderOf(name) === "member")
     : [];
-  const joined = new Set([...listed, ...roll.joined.filter((name) => holderOf(name) === undefined)]);
-  const unknown = roll.withAgents.filter((name) => holderOf(name) !== "certgen" && !joined.has(name));
+  const joined = new Set([...listed, ...memberList.joined.filter((name) => holderOf(name) === undefined)]);
+  const unknown = memberList.withAgents.filter((name) => holderOf(name) !== "certgen" && !joined.has(name));
   for (const name of confirmed) {
     const members = [...spec.members.keys(), ...joined, ...unknown];
     if (!members.includes(name))
@@ -109,7 +110,7 @@ function uncheckedMembers({ spec, names, confirmed, roll }: GateFacts): string[]
   const isOpen = (name: string): boolean => !confirmed.includes(name);
   const confirm = (name: string): string => `pass --confirm-member ${shellWord(name)}`;
   return [
-    ...roll.faults,
+    ...memberList.faults,
     ...[...joined]
       .filter(isOpen)
       .map((name) => `${name} holds its own key. Once certgen join has run there, ${confirm(name)}`),
@@ -129,8 +130,8 @@ export async function laggingObjects(
   const { inventory } = facts.survey;
   const expected = expectedFromState(facts, state, command);
   const objects = judgeObjects(spec, inventory, { expected, now, command, secrets: readSecrets(spec, inventory) });
-  const isRelated = ({ cluster, output, target }: Planned): boolean => {
-    if (output) return concerns(output.holds, names);
+  const isRelated = ({ cluster, output, target }: PlannedObject): boolean => {
+    if (output) return dependsOn(output.holds, names);
     // A member's agent on an older layout is judged by the kubeconfig that it has.
     return target
       ? names.includes(target.authority) && target.key === undefined
@@ -138,7 +139,7 @@ export async function laggingObjects(
   };
   const rendering = await renderOutputs(spec.outputs, state, state.revision);
   // What the old CA could never issue has no user yet, and comes with the new one.
-  const isUnborn = ({ output, observed }: Planned): boolean =>
+  const isUnborn = ({ output, observed }: PlannedObject): boolean =>
     observed === undefined && rendering.waiting.some((waiting) => waiting === output);
   const behind = objects
     .filter((planned) => isRelated(planned) && !isUnborn(planned))
@@ -149,7 +150,7 @@ export async function laggingObjects(
       return reason ? `${describeRef(ref)} in ${cluster}: ${reason.message}` : [];
     });
 
-  const situation = { spec, state, now, inventory, rendering, making: [] };
+  const situation = { spec, state, now, inventory, rendering, issuance: [] };
   const consumers = consumersOf(
     inventory,
     objects.filter(({ output }) => output),

@@ -5,7 +5,7 @@ import type { CertificateSpec, Spec } from "../../profile/spec.js";
 import { groupBy } from "../../text/lists.js";
 import { shellWord, some } from "../../text/words.js";
 import { type FileReading, readAllFiles } from "../files/loose-files.js";
-import { concerns } from "../trust/authority-bindings.js";
+import { dependsOn } from "../trust/authority-bindings.js";
 import type { Gate, GateFacts } from "./gate-facts.js";
 
 function unhousedUnder({ certificates, outputs }: Spec, names: readonly string[]): CertificateSpec[] {
@@ -15,7 +15,7 @@ function unhousedUnder({ certificates, outputs }: Spec, names: readonly string[]
 
 /** The files that the rotation concerns. Beside Secrets, a folder with no ledger counts if it has a host's certificate. */
 export function hostFiles(spec: Spec, inventory: Inventory, names: readonly string[]): FileReading[] {
-  const all = readAllFiles(spec, inventory).filter(({ holds, isMissing }) => !isMissing && concerns(holds, names));
+  const all = readAllFiles(spec, inventory).filter(({ holds, isMissing }) => !isMissing && dependsOn(holds, names));
   const unhoused = new Set(unhousedUnder(spec, names).map(({ id }) => id));
   const isHosts = ({ holds }: FileReading): boolean =>
     holds.kind === "certificate" && unhoused.has(holds.certificate.id);
@@ -54,7 +54,7 @@ export function unseenHosts({ spec, names, confirmed }: GateFacts, files: readon
   const others = unseen.flatMap(({ id, member, kubeconfig }) => (member === undefined && !kubeconfig ? id : []));
   const unchecked = `The files of ${some(others)} were not checked: --against lacks the certificate, or the CA's file beside it`;
   if (others.length === 0) return { unmet: hosts, warnings: [] };
-  // With no Secret and no member to vouch for it, nothing at all would have been checked.
+  // With no Secret and no confirmed member, nothing at all would have been checked.
   return spec.outputs.length === 0 && seen.size + confirmed.length === 0
     ? { unmet: [...hosts, unchecked], warnings: [] }
     : { unmet: hosts, warnings: [`${unchecked}. Their holders must have the last stage too.`] };

@@ -42,7 +42,7 @@ function kubeconfigsIn({ state, names }: GateFacts, secret: KubeObject): Held[] 
 }
 
 function lagsIn(facts: GateFacts, view: ClusterView): string[] {
-  const { spec, state, names, roll } = facts;
+  const { spec, state, names, memberList } = facts;
   const ours = new Set(
     spec.outputs.filter(({ cluster }) => cluster === view.cluster).map((output) => keyOf(secretRef(output))),
   );
@@ -54,7 +54,7 @@ function lagsIn(facts: GateFacts, view: ClusterView): string[] {
     }),
   );
   const isMissing =
-    mounted.length === 0 && view.source === "live" && roll.withAgents.includes(view.cluster) && ours.size > 0;
+    mounted.length === 0 && view.source === "live" && memberList.withAgents.includes(view.cluster) && ours.size > 0;
   if (isMissing)
     return [
       `${view.cluster} has an agent, and no workload beside its Secret mounts a kubeconfig of ours. Once the agent has this stage, pass --confirm-member ${shellWord(view.cluster)}`,

@@ -1,8 +1,8 @@
 // A rotation is a field in state. Each stage changes one thing, so any mix of two neighbouring stages works:
 //   trust: old signs, old + new trusted     issue: new signs, old + new trusted     drop: new signs, new trusted
 import { fail } from "../../errors.js";
-import type { Offer } from "../../issuers/issuer.js";
-import { isOurs } from "../../issuers/origin.js";
+import type { OfferedCas } from "../../issuers/issuer.js";
+import { isLocalCa } from "../../issuers/origin.js";
 import type { Spec } from "../../profile/spec.js";
 import {
   hasKey,
@@ -45,7 +45,7 @@ function rotationOf(state: State, name: string): Trust & { rotation: Rotation } 
 /** What a rotation moves to: the CAs that a source offers, or with no `offer`, a CA or key that is yet to be made. */
 export interface Successor {
   readonly origin: Origin | undefined;
-  readonly offer?: Offer;
+  readonly offer?: OfferedCas;
 }
 
 export function begin(start: State, name: string, { origin, offer }: Successor, all: boolean): State {
@@ -62,7 +62,7 @@ export function begin(start: State, name: string, { origin, offer }: Successor, 
 /** A CA that we cannot sign with cannot issue its leaves again, so an abort needs them kept. */
 function copyLeaves(spec: Spec, state: State, name: string, from: string, direction: "save" | "restore"): State {
   const held = state.authorities.get(name);
-  if (held === undefined || (isOurs(held) && hasKey(state, from))) return state;
+  if (held === undefined || (isLocalCa(held) && hasKey(state, from))) return state;
   const certificates = new Map(state.certificates);
   for (const { id } of [...spec.certificates.values()].filter(({ authority }) => authority === name)) {
     const saved = `${id}@${from.slice(0, 16)}`;

@@ -6,15 +6,15 @@ import { isWrite } from "../../report/report.js";
 import type { Change } from "../../sinks/changes.js";
 import { lastRemoval } from "../../state/removals.js";
 import type { State } from "../../state/state.js";
-import type { ClusterWishes } from "../facts.js";
-import type { Planned } from "./objects.js";
+import type { ClusterPlanOptions } from "../facts.js";
+import type { PlannedObject } from "./objects.js";
 
 /** One could be deleted and made again before an old copy of state comes along. */
-const WITNESSES = 3;
+const MARKED_OBJECTS = 3;
 
 export function changeFor(
-  { cluster, ref, verdict, output, target, observed }: Planned,
-  { prune }: ClusterWishes,
+  { cluster, ref, verdict, output, target, observed }: PlannedObject,
+  { prune }: ClusterPlanOptions,
 ): Change | undefined {
   const place = { cluster, ref };
   if (verdict.action === "orphan")
@@ -32,7 +32,12 @@ export function changeFor(
 }
 
 /** Where anything is pruned, and in the default cluster, some of our objects that stay get the removal's mark. */
-export function removalMarks(spec: Spec, state: State, inventory: Inventory, objects: readonly Planned[]): Change[] {
+export function removalMarks(
+  spec: Spec,
+  state: State,
+  inventory: Inventory,
+  objects: readonly PlannedObject[],
+): Change[] {
   const pruned = objects.filter(({ change }) => change?.kind === "delete-orphan");
   if (pruned.length === 0) return [];
   const leaving = new Set(pruned.map(({ ref }) => keyOf(ref)));
@@ -48,7 +53,7 @@ export function removalMarks(spec: Spec, state: State, inventory: Inventory, obj
     return [...ours, ...created]
       .filter((ref) => !leaving.has(keyOf(ref)))
       .sort((a, b) => fitness(a) - fitness(b))
-      .slice(0, WITNESSES)
+      .slice(0, MARKED_OBJECTS)
       .map((ref): Change => ({ kind: "mark-removal", phase: "marks", cluster, ref, removal: lastRemoval(state) }));
   });
 }

@@ -3,21 +3,21 @@ import type { Inventory } from "../../inventory/inventory.js";
 import { mirrorsOf } from "../../issuers/mirror.js";
 import { blockedBy, KEEP } from "../../report/report.js";
 import type { Draft } from "../draft.js";
-import type { ClusterWishes, Facts } from "../facts.js";
+import type { ClusterPlanOptions, Facts } from "../facts.js";
 import { judgeLooseFiles, readLooseFiles, withFolderCas } from "../files/loose-files.js";
 import { guardObjects } from "../guards/objects.js";
 import { type Expected, expectedFromRecord } from "../trust/expected.js";
 import { inferExpected } from "../trust/infer.js";
 import { waitingVerdict } from "../trust/leaves.js";
 import { changeFor } from "./changes.js";
-import { planCarried, planInstallerSecrets } from "./installer-secrets.js";
-import { judgeObjects, type Planned, readSecrets } from "./objects.js";
-import { settledSecrets } from "./unchanged.js";
+import { planCopiedFiles, planInstallerSecrets } from "./installer-secrets.js";
+import { judgeObjects, type PlannedObject, readSecrets } from "./objects.js";
+import { unchangedSecrets } from "./unchanged.js";
 
 type Material = Pick<Draft, "state" | "rendering" | "leaves" | "expected">;
 
 /** While a certificate waits for a signer or a key, an object that holds the last one has nothing newer to get. */
-function withWaiting(objects: readonly Planned[], { rendering, leaves, expected }: Material): Planned[] {
+function withWaiting(objects: readonly PlannedObject[], { rendering, leaves, expected }: Material): PlannedObject[] {
   const waiting = new Set<unknown>(rendering.waiting);
   const held = new Map(
     leaves.filter(({ action }) => action === "pending" || action === "blocked").map((step) => [step.certificate, step]),
@@ -36,7 +36,7 @@ function withWaiting(objects: readonly Planned[], { rendering, leaves, expected 
 }
 
 /** A source that has vanished or is garbled changes nothing, and needs a person. */
-function mirrorFaults({ spec, offers }: Facts, known: Expected): Planned[] {
+function mirrorFaults({ spec, offers }: Facts, known: Expected): PlannedObject[] {
   return mirrorsOf(spec).flatMap(({ name, source: { cluster, ref } }) => {
     const fault = offers.get(name)?.fault;
     const kept = known.install !== undefined && known.authorities.has(name) ? "; the last good bundle stays" : "";
@@ -54,42 +54,50 @@ function installerObjects(
   { spec, now }: Facts,
   inventory: Inventory,
   { state, leaves }: Material,
-  { migration }: ClusterWishes,
-): Planned[] {
+  { migration }: ClusterPlanOptions,
+): PlannedObject[] {
   const view = inventory.clusters.get(spec.defaultCluster);
   if (view === undefined || spec.rewiring.by === undefined) return [];
   const issuing = new Set(leaves.flatMap(({ makes, certificate }) => (makes === "leaf" ? certificate.id : [])));
   const isEarly = spec.rewiring.by === "pending" || migration === "binding";
   const keeping = { spec, now, state, view, issuing, retires: migration === "finishing" };
-  return [...planCarried(spec, view), ...(isEarly ? [] : planInstallerSecrets(keeping))];
+  return [...planCopiedFiles(spec, view), ...(isEarly ? [] : planInstallerSecrets(keeping))];
 }
 
-function unlessContested(planned: Planned, { isContested }: ClusterWishes): Planned {
+function unlessContested(planned: PlannedObject, { isContested }: ClusterPlanOptions): PlannedObject {
   if (planned.change === undefined || !isContested?.(planned.cluster, planned.ref)) return planned;
   const message =
     "was put right again and again in the last hour, so something else writes it too; stop that writer, or take this out of the profile";
   return { ...planned, change: undefined, verdict: blockedBy({ code: "contested", message }, planned.verdict) };
 }
 
-export function planObjects(facts: Facts, inventory: Inventory, material: Material, wishes: ClusterWishes): Planned[] {
+export function planObjects(
+  facts: Facts,
+  inventory: Inventory,
+  material: Material,
+  planOptions: ClusterPlanOptions,
+): PlannedObject[] {
   const { spec, now, command } = facts;
   const { expected } = material;
-  const secrets = settledSecrets(material, inventory, now) ?? readSecrets(spec, inventory);
+  const secrets = unchangedSecrets(material, inventory, now) ?? readSecrets(spec, inventory);
   const judged = judgeObjects(spec, inventory, { expected, now, command, secrets });
-  const guarded = withWaiting(guardObjects(facts, judged, expected, wishes), material);
+  const guarded = withWaiting(guardObjects(facts, judged, expected, planOptions), material);
   return [
-    ...guarded.map((planned) => ({ ...planned, change: changeFor(planned, wishes) })),
+    ...guarded.map((planned) => ({ ...planned, change: changeFor(planned, planOptions) })),
     ...mirrorFaults(facts, expected),
-    ...installerObjects(facts, inventory, material, wishes),
+    ...installerObjects(facts, inventory, material, planOptions),
     ...judgeLooseFiles(readLooseFiles(spec, inventory), expected, now),
-  ].map((planned: Planned) => {
-    if (wishes.only?.(planned) === false) return { ...planned, change: undefined, verdict: KEEP };
-    return material.state === facts.before ? unlessContested(planned, wishes) : planned;
+  ].map((planned: PlannedObject) => {
+    if (planOptions.only?.(planned) === false) return { ...planned, change: undefined, verdict: KEEP };
+    return material.state === facts.before ? unlessContested(planned, planOptions) : planned;
   });
 }
 
 /** For diff with no state: by the record, or else by what the Secrets agree on and the CAs that the profile names. */
-export function compareWithoutState(facts: Facts, inventory: Inventory): { expected: Expected; objects: Planned[] } {
+export function compareWithoutState(
+  facts: Facts,
+  inventory: Inventory,
+): { expected: Expected; objects: PlannedObject[] } {
   const { spec, record, offers, now, command } = facts;
   const secrets = readSecrets(spec, inventory);
   const named = [...offers].flatMap(

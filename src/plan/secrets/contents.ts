@@ -2,7 +2,7 @@
 // the material; where a stand-in lands is where the real thing must be. So users' templates are understood too.
 import type { KeyObject } from "node:crypto";
 import { withoutUserInfo } from "../../errors.js";
-import { change } from "../../issuers/fit.js";
+import { change } from "../../issuers/compare.js";
 import { kubeconfigEntry, namedFilesOf, parseKubeconfig, whyClientRefuses } from "../../kube/kubeconfig-entries.js";
 import { dataOf, type KubeObject } from "../../kube/objects.js";
 import { type Certificate, parseCached, readCertificate } from "../../pki/certificate.js";
@@ -10,7 +10,7 @@ import { strictBlocks } from "../../pki/go/pem.js";
 import { isCorruptKeyOf, whyUnloadable } from "../../pki/judge.js";
 import { keyId, readPrivateKey, readPublicKey } from "../../pki/keys.js";
 import { isCertificateBlock, isPrivateKeyBlock, isPublicKeyBlock, type PemBlock, scanPem } from "../../pki/pem.js";
-import type { Holding, OutputSpec } from "../../profile/spec.js";
+import type { OutputContent, OutputSpec } from "../../profile/spec.js";
 import { type Slot, SLOTS, standIn } from "../../render/material.js";
 import { renderObjects } from "../../render/objects.js";
 import type { Reason } from "../../report/report.js";
@@ -34,7 +34,7 @@ const NOUNS: Record<Slot, string> = {
   ca: "CA certificate",
   publicKey: "public key",
 };
-const HELD: Record<Holding["kind"], Slot[]> = {
+const HELD: Record<OutputContent["kind"], Slot[]> = {
   certificate: ["cert", "key", "ca"],
   ca: ["cert", "key", "ca"],
   trust: ["ca"],

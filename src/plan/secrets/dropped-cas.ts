@@ -4,7 +4,7 @@ import type { KubeObject } from "../../kube/objects.js";
 import { KEEP, type Verdict } from "../../report/report.js";
 import type { Expected } from "../trust/expected.js";
 
-export function compareRetired(observed: KubeObject, key: string, authority: string, expected: Expected): Verdict {
+export function compareDroppedCas(observed: KubeObject, key: string, authority: string, expected: Expected): Verdict {
   const { gone, rest } = splitRetired(observed, key, expected.authorities.get(authority)?.retired);
   if (gone.length === 0) return KEEP;
   const message = `${key} still holds the dropped CA ${gone.map(({ label }) => label).join(" and ")}`;

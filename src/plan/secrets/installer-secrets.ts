@@ -13,12 +13,12 @@ import { some } from "../../text/words.js";
 import { programOf } from "../../workloads/analysis/programs.js";
 import { selects } from "../../workloads/analysis/rollout-status.js";
 import { sharedFileOf } from "../../workloads/rewiring/rewire.js";
-import { holdersOf, homeSecret, installerSecretNames } from "../../workloads/rewiring/shared-secret-users.js";
+import { homeSecret, installerSecretNames, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import { dig } from "../../yaml/read.js";
 import type { Facts } from "../facts.js";
-import type { Planned } from "./objects.js";
+import type { PlannedObject } from "./objects.js";
 
-export interface Keeping extends Pick<Facts, "spec" | "now"> {
+export interface InstallerSecretFacts extends Pick<Facts, "spec" | "now"> {
   readonly state: State;
   readonly view: ClusterView;
   /** The certificates that are about to be issued. */
@@ -28,7 +28,7 @@ export interface Keeping extends Pick<Facts, "spec" | "now"> {
 }
 
 /** An installer may mint kubeconfigs of its own. One that works under the present CAs is as good as ours. */
-function isWorking({ state, now }: Keeping, value: KeptValue, text: string): boolean {
+function isWorking({ state, now }: InstallerSecretFacts, value: KeptValue, text: string): boolean {
   if (value.kind !== "kubeconfig") return false;
   const { ca = "", cert = "" } = kubeconfigEntry(parseKubeconfig(text));
   const [[client] = [], roots = []] = [readCertificates(cert), readCertificates(ca)];
@@ -60,11 +60,11 @@ function seesAllPods({ defaultNamespace }: Spec, { unseen, denied }: ClusterView
 
 /** `held` are the data keys that a workload still reads. They stay as they are, also where the installer copies them from. */
 function planKept(
-  keeping: Keeping,
+  keeping: InstallerSecretFacts,
   { name, data }: KeptSecret,
   held: ReadonlySet<string>,
   isMounted: boolean,
-): Planned {
+): PlannedObject {
   const { spec, state, view, issuing, retires } = keeping;
   const [ref, observed] = [secretRef({ namespace: spec.defaultNamespace, name }), homeSecret(spec, view, name)];
   const [present, wanted] = [observed ? dataOf(observed) : new Map<string, Buffer>(), keptData(state, data, issuing)];
@@ -107,13 +107,14 @@ function planKept(
   };
 }
 
-export function planInstallerSecrets(keeping: Keeping): Planned[] {
+export function planInstallerSecrets(keeping: InstallerSecretFacts): PlannedObject[] {
   const { spec, view, retires } = keeping;
-  const holders = holdersOf(spec, view);
+  const holders = sharedSecretUsersOf(spec, view);
   // The installer may copy one of its Secrets into another, so nothing changes under a program that has yet to move.
-  if (holders.some(({ workload, fate }) => fate.kind !== "spared" && programOf(spec, workload))) return [];
+  if (holders.some(({ workload, outcome }) => outcome.kind !== "skipped-ephemeral-data" && programOf(spec, workload)))
+    return [];
   const held = new Set(holders.flatMap(({ reads }) => reads));
-  return installerSecretNames(spec).flatMap((name): Planned | never[] => {
+  return installerSecretNames(spec).flatMap((name): PlannedObject | never[] => {
     const [observed, kept] = [
       homeSecret(spec, view, name),
       spec.migration?.installer.keeps.find((each) => each.name === name),
@@ -134,7 +135,7 @@ export function planInstallerSecrets(keeping: Keeping): Planned[] {
 }
 
 /** Those that are left alone, and that hold a private key or would have the installer write wrong caBundles. */
-export function leftAloneWarnings({ spec, state, view }: Keeping): string[] {
+export function leftAloneWarnings({ spec, state, view }: InstallerSecretFacts): string[] {
   const { keeps = [], leaves } = spec.migration?.installer ?? {};
   return installerSecretNames(spec).flatMap((name) => {
     const object = homeSecret(spec, view, name);
@@ -155,11 +156,11 @@ export function leftAloneWarnings({ spec, state, view }: Keeping): string[] {
 }
 
 /** Files that are nobody's to issue, such as an external etcd's, go to a Secret of their own before the move. */
-export function planCarried(spec: Spec, view: ClusterView): Planned[] {
+export function planCopiedFiles(spec: Spec, view: ClusterView): PlannedObject[] {
   const { carry } = spec.rewiring;
   if (carry === undefined || homeSecret(spec, view, carry)) return [];
-  const entries = holdersOf(spec, view).flatMap(({ workload, fate }) => {
-    const program = fate.kind === "movable" ? programOf(spec, workload) : undefined;
+  const entries = sharedSecretUsersOf(spec, view).flatMap(({ workload, outcome }) => {
+    const program = outcome.kind === "movable" ? programOf(spec, workload) : undefined;
     return [...(program?.rule.flags ?? [])].flatMap(([flag, { secret, file }]) => {
       const source = secret === carry ? sharedFileOf(spec, workload, flag) : undefined;
       const value = source && dig(homeSecret(spec, view, source.secret), "data", source.file);

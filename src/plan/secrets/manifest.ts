@@ -5,7 +5,7 @@ import { readCertificates } from "../../pki/certificate.js";
 import { strictBlocks } from "../../pki/go/pem.js";
 import { whyUnloadable } from "../../pki/judge.js";
 import { base64, scanPem } from "../../pki/pem.js";
-import type { Holding } from "../../profile/spec.js";
+import type { OutputContent } from "../../profile/spec.js";
 import { standIn } from "../../render/material.js";
 import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "../../report/report.js";
 import { sameSet } from "../../text/lists.js";
@@ -93,7 +93,12 @@ function updateIf(reasons: Reason[]): Verdict {
   return reasons.length > 0 ? { action: "update", reasons } : KEEP;
 }
 
-export function compareManifest(shape: KubeObject, observed: KubeObject, holds: Holding, expected: Expected): Verdict {
+export function compareManifest(
+  shape: KubeObject,
+  observed: KubeObject,
+  holds: OutputContent,
+  expected: Expected,
+): Verdict {
   const rbac = shape.apiVersion.startsWith("rbac.authorization.k8s.io/");
   const skipped = ["apiVersion", "metadata", ...(rbac ? Object.keys(RBAC_FIELDS) : [])];
   const fields = Object.fromEntries(Object.entries(shape).filter(([key]) => !skipped.includes(key)));

@@ -23,11 +23,11 @@ import { oldWorkloads } from "../../workloads/analysis/old-layout.js";
 import { isRewiredHome } from "../../workloads/rewiring/shared-secret-users.js";
 import type { Expected } from "../trust/expected.js";
 import { type Contents, readContents, shapesOf } from "./contents.js";
-import { compareRetired } from "./dropped-cas.js";
+import { compareDroppedCas } from "./dropped-cas.js";
 import { compareBundleTarget, compareManifest } from "./manifest.js";
 import { compareContents, type Judged, verdictOf, whyStuck } from "./secret.js";
 
-export interface Planned extends Line {
+export interface PlannedObject extends Line {
   /** For files of a certificate folder: all that were compared as one. */
   readonly files?: readonly string[];
   readonly observed?: KubeObject | undefined;
@@ -92,16 +92,16 @@ function orphansOf(
   wanted: ReadonlySet<string>,
   install: string | undefined,
   anywhere: () => ReadonlySet<string>,
-): Planned[] {
+): PlannedObject[] {
   return view.objects
     .filter((object) => install !== undefined && installOf(object) === install && object.kind !== "Namespace")
     .filter((object) => !wanted.has(keyOf(refOf(object))) && !anywhere().has(keyOf(refOf(object))))
     .map((observed) => ({ cluster: view.cluster, ref: refOf(observed), observed, verdict: ORPHAN }));
 }
 
-function blockOldLayout(spec: Spec, view: ClusterView, items: Planned[]): Planned[] {
+function blockOldLayout(spec: Spec, view: ClusterView, items: PlannedObject[]): PlannedObject[] {
   const old = isRewiredHome(spec, view.cluster) ? [] : oldWorkloads(spec, view);
-  const held = items.map((item): Planned => {
+  const held = items.map((item): PlannedObject => {
     const user = old.find(
       ({ workload }) =>
         workload.metadata.namespace === item.ref.namespace && mountsOf(workload, "Secret").includes(item.ref.name),
@@ -111,7 +111,7 @@ function blockOldLayout(spec: Spec, view: ClusterView, items: Planned[]): Planne
     const message = `${describeRef(refOf(user.workload))} mounts it, and expects other files in it`;
     return { ...item, verdict: blockedBy({ code: "old-layout", message }, item.verdict) };
   });
-  const workloads = old.map(({ workload, secrets }): Planned => {
+  const workloads = old.map(({ workload, secrets }): PlannedObject => {
     const message = `mounts ${secrets.join(" and ")}, which its installer shares among components; certgen migrate moves it to its own`;
     return {
       cluster: view.cluster,
@@ -122,7 +122,7 @@ function blockOldLayout(spec: Spec, view: ClusterView, items: Planned[]): Planne
   return [...held, ...workloads];
 }
 
-export interface Yardstick {
+export interface ComparisonBasis {
   readonly expected: Expected;
   readonly now: number;
   readonly command: CommandLine;
@@ -134,8 +134,8 @@ export interface Yardstick {
 export function judgeObjects(
   spec: Spec,
   inventory: Inventory,
-  { expected, now, command, secrets: given }: Yardstick,
-): Planned[] {
+  { expected, now, command, secrets: given }: ComparisonBasis,
+): PlannedObject[] {
   const [settled, readings] = given instanceof Map ? [given, []] : [undefined, given];
   const judged = new Map(
     readings.map((reading) => [reading, compareContents(reading.holds, reading.contents, expected, now)]),
@@ -156,7 +156,7 @@ export function judgeObjects(
   const byCluster = new Map(
     [...inventory.clusters].map(([cluster, view]) => [
       cluster,
-      { view, items: [] as Planned[], wanted: new Set<string>() },
+      { view, items: [] as PlannedObject[], wanted: new Set<string>() },
     ]),
   );
   for (const output of spec.outputs) {
@@ -202,7 +202,7 @@ export function judgeObjects(
     const verdict =
       key === undefined
         ? compareBundleTarget(observed, authority, expected)
-        : compareRetired(observed, key, authority, expected);
+        : compareDroppedCas(observed, key, authority, expected);
     if (key === undefined || verdict.action !== "keep") part?.items.push({ cluster, ref, target, observed, verdict });
   }
   let everything: Set<string> | undefined;

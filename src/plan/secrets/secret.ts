@@ -1,9 +1,9 @@
 // One existing Secret against what the profile asks for.
-import { change, compareCertificate, compareDates } from "../../issuers/fit.js";
+import { change, compareCertificate, compareDates } from "../../issuers/compare.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { Certificate } from "../../pki/certificate.js";
 import { keyId } from "../../pki/keys.js";
-import type { CertificateSpec, Holding } from "../../profile/spec.js";
+import type { CertificateSpec, OutputContent } from "../../profile/spec.js";
 import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "../../report/report.js";
 import type { CommandLine } from "../../text/command-line.js";
 import { sameSet } from "../../text/lists.js";
@@ -97,7 +97,7 @@ function compareKeyPair(name: string, { key, publicKey }: Contents, expected: Ex
     : [];
 }
 
-export function compareContents(holds: Holding, contents: Contents, expected: Expected, now: number): Judged {
+export function compareContents(holds: OutputContent, contents: Contents, expected: Expected, now: number): Judged {
   const other = [...contents.faults];
   if ("authority" in holds) other.push(...compareTrust(contents.ca, holds.authority, expected));
   // With state, a CA that Go refuses is the authority's obstacle, and writing it again would not help.
@@ -116,7 +116,7 @@ export function compareContents(holds: Holding, contents: Contents, expected: Ex
 
 /** Why a certificate that is at fault cannot be reissued, if that is so. */
 export function whyStuck(
-  holds: Holding,
+  holds: OutputContent,
   contents: Contents,
   judged: Judged,
   expected: Expected,

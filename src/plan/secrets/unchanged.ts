@@ -25,7 +25,7 @@ function asRendered(observed: KubeObject, { labels, annotations }: OutputSpec): 
 }
 
 /** When each Secret's certificate ends, if all are known to be right. */
-export function settledSecrets(
+export function unchangedSecrets(
   { state, rendering, leaves, expected }: Pick<Draft, "state" | "rendering" | "leaves" | "expected">,
   inventory: Inventory,
   now: number,

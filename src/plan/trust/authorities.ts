@@ -1,5 +1,5 @@
 // The authorities and key pairs that state is to have. Nothing here replaces a CA: only a rotation does.
-import type { Offer } from "../../issuers/issuer.js";
+import type { OfferedCas } from "../../issuers/issuer.js";
 import { isSameOrigin, originOf } from "../../issuers/origin.js";
 import { KEY_TYPES, type KeyType, keyTypeOf, readPublicKey } from "../../pki/keys.js";
 import type { AuthoritySpec, NewCa, Spec } from "../../profile/spec.js";
@@ -17,17 +17,21 @@ import {
   withEntry,
 } from "../../state/state.js";
 import { sameSet } from "../../text/lists.js";
-import type { Facts, Making } from "../facts.js";
+import type { Facts, IssuanceStep } from "../facts.js";
 
 /**
  * How the profile's entry stands to what state recorded.
  * `relabelled`: it names another source for the very same CAs. `changed`: following it would change what is trusted.
  */
-export type Standing = "absent" | "same" | "relabelled" | "changed";
+export type SourceChange = "absent" | "same" | "relabelled" | "changed";
 
-const idsOf = (offer: Offer | undefined): string[] => offer?.cas.map(({ fingerprint }) => fingerprint) ?? [];
+const idsOf = (offer: OfferedCas | undefined): string[] => offer?.cas.map(({ fingerprint }) => fingerprint) ?? [];
 
-export function standingOf(state: State, { name, source }: AuthoritySpec, offer: Offer | undefined): Standing {
+export function sourceChangeOf(
+  state: State,
+  { name, source }: AuthoritySpec,
+  offer: OfferedCas | undefined,
+): SourceChange {
   const held = state.authorities.get(name);
   if (held === undefined) return "absent";
   const [wanted, offered] = [originOf(source), idsOf(offer)];
@@ -49,7 +53,7 @@ export function standingOf(state: State, { name, source }: AuthoritySpec, offer:
   return sameSet(kept, held.trusted) ? "relabelled" : "changed";
 }
 
-export function withOffer(state: State, { cas, above, key }: Offer): State {
+export function withOffer(state: State, { cas, above, key }: OfferedCas): State {
   return cas.reduce((known, ca) => withCa(known, ca, { above, key }), state);
 }
 
@@ -58,7 +62,7 @@ export function trusting(
   state: State,
   name: string,
   origin: Origin,
-  offer: Offer,
+  offer: OfferedCas,
   active = idsOf(offer)[0] ?? "",
 ): State {
   const [held, trusted] = [state.authorities.get(name), [...new Set(idsOf(offer))]];
@@ -66,7 +70,7 @@ export function trusting(
   return withAuthority(withOffer(state, offer), name, { ...held, ...origin, active, trusted });
 }
 
-function follow(state: State, { name, source }: AuthoritySpec, offer: Offer, now: number): State {
+function follow(state: State, { name, source }: AuthoritySpec, offer: OfferedCas, now: number): State {
   const held = state.authorities.get(name);
   const [id = ""] = idsOf(offer);
   // An import may supply the key of a CA that state only trusts.
@@ -86,9 +90,9 @@ function follow(state: State, { name, source }: AuthoritySpec, offer: Offer, now
   );
 }
 
-function planAuthority(start: State, authority: AuthoritySpec, offer: Offer | undefined, now: number): State {
+function planAuthority(start: State, authority: AuthoritySpec, offer: OfferedCas | undefined, now: number): State {
   const { name, source } = authority;
-  const [standing, held] = [standingOf(start, authority, offer), start.authorities.get(name)];
+  const [standing, held] = [sourceChangeOf(start, authority, offer), start.authorities.get(name)];
   const state =
     held && standing === "relabelled" ? withAuthority(start, name, { ...held, ...originOf(source) }) : start;
   if (standing === "absent" && source.kind === "own")
@@ -141,16 +145,16 @@ function nextKeyType(spec: Spec, state: State, name: string, { active }: Trust):
 }
 
 /** What must be made for the planned ids in a state. */
-export function plannedKeys(spec: Spec, state: State): Making[] {
+export function plannedKeys(spec: Spec, state: State): IssuanceStep[] {
   const planned = (table: ReadonlyMap<string, Trust>): [string, Trust][] =>
     [...table].filter(([, { trusted }]) => trusted.some(isPlanned));
   return [
-    ...planned(state.authorities).map(([name, trust]): Making => ({
+    ...planned(state.authorities).map(([name, trust]): IssuanceStep => ({
       kind: "ca",
       name,
       source: nextCa(spec, state, name, trust),
     })),
-    ...planned(state.keyPairs).map(([name, trust]): Making => ({
+    ...planned(state.keyPairs).map(([name, trust]): IssuanceStep => ({
       kind: "key-pair",
       name,
       type: nextKeyType(spec, state, name, trust),

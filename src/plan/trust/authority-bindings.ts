@@ -1,16 +1,17 @@
-// A tie says which authority or key pair something is under. Putting it under another would swap its CA in one step.
+// An authority binding says which authority or key pair a component, output or caBundle is under. Putting it under
+// another would swap its CA in one step. State keeps them in its field `ties`.
 import { describeRef } from "../../kube/objects.js";
-import type { BundleTarget, CertificateSpec, Holding, OutputSpec, Spec, Where } from "../../profile/spec.js";
+import type { BundleTarget, CertificateSpec, OutputContent, OutputSpec, Spec, Where } from "../../profile/spec.js";
 import { type State, type Trust, trustIn } from "../../state/state.js";
 
-export interface Tie {
+export interface AuthorityBinding {
   /** For people, and also its key in state. */
   readonly holder: string;
   readonly name: string;
   readonly where?: Where;
 }
 
-export function trustNameOf(holds: Holding): string | undefined {
+export function trustNameOf(holds: OutputContent): string | undefined {
   return holds.kind === "keyPair" ? holds.keyPair : "authority" in holds ? holds.authority : undefined;
 }
 
@@ -20,13 +21,16 @@ export const bundleHolder = (target: BundleTarget): string =>
 export const componentHolder = ({ component }: CertificateSpec): string => `the component ${component}`;
 
 /** One certificate for each component: a fleet's copies are all under one authority. */
-export function samples(spec: Spec, held: (certificate: CertificateSpec) => boolean = () => true): CertificateSpec[] {
+export function oneCertificatePerComponent(
+  spec: Spec,
+  held: (certificate: CertificateSpec) => boolean = () => true,
+): CertificateSpec[] {
   return [...new Map([...spec.certificates.values()].filter(held).map((each) => [each.component, each])).values()];
 }
 
-export function tiesOf(spec: Spec): Tie[] {
+export function authorityBindingsOf(spec: Spec): AuthorityBinding[] {
   return [
-    ...samples(spec).flatMap((certificate) => {
+    ...oneCertificatePerComponent(spec).flatMap((certificate) => {
       const { authority, kubeconfig, where } = certificate;
       const own = { holder: componentHolder(certificate), name: authority, where };
       return kubeconfig
@@ -43,8 +47,8 @@ export function tiesOf(spec: Spec): Tie[] {
   ];
 }
 
-export function withTies(state: State, ties: readonly Tie[]): State {
-  return { ...state, ties: new Map([...state.ties, ...ties.map(({ holder, name }) => [holder, name] as const)]) };
+export function withAuthorityBindings(state: State, bindings: readonly AuthorityBinding[]): State {
+  return { ...state, ties: new Map([...state.ties, ...bindings.map(({ holder, name }) => [holder, name] as const)]) };
 }
 
 export function startsAsOf(spec: Spec, name: string): string | undefined {
@@ -87,7 +91,7 @@ function withNamesFreed(spec: Spec, state: State): State {
 }
 
 /** Gives each new entry with `startsAs` the CAs or keys of the one that it names. If that one is gone, it is renamed. */
-export function inherit(spec: Spec, start: State): State {
+export function withInheritedTrust(spec: Spec, start: State): State {
   const state = withNamesFreed(spec, start);
   const [authorities, renamedAuthorities] = inheritIn(spec, state.authorities, spec.authorities.values());
   const [keyPairs, renamedPairs] = inheritIn(spec, state.keyPairs, spec.keyPairs.values());
@@ -99,7 +103,7 @@ export function inherit(spec: Spec, start: State): State {
 }
 
 /** Whether an output changes when one of these authorities or key pairs does. */
-export function concerns(holds: Holding, names: readonly string[]): boolean {
+export function dependsOn(holds: OutputContent, names: readonly string[]): boolean {
   return names.some(
     (name) => name === trustNameOf(holds) || (holds.kind === "certificate" && name === holds.certificate.authority),
   );

@@ -1,5 +1,5 @@
 // What is known to be right beyond the Spec: which CAs, which keys, which certificates. It holds no private key.
-import { activeOrigin, describeOrigin, isOurs, isSameOrigin, originOf } from "../../issuers/origin.js";
+import { activeOrigin, describeOrigin, isLocalCa, isSameOrigin, originOf } from "../../issuers/origin.js";
 import { type Certificate, lifetimeFrom, parseCached } from "../../pki/certificate.js";
 import { whyUnusable } from "../../pki/judge.js";
 import type { AuthoritySpec, Spec } from "../../profile/spec.js";
@@ -87,7 +87,7 @@ function obstacleOf(
   const [origin, wanted] = [activeOrigin(held, originOf(source)), originOf(source)];
   const remedy = held.rotation ? "Go on with its rotation" : "Replace it";
   const rotate = `${remedy}: ${command(["rotate-ca", name])}`;
-  if (!isOurs(origin))
+  if (!isLocalCa(origin))
     return isSameOrigin(origin, wanted)
       ? undefined
       : `The profile no longer names ${describeOrigin(origin)}. ${rotate}`;

@@ -1,11 +1,18 @@
-// Format 1 recorded no ties. They show in who signed each certificate, and in what each output was rendered from.
+// Format 1 recorded no authority bindings. They show in who signed each certificate, and in what each output was rendered from.
 import { readCertificate } from "../../pki/certificate.js";
 import { digest } from "../../pki/digest.js";
-import type { Holding, OutputSpec, Spec } from "../../profile/spec.js";
+import type { OutputContent, OutputSpec, Spec } from "../../profile/spec.js";
 import { materialOf } from "../../render/material.js";
 import { inputsOf } from "../../render/outputs.js";
 import { caOf, type State, type Trust } from "../../state/state.js";
-import { componentHolder, isDeclared, outputHolder, samples, startsAsOf, trustNameOf } from "./authority-bindings.js";
+import {
+  componentHolder,
+  isDeclared,
+  oneCertificatePerComponent,
+  outputHolder,
+  startsAsOf,
+  trustNameOf,
+} from "./authority-bindings.js";
 
 /** Several authorities can share a CA. The likeliest is the one it is under now, then the one that was renamed. */
 function likeliest(spec: Spec, name: string, candidates: readonly string[]): string | undefined {
@@ -24,7 +31,7 @@ function authoritiesOver(state: State, id: string): string[] {
 /** The names under which the output would have the content that state recorded. */
 async function namesThatFit(state: State, output: OutputSpec, names: readonly string[]): Promise<string[]> {
   const { renderObjects } = await import("../../render/objects.js");
-  const fits = (holds: Holding): boolean => {
+  const fits = (holds: OutputContent): boolean => {
     const material = materialOf(state, holds);
     return material !== undefined && digest(renderObjects(output, material)) === state.outputs.get(output.path)?.[1];
   };
@@ -41,7 +48,7 @@ async function namesThatFit(state: State, output: OutputSpec, names: readonly st
   return names.filter((name) => variants.some((variant) => fits(under(variant, name))));
 }
 
-function under(holds: Holding, name: string): Holding {
+function under(holds: OutputContent, name: string): OutputContent {
   return holds.kind === "keyPair"
     ? { ...holds, keyPair: name }
     : holds.kind === "nothing"
@@ -49,13 +56,13 @@ function under(holds: Holding, name: string): Holding {
       : { ...holds, authority: name };
 }
 
-export async function knownTies(spec: Spec, state: State): Promise<Map<string, string | undefined>> {
-  const ties = new Map<string, string | undefined>(state.ties);
-  // A component that was switched off when the state became format 2 has no tie even now.
-  for (const wanted of samples(spec, ({ id }) => state.certificates.has(id)))
-    if (!ties.has(componentHolder(wanted)))
-      ties.set(componentHolder(wanted), likeliest(spec, wanted.authority, authoritiesOver(state, wanted.id)));
-  if (state.ties.size > 0) return ties;
+export async function knownAuthorityBindings(spec: Spec, state: State): Promise<Map<string, string | undefined>> {
+  const bindings = new Map<string, string | undefined>(state.ties);
+  // A component that was switched off when the state became format 2 has no binding even now.
+  for (const wanted of oneCertificatePerComponent(spec, ({ id }) => state.certificates.has(id)))
+    if (!bindings.has(componentHolder(wanted)))
+      bindings.set(componentHolder(wanted), likeliest(spec, wanted.authority, authoritiesOver(state, wanted.id)));
+  if (state.ties.size > 0) return bindings;
   // An entry's copies for the members are all under one name, so one of them speaks for the rest.
   const seen = new Set<string>();
   for (const output of spec.outputs) {
@@ -68,7 +75,7 @@ export async function knownTies(spec: Spec, state: State): Promise<Map<string, s
     const names = [...(output.holds.kind === "keyPair" ? state.keyPairs : state.authorities).keys()];
     const found = await namesThatFit(state, output, names);
     // If the template has changed too, all that is known is that it was not under a name that is new.
-    ties.set(outputHolder(output), likeliest(spec, name, found.length > 0 ? found : names));
+    bindings.set(outputHolder(output), likeliest(spec, name, found.length > 0 ? found : names));
   }
-  return ties;
+  return bindings;
 }

@@ -1,13 +1,13 @@
-// With no state, the Secrets vouch for each other: what most of an authority's Secrets agree on is taken as right.
+// With no state, an authority's expected CA is inferred from what most of its Secrets hold.
 import { type Certificate, distinct } from "../../pki/certificate.js";
 import { keyId } from "../../pki/keys.js";
-import type { Holding, Spec } from "../../profile/spec.js";
+import type { OutputContent, Spec } from "../../profile/spec.js";
 import type { Trust } from "../../state/state.js";
 import type { Contents } from "../secrets/contents.js";
 import type { Expected, ExpectedAuthority } from "./expected.js";
 
 export interface Reading {
-  readonly holds: Holding;
+  readonly holds: OutputContent;
   readonly contents: Contents;
 }
 

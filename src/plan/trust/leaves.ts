@@ -1,7 +1,7 @@
 // Spec against state: which certificates must be issued, and why.
-import { compareContent, compareDates } from "../../issuers/fit.js";
-import type { Answer } from "../../issuers/issuer.js";
-import { acceptAnswer, askedFor, checkedDigest } from "../../issuers/verify.js";
+import { compareContent, compareDates } from "../../issuers/compare.js";
+import type { SignerAnswer } from "../../issuers/issuer.js";
+import { acceptAnswer, checkedDigest, requestDigest } from "../../issuers/verify.js";
 import { type Certificate, chainIn, lifetimeFrom, readCertificate } from "../../pki/certificate.js";
 import type { Lifetime } from "../../pki/go/parse.js";
 import { whyUnusable } from "../../pki/judge.js";
@@ -10,7 +10,7 @@ import type { CertificateSpec } from "../../profile/spec.js";
 import { expiryOfCertificate } from "../../render/material.js";
 import { CREATE, KEEP, type Reason, type Verdict } from "../../report/report.js";
 import { damaged, type State, type StoredCertificate } from "../../state/state.js";
-import type { Snapshot, Wishes } from "../facts.js";
+import type { PlanOptions, Snapshot } from "../facts.js";
 import type { Expected, ExpectedAuthority } from "./expected.js";
 
 export interface LeafStep extends Verdict {
@@ -71,11 +71,11 @@ function askSigner(
   step: LeafStep,
   stored: StoredCertificate,
   issuers: readonly Certificate[],
-  answer: Answer | undefined,
+  answer: SignerAnswer | undefined,
   now: number,
 ): LeafStep {
   const { pending, ...held } = stored;
-  if (pending?.asked !== askedFor(step.certificate)) return { ...step, action: "pending", makes: "request" };
+  if (pending?.asked !== requestDigest(step.certificate)) return { ...step, action: "pending", makes: "request" };
   if (answer?.request !== pending.request) return { ...step, action: "pending" };
   if (answer.kind === "issued") {
     const answered = acceptAnswer(step.certificate, pending, answer.pem, issuers, now);
@@ -92,7 +92,7 @@ export function planLeaves(
   { spec, now }: Snapshot,
   state: State,
   expected: Expected,
-  { renew, answers, rotating }: Wishes,
+  { renew, answers, rotating }: PlanOptions,
 ): LeafStep[] {
   return [...spec.certificates.values()].map((certificate): LeafStep => {
     const { id, authority: name, validity } = certificate;

@@ -1,8 +1,8 @@
-// Witnesses are signed when a rotation begins, since the old CA's key is gone by the time that its drop must be seen.
+// Probe certificates are signed when a rotation begins, since the old CA's key is gone by the time that its drop must be seen.
 import type { Spec } from "../../profile/spec.js";
+import { casInRotation } from "../../state/probe-certificates.js";
 import { caOf, expiryOf, hasKey, isPlanned, type State } from "../../state/state.js";
-import { casInQuestion } from "../../state/witnesses.js";
-import type { Facts, Making } from "../facts.js";
+import type { Facts, IssuanceStep } from "../facts.js";
 
 function isWatched({ workloads, certificates }: Spec, authority: string): boolean {
   return workloads.some(
@@ -13,7 +13,7 @@ function isWatched({ workloads, certificates }: Spec, authority: string): boolea
   );
 }
 
-export function canWitness(state: State, ca: string, now: number): boolean {
+export function canSignProbe(state: State, ca: string, now: number): boolean {
   if (isPlanned(ca)) return true;
   return (
     (hasKey(state, ca) || state.cas.get(ca)?.witness !== undefined) &&
@@ -22,11 +22,11 @@ export function canWitness(state: State, ca: string, now: number): boolean {
   );
 }
 
-export function plannedWitnesses({ spec, before, now }: Facts, state: State): Making[] {
-  return [...state.authorities].flatMap(([authority, trust]): Making[] => {
+export function plannedProbeCertificates({ spec, before, now }: Facts, state: State): IssuanceStep[] {
+  return [...state.authorities].flatMap(([authority, trust]): IssuanceStep[] => {
     const begins = trust.rotation !== undefined && before?.authorities.get(authority)?.rotation === undefined;
-    return begins && isWatched(spec, authority) && casInQuestion(trust).every((ca) => canWitness(state, ca, now))
-      ? [{ kind: "witnesses", authority }]
+    return begins && isWatched(spec, authority) && casInRotation(trust).every((ca) => canSignProbe(state, ca, now))
+      ? [{ kind: "probe-certificates", authority }]
       : [];
   });
 }

@@ -5,14 +5,14 @@ import type { Spec } from "../../profile/spec.js";
 import { blockedBy } from "../../report/report.js";
 import { approachFor } from "../../workloads/analysis/availability.js";
 import type { Consumer } from "../../workloads/analysis/consumers.js";
-import { strayFlagsOf } from "../../workloads/analysis/programs.js";
+import { obsoleteFlagsOf } from "../../workloads/analysis/programs.js";
 import { buriedFlagsOf } from "../../workloads/rewiring/rewire.js";
-import type { Planned } from "../secrets/objects.js";
+import type { PlannedObject } from "../secrets/objects.js";
 import type { Rollout } from "./rollout.js";
 
-export function trimming(
+export function withFlagRemoval(
   { spec, inventory }: { spec: Spec; inventory: Inventory },
-  consumer: Consumer<Planned>,
+  consumer: Consumer<PlannedObject>,
   flags: readonly string[],
 ): Rollout {
   const approach = approachFor(spec, consumer, inventory.clusters.get(consumer.cluster));
@@ -22,11 +22,11 @@ export function trimming(
 /** Until the flags are gone, their Secrets stay as they are: the next pod could not start. */
 export function heldForFlags(
   spec: Spec,
-  { workload, mounts }: Consumer<Planned>,
+  { workload, mounts }: Consumer<PlannedObject>,
   restarts: boolean,
-): [Planned, Planned][] {
+): [PlannedObject, PlannedObject][] {
   const buried = buriedFlagsOf(spec, workload);
-  const flags = buried.length > 0 || restarts ? buried : strayFlagsOf(spec, workload);
+  const flags = buried.length > 0 || restarts ? buried : obsoleteFlagsOf(spec, workload);
   const secrets = flags.flatMap((flag) => spec.workloads.map((rule) => rule.flags.get(flag)?.secret));
   const remedy =
     buried.length > 0 ? "take those out of its script yourself" : "apply --restart takes those away as it writes this";

@@ -4,7 +4,7 @@ import { blockedBy } from "../../report/report.js";
 import type { Consumer } from "../../workloads/analysis/consumers.js";
 import { podSpecOf } from "../../workloads/analysis/mounts.js";
 import { dig, digList, digText } from "../../yaml/read.js";
-import type { Planned } from "../secrets/objects.js";
+import type { PlannedObject } from "../secrets/objects.js";
 
 const FILES = ["tls.crt", "tls.key", "ca.crt"];
 
@@ -21,7 +21,7 @@ function mountsInPart(workload: KubeObject, secret: string): boolean {
   });
 }
 
-export function heldForPartialMounts({ workload, mounts }: Consumer<Planned>): [Planned, Planned][] {
+export function heldForPartialMounts({ workload, mounts }: Consumer<PlannedObject>): [PlannedObject, PlannedObject][] {
   const message = `${describeRef(refOf(workload))} mounts only a part of it, and with reload its kubeconfig needs the files beside it; mount the whole Secret`;
   return mounts
     .filter(({ output, change, ref }) => change && output?.kubeconfig?.reload && mountsInPart(workload, ref.name))

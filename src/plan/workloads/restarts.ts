@@ -6,31 +6,31 @@ import type { Spec } from "../../profile/spec.js";
 import type { Rendering } from "../../render/outputs.js";
 import { blockedBy, isWrite, type Report, type Restart } from "../../report/report.js";
 import type { Rendered } from "../../sinks/product.js";
+import { probeCertificatesOf } from "../../state/probe-certificates.js";
 import { caOf, isPlanned, type State, trustIn } from "../../state/state.js";
-import { witnessesOf } from "../../state/witnesses.js";
 import { groupBy } from "../../text/lists.js";
 import { approachFor, ownStrategy, savedStrategy } from "../../workloads/analysis/availability.js";
 import { checksumAsHeld, checksumOf, checksumWithMetadata, mountedBy } from "../../workloads/analysis/checksum.js";
 import { type Consumer, consumersOf, workloadNameOf } from "../../workloads/analysis/consumers.js";
-import { dataReason, fleetingData } from "../../workloads/analysis/ephemeral-data.js";
+import { dataReason, ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
 import { isStamped, lastChange, overdueNeed, wasRestarted } from "../../workloads/analysis/freshness.js";
-import { greatest, type Need, needOf, NOTHING, type Surroundings } from "../../workloads/analysis/needs.js";
+import { greatest, type Need, type NeedContext, needOf, NOTHING } from "../../workloads/analysis/needs.js";
 import { changedParts, partsIn } from "../../workloads/analysis/parts.js";
-import { strayFlagsOf } from "../../workloads/analysis/programs.js";
+import { obsoleteFlagsOf } from "../../workloads/analysis/programs.js";
 import { restartOrder } from "../../workloads/analysis/restart-order.js";
 import { isIdle, isRolledOut, partitionOf, podsOf } from "../../workloads/analysis/rollout-status.js";
-import type { ClusterWishes, Making } from "../facts.js";
+import type { ClusterPlanOptions, IssuanceStep } from "../facts.js";
 import { shapesOf } from "../secrets/contents.js";
-import type { Planned } from "../secrets/objects.js";
+import type { PlannedObject } from "../secrets/objects.js";
 import { trustNameOf } from "../trust/authority-bindings.js";
-import { heldForFlags, trimming } from "./obsolete-flags.js";
+import { heldForFlags, withFlagRemoval } from "./obsolete-flags.js";
 import { heldForPartialMounts } from "./partial-mounts.js";
-import { planMoves } from "./rewiring.js";
+import { planRewiring } from "./rewiring.js";
 import type { Rollout } from "./rollout.js";
 
-export interface Situation {
+export interface WorkloadFacts {
   readonly state: State;
-  readonly making: readonly Making[];
+  readonly issuance: readonly IssuanceStep[];
   readonly spec: Spec;
   readonly now: number;
   readonly inventory: Inventory;
@@ -39,12 +39,12 @@ export interface Situation {
 }
 
 /** Whether the plan changes what a pod would read. */
-function changesData({ verdict }: Planned): boolean {
+function changesData({ verdict }: PlannedObject): boolean {
   return isWrite(verdict) && verdict.reasons.some(({ code }) => code !== "metadata");
 }
 
 /** What is blocked is not in the cluster as it was rendered, so a restart does not bring the pods onto it. */
-export function renderedFor({ workload, mounts }: Consumer<Planned>, { rendered }: Rendering): Rendered[] {
+export function renderedFor({ workload, mounts }: Consumer<PlannedObject>, { rendered }: Rendering): Rendered[] {
   const written = mounts.filter(({ verdict }) => verdict.action !== "blocked");
   return mountedBy(
     workload,
@@ -52,15 +52,15 @@ export function renderedFor({ workload, mounts }: Consumer<Planned>, { rendered 
   );
 }
 
-function surroundingsOf({ spec, state, making, inventory, now }: Situation, cluster: string): Surroundings {
-  const hasWitnesses = (name: string): boolean =>
-    making.some((each) => each.kind === "witnesses" && each.authority === name) ||
-    witnessesOf(state, name, now) !== undefined;
-  return { spec, view: inventory.clusters.get(cluster), hasWitnesses };
+function needContextOf({ spec, state, issuance, inventory, now }: WorkloadFacts, cluster: string): NeedContext {
+  const hasProbeCertificates = (name: string): boolean =>
+    issuance.some((each) => each.kind === "probe-certificates" && each.authority === name) ||
+    probeCertificatesOf(state, name, now) !== undefined;
+  return { spec, view: inventory.clusters.get(cluster), hasProbeCertificates };
 }
 
 /** The stamp of a pod that started on the very contents that its Secrets have now, however their dates have moved since. */
-function heldChecksums({ mounts }: Consumer<Planned>): string[] {
+function heldChecksums({ mounts }: Consumer<PlannedObject>): string[] {
   const held = mounts.map(({ output, observed }) => ({
     shape: output?.kind === "secret" ? shapesOf({ ...output, labels: {}, annotations: {} })[0] : undefined,
     observed,
@@ -69,7 +69,7 @@ function heldChecksums({ mounts }: Consumer<Planned>): string[] {
 }
 
 /** A time by which this Secret had its present contents, if every pod that mounts it is known to have started on them. */
-function heldSince({ spec, inventory }: Situation, consumers: readonly Consumer<Planned>[]): number {
+function heldSince({ spec, inventory }: WorkloadFacts, consumers: readonly Consumer<PlannedObject>[]): number {
   const starts = consumers.flatMap((consumer) => {
     const stamps = { install: spec.name, checksums: heldChecksums(consumer) };
     const pods = podsOf(consumer.workload, inventory.clusters.get(consumer.cluster)?.pods ?? []);
@@ -79,11 +79,11 @@ function heldSince({ spec, inventory }: Situation, consumers: readonly Consumer<
 }
 
 async function overdue(
-  situation: Situation,
-  consumer: Consumer<Planned>,
+  situation: WorkloadFacts,
+  consumer: Consumer<PlannedObject>,
 ): Promise<Need | { kind: "await" | "partitioned"; why?: undefined }> {
   const { spec, state, rendering } = situation;
-  const [around, { workload }] = [surroundingsOf(situation, consumer.cluster), consumer];
+  const [around, { workload }] = [needContextOf(situation, consumer.cluster), consumer];
   if (rendering === undefined || around.view?.source !== "live") return NOTHING;
   const rendered = renderedFor(consumer, rendering);
   // A Secret that is blocked now may not have been when the stamp was made, as in the rotation that is to mend it.
@@ -104,17 +104,17 @@ async function overdue(
   return partitionOf(strategy) > 0 && need.kind !== "nothing" ? { kind: "partitioned" } : need;
 }
 
-const URGENCY = ["nothing", "prompt", "partitioned", "await", "see", "restart"];
+const URGENCY = ["nothing", "refresh-volume", "partitioned", "await", "refresh-and-verify", "restart"];
 
 /** `changed` has the parts that this plan changes in each mount. */
 export async function rolloutOf(
-  situation: Situation,
-  consumer: Consumer<Planned>,
-  changed: ReadonlyMap<Planned, readonly Part[]> = new Map(),
+  situation: WorkloadFacts,
+  consumer: Consumer<PlannedObject>,
+  changed: ReadonlyMap<PlannedObject, readonly Part[]> = new Map(),
 ): Promise<Rollout | undefined> {
   const { workload, mounts } = consumer;
   if (isIdle(workload)) return undefined;
-  const around = surroundingsOf(situation, consumer.cluster);
+  const around = needContextOf(situation, consumer.cluster);
   const planned = greatest(
     mounts.flatMap((mount) => (changed.get(mount) ?? []).map((part) => needOf(around, workload, mount, part))),
   );
@@ -125,7 +125,7 @@ export async function rolloutOf(
     : { ...consumer, kind, why, approach: approachFor(situation.spec, consumer, around.view) };
 }
 
-async function partsWritten({ rendering, state }: Situation, mount: Planned): Promise<Part[]> {
+async function partsWritten({ rendering, state }: WorkloadFacts, mount: PlannedObject): Promise<Part[]> {
   const { output, observed, ref, verdict } = mount;
   if (output === undefined || !changesData(mount)) return [];
   const objects = await rendering?.rendered.get(output)?.objects();
@@ -152,17 +152,21 @@ async function partsWritten({ rendering, state }: Situation, mount: Planned): Pr
   return partsIn(output, observed).filter((part) => observed === undefined || likely[part]);
 }
 
-export function blockedWorkload({ cluster, workload }: Consumer, where: string, why = "needs a restart"): Planned {
+export function blockedWorkload(
+  { cluster, workload }: Consumer,
+  where: string,
+  why = "needs a restart",
+): PlannedObject {
   return { cluster, ref: refOf(workload), verdict: { action: "blocked", reasons: [dataReason(where, why)] } };
 }
 
 /** A new CA is kept from a workload that cannot take it up, so that an abort leaves it as it was. */
 function heldBack(
-  { state }: Situation,
-  mount: Planned,
+  { state }: WorkloadFacts,
+  mount: PlannedObject,
   parts: readonly Part[],
   { workload }: Consumer,
-): Planned | undefined {
+): PlannedObject | undefined {
   const name = mount.output && trustNameOf(mount.output.holds);
   if (!mount.observed || !trustIn(state, name ?? "")?.rotation || !parts.includes("trust")) return undefined;
   const message = `${describeRef(refOf(workload))} mounts it, and cannot be restarted`;
@@ -170,11 +174,11 @@ function heldBack(
 }
 
 function withTimes(
-  situation: Situation,
-  mount: Planned,
+  situation: WorkloadFacts,
+  mount: PlannedObject,
   parts: readonly Part[],
-  users: readonly Consumer<Planned>[],
-): Planned {
+  users: readonly Consumer<PlannedObject>[],
+): PlannedObject {
   const { change, observed } = mount;
   if (change?.kind !== "put-object" || observed === undefined) return mount;
   const kept = PARTS.filter((part) => !parts.includes(part));
@@ -185,24 +189,25 @@ function withTimes(
 
 export interface WorkloadPlan {
   /** The objects again, and after them the workloads that are blocked. */
-  readonly objects: readonly Planned[];
+  readonly objects: readonly PlannedObject[];
   readonly restarts: readonly Rollout[];
   /** Every workload that mounts one of the objects, or is about to. */
   readonly consumers: readonly Consumer[];
 }
 
 export async function planWorkloads(
-  situation: Situation,
-  objects: readonly Planned[],
-  wishes: ClusterWishes = {},
+  situation: WorkloadFacts,
+  objects: readonly PlannedObject[],
+  planOptions: ClusterPlanOptions = {},
 ): Promise<WorkloadPlan> {
-  const expectsOldLayout = ({ verdict }: Planned): boolean => verdict.reasons.some(({ code }) => code === "old-layout");
+  const expectsOldLayout = ({ verdict }: PlannedObject): boolean =>
+    verdict.reasons.some(({ code }) => code === "old-layout");
   const consumers = consumersOf(
     situation.inventory,
     objects.filter(({ output }) => output),
-  ).filter(({ mounts }) => mounts.some(wishes.only ?? (() => true)));
-  const changed = new Map<Planned, Part[]>();
-  const revised = new Map<Planned, Planned>();
+  ).filter(({ mounts }) => mounts.some(planOptions.only ?? (() => true)));
+  const changed = new Map<PlannedObject, Part[]>();
+  const revised = new Map<PlannedObject, PlannedObject>();
   const uses = consumers.flatMap((consumer) => consumer.mounts.map((mount) => ({ mount, consumer })));
   for (const [mount, own] of groupBy(uses, (use) => use.mount)) {
     const parts = await partsWritten(situation, mount);
@@ -218,24 +223,24 @@ export async function planWorkloads(
     );
   }
   const { spec, inventory } = situation;
-  const home = spec.rewiring.by && !wishes.only && inventory.clusters.get(spec.defaultCluster);
-  const moving = home ? planMoves(spec, home, objects, wishes) : { moves: [], blocked: [] };
+  const home = spec.rewiring.by && !planOptions.only && inventory.clusters.get(spec.defaultCluster);
+  const moving = home ? planRewiring(spec, home, objects, planOptions) : { moves: [], blocked: [] };
   const [due, blocked] = [[...moving.moves], [...moving.blocked]];
   const others = consumers.filter(
     ({ cluster, workload }) =>
       !due.some((move) => move.cluster === cluster && keyOf(refOf(move.workload)) === keyOf(refOf(workload))),
   );
   for (const consumer of others.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
-    const stray = strayFlagsOf(spec, consumer.workload);
-    const waiting = [...heldForFlags(spec, consumer, wishes.restart === true), ...heldForPartialMounts(consumer)];
+    const stray = obsoleteFlagsOf(spec, consumer.workload);
+    const waiting = [...heldForFlags(spec, consumer, planOptions.restart === true), ...heldForPartialMounts(consumer)];
     for (const [mount, held] of waiting) revised.set(mount, held);
-    if (waiting.length > 0 && wishes.restart) continue;
+    if (waiting.length > 0 && planOptions.restart) continue;
     const rollout =
-      stray.length > 0 ? trimming(situation, consumer, stray) : await rolloutOf(situation, consumer, changed);
-    const fleeting = rollout?.kind === "restart" ? fleetingData(situation.spec, consumer.workload) : undefined;
-    if (rollout && fleeting === undefined) due.push(rollout);
-    if (fleeting === undefined) continue;
-    blocked.push(blockedWorkload(consumer, fleeting, rollout?.why));
+      stray.length > 0 ? withFlagRemoval(situation, consumer, stray) : await rolloutOf(situation, consumer, changed);
+    const ephemeral = rollout?.kind === "restart" ? ephemeralDataPath(situation.spec, consumer.workload) : undefined;
+    if (rollout && ephemeral === undefined) due.push(rollout);
+    if (ephemeral === undefined) continue;
+    blocked.push(blockedWorkload(consumer, ephemeral, rollout?.why));
     for (const mount of consumer.mounts) {
       const held = heldBack(situation, mount, changed.get(mount) ?? [], consumer);
       if (held) revised.set(mount, held);
@@ -259,11 +264,12 @@ export function costOf(
   return {
     restarts: rollouts
       .filter(
-        ({ kind, workload }) => kind === "restart" || kind === "move" || (kind === "await" && savedStrategy(workload)),
+        ({ kind, workload }) =>
+          kind === "restart" || kind === "rewire" || (kind === "await" && savedStrategy(workload)),
       )
       .map((each) => ({ ...restartOf(each), restarted: done.has(each) })),
     reloads: rollouts
-      .filter(({ kind }) => kind === "prompt" || kind === "see")
+      .filter(({ kind }) => kind === "refresh-volume" || kind === "refresh-and-verify")
       .map((each) => ({ ...workloadNameOf(each), reloaded: done.has(each) })),
   };
 }

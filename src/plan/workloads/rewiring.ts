@@ -7,28 +7,32 @@ import { approachFor } from "../../workloads/analysis/availability.js";
 import { dataReason } from "../../workloads/analysis/ephemeral-data.js";
 import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
 import { isPodOf } from "../../workloads/analysis/rollout-status.js";
-import { isBeingMoved, wasPutBack } from "../../workloads/rewiring/marks.js";
+import { isBeingRewired, wasPutBack } from "../../workloads/rewiring/marks.js";
 import { sharedSecretsOf } from "../../workloads/rewiring/rewire.js";
-import { type Holder, holdersOf, homeSecret } from "../../workloads/rewiring/shared-secret-users.js";
-import type { ClusterWishes } from "../facts.js";
-import type { Planned } from "../secrets/objects.js";
+import {
+  homeSecret,
+  type SharedSecretUser,
+  sharedSecretUsersOf,
+} from "../../workloads/rewiring/shared-secret-users.js";
+import type { ClusterPlanOptions } from "../facts.js";
+import type { PlannedObject } from "../secrets/objects.js";
 import type { Rollout } from "./rollout.js";
 
-function whyHeld({ migration }: Spec, { workload, secrets, fate }: Holder): Reason {
+function whyHeld({ migration }: Spec, { workload, secrets, outcome }: SharedSecretUser): Reason {
   const held = (rest: string): Reason => ({
     code: "old-layout",
     message: `mounts the shared ${secrets.join(" and ")}, ${rest}`,
   });
-  switch (fate.kind) {
-    case "spared":
+  switch (outcome.kind) {
+    case "skipped-ephemeral-data":
       // Moving its data would not be enough, so that is not advised.
-      return fate.problems.length > 0
-        ? { ...held(`and stays as it is, with all of that Secret: ${fate.problems.join("; ")}`), code: "data" }
-        : dataReason(fate.where, `mounts the shared ${secrets.join(" and ")}`, "run certgen migrate again");
+      return outcome.problems.length > 0
+        ? { ...held(`and stays as it is, with all of that Secret: ${outcome.problems.join("; ")}`), code: "data" }
+        : dataReason(outcome.where, `mounts the shared ${secrets.join(" and ")}`, "run certgen migrate again");
     case "excepted":
       return held(`and is listed in ${migration?.vars.except ?? "rewiring.except"}`);
     case "stuck":
-      return held(`and cannot be rewired: ${fate.problems.join("; ")}`);
+      return held(`and cannot be rewired: ${outcome.problems.join("; ")}`);
     case "movable":
       return held(
         wasPutBack(workload)
@@ -38,7 +42,11 @@ function whyHeld({ migration }: Spec, { workload, secrets, fate }: Holder): Reas
   }
 }
 
-export function holderLine(spec: Spec, holder: Holder, reason = whyHeld(spec, holder)): Planned {
+export function sharedSecretUserLine(
+  spec: Spec,
+  holder: SharedSecretUser,
+  reason = whyHeld(spec, holder),
+): PlannedObject {
   return {
     cluster: spec.defaultCluster,
     ref: refOf(holder.workload),
@@ -58,16 +66,21 @@ const UNUSABLE: ReasonCode[] = [
   "owner",
 ];
 
-export interface MovePlan {
+export interface RewiringPlan {
   /** Each has its workload as it is to be. */
   readonly moves: readonly Rollout[];
-  readonly blocked: readonly Planned[];
+  readonly blocked: readonly PlannedObject[];
 }
 
-export function planMoves(spec: Spec, view: ClusterView, objects: readonly Planned[], wishes: ClusterWishes): MovePlan {
+export function planRewiring(
+  spec: Spec,
+  view: ClusterView,
+  objects: readonly PlannedObject[],
+  planOptions: ClusterPlanOptions,
+): RewiringPlan {
   const mayMove = (workload: KubeObject): boolean =>
-    wishes.restart === true &&
-    (wishes.migration !== undefined || (spec.rewiring.by !== "pending" && !wasPutBack(workload)));
+    planOptions.restart === true &&
+    (planOptions.migration !== undefined || (spec.rewiring.by !== "pending" && !wasPutBack(workload)));
   const secrets = new Map(
     objects
       .filter(
@@ -82,35 +95,41 @@ export function planMoves(spec: Spec, view: ClusterView, objects: readonly Plann
     const consumer = { cluster: view.cluster, workload, mounts };
     return {
       ...consumer,
-      kind: "move",
+      kind: "rewire",
       why: "moves to Secrets of its own",
       approach: approachFor(spec, consumer, view),
     };
   };
-  const [moves, blocked]: [Rollout[], Planned[]] = [[], []];
-  const holders = holdersOf(spec, view);
+  const [moves, blocked]: [Rollout[], PlannedObject[]] = [[], []];
+  const holders = sharedSecretUsersOf(spec, view);
   const begun = view.objects.filter(
-    (object) => isWorkload(object) && isBeingMoved(object) && sharedSecretsOf(spec, object).length === 0,
+    (object) => isWorkload(object) && isBeingRewired(object) && sharedSecretsOf(spec, object).length === 0,
   );
   for (const holder of holders) {
-    const { workload, fate } = holder;
+    const { workload, outcome } = holder;
     if (workload.kind === "Pod" && begun.some((owner) => isPodOf(owner, workload) && mayMove(owner))) continue;
-    if (fate.kind !== "movable" || !mayMove(workload)) {
-      blocked.push(holderLine(spec, holder));
+    if (outcome.kind !== "movable" || !mayMove(workload)) {
+      blocked.push(sharedSecretUserLine(spec, holder));
       continue;
     }
-    const gained = mountsOf(fate.rewired, "Secret").filter((name) => !mountsOf(workload, "Secret").includes(name));
+    const gained = mountsOf(outcome.rewired, "Secret").filter((name) => !mountsOf(workload, "Secret").includes(name));
     const lacking = gained.find((name) => {
       const planned = secrets.get(name);
       return planned?.observed
         ? planned.verdict.reasons.some(({ code }) => UNUSABLE.includes(code)) && !planned.change
         : !planned?.change && !homeSecret(spec, view, name);
     });
-    if (lacking === undefined) moves.push(moveOf(fate.rewired));
+    if (lacking === undefined) moves.push(moveOf(outcome.rewired));
     else
       blocked.push(
-        holderLine(spec, holder, { code: "old-layout", message: `cannot move until the Secret ${lacking} is right` }),
+        sharedSecretUserLine(spec, holder, {
+          code: "old-layout",
+          message: `cannot move until the Secret ${lacking} is right`,
+        }),
       );
   }
-  return { moves: [...begun.filter(mayMove).map(moveOf), ...(wishes.migration === "resuming" ? [] : moves)], blocked };
+  return {
+    moves: [...begun.filter(mayMove).map(moveOf), ...(planOptions.migration === "resuming" ? [] : moves)],
+    blocked,
+  };
 }

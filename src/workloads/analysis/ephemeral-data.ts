@@ -67,7 +67,7 @@ function placeOfData(
 }
 
 /** Where its data lies, in words, if that is a place that ends with the pod. */
-export function fleetingData(spec: Rules, workload: KubeObject): string | undefined {
+export function ephemeralDataPath(spec: Rules, workload: KubeObject): string | undefined {
   return spec.workloads
     .flatMap((rule) =>
       digList(podSpecOf(workload), "containers").map((container) => {
@@ -79,8 +79,8 @@ export function fleetingData(spec: Rules, workload: KubeObject): string | undefi
 }
 
 /** Advice to end a pod by hand, unless that would erase its data. */
-export function unlessFleeting(spec: Rules, workload: KubeObject, advice: string): string {
-  const where = fleetingData(spec, workload);
+export function unlessEphemeral(spec: Rules, workload: KubeObject, advice: string): string {
+  const where = ephemeralDataPath(spec, workload);
   return where
     ? `Do not delete or restart its pods: their data is ${where}. Move that first, as docs/reference/restarts.md says.`
     : advice;

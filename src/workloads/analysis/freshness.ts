@@ -7,7 +7,7 @@ import { dig, digList, digMapping, digText } from "../../yaml/read.js";
 import { annotationFor } from "./checksum.js";
 import type { Consumer, Mountable } from "./consumers.js";
 import { podTemplateOf } from "./mounts.js";
-import { greatest, leastNeedOf, type Need, needOf, NOTHING, type Surroundings } from "./needs.js";
+import { greatest, leastNeedOf, type Need, type NeedContext, needOf, NOTHING } from "./needs.js";
 import { partsIn } from "./parts.js";
 import { podsOf } from "./rollout-status.js";
 
@@ -69,7 +69,7 @@ function startedAfter(pod: KubeObject, observed: KubeObject | undefined, time: n
 }
 
 /** The greatest need among the parts that have changed since some pod started, and that it was not seen to take up. */
-export function overdueNeed(around: Surroundings, state: State, consumer: Consumer, stamps: Stamps): Need {
+export function overdueNeed(around: NeedContext, state: State, consumer: Consumer, stamps: Stamps): Need {
   const { workload, mounts } = consumer;
   const pods = podsOf(workload, around.view?.pods ?? []);
   if (pods.length === 0 && wasRestarted(consumer, stamps)) return NOTHING;
@@ -81,7 +81,7 @@ export function overdueNeed(around: Surroundings, state: State, consumer: Consum
       (mount.output ? partsIn(mount.output, mount.observed) : []).flatMap((part) => {
         const [need, time] = [needOf(around, workload, mount, part), lastChange(state, mount, part)];
         // By now the kubelet has refreshed it unasked, or soon will.
-        if (need.kind === "prompt") return [];
+        if (need.kind === "refresh-volume") return [];
         if (pods.length === 0 && templateTime(workload, stamps) >= time) return [];
         if (pods.length === 0 && blind && need.kind === "restart")
           return {
@@ -90,7 +90,7 @@ export function overdueNeed(around: Surroundings, state: State, consumer: Consum
           };
         if (pods.length === 0) return need;
         // A pod that was once seen to take a part up stays so, even for a run that has no means to look.
-        const isReread = leastNeedOf(around.spec, workload, mount, part).kind === "see";
+        const isReread = leastNeedOf(around.spec, workload, mount, part).kind === "refresh-and-verify";
         const lacks = (pod: KubeObject): boolean =>
           !startedAfter(pod, mount.observed, time) && seenAt(pod) < (isReread ? time : Infinity);
         return behind.some(lacks) ? need : [];

@@ -9,10 +9,10 @@ import { namesReadBy, podSpecOf } from "./mounts.js";
 import { portOf, type Program, programOf, wordsOf } from "./programs.js";
 
 /**
- * `prompt`: the kubelet is asked to refresh the volume. The old file stays good, so nothing depends on when it does.
- * `see`: the same, and the pod must be seen to use the new file, since a rotation's next stage depends on it.
+ * `refresh-volume`: the kubelet is asked to refresh the volume. The old file stays good, so nothing depends on when it does.
+ * `refresh-and-verify`: the same, and the pod must be seen to use the new file, since a rotation's next stage depends on it.
  */
-const NEEDS = ["nothing", "prompt", "see", "restart"] as const;
+const NEEDS = ["nothing", "refresh-volume", "refresh-and-verify", "restart"] as const;
 
 export interface Need {
   readonly kind: (typeof NEEDS)[number];
@@ -20,11 +20,11 @@ export interface Need {
   readonly why?: string;
 }
 
-export interface Surroundings {
+export interface NeedContext {
   readonly spec: Spec;
   readonly view: ClusterView | undefined;
   /** Whether there are certificates by which to tell which of this authority's CAs a server trusts. */
-  readonly hasWitnesses: (authority: string) => boolean;
+  readonly hasProbeCertificates: (authority: string) => boolean;
 }
 
 export const NOTHING: Need = { kind: "nothing" };
@@ -60,7 +60,7 @@ function isRefreshed(workload: KubeObject, { container }: Program, { ref, observ
 }
 
 function whyUnseen(
-  { view, hasWitnesses }: Surroundings,
+  { view, hasProbeCertificates }: NeedContext,
   program: Program,
   output: OutputSpec,
   part: Part,
@@ -77,7 +77,7 @@ function whyUnseen(
   if (denied)
     return `seeing that needs ${denied === "portforward" ? "get and create on pods/portforward" : `${denied} on pods`}`;
   const authority = "authority" in output.holds ? output.holds.authority : "";
-  return part === "trust" && !hasWitnesses(authority)
+  return part === "trust" && !hasProbeCertificates(authority)
     ? "seeing that needs a test certificate from both the old and the new CA"
     : undefined;
 }
@@ -99,16 +99,17 @@ export function leastNeedOf(spec: Spec, workload: KubeObject, mount: Mountable, 
     };
   const isMirrored =
     "authority" in output.holds && spec.authorities.get(output.holds.authority)?.source.kind === "mirror";
-  return { kind: part === "certificate" || isMirrored ? "prompt" : "see" };
+  return { kind: part === "certificate" || isMirrored ? "refresh-volume" : "refresh-and-verify" };
 }
 
 function partName({ ref }: Mountable, part: Part): string {
   return `${WORDS[part]} ${ref.name}`.trim();
 }
 
-export function needOf(around: Surroundings, workload: KubeObject, mount: Mountable, part: Part): Need {
+export function needOf(around: NeedContext, workload: KubeObject, mount: Mountable, part: Part): Need {
   const [least, program] = [leastNeedOf(around.spec, workload, mount, part), programOf(around.spec, workload)];
-  const unseen = least.kind === "see" && program && mount.output && whyUnseen(around, program, mount.output, part);
+  const unseen =
+    least.kind === "refresh-and-verify" && program && mount.output && whyUnseen(around, program, mount.output, part);
   return unseen
     ? { kind: "restart", why: `must be known to have reread ${partName(mount, part)}, and ${unseen}` }
     : least;

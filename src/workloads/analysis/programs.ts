@@ -45,7 +45,7 @@ export function portOf({ rule: { endpoint }, container }: Program): number {
 }
 
 /** The flags that a workload has, and by the profile must not. */
-export function strayFlagsOf(spec: Pick<Spec, "workloads">, workload: KubeObject): string[] {
+export function obsoleteFlagsOf(spec: Pick<Spec, "workloads">, workload: KubeObject): string[] {
   const { rule, container } = programOf(spec, workload) ?? {};
   return rule?.dropped.filter((flag) => flagValue(container, flag) !== undefined) ?? [];
 }

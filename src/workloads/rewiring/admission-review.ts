@@ -3,7 +3,7 @@ import { isObject, type KubeObject } from "../../kube/objects.js";
 import { base64 } from "../../pki/pem.js";
 import type { Spec } from "../../profile/spec.js";
 import { digMapping, type Mapping } from "../../yaml/read.js";
-import { fleetingData } from "../analysis/ephemeral-data.js";
+import { ephemeralDataPath } from "../analysis/ephemeral-data.js";
 import { RESTARTED_AT } from "../analysis/freshness.js";
 import { podTemplateOf } from "../analysis/mounts.js";
 import { GUARD_MESSAGE } from "./admission-policy.js";
@@ -24,7 +24,7 @@ function verdictOn(spec: Spec, given: unknown, stored: unknown): Mapping {
   // One that asks for a generated name has none yet.
   const object = { ...digMapping(given), metadata: { name: "", ...digMapping(given, "metadata") } };
   if (!isObject(object)) return { allowed: false, status: { message: "The review holds no object." } };
-  const isSpared = isObject(stored) && sharedSecretsOf(spec, stored).length > 0 && fleetingData(spec, stored);
+  const isSpared = isObject(stored) && sharedSecretsOf(spec, stored).length > 0 && ephemeralDataPath(spec, stored);
   if (isSpared || spec.rewiring.except.includes(object.metadata.name)) return { allowed: true };
   const { workload, problems } = rewire(spec, object);
   if (problems.length > 0) return { allowed: false, status: { message: `${GUARD_MESSAGE}: ${problems.join("; ")}` } };

@@ -3,7 +3,7 @@ import { fail } from "../../errors.js";
 import type { KubeObject, ObjectRef } from "../../kube/objects.js";
 import { digest } from "../../pki/digest.js";
 import { hostOf } from "../../pki/names.js";
-import type { Holding, OutputSpec, Spec } from "../../profile/spec.js";
+import type { OutputContent, OutputSpec, Spec } from "../../profile/spec.js";
 import { ADMISSION, admissionScope, guardPolicy, mutatingPolicy } from "./admission-policy.js";
 
 /** A workload with this label is never sent to the webhook, so certgen's own can be changed while it is down. */
@@ -43,7 +43,7 @@ function outputOf(
   spec: Spec,
   name: string,
   objects: readonly KubeObject[],
-  holds: Holding = { kind: "nothing" },
+  holds: OutputContent = { kind: "nothing" },
 ): OutputSpec {
   const source = objects
     .map((object) => JSON.stringify(object, null, 1).replaceAll("{{", "\\{{").replace(CA_PLACE, "{{base64 ca}}"))

@@ -7,7 +7,7 @@ export const BEFORE = "certgen/before-move";
 /** On a workload that was put back, so that a watcher does not take it down again and again. */
 export const PUT_BACK = "certgen/put-back";
 
-export function isBeingMoved({ metadata }: KubeObject): boolean {
+export function isBeingRewired({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[BEFORE] !== undefined;
 }
 

@@ -6,7 +6,7 @@ import { digest } from "../../pki/digest.js";
 import type { OwnFile, Spec, WorkloadRule } from "../../profile/spec.js";
 import { dig, digList, digMapping, digText, type Mapping, withoutAliases } from "../../yaml/read.js";
 import { mountsOf, podSpecOf, podTemplateOf } from "../analysis/mounts.js";
-import { flagValue, type Program, programOf, strayFlagsOf, wordsOf } from "../analysis/programs.js";
+import { flagValue, obsoleteFlagsOf, type Program, programOf, wordsOf } from "../analysis/programs.js";
 
 export const OWN_FOLDER = "/etc/certgen";
 export const DEFAULT_MODE = 0o644;
@@ -190,8 +190,8 @@ export function sharedSecretsOf({ rewiring }: Rules, workload: KubeObject): stri
 }
 
 /** The very object that was given, if it has none of the flags that the profile drops. */
-export function withoutStrayFlags(spec: Pick<Spec, "workloads">, workload: KubeObject): KubeObject {
-  const stray = strayFlagsOf(spec, workload);
+export function withoutObsoleteFlags(spec: Pick<Spec, "workloads">, workload: KubeObject): KubeObject {
+  const stray = obsoleteFlagsOf(spec, workload);
   if (stray.length === 0) return workload;
   const next = withoutAliases(workload);
   const container = digMapping(programOf(spec, next)?.container);
@@ -205,7 +205,7 @@ export function withoutStrayFlags(spec: Pick<Spec, "workloads">, workload: KubeO
 /** The dropped flags that stand where they cannot be taken out, as in a shell's script. */
 export function buriedFlagsOf(spec: Pick<Spec, "workloads">, workload: KubeObject): string[] {
   const dropped = spec.workloads.flatMap((rule) => rule.dropped);
-  const text = dropped.length > 0 ? JSON.stringify(podSpecOf(withoutStrayFlags(spec, workload)) ?? "") : "";
+  const text = dropped.length > 0 ? JSON.stringify(podSpecOf(withoutObsoleteFlags(spec, workload)) ?? "") : "";
   return dropped.filter((flag) => text.includes(`${flag}=`) || text.includes(`${flag} `) || text.includes(`${flag}"`));
 }
 
@@ -215,7 +215,7 @@ export function rewire(spec: Rules, given: KubeObject): Rewired {
     (flag) => `it has ${flag} where certgen cannot take it out, so do that yourself`,
   );
   if (buried.length > 0) return { workload: given, problems: buried };
-  const workload = withoutStrayFlags(spec, given);
+  const workload = withoutObsoleteFlags(spec, given);
   if (sharedSecretsOf(spec, workload).length === 0) return { workload, problems: [] };
   const next = withoutAliases(workload);
   const [pod, program, { rewiring }] = [digMapping(podSpecOf(next)), programOf(spec, next), spec];

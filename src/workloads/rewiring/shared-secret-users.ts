@@ -6,21 +6,21 @@ import { dataOf, describeRef, keyOf, type KubeObject, type ObjectRef, secretRef 
 import type { Spec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";
 import { dig, digList, digMapping, digText } from "../../yaml/read.js";
-import { fleetingData } from "../analysis/ephemeral-data.js";
+import { ephemeralDataPath } from "../analysis/ephemeral-data.js";
 import { isWorkload, mountsOf, podSpecOf } from "../analysis/mounts.js";
 import { programOf } from "../analysis/programs.js";
 import { hasEnded, isPodOf, isUnrollable } from "../analysis/rollout-status.js";
 import { pathsIn, pathsOn, rewire, sharedSecretsOf, volumesOf } from "./rewire.js";
 
-export interface Holder {
+export interface SharedSecretUser {
   readonly workload: KubeObject;
   readonly secrets: readonly string[];
   /** The data keys that it may read in them. */
   readonly reads: readonly string[];
-  readonly fate:
+  readonly outcome:
     | { readonly kind: "movable"; readonly rewired: KubeObject }
     /** Its data would go with its pods. `problems` would keep it from moving even if that were mended. */
-    | { readonly kind: "spared"; readonly where: string; readonly problems: readonly string[] }
+    | { readonly kind: "skipped-ephemeral-data"; readonly where: string; readonly problems: readonly string[] }
     | { readonly kind: "excepted" }
     /** Each of `problems` continues the workload's name. */
     | { readonly kind: "stuck"; readonly problems: readonly string[] };
@@ -56,12 +56,12 @@ function configuredPaths(spec: Spec, view: ClusterView, workload: KubeObject): s
   });
 }
 
-function fateOf(spec: Spec, view: ClusterView, workload: KubeObject): Holder["fate"] {
+function outcomeOf(spec: Spec, view: ClusterView, workload: KubeObject): SharedSecretUser["outcome"] {
   if (spec.rewiring.except.includes(workload.metadata.name)) return { kind: "excepted" };
   const rewired = rewire(spec, workload);
   const problems = [...rewired.problems, ...configuredPaths(spec, view, workload)];
-  const where = fleetingData(spec, workload);
-  if (where !== undefined) return { kind: "spared", where, problems };
+  const where = ephemeralDataPath(spec, workload);
+  if (where !== undefined) return { kind: "skipped-ephemeral-data", where, problems };
   if (!isWorkload(workload)) return { kind: "stuck", problems: ["certgen cannot roll it, and so cannot check a move"] };
   if (isUnrollable(workload)) return { kind: "stuck", problems: ["it is paused, or updates only on delete"] };
   return problems.length > 0 ? { kind: "stuck", problems } : { kind: "movable", rewired: rewired.workload };
@@ -80,7 +80,7 @@ function namedKeys(spec: Spec, workload: KubeObject, held: readonly string[]): s
 }
 
 /** A pod counts by itself if its workload does not: it is left from a rollout, or has an owner of another kind. */
-export function holdersOf(spec: Spec, view: ClusterView): Holder[] {
+export function sharedSecretUsersOf(spec: Spec, view: ClusterView): SharedSecretUser[] {
   const holds = (object: KubeObject): boolean =>
     object.metadata.namespace === spec.defaultNamespace && sharedSecretsOf(spec, object).length > 0;
   const owners = view.objects.filter((object) => (isWorkload(object) || object.kind === "CronJob") && holds(object));
@@ -90,15 +90,20 @@ export function holdersOf(spec: Spec, view: ClusterView): Holder[] {
     );
   const strays = view.pods.filter((pod) => holds(pod) && !hasEnded(pod) && !isOwned(pod));
   return [...owners, ...strays].map((workload) => {
-    const [secrets, fate] = [sharedSecretsOf(spec, workload), fateOf(spec, view, workload)];
+    const [secrets, outcome] = [sharedSecretsOf(spec, workload), outcomeOf(spec, view, workload)];
     const held = secrets.flatMap((name) => Object.keys(digMapping(homeSecret(spec, view, name), "data")));
-    const isUnderstood = fate.kind === "spared" && fate.problems.length === 0;
-    return { workload, secrets, fate, reads: (isUnderstood && namedKeys(spec, workload, held)) || held };
+    const isUnderstood = outcome.kind === "skipped-ephemeral-data" && outcome.problems.length === 0;
+    return { workload, secrets, outcome, reads: (isUnderstood && namedKeys(spec, workload, held)) || held };
   });
 }
 
 /** The authorities whose CAs it reads. */
-export function authoritiesUnder(spec: Spec, state: State, view: ClusterView, { secrets, reads }: Holder): string[] {
+export function authoritiesUnder(
+  spec: Spec,
+  state: State,
+  view: ClusterView,
+  { secrets, reads }: SharedSecretUser,
+): string[] {
   const seen = secrets
     .flatMap((name) => homeSecret(spec, view, name) ?? [])
     .flatMap((object) => entriesOfObject(view.cluster, { object }))

@@ -1,7 +1,7 @@
 // What is read of a live cluster only because a workload there calls for it.
 import type { ClusterView, PodPermission } from "../../inventory/inventory.js";
 import type { Api } from "../../kube/api.js";
-import { hasStatus, unless } from "../../kube/errors.js";
+import { hasStatus, undefinedOn } from "../../kube/errors.js";
 import { keyOf, type KubeObject, secretRef } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import { digMapping, type Mapping } from "../../yaml/read.js";
@@ -29,8 +29,9 @@ export async function observeForWorkloads(api: Api, spec: Spec, view: ClusterVie
       if (!allowed[index]) view.denied.add(`${namespace} ${permission}`);
   }
   if (workloads.some((workload) => workload.kind === "Deployment" && exclusionOf(workload)))
-    view.nodes = (await api.listing({ apiVersion: "v1", kind: "Node" }, {}, { limit: MOST_NODES }).catch(unless(403)))
-      ?.items;
+    view.nodes = (
+      await api.listing({ apiVersion: "v1", kind: "Node" }, {}, { limit: MOST_NODES }).catch(undefinedOn(403))
+    )?.items;
 }
 
 /** What else may read the installer's Secrets, those Secrets if they could not be listed, and files that may name them. */
@@ -46,7 +47,7 @@ export async function observeForRewiring(api: Api, spec: Spec, view: ClusterView
   const found = await Promise.all([
     api
       .list({ apiVersion: "batch/v1", kind: "CronJob", namespace })
-      .catch(unless(404))
+      .catch(undefinedOn(404))
       .catch(orForbidden(() => view.unseen.add("workloads"))),
     ...names.map((name) => api.get(secretRef({ namespace, name }))),
     ...files.map((ref) => api.get(ref).catch(orForbidden(() => view.forbidden.add(keyOf(ref))))),
@@ -59,5 +60,5 @@ export async function livePods(api: Api, workload: KubeObject): Promise<KubeObje
     .map(([key, value]) => `${key}=${String(value)}`)
     .join(",");
   const pods = { apiVersion: "v1", kind: "Pod", namespace: workload.metadata.namespace };
-  return podsOf(workload, (await api.list(pods, { labelSelector }).catch(unless(403))) ?? []);
+  return podsOf(workload, (await api.list(pods, { labelSelector }).catch(undefinedOn(403))) ?? []);
 }

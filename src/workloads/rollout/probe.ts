@@ -1,9 +1,9 @@
 // Asking running pods what they serve, whom they let in, and whether they are well. Each request is a new connection.
 import type { Api, Collection } from "../../kube/api.js";
-import { AWAY, hasStatus, unless } from "../../kube/errors.js";
+import { hasStatus, UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
 import type { CertificateSpec, Spec } from "../../profile/spec.js";
-import type { State, Witness } from "../../state/state.js";
+import type { KeyAndCertificate, State } from "../../state/state.js";
 import type { Consumer } from "../analysis/consumers.js";
 import { apiRuleOf, portOf, programOf } from "../analysis/programs.js";
 import { livePods } from "./observe-pods.js";
@@ -32,7 +32,7 @@ export async function askPod(
   { api, spec, state }: Prober,
   consumer: Consumer,
   pod: KubeObject,
-  client?: Witness,
+  client?: KeyAndCertificate,
 ): Promise<Reply> {
   const [program, served] = [programOf(spec, consumer.workload), servedBy(spec, consumer)];
   if (program?.rule.endpoint === undefined) return "blind";
@@ -69,7 +69,7 @@ export function apiChecks({ spec, apiOf }: Prober): Check[] {
     passes: () =>
       api.rehearse("create", { ...kind, metadata: { name: "certgen-check" } }).then(
         () => true,
-        (error: unknown) => !hasStatus(error, ...AWAY),
+        (error: unknown) => !hasStatus(error, ...UNAVAILABLE),
       ),
   });
   return admits ? [...reads, write(admits)] : reads;
@@ -81,7 +81,7 @@ export function checksOf(prober: Prober, consumer: Consumer): Check[] {
   const { health, cluster } = programOf(prober.spec, workload)?.rule.endpoint ?? {};
   if (health === undefined) return [];
   const podsAnswer = async (): Promise<boolean | undefined> => {
-    const pods = (await livePods(prober.api, workload).catch(unless(...AWAY))) ?? [];
+    const pods = (await livePods(prober.api, workload).catch(undefinedOn(...UNAVAILABLE))) ?? [];
     const replies = await Promise.all(pods.map((pod) => askPod(prober, consumer, pod)));
     if (replies.every((reply) => reply === "blind")) return undefined;
     return replies.every((reply) => typeof reply === "object" && reply.status < 500);

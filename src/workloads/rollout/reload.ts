@@ -3,10 +3,10 @@ import { pause } from "../../clock.js";
 import { fail } from "../../errors.js";
 import { writtenAt } from "../../inventory/change-times.js";
 import type { Api } from "../../kube/api.js";
-import { unless } from "../../kube/errors.js";
+import { undefinedOn } from "../../kube/errors.js";
 import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
 import { readCertificates } from "../../pki/certificate.js";
-import { witnessesOf } from "../../state/witnesses.js";
+import { probeCertificatesOf } from "../../state/probe-certificates.js";
 import { span, timestamp } from "../../text/time.js";
 import { annotationFor } from "../analysis/checksum.js";
 import type { Consumer } from "../analysis/consumers.js";
@@ -16,17 +16,17 @@ import { askPod, type Prober, servedBy } from "./probe.js";
 
 /** Any change to a pod has the kubelet refresh its volumes at once. Unasked, it takes a minute or more. */
 const REFRESH = "certgen/refresh";
-const PROMPT_EVERY = 3000;
+const REFRESH_EVERY = 3000;
 /** Long enough for the kubelet's own round, and for a program that polls its files each minute. */
 const LONGEST_WAIT = 150_000;
 const LONGEST_SILENCE = 10_000;
 
-async function promptKubelet(api: Api, pods: readonly KubeObject[]): Promise<void> {
+async function refreshVolumes(api: Api, pods: readonly KubeObject[]): Promise<void> {
   const metadata = { annotations: { [REFRESH]: new Date().toISOString() } };
-  for (const pod of pods) await api.patch(refOf(pod), { metadata }).catch(unless(403, 404));
+  for (const pod of pods) await api.patch(refOf(pod), { metadata }).catch(undefinedOn(403, 404));
 }
 
-/** Whether it shows its present certificate, and lets in exactly the witnesses of the CAs that are trusted now. */
+/** Whether it shows its present certificate, and lets in exactly the probe certificates of the CAs that are trusted now. */
 async function isCurrent(prober: Prober, consumer: Consumer, pod: KubeObject): Promise<boolean | "silent" | "blind"> {
   const { spec, state } = prober;
   const served = servedBy(spec, consumer);
@@ -36,9 +36,10 @@ async function isCurrent(prober: Prober, consumer: Consumer, pod: KubeObject): P
   if (reply.fingerprint !== readCertificates(state.certificates.get(served.id)?.cert ?? "")?.[0]?.fingerprint)
     return false;
   const rereadsTrust = programOf(spec, consumer.workload)?.rule.rereads.get(served.component)?.includes("trust");
-  for (const { witness, trusted } of (rereadsTrust ? witnessesOf(state, served.authority, Date.now()) : undefined) ??
-    []) {
-    const verdict = await askPod(prober, consumer, pod, witness);
+  for (const { credential, trusted } of (rereadsTrust
+    ? probeCertificatesOf(state, served.authority, Date.now())
+    : undefined) ?? []) {
+    const verdict = await askPod(prober, consumer, pod, credential);
     // Only an answer counts as a refusal: silence could as well be a fault on the way.
     if (typeof verdict === "string" || (verdict.status !== 401) !== trusted) return false;
   }
@@ -47,7 +48,7 @@ async function isCurrent(prober: Prober, consumer: Consumer, pod: KubeObject): P
 
 async function markSeen({ api, spec }: Prober, pods: readonly KubeObject[], written: number): Promise<void> {
   const metadata = { annotations: { [annotationFor(spec.name, "seen")]: timestamp(written) } };
-  for (const pod of pods) await api.patch(refOf(pod), { metadata }).catch(unless(404));
+  for (const pod of pods) await api.patch(refOf(pod), { metadata }).catch(undefinedOn(404));
 }
 
 /** Gives the reason if the change must be seen and was not. It continues "it …". */
@@ -61,11 +62,11 @@ export async function reload(
   const { api } = prober;
   const secrets = await Promise.all(consumer.mounts.map(({ ref }) => api.get(ref)));
   const start = Date.now();
-  for (let prompted = 0; ; await pause(500, signal)) {
+  for (let refreshed = 0; ; await pause(500, signal)) {
     const pods = await livePods(api, consumer.workload);
-    if (Date.now() - prompted > PROMPT_EVERY) {
-      await promptKubelet(api, pods);
-      prompted = Date.now();
+    if (Date.now() - refreshed > REFRESH_EVERY) {
+      await refreshVolumes(api, pods);
+      refreshed = Date.now();
     }
     const found = await Promise.all(pods.map((pod) => isCurrent(prober, consumer, pod)));
     if (pods.length > 0 && found.every((each) => each === true)) {

@@ -2,13 +2,13 @@
 import { pause } from "../../clock.js";
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
-import { AWAY, unless } from "../../kube/errors.js";
+import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import { describeRef, type KubeObject, type ObjectRef, refOf } from "../../kube/objects.js";
 import { span } from "../../text/time.js";
 import { dig, digList, digMapping, digText, type Mapping } from "../../yaml/read.js";
 import { type Approach, OWN_STRATEGY, ownStrategy, savedStrategy, strategyField } from "../analysis/availability.js";
 import type { Consumer } from "../analysis/consumers.js";
-import { dataReason, fleetingData, unlessFleeting } from "../analysis/ephemeral-data.js";
+import { dataReason, ephemeralDataPath, unlessEphemeral } from "../analysis/ephemeral-data.js";
 import { RESTARTED_AT } from "../analysis/freshness.js";
 import { podTemplateOf } from "../analysis/mounts.js";
 import { programOf } from "../analysis/programs.js";
@@ -29,7 +29,7 @@ export interface Reshaping {
   readonly pod: unknown;
 }
 
-export interface Rolling {
+export interface RestartRequest {
   readonly prober: Prober;
   readonly consumer: Consumer;
   readonly approach: Approach;
@@ -48,7 +48,7 @@ export interface Rolling {
 export const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;
 
 /** What did not answer before is not waited for: it may be out of our sight, or need a restart of its own. */
-async function checksToPass({ prober, consumer, neighbours }: Rolling): Promise<Check[]> {
+async function checksToPass({ prober, consumer, neighbours }: RestartRequest): Promise<Check[]> {
   const { service, endpoint } = programOf(prober.spec, consumer.workload)?.rule ?? {};
   const all = (service ?? endpoint) ? neighbours.flatMap((each) => checksOf(prober, each)) : [];
   const passed = await Promise.all(all.map(({ passes }) => passes()));
@@ -56,9 +56,12 @@ async function checksToPass({ prober, consumer, neighbours }: Rolling): Promise<
 }
 
 /** Says what is still awaited, if anything is. */
-async function awaited({ prober: { api }, consumer }: Rolling, checks: readonly Check[]): Promise<string | undefined> {
+async function awaited(
+  { prober: { api }, consumer }: RestartRequest,
+  checks: readonly Check[],
+): Promise<string | undefined> {
   // What is restarting may be the very server that is being asked.
-  const current = await api.get(refOf(consumer.workload)).then((found) => found ?? null, unless(...AWAY));
+  const current = await api.get(refOf(consumer.workload)).then((found) => found ?? null, undefinedOn(...UNAVAILABLE));
   if (current === null || (current && isIdle(current))) return undefined;
   if (current === undefined || !isRolledOut(current)) return "Its rollout did not finish";
   for (const { what, passes } of checks) if ((await passes()) === false) return `${what} did not answer`;
@@ -69,15 +72,19 @@ async function awaited({ prober: { api }, consumer }: Rolling, checks: readonly 
  * An apiserver stops listening at once, and then waits out its grace period for watches that never end. The kubelet cannot
  * shorten that. Removing the pod's object frees its place for the scheduler, while the kubelet goes on ending it.
  */
-async function hurryOldPods({ prober: { api }, consumer: { workload } }: Rolling): Promise<void> {
+async function hurryOldPods({ prober: { api }, consumer: { workload } }: RestartRequest): Promise<void> {
   const pods = await api
     .list({ apiVersion: "v1", kind: "Pod", namespace: workload.metadata.namespace })
-    .catch(unless(403, ...AWAY));
+    .catch(undefinedOn(403, ...UNAVAILABLE));
   const leaving = (pods ?? []).filter((pod) => isPodOf(workload, pod) && pod.metadata.deletionTimestamp !== undefined);
-  for (const pod of leaving) await api.remove(pod, 0).catch(unless(403, 409));
+  for (const pod of leaving) await api.remove(pod, 0).catch(undefinedOn(403, 409));
 }
 
-export async function settled(rolling: Rolling, checks: readonly Check[], consequence: string): Promise<void> {
+export async function awaitHealthy(
+  rolling: RestartRequest,
+  checks: readonly Check[],
+  consequence: string,
+): Promise<void> {
   const { prober, consumer, timeout, signal } = rolling;
   for (const deadline = Date.now() + timeout; ; await pause(500, signal)) {
     if (rolling.approach.hurries) await hurryOldPods(rolling);
@@ -86,12 +93,12 @@ export async function settled(rolling: Rolling, checks: readonly Check[], conseq
     const doom = await rolling.doomed?.();
     if (doom) fail("cluster", `${doom}.`, "Look at that pod's log.", whereOf(consumer));
     if (!signal?.aborted && Date.now() <= deadline) continue;
-    const pods = (await livePods(prober.api, consumer.workload).catch(unless(...AWAY))) ?? [];
+    const pods = (await livePods(prober.api, consumer.workload).catch(undefinedOn(...UNAVAILABLE))) ?? [];
     const unplaced = pods
       .flatMap((pod) => digList(pod, "status", "conditions"))
       .find((each) => dig(each, "reason") === "Unschedulable");
     const remedy = unplaced
-      ? `A new pod has no place (${digText(unplaced, "message") ?? ""}). Make room, and run this again. ${unlessFleeting(prober.spec, consumer.workload, "Or delete an old pod, and accept the interruption.")}`
+      ? `A new pod has no place (${digText(unplaced, "message") ?? ""}). Make room, and run this again. ${unlessEphemeral(prober.spec, consumer.workload, "Or delete an old pod, and accept the interruption.")}`
       : "Look at its pods, and run this again.";
     const borrowed = rolling.approach.strategy !== undefined || rolling.approach.stepwise === true;
     const note = borrowed ? " Until then it may have an update strategy of certgen's in place of its own." : "";
@@ -101,7 +108,10 @@ export async function settled(rolling: Rolling, checks: readonly Check[], conseq
 }
 
 /** The strategies to roll with, one after the other. Undefined is the workload's own. */
-function stepsOf({ consumer: { workload }, approach, stamp }: Rolling, hasQuorum: boolean): (Mapping | undefined)[] {
+function stepsOf(
+  { consumer: { workload }, approach, stamp }: RestartRequest,
+  hasQuorum: boolean,
+): (Mapping | undefined)[] {
   if (!approach.stepwise || !hasQuorum) return stamp ? [approach.strategy] : [];
   const top = stamp ? replicasOf(workload) : partitionOf(dig(workload, "spec", "updateStrategy"));
   const length = top - partitionOf(ownStrategy(workload));
@@ -121,7 +131,7 @@ export async function patchLatest(
     const [patch, { resourceVersion }] = [patchOf(workload), workload.metadata];
     const patched = await api
       .patch(ref, { ...patch, metadata: { ...digMapping(patch, "metadata"), resourceVersion } })
-      .catch(attempt < MOST_CONFLICTS ? unless(409) : unless());
+      .catch(attempt < MOST_CONFLICTS ? undefinedOn(409) : undefinedOn());
     if (patched) return patched;
   }
 }
@@ -139,7 +149,7 @@ export async function disown(api: Api, ref: ObjectRef, annotations: Record<strin
 }
 
 /** Another run, such as a watcher, has restarted it for the same contents since it was planned. */
-function isRolledSince(planned: KubeObject, latest: KubeObject, stamp: Rolling["stamp"]): boolean {
+function isRolledSince(planned: KubeObject, latest: KubeObject, stamp: RestartRequest["stamp"]): boolean {
   const [then, now] = [planned, latest].map((each) => digMapping(podTemplateOf(each), "metadata", "annotations"));
   return (
     then?.[RESTARTED_AT] !== now?.[RESTARTED_AT] &&
@@ -147,16 +157,16 @@ function isRolledSince(planned: KubeObject, latest: KubeObject, stamp: Rolling["
   );
 }
 
-export async function roll(rolling: Rolling): Promise<void> {
+export async function rolloutRestart(rolling: RestartRequest): Promise<void> {
   const { prober, consumer, approach, stamp } = rolling;
   const ref = refOf(consumer.workload);
   const workload = await prober.api.get(ref);
   if (workload === undefined) return;
-  const fleeting = stamp && fleetingData(prober.spec, workload);
-  if (fleeting)
+  const ephemeral = stamp && ephemeralDataPath(prober.spec, workload);
+  if (ephemeral)
     fail(
       "cluster",
-      `It is not restarted: ${dataReason(fleeting, "needs a restart").message}.`,
+      `It is not restarted: ${dataReason(ephemeral, "needs a restart").message}.`,
       "Nothing was done to it.",
       whereOf(consumer),
     );
@@ -165,7 +175,7 @@ export async function roll(rolling: Rolling): Promise<void> {
     fail(
       "cluster",
       cause,
-      unlessFleeting(prober.spec, workload, "Delete its pods yourself, and run this again."),
+      unlessEphemeral(prober.spec, workload, "Delete its pods yourself, and run this again."),
       whereOf(consumer),
     );
   }
@@ -191,16 +201,16 @@ export async function roll(rolling: Rolling): Promise<void> {
   const hasQuorum = 2 * statusOf(workload, "readyReplicas") > replicasOf(workload);
   const steps = stepsOf({ ...rolling, consumer: { ...consumer, workload } }, hasQuorum);
   if (approach.stepwise && hasQuorum)
-    await settled(rolling, [], "no further member was restarted, which could cost the quorum");
+    await awaitHealthy(rolling, [], "no further member was restarted, which could cost the quorum");
   const checks = await checksToPass(rolling);
   for (const [index, strategy] of steps.entries()) {
     await patch(strategy, stamp && index === 0 ? { ...stamp, [RESTARTED_AT]: new Date().toISOString() } : undefined);
-    await settled(rolling, checks, "its clients were not restarted");
+    await awaitHealthy(rolling, checks, "its clients were not restarted");
   }
   if (steps.length === 0 && !(borrowed && approach.stepwise))
-    await settled(rolling, checks, "its clients were not restarted");
+    await awaitHealthy(rolling, checks, "its clients were not restarted");
   if (!borrowed) return;
   await patch(undefined);
   await disown(prober.api, ref);
-  await settled(rolling, checks, "its clients were not restarted");
+  await awaitHealthy(rolling, checks, "its clients were not restarted");
 }

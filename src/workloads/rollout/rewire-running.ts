@@ -1,7 +1,7 @@
-// Moving a running workload onto its own Secrets, and putting it back if it does not come up there.
+// Rewiring a running workload onto its own Secrets, and rolling it back if it does not come up there.
 import { pause } from "../../clock.js";
 import { CertgenError, explain, fail } from "../../errors.js";
-import { AWAY, unless } from "../../kube/errors.js";
+import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import { type KubeObject, refOf } from "../../kube/objects.js";
 import { parseData } from "../../yaml/manifests.js";
 import { dig, digList, digMapping } from "../../yaml/read.js";
@@ -13,7 +13,15 @@ import { BEFORE, PUT_BACK } from "../rewiring/marks.js";
 import { rewire, sharedSecretsOf } from "../rewiring/rewire.js";
 import { livePods } from "./observe-pods.js";
 import { apiChecks, type Check, checksOf } from "./probe.js";
-import { disown, patchLatest, type Reshaping, roll, type Rolling, settled, whereOf } from "./restart.js";
+import {
+  awaitHealthy,
+  disown,
+  patchLatest,
+  type Reshaping,
+  type RestartRequest,
+  rolloutRestart,
+  whereOf,
+} from "./restart.js";
 const MOST_CRASHES = 3;
 /** A pod with no readiness probe is ready as soon as it starts, so it must also last this long. */
 const STEADY_TIME = 5000;
@@ -23,8 +31,8 @@ function noteOn(workload: KubeObject | undefined): unknown {
   return note === undefined ? undefined : parseData(note, `the annotation ${BEFORE}`)[0];
 }
 
-async function movedPods({ prober: { api, spec }, consumer }: Rolling): Promise<KubeObject[]> {
-  const pods = (await livePods(api, consumer.workload).catch(unless(...AWAY))) ?? [];
+async function rewiredPods({ prober: { api, spec }, consumer }: RestartRequest): Promise<KubeObject[]> {
+  const pods = (await livePods(api, consumer.workload).catch(undefinedOn(...UNAVAILABLE))) ?? [];
   return pods.filter((pod) => sharedSecretsOf(spec, pod).length === 0);
 }
 
@@ -33,7 +41,7 @@ function crashesOf(pod: KubeObject): number {
   return statuses.reduce<number>((sum, status) => sum + Number(dig(status, "restartCount")), 0);
 }
 
-async function steady(rolling: Rolling, checks: readonly Check[]): Promise<void> {
+async function steady(rolling: RestartRequest, checks: readonly Check[]): Promise<void> {
   const { prober, consumer, signal } = rolling;
   const isProbed = dig(programOf(prober.spec, consumer.workload)?.container, "readinessProbe") !== undefined;
   for (let last: string | undefined; ; await pause(STEADY_TIME, signal)) {
@@ -45,14 +53,14 @@ async function steady(rolling: Rolling, checks: readonly Check[]): Promise<void>
         "Run this again.",
         whereOf(consumer),
       );
-    await settled(rolling, checks, "nothing after it was moved");
-    const now = (await movedPods(rolling)).map((pod) => `${pod.metadata.name} ${crashesOf(pod)}`).join();
+    await awaitHealthy(rolling, checks, "nothing after it was moved");
+    const now = (await rewiredPods(rolling)).map((pod) => `${pod.metadata.name} ${crashesOf(pod)}`).join();
     if (isProbed || now === last) return;
     last = now;
   }
 }
 
-async function putBack(rolling: Rolling, note: unknown): Promise<void> {
+async function putBack(rolling: RestartRequest, note: unknown): Promise<void> {
   const {
     prober: { api, spec },
     consumer,
@@ -81,15 +89,15 @@ async function putBack(rolling: Rolling, note: unknown): Promise<void> {
     );
   // A StatefulSet never replaces a pod that is not ready.
   const failed =
-    consumer.workload.kind === "StatefulSet" ? (await movedPods(rolling)).filter((pod) => !isReady(pod)) : [];
+    consumer.workload.kind === "StatefulSet" ? (await rewiredPods(rolling)).filter((pod) => !isReady(pod)) : [];
   for (const { metadata, ...pod } of failed)
     await api.remove({ ...pod, metadata: { ...metadata, resourceVersion: undefined } });
-  await roll({ ...rolling, stamp: undefined });
+  await rolloutRestart({ ...rolling, stamp: undefined });
   await disown(api, ref);
 }
 
 /** A move that an earlier run began is seen through. */
-export async function move(given: Rolling): Promise<void> {
+export async function rewireRunning(given: RestartRequest): Promise<void> {
   const { prober, consumer, signal } = given;
   const [{ api, spec }, ref] = [prober, refOf(consumer.workload)];
   const stored = await api.get(ref);
@@ -107,13 +115,13 @@ export async function move(given: Rolling): Promise<void> {
     return { annotations: { [BEFORE]: JSON.stringify(note), [PUT_BACK]: null }, pod: podSpecOf(rewired) };
   };
   const doomed = async (): Promise<string | undefined> => {
-    const pod = (await movedPods(given)).find((each) => crashesOf(each) >= MOST_CRASHES && !isReady(each));
+    const pod = (await rewiredPods(given)).find((each) => crashesOf(each) >= MOST_CRASHES && !isReady(each));
     return pod && `Its new pod ${pod.metadata.name} ended ${MOST_CRASHES} times`;
   };
   const isRewired = stored !== undefined && sharedSecretsOf(spec, stored).length === 0;
   const rolling = { ...given, stamp: isRewired ? undefined : given.stamp, reshape, doomed };
   try {
-    await roll(rolling);
+    await rolloutRestart(rolling);
     await steady(rolling, checks);
   } catch (error) {
     const note = error instanceof CertgenError && !signal?.aborted && noteOn(await api.get(ref));

@@ -1,33 +1,33 @@
 // A key that is made in a store is named after the install's id, so that a run which was killed finds it again. A first
-// run has no id yet. So it stores a seed first: a state with an id and nothing else, which reads as no state at all.
+// run has no id yet. So it first stores a reservation: a state with an id and nothing else, which reads as no state at all.
 import { emptyState, type State } from "./state.js";
 import type { Fence, Store } from "./store.js";
 
-const isSeed = ({ revision, authorities, keyPairs }: State): boolean =>
+const isReservation = ({ revision, authorities, keyPairs }: State): boolean =>
   revision + authorities.size + keyPairs.size === 0;
 
-export class SeededStore implements Store {
+export class IdReservingStore implements Store {
   readonly place: string;
   #stored: State | undefined;
-  #seed: State;
-  #sowing: Promise<void> | undefined;
+  #reservation: State;
+  #persisting: Promise<void> | undefined;
 
   constructor(
     private readonly inner: Store,
     name: string,
   ) {
     this.place = inner.place;
-    this.#seed = emptyState(name);
+    this.#reservation = emptyState(name);
   }
 
-  /** What names a first run's keys. It lasts only once `sow` has been called. */
+  /** What names a first run's keys. It lasts only once `persistInstallId` has been called. */
   get seedId(): string {
-    return this.#seed.id;
+    return this.#reservation.id;
   }
 
-  sow(): Promise<void> {
-    const seed = this.#seed;
-    return (this.#sowing ??= this.#stored
+  persistInstallId(): Promise<void> {
+    const seed = this.#reservation;
+    return (this.#persisting ??= this.#stored
       ? Promise.resolve()
       : this.inner.commit(undefined, seed).then(() => void (this.#stored = seed)));
   }
@@ -38,8 +38,8 @@ export class SeededStore implements Store {
 
   async read(): Promise<State | undefined> {
     const state = await this.inner.read();
-    this.#stored = state && isSeed(state) ? state : undefined;
-    [this.#seed, this.#sowing] = [this.#stored ?? this.#seed, undefined];
+    this.#stored = state && isReservation(state) ? state : undefined;
+    [this.#reservation, this.#persisting] = [this.#stored ?? this.#reservation, undefined];
     return this.#stored ? undefined : state;
   }
 

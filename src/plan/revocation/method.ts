@@ -1,5 +1,5 @@
 // The smallest step that locks out every earlier credential of one name.
-import { subjectText } from "../../issuers/fit.js";
+import { subjectText } from "../../issuers/compare.js";
 import { baseOf } from "../../profile/generations.js";
 import type { CertificateSpec, Spec } from "../../profile/spec.js";
 import { followsGap, keyPairOf, knownCertificates, trustersOf, unrecorded, whyNoBinding } from "../../state/history.js";
@@ -29,7 +29,7 @@ export interface Rename {
   readonly grants: readonly Grant[];
 }
 
-export interface RevocationWay {
+export interface RevocationMethod {
   readonly rename: Rename | undefined;
   /** The CAs or keys that must no longer be trusted. */
   readonly distrusted: readonly string[];
@@ -52,12 +52,12 @@ function whyNotRenamed(state: State, { cn, o }: CertificateSpec, each: PastCerti
 }
 
 /** `begun` is a revocation that has steps left. The certificate that it issued is not what it revokes. */
-export function wayOf(
+export function revocationMethodOf(
   { spec, now }: Install,
   state: State,
   target: Target,
   begun: Revocation | undefined,
-): RevocationWay {
+): RevocationMethod {
   const { name, certificate, keyHolder } = target;
   const trust = certificate ? undefined : trustIn(state, name);
   if (trust) {

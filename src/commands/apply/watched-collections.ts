@@ -25,7 +25,7 @@ function installerTopics({
   return by === "patch" ? [...kept, added] : kept;
 }
 
-export function topicsOf(spec: Spec, install: string): Topic[] {
+export function watchedCollections(spec: Spec, install: string): Topic[] {
   const selectors = { labelSelector: `${INSTALL_LABEL}=${install}` };
   return [
     ...spec.outputs

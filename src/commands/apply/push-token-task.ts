@@ -3,11 +3,11 @@ import { CertgenError } from "../../errors.js";
 import { Install } from "../../pipeline/install.js";
 import { type PushToken, pushTokens } from "../../pipeline/push-tokens.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { type Duty, WatchLoop } from "../../pipeline/watch-loop.js";
+import { WatchLoop, type WatchTask } from "../../pipeline/watch-loop.js";
 
 const ALL = "tokens";
 
-export class TokenKeeper implements Duty {
+export class PushTokenTask implements WatchTask {
   readonly #loop: WatchLoop;
 
   constructor(

@@ -12,7 +12,7 @@ import { servedChain } from "../render/material.js";
 import { caOf, expiryOf, type KeyRef, NO_KEY, type State } from "../state/state.js";
 import type { Warn } from "../text/logger.js";
 import { timestamp } from "../text/time.js";
-import type { Issuer, Offer } from "./issuer.js";
+import type { Issuer, OfferedCas } from "./issuer.js";
 import { restrictionsOf } from "./restrictions.js";
 
 export async function createCa(
@@ -51,7 +51,7 @@ export async function readImport(
   { required, takes, prefers }: ImportReading,
   now: number,
   warn: Warn,
-): Promise<Offer | undefined> {
+): Promise<OfferedCas | undefined> {
   if (!required && readBytesIfPresent(files.cert, MIB) === undefined) return undefined;
   const chain = await readCaChain(files, now, prefers);
   const offer = { cas: [chain.certificate], above: chain.above.map(({ pem }) => pem) };

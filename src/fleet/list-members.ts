@@ -2,13 +2,13 @@
 import type { Inventory } from "../inventory/inventory.js";
 import type { Collection } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
-import { unless } from "../kube/errors.js";
+import { undefinedOn } from "../kube/errors.js";
 import type { KubeObject } from "../kube/objects.js";
 import type { FleetRules, Spec } from "../profile/spec.js";
 import { digText } from "../yaml/read.js";
 import { JOINED_LABEL } from "./enrollment.js";
 
-export interface MemberRoll {
+export interface MemberList {
   /** Those that certgen approve let in. */
   readonly joined: readonly string[];
   /** Those whose object says that an agent runs there. */
@@ -17,18 +17,18 @@ export interface MemberRoll {
   readonly faults: readonly string[];
 }
 
-export const NO_ROLL: MemberRoll = { joined: [], withAgents: [], faults: [] };
+export const NO_MEMBERS: MemberList = { joined: [], withAgents: [], faults: [] };
 
 export function hasAgent(object: KubeObject, { pushField, pushValue }: NonNullable<FleetRules["source"]>): boolean {
   return pushField === undefined || digText(object, ...pushField.split(".")) !== pushValue;
 }
 
 /** It asks the clusters that were read live, and looks in the files for the rest. */
-export async function callRoll(
+export async function listMembers(
   { fleet: { source }, enrollment }: Spec,
   inventory: Inventory,
   clusters: Clusters | undefined,
-): Promise<MemberRoll> {
+): Promise<MemberList> {
   const faults: string[] = [];
   const list = async (
     cluster: string,
@@ -41,7 +41,7 @@ export async function callRoll(
       );
     // An API that is not installed has no members. One that is down or forbidden may have many.
     const [visit] = await clusters.each([cluster], (api) =>
-      api.list({ apiVersion, kind }, selectors).catch(unless(404)),
+      api.list({ apiVersion, kind }, selectors).catch(undefinedOn(404)),
     );
     if (visit?.status !== "ok") faults.push(`${cluster} did not say who its members are: ${visit?.message ?? ""}`);
     return visit?.result ?? [];

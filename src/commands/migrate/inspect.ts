@@ -1,9 +1,9 @@
 // Everything that a migration finds out and checks before it writes.
 import { fail } from "../../errors.js";
-import { hasAgent } from "../../fleet/roll.js";
+import { hasAgent } from "../../fleet/list-members.js";
 import { type ClusterView, Inventory } from "../../inventory/inventory.js";
 import type { Api } from "../../kube/api.js";
-import { unless } from "../../kube/errors.js";
+import { undefinedOn } from "../../kube/errors.js";
 import { describeRef, isSecret, type KubeObject, refOf } from "../../kube/objects.js";
 import type { Install } from "../../pipeline/install.js";
 import { observerOf } from "../../pipeline/sources.js";
@@ -13,35 +13,35 @@ import { planAdoption } from "../../plan/adoption/adoption.js";
 import { Existing } from "../../plan/adoption/existing.js";
 import type { AdoptChoices } from "../../plan/adoption/types.js";
 import type { Snapshot } from "../../plan/facts.js";
-import type { Spec, Way } from "../../profile/spec.js";
+import type { RewiringMethod, Spec } from "../../profile/spec.js";
 import { declaredVars, type VarValue } from "../../profile/vars.js";
 import { type State, withEntry } from "../../state/state.js";
 import { some } from "../../text/words.js";
 import { mountsOf } from "../../workloads/analysis/mounts.js";
 import { apiRuleOf, programOf } from "../../workloads/analysis/programs.js";
-import { isBeingMoved } from "../../workloads/rewiring/marks.js";
-import { holdersOf, installerSecretNames } from "../../workloads/rewiring/shared-secret-users.js";
+import { isBeingRewired } from "../../workloads/rewiring/marks.js";
+import { installerSecretNames, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import {
   checkAdmission,
-  checkHolders,
   checkKeys,
   checkNamed,
   checkPermissions,
+  checkSharedSecretUsers,
   checkUnclaimed,
   checkVersion,
 } from "./checks.js";
 import { locate, migrationOf, varsFor } from "./find.js";
 import { findAddresses, findNames } from "./names.js";
+import { chooseRewiringMethod } from "./rewiring-method.js";
 import type { MigrateRequest } from "./types.js";
-import { chooseWay } from "./way.js";
 
-export interface Study {
+export interface Inspection {
   /** With every var that was found, and the way still pending. */
   readonly moving: Install;
   /** The same, with the way. */
   readonly bound: Install;
   readonly spec: Spec;
-  readonly way: Way;
+  readonly way: RewiringMethod;
   readonly vars: Record<string, VarValue>;
   readonly before: State | undefined;
   /** What to store first. Undefined for a new install, whose first apply makes it. */
@@ -96,7 +96,7 @@ async function readOwnApi(
     const bundled = await Promise.all(
       spec.bundleTargets.filter((target) => target.cluster === cluster).map((target) => api.get(target)),
     );
-    const members = rotates && source?.cluster === cluster ? await api.list(source).catch(unless(404)) : [];
+    const members = rotates && source?.cluster === cluster ? await api.list(source).catch(undefinedOn(404)) : [];
     const agents = (members ?? []).flatMap((member) =>
       source && hasAgent(member, source) ? member.metadata.name : [],
     );
@@ -124,12 +124,12 @@ function withInherited(state: State): State {
   return { ...state, inherited: [...new Set(inherited)] };
 }
 
-export async function studyRunning(
+export async function inspectRunningInstall(
   start: Install,
   snapshot: Snapshot,
   api: Api,
   request: MigrateRequest,
-): Promise<Study> {
+): Promise<Inspection> {
   const { before, vars: given } = snapshot;
   const { install: located, vars: found, anchor } = await locate(start, snapshot, api);
   const vars: Record<string, VarValue> = { ...found };
@@ -139,7 +139,7 @@ export async function studyRunning(
     return located.setting({ ...vars, ...pending }).specWith(before?.vars);
   };
   const asked = located.specWith(before?.vars);
-  const choice = await chooseWay(api, asked, given);
+  const choice = await chooseRewiringMethod(api, asked, given);
   // Once a way is in place it stays, so that nothing is unguarded while the rest moves.
   const isBound =
     before !== undefined &&
@@ -159,7 +159,7 @@ export async function studyRunning(
     ),
   );
   if (before === undefined) checkUnclaimed(spec, view);
-  checkHolders(spec, view);
+  checkSharedSecretUsers(spec, view);
   const running = [...view.objects, ...view.pods].map(({ metadata }) => metadata.name);
   for (const name of spec.rewiring.except.filter((each) => !running.includes(each)))
     start.log.warn(`${name} is not to be rewired, but nothing of that name runs in ${spec.defaultNamespace}.`);
@@ -179,7 +179,7 @@ export async function studyRunning(
   const services = await api.list({ apiVersion: "v1", kind: "Service", namespace: spec.defaultNamespace });
   // The way in needs the cluster's domain, and its last resort the outside address, so the host is asked first.
   spec = learn(varsFor(spec, findAddresses({ spec, home, services, oldNames, bundled: [] })));
-  const isResuming = home.objects.some(isBeingMoved);
+  const isResuming = home.objects.some(isBeingRewired);
   const { bundled, agents } = await readOwnApi(
     start,
     spec,
@@ -211,7 +211,7 @@ export async function studyRunning(
   };
 }
 
-export async function studyNew(start: Install, snapshot: Snapshot, api: Api): Promise<Study> {
+export async function inspectNewInstall(start: Install, snapshot: Snapshot, api: Api): Promise<Inspection> {
   const { spec: asked, before, vars: given } = snapshot;
   const { installer, vars: names, installers } = migrationOf(asked);
   if (installer.install === undefined) {
@@ -224,14 +224,14 @@ export async function studyNew(start: Install, snapshot: Snapshot, api: Api): Pr
       `Pass --set ${names.installer ?? "installer"}=NAME, of ${some(installers)}. If that one always makes its own, run it first, and then certgen migrate --rotate.`,
     );
   }
-  const choice = await chooseWay(api, asked, given);
+  const choice = await chooseRewiringMethod(api, asked, given);
   const vars = varsFor(asked, choice);
   const bound = start.setting(vars);
   const spec = bound.specWith(before?.vars);
   await checkPermissions(api, spec, true);
   await checkAdmission(api, spec);
   const view = await observerOf(spec, undefined)(api, spec.defaultCluster);
-  const [holder] = holdersOf(spec, view);
+  const [holder] = sharedSecretUsersOf(spec, view);
   if (holder)
     fail(
       "usage",

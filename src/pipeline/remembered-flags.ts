@@ -38,7 +38,7 @@ function stillUnconfirmed(
   };
 }
 
-export class Memory {
+export class RememberedFlags {
   /** `folder` is the one that holds the install's state. */
   constructor(
     private readonly folder: string,

@@ -6,19 +6,19 @@ import { writeClusters } from "../sinks/clusters.js";
 import { Conflict } from "../state/store.js";
 import type { Install } from "./install.js";
 import type { ClusterSink } from "./job.js";
-import { bringWorkloadsAlong, type Rolled, type Shipment } from "./rollouts.js";
+import { type RolloutInput, type RolloutResult, rollOutWorkloads } from "./rollouts.js";
 
-export interface Delivery extends Rolled {
+export interface ClusterWrites extends RolloutResult {
   /** The changes that were not carried out or did not hold. */
   readonly undone: ReadonlyMap<Change, Reason>;
 }
 
-export async function deliver(
+export async function applyToClusters(
   install: Install,
-  shipment: Shipment,
+  shipment: RolloutInput,
   sink: ClusterSink,
   signal?: AbortSignal,
-): Promise<Delivery> {
+): Promise<ClusterWrites> {
   const { spec, plan, product } = shipment;
   const clusters = await install.clusters(spec, product.state);
   for (const cluster of new Set(plan.clusterChanges.map((change) => change.cluster)))
@@ -47,7 +47,7 @@ export async function deliver(
   const idle = { restarts: due, restarted: new Set<Rollout>(), failures: written.failures };
   const rolled =
     sink.restart && due.length > 0
-      ? await bringWorkloadsAlong(install, shipment, clusters, idle, sink.rolloutTimeout, signal)
+      ? await rollOutWorkloads(install, shipment, clusters, idle, sink.rolloutTimeout, signal)
       : idle;
   const late = await writeClusters(clusters, plan.clusterChanges.filter(isLate), product, requireCurrent);
   const failures = [...new Map([...late.failures, ...rolled.failures].map((status) => [status.name, status])).values()];

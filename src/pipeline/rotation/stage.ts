@@ -1,22 +1,22 @@
-// One move of a rotation: check the stage before it, and change the state.
+// One stage of a rotation: check the stage before it, and change the state.
 import { fail } from "../../errors.js";
-import { callRoll, NO_ROLL } from "../../fleet/roll.js";
+import { listMembers, NO_MEMBERS } from "../../fleet/list-members.js";
 import { Inventory } from "../../inventory/inventory.js";
 import type { Facts } from "../../plan/facts.js";
-import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
-import { checkGate, signsForMembers } from "../../plan/rotation/gate.js";
 import {
-  afterMove,
+  affectedBy,
+  afterAction,
   checkOrder,
-  type Move,
-  movedBy,
   namesFor,
   needsGate,
   passedOver,
-} from "../../plan/rotation/moves.js";
+  type RotationAction,
+} from "../../plan/rotation/actions.js";
+import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
+import { checkGate, signsForMembers } from "../../plan/rotation/gate.js";
 import { peoplesKubeconfigs } from "../../plan/rotation/people.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
-import type { Planned } from "../../plan/secrets/objects.js";
+import type { PlannedObject } from "../../plan/secrets/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import { listLines } from "../../report/lines.js";
 import { makeReport, type Report } from "../../report/report.js";
@@ -25,12 +25,12 @@ import type { State } from "../../state/state.js";
 import type { Warn } from "../../text/logger.js";
 import { count, some } from "../../text/words.js";
 import type { Install } from "../install.js";
-import { type Edit, fileSinks, modeOf, NO_SOURCES } from "../job.js";
+import { fileSinks, modeOf, NO_SOURCES, type StateEdit } from "../job.js";
 import { reconcile } from "../reconcile.js";
 import { voidedTokens } from "./tokens.js";
 import type { RotateRequest, VoidedToken } from "./types.js";
 
-export interface Stepped {
+export interface StageResult {
   readonly spec: Spec;
   readonly state: State;
   readonly names: readonly string[];
@@ -63,10 +63,10 @@ async function unmetPreconditions(
     names,
     confirmed: request.confirmed,
     unattended: request.auto === true,
-    ownWays: new Map(
+    ownCredentials: new Map(
       clusters ? live.map(({ cluster }) => [cluster, clusters.api(cluster).transport.ownCertificates()]) : [],
     ),
-    roll: signsForMembers(spec, names) ? await callRoll(spec, survey.inventory, clusters) : NO_ROLL,
+    memberList: signsForMembers(spec, names) ? await listMembers(spec, survey.inventory, clusters) : NO_MEMBERS,
   });
   for (const warning of warnings) install.log.warn(warning);
   return unmet;
@@ -99,7 +99,7 @@ function refuseOrForce(
   );
 }
 
-function warnOfPeople({ spec, moved }: Stepped, move: Move, warn: Warn): void {
+function warnOfPeople({ spec, moved }: StageResult, move: RotationAction, warn: Warn): void {
   const held = peoplesKubeconfigs(spec, moved);
   if (held.length === 0) return;
   const fresh = `Hand out the new ${some(held)} that --cert-dir writes before then.`;
@@ -117,23 +117,23 @@ function costAhead(
   return forecast(facts, state, facts.survey?.inventory ?? new Inventory(), names, stagesOf);
 }
 
-export function withBlocked(report: Report, workloads: readonly Planned[]): Report {
+export function withBlocked(report: Report, workloads: readonly PlannedObject[]): Report {
   return makeReport({ ...report, objects: [...report.objects, ...listLines(workloads).objects] });
 }
 
-export async function step(install: Install, move: Move, request: RotateRequest): Promise<Stepped> {
+export async function runStage(install: Install, move: RotationAction, request: RotateRequest): Promise<StageResult> {
   const { name: target, auto = false, sources, signal } = request;
   const { warn } = install.log;
-  let done: Pick<Stepped, "names" | "moved" | "voidedTokens"> = { names: [], moved: [], voidedTokens: [] };
-  let [blocked, cost]: [Planned[], Pick<Report, "restarts" | "reloads">] = [[], { restarts: [], reloads: [] }];
-  const edit: Edit = {
+  let done: Pick<StageResult, "names" | "moved" | "voidedTokens"> = { names: [], moved: [], voidedTokens: [] };
+  let [blocked, cost]: [PlannedObject[], Pick<Report, "restarts" | "reloads">] = [[], { restarts: [], reloads: [] }];
+  const edit: StateEdit = {
     begins: (authority) => move === "trust" && (target === "all" || target === authority),
     async apply(facts, start) {
       const names = namesFor(facts, start, target).filter((name) => request.only?.includes(name) ?? true);
       checkOrder(facts, start, move, names, target);
-      const ahead = costAhead(facts, start, move === "trust" ? movedBy(move, start, names) : [], () => STAGES);
+      const ahead = costAhead(facts, start, move === "trust" ? affectedBy(move, start, names) : [], () => STAGES);
       blocked = [...ahead.pinned.values()].flat();
-      const moved = movedBy(move, start, names).filter((name) => !ahead.pinned.has(name));
+      const moved = affectedBy(move, start, names).filter((name) => !ahead.pinned.has(name));
       const undoes = (name: string): Stage => (stageOf(start, name) === "issue" ? "issue" : "drop");
       cost = costAhead(facts, start, moved, (name) =>
         move === "close" ? [] : [move === "abort" ? undoes(name) : move],
@@ -152,7 +152,7 @@ export async function step(install: Install, move: Move, request: RotateRequest)
           `${name} is NOT rotated: the profile says that someone else does that. State holds its key, so have them replace it.`,
         );
       const moving = { move, all: target === "all", unattended: auto };
-      const state = moved.reduce((next, name) => afterMove(facts, next, name, moving, warn), start);
+      const state = moved.reduce((next, name) => afterAction(facts, next, name, moving, warn), start);
       done = {
         names,
         moved: moved.filter((name) => stageOf(state, name) !== stageOf(start, name)),

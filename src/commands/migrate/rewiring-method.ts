@@ -2,9 +2,9 @@
 import { pause } from "../../clock.js";
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
-import { ApiError, unless } from "../../kube/errors.js";
+import { ApiError, undefinedOn } from "../../kube/errors.js";
 import { type KubeObject, refOf } from "../../kube/objects.js";
-import { POLICY_VERSIONS, type Spec, type Way } from "../../profile/spec.js";
+import { POLICY_VERSIONS, type RewiringMethod, type Spec } from "../../profile/spec.js";
 import type { Vars } from "../../profile/vars.js";
 import { MINUTE } from "../../text/time.js";
 import { podSpecOf } from "../../workloads/analysis/mounts.js";
@@ -22,12 +22,16 @@ async function hasWebhookService(api: Api, url: string): Promise<boolean> {
   const service = serviceAt(url);
   return (
     service !== undefined &&
-    (await api.get({ apiVersion: "v1", kind: "Service", ...service }).catch(unless(403))) !== undefined
+    (await api.get({ apiVersion: "v1", kind: "Service", ...service }).catch(undefinedOn(403))) !== undefined
   );
 }
 
 /** `given` are the vars that the user or the state sets. */
-export async function chooseWay(api: Api, spec: Spec, given: Vars): Promise<Findings & { way: Way }> {
+export async function chooseRewiringMethod(
+  api: Api,
+  spec: Spec,
+  given: Vars,
+): Promise<Findings & { way: RewiringMethod }> {
   const { installer, vars } = migrationOf(spec);
   const serves = (version: string, kind: string): Promise<boolean> =>
     api.serves({ apiVersion: `${ADMISSION}/${version}`, kind });
@@ -40,7 +44,7 @@ export async function chooseWay(api: Api, spec: Spec, given: Vars): Promise<Find
       `Rewiring by ${asked} does not last under ${installer.name}.`,
       `Set ${vars.way ?? "rewiring.by"} to ${installer.ways.join(" or ")}.`,
     );
-  const isPossible: Record<Way, boolean> = {
+  const isPossible: Record<RewiringMethod, boolean> = {
     policy: policyVersion !== undefined,
     webhook:
       webhook !== undefined &&
@@ -91,7 +95,7 @@ async function writeShared(api: Api, spec: Spec, anchor: KubeObject | undefined)
 }
 
 /** Waits until a write that would undo the rewiring is rewired, or for a renderer, refused. */
-export async function awaitBinding(
+export async function awaitAdmissionControl(
   api: Api,
   spec: Spec,
   anchor: KubeObject | undefined,

@@ -3,16 +3,17 @@ import { createPublicKey } from "node:crypto";
 import pMap from "p-map";
 import { CertgenError, fail } from "../errors.js";
 import { newRequest } from "../issuers/cluster-signer.js";
-import type { Answer, Issuer } from "../issuers/issuer.js";
-import { acceptAnswer, askedFor, verified } from "../issuers/verify.js";
+import type { Issuer, SignerAnswer } from "../issuers/issuer.js";
+import { acceptAnswer, requestDigest, verified } from "../issuers/verify.js";
 import { pemRef } from "../keys/pem.js";
 import type { Certificate } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { generateKey, keyId, privatePem, publicPem } from "../pki/keys.js";
 import type { Plan } from "../plan/draft.js";
-import type { LeafMaking, TrustMaking } from "../plan/facts.js";
+import type { LeafIssuance, TrustIssuance } from "../plan/facts.js";
 import type { LeafStep } from "../plan/trust/leaves.js";
 import type { CertificateSpec } from "../profile/spec.js";
+import { casInRotation, PROBE_CN } from "../state/probe-certificates.js";
 import {
   caOf,
   plannedId,
@@ -23,7 +24,6 @@ import {
   withCa,
   withEntry,
 } from "../state/state.js";
-import { casInQuestion, WITNESS_CN } from "../state/witnesses.js";
 import type { Logger } from "../text/logger.js";
 import { YEAR } from "../text/time.js";
 import type { Issuers } from "./issuers.js";
@@ -54,22 +54,22 @@ function resolved<T extends Trust>(table: ReadonlyMap<string, T>, name: string, 
 }
 
 /** A CA whose constraints forbid one gets none, and its servers are restarted instead. */
-async function withWitnesses(start: State, name: string, issuers: Issuers): Promise<State> {
+async function withProbeCertificates(start: State, name: string, issuers: Issuers): Promise<State> {
   let state = start;
   const authority = state.authorities.get(name);
-  for (const active of authority ? casInQuestion(authority) : []) {
+  for (const active of authority ? casInRotation(authority) : []) {
     const stored = state.cas.get(active);
     if (authority === undefined || stored === undefined || stored.witness) continue;
     const { publicKey, privateKey } = await generateKey("ecdsa-p256");
     const wanted = {
       role: "client",
-      cn: WITNESS_CN,
+      cn: PROBE_CN,
       o: [],
       sans: [],
       key: "ecdsa-p256",
       validity: 100 * YEAR,
     } as const;
-    const outcome = await issuers.signWitness(withAuthority(state, name, { ...authority, active }), name, {
+    const outcome = await issuers.signProbe(withAuthority(state, name, { ...authority, active }), name, {
       wanted,
       publicKey,
     });
@@ -80,7 +80,7 @@ async function withWitnesses(start: State, name: string, issuers: Issuers): Prom
 }
 
 /** It lasts for one run. When another run commits first and the plan is made again, nothing is made or signed twice. */
-export class Workshop {
+export class IssuanceCache {
   readonly #made = new Map<string, Promise<unknown>>();
 
   #once<T>(what: unknown[], make: () => Promise<T>): Promise<T> {
@@ -97,30 +97,31 @@ export class Workshop {
   }
 
   /** Gives a function that puts the new CA or key in a state, in the place of its planned id. */
-  async #trustAnchor(making: TrustMaking, issuers: Issuers): Promise<(state: State) => State> {
-    if (making.kind === "ca") {
-      const { certificate, key } = await this.#once([making, making.source.keyStore && issuers.keyNameOf(making)], () =>
-        issuers.createCa(making),
+  async #trustAnchor(issuance: TrustIssuance, issuers: Issuers): Promise<(state: State) => State> {
+    if (issuance.kind === "ca") {
+      const { certificate, key } = await this.#once(
+        [issuance, issuance.source.keyStore && issuers.keyNameOf(issuance)],
+        () => issuers.createCa(issuance),
       );
       return (state) => {
         if (key.kind === "uri" && [...state.cas.keys()].some((id) => caOf(state, id).keyId === certificate.keyId))
           fail(
             "key-store",
-            `Another CA has or had this key, and ${making.name} needs one of its own.`,
+            `Another CA has or had this key, and ${issuance.name} needs one of its own.`,
             "Name another key in its keyStore.",
             key.uri,
           );
         return {
           ...withCa(state, certificate, { key }),
-          authorities: resolved(state.authorities, making.name, certificate.fingerprint),
+          authorities: resolved(state.authorities, issuance.name, certificate.fingerprint),
         };
       };
     }
-    const { privateKey, publicKey } = await this.#once([making], () => generateKey(making.type));
+    const { privateKey, publicKey } = await this.#once([issuance], () => generateKey(issuance.type));
     return (state) => ({
       ...state,
       keys: withEntry(state.keys, keyId(publicKey), { publicKey: publicPem(publicKey), key: pemRef(privateKey) }),
-      keyPairs: resolved(state.keyPairs, making.name, keyId(publicKey)),
+      keyPairs: resolved(state.keyPairs, issuance.name, keyId(publicKey)),
     });
   }
 
@@ -138,30 +139,30 @@ export class Workshop {
   }
 
   /** The plan's state, with everything made. The same object if there was nothing to make. */
-  async make({ state: planned, making }: Plan, issuers: Issuers, now: number): Promise<State> {
-    if (making.length === 0) return planned;
-    const anchoring = making.flatMap((each) => ("name" in each ? this.#trustAnchor(each, issuers) : []));
+  async make({ state: planned, issuance }: Plan, issuers: Issuers, now: number): Promise<State> {
+    if (issuance.length === 0) return planned;
+    const anchoring = issuance.flatMap((each) => ("name" in each ? this.#trustAnchor(each, issuers) : []));
     // If one fails, the run may start again. None may then still be making a key under this attempt's name.
     await Promise.allSettled(anchoring);
     const anchors = await Promise.all(anchoring);
     let state = anchors.reduce((next, add) => add(next), planned);
-    for (const each of making)
-      if (each.kind === "witnesses") state = await withWitnesses(state, each.authority, issuers);
+    for (const each of issuance)
+      if (each.kind === "probe-certificates") state = await withProbeCertificates(state, each.authority, issuers);
     const issuerOf = issuers.issuing(state);
-    const one = async ({ kind, certificate: wanted }: LeafMaking): Promise<[string, StoredCertificate]> => {
+    const one = async ({ kind, certificate: wanted }: LeafIssuance): Promise<[string, StoredCertificate]> => {
       const { id, authority } = wanted;
       if (kind === "request")
         return [id, { ...state.certificates.get(id), pending: await newRequest(state.name, wanted) }];
       const ca = caOf(state, state.authorities.get(authority)?.active ?? "");
       return [
         id,
-        await this.#once([id, askedFor(wanted), ca.fingerprint], () =>
+        await this.#once([id, requestDigest(wanted), ca.fingerprint], () =>
           this.#leaf(wanted, issuerOf(authority), ca, now),
         ),
       ];
     };
     const leaves = await pMap(
-      making.filter((each) => "certificate" in each),
+      issuance.filter((each) => "certificate" in each),
       one,
       { concurrency: IN_FLIGHT },
     );
@@ -175,9 +176,9 @@ export async function collectAnswers(
   state: State,
   issuers: Issuers,
   log: Logger,
-): Promise<Map<string, Answer>> {
+): Promise<Map<string, SignerAnswer>> {
   const issuerOf = issuers.issuing(state);
-  const answers = new Map<string, Answer>();
+  const answers = new Map<string, SignerAnswer>();
   const one = async ({ certificate: wanted }: LeafStep): Promise<void> => {
     const pending = state.certificates.get(wanted.id)?.pending;
     if (pending === undefined) return;

@@ -10,12 +10,12 @@ import { sameSet } from "../text/lists.js";
 import { DAY, span, timestamp } from "../text/time.js";
 import { quote, some } from "../text/words.js";
 
-export interface Wanted extends Pick<CertificateSpec, "role" | "cn" | "o" | "sans" | "key" | "validity"> {
+export interface WantedCertificate extends Pick<CertificateSpec, "role" | "cn" | "o" | "sans" | "key" | "validity"> {
   /** A cluster's signer issues it. */
   readonly byRequest: boolean;
 }
 
-export interface Held {
+export interface HeldCertificate {
   readonly certificate: Certificate;
   /** What is served after it. */
   readonly chain?: readonly Certificate[] | undefined;
@@ -27,7 +27,7 @@ export function change(code: ReasonCode, what: string, old: string, wanted: stri
   return { code, message: `${what} is ${old}, and should be ${wanted}`, old, new: wanted };
 }
 
-export function subjectText({ cn, o }: Pick<Wanted, "cn" | "o">): string {
+export function subjectText({ cn, o }: Pick<WantedCertificate, "cn" | "o">): string {
   return [`CN=${quote(cn)}`, ...o.map((group) => `O=${quote(group)}`)].join(" ");
 }
 
@@ -61,7 +61,7 @@ export function compareDates(lifetime: Lifetime, now: number): Reason[] {
 
 /** A usage that the certificate itself lacks has a reason of its own. */
 function refusalUnder(
-  { role }: Wanted,
+  { role }: WantedCertificate,
   certificate: Certificate,
   chain: readonly Certificate[],
   issuers: readonly Certificate[],
@@ -73,8 +73,8 @@ function refusalUnder(
 
 /** Everything but the dates. `issuers` are the CAs that may have signed it; undefined if that is not known. */
 export function compareContent(
-  wanted: Wanted,
-  { certificate, chain = [], key }: Held,
+  wanted: WantedCertificate,
+  { certificate, chain = [], key }: HeldCertificate,
   issuers: readonly Certificate[] | undefined,
 ): Reason[] {
   const reasons: Reason[] = [];
@@ -118,8 +118,8 @@ export function compareContent(
 }
 
 export function compareCertificate(
-  wanted: Wanted,
-  held: Held,
+  wanted: WantedCertificate,
+  held: HeldCertificate,
   issuers: readonly Certificate[] | undefined,
   now: number,
 ): Reason[] {

@@ -5,17 +5,17 @@ import type { KubeObject } from "../../kube/objects.js";
 import { type Subscription, Subscriptions } from "../../kube/watch.js";
 import { Install } from "../install.js";
 import type { Settings } from "../settings.js";
-import { type Duty, WatchLoop } from "../watch-loop.js";
+import { WatchLoop, type WatchTask } from "../watch-loop.js";
 import { decideAll, isUnanswered } from "./decide.js";
 import type { Decision } from "./decision.js";
-import { openSessions, type Remit, type Session } from "./sessions.js";
+import { openSessions, type RequestHandling, type Session } from "./sessions.js";
 
 /** How soon a request that was left alone, or met an error, is looked at again. A permission may have been granted since. */
 const RESYNC = 10_000;
 /** The one subject of the loop. */
 const ALL = "requests";
 
-export class RequestDesk implements Duty {
+export class RequestTask implements WatchTask {
   readonly loop: WatchLoop;
   readonly #subscriptions: Subscriptions;
   readonly #mirrors = new Map<string, Map<string, KubeObject>>();
@@ -26,7 +26,7 @@ export class RequestDesk implements Duty {
 
   constructor(
     private readonly settings: Settings,
-    private readonly remit: Remit,
+    private readonly handling: RequestHandling,
     readonly isPaused: () => boolean = () => false,
     private readonly onDecision?: (decision: Decision["decision"]) => void,
   ) {
@@ -45,7 +45,7 @@ export class RequestDesk implements Duty {
 
   /** Beside a watcher that applies, the signer's own certificate and role may be yet to come. */
   isFatal({ code }: CertgenError): boolean {
-    return !this.#started && (this.remit.isAlone === true || code === "profile");
+    return !this.#started && (this.handling.isAlone === true || code === "profile");
   }
 
   #subscribe(sessions: readonly Session[]): void {
@@ -67,13 +67,13 @@ export class RequestDesk implements Duty {
   }
 
   async round(): Promise<void> {
-    const { settings, remit, loop } = this;
+    const { settings, handling, loop } = this;
     const { log, clock } = settings;
     if (clock.now() - this.#lastResync >= RESYNC) {
       this.#decided.clear();
       this.#lastResync = clock.now();
     }
-    const sessions = await openSessions(await Install.open(settings), remit);
+    const sessions = await openSessions(await Install.open(settings), handling);
     this.#started = true;
     this.#subscribe(sessions);
     const decisions = await Promise.all(
@@ -88,7 +88,7 @@ export class RequestDesk implements Duty {
     );
     for (const { name, requester, decision, rule, reason } of decisions.flat()) {
       this.onDecision?.(decision);
-      const say = decision === "error" ? log.warn : decision === "ignored" || remit.dryRun ? log.note : log.tell;
+      const say = decision === "error" ? log.warn : decision === "ignored" || handling.dryRun ? log.note : log.tell;
       say(`${decision} ${name} from ${requester}${rule ? ` by ${rule}` : ""}: ${reason}`);
     }
     loop.succeeded(ALL);

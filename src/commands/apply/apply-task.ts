@@ -8,13 +8,13 @@ import type { Job } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import { Renewals } from "../../pipeline/renewals.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { type Duty, PASSING_ERRORS, type WatchLoop } from "../../pipeline/watch-loop.js";
+import { PASSING_ERRORS, type WatchLoop, type WatchTask } from "../../pipeline/watch-loop.js";
 import { isOwnSecret } from "../../plan/guards/foreign.js";
 import type { Spec } from "../../profile/spec.js";
 import { logRound } from "../../report/log.js";
 import type { Monitor } from "./monitor.js";
-import { Repairs } from "./repairs.js";
-import { topicsOf } from "./topics.js";
+import { RepairCounter } from "./repairs.js";
+import { watchedCollections } from "./watched-collections.js";
 
 /** Rereads the profile and the state, and sets off a round in every cluster. No cluster has this name. */
 const SWEEP = "";
@@ -22,13 +22,13 @@ const SWEEP = "";
 const SETTLE_TIME = 150;
 const SIGNER_WAIT = 2000;
 
-/** How a cluster's last round went. Each kind has lanes of its own, so the sick never hold up the well. */
+/** How a cluster's last round went. Slow and unreachable clusters get queues of their own. */
 type Health = "well" | "slow" | "unreachable";
 
-export class Keeper implements Duty {
+export class ApplyTask implements WatchTask {
   readonly #subscriptions: Subscriptions;
   readonly #renewals: Renewals;
-  readonly #repairs: Repairs;
+  readonly #repairs: RepairCounter;
   readonly #health = new Map<string, Health>();
   #members: Spec["members"] = new Map();
   /** The clusters to work on. The first leads: it renews, and asks the signers. */
@@ -50,7 +50,7 @@ export class Keeper implements Duty {
   ) {
     this.#subscriptions = new Subscriptions(settings.log.warn);
     this.#renewals = new Renewals(settings.clock);
-    this.#repairs = new Repairs(settings.clock);
+    this.#repairs = new RepairCounter(settings.clock);
     this.#renew = job.renew;
   }
 
@@ -158,7 +158,7 @@ export class Keeper implements Duty {
 
   #subscribe(clusters: Clusters, { facts, state }: Reconciled, subjects: readonly string[]): void {
     const served = new Set(this.#clusters);
-    const wanted = topicsOf(facts.spec, state.id)
+    const wanted = watchedCollections(facts.spec, state.id)
       .filter(
         ({ cluster }) => served.has(cluster) && subjects.includes(cluster) && clusters.contextOf(cluster) !== undefined,
       )

@@ -18,7 +18,7 @@ export function bundleKey({ container, name, where }: Entry): string {
   return where.entry === undefined ? container : JSON.stringify([container, name, where.entry]);
 }
 
-export class Holdings {
+export class CredentialIndex {
   readonly credentials: Credential[];
   readonly leaves: Credential[];
   readonly cas: Certificate[];

@@ -1,6 +1,6 @@
-// Which authorities and key pairs a move is about, whether it may be made, and the state after it.
+// Which authorities and key pairs an action of a rotation is about, whether it may be made, and the state after it.
 import { fail, type Fault } from "../../errors.js";
-import { describeOrigin, isOurs, isSameOrigin, originOf } from "../../issuers/origin.js";
+import { describeOrigin, isLocalCa, isSameOrigin, originOf } from "../../issuers/origin.js";
 import { trustersOf } from "../../state/history.js";
 import type { Stage } from "../../state/stage-names.js";
 import { expiryOf, hasKey, type State, trustIn } from "../../state/state.js";
@@ -9,7 +9,7 @@ import type { Warn } from "../../text/logger.js";
 import { day } from "../../text/time.js";
 import { quote, suggest } from "../../text/words.js";
 import type { Facts } from "../facts.js";
-import { standingOf } from "../trust/authorities.js";
+import { sourceChangeOf } from "../trust/authorities.js";
 import {
   begin,
   close,
@@ -23,10 +23,10 @@ import {
   withdraw,
 } from "./stages.js";
 
-export type Move = Stage | "abort" | "close";
+export type RotationAction = Stage | "abort" | "close";
 
 /** The stages that each move starts from. In any other, it has been done or is not due. */
-const FROM: Record<Move, RotationStage[]> = {
+const FROM: Record<RotationAction, RotationStage[]> = {
   trust: ["none"],
   issue: ["trust", "revert"],
   drop: ["issue"],
@@ -40,11 +40,11 @@ type Sources = Pick<Facts, "spec" | "offers" | "before">;
 function isRotatable({ spec, offers }: Sources, state: State, name: string): boolean {
   const [held, wanted] = [state.authorities.get(name), spec.authorities.get(name)];
   if (held === undefined || held.rotation) return true;
-  if (wanted === undefined) return isOurs(held);
+  if (wanted === undefined) return isLocalCa(held);
   return (
-    isOurs(wanted.source) ||
+    isLocalCa(wanted.source) ||
     !isSameOrigin(held, originOf(wanted.source)) ||
-    standingOf(state, wanted, offers.get(name)) === "changed"
+    sourceChangeOf(state, wanted, offers.get(name)) === "changed"
   );
 }
 
@@ -69,12 +69,12 @@ export function passedOver(state: State, names: readonly string[]): string[] {
   );
 }
 
-export function movedBy(move: Move, state: State, names: readonly string[]): string[] {
+export function affectedBy(move: RotationAction, state: State, names: readonly string[]): string[] {
   return names.filter((name) => FROM[move].includes(stageOf(state, name)));
 }
 
 /** Going back from `issue` is safe at once, since both CAs are still trusted. Taking the new one out again is not. */
-export function needsGate(move: Move, state: State, name: string): boolean {
+export function needsGate(move: RotationAction, state: State, name: string): boolean {
   return move === "issue" || move === "drop" || (move === "abort" && stageOf(state, name) === "revert");
 }
 
@@ -105,7 +105,13 @@ function checkAbort({ spec, now, command }: Facts, state: State, names: readonly
   }
 }
 
-export function checkOrder(facts: Facts, state: State, move: Move, names: readonly string[], target: string): void {
+export function checkOrder(
+  facts: Facts,
+  state: State,
+  move: RotationAction,
+  names: readonly string[],
+  target: string,
+): void {
   const { command } = facts;
   const at = (...stages: RotationStage[]): string | undefined =>
     names.find((name) => stages.includes(stageOf(state, name)));
@@ -114,7 +120,7 @@ export function checkOrder(facts: Facts, state: State, move: Move, names: readon
     const first = command(["rotate-ca", target, "--stage", "issue"], { needsSource: true });
     fail("rotation", `${early} does not sign with its successor yet.`, `First: ${first}`);
   }
-  for (const name of move === "issue" ? movedBy(move, state, names) : []) {
+  for (const name of move === "issue" ? affectedBy(move, state, names) : []) {
     const to = state.authorities.get(name)?.rotation?.to;
     if (to !== undefined && facts.now >= expiryOf(state, to))
       fail(
@@ -180,18 +186,18 @@ function successorOf(
   return { message, remedy: "Pass --context, --kubeconfig or --against for where it lies." };
 }
 
-export interface Moving {
-  readonly move: Move;
+export interface ActionOptions {
+  readonly move: RotationAction;
   /** It is `rotate-ca all`, which passes over an import that has no new CA yet, with a warning. */
   readonly all: boolean;
   readonly unattended: boolean;
 }
 
-export function afterMove(
+export function afterAction(
   sources: Sources,
   state: State,
   name: string,
-  { move, all, unattended }: Moving,
+  { move, all, unattended }: ActionOptions,
   warn: Warn,
 ): State {
   switch (move) {

@@ -2,13 +2,13 @@
 import type { Install } from "../../pipeline/install.js";
 import { LIVE_SOURCES } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
-import type { Target } from "../../plan/revocation/way.js";
+import type { Target } from "../../plan/revocation/method.js";
 import type { Spec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";
 import type { RevokeReport, RevokeRequest } from "./types.js";
 
 /** Where a revocation stands before this run takes a step. */
-export interface Case {
+export interface RevokeContext {
   readonly install: Install;
   readonly spec: Spec;
   readonly before: State;
@@ -17,8 +17,8 @@ export interface Case {
   readonly request: RevokeRequest;
 }
 
-export type Outcome = Partial<Pick<RevokeReport, "plan" | "finished" | "trials" | "unproved" | "next">>;
+export type RevokeOutcome = Partial<Pick<RevokeReport, "plan" | "finished" | "trials" | "unproved" | "next">>;
 
-export function look(install: Install, readsBindings = false): Promise<Reconciled> {
+export function readClusters(install: Install, readsBindings = false): Promise<Reconciled> {
   return reconcile(install, { mode: "dry-run", sources: { ...LIVE_SOURCES, readsBindings }, clusters: {} });
 }

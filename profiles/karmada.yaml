@@ -24,13 +24,17 @@ vars:
   internalEtcd: true # false drops the etcd CA and its five Secrets
   keyStore: none # or the URI of a store in which the CAs' keys are made, such as hashivault://transit
   csrSigner: controller-manager # or certgen, which signs agents' requests itself, so that no Secret holds a CA's key
+  notRewired: [] # workloads to leave on the installer's Secrets
   # How the installer's workloads are kept on their own Secrets. certgen migrate sets the first three.
   rewireBy: none # or policy, webhook, renderer or patch
   policyVersion: v1 # of the host's MutatingAdmissionPolicy API
   rewireGuard: true # false if the host has no ValidatingAdmissionPolicy
   rewireWebhookUrl: https://certgen.certgen.svc:9443
-  notRewired: [] # workloads to leave on the installer's Secrets
-  # The rest follow from the installer.
+
+# Those are all the settings. To change anything below, extend this profile: certgen init --extends karmada.yaml
+
+derived:
+  # These follow from the installer. Each one's own values are under migration.installers.
   prefix: karmada # of the Services' names
   etcdService: etcd
   etcdMembers: []
@@ -40,8 +44,8 @@ vars:
   sharedKubeconfigs: [kubeconfig]
   sharedKubeconfigKey: kubeconfig
   installerJobs: false
+  # These follow from rewireBy and csrSigner.
   servesWebhook: false
-  # These follow from csrSigner.
   managerSigns: true
   certgenSigns: false
   signingFlags: []
@@ -51,33 +55,6 @@ variants:
     controller-manager: {}
     certgen: {managerSigns: false, certgenSigns: true, signingFlags: [--cluster-signing-cert-file, --cluster-signing-key-file]}
   rewireBy: {none: {}, pending: {}, policy: {}, renderer: {}, patch: {}, webhook: {servesWebhook: true}}
-  installer:
-    script: {}
-    helm:
-      prefix: ${instance}
-      apiNamespace: karmada-system # the chart's systemNamespace
-      secretPrefix: certgen-${instance}-
-      sharedSecrets: ["${prefix}-cert", "${prefix}-webhook-cert"]
-      sharedKubeconfigs: ["${prefix}-kubeconfig"]
-      installerJobs: true
-    operator:
-      prefix: ${instance:with karmada}
-      etcdService: ${prefix}-etcd
-      apiNamespace: karmada-system
-      secretPrefix: certgen-${instance}-
-      sharedSecrets: ["${prefix}-cert", "${prefix}-etcd-cert", "${prefix}-webhook-cert"]
-      sharedKubeconfigs: ["${prefix}-aggregated-apiserver-config", "${prefix}-controller-manager-config", "${prefix}-webhook-config",
-                          "${prefix}-kube-controller-manager-config", "${prefix}-scheduler-config", "${prefix}-descheduler-config",
-                          "${prefix}-metrics-adapter-config", "${prefix}-search-config"]
-      sharedKubeconfigKey: karmada.config
-    init:
-      etcdMembers: ["etcd-0.etcd.${namespace}.svc.${clusterDomain}"] # it dials each member by name
-      secretPrefix: certgen-${instance}-
-      sharedSecrets: [karmada-cert, etcd-cert, karmada-webhook-cert]
-      sharedKubeconfigs: [karmada-aggregated-apiserver-config, karmada-controller-manager-config, karmada-webhook-config,
-                          kube-controller-manager-config, karmada-scheduler-config, karmada-descheduler-config,
-                          karmada-metrics-adapter-config, karmada-search-config]
-      sharedKubeconfigKey: karmada.config
 
 defaults: {cluster: karmada-host, namespace: "${namespace}", key: "${key}", validity: "${validity}"}
 
@@ -207,7 +184,7 @@ manifests:
   agent-access: {each: members, cluster: karmada-apiserver, template: karmada/agent-access}
   signer-access: {enabled: "${certgenSigns}", cluster: karmada-apiserver, template: karmada/signer}
 
-# Everything below is about the install's life. None of it changes what is issued.
+# Everything below is about the install's life. Of it, only the installers' vars change what is issued.
 
 caBundles: # where the main CA's certificate must go
   mutating: &bundle {authority: main, cluster: karmada-apiserver, kind: MutatingWebhookConfiguration, names: mutating-config}
@@ -360,8 +337,18 @@ migration: # what certgen migrate needs to know
   vars: {installer: installer, instance: instance, namespace: namespace, domain: clusterDomain, address: apiserverUrl,
          serviceNamespace: apiNamespace, way: rewireBy, policyVersion: policyVersion, guard: rewireGuard,
          webhookUrl: rewireWebhookUrl, except: notRewired}
-  installers: # the first that fits
+  installers: # all that is known of each. migrate takes the first that fits
     operator:
+      vars:
+        prefix: ${instance:with karmada}
+        etcdService: ${prefix}-etcd
+        apiNamespace: karmada-system
+        secretPrefix: certgen-${instance}-
+        sharedSecrets: ["${prefix}-cert", "${prefix}-etcd-cert", "${prefix}-webhook-cert"]
+        sharedKubeconfigs: ["${prefix}-aggregated-apiserver-config", "${prefix}-controller-manager-config", "${prefix}-webhook-config",
+                            "${prefix}-kube-controller-manager-config", "${prefix}-scheduler-config", "${prefix}-descheduler-config",
+                            "${prefix}-metrics-adapter-config", "${prefix}-search-config"]
+        sharedKubeconfigKey: karmada.config
       labels: {app.kubernetes.io/managed-by: karmada-operator}
       instanceLabel: app.kubernetes.io/instance
       ways: [policy, webhook]
@@ -378,6 +365,13 @@ migration: # what certgen migrate needs to know
           empty: [etcd-ca.crt, etcd-ca.key, etcd-server.crt, etcd-server.key, etcd-client.crt, etcd-client.key]
         admin: {name: "${prefix}-admin-config", kubeconfig: {karmada.config: admin}}
     helm:
+      vars:
+        prefix: ${instance}
+        apiNamespace: karmada-system # the chart's systemNamespace
+        secretPrefix: certgen-${instance}-
+        sharedSecrets: ["${prefix}-cert", "${prefix}-webhook-cert"]
+        sharedKubeconfigs: ["${prefix}-kubeconfig"]
+        installerJobs: true
       dataKey: server-ca.crt
       instanceSuffix: -apiserver
       ways: [policy, renderer]
@@ -391,6 +385,14 @@ migration: # what certgen migrate needs to know
         cert: {name: "${prefix}-cert", trust: {server-ca.crt: main}} # each upgrade fills the caBundles from it
         admin: {name: "${prefix}-kubeconfig", kubeconfig: {kubeconfig: admin}} # where people fetch their own
     init:
+      vars:
+        etcdMembers: ["etcd-0.etcd.${namespace}.svc.${clusterDomain}"] # it dials each member by name
+        secretPrefix: certgen-${instance}-
+        sharedSecrets: [karmada-cert, etcd-cert, karmada-webhook-cert]
+        sharedKubeconfigs: [karmada-aggregated-apiserver-config, karmada-controller-manager-config, karmada-webhook-config,
+                            kube-controller-manager-config, karmada-scheduler-config, karmada-descheduler-config,
+                            karmada-metrics-adapter-config, karmada-search-config]
+        sharedKubeconfigKey: karmada.config
       dataKey: ca.crt
       ways: [policy, patch]
       keeps:
@@ -400,6 +402,7 @@ migration: # what certgen migrate needs to know
         descheduler: {name: karmada-descheduler-config, empty: [karmada.config]}
         metrics-adapter: {name: karmada-metrics-adapter-config, empty: [karmada.config]}
     script:
+      vars: {}
       ways: [patch]
 
 adopt: # the v1.11 script, Helm, the operator and karmadactl init

@@ -17,3 +17,23 @@ export function pause(milliseconds: number, signal?: AbortSignal): Promise<void>
 }
 
 export const SYSTEM_CLOCK: Clock = { now: () => Date.now(), sleep: pause };
+
+export interface Wait {
+  readonly clock: Clock;
+  readonly timeout: number;
+  /** Between two attempts. */
+  readonly interval: number;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** Repeats `attempt` until its result `isDone`, the time is up or the signal aborts, and gives the last result. */
+export async function poll<T>(
+  { clock, timeout, interval, signal }: Wait,
+  attempt: (waited: number) => Promise<T>,
+  isDone: (result: T) => boolean,
+): Promise<T> {
+  for (const start = clock.now(); ; await clock.sleep(interval, signal)) {
+    const result = await attempt(clock.now() - start);
+    if (isDone(result) || signal?.aborted || clock.now() - start >= timeout) return result;
+  }
+}

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { dump, loadAll } from "js-yaml";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, it, onTestFinished } from "vitest";
 import { call, ControlPlane, freePort, until } from "./support/control-plane.js";
-import { etcdWithConfigFile, INSTALLERS, shaped } from "./support/installers.js";
+import { etcdWithConfigFile, INSTALLERS as AS_SHIPPED, shaped } from "./support/installers.js";
 import { kubeconfig, LAYOUTS, secret } from "./support/layouts.js";
 import { makeCa } from "./support/openssl.js";
 import { NEVER_READY, runRollouts } from "./support/rollouts.js";
@@ -22,6 +22,10 @@ const SECRETS = {
   init: LAYOUTS.karmadactl,
   script: LAYOUTS.v111,
 };
+/** With a readiness probe everywhere, since a pod that has none must also stay up for five seconds. */
+const INSTALLERS = structuredClone(AS_SHIPPED);
+for (const { kind, spec } of Object.values(INSTALLERS).flatMap(({ workloads }) => workloads))
+  if (kind !== "Job") spec.template.spec.containers[0].readinessProbe ??= { tcpSocket: { port: 1 } };
 const ADD_ONS = ["descheduler", "metrics-adapter", "search"].map((name) => `karmada-${name}-config`);
 const isRolled = ({ kind, metadata }) => kind !== "Job" && metadata.name !== "agent";
 const pathOf = ({ apiVersion, kind, metadata }) =>
@@ -259,10 +263,7 @@ describeLive()("on a host with admission policies", () => {
   });
 
   it("rotates main to revoke a component, although the operator's etcd cannot restart", async () => {
-    // With no pod to ask, a reload becomes a restart, which is made only where a probe keeps the service up.
-    const workloads = structuredClone(INSTALLERS.operator.workloads.filter(isRolled));
-    for (const { spec } of workloads) spec.template.spec.containers[0].readinessProbe ??= { tcpSocket: { port: 1 } };
-    await host.install("operator", workloads);
+    await host.install("operator");
     await host.w.json(host.migrate, 1);
     const { active } = host.w.state().authorities.main;
     const report = await host.w.json(["revoke", "karmada-webhook", "--auto", ...host.way]);

@@ -1,4 +1,4 @@
-// What was made and scripted with the last release, against today's certgen. The release is built from Git history.
+// What was made and scripted with each release, against today's certgen. The releases are built from Git history.
 import { spawnSync } from "node:child_process";
 import { cpSync, symlinkSync } from "node:fs";
 import * as age from "age-encryption";
@@ -8,10 +8,12 @@ import { LAYOUTS, list } from "./support/layouts.js";
 import { describeLive } from "./support/tools.js";
 import { BIN, HOST, KARMADA, ROOT, Workspace } from "./support/workspace.js";
 
-const FORMAT_1 = "91d6a1438a94d323f4affcf71f104c7bc54ac8f7";
-const inHistory = spawnSync("git", ["-C", ROOT, "cat-file", "-e", FORMAT_1]).status === 0;
-if (!inHistory)
-  process.stderr.write("\n*** SKIPPED: the comparison with the last release, which needs Git history. ***\n");
+const RELEASES = [
+  [1, "91d6a1438a94d323f4affcf71f104c7bc54ac8f7"],
+  [2, "df5aa76f28d7f7aa08670661a2777dfcec3cc339"],
+];
+const inHistory = RELEASES.every(([, commit]) => spawnSync("git", ["-C", ROOT, "cat-file", "-e", commit]).status === 0);
+if (!inHistory) process.stderr.write("\n*** SKIPPED: the comparison with the releases, which needs Git history. ***\n");
 
 /** The JSON without what differs from run to run: prose, dates and fingerprints. */
 function outline(value) {
@@ -39,11 +41,13 @@ function outline(value) {
   );
 }
 
-(inHistory ? describeLive("git", "tar") : describe.skip)("the release of format 1", { timeout: 400_000 }, () => {
+const describeReleases = (inHistory ? describeLive("git", "tar") : describe.skip).each(RELEASES);
+
+describeReleases("the release of format %i", { timeout: 400_000 }, (format, commit) => {
   const release = new Workspace();
   let plane;
   beforeAll(async () => {
-    await release.must("sh", ["-c", `git -C "$0" archive ${FORMAT_1} | tar -x`, ROOT], {
+    await release.must("sh", ["-c", `git -C "$0" archive ${commit} | tar -x`, ROOT], {
       env: { HOME: process.env.HOME },
     });
     // The one output that has been corrected since: an agent may now update its own Cluster.
@@ -103,9 +107,51 @@ function outline(value) {
       const oldCa = w.secret("etcd-cert").data["ca.crt"];
       for (const name of ["trust", "issue", "drop"].slice(stages.length)) await w.ok(stage(name));
       expect([w.secret("etcd-cert").data["ca.crt"] === oldCa, w.objects(HOST).length]).toEqual([false, 27]);
-      await expect(old(w, args)).rejects.toThrow("Upgrade certgen");
+      if (format === 1) await expect(old(w, args)).rejects.toThrow("Upgrade certgen");
     },
   );
+
+  it("has no command, flag or export that today's lacks", async () => {
+    // The completion script lists every command and flag, also those that help leaves out.
+    const flagsOf = async (program) => {
+      const script = await release.must(process.execPath, [program, "completion", "fish"]);
+      return [...script.matchAll(/-n '(?!not )(.*?)' (-l \S+(?: -s \w)?)/g)].map(([, when, flag]) => `${when} ${flag}`);
+    };
+    const exportsOf = async (root) => {
+      const listing = `import("${root}/dist/index.js").then((library) => console.log(Object.keys(library).join()))`;
+      return (await release.must(process.execPath, ["-e", listing])).trim().split(",");
+    };
+    const then = { flags: await flagsOf(release.path("bin/certgen.cjs")), exports: await exportsOf(release.dir) };
+    expect(then.flags.length).toBeGreaterThan(100);
+    expect({ flags: await flagsOf(BIN), exports: await exportsOf(ROOT) }).toEqual({
+      flags: expect.arrayContaining(then.flags),
+      exports: expect.arrayContaining(then.exports),
+    });
+  });
+
+  it("reads a profile that extends karmada.yaml as today's does", async () => {
+    const variants = format > 1 && { installer: { helm: { secretPrefix: "own-" }, mine: { etcdService: "db" } } };
+    const w = new Workspace();
+    w.write("p.yaml", { extends: "karmada.yaml", vars: { validity: "90d" }, ...(variants && { variants }) });
+    for (const installer of variants ? ["script", "helm", "operator", "init", "mine"] : [undefined]) {
+      const name = installer ?? "plain";
+      const args = ["--profile", "p.yaml", "--state", `${name}/state`, "--out-dir", `${name}/out`];
+      await old(w, [...args, ...(installer ? ["--set", `installer=${installer}`, "--set", "instance=demo"] : [])]);
+      expect((await w.ok(args)).stdout, name).toMatch("Nothing to do");
+    }
+  });
+
+  it.runIf(format > 1)("left a revocation half done, which today's finishes", async () => {
+    const w = new Workspace();
+    const live = ["--kubeconfig", plane.kubeconfig];
+    const vars = ["--set", "namespace=revoking", "--set", "members=far:offline"];
+    await old(w, ["apply", ...KARMADA, ...live, ...vars]);
+    await expect(old(w, ["revoke", "far", ...live])).rejects.toThrow("--confirm-member far");
+    const { successor } = w.state().revocations["agent/far"];
+    const { finished } = await w.json(["revoke", "far", ...live, "--confirm-member", "far"]);
+    const { subjects } = await plane.get("clusterrolebinding", "system:karmada:far:agent");
+    expect({ finished, granted: subjects.map(({ name }) => name) }).toEqual({ finished: true, granted: [successor] });
+  });
 
   it("and today's give one script the same JSON and exit codes", async () => {
     const start = new Workspace({ "dump.yaml": list(LAYOUTS.helm()) });

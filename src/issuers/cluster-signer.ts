@@ -1,5 +1,5 @@
 // A cluster's signer, which issues through a CertificateSigningRequest.
-import { pause } from "../clock.js";
+import { type Clock, poll } from "../clock.js";
 import { fail } from "../errors.js";
 import { signingWith } from "../keys/pem.js";
 import type { Api } from "../kube/api.js";
@@ -80,6 +80,7 @@ export interface SignerTimeouts {
   readonly timeout: number;
   /** How long this call may wait. */
   readonly wait: number;
+  readonly clock: Clock;
   readonly signal?: AbortSignal | undefined;
 }
 
@@ -118,9 +119,9 @@ async function submit(
 export function clusterSignerIssuer(
   source: SignerSource,
   connect: () => Promise<Api>,
-  patience: SignerTimeouts,
+  timeouts: SignerTimeouts,
 ): Issuer["issue"] {
-  const { timeout, wait, signal } = patience;
+  const { timeout, wait, signal, clock } = timeouts;
   return async ({ wanted, pending }) => {
     if (pending === undefined) throw new TypeError("A request's key must be stored before the request is made.");
     const api = await connect();
@@ -130,12 +131,11 @@ export function clusterSignerIssuer(
       message: `Someone else is changing the request ${pending.request}.`,
       remedy: "Run this again.",
     };
-    for (let [deadline, delay] = [Date.now() + wait, 50]; ; delay = Math.min(delay * 1.5, 1000)) {
+    const ask = async (): Promise<IssueOutcome> => {
       const object = await submit(api, source, wanted, pending);
-      const outcome = object ? outcomeOf(object, source, timeout) : unsettled;
-      if (outcome.kind !== "pending" || Date.now() >= deadline || signal?.aborted) return outcome;
-      await pause(delay, signal);
-    }
+      return object ? outcomeOf(object, source, timeout) : unsettled;
+    };
+    return poll({ clock, timeout: wait, interval: 300, signal }, ask, ({ kind }) => kind !== "pending");
   };
 }
 

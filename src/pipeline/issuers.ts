@@ -116,6 +116,7 @@ export class Issuers {
           issue: clusterSignerIssuer(source, connect, {
             timeout,
             wait: Math.min(timeout, asking?.wait ?? Infinity),
+            clock: this.install.settings.clock,
             signal,
           }),
         };

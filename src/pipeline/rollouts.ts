@@ -1,5 +1,4 @@
 // Carrying out a plan's reloads and restarts, servers before their clients.
-import { pause } from "../clock.js";
 import { fail } from "../errors.js";
 import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
@@ -45,7 +44,7 @@ export interface RolloutResult {
 }
 
 export async function rollOutWorkloads(
-  { log }: Install,
+  { log, settings: { clock } }: Install,
   { spec, plan, product, rendering }: RolloutInput,
   clusters: Clusters,
   before: RolloutResult,
@@ -60,7 +59,7 @@ export async function rollOutWorkloads(
   async function carryOutRollout(api: Api, planned: Rollout): Promise<Rollout> {
     const { cluster, workload, approach } = planned;
     const [prober, name] = [
-      { api, spec, state: product.state, apiOf },
+      { api, spec, state: product.state, clock, apiOf },
       `${workload.kind} ${workload.metadata.name} in ${cluster}`,
     ];
     if (signal?.aborted) fail("cluster", "This run was stopped before it came to that.", "Run this again.", name);
@@ -102,7 +101,7 @@ export async function rollOutWorkloads(
   }
 
   const [failures, done] = [[...before.failures], new Map<Rollout, Rollout>()];
-  if (plan.clusterChanges.length > 0) await pause(TICK, signal);
+  if (plan.clusterChanges.length > 0) await clock.sleep(TICK, signal);
   for (const wave of restartOrder(before.restarts)) {
     if (failures.some(({ name }) => !spec.members.has(name) || name === spec.defaultCluster)) break;
     const here = groupBy(wave, ({ cluster }) => cluster);

@@ -1,8 +1,9 @@
 // The runner of work that comes in stages: change the state, reconcile, wait until the clusters show it, go on.
 // Each stage reads from state whether it is due, so a run that was killed resumes by being run again.
+import { poll } from "../clock.js";
 import { fail } from "../errors.js";
 import { describeRef, keyOf } from "../kube/objects.js";
-import type { ObjectPlan, Report, Restart } from "../report/report.js";
+import type { ClusterStatus, ObjectPlan, Report, Restart } from "../report/report.js";
 import type { State } from "../state/state.js";
 import { MINUTE } from "../text/time.js";
 import { programOf } from "../workloads/analysis/programs.js";
@@ -40,7 +41,7 @@ export async function applyUntilConverged(install: Install, job: Job, patience =
   const { clock } = install.settings;
   const restarts: Restart[] = [];
   let awaySince: number | undefined;
-  for (const deadline = clock.now() + patience; ; await clock.sleep(1000, job.signal)) {
+  const attempt = async (): Promise<{ run: Reconciled; lost: ClusterStatus | undefined }> => {
     const run = await reconcile(install, job);
     restarts.push(...run.report.restarts);
     const lost = run.report.clusters.filter(
@@ -50,24 +51,22 @@ export async function applyUntilConverged(install: Install, job: Job, patience =
     // A run that was killed may have left the API's pods in the middle of a restart, which this pass has seen through.
     const isWaiting = clock.now() - (awaySince ?? -Infinity) < Math.min(RETURN_TIME, patience) && !job.signal?.aborted;
     const gone = lost.find(({ name }) => !isWaiting || !runsApiOf(run, name));
-    if (gone)
-      fail(
-        "cluster",
-        gone.message ?? "",
-        "The stage is recorded in state. Run the same command to resume it.",
-        `cluster ${gone.name}`,
-      );
-    if (lost.length > 0) continue;
-    const stuck = lingering(run);
-    if (stuck === undefined) return { ...run.report, restarts };
-    if (clock.now() >= deadline || job.signal?.aborted)
-      fail(
-        "rotation",
-        `${stuck.reasons[0]?.message ?? ""}.`,
-        "Run the same command again after that.",
-        describeRef(stuck),
-      );
-  }
+    const remedy = "The stage is recorded in state. Run the same command to resume it.";
+    if (gone) fail("cluster", gone.message ?? "", remedy, `cluster ${gone.name}`);
+    return { run, lost: lost[0] };
+  };
+  const deadline = clock.now() + patience;
+  // One pass may wait for many rollouts, and an API that is away after it still gets its time to return.
+  const { run, lost } = await poll(
+    { clock, timeout: Infinity, interval: 1000, signal: job.signal },
+    attempt,
+    (each) => each.lost === undefined && (lingering(each.run) === undefined || clock.now() >= deadline),
+  );
+  const again = "Run the same command again after that.";
+  if (lost) fail("cluster", lost.message ?? "", again, `cluster ${lost.name}`);
+  const stuck = lingering(run);
+  if (stuck) fail("rotation", `${stuck.reasons[0]?.message ?? ""}.`, again, describeRef(stuck));
+  return { ...run.report, restarts };
 }
 
 /** Gives the report of the last time that the clusters were brought along. */

@@ -15,6 +15,8 @@ interface Layer {
   readonly text: string;
   readonly bundled: boolean;
   readonly data: Mapping;
+  /** For each place in `data` that the file has elsewhere: that place, and where it is written. */
+  readonly moved: readonly (readonly [Path, Path])[];
 }
 
 /** A profile with `extends` resolved, which still knows where each value was written. */
@@ -38,8 +40,9 @@ export class Profile {
 
   /** `file:line`. Slow: for errors only. */
   where(path: Path): string {
-    const { file, text } = this.#origin(path);
-    return `${file}:${lineOf(text, path)}`;
+    const { file, text, moved } = this.#origin(path);
+    const [at = [], written = []] = moved.find(([each]) => each.every((key, index) => key === path[index])) ?? [];
+    return `${file}:${lineOf(text, [...written, ...path.slice(at.length)])}`;
   }
 
   /** Merging by key would take a misspelt name for a new one, and do nothing. Gives warnings for those that may be meant. */
@@ -90,6 +93,28 @@ function merge(base: Mapping, over: Mapping): Mapping {
   return Object.fromEntries(merged);
 }
 
+/** A derived var is a var like any other, and an installer's vars are a variant of the var `installer`. */
+function withVarsGathered(written: Mapping): Pick<Layer, "data" | "moved"> {
+  const derived = digMapping(written, "derived");
+  const installers = Object.entries(digMapping(written, "migration", "installers")).flatMap(([name, installer]) =>
+    dig(installer, "vars") === undefined ? [] : [[name, dig(installer, "vars")] as const],
+  );
+  const variants = installers.length > 0 ? { variants: { installer: Object.fromEntries(installers) } } : {};
+  return {
+    data: merge(merge(written, variants), "derived" in written ? { vars: derived } : {}),
+    moved: [
+      ...Object.keys(derived).map((name): [Path, Path] => [
+        ["vars", name],
+        ["derived", name],
+      ]),
+      ...installers.map(([name]): [Path, Path] => [
+        ["variants", "installer", name],
+        ["migration", "installers", name, "vars"],
+      ]),
+    ],
+  };
+}
+
 function readLayer(name: string, path: string, from: Layer | undefined): Layer {
   // A local karmada.yaml that extends karmada.yaml means the bundled one.
   const itself = from !== undefined && (from.bundled || path === beside(from.file, basename(from.file)));
@@ -110,7 +135,7 @@ function readLayer(name: string, path: string, from: Layer | undefined): Layer {
   const data = parseMapping(text, file, "one profile, starting with apiVersion: certgen/v1");
   const locate = (at: Path): string => `${file}:${lineOf(text, at)}`;
   checkShape(profileSchema, data, "profile", locate);
-  return { file, text, data, bundled: local === undefined };
+  return { file, text, ...withVarsGathered(data), bundled: local === undefined };
 }
 
 /** `directory` is where a relative name is looked for first. */

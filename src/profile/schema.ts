@@ -136,6 +136,7 @@ const keptSecret = z.strictObject({
 });
 
 const installer = z.strictObject({
+  vars: doc(varsSchema, "The defaults that other vars get when the var installer names it."),
   labels: doc(pairs, "Labels that it puts on the API's workload."),
   dataKey: text("A data key that its first shared Secret has."),
   instanceLabel: text("The label of that workload which names the instance."),
@@ -156,6 +157,7 @@ export const profileSchema = z.strictObject({
   name: text("Names the install in state. Profiles of one name share their CAs."),
   extends: text("A profile to merge this one over: a path, or a bundled profile.", ["karmada.yaml", "webhook.yaml"]),
   vars: doc(varsSchema, "Vars and their defaults. An empty one must be set."),
+  derived: doc(varsSchema, "Vars that follow from others, and that users seldom set."),
   variants: named(
     z.record(z.string(), z.nullable(varsSchema)),
     "For a var, each value that it may have, with the defaults that other vars then get.",

@@ -6,7 +6,7 @@ import { kubeconfig, LAYOUTS } from "../support/layouts.js";
 import { KARMADA, kubeconfigCredential, ROOT, text } from "../support/workspace.js";
 import { Install } from "./rig/install.js";
 import { apiserver, controllerManager, etcd, NS } from "./rig/manifests.js";
-import { watchedWithMembers } from "./rig/members.js";
+import { expectQuorumDuring } from "./rig/members.js";
 import { describePods } from "./rig/rig.js";
 
 /** What follows a flag's dashes, and its file in the shared Secret. */
@@ -51,6 +51,7 @@ describePods()("migrate, on real pods", { timeout: 1_200_000 }, () => {
     const [shared] = secrets;
     const old = { cert: text(shared, "karmada.crt"), key: text(shared, "karmada.key") };
     w.write("old.kubeconfig", kubeconfig(old, { cert: text(shared, "ca.crt") }));
+    for (const file of ["etcd-client.crt", "etcd-client.key"]) w.write(file, text(shared, file));
     const workloads = [...etcd({ replicas: 3 }), ...apiserver(), controllerManager()].map(onSharedSecret);
     await rig.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: NS } }, ...secrets, ...workloads);
     await install.rolledOut();
@@ -72,8 +73,9 @@ describePods()("migrate, on real pods", { timeout: 1_200_000 }, () => {
       });
       const before = (await install.workload(name)).spec;
       const command = ["migrate", ...hostOnly, "--profile", "wrong.yaml"];
-      const { run, mostDown, unexplained } = await watchedWithMembers(
+      const run = await expectQuorumDuring(
         install,
+        "etcd-client",
         `${name} is put back`,
         () => w.run(command),
         "old.kubeconfig",
@@ -82,7 +84,7 @@ describePods()("migrate, on real pods", { timeout: 1_200_000 }, () => {
         2,
         expect.stringMatching(`${name} in karmada-host: .*ended 3 times.*put back as it was`),
       ]);
-      expect([(await install.workload(name)).spec, mostDown, unexplained]).toEqual([before, 1, []]);
+      expect((await install.workload(name)).spec).toEqual(before);
     }
 
     const { run } = await install.watched("migrate --rotate", () => w.json(["migrate", ...hostOnly, "--rotate"]));

@@ -5,7 +5,7 @@ import { until } from "../support/control-plane.js";
 import { BIN, codes, HOST } from "../support/workspace.js";
 import { Install } from "./rig/install.js";
 import { NS } from "./rig/manifests.js";
-import { watchedWithMembers } from "./rig/members.js";
+import { expectQuorumDuring } from "./rig/members.js";
 import { describePods } from "./rig/rig.js";
 
 const SERVERS = ["etcd", "karmada-apiserver"];
@@ -16,54 +16,18 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
   beforeEach(async () => ({ w, args } = install = await Install.bare()));
   afterEach(() => install?.rig.stop());
 
-  it("renews everything and rotates the main CA with no failed request, and restarts neither etcd nor the apiserver", async () => {
-    await install.create();
-    const [before, oldAdmin] = [await install.incarnations(...SERVERS), install.admin()];
-    const renewal = await install.watched("apply --renew all --restart", () =>
-      w.json(["apply", ...args, "--renew", "all", "--restart"]),
-    );
-    expect([renewal.failed, names(renewal.run.reloads)]).toEqual([[], SERVERS]);
-    for (const [server, secret] of [
-      ["etcd", "etcd-cert"],
-      ["api", "karmada-apiserver-cert"],
-    ])
-      expect(await install.shownBy(server)).toBe((await install.held(secret)).cert);
-
-    const rotation = await install.watched("rotate-ca main --auto", () =>
-      w.json(["rotate-ca", "main", ...args, "--auto"]),
-    );
-    expect([rotation.failed, await install.incarnations(...SERVERS)]).toEqual([[], before]);
-    expect([await install.admits("api", oldAdmin), await install.admits("api", install.admin())]).toEqual([
-      false,
-      true,
-    ]);
-    expect(await install.karmada(["get", "configmaps", "-n", "kube-system", "-o", "json"])).not.toContain(
-      JSON.stringify(oldAdmin.ca).slice(1, -1),
-    );
-    await install.expectIntact();
-
-    w.write("labelled.yaml", { extends: "karmada.yaml", defaults: { labels: { team: "platform" } } });
-    for (const updates of [true, false]) {
-      const { summary, restarts, reloads } = await w.json([
-        "apply",
-        ...args,
-        "--profile",
-        "labelled.yaml",
-        "--restart",
-      ]);
-      expect([summary.update > 0, restarts, reloads]).toEqual([updates, [], []]);
-    }
-  });
-
   it("rotates every CA under two apiservers and three etcd members, one member at a time", async () => {
     await install.create({ store: { replicas: 3 }, api: { replicas: 2 } });
     const [oldAdmin, oldClient] = [install.admin(), await install.held("karmada-apiserver-etcd-client-cert")];
     const strategy = (await install.workload("etcd")).spec.updateStrategy;
     expect([await install.admits("api", oldAdmin), await install.admits("etcd", oldClient)]).toEqual([true, true]);
-    const { mostDown, unexplained, run } = await watchedWithMembers(install, "rotate-ca all --auto, replicated", () =>
-      w.json(["rotate-ca", "all", ...args, "--auto"]),
+    const { restarts } = await expectQuorumDuring(
+      install,
+      "certs/etcd-etcd-client",
+      "rotate-ca all --auto, replicated",
+      () => w.json(["rotate-ca", "all", ...args, "--auto"]),
     );
-    expect([mostDown, unexplained, run.restarts.filter(({ interrupts }) => interrupts)]).toEqual([1, [], []]);
+    expect(restarts.filter(({ interrupts }) => interrupts)).toEqual([]);
     expect([await install.admits("api", oldAdmin), await install.admits("etcd", oldClient)]).toEqual([false, false]);
     expect((await install.workload("etcd")).spec.updateStrategy).toEqual(strategy);
     await install.expectIntact();

@@ -90,6 +90,7 @@ describe("a signer", () => {
     const api = { get: async () => unapproved, replace: async () => unapproved };
     const ask = clusterSignerIssuer({ name: "example.com/s", approve: true }, async () => api, {
       timeout: HOUR,
+      clock: new TestClock(),
       ...patience,
     });
     expect(await ask({ wanted: {}, pending: { request: "r" } })).toMatchObject({ kind: "pending" });

@@ -1,7 +1,7 @@
 // How a newcomer learns the cluster's CA. Nothing secret is sent until the answer has passed both checks.
 import { TLSSocket } from "node:tls";
 import { flattenedVerify } from "jose";
-import { pause } from "../../clock.js";
+import { type Clock, poll } from "../../clock.js";
 import { fail } from "../../errors.js";
 import { CLUSTER_INFO, type Token } from "../../fleet/bootstrap.js";
 import { bundleSlots } from "../../inventory/ca-bundles.js";
@@ -81,26 +81,35 @@ async function checkSignature(info: KubeObject, jws: string, { secret }: Token):
 }
 
 /** The CAs of cluster-info that a hash pins. The signature alone would let any holder of the token pose as the server. */
-export async function discover(endpoint: Endpoint, token: Token, hashes: readonly string[]): Promise<Certificate[]> {
+export async function discover(
+  endpoint: Endpoint,
+  token: Token,
+  hashes: readonly string[],
+  clock: Clock,
+): Promise<Certificate[]> {
   const api = connectTo(endpoint, "discovery");
-  for (const deadline = Date.now() + SIGNING_DELAY; ; await pause(400)) {
-    const info = await clusterInfo(api);
-    const pinned = casOf(info).filter(({ keyId }) => hashes.includes(keyId));
-    if (pinned.length === 0) {
-      fail(
-        "discovery",
-        "No CA of this server matches --ca-hash, so the token was not sent.",
-        "Check --server, and copy the hash again from token create. Someone may be posing as the server.",
-      );
-    }
-    const jws = digText(info, "data", `jws-kubeconfig-${token.id}`);
-    if (jws !== undefined) return checkSignature(info, jws, token).then(() => pinned);
-    if (Date.now() > deadline) {
-      const remedy =
-        "Make a new one with certgen token create. If it is new, check that the controller manager runs bootstrapsigner.";
-      fail("token", `The cluster does not know the token ${token.id}: it has expired, or was deleted.`, remedy);
-    }
-  }
+  const signatureIn = (each: KubeObject): string | undefined => digText(each, "data", `jws-kubeconfig-${token.id}`);
+  const pinnedIn = (each: KubeObject): Certificate[] => casOf(each).filter(({ keyId }) => hashes.includes(keyId));
+  const info = await poll(
+    { clock, timeout: SIGNING_DELAY, interval: 400 },
+    () => clusterInfo(api),
+    (each) => pinnedIn(each).length === 0 || signatureIn(each) !== undefined,
+  );
+  if (pinnedIn(info).length === 0)
+    fail(
+      "discovery",
+      "No CA of this server matches --ca-hash, so the token was not sent.",
+      "Check --server, and copy the hash again from token create. Someone may be posing as the server.",
+    );
+  const jws =
+    signatureIn(info) ??
+    fail(
+      "token",
+      `The cluster does not know the token ${token.id}: it has expired, or was deleted.`,
+      "Make a new one with certgen token create. If it is new, check that the controller manager runs bootstrapsigner.",
+    );
+  await checkSignature(info, jws, token);
+  return pinnedIn(info);
 }
 
 /** Over a connection that `roots` vouch for: the CAs that the cluster publishes now, and the one that signs its server. */

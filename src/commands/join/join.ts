@@ -1,4 +1,5 @@
 // On the member: the same pipeline, with the control plane as its signer.
+import type { Clock } from "../../clock.js";
 import { join as joinPath } from "node:path";
 import { fail } from "../../errors.js";
 import { parseToken, type Token } from "../../fleet/bootstrap.js";
@@ -46,10 +47,11 @@ async function learnTrust(
   known: readonly Certificate[],
   token: Token | undefined,
   hashes: readonly string[],
+  clock: Clock,
 ): ReturnType<typeof currentTrust> {
   const first = async (): ReturnType<typeof currentTrust> => {
     if (token === undefined || hashes.length === 0) notJoined();
-    return currentTrust(endpoint, await discover(endpoint, token, hashes));
+    return currentTrust(endpoint, await discover(endpoint, token, hashes, clock));
   };
   if (known.length === 0) return first();
   return currentTrust(endpoint, known).catch((error: unknown) => {
@@ -105,7 +107,7 @@ async function joinOnce(settings: Settings, request: JoinRequest, wait?: number)
     );
   const endpoint = { server, dial: await settings.connections.dialler() };
   const known = before?.authorities.get(authority.name)?.trusted.map((fingerprint) => caOf(before, fingerprint)) ?? [];
-  const { cas, serving } = await learnTrust(endpoint, known, token, hashes);
+  const { cas, serving } = await learnTrust(endpoint, known, token, hashes, settings.clock);
 
   const { cert, key } = before?.certificates.get(id) ?? {};
   const [own, ...chain] = readCertificates(cert ?? "") ?? [];

@@ -50,10 +50,10 @@ function jobFor({ files, timeout, signal }: MigrateRequest, migration: Step, res
 async function run(install: Install, job: Job): Promise<Reconciled> {
   const done = await reconcile(install, job);
   const { spec } = done.facts;
-  for (const { name, status, message = "" } of done.report.clusters.filter((each) => each.status === "unreachable")) {
+  for (const { name, message = "" } of done.report.clusters.filter((each) => each.status === "unreachable")) {
     if (!spec.members.has(name) && spec.outputs.some(({ cluster }) => cluster === name))
       fail("cluster", message, "The migration stopped here, and the same command resumes it.", `cluster ${name}`);
-    install.log.warn(`${name} is ${status}: ${message}`);
+    install.log.warn(`cluster ${name}: ${message}`);
   }
   return done;
 }
@@ -102,7 +102,7 @@ async function takeSteps(inspection: Inspection, api: Api, request: MigrateReque
   }
   await take(atHome(bound), "binding");
   if (inspection.way === "webhook") bound.log.tell(`Waiting for the webhook at ${spec.rewiring.webhook?.url ?? ""}.`);
-  await awaitAdmissionControl(api, spec, inspection.anchor, request);
+  await awaitAdmissionControl(api, spec, inspection.anchor, request, bound.settings.clock);
   // The installer may have put a workload back before it was bound.
   if (!request.isNew) await take(bound, "binding", true);
   const state = await take(atHome(bound), "finishing");

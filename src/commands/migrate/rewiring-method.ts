@@ -1,5 +1,5 @@
 // Which way of rewiring the host and the installer allow, and seeing that it holds.
-import { pause } from "../../clock.js";
+import { type Clock, poll } from "../../clock.js";
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
 import { ApiError, undefinedOn } from "../../kube/errors.js";
@@ -100,6 +100,7 @@ export async function awaitAdmissionControl(
   spec: Spec,
   anchor: KubeObject | undefined,
   { timeout = TIMEOUT, signal }: MigrateRequest,
+  clock: Clock,
 ): Promise<void> {
   if (admissionOutputs(spec).length === 0) return;
   const whyNot = (): Promise<string | undefined> =>
@@ -113,18 +114,15 @@ export async function awaitAdmissionControl(
         return spec.rewiring.by === "renderer" && error.message.includes(GUARD_MESSAGE) ? undefined : error.message;
       },
     );
-  for (const deadline = Date.now() + timeout; ; await pause(1000, signal)) {
-    const why = await whyNot();
-    if (why === undefined) return;
-    if (Date.now() < deadline && !signal?.aborted) continue;
-    const remedy =
-      spec.rewiring.by === "webhook"
-        ? `Start certgen apply --watch --webhook-listen on this state, where the host reaches it at ${spec.rewiring.webhook?.url ?? ""}. Until then the installer's writes are refused. Then run this again.`
-        : "Look at the host's admission policies, and run this again.";
-    fail(
-      "cluster",
-      `The rewiring by ${spec.rewiring.by ?? ""} has not taken effect, so the installer's Secrets stay whole. ${why}`,
-      remedy,
-    );
-  }
+  const why = await poll({ clock, timeout, interval: 1000, signal }, whyNot, (each) => each === undefined);
+  if (why === undefined) return;
+  const remedy =
+    spec.rewiring.by === "webhook"
+      ? `Start certgen apply --watch --webhook-listen on this state, where the host reaches it at ${spec.rewiring.webhook?.url ?? ""}. Until then the installer's writes are refused. Then run this again.`
+      : "Look at the host's admission policies, and run this again.";
+  fail(
+    "cluster",
+    `The rewiring by ${spec.rewiring.by ?? ""} has not taken effect, so the installer's Secrets stay whole. ${why}`,
+    remedy,
+  );
 }

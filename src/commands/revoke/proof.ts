@@ -183,6 +183,7 @@ async function evidenceFromClusters(given: RevokeContext, claim: Claim): Promise
   const context = {
     run,
     clusters: await install.clusters(facts.spec, state),
+    clock: install.settings.clock,
     patience: open.length > 0 ? 0 : PATIENCE,
   };
   const user = await userEvidence({ ...given, install: concerned }, context, claim, earlier);

@@ -1,5 +1,5 @@
 // Asking the live servers what an old credential may still do.
-import { pause } from "../../clock.js";
+import { type Clock, poll } from "../../clock.js";
 import type { Api } from "../../kube/api.js";
 import type { Clusters } from "../../kube/clusters.js";
 import { describeRule, type Rule, rulesBeyond } from "../../kube/rbac.js";
@@ -19,6 +19,7 @@ const SECRETS = { path: "/api/v1/secrets", action: "list secrets" };
 export interface TrialContext {
   readonly run: Reconciled;
   readonly clusters: Clusters;
+  readonly clock: Clock;
   /** How long a server may take to learn of a change, which reaches it through a watch or a file. */
   readonly patience: number;
 }
@@ -31,11 +32,8 @@ function apiAs({ clusters }: TrialContext, cluster: string, { cert, key }: KeyAn
   return way?.server.startsWith("https:") ? clusters.apiAs(cluster, { cluster: way, user }) : undefined;
 }
 
-async function untilRefused<T extends Trial>({ patience }: TrialContext, attempt: () => Promise<T>): Promise<T> {
-  for (const deadline = Date.now() + patience; ; await pause(250)) {
-    const trial = await attempt();
-    if (trial.refused || Date.now() >= deadline) return trial;
-  }
+function untilRefused<T extends Trial>({ clock, patience }: TrialContext, attempt: () => Promise<T>): Promise<T> {
+  return poll({ clock, timeout: patience, interval: 250 }, attempt, ({ refused }) => refused);
 }
 
 /** A request that these grants allowed. Authorization comes first and knows no versions, so any will do in the path. */
@@ -135,7 +133,13 @@ export async function tryDistrusted(
   for (const consumer of run.plan.consumers) {
     const { endpoint } = programOf(spec, consumer.workload)?.rule ?? {};
     if (!endpoint || endpoint.cluster || !isConcerned(endpoint.component)) continue;
-    const prober = { api: clusters.api(consumer.cluster), spec, state: run.state, apiOf: () => undefined };
+    const prober = {
+      api: clusters.api(consumer.cluster),
+      spec,
+      state: run.state,
+      clock: context.clock,
+      apiOf: () => undefined,
+    };
     for (const pod of await livePods(prober.api, consumer.workload)) {
       // Silence is a refusal only from a pod that answers others.
       const [usual, reply] = [await askPod(prober, consumer, pod), await askPod(prober, consumer, pod, old)];

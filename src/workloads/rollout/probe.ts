@@ -1,4 +1,5 @@
 // Asking running pods what they serve, whom they let in, and whether they are well. Each request is a new connection.
+import type { Clock } from "../../clock.js";
 import type { Api, Collection } from "../../kube/api.js";
 import { hasStatus, UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
@@ -12,6 +13,7 @@ export interface Prober {
   readonly api: Api;
   readonly spec: Spec;
   readonly state: State;
+  readonly clock: Clock;
   /** The API of one of the profile's clusters, if a context leads there. */
   readonly apiOf: (cluster: string) => Api | undefined;
 }

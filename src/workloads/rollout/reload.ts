@@ -1,5 +1,5 @@
 // Having running pods take a changed Secret up, and seeing that they did.
-import { pause } from "../../clock.js";
+import { poll } from "../../clock.js";
 import { fail } from "../../errors.js";
 import { writtenAt } from "../../inventory/change-times.js";
 import type { Api } from "../../kube/api.js";
@@ -59,25 +59,31 @@ export async function reload(
   timeout: number,
   signal?: AbortSignal,
 ): Promise<string | undefined> {
-  const { api } = prober;
+  const { api, clock } = prober;
   const secrets = await Promise.all(consumer.mounts.map(({ ref }) => api.get(ref)));
-  const start = Date.now();
-  for (let refreshed = 0; ; await pause(500, signal)) {
-    const pods = await livePods(api, consumer.workload);
-    if (Date.now() - refreshed > REFRESH_EVERY) {
-      await refreshVolumes(api, pods);
-      refreshed = Date.now();
-    }
-    const found = await Promise.all(pods.map((pod) => isCurrent(prober, consumer, pod)));
-    if (pods.length > 0 && found.every((each) => each === true)) {
-      if (mustSee) await markSeen(prober, pods, Math.max(...secrets.map(writtenAt)));
-      return undefined;
-    }
-    if (signal?.aborted)
-      fail("cluster", "The wait for it to reload was ended.", "Run this again.", describeRef(refOf(consumer.workload)));
-    const waited = Date.now() - start;
-    if (!found.includes(false) && !mustSee) return undefined;
-    if (!found.includes(false) && waited > LONGEST_SILENCE) return "could not be asked whether it has reread its files";
-    if (waited > Math.min(timeout, LONGEST_WAIT)) return `still used its old files after ${span(waited)}`;
-  }
+  const longest = Math.min(timeout, LONGEST_WAIT);
+  let refreshed = -Infinity;
+  const { pods, isSeen, isSilent } = await poll(
+    { clock, timeout: longest, interval: 500, signal },
+    async (waited) => {
+      const live = await livePods(api, consumer.workload);
+      if (waited - refreshed > REFRESH_EVERY) {
+        await refreshVolumes(api, live);
+        refreshed = waited;
+      }
+      const found = await Promise.all(live.map((pod) => isCurrent(prober, consumer, pod)));
+      return {
+        pods: live,
+        isSeen: live.length > 0 && found.every((each) => each === true),
+        isSilent: !found.includes(false) && (!mustSee || waited > LONGEST_SILENCE),
+      };
+    },
+    (result) => result.isSeen || result.isSilent,
+  );
+  if (isSeen && mustSee) await markSeen(prober, pods, Math.max(...secrets.map(writtenAt)));
+  if (isSeen) return undefined;
+  if (signal?.aborted)
+    fail("cluster", "The wait for it to reload was ended.", "Run this again.", describeRef(refOf(consumer.workload)));
+  if (isSilent) return mustSee ? "could not be asked whether it has reread its files" : undefined;
+  return `still used its old files after ${span(longest)}`;
 }

@@ -1,5 +1,5 @@
 // Rolling one workload, and waiting until it serves again.
-import { pause } from "../../clock.js";
+import { poll } from "../../clock.js";
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
 import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
@@ -86,25 +86,29 @@ export async function awaitHealthy(
   consequence: string,
 ): Promise<void> {
   const { prober, consumer, timeout, signal } = rolling;
-  for (const deadline = Date.now() + timeout; ; await pause(500, signal)) {
-    if (rolling.approach.hurries) await hurryOldPods(rolling);
-    const open = await awaited(rolling, checks);
-    if (open === undefined) return;
-    const doom = await rolling.doomed?.();
-    if (doom) fail("cluster", `${doom}.`, "Look at that pod's log.", whereOf(consumer));
-    if (!signal?.aborted && Date.now() <= deadline) continue;
-    const pods = (await livePods(prober.api, consumer.workload).catch(undefinedOn(...UNAVAILABLE))) ?? [];
-    const unplaced = pods
-      .flatMap((pod) => digList(pod, "status", "conditions"))
-      .find((each) => dig(each, "reason") === "Unschedulable");
-    const remedy = unplaced
-      ? `A new pod has no place (${digText(unplaced, "message") ?? ""}). Make room, and run this again. ${unlessEphemeral(prober.spec, consumer.workload, "Or delete an old pod, and accept the interruption.")}`
-      : "Look at its pods, and run this again.";
-    const borrowed = rolling.approach.strategy !== undefined || rolling.approach.stepwise === true;
-    const note = borrowed ? " Until then it may have an update strategy of certgen's in place of its own." : "";
-    const when = signal?.aborted ? "before this run was stopped" : `in ${span(timeout)}`;
-    fail("cluster", `${open} ${when}, so ${consequence}.`, remedy + note, whereOf(consumer));
-  }
+  const open = await poll(
+    { clock: prober.clock, timeout, interval: 500, signal },
+    async () => {
+      if (rolling.approach.hurries) await hurryOldPods(rolling);
+      const unmet = await awaited(rolling, checks);
+      const crash = unmet && (await rolling.doomed?.());
+      if (crash) fail("cluster", `${crash}.`, "Look at that pod's log.", whereOf(consumer));
+      return unmet;
+    },
+    (unmet) => unmet === undefined,
+  );
+  if (open === undefined) return;
+  const pods = (await livePods(prober.api, consumer.workload).catch(undefinedOn(...UNAVAILABLE))) ?? [];
+  const unplaced = pods
+    .flatMap((pod) => digList(pod, "status", "conditions"))
+    .find((each) => dig(each, "reason") === "Unschedulable");
+  const remedy = unplaced
+    ? `A new pod has no place (${digText(unplaced, "message") ?? ""}). Make room, and run this again. ${unlessEphemeral(prober.spec, consumer.workload, "Or delete an old pod, and accept the interruption.")}`
+    : "Look at its pods, and run this again.";
+  const borrowed = rolling.approach.strategy !== undefined || rolling.approach.stepwise === true;
+  const note = borrowed ? " Until then it may have an update strategy of certgen's in place of its own." : "";
+  const when = signal?.aborted ? "before this run was stopped" : `in ${span(timeout)}`;
+  fail("cluster", `${open} ${when}, so ${consequence}.`, remedy + note, whereOf(consumer));
 }
 
 /** The strategies to roll with, one after the other. Undefined is the workload's own. */

@@ -1,5 +1,5 @@
 // Rewiring a running workload onto its own Secrets, and rolling it back if it does not come up there.
-import { pause } from "../../clock.js";
+import { poll } from "../../clock.js";
 import { CertgenError, explain, fail } from "../../errors.js";
 import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import { type KubeObject, refOf } from "../../kube/objects.js";
@@ -44,20 +44,21 @@ function crashesOf(pod: KubeObject): number {
 async function steady(rolling: RestartRequest, checks: readonly Check[]): Promise<void> {
   const { prober, consumer, signal } = rolling;
   const isProbed = dig(programOf(prober.spec, consumer.workload)?.container, "readinessProbe") !== undefined;
-  for (let last: string | undefined; ; await pause(STEADY_TIME, signal)) {
-    // A wait that was cut short shows nothing. The note stays on the workload, so the next run judges the move.
-    if (last !== undefined && signal?.aborted)
-      fail(
-        "cluster",
-        "This run was stopped before its new pod had proved steady.",
-        "Run this again.",
-        whereOf(consumer),
-      );
-    await awaitHealthy(rolling, checks, "nothing after it was moved");
-    const now = (await rewiredPods(rolling)).map((pod) => `${pod.metadata.name} ${crashesOf(pod)}`).join();
-    if (isProbed || now === last) return;
-    last = now;
-  }
+  let last: string | undefined;
+  const isSteady = await poll(
+    { clock: prober.clock, timeout: Infinity, interval: STEADY_TIME, signal },
+    async () => {
+      // A wait that was cut short shows nothing. The note stays on the workload, so the next run judges it.
+      if (last !== undefined && signal?.aborted) return false;
+      await awaitHealthy(rolling, checks, "nothing after it was moved");
+      const before = last;
+      last = (await rewiredPods(rolling)).map((pod) => `${pod.metadata.name} ${crashesOf(pod)}`).join();
+      return isProbed || last === before;
+    },
+    Boolean,
+  );
+  if (!isSteady)
+    fail("cluster", "This run was stopped before its new pod had proved steady.", "Run this again.", whereOf(consumer));
 }
 
 async function putBack(rolling: RestartRequest, note: unknown): Promise<void> {

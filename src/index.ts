@@ -15,7 +15,7 @@ export {
 export type * from "./api/options.js";
 export type { Clock } from "./clock.js";
 export type { AdoptedTrust, AdoptReport, DroppedNames } from "./plan/adoption/types.js";
-export type { Decision } from "./pipeline/requests/decision.js";
+export type { Decision } from "./pipeline/csr/decision.js";
 export type { Access, AuditCredential, AuditReport, AuditWorkload, Finding, Severity } from "./commands/audit/types.js";
 export type { RotateReport, RotationStatus } from "./pipeline/rotation/types.js";
 export type { MigrateReport } from "./commands/migrate/types.js";

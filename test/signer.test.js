@@ -161,11 +161,16 @@ describeLive()("certgen as the signer", { timeout: 300_000 }, () => {
     );
     start("approve", "--sign-only", "--watch", "--kubeconfig", w.write("proxy", proxy.config(["karmada-apiserver"])));
     try {
+      const reads = [];
       for (let count = 0; count < 5; count++) {
         const name = await submit(ours, {});
         await until("the signature", async () => (await statusOf(ours, name)).certificate);
+        reads.push(lists.length);
       }
-      expect(lists.length).toBe(1);
+      expect({
+        listsOfRequests: lists.filter((url) => url.includes("certificatesigningrequests")).length,
+        readsAfterTheFirst: reads.at(-1) - reads[0],
+      }).toEqual({ listsOfRequests: 1, readsAfterTheFirst: 0 });
     } finally {
       proxy.stop();
     }

@@ -38,6 +38,7 @@ async function faulty(target, answer) {
 
 describeLive("vault")("Vault", () => {
   const [files, ca] = [new Workspace(), makeCa({ cn: "vault-ca" })];
+  const other = makeCa({ cn: "other" });
   let vault, port;
   beforeAll(async () => {
     const [server, client] = [
@@ -84,7 +85,8 @@ describeLive("vault")("Vault", () => {
     ["no client certificate", { VAULT_CLIENT_CERT: "", VAULT_CLIENT_KEY: "" }, false],
     ["half a client certificate", { VAULT_CLIENT_KEY: "" }, false],
     ["no server name", { VAULT_TLS_SERVER_NAME: "" }, false],
-    ["another CA, which comes before the folder", { VAULT_CACERT_BYTES: makeCa({ cn: "other" }).cert }, false],
+    ["another CA as text, which comes after the folder", { VAULT_CACERT_BYTES: other.cert }, true],
+    ["another CA as a file, which comes before it", { VAULT_CACERT: files.write("other.pem", other.cert) }, false],
   ])("is reached or not as by its own command, given %s", async (_, more, works) => {
     const w = shopIn(vault, { ...mutual(), ...more });
     const [theirs, ours] = [await w.exec("vault", ["token", "lookup"]), await w.run(P)];

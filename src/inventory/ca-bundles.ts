@@ -1,4 +1,4 @@
-// The places in other people's objects where a CA's certificate goes.
+// CA injection: the caBundle fields of webhook configurations, APIServices, CRDs and cluster-info.
 import { embedded, parseKubeconfig } from "../kube/kubeconfig-entries.js";
 import type { KubeObject } from "../kube/objects.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";

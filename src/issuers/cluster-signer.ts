@@ -17,7 +17,7 @@ import { dig, digList, digMapping, digText } from "../yaml/read.js";
 import type { IssueOutcome, Issuer, LeafRequest, OfferedCas } from "./issuer.js";
 import { requestDigest } from "./verify.js";
 
-export const REQUESTS = { apiVersion: "certificates.k8s.io/v1", kind: "CertificateSigningRequest" };
+export const CSR_KIND = { apiVersion: "certificates.k8s.io/v1", kind: "CertificateSigningRequest" };
 /** expirationSeconds is a 32-bit integer. */
 const MAX_SECONDS = 2 ** 31 - 1;
 
@@ -98,7 +98,7 @@ async function requestObject(
     usages: [...usagesOf(wanted.role), ...(enciphers ? ["key encipherment"] : [])],
     expirationSeconds: Math.min(wanted.validity / 1000, MAX_SECONDS),
   };
-  return { ...REQUESTS, metadata: { name: pending.request }, spec };
+  return { ...CSR_KIND, metadata: { name: pending.request }, spec };
 }
 
 /** Creates the request if it is not there, and approves it if the profile says so. */
@@ -109,7 +109,7 @@ async function submit(
   pending: PendingRequest,
 ): Promise<KubeObject | undefined> {
   const object =
-    (await api.get({ ...REQUESTS, name: pending.request })) ??
+    (await api.get({ ...CSR_KIND, name: pending.request })) ??
     (await api.create(await requestObject(source, wanted, pending)).catch(undefinedOn(409)));
   if (object === undefined || !source.approve || digList(object, "status", "conditions").length > 0) return object;
   return approveRequest(api, object, "Approved by its requester, certgen.").catch(undefinedOn(409));

@@ -50,7 +50,7 @@ function compareSans(wanted: readonly San[], held: readonly San[]): Reason[] {
   return message ? [{ code: "sans", message, old: values(held).join(", "), new: values(wanted).join(", ") }] : [];
 }
 
-export function compareDates(lifetime: Lifetime, now: number): Reason[] {
+export function checkExpiryAndRenewal(lifetime: Lifetime, now: number): Reason[] {
   if (now > lifetime.notAfter) return [{ code: "expired", message: `expired on ${timestamp(lifetime.notAfter)}` }];
   if (now < lifetime.notBefore)
     return [{ code: "not-yet-valid", message: `is not valid until ${timestamp(lifetime.notBefore)}` }];
@@ -123,5 +123,5 @@ export function compareCertificate(
   issuers: readonly Certificate[] | undefined,
   now: number,
 ): Reason[] {
-  return [...compareContent(wanted, held, issuers), ...compareDates(held.certificate, now)];
+  return [...compareContent(wanted, held, issuers), ...checkExpiryAndRenewal(held.certificate, now)];
 }

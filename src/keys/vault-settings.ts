@@ -52,9 +52,9 @@ function filesUnder(path: string): string[] {
   return isFolder ? listFolder(path).flatMap(({ name }) => filesUnder(join(path, name))) : [path];
 }
 
-/** The file comes first, then the text, and then every file under the folder. */
+/** The file comes first, then every file under the folder, and then the text. */
 function trustedCas(): string[] | undefined {
-  const name = ["CACERT", "CACERT_BYTES", "CAPATH"].find(setting);
+  const name = ["CACERT", "CAPATH", "CACERT_BYTES"].find(setting);
   const value = name && setting(name);
   if (!value) return undefined;
   const texts = name === "CACERT_BYTES" ? [value] : filesUnder(value).map((file) => readText(file, MIB));

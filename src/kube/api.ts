@@ -137,7 +137,7 @@ export class Api {
   }
 
   /** What the server would store, once every admission check has had its say. */
-  async rehearse(verb: "create" | "update", object: KubeObject): Promise<KubeObject> {
+  async serverSideDryRun(verb: "create" | "update", object: KubeObject): Promise<KubeObject> {
     const { name, ...collection } = refOf(object);
     const { path, action } = await this.route(verb, verb === "create" ? collection : { ...collection, name });
     const method = verb === "create" ? "POST" : "PUT";
@@ -158,7 +158,7 @@ export class Api {
     return digList(discovery, "resources").some((resource) => digText(resource, "kind") === collection.kind);
   }
 
-  /** Whether we may, by the server's own account. */
+  /** As kubectl auth can-i, by a SelfSubjectAccessReview. */
   async allows(resourceAttributes: Mapping): Promise<boolean> {
     const review = { apiVersion: "authorization.k8s.io/v1", kind: "SelfSubjectAccessReview", metadata: { name: "" } };
     const answer = await this.create({ ...review, spec: { resourceAttributes } }).catch(undefinedOn(403));

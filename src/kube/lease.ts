@@ -1,4 +1,4 @@
-// One leader among several runs, by a Lease. State is safe without it; it spares clusters two writers.
+// Leader election among watchers, by a Lease. State is safe without it; it spares clusters two writers.
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import { pause } from "../clock.js";

@@ -6,7 +6,7 @@ import { writeClusters } from "../sinks/clusters.js";
 import { Conflict } from "../state/store.js";
 import type { Install } from "./install.js";
 import type { ClusterSink } from "./job.js";
-import { type RolloutInput, type RolloutResult, rollOutWorkloads } from "./rollouts.js";
+import { type RolloutInput, type RolloutResult, rollOutWorkloads } from "./run-rollouts.js";
 
 export interface ClusterWrites extends RolloutResult {
   /** The changes that were not carried out or did not hold. */
@@ -15,11 +15,11 @@ export interface ClusterWrites extends RolloutResult {
 
 export async function applyToClusters(
   install: Install,
-  shipment: RolloutInput,
+  rolloutInput: RolloutInput,
   sink: ClusterSink,
   signal?: AbortSignal,
 ): Promise<ClusterWrites> {
-  const { spec, plan, product } = shipment;
+  const { spec, plan, product } = rolloutInput;
   const clusters = await install.clusters(spec, product.state);
   for (const cluster of new Set(plan.clusterChanges.map((change) => change.cluster)))
     if (!spec.members.has(cluster)) install.log.note(`Writing to ${clusters.describe(cluster)}.`);
@@ -47,7 +47,7 @@ export async function applyToClusters(
   const idle = { restarts: due, restarted: new Set<Rollout>(), failures: written.failures };
   const rolled =
     sink.restart && due.length > 0
-      ? await rollOutWorkloads(install, shipment, clusters, idle, sink.rolloutTimeout, signal)
+      ? await rollOutWorkloads(install, rolloutInput, clusters, idle, sink.rolloutTimeout, signal)
       : idle;
   const late = await writeClusters(clusters, plan.clusterChanges.filter(isLate), product, requireCurrent);
   const failures = [...new Map([...late.failures, ...rolled.failures].map((status) => [status.name, status])).values()];

@@ -3,6 +3,7 @@
 import { CertgenError, fail } from "../errors.js";
 import type { Api } from "../kube/api.js";
 import { type Clusters, singleCluster } from "../kube/clusters.js";
+import type { Connections } from "../kube/connections.js";
 import { undefinedOn } from "../kube/errors.js";
 import { installOf, secretRef } from "../kube/objects.js";
 import { digest } from "../pki/digest.js";
@@ -59,9 +60,10 @@ async function isHost(api: Api, spec: Spec, state: State | undefined): Promise<b
   return runsApi(api, spec, "Deployment", state ? spec.defaultNamespace : undefined);
 }
 
+/** What the servers have said. It lasts as long as the connections do, so a watcher does not ask at each round. */
+const ANSWERS = new WeakMap<Connections, Map<string, boolean>>();
+
 export class Contexts {
-  /** What the servers have said, for as long as this run lasts. */
-  readonly #answers = new Map<string, Promise<boolean>>();
   /** For the next run: the host's context, once this one has taken it. */
   host: RememberedHost | undefined;
 
@@ -71,9 +73,12 @@ export class Contexts {
     private readonly remembered: () => RememberedHost | undefined,
   ) {}
 
-  #once(question: string, ask: () => Promise<boolean>): Promise<boolean> {
-    const answer = this.#answers.get(question) ?? ask();
-    this.#answers.set(question, answer);
+  async #once(question: string, api: Api, ask: () => Promise<boolean>): Promise<boolean> {
+    const { connections } = this.settings;
+    const answers = ANSWERS.get(connections) ?? new Map<string, boolean>();
+    const key = `${question} ${api.transport.server}`;
+    const answer = answers.get(key) ?? (await ask());
+    ANSWERS.set(connections, answers.set(key, answer));
     return answer;
   }
 
@@ -92,9 +97,8 @@ export class Contexts {
     )
       return meant;
     const probe = await connections.clusters(singleCluster(context), { contexts: [`${context}=${context}`] });
-    const isOther = await this.#once(`${meant} ${context}`, () =>
-      (meant === own ? isHost : isOwnApi)(probe.api(context), spec, state),
-    );
+    const api = probe.api(context);
+    const isOther = await this.#once(meant, api, () => (meant === own ? isHost : isOwnApi)(api, spec, state));
     if (!isOther) return meant;
     const other = meant === own ? home : own;
     log.note(`The context ${context} leads to ${other}, and not to ${meant}.`);
@@ -138,19 +142,14 @@ export class Contexts {
     const own = apiRuleOf(spec)?.endpoint?.cluster;
     const context = own === undefined || own === spec.defaultCluster ? undefined : clusters.contextOf(own);
     if (own === undefined || context === undefined || !clusters.kubeconfigs.has(context)) return;
-    const runsPods = async (): Promise<boolean> => {
-      const { only } = this.settings;
-      const isUsed = about === own || only.length === 0 || only.includes(own);
-      const isInDoubt = (api: Api): boolean =>
-        isUsed && (!isUnderOurCa(api, state) || api.transport.server === this.host?.server);
-      // One that cannot be asked cannot be written to either.
-      const [visit] = await clusters.each(
-        [own],
-        async (api) => isInDoubt(api) && runsApi(api, spec, "Pod", state && spec.defaultNamespace),
-      );
-      return visit?.result === true;
-    };
-    if (await this.#once(`pods ${context}`, runsPods))
+    const { only } = this.settings;
+    if (about !== own && only.length > 0 && !only.includes(own)) return;
+    // One that cannot be asked cannot be written to either.
+    const [asked] = await clusters.each([own], async (api) => {
+      const isInDoubt = !isUnderOurCa(api, state) || api.transport.server === this.host?.server;
+      return isInDoubt && this.#once("pods", api, () => runsApi(api, spec, "Pod", state && spec.defaultNamespace));
+    });
+    if (asked?.result)
       fail(
         "cluster",
         `The context ${context} leads to the cluster on which the pods of ${own} run, and not to ${own}.`,

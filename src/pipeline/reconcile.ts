@@ -5,12 +5,12 @@ import { followLinks, isInside } from "../files/read.js";
 import type { Plan } from "../plan/draft.js";
 import type { Facts, PlanOptions, PlanRefusal, Snapshot } from "../plan/facts.js";
 import { fileLines } from "../plan/files/report-lines.js";
-import { oldCopy } from "../plan/guards/old-copy.js";
+import { staleState } from "../plan/guards/stale-state.js";
 import { makeComparison, makePlan, withVars } from "../plan/plan.js";
 import { withInheritedTrust } from "../plan/trust/authority-bindings.js";
+import { renewedIds, returningMembers } from "../plan/trust/forced-renewals.js";
 import { whyIssued } from "../plan/trust/leaves.js";
-import { renewedIds, returningMembers } from "../plan/trust/renewal.js";
-import { costOf } from "../plan/workloads/restarts.js";
+import { costOf } from "../plan/workloads/plan-rollouts.js";
 import { withGenerations } from "../profile/generations.js";
 import type { Spec } from "../profile/spec.js";
 import { productOf, renderOutputs } from "../render/outputs.js";
@@ -20,7 +20,7 @@ import { mergeReports } from "../report/merge.js";
 import type { Report } from "../report/report.js";
 import { readCertDir } from "../sinks/cert-dir.js";
 import { readOutDir } from "../sinks/out-dir.js";
-import type { Product } from "../sinks/product.js";
+import type { RenderedOutputs } from "../sinks/product.js";
 import { readRecordFile } from "../sinks/record.js";
 import { writeFiles } from "../sinks/write-files.js";
 import { withReplaced } from "../state/history.js";
@@ -130,7 +130,7 @@ async function decide(
   let rotating: readonly string[] = [];
   if (job.edit) {
     // An edit has checks of its own, whose complaints about an old copy of state would mislead.
-    enforce(oldCopy(facts));
+    enforce(staleState(facts));
     ({ state: start, rotating = [] } = await job.edit.apply(facts, start));
   }
   if (start.generations !== before?.generations) facts = { ...facts, spec: withGenerations(spec, start.generations) };
@@ -155,7 +155,7 @@ async function store(
   job: Job,
   { before, spec, survey }: Facts,
   plan: Plan,
-  product: Product,
+  product: RenderedOutputs,
   onStored: () => void,
 ): Promise<void> {
   const { state } = product;

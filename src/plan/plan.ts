@@ -18,9 +18,9 @@ import { foreignFile, foreignInstall } from "./guards/foreign.js";
 import { misplacedKey } from "./guards/key-places.js";
 import { lostState } from "./guards/lost-state.js";
 import { unattendedMasters } from "./guards/masters.js";
-import { oldCopy } from "./guards/old-copy.js";
 import { swappedTrust } from "./guards/overwrite.js";
 import { unsignable } from "./guards/signing.js";
+import { staleState } from "./guards/stale-state.js";
 import { changedAuthority, changedAuthorityBinding } from "./guards/trust.js";
 import { removalMarks } from "./secrets/changes.js";
 import type { PlannedObject } from "./secrets/objects.js";
@@ -30,12 +30,12 @@ import { expectedFromState } from "./trust/expected.js";
 import { planLeaves, withAnswers } from "./trust/leaves.js";
 import { plannedProbeCertificates } from "./trust/probe-certificates.js";
 import { warningsOf } from "./warnings.js";
-import { planWorkloads } from "./workloads/restarts.js";
+import { planWorkloads } from "./workloads/plan-rollouts.js";
 
 /** In this order, so that the first to object names the cause and not a consequence. */
 const GUARDS: readonly Guard[] = [
   lostState,
-  oldCopy,
+  staleState,
   misplacedKey,
   changedAuthority,
   changedAuthorityBinding,
@@ -180,7 +180,7 @@ export async function makeComparison(facts: Facts, inventory: Inventory, planOpt
   };
   return {
     ...draft,
-    refusal: await firstRefusal(record ? [oldCopy, foreignInstall] : [], facts, draft, planOptions),
+    refusal: await firstRefusal(record ? [staleState, foreignInstall] : [], facts, draft, planOptions),
     warnings:
       spec.rewiring.by && spec.migration?.installer.keeps.length
         ? ["Without state, the installer's own Secrets were not compared."]

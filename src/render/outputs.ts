@@ -2,7 +2,7 @@
 import { INSTALL_LABEL, type KubeObject, PROFILE_LABEL, REVISION_ANNOTATION } from "../kube/objects.js";
 import { digest } from "../pki/digest.js";
 import type { OutputSpec, Spec } from "../profile/spec.js";
-import type { Product, Rendered } from "../sinks/product.js";
+import type { Rendered, RenderedOutputs } from "../sinks/product.js";
 import type { FolderChoice } from "../state/ledger.js";
 import type { State, StoredOutput } from "../state/state.js";
 import { keptData } from "./kept.js";
@@ -112,7 +112,7 @@ export async function renderOutputs(
 }
 
 /** Gives the sinks all that they can ask for. */
-export function productOf(spec: Spec, state: State, { rendered }: Rendering, choice: FolderChoice): Product {
+export function productOf(spec: Spec, state: State, { rendered }: Rendering, choice: FolderChoice): RenderedOutputs {
   const present = <T>(value: T | undefined, what: string): T => {
     if (value === undefined) throw new TypeError(`The plan writes ${what}, which was not rendered.`);
     return value;

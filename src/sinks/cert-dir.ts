@@ -3,7 +3,7 @@ import { constants, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { listFolder, MIB, readBytesIfPresent, readTextIfPresent, refuseDanglingLink } from "../files/read.js";
 import { type FolderChoice, type Ledger, ledgerPath, readLedger } from "../state/ledger.js";
-import type { Stamp } from "./files.js";
+import type { RevisionMark } from "./files.js";
 
 const MAX_FILE_BYTES = 16 * MIB;
 
@@ -25,7 +25,7 @@ export interface CertDirListing extends CertDir {
   /** Where a file cannot go: on a link or a folder, or below anything but a folder. */
   readonly obstacles: ReadonlySet<string>;
   readonly ignored: string | undefined;
-  readonly stamps: readonly Stamp[];
+  readonly stamps: readonly RevisionMark[];
 }
 
 /** What `asked` leaves open stays as it was last chosen for this folder. */

@@ -9,7 +9,7 @@ import { base64 } from "../pki/pem.js";
 import type { KeptSecret, OutputSpec } from "../profile/spec.js";
 import type { Reason } from "../report/report.js";
 import { digMapping, type Mapping } from "../yaml/read.js";
-import type { Product } from "./product.js";
+import type { RenderedOutputs } from "./product.js";
 import { put } from "./put.js";
 
 /** Every cluster finishes a phase before any starts the next, so trust goes out before the leaves that need it. */
@@ -55,7 +55,7 @@ export function mustRunAlone({ kind }: Change): boolean {
 async function putObject(
   api: Api,
   { ref, output, observed, unchanged }: Of<"put-object">,
-  product: Product,
+  product: RenderedOutputs,
 ): Promise<Reason | undefined> {
   const wanted = (await product.rendered(output).objects()).find((object) => keyOf(refOf(object)) === keyOf(ref));
   if (wanted === undefined) return undefined;
@@ -69,7 +69,7 @@ async function putObject(
 async function fillSecret(
   api: Api,
   { ref, observed, rendered, literal }: Of<"fill-secret">,
-  product: Product,
+  product: RenderedOutputs,
 ): Promise<undefined> {
   const { apiVersion, kind, ...metadata } = ref;
   const data = Object.fromEntries([...product.kept(rendered)].map(([key, text]) => [key, base64(text)]));
@@ -79,7 +79,7 @@ async function fillSecret(
 async function setCaBundle(
   api: Api,
   { observed, authority }: Of<"set-ca-bundle">,
-  product: Product,
+  product: RenderedOutputs,
 ): Promise<undefined> {
   const object = structuredClone(observed);
   for (const slot of bundleSlots(object)) slot.set(product.bundle(authority));
@@ -89,7 +89,7 @@ async function setCaBundle(
 async function removeRetiredCa(
   api: Api,
   { ref, key, authority }: Of<"remove-retired-ca">,
-  { state }: Product,
+  { state }: RenderedOutputs,
 ): Promise<Reason | undefined> {
   const retired = state.authorities.get(authority)?.retired;
   const holding = async (): Promise<KubeObject | undefined> => {
@@ -115,7 +115,7 @@ async function markRemoval(api: Api, { ref, removal }: Of<"mark-removal">): Prom
 }
 
 /** Gives a reason if the change did not hold. */
-export async function applyChange(api: Api, change: Change, product: Product): Promise<Reason | undefined> {
+export async function applyChange(api: Api, change: Change, product: RenderedOutputs): Promise<Reason | undefined> {
   switch (change.kind) {
     case "put-object":
       return putObject(api, change, product);

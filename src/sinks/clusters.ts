@@ -5,7 +5,7 @@ import type { Clusters } from "../kube/clusters.js";
 import type { ClusterStatus, Reason } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
 import { applyChange, type Change, mustRunAlone, PHASES } from "./changes.js";
-import type { Product } from "./product.js";
+import type { RenderedOutputs } from "./product.js";
 
 const CALLS_AT_ONCE = 8;
 const NOT_APPLIED: Reason = { code: "not-applied", message: "was not written, because of its cluster's error" };
@@ -20,7 +20,7 @@ export interface Written {
 export async function writeClusters(
   clusters: Clusters,
   changes: readonly Change[],
-  product: Product,
+  product: RenderedOutputs,
   beforePhase: () => Promise<void>,
 ): Promise<Written> {
   const undone = new Map(changes.map((change) => [change, NOT_APPLIED]));

@@ -1,5 +1,5 @@
 import type { Fault } from "../errors.js";
-import type { Product } from "./product.js";
+import type { RenderedOutputs } from "./product.js";
 
 export type FileChange =
   | {
@@ -7,13 +7,13 @@ export type FileChange =
       readonly path: string;
       readonly mode: number;
       /** The plan is made before anything is issued, so the text comes later. */
-      readonly text: (product: Product) => Promise<string> | string;
+      readonly text: (product: RenderedOutputs) => Promise<string> | string;
     }
   | { readonly kind: "remove-file"; readonly path: string }
   | { readonly kind: "remove-empty-folder"; readonly path: string };
 
 /** What a place that certgen wrote says about the state that it was written from. */
-export interface Stamp {
+export interface RevisionMark {
   readonly where: string;
   readonly install: string | undefined;
   readonly revision: number;

@@ -6,7 +6,7 @@ import { digest } from "../pki/digest.js";
 import { lastRemoval } from "../state/removals.js";
 import type { State } from "../state/state.js";
 import { toYaml } from "../yaml/write.js";
-import type { Stamp } from "./files.js";
+import type { RevisionMark } from "./files.js";
 import type { Rendered } from "./product.js";
 
 const HEADER = /^# Written by certgen for (\S+), install (\S+), revision (\d+), check (\w+)-(\w+)\r?\n/;
@@ -36,7 +36,7 @@ export interface OutDirListing {
   /** The names in the root, and the text of its .gitignore. */
   readonly entries: readonly string[];
   readonly ignored: string | undefined;
-  readonly stamps: readonly Stamp[];
+  readonly stamps: readonly RevisionMark[];
 }
 
 const pathCheck = (path: string): string => digest(path).slice(0, 8);

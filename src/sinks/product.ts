@@ -15,7 +15,7 @@ export interface Rendered {
   objects(): Promise<KubeObject[]>;
 }
 
-export interface Product {
+export interface RenderedOutputs {
   readonly state: State;
   rendered(output: OutputSpec): Rendered;
   /** The PEM of what an authority trusts. */

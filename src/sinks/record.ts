@@ -1,13 +1,13 @@
 import { followLinks } from "../files/read.js";
 import { type InstallRecord, readRecordIfPresent } from "../state/record.js";
-import type { Stamp } from "./files.js";
+import type { RevisionMark } from "./files.js";
 
 export interface RecordListing {
   /** As the user named it, and where it really lies. */
   readonly file: string;
   readonly target: string;
   readonly held: InstallRecord | undefined;
-  readonly stamps: readonly Stamp[];
+  readonly stamps: readonly RevisionMark[];
 }
 
 export function readRecordFile(file: string): RecordListing {

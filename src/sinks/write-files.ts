@@ -5,9 +5,13 @@ import { listFolder } from "../files/read.js";
 import { makeFolder, removeFile, replaceFile } from "../files/write.js";
 import type { Fence } from "../state/store.js";
 import type { FileChange } from "./files.js";
-import type { Product } from "./product.js";
+import type { RenderedOutputs } from "./product.js";
 
-export async function writeFiles(changes: readonly FileChange[], product: Product, fence: Fence): Promise<void> {
+export async function writeFiles(
+  changes: readonly FileChange[],
+  product: RenderedOutputs,
+  fence: Fence,
+): Promise<void> {
   const folders = new Set<string>();
   for (const [index, change] of changes.entries()) {
     const { path } = change;

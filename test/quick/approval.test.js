@@ -1,6 +1,6 @@
 import { generateKeyPairSync } from "node:crypto";
 import { describe, expect, it } from "vitest";
-import { recognize } from "../../src/pipeline/requests/recognize.ts";
+import { recognize } from "../../src/pipeline/csr/recognize.ts";
 import { parseSan } from "../../src/pki/names.ts";
 import { readRequest } from "../../src/pki/request.ts";
 import { expand } from "../../src/profile/expand.ts";

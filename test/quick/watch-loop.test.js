@@ -2,7 +2,7 @@ import { describe, expect, it, vi } from "vitest";
 import { CertgenError } from "../../src/errors.ts";
 import { clusterSignerIssuer } from "../../src/issuers/cluster-signer.ts";
 import { LeaseLost } from "../../src/kube/lease.ts";
-import { Renewals } from "../../src/pipeline/renewals.ts";
+import { RenewalScheduler } from "../../src/pipeline/renewal-scheduler.ts";
 import { WatchLoop } from "../../src/pipeline/watch-loop.ts";
 import { TestClock } from "../support/clock.js";
 
@@ -72,10 +72,12 @@ describe("the watch loop", () => {
 describe("a signer", () => {
   it("is left in peace for longer after each refusal, and that count starts again once it has issued", async () => {
     const clock = new TestClock();
-    const renewals = new Renewals(clock);
+    const renewals = new RenewalScheduler(clock);
     const rests = [];
     for (const refuses of [true, true, true, false, true]) {
-      await renewals.around(() => (refuses ? Promise.reject(fault("signer")) : Promise.resolve())).catch(() => {});
+      await renewals
+        .withSignerBackoff(() => (refuses ? Promise.reject(fault("signer")) : Promise.resolve()))
+        .catch(() => {});
       rests.push(Math.round(renewals.remaining / 60_000));
       clock.advance(HOUR);
     }

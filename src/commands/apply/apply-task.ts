@@ -6,7 +6,7 @@ import { type Subscription, Subscriptions } from "../../kube/watch.js";
 import { Install } from "../../pipeline/install.js";
 import type { Job } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
-import { Renewals } from "../../pipeline/renewals.js";
+import { RenewalScheduler } from "../../pipeline/renewal-scheduler.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { PASSING_ERRORS, type WatchLoop, type WatchTask } from "../../pipeline/watch-loop.js";
 import { isOwnSecret } from "../../plan/guards/foreign.js";
@@ -27,7 +27,7 @@ type Health = "well" | "slow" | "unreachable";
 
 export class ApplyTask implements WatchTask {
   readonly #subscriptions: Subscriptions;
-  readonly #renewals: Renewals;
+  readonly #renewals: RenewalScheduler;
   readonly #repairs: RepairCounter;
   readonly #health = new Map<string, Health>();
   #members: Spec["members"] = new Map();
@@ -49,7 +49,7 @@ export class ApplyTask implements WatchTask {
     private readonly signs: boolean,
   ) {
     this.#subscriptions = new Subscriptions(settings.log.warn);
-    this.#renewals = new Renewals(settings.clock);
+    this.#renewals = new RenewalScheduler(settings.clock);
     this.#repairs = new RepairCounter(settings.clock);
     this.#renew = job.renew;
   }
@@ -127,7 +127,7 @@ export class ApplyTask implements WatchTask {
         },
         onStored: leads ? () => (this.#renew = []) : undefined,
       });
-    return leads ? this.#renewals.around(run) : run(false);
+    return leads ? this.#renewals.withSignerBackoff(run) : run(false);
   }
 
   async #apply(install: Install, subjects: readonly string[]): Promise<void> {

@@ -3,8 +3,8 @@ import { setMaxListeners } from "node:events";
 import type { Api } from "../../kube/api.js";
 import { Connections } from "../../kube/connections.js";
 import { Lease, LeaseLost } from "../../kube/lease.js";
+import type { RequestHandling } from "../../pipeline/csr/sessions.js";
 import { applyJob } from "../../pipeline/job.js";
-import type { RequestHandling } from "../../pipeline/requests/sessions.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { homeApi, type InCluster, parseNamespaced, secretPlace } from "../../pipeline/stores.js";
 import { WatchLoop } from "../../pipeline/watch-loop.js";
@@ -81,7 +81,7 @@ export async function watch(
   );
   const requestTask =
     request.requests &&
-    new (await import("../../pipeline/requests/request-task.js")).RequestTask(
+    new (await import("../../pipeline/csr/request-task.js")).RequestTask(
       settings,
       request.requests,
       isStandby,

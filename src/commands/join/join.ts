@@ -1,6 +1,6 @@
 // On the member: the same pipeline, with the control plane as its signer.
-import type { Clock } from "../../clock.js";
 import { join as joinPath } from "node:path";
+import type { Clock } from "../../clock.js";
 import { fail } from "../../errors.js";
 import { parseToken, type Token } from "../../fleet/bootstrap.js";
 import { originOf } from "../../issuers/origin.js";
@@ -8,7 +8,7 @@ import { hasStatus } from "../../kube/errors.js";
 import { Install } from "../../pipeline/install.js";
 import { applyJob, type FileFlags, fileSinks, type Job, modeOf, NO_SOURCES } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
-import { Renewals } from "../../pipeline/renewals.js";
+import { RenewalScheduler } from "../../pipeline/renewal-scheduler.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { PASSING_ERRORS, WatchLoop } from "../../pipeline/watch-loop.js";
 import { type Certificate, readCertificates } from "../../pki/certificate.js";
@@ -166,11 +166,11 @@ export async function joinAndWatch(
   interval = MINUTE,
 ): Promise<void> {
   const { member } = request;
-  const [loop, renewals] = [new WatchLoop(settings.clock, settings.log), new Renewals(settings.clock)];
+  const [loop, renewals] = [new WatchLoop(settings.clock, settings.log), new RenewalScheduler(settings.clock)];
   let started = false;
   async function round(): Promise<void> {
     if (renewals.remaining > 0) return loop.schedule(member, renewals.remaining);
-    const run = await renewals.around(() =>
+    const run = await renewals.withSignerBackoff(() =>
       joinOnce(settings, { ...request, renew: request.renew && !started }, ROUND_WAIT),
     );
     started = true;

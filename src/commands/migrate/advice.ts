@@ -1,15 +1,15 @@
 // What a migration leaves to the user.
 import { describeRef, refOf } from "../../kube/objects.js";
 import { fileSinks } from "../../pipeline/job.js";
-import { rollbackAdvice } from "../../plan/rotation/people.js";
+import { installerUpgradeAdvice } from "../../plan/rotation/manual-steps.js";
 import { asList, nameOf, type Vars } from "../../profile/vars.js";
 import type { Report } from "../../report/report.js";
 import type { State } from "../../state/state.js";
 import { shellWord, some } from "../../text/words.js";
 import { sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
-import { unknownKeyMounts } from "./checks.js";
 import { migrationOf } from "./find.js";
 import type { Inspection } from "./inspect.js";
+import { unknownKeyMounts } from "./preflight.js";
 import type { MigrateRequest } from "./types.js";
 
 /** The authorities and key pairs under which the installer's shared keys still work. */
@@ -105,7 +105,7 @@ export function nextSteps({ inspection, state, rotated, request }: MigrationResu
   if (rotated.length > 0) {
     const fresh = !certDir ? `Write a new one with: ${writeFiles}` : `Hand out ${certDir}/${kubeconfig}.`;
     steps.push(`Kubeconfigs that people hold have stopped working. ${fresh}`);
-    steps.push(...rollbackAdvice(bound.specWith(state.vars), rotated));
+    steps.push(...installerUpgradeAdvice(bound.specWith(state.vars), rotated));
   }
   return [
     ...steps,

@@ -21,6 +21,8 @@ import { mountsOf } from "../../workloads/analysis/mounts.js";
 import { apiRuleOf, programOf } from "../../workloads/analysis/programs.js";
 import { isBeingRewired } from "../../workloads/rewiring/marks.js";
 import { installerSecretNames, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
+import { locate, migrationOf, varsFor } from "./find.js";
+import { findAddresses, findNames } from "./names.js";
 import {
   checkAdmission,
   checkKeys,
@@ -29,9 +31,7 @@ import {
   checkSharedSecretUsers,
   checkUnclaimed,
   checkVersion,
-} from "./checks.js";
-import { locate, migrationOf, varsFor } from "./find.js";
-import { findAddresses, findNames } from "./names.js";
+} from "./preflight.js";
 import { chooseRewiringMethod } from "./rewiring-method.js";
 import type { MigrateRequest } from "./types.js";
 

@@ -79,11 +79,11 @@ async function writeShared(api: Api, spec: Spec, anchor: KubeObject | undefined)
   const stored = anchor && (await api.get(refOf(anchor)));
   if (stored && !spec.rewiring.except.includes(stored.metadata.name)) {
     digList(podSpecOf(stored), "volumes").push(volume);
-    return api.rehearse("update", stored);
+    return api.serverSideDryRun("update", stored);
   }
   const [name, labels] = [volume.name, { app: volume.name }];
   const containers = [{ name, image: name, command: [apiRuleOf(spec)?.program] }];
-  return api.rehearse("create", {
+  return api.serverSideDryRun("create", {
     apiVersion: "apps/v1",
     kind: "Deployment",
     metadata: { name, namespace: spec.defaultNamespace },

@@ -2,11 +2,11 @@
 import { fail } from "../../errors.js";
 import { describeRef, keyOf, refOf } from "../../kube/objects.js";
 import { boundUsers } from "../../kube/rbac.js";
+import { bootstrapTokens } from "../../pipeline/csr/bootstrap-tokens.js";
+import { grantMember } from "../../pipeline/csr/grant.js";
 import type { Install } from "../../pipeline/install.js";
 import { applyJob, type StateEdit } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
-import { bootstrapTokens } from "../../pipeline/requests/bootstrap-tokens.js";
-import { grantMember } from "../../pipeline/requests/grant.js";
 import type { Rename } from "../../plan/revocation/method.js";
 import type { PlannedObject } from "../../plan/secrets/objects.js";
 import { baseOf, withGeneration } from "../../profile/generations.js";
@@ -15,7 +15,7 @@ import { unrecorded, withPast } from "../../state/history.js";
 import type { Generation, State } from "../../state/state.js";
 import { shellWord, some } from "../../text/words.js";
 import type { Consumer } from "../../workloads/analysis/consumers.js";
-import { whereOf } from "../../workloads/rollout/restart.js";
+import { whereOf } from "../../workloads/rollout/rolling-restart.js";
 import type { RevokeContext } from "./context.js";
 
 function isHolder({ holders }: Rename, output: OutputSpec | undefined): boolean {

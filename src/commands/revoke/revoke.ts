@@ -9,7 +9,7 @@ import {
   rotationsFor,
   undocumentedCas,
 } from "../../plan/revocation/method.js";
-import { peoplesKubeconfigs, peopleWarnings, rollbackAdvice } from "../../plan/rotation/people.js";
+import { installerUpgradeAdvice, peoplesKubeconfigs, peopleWarnings } from "../../plan/rotation/manual-steps.js";
 import { baseOf, nextGeneration } from "../../profile/generations.js";
 import { isSameCertificate, type KnownCertificate, knownCertificates } from "../../state/history.js";
 import { type KeyAndCertificate, type Revocation, trustIn } from "../../state/state.js";
@@ -141,7 +141,7 @@ async function takeSteps(
     next: [
       ...next,
       ...(handouts.length > 0 ? [`Hand out the new ${some(handouts)} that --cert-dir writes.`] : []),
-      ...rollbackAdvice(spec, rotations),
+      ...installerUpgradeAdvice(spec, rotations),
     ],
   };
 }

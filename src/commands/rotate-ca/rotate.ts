@@ -7,7 +7,7 @@ import type { RotateReport, RotateRequest, RotationStatus } from "../../pipeline
 import type { Settings } from "../../pipeline/settings.js";
 import { applyUntilConverged } from "../../pipeline/stages.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
-import { rollbackAdvice } from "../../plan/rotation/people.js";
+import { installerUpgradeAdvice } from "../../plan/rotation/manual-steps.js";
 import { stageOf, trustOf } from "../../plan/rotation/stages.js";
 import { type State, trustIn, unneededKeys } from "../../state/state.js";
 import { nextSteps } from "./next.js";
@@ -55,6 +55,6 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     rotations: last.names.map((each) => statusOf(last.state, each)),
     voidedTokens: last.voidedTokens,
     unneededKeys: dryRun && (auto || move) ? [] : unneededKeys(last.state),
-    next: [...steps, ...rollbackAdvice(last.spec, dropped)],
+    next: [...steps, ...installerUpgradeAdvice(last.spec, dropped)],
   };
 }

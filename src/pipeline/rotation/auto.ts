@@ -4,7 +4,7 @@ import { Inventory } from "../../inventory/inventory.js";
 import { describeRef } from "../../kube/objects.js";
 import { namesFor, type RotationAction } from "../../plan/rotation/actions.js";
 import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
-import { peopleWarnings } from "../../plan/rotation/people.js";
+import { peopleWarnings } from "../../plan/rotation/manual-steps.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
 import { withInheritedTrust } from "../../plan/trust/authority-bindings.js";
 import { costLines } from "../../report/cost.js";

@@ -14,7 +14,7 @@ import {
 } from "../../plan/rotation/actions.js";
 import { type Forecast, forecast } from "../../plan/rotation/forecast.js";
 import { checkGate, signsForMembers } from "../../plan/rotation/gate.js";
-import { peoplesKubeconfigs } from "../../plan/rotation/people.js";
+import { peoplesKubeconfigs } from "../../plan/rotation/manual-steps.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
 import type { PlannedObject } from "../../plan/secrets/objects.js";
 import type { Spec } from "../../profile/spec.js";

@@ -3,7 +3,7 @@ import { basename, dirname, join } from "node:path";
 import { TEMPORARY } from "../../files/temporary.js";
 import { digest } from "../../pki/digest.js";
 import type { CertDirListing } from "../../sinks/cert-dir.js";
-import type { Product } from "../../sinks/product.js";
+import type { RenderedOutputs } from "../../sinks/product.js";
 import { ledgerText } from "../../state/ledger.js";
 import { lastRemoval } from "../../state/removals.js";
 import type { State } from "../../state/state.js";
@@ -48,12 +48,12 @@ export function planCertDir(
   const gone = [...known.keys()].filter((name) => !wanted.has(name) && isOurFile(name));
   const emptied = new Set(gone.map(dirname).filter((folder) => folder !== "."));
 
-  const digestsOf = (name: string, product: Product): string[] => {
+  const digestsOf = (name: string, product: RenderedOutputs): string[] => {
     if (wanted.get(name) === undefined) return known.get(name) ?? [];
     const held = files.get(name) ? [digest(files.get(name) ?? "")] : [];
     return writes.has(name) ? [digest(product.pemFile(name)), ...held] : held;
   };
-  const nextLedger = (product: Product): string =>
+  const nextLedger = (product: RenderedOutputs): string =>
     ledgerText({
       install: state.id,
       revision: writes.size > 0 || ledger === undefined ? state.revision : ledger.revision,

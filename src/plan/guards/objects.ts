@@ -18,7 +18,7 @@ import type { ClusterPlanOptions, Facts } from "../facts.js";
 import type { PlannedObject } from "../secrets/objects.js";
 import type { Expected } from "../trust/expected.js";
 import { isForeign, isOwnSecret, knowsCertificate } from "./foreign.js";
-import { historyOf, stampOf, whyLater } from "./old-copy.js";
+import { historyOf, stampOf, whyStateIsStale } from "./stale-state.js";
 
 interface Context {
   readonly facts: Facts;
@@ -36,7 +36,7 @@ const isOursToWrite = ({ output, ref }: PlannedObject): boolean => output !== un
 const writtenLater: Check = ({ cluster, observed, output, verdict }, { facts }) => {
   const history = historyOf(facts);
   if (history === undefined || verdict.action === "keep") return undefined;
-  return whyLater({ ...stampOf(cluster, observed, output?.path), removal: undefined }, history);
+  return whyStateIsStale({ ...stampOf(cluster, observed, output?.path), removal: undefined }, history);
 };
 
 const ownedByOther: Check = (planned, { expected }) => {

@@ -14,13 +14,13 @@ import { ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
 import { greatest, type Need, needOf } from "../../workloads/analysis/needs.js";
 import { partsIn } from "../../workloads/analysis/parts.js";
 import { restartOrder } from "../../workloads/analysis/restart-order.js";
-import { isIdle } from "../../workloads/analysis/rollout-status.js";
+import { isScaledToZero } from "../../workloads/analysis/rollout-status.js";
 import { authoritiesUnder, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import type { Facts } from "../facts.js";
 import type { PlannedObject } from "../secrets/objects.js";
 import { trustNameOf } from "../trust/authority-bindings.js";
 import { canSignProbe } from "../trust/probe-certificates.js";
-import { blockedWorkload, restartOf } from "../workloads/restarts.js";
+import { blockedWorkload, restartOf } from "../workloads/plan-rollouts.js";
 import { sharedSecretUserLine } from "../workloads/rewiring.js";
 
 export interface Forecast extends Pick<Report, "restarts" | "reloads"> {
@@ -53,7 +53,9 @@ export function forecast(
     const ref = { ...secretRef(output), kind: output.kind === "secret" ? "Secret" : "ConfigMap" };
     return { cluster: output.cluster, ref, output, observed: inventory.clusters.get(output.cluster)?.get(ref) };
   });
-  const consumers = restartOrder(consumersOf(inventory, mountables).filter(({ workload }) => !isIdle(workload))).flat();
+  const consumers = restartOrder(
+    consumersOf(inventory, mountables).filter(({ workload }) => !isScaledToZero(workload)),
+  ).flat();
   const hasProbeCertificates = (name: string): boolean => {
     const trust = state.authorities.get(name);
     if (trust === undefined || trust.rotation || !stagesOf(name).includes("trust"))

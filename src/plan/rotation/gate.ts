@@ -13,7 +13,7 @@ import { planInstallerSecrets } from "../secrets/installer-secrets.js";
 import { judgeObjects, type PlannedObject, readSecrets } from "../secrets/objects.js";
 import { dependsOn } from "../trust/authority-bindings.js";
 import { expectedFromState } from "../trust/expected.js";
-import { rolloutOf } from "../workloads/restarts.js";
+import { rolloutOf } from "../workloads/plan-rollouts.js";
 import { sharedSecretUserLine } from "../workloads/rewiring.js";
 import type { Rollout } from "../workloads/rollout.js";
 import type { Gate, GateFacts } from "./gate-facts.js";

@@ -8,7 +8,7 @@ import type { Spec } from "../../profile/spec.js";
 import { caOf, type State } from "../../state/state.js";
 import { shellWord } from "../../text/words.js";
 import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
-import { isIdle, podsOf } from "../../workloads/analysis/rollout-status.js";
+import { isScaledToZero, podsOf } from "../../workloads/analysis/rollout-status.js";
 import type { GateFacts } from "./gate-facts.js";
 import { trustOf } from "./stages.js";
 
@@ -60,7 +60,7 @@ function lagsIn(facts: GateFacts, view: ClusterView): string[] {
       `${view.cluster} has an agent, and no workload beside its Secret mounts a kubeconfig of ours. Once the agent has this stage, pass --confirm-member ${shellWord(view.cluster)}`,
     ];
   return mounted
-    .filter(({ workload, secret }) => !ours.has(keyOf(refOf(secret))) && !isIdle(workload))
+    .filter(({ workload, secret }) => !ours.has(keyOf(refOf(secret))) && !isScaledToZero(workload))
     .flatMap(({ workload, secret, held }) => {
       const subject = `${describeRef(refOf(workload))} in ${view.cluster} mounts ${secret.metadata.name}`;
       const [lag] = held.flatMap((each) => lagsOf(spec, state, names, each));

@@ -1,4 +1,4 @@
-// From verdicts to the changes that carry them out.
+// The writes that a plan comes to. That includes pruning, the garbage collection of what has left the profile.
 import type { Inventory } from "../../inventory/inventory.js";
 import { installOf, keyOf, type ObjectRef, refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
@@ -9,7 +9,7 @@ import type { State } from "../../state/state.js";
 import type { ClusterPlanOptions } from "../facts.js";
 import type { PlannedObject } from "./objects.js";
 
-/** One could be deleted and made again before an old copy of state comes along. */
+/** Several objects record a prune, since one could be made anew and lose the annotation. */
 const MARKED_OBJECTS = 3;
 
 export function changeFor(

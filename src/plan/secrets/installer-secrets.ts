@@ -13,7 +13,11 @@ import { some } from "../../text/words.js";
 import { programOf } from "../../workloads/analysis/programs.js";
 import { selects } from "../../workloads/analysis/rollout-status.js";
 import { sharedFileOf } from "../../workloads/rewiring/rewire.js";
-import { homeSecret, installerSecretNames, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
+import {
+  installerSecretNames,
+  secretInDefaultNamespace,
+  sharedSecretUsersOf,
+} from "../../workloads/rewiring/shared-secret-users.js";
 import { dig } from "../../yaml/read.js";
 import type { Facts } from "../facts.js";
 import type { PlannedObject } from "./objects.js";
@@ -66,7 +70,10 @@ function planKept(
   isMounted: boolean,
 ): PlannedObject {
   const { spec, state, view, issuing, retires } = keeping;
-  const [ref, observed] = [secretRef({ namespace: spec.defaultNamespace, name }), homeSecret(spec, view, name)];
+  const [ref, observed] = [
+    secretRef({ namespace: spec.defaultNamespace, name }),
+    secretInDefaultNamespace(spec, view, name),
+  ];
   const [present, wanted] = [observed ? dataOf(observed) : new Map<string, Buffer>(), keptData(state, data, issuing)];
   const stays = (key: string): boolean => {
     const value = data.get(key);
@@ -116,7 +123,7 @@ export function planInstallerSecrets(keeping: InstallerSecretFacts): PlannedObje
   const held = new Set(holders.flatMap(({ reads }) => reads));
   return installerSecretNames(spec).flatMap((name): PlannedObject | never[] => {
     const [observed, kept] = [
-      homeSecret(spec, view, name),
+      secretInDefaultNamespace(spec, view, name),
       spec.migration?.installer.keeps.find((each) => each.name === name),
     ];
     const isMounted = holders.some(({ secrets }) => secrets.includes(name));
@@ -138,7 +145,7 @@ export function planInstallerSecrets(keeping: InstallerSecretFacts): PlannedObje
 export function leftAloneWarnings({ spec, state, view }: InstallerSecretFacts): string[] {
   const { keeps = [], leaves } = spec.migration?.installer ?? {};
   return installerSecretNames(spec).flatMap((name) => {
-    const object = homeSecret(spec, view, name);
+    const object = secretInDefaultNamespace(spec, view, name);
     if (object === undefined || !isLeftAlone(spec, object)) return [];
     const entries = entriesOfObject(view.cluster, { object });
     const isStale = [...(keeps.find((each) => each.name === name)?.data ?? [])].some(([key, value]) => {
@@ -158,12 +165,12 @@ export function leftAloneWarnings({ spec, state, view }: InstallerSecretFacts): 
 /** Files that are nobody's to issue, such as an external etcd's, go to a Secret of their own before the move. */
 export function planCopiedFiles(spec: Spec, view: ClusterView): PlannedObject[] {
   const { carry } = spec.rewiring;
-  if (carry === undefined || homeSecret(spec, view, carry)) return [];
+  if (carry === undefined || secretInDefaultNamespace(spec, view, carry)) return [];
   const entries = sharedSecretUsersOf(spec, view).flatMap(({ workload, outcome }) => {
     const program = outcome.kind === "movable" ? programOf(spec, workload) : undefined;
     return [...(program?.rule.flags ?? [])].flatMap(([flag, { secret, file }]) => {
       const source = secret === carry ? sharedFileOf(spec, workload, flag) : undefined;
-      const value = source && dig(homeSecret(spec, view, source.secret), "data", source.file);
+      const value = source && dig(secretInDefaultNamespace(spec, view, source.secret), "data", source.file);
       return value ? [[file, value] as const] : [];
     });
   });

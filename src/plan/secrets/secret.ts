@@ -1,5 +1,5 @@
 // One existing Secret against what the profile asks for.
-import { change, compareCertificate, compareDates } from "../../issuers/compare.js";
+import { change, checkExpiryAndRenewal, compareCertificate } from "../../issuers/compare.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { Certificate } from "../../pki/certificate.js";
 import { keyId } from "../../pki/keys.js";
@@ -75,7 +75,7 @@ function compareCa(authority: string, { cert, key }: Contents, expected: Expecte
   const [ca] = cert ?? [];
   if (ca === undefined) return [];
   const active = expected.authorities.get(authority)?.active;
-  const reasons = compareDates(ca, now).filter(({ code }) => code !== "expiring");
+  const reasons = checkExpiryAndRenewal(ca, now).filter(({ code }) => code !== "expiring");
   if (active ? active.fingerprint !== ca.fingerprint : expected.install !== undefined)
     reasons.push(change("issuer", "the CA", ca.label, active?.label ?? "a new one"));
   else if (cert?.length !== 1) reasons.push({ code: "trust", message: "holds more than the one signing certificate" });

@@ -1,5 +1,5 @@
 // Spec against state: which certificates must be issued, and why.
-import { compareContent, compareDates } from "../../issuers/compare.js";
+import { checkExpiryAndRenewal, compareContent } from "../../issuers/compare.js";
 import type { SignerAnswer } from "../../issuers/issuer.js";
 import { acceptAnswer, checkedDigest, requestDigest } from "../../issuers/verify.js";
 import { type Certificate, chainIn, lifetimeFrom, readCertificate } from "../../pki/certificate.js";
@@ -25,7 +25,7 @@ export interface LeafStep extends Verdict {
 
 const REQUESTED: Reason = { code: "requested", message: "renewal was asked for" };
 
-function faultsOf(
+function reasonsToReissue(
   wanted: CertificateSpec,
   stored: StoredCertificate,
   authority: ExpectedAuthority,
@@ -47,7 +47,7 @@ function faultsOf(
     );
     lifetime = certificate;
   }
-  const dates = compareDates(lifetime, now);
+  const dates = checkExpiryAndRenewal(lifetime, now);
   // One that already ends with its CA would gain nothing from renewal, and would be renewed ever more often.
   return dates[0]?.code === "expiring" && !byRequest && lifetime.notAfter >= ends ? reasons : [...reasons, ...dates];
 }
@@ -62,7 +62,7 @@ export function judgeLeaf(
 ): Verdict {
   const [stored, authority] = [state.certificates.get(wanted.id), expected.authorities.get(wanted.authority)];
   if (stored?.cert === undefined || authority === undefined) return CREATE;
-  const reasons = faultsOf(wanted, stored, authority, now);
+  const reasons = reasonsToReissue(wanted, stored, authority, now);
   if (renew.has(wanted.id) || (stored.pending && authority.byRequest && reasons.length === 0)) reasons.push(REQUESTED);
   return reasons.length > 0 ? { action: "reissue", reasons } : KEEP;
 }

@@ -4,13 +4,13 @@ import { isSecret, type KubeObject, refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import type { Reason, ReasonCode } from "../../report/report.js";
 import { approachFor } from "../../workloads/analysis/availability.js";
-import { dataReason } from "../../workloads/analysis/ephemeral-data.js";
+import { dataLossReason } from "../../workloads/analysis/ephemeral-data.js";
 import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
 import { isPodOf } from "../../workloads/analysis/rollout-status.js";
-import { isBeingRewired, wasPutBack } from "../../workloads/rewiring/marks.js";
+import { isBeingRewired, wasRolledBack } from "../../workloads/rewiring/marks.js";
 import { sharedSecretsOf } from "../../workloads/rewiring/rewire.js";
 import {
-  homeSecret,
+  secretInDefaultNamespace,
   type SharedSecretUser,
   sharedSecretUsersOf,
 } from "../../workloads/rewiring/shared-secret-users.js";
@@ -28,14 +28,14 @@ function whyHeld({ migration }: Spec, { workload, secrets, outcome }: SharedSecr
       // Moving its data would not be enough, so that is not advised.
       return outcome.problems.length > 0
         ? { ...held(`and stays as it is, with all of that Secret: ${outcome.problems.join("; ")}`), code: "data" }
-        : dataReason(outcome.where, `mounts the shared ${secrets.join(" and ")}`, "run certgen migrate again");
+        : dataLossReason(outcome.where, `mounts the shared ${secrets.join(" and ")}`, "run certgen migrate again");
     case "excepted":
       return held(`and is listed in ${migration?.vars.except ?? "rewiring.except"}`);
     case "stuck":
       return held(`and cannot be rewired: ${outcome.problems.join("; ")}`);
     case "movable":
       return held(
-        wasPutBack(workload)
+        wasRolledBack(workload)
           ? "and was put back after a move that failed; certgen migrate tries again"
           : "and certgen migrate or apply --restart moves it",
       );
@@ -80,7 +80,7 @@ export function planRewiring(
 ): RewiringPlan {
   const mayMove = (workload: KubeObject): boolean =>
     planOptions.restart === true &&
-    (planOptions.migration !== undefined || (spec.rewiring.by !== "pending" && !wasPutBack(workload)));
+    (planOptions.migration !== undefined || (spec.rewiring.by !== "pending" && !wasRolledBack(workload)));
   const secrets = new Map(
     objects
       .filter(
@@ -117,7 +117,7 @@ export function planRewiring(
       const planned = secrets.get(name);
       return planned?.observed
         ? planned.verdict.reasons.some(({ code }) => UNUSABLE.includes(code)) && !planned.change
-        : !planned?.change && !homeSecret(spec, view, name);
+        : !planned?.change && !secretInDefaultNamespace(spec, view, name);
     });
     if (lacking === undefined) moves.push(moveOf(outcome.rewired));
     else

@@ -13,15 +13,15 @@ import { exclusionOf, hasRoom } from "./scheduling.js";
 export interface Approach {
   /** For a Deployment: the strategy to roll with, in place of its own. */
   readonly strategy?: Mapping | undefined;
-  /** For a StatefulSet with a quorum: one member at a time, each only once all the others answer. */
-  readonly stepwise?: boolean;
+  /** For a StatefulSet with a quorum, such as etcd: one member at a time, each only once all the others answer. */
+  readonly oneMemberAtATime?: boolean;
   /** The service is down until the old pod is gone, and that pod holds no data and no port of its node. */
-  readonly hurries?: boolean;
+  readonly forceDeletesOldPods?: boolean;
   readonly interrupts?: Interruption | undefined;
 }
 
 /** While certgen rolls a workload with another strategy, this holds the workload's own, so that a later run can put it back. */
-export const OWN_STRATEGY = "certgen/own-strategy";
+export const ORIGINAL_STRATEGY = "certgen/own-strategy";
 
 export function strategyField({ kind }: KubeObject): string {
   return kind === "Deployment" ? "strategy" : "updateStrategy";
@@ -29,13 +29,13 @@ export function strategyField({ kind }: KubeObject): string {
 
 export function savedStrategy({ metadata }: KubeObject): Mapping | undefined {
   try {
-    return digMapping(JSON.parse(metadata.annotations?.[OWN_STRATEGY] ?? ""));
+    return digMapping(JSON.parse(metadata.annotations?.[ORIGINAL_STRATEGY] ?? ""));
   } catch {
     return undefined;
   }
 }
 
-export function ownStrategy(workload: KubeObject): Mapping {
+export function originalStrategy(workload: KubeObject): Mapping {
   return savedStrategy(workload) ?? digMapping(workload, "spec", strategyField(workload));
 }
 
@@ -58,7 +58,7 @@ const rolling = (maxUnavailable: number): Mapping => ({
 
 /** With no room for one more, a strategy that ends none first would wait for ever. */
 function unstuck(workload: KubeObject, view: ClusterView | undefined): Mapping | undefined {
-  return mayEnd(ownStrategy(workload), replicasOf(workload)) === 0 && hasRoom(workload, view) === false
+  return mayEnd(originalStrategy(workload), replicasOf(workload)) === 0 && hasRoom(workload, view) === false
     ? rolling(1)
     : undefined;
 }
@@ -70,7 +70,7 @@ function forDeployment(
   rule: WorkloadRule | undefined,
   view: ClusterView | undefined,
 ): [Mapping | undefined, Obstacle?] {
-  const [own, replicas, room] = [ownStrategy(workload), replicasOf(workload), hasRoom(workload, view)];
+  const [own, replicas, room] = [originalStrategy(workload), replicasOf(workload), hasRoom(workload, view)];
   const ends = mayEnd(own, replicas);
   const claims = digList(podSpecOf(workload), "volumes").some((volume) => dig(volume, "persistentVolumeClaim"));
   // Someone may have chosen this because two of it must never run at once.
@@ -116,7 +116,7 @@ export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: Cl
   const service = program?.rule.service ?? (isServer ? `what ${workload.metadata.name} serves` : undefined);
   if (service === undefined) return workload.kind === "Deployment" ? { strategy: unstuck(workload, view) } : {};
   const quorum = program?.rule.quorum === true;
-  const stepwise = quorum && workload.kind === "StatefulSet" && replicasOf(workload) > 1;
+  const oneMemberAtATime = quorum && workload.kind === "StatefulSet" && replicasOf(workload) > 1;
   const [strategy, obstacle] =
     workload.kind === "Deployment"
       ? forDeployment(workload, program?.rule, view)
@@ -125,7 +125,7 @@ export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: Cl
     (each) => dig(each, "readinessProbe") ?? dig(each, "startupProbe"),
   );
   const hasty =
-    probed || stepwise
+    probed || oneMemberAtATime
       ? undefined
       : {
           why: "it has no readiness probe, so the old pod ends before the new one serves",
@@ -133,10 +133,10 @@ export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: Cl
         };
   const found = obstacle ?? hasty;
   const isStateless = program !== undefined && program.rule.data === undefined && workload.kind === "Deployment";
-  const hurries =
+  const forceDeletesOldPods =
     isStateless &&
     obstacle !== undefined &&
     exclusionOf(workload)?.onHost === false &&
     hasRoom(workload, view) === false;
-  return { strategy, stepwise, hurries, interrupts: found && { service, ...found } };
+  return { strategy, oneMemberAtATime, forceDeletesOldPods, interrupts: found && { service, ...found } };
 }

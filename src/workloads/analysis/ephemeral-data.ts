@@ -79,14 +79,14 @@ export function ephemeralDataPath(spec: Rules, workload: KubeObject): string | u
 }
 
 /** Advice to end a pod by hand, unless that would erase its data. */
-export function unlessEphemeral(spec: Rules, workload: KubeObject, advice: string): string {
+export function adviceUnlessDataLoss(spec: Rules, workload: KubeObject, advice: string): string {
   const where = ephemeralDataPath(spec, workload);
   return where
     ? `Do not delete or restart its pods: their data is ${where}. Move that first, as docs/reference/restarts.md says.`
     : advice;
 }
 
-export function dataReason(where: string, why: string, then = "run this again"): Reason {
+export function dataLossReason(where: string, why: string, then = "run this again"): Reason {
   const steps = [
     "(1) stop its clients and take a snapshot",
     "(2) restore that onto a persistent volume or a hostPath",

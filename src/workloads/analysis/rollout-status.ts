@@ -10,7 +10,7 @@ export function replicasOf(workload: KubeObject): number {
   );
 }
 
-export function isIdle(workload: KubeObject): boolean {
+export function isScaledToZero(workload: KubeObject): boolean {
   return dig(workload, "spec", "replicas") === 0;
 }
 

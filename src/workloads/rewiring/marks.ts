@@ -2,15 +2,15 @@
 import type { KubeObject } from "../../kube/objects.js";
 
 /** While a workload is being moved: its pod template from before, and the checks that passed then. */
-export const BEFORE = "certgen/before-move";
+export const ROLLBACK_SNAPSHOT = "certgen/before-move";
 
 /** On a workload that was put back, so that a watcher does not take it down again and again. */
-export const PUT_BACK = "certgen/put-back";
+export const ROLLED_BACK = "certgen/put-back";
 
 export function isBeingRewired({ metadata }: KubeObject): boolean {
-  return metadata.annotations?.[BEFORE] !== undefined;
+  return metadata.annotations?.[ROLLBACK_SNAPSHOT] !== undefined;
 }
 
-export function wasPutBack({ metadata }: KubeObject): boolean {
-  return metadata.annotations?.[PUT_BACK] !== undefined;
+export function wasRolledBack({ metadata }: KubeObject): boolean {
+  return metadata.annotations?.[ROLLED_BACK] !== undefined;
 }

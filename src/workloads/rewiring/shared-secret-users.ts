@@ -31,7 +31,7 @@ export function installerSecretNames({ rewiring, migration }: Spec): string[] {
   return [...new Set([...rewiring.shared, ...(migration?.installer.keeps ?? []).map(({ name }) => name)])];
 }
 
-export function homeSecret(spec: Spec, view: ClusterView, name: string): KubeObject | undefined {
+export function secretInDefaultNamespace(spec: Spec, view: ClusterView, name: string): KubeObject | undefined {
   return view.get(secretRef({ namespace: spec.defaultNamespace, name }));
 }
 
@@ -91,7 +91,7 @@ export function sharedSecretUsersOf(spec: Spec, view: ClusterView): SharedSecret
   const strays = view.pods.filter((pod) => holds(pod) && !hasEnded(pod) && !isOwned(pod));
   return [...owners, ...strays].map((workload) => {
     const [secrets, outcome] = [sharedSecretsOf(spec, workload), outcomeOf(spec, view, workload)];
-    const held = secrets.flatMap((name) => Object.keys(digMapping(homeSecret(spec, view, name), "data")));
+    const held = secrets.flatMap((name) => Object.keys(digMapping(secretInDefaultNamespace(spec, view, name), "data")));
     const isUnderstood = outcome.kind === "skipped-ephemeral-data" && outcome.problems.length === 0;
     return { workload, secrets, outcome, reads: (isUnderstood && namedKeys(spec, workload, held)) || held };
   });
@@ -105,7 +105,7 @@ export function authoritiesUnder(
   { secrets, reads }: SharedSecretUser,
 ): string[] {
   const seen = secrets
-    .flatMap((name) => homeSecret(spec, view, name) ?? [])
+    .flatMap((name) => secretInDefaultNamespace(spec, view, name) ?? [])
     .flatMap((object) => entriesOfObject(view.cluster, { object }))
     .flatMap(({ name, certificates }) => (reads.includes(name) ? certificates : []))
     .map(({ fingerprint }) => fingerprint);

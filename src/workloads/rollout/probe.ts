@@ -69,7 +69,7 @@ export function apiChecks({ spec, apiOf }: Prober): Check[] {
   const write = (kind: Collection): Check => ({
     what: `The webhook for ${kind.kind} in ${cluster}`,
     passes: () =>
-      api.rehearse("create", { ...kind, metadata: { name: "certgen-check" } }).then(
+      api.serverSideDryRun("create", { ...kind, metadata: { name: "certgen-check" } }).then(
         () => true,
         (error: unknown) => !hasStatus(error, ...UNAVAILABLE),
       ),

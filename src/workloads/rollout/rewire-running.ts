@@ -1,34 +1,34 @@
-// Rewiring a running workload onto its own Secrets, and rolling it back if it does not come up there.
+// Rewiring a running workload onto its own Secrets, with a rollback if it crash-loops or does not come up there.
 import { poll } from "../../clock.js";
 import { CertgenError, explain, fail } from "../../errors.js";
 import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import { type KubeObject, refOf } from "../../kube/objects.js";
 import { parseData } from "../../yaml/manifests.js";
 import { dig, digList, digMapping } from "../../yaml/read.js";
-import { OWN_STRATEGY, ownStrategy } from "../analysis/availability.js";
+import { ORIGINAL_STRATEGY, originalStrategy } from "../analysis/availability.js";
 import { podSpecOf, podTemplateOf } from "../analysis/mounts.js";
 import { programOf } from "../analysis/programs.js";
 import { isReady, replicasOf } from "../analysis/rollout-status.js";
-import { BEFORE, PUT_BACK } from "../rewiring/marks.js";
+import { ROLLBACK_SNAPSHOT, ROLLED_BACK } from "../rewiring/marks.js";
 import { rewire, sharedSecretsOf } from "../rewiring/rewire.js";
 import { livePods } from "./observe-pods.js";
 import { apiChecks, type Check, checksOf } from "./probe.js";
 import {
   awaitHealthy,
-  disown,
   patchLatest,
+  releaseManagedFields,
   type Reshaping,
   type RestartRequest,
   rolloutRestart,
   whereOf,
-} from "./restart.js";
-const MOST_CRASHES = 3;
+} from "./rolling-restart.js";
+const CRASH_LOOP_RESTARTS = 3;
 /** A pod with no readiness probe is ready as soon as it starts, so it must also last this long. */
 const STEADY_TIME = 5000;
 
-function noteOn(workload: KubeObject | undefined): unknown {
-  const note = workload?.metadata.annotations?.[BEFORE];
-  return note === undefined ? undefined : parseData(note, `the annotation ${BEFORE}`)[0];
+function rollbackSnapshotOf(workload: KubeObject | undefined): unknown {
+  const note = workload?.metadata.annotations?.[ROLLBACK_SNAPSHOT];
+  return note === undefined ? undefined : parseData(note, `the annotation ${ROLLBACK_SNAPSHOT}`)[0];
 }
 
 async function rewiredPods({ prober: { api, spec }, consumer }: RestartRequest): Promise<KubeObject[]> {
@@ -41,7 +41,7 @@ function crashesOf(pod: KubeObject): number {
   return statuses.reduce<number>((sum, status) => sum + Number(dig(status, "restartCount")), 0);
 }
 
-async function steady(rolling: RestartRequest, checks: readonly Check[]): Promise<void> {
+async function waitUntilStable(rolling: RestartRequest, checks: readonly Check[]): Promise<void> {
   const { prober, consumer, signal } = rolling;
   const isProbed = dig(programOf(prober.spec, consumer.workload)?.container, "readinessProbe") !== undefined;
   let last: string | undefined;
@@ -61,7 +61,7 @@ async function steady(rolling: RestartRequest, checks: readonly Check[]): Promis
     fail("cluster", "This run was stopped before its new pod had proved steady.", "Run this again.", whereOf(consumer));
 }
 
-async function putBack(rolling: RestartRequest, note: unknown): Promise<void> {
+async function rollBack(rolling: RestartRequest, note: unknown): Promise<void> {
   const {
     prober: { api, spec },
     consumer,
@@ -75,10 +75,12 @@ async function putBack(rolling: RestartRequest, note: unknown): Promise<void> {
       ...digMapping(template, "metadata", "annotations"),
     };
     // No well member may be restarted before the failed one is back.
-    const frozen = approach.stepwise && { updateStrategy: { rollingUpdate: { partition: replicasOf(workload) } } };
-    const own = frozen && { [OWN_STRATEGY]: JSON.stringify(ownStrategy(workload)) };
+    const frozen = approach.oneMemberAtATime && {
+      updateStrategy: { rollingUpdate: { partition: replicasOf(workload) } },
+    };
+    const own = frozen && { [ORIGINAL_STRATEGY]: JSON.stringify(originalStrategy(workload)) };
     return {
-      metadata: { annotations: { ...own, [BEFORE]: null, [PUT_BACK]: "true" } },
+      metadata: { annotations: { ...own, [ROLLBACK_SNAPSHOT]: null, [ROLLED_BACK]: "true" } },
       spec: { ...frozen, template: { metadata: { annotations }, spec: template.spec } },
     };
   });
@@ -94,15 +96,15 @@ async function putBack(rolling: RestartRequest, note: unknown): Promise<void> {
   for (const { metadata, ...pod } of failed)
     await api.remove({ ...pod, metadata: { ...metadata, resourceVersion: undefined } });
   await rolloutRestart({ ...rolling, stamp: undefined });
-  await disown(api, ref);
+  await releaseManagedFields(api, ref);
 }
 
-/** A move that an earlier run began is seen through. */
+/** It also resumes the rewiring that an interrupted run began. */
 export async function rewireRunning(given: RestartRequest): Promise<void> {
   const { prober, consumer, signal } = given;
   const [{ api, spec }, ref] = [prober, refOf(consumer.workload)];
   const stored = await api.get(ref);
-  const earlier = noteOn(stored);
+  const earlier = rollbackSnapshotOf(stored);
   const all = [...given.neighbours.flatMap((each) => checksOf(prober, each)), ...apiChecks(prober)];
   const passed = await Promise.all(
     all.map(({ what, passes }) => (earlier ? Promise.resolve(digList(earlier, "checks").includes(what)) : passes())),
@@ -113,25 +115,25 @@ export async function rewireRunning(given: RestartRequest): Promise<void> {
     const { workload: rewired, problems } = rewire(spec, workload);
     if (problems.length > 0)
       fail("cluster", `It has changed: ${problems.join("; ")}.`, "Run this again.", whereOf(consumer));
-    return { annotations: { [BEFORE]: JSON.stringify(note), [PUT_BACK]: null }, pod: podSpecOf(rewired) };
+    return { annotations: { [ROLLBACK_SNAPSHOT]: JSON.stringify(note), [ROLLED_BACK]: null }, pod: podSpecOf(rewired) };
   };
-  const doomed = async (): Promise<string | undefined> => {
-    const pod = (await rewiredPods(given)).find((each) => crashesOf(each) >= MOST_CRASHES && !isReady(each));
-    return pod && `Its new pod ${pod.metadata.name} ended ${MOST_CRASHES} times`;
+  const crashLoop = async (): Promise<string | undefined> => {
+    const pod = (await rewiredPods(given)).find((each) => crashesOf(each) >= CRASH_LOOP_RESTARTS && !isReady(each));
+    return pod && `Its new pod ${pod.metadata.name} ended ${CRASH_LOOP_RESTARTS} times`;
   };
   const isRewired = stored !== undefined && sharedSecretsOf(spec, stored).length === 0;
-  const rolling = { ...given, stamp: isRewired ? undefined : given.stamp, reshape, doomed };
+  const rolling = { ...given, stamp: isRewired ? undefined : given.stamp, reshape, crashLoop };
   try {
     await rolloutRestart(rolling);
-    await steady(rolling, checks);
+    await waitUntilStable(rolling, checks);
   } catch (error) {
-    const note = error instanceof CertgenError && !signal?.aborted && noteOn(await api.get(ref));
+    const note = error instanceof CertgenError && !signal?.aborted && rollbackSnapshotOf(await api.get(ref));
     if (!note) throw error;
-    const outcome = await putBack(given, note).then(
+    const outcome = await rollBack(given, note).then(
       () => "It was put back as it was, and runs again. Mend the cause, and run certgen migrate again.",
       (fault: unknown) => `Putting it back FAILED too: ${explain(fault)}`,
     );
     throw new CertgenError({ code: "cluster", message: (error as Error).message, remedy: outcome });
   }
-  await disown(api, ref, { [BEFORE]: null });
+  await releaseManagedFields(api, ref, { [ROLLBACK_SNAPSHOT]: null });
 }

@@ -1,3 +1,4 @@
+// The certificates that are reissued although they are not due: those of --renew, and of members that return.
 import { fail } from "../../errors.js";
 import type { CertificateSpec, Spec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";

@@ -4,25 +4,25 @@ import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
 import { refOf } from "../kube/objects.js";
 import type { Plan } from "../plan/draft.js";
-import { renderedFor } from "../plan/workloads/restarts.js";
+import { renderedFor } from "../plan/workloads/plan-rollouts.js";
 import type { Rollout } from "../plan/workloads/rollout.js";
 import type { Spec } from "../profile/spec.js";
 import type { Rendering } from "../render/outputs.js";
 import type { ClusterStatus } from "../report/report.js";
-import type { Product } from "../sinks/product.js";
+import type { RenderedOutputs } from "../sinks/product.js";
 import { groupBy } from "../text/lists.js";
 import { MINUTE } from "../text/time.js";
-import { ownStrategy } from "../workloads/analysis/availability.js";
+import { originalStrategy } from "../workloads/analysis/availability.js";
 import { annotationFor, checksumOf } from "../workloads/analysis/checksum.js";
-import { unlessEphemeral } from "../workloads/analysis/ephemeral-data.js";
+import { adviceUnlessDataLoss } from "../workloads/analysis/ephemeral-data.js";
 import { podSpecOf } from "../workloads/analysis/mounts.js";
 import { obsoleteFlagsOf } from "../workloads/analysis/programs.js";
 import { restartOrder } from "../workloads/analysis/restart-order.js";
 import { partitionOf } from "../workloads/analysis/rollout-status.js";
 import { withoutObsoleteFlags } from "../workloads/rewiring/rewire.js";
 import { reload } from "../workloads/rollout/reload.js";
-import { disown, rolloutRestart } from "../workloads/rollout/restart.js";
 import { rewireRunning } from "../workloads/rollout/rewire-running.js";
+import { releaseManagedFields, rolloutRestart } from "../workloads/rollout/rolling-restart.js";
 import type { Install } from "./install.js";
 
 const ROLLOUT_TIMEOUT = 5 * MINUTE;
@@ -32,7 +32,7 @@ const TICK = 1100;
 export interface RolloutInput {
   readonly spec: Spec;
   readonly plan: Plan;
-  readonly product: Product;
+  readonly product: RenderedOutputs;
   readonly rendering: Rendering;
 }
 
@@ -72,7 +72,7 @@ export async function rollOutWorkloads(
       // The restart was not announced, so it is not made if it would take a service down.
       if (approach.interrupts) {
         const remedy = `Restarting it interrupts ${approach.interrupts.service}. To accept that, restart it yourself and run this again.`;
-        fail("cluster", `It ${why}.`, unlessEphemeral(spec, workload, remedy), name);
+        fail("cluster", `It ${why}.`, adviceUnlessDataLoss(spec, workload, remedy), name);
       }
       log.warn(`${name} ${why}, so it is restarted instead.`);
     }
@@ -93,9 +93,9 @@ export async function rollOutWorkloads(
         timeout,
         signal,
       });
-      if (isTrimmed) await disown(api, refOf(workload));
+      if (isTrimmed) await releaseManagedFields(api, refOf(workload));
     }
-    const partition = partitionOf(ownStrategy(workload));
+    const partition = partitionOf(originalStrategy(workload));
     if (partition > 0) log.warn(`${name} has partition ${partition}, so the pods below that keep their old files.`);
     return rollout;
   }

@@ -1,7 +1,7 @@
-// Something that was written from a later state than ours means that ours is an old copy, and would roll it back.
+// Refuses stale state, such as a restored backup. If anything was written from a later state, this one would roll it back.
 import { describeRef, installOf, type KubeObject, refOf, REMOVAL_ANNOTATION, revisionOf } from "../../kube/objects.js";
 import type { Reason } from "../../report/report.js";
-import type { Stamp } from "../../sinks/files.js";
+import type { RevisionMark } from "../../sinks/files.js";
 import { missedRemoval } from "../../state/removals.js";
 import type { State } from "../../state/state.js";
 import { digText } from "../../yaml/read.js";
@@ -14,7 +14,7 @@ export function historyOf({ before, record }: Pick<Snapshot, "before" | "record"
   return before ?? (record && { ...record, removals: record.removals ?? [], outputs: new Map() });
 }
 
-export function stampOf(cluster: string, object: KubeObject, output?: string): Stamp {
+export function stampOf(cluster: string, object: KubeObject, output?: string): RevisionMark {
   return {
     where: `${describeRef(refOf(object))} in ${cluster}`,
     install: installOf(object),
@@ -24,8 +24,11 @@ export function stampOf(cluster: string, object: KubeObject, output?: string): S
   };
 }
 
-/** A copy can catch up in count through changes of its own, so each output is held to its own revision. */
-export function whyLater({ install, revision, output, removal }: Stamp, history: History): Reason | undefined {
+/** A restored backup can reach the same revision through writes of its own, so revisions are compared for each output. */
+export function whyStateIsStale(
+  { install, revision, output, removal }: RevisionMark,
+  history: History,
+): Reason | undefined {
   if (install !== history.id) return undefined;
   const ours = history.outputs.get(output ?? "")?.[2] ?? history.revision;
   const removed = removal === undefined ? undefined : missedRemoval(history, removal);
@@ -38,7 +41,7 @@ export function whyLater({ install, revision, output, removal }: Stamp, history:
 }
 
 /** Without a draft it checks all that does not depend on one. */
-export function oldCopy(facts: Facts, draft?: Draft): PlanRefusal | undefined {
+export function staleState(facts: Facts, draft?: Draft): PlanRefusal | undefined {
   const known = historyOf(facts);
   if (known === undefined) return undefined;
   // A copy that is about to make the very same removal brings nothing back.
@@ -61,7 +64,7 @@ export function oldCopy(facts: Facts, draft?: Draft): PlanRefusal | undefined {
   ]);
   for (const [stamps, remedy] of remedies) {
     for (const stamp of stamps) {
-      const reason = whyLater(stamp, history);
+      const reason = whyStateIsStale(stamp, history);
       if (reason === undefined) continue;
       const shown = { ...reason, message: `the state is an old copy: see ${stamp.where}` };
       return { code: "state-stale", where: stamp.where, message: `It ${reason.message}.`, remedy, reason: shown };

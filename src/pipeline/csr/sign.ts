@@ -1,4 +1,4 @@
-// Signing someone else's request. The certificate is for their key, so it is checked and handed over.
+// Signing someone else's CertificateSigningRequest (CSR). The certificate is for their key, so it is checked and handed over.
 import { explain, fail } from "../../errors.js";
 import { compareContent } from "../../issuers/compare.js";
 import type { IssueOutcome } from "../../issuers/issuer.js";

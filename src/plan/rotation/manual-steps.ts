@@ -22,7 +22,7 @@ export function peopleWarnings(spec: Spec, names: readonly string[]): string[] {
 }
 
 /** An installer remembers the caBundles of its last run. Under `patch` there is none that could write them again. */
-export function rollbackAdvice({ rewiring, bundleTargets }: Spec, rotated: readonly string[]): string[] {
+export function installerUpgradeAdvice({ rewiring, bundleTargets }: Spec, rotated: readonly string[]): string[] {
   const isKept = rewiring.by !== undefined && rewiring.by !== "patch";
   return isKept && bundleTargets.some(({ authority, key }) => !key && rotated.includes(authority))
     ? ["Let the installer run once, as for an upgrade, so that a rollback cannot bring back the old caBundles."]

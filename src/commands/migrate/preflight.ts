@@ -1,4 +1,4 @@
-// Every reason not to begin, found before anything is written.
+// The preflight checks of a migration, RBAC permissions among them. All run before anything is written.
 import { type ErrorCode, fail } from "../../errors.js";
 import { CredentialIndex } from "../../inventory/credential-index.js";
 import { entriesOfObject } from "../../inventory/entries.js";
@@ -16,7 +16,7 @@ import { programOf } from "../../workloads/analysis/programs.js";
 import { admissionOutputs } from "../../workloads/rewiring/admission.js";
 import { ADMISSION } from "../../workloads/rewiring/admission-policy.js";
 import { ownSecretsOf } from "../../workloads/rewiring/rewire.js";
-import { homeSecret, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
+import { secretInDefaultNamespace, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import { migrationOf } from "./find.js";
 import type { Naming } from "./names.js";
 
@@ -60,7 +60,9 @@ export async function checkPermissions(api: Api, spec: Spec, isNew: boolean): Pr
 /** For a run with no state. Adopting again would lock out the state that holds the keys. */
 export function checkUnclaimed(spec: Spec, view: ClusterView): void {
   const written = spec.outputs
-    .flatMap(({ cluster, name }) => (cluster === view.cluster ? (homeSecret(spec, view, name) ?? []) : []))
+    .flatMap(({ cluster, name }) =>
+      cluster === view.cluster ? (secretInDefaultNamespace(spec, view, name) ?? []) : [],
+    )
     .filter((secret) => installOf(secret) !== undefined);
   refuse(
     "state-missing",
@@ -90,7 +92,7 @@ export function unknownKeyMounts(
   const ours = new Set([...spec.rewiring.shared, spec.rewiring.carry, ...spec.outputs.map(({ name }) => name)]);
   const cas = [...state.cas.keys()].map((id) => caOf(state, id));
   const holdsKey = (name: string): boolean => {
-    const object = ours.has(name) ? undefined : homeSecret(spec, view, name);
+    const object = ours.has(name) ? undefined : secretInDefaultNamespace(spec, view, name);
     const { leaves } = new CredentialIndex(object ? entriesOfObject(view.cluster, { object }) : []);
     return leaves.some(({ certificate, keyEntry }) => keyEntry && cas.some((ca) => certificate.isSignedBy(ca)));
   };
@@ -124,7 +126,7 @@ export function checkVersion(spec: Spec, state: State, view: ClusterView): void 
 
 /** The shared Secrets will be cut down, so any CA's key in them must be in state by then. */
 export function checkKeys(spec: Spec, state: State, view: ClusterView): void {
-  const secrets = spec.rewiring.shared.flatMap((name) => homeSecret(spec, view, name) ?? []);
+  const secrets = spec.rewiring.shared.flatMap((name) => secretInDefaultNamespace(spec, view, name) ?? []);
   const holdings = new CredentialIndex(secrets.flatMap((object) => entriesOfObject(view.cluster, { object })));
   const lost = holdings.cas.filter((ca) => holdings.keyOf(ca) && !state.cas.has(ca.fingerprint));
   const places = lost.flatMap(
@@ -154,5 +156,5 @@ export function checkNamed({ unnamed }: Naming): void {
 /** The host compiles a policy as it stores it, and an older one may lack a function that ours needs. */
 export async function checkAdmission(api: Api, spec: Spec): Promise<void> {
   for (const object of admissionOutputs(spec).flatMap(shapesOf))
-    await api.rehearse("create", object).catch(undefinedOn(409));
+    await api.serverSideDryRun("create", object).catch(undefinedOn(409));
 }

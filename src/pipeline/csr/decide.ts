@@ -1,4 +1,5 @@
-// Deciding requests: a recognizer, then a SubjectAccessReview. What no rule takes is left alone, never denied.
+// Approving a CertificateSigningRequest (CSR): a recognizer, then a SubjectAccessReview. One that no rule takes is left
+// alone, and never denied.
 import pMap from "p-map";
 import { explain, fail } from "../../errors.js";
 import { approveRequest, conditionOf } from "../../issuers/cluster-signer.js";
@@ -18,7 +19,7 @@ import type { Session } from "./sessions.js";
 import { putStatus, recordSigned, requestTextOf, signApproved, signRequest } from "./sign.js";
 
 /** The review names the member, so a permission can be bound to that one name. */
-async function mayAsk(
+async function isRequesterAuthorized(
   { api }: Session,
   { permission }: ApprovalRule,
   object: KubeObject,
@@ -89,7 +90,10 @@ async function decide(session: Session, object: KubeObject): Promise<Ruling> {
     const retired = found.fits && (await whyRetired(session, rule, found.name, request.cn));
     if (!found.fits) reasons.push(`${rule.name}: ${found.why}`);
     else if (retired) reasons.push(`${rule.name}: ${retired}`);
-    else if (conditionOf(object, "Approved") === undefined && !(await mayAsk(session, rule, object, found.name))) {
+    else if (
+      conditionOf(object, "Approved") === undefined &&
+      !(await isRequesterAuthorized(session, rule, object, found.name))
+    ) {
       reasons.push(
         `${rule.name}: the requester may not create certificatesigningrequests/${rule.permission}${found.name && ` for ${found.name}`}`,
       );

@@ -9,16 +9,16 @@ import type { Rendered } from "../../sinks/product.js";
 import { probeCertificatesOf } from "../../state/probe-certificates.js";
 import { caOf, isPlanned, type State, trustIn } from "../../state/state.js";
 import { groupBy } from "../../text/lists.js";
-import { approachFor, ownStrategy, savedStrategy } from "../../workloads/analysis/availability.js";
+import { approachFor, originalStrategy, savedStrategy } from "../../workloads/analysis/availability.js";
 import { checksumAsHeld, checksumOf, checksumWithMetadata, mountedBy } from "../../workloads/analysis/checksum.js";
 import { type Consumer, consumersOf, workloadNameOf } from "../../workloads/analysis/consumers.js";
-import { dataReason, ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
+import { dataLossReason, ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
 import { isStamped, lastChange, overdueNeed, wasRestarted } from "../../workloads/analysis/freshness.js";
 import { greatest, type Need, type NeedContext, needOf, NOTHING } from "../../workloads/analysis/needs.js";
 import { changedParts, partsIn } from "../../workloads/analysis/parts.js";
 import { obsoleteFlagsOf } from "../../workloads/analysis/programs.js";
 import { restartOrder } from "../../workloads/analysis/restart-order.js";
-import { isIdle, isRolledOut, partitionOf, podsOf } from "../../workloads/analysis/rollout-status.js";
+import { isRolledOut, isScaledToZero, partitionOf, podsOf } from "../../workloads/analysis/rollout-status.js";
 import type { ClusterPlanOptions, IssuanceStep } from "../facts.js";
 import { shapesOf } from "../secrets/contents.js";
 import type { PlannedObject } from "../secrets/objects.js";
@@ -98,7 +98,7 @@ async function overdue(
   };
   const [restarted, need] = [wasRestarted(consumer, stamps), overdueNeed(around, state, consumer, stamps)];
   if (!restarted && need.kind !== "nothing") return need;
-  const strategy = ownStrategy(workload);
+  const strategy = originalStrategy(workload);
   // With OnDelete, no rollout is under way to wait for.
   if (savedStrategy(workload) || (!isRolledOut(workload) && strategy.type !== "OnDelete")) return { kind: "await" };
   return partitionOf(strategy) > 0 && need.kind !== "nothing" ? { kind: "partitioned" } : need;
@@ -113,7 +113,7 @@ export async function rolloutOf(
   changed: ReadonlyMap<PlannedObject, readonly Part[]> = new Map(),
 ): Promise<Rollout | undefined> {
   const { workload, mounts } = consumer;
-  if (isIdle(workload)) return undefined;
+  if (isScaledToZero(workload)) return undefined;
   const around = needContextOf(situation, consumer.cluster);
   const planned = greatest(
     mounts.flatMap((mount) => (changed.get(mount) ?? []).map((part) => needOf(around, workload, mount, part))),
@@ -157,7 +157,7 @@ export function blockedWorkload(
   where: string,
   why = "needs a restart",
 ): PlannedObject {
-  return { cluster, ref: refOf(workload), verdict: { action: "blocked", reasons: [dataReason(where, why)] } };
+  return { cluster, ref: refOf(workload), verdict: { action: "blocked", reasons: [dataLossReason(where, why)] } };
 }
 
 /** A new CA is kept from a workload that cannot take it up, so that an abort leaves it as it was. */

@@ -8,7 +8,7 @@ import type { Reconciled } from "./reconcile.js";
 const POLL_PENDING = 2000;
 
 /** After a signer has refused, it is left in peace for a while, longer each time. Everything else goes on. */
-export class Renewals {
+export class RenewalScheduler {
   #until = 0;
   #refusals = 0;
 
@@ -20,7 +20,7 @@ export class Renewals {
   }
 
   /** Runs work that may ask a signer, and learns from how it ends. `work` is told whether it may ask. */
-  async around<T>(work: (mayAsk: boolean) => Promise<T>): Promise<T> {
+  async withSignerBackoff<T>(work: (mayAsk: boolean) => Promise<T>): Promise<T> {
     const mayAsk = this.remaining === 0;
     try {
       const result = await work(mayAsk);

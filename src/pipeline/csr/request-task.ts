@@ -1,6 +1,6 @@
 // Watching certificate requests. Each cluster's are listed once, and then kept current by the watch's events.
 import { CertgenError } from "../../errors.js";
-import { REQUESTS } from "../../issuers/cluster-signer.js";
+import { CSR_KIND } from "../../issuers/cluster-signer.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { type Subscription, Subscriptions } from "../../kube/watch.js";
 import { Install } from "../install.js";
@@ -56,7 +56,7 @@ export class RequestTask implements WatchTask {
       const onChange = (): void => this.loop.schedule(ALL);
       return {
         cluster,
-        collection: REQUESTS,
+        collection: CSR_KIND,
         selectors: {},
         connect: () => api,
         onChange,

@@ -1,4 +1,4 @@
-// Rolling one workload, and waiting until it serves again.
+// The rolling restart of one workload, and the wait until it serves again. etcd goes one member at a time.
 import { poll } from "../../clock.js";
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
@@ -6,16 +6,22 @@ import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import { describeRef, type KubeObject, type ObjectRef, refOf } from "../../kube/objects.js";
 import { span } from "../../text/time.js";
 import { dig, digList, digMapping, digText, type Mapping } from "../../yaml/read.js";
-import { type Approach, OWN_STRATEGY, ownStrategy, savedStrategy, strategyField } from "../analysis/availability.js";
+import {
+  type Approach,
+  ORIGINAL_STRATEGY,
+  originalStrategy,
+  savedStrategy,
+  strategyField,
+} from "../analysis/availability.js";
 import type { Consumer } from "../analysis/consumers.js";
-import { dataReason, ephemeralDataPath, unlessEphemeral } from "../analysis/ephemeral-data.js";
+import { adviceUnlessDataLoss, dataLossReason, ephemeralDataPath } from "../analysis/ephemeral-data.js";
 import { RESTARTED_AT } from "../analysis/freshness.js";
 import { podTemplateOf } from "../analysis/mounts.js";
 import { programOf } from "../analysis/programs.js";
 import {
-  isIdle,
   isPodOf,
   isRolledOut,
+  isScaledToZero,
   isUnrollable,
   partitionOf,
   replicasOf,
@@ -38,7 +44,7 @@ export interface RestartRequest {
   /** A further merge patch to make with the stamp, from the workload as it then is. */
   readonly reshape?: (workload: KubeObject) => Reshaping;
   /** Says why waiting any longer is of no use. */
-  readonly doomed?: () => Promise<string | undefined>;
+  readonly crashLoop?: () => Promise<string | undefined>;
   /** The workloads beside it, some of which may depend on it. */
   readonly neighbours: readonly Consumer[];
   readonly timeout: number;
@@ -56,13 +62,13 @@ async function checksToPass({ prober, consumer, neighbours }: RestartRequest): P
 }
 
 /** Says what is still awaited, if anything is. */
-async function awaited(
+async function whyNotHealthy(
   { prober: { api }, consumer }: RestartRequest,
   checks: readonly Check[],
 ): Promise<string | undefined> {
   // What is restarting may be the very server that is being asked.
   const current = await api.get(refOf(consumer.workload)).then((found) => found ?? null, undefinedOn(...UNAVAILABLE));
-  if (current === null || (current && isIdle(current))) return undefined;
+  if (current === null || (current && isScaledToZero(current))) return undefined;
   if (current === undefined || !isRolledOut(current)) return "Its rollout did not finish";
   for (const { what, passes } of checks) if ((await passes()) === false) return `${what} did not answer`;
   return undefined;
@@ -72,7 +78,7 @@ async function awaited(
  * An apiserver stops listening at once, and then waits out its grace period for watches that never end. The kubelet cannot
  * shorten that. Removing the pod's object frees its place for the scheduler, while the kubelet goes on ending it.
  */
-async function hurryOldPods({ prober: { api }, consumer: { workload } }: RestartRequest): Promise<void> {
+async function forceDeleteTerminatingPods({ prober: { api }, consumer: { workload } }: RestartRequest): Promise<void> {
   const pods = await api
     .list({ apiVersion: "v1", kind: "Pod", namespace: workload.metadata.namespace })
     .catch(undefinedOn(403, ...UNAVAILABLE));
@@ -89,9 +95,9 @@ export async function awaitHealthy(
   const open = await poll(
     { clock: prober.clock, timeout, interval: 500, signal },
     async () => {
-      if (rolling.approach.hurries) await hurryOldPods(rolling);
-      const unmet = await awaited(rolling, checks);
-      const crash = unmet && (await rolling.doomed?.());
+      if (rolling.approach.forceDeletesOldPods) await forceDeleteTerminatingPods(rolling);
+      const unmet = await whyNotHealthy(rolling, checks);
+      const crash = unmet && (await rolling.crashLoop?.());
       if (crash) fail("cluster", `${crash}.`, "Look at that pod's log.", whereOf(consumer));
       return unmet;
     },
@@ -103,22 +109,22 @@ export async function awaitHealthy(
     .flatMap((pod) => digList(pod, "status", "conditions"))
     .find((each) => dig(each, "reason") === "Unschedulable");
   const remedy = unplaced
-    ? `A new pod has no place (${digText(unplaced, "message") ?? ""}). Make room, and run this again. ${unlessEphemeral(prober.spec, consumer.workload, "Or delete an old pod, and accept the interruption.")}`
+    ? `A new pod has no place (${digText(unplaced, "message") ?? ""}). Make room, and run this again. ${adviceUnlessDataLoss(prober.spec, consumer.workload, "Or delete an old pod, and accept the interruption.")}`
     : "Look at its pods, and run this again.";
-  const borrowed = rolling.approach.strategy !== undefined || rolling.approach.stepwise === true;
+  const borrowed = rolling.approach.strategy !== undefined || rolling.approach.oneMemberAtATime === true;
   const note = borrowed ? " Until then it may have an update strategy of certgen's in place of its own." : "";
   const when = signal?.aborted ? "before this run was stopped" : `in ${span(timeout)}`;
   fail("cluster", `${open} ${when}, so ${consequence}.`, remedy + note, whereOf(consumer));
 }
 
 /** The strategies to roll with, one after the other. Undefined is the workload's own. */
-function stepsOf(
+function partitionSteps(
   { consumer: { workload }, approach, stamp }: RestartRequest,
   hasQuorum: boolean,
 ): (Mapping | undefined)[] {
-  if (!approach.stepwise || !hasQuorum) return stamp ? [approach.strategy] : [];
+  if (!approach.oneMemberAtATime || !hasQuorum) return stamp ? [approach.strategy] : [];
   const top = stamp ? replicasOf(workload) : partitionOf(dig(workload, "spec", "updateStrategy"));
-  const length = top - partitionOf(ownStrategy(workload));
+  const length = top - partitionOf(originalStrategy(workload));
   const steps = Array.from({ length }, (_, index) => ({ rollingUpdate: { partition: top - 1 - index } }));
   return stamp && steps.length === 0 ? [undefined] : steps;
 }
@@ -143,7 +149,11 @@ export async function patchLatest(
 const MOST_CONFLICTS = 5;
 
 /** Gives up our claim on the fields that we wrote, or the installer's next server-side apply of them would conflict. */
-export async function disown(api: Api, ref: ObjectRef, annotations: Record<string, null> = {}): Promise<void> {
+export async function releaseManagedFields(
+  api: Api,
+  ref: ObjectRef,
+  annotations: Record<string, null> = {},
+): Promise<void> {
   await patchLatest(api, ref, (workload) => {
     const managedFields = digList(workload, "metadata", "managedFields").filter(
       (entry) => dig(entry, "manager") !== "certgen",
@@ -170,7 +180,7 @@ export async function rolloutRestart(rolling: RestartRequest): Promise<void> {
   if (ephemeral)
     fail(
       "cluster",
-      `It is not restarted: ${dataReason(ephemeral, "needs a restart").message}.`,
+      `It is not restarted: ${dataLossReason(ephemeral, "needs a restart").message}.`,
       "Nothing was done to it.",
       whereOf(consumer),
     );
@@ -179,11 +189,11 @@ export async function rolloutRestart(rolling: RestartRequest): Promise<void> {
     fail(
       "cluster",
       cause,
-      unlessEphemeral(prober.spec, workload, "Delete its pods yourself, and run this again."),
+      adviceUnlessDataLoss(prober.spec, workload, "Delete its pods yourself, and run this again."),
       whereOf(consumer),
     );
   }
-  const [own, field] = [ownStrategy(workload), strategyField(workload)];
+  const [own, field] = [originalStrategy(workload), strategyField(workload)];
   let borrowed = savedStrategy(workload) !== undefined;
   const patch = async (strategy: Mapping | undefined, stamped?: Record<string, string>): Promise<void> => {
     const restored = borrowed ? { rollingUpdate: null, ...own } : undefined;
@@ -191,7 +201,9 @@ export async function rolloutRestart(rolling: RestartRequest): Promise<void> {
       const annotations = stamped && !isRolledSince(consumer.workload, latest, stamp) ? stamped : undefined;
       const reshaped = annotations && rolling.reshape?.(latest);
       return {
-        metadata: { annotations: { ...reshaped?.annotations, [OWN_STRATEGY]: strategy ? JSON.stringify(own) : null } },
+        metadata: {
+          annotations: { ...reshaped?.annotations, [ORIGINAL_STRATEGY]: strategy ? JSON.stringify(own) : null },
+        },
         spec: {
           [field]: strategy ?? restored,
           template: annotations && { metadata: { annotations }, spec: reshaped?.pod },
@@ -203,18 +215,18 @@ export async function rolloutRestart(rolling: RestartRequest): Promise<void> {
 
   // With its quorum lost already, there is nothing to keep, and a restart of all may be the cure.
   const hasQuorum = 2 * statusOf(workload, "readyReplicas") > replicasOf(workload);
-  const steps = stepsOf({ ...rolling, consumer: { ...consumer, workload } }, hasQuorum);
-  if (approach.stepwise && hasQuorum)
+  const steps = partitionSteps({ ...rolling, consumer: { ...consumer, workload } }, hasQuorum);
+  if (approach.oneMemberAtATime && hasQuorum)
     await awaitHealthy(rolling, [], "no further member was restarted, which could cost the quorum");
   const checks = await checksToPass(rolling);
   for (const [index, strategy] of steps.entries()) {
     await patch(strategy, stamp && index === 0 ? { ...stamp, [RESTARTED_AT]: new Date().toISOString() } : undefined);
     await awaitHealthy(rolling, checks, "its clients were not restarted");
   }
-  if (steps.length === 0 && !(borrowed && approach.stepwise))
+  if (steps.length === 0 && !(borrowed && approach.oneMemberAtATime))
     await awaitHealthy(rolling, checks, "its clients were not restarted");
   if (!borrowed) return;
   await patch(undefined);
-  await disown(prober.api, ref);
+  await releaseManagedFields(prober.api, ref);
   await awaitHealthy(rolling, checks, "its clients were not restarted");
 }

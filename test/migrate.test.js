@@ -269,7 +269,8 @@ describeLive()("on a host with admission policies", () => {
     const report = await host.w.json(["revoke", "karmada-webhook", "--auto", ...host.way]);
     const { authorities, revocations } = host.w.state();
     expect({ rotations: report.rotations, isTrusted: authorities.main.trusted.includes(active), revocations }).toEqual({
-      rotations: ["main"],
+      // The operator signs tokens with the key that its webhook had.
+      rotations: ["main", "service-account"],
       isTrusted: false,
       revocations: undefined,
     });

@@ -115,7 +115,9 @@ describeReleases("the release of format %i", { timeout: 400_000 }, (format, comm
     // The completion script lists every command and flag, also those that help leaves out.
     const flagsOf = async (program) => {
       const script = await release.must(process.execPath, [program, "completion", "fish"]);
-      return [...script.matchAll(/-n '(?!not )(.*?)' (-l \S+(?: -s \w)?)/g)].map(([, when, flag]) => `${when} ${flag}`);
+      return [...script.matchAll(/-n '(__fish_seen.*?)' (-l \S+(?: -s \w)?)/g)].map(
+        ([, when, flag]) => `${when} ${flag}`,
+      );
     };
     const exportsOf = async (root) => {
       const listing = `import("${root}/dist/index.js").then((library) => console.log(Object.keys(library).join()))`;
@@ -131,8 +133,9 @@ describeReleases("the release of format %i", { timeout: 400_000 }, (format, comm
 
   it("reads a profile that extends karmada.yaml as today's does", async () => {
     const variants = format > 1 && { installer: { helm: { secretPrefix: "own-" }, mine: { etcdService: "db" } } };
+    const migration = { installers: { mine: { ways: ["patch"] } } };
     const w = new Workspace();
-    w.write("p.yaml", { extends: "karmada.yaml", vars: { validity: "90d" }, ...(variants && { variants }) });
+    w.write("p.yaml", { extends: "karmada.yaml", vars: { validity: "90d" }, ...(variants && { variants, migration }) });
     for (const installer of variants ? ["script", "helm", "operator", "init", "mine"] : [undefined]) {
       const name = installer ?? "plain";
       const args = ["--profile", "p.yaml", "--state", `${name}/state`, "--out-dir", `${name}/out`];

@@ -21,6 +21,7 @@ export function withExamples(command: Command, ...examples: string[]): Command {
 }
 
 export function withFlags(command: Command, table: OptionTable, output = outputFlag()): Command {
+  command.addOption(output);
   for (const [name, { read, help, value, short, heading, negated, isHidden, required }] of Object.entries(table)) {
     if (help === undefined) continue;
     const flag = new Option([short && `${short},`, flagOf(name), value].filter(Boolean).join(" "), help);
@@ -30,5 +31,5 @@ export function withFlags(command: Command, table: OptionTable, output = outputF
     flag.makeOptionMandatory(required !== undefined).hideHelp(isHidden ?? false);
     for (const each of [flag, ...negation]) command.addOption(heading ? each.helpGroup(heading) : each);
   }
-  return command.addOption(output);
+  return command;
 }

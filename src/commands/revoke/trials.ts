@@ -2,6 +2,7 @@
 import { type Clock, poll } from "../../clock.js";
 import type { Api } from "../../kube/api.js";
 import type { Clusters } from "../../kube/clusters.js";
+import { undefinedOn } from "../../kube/errors.js";
 import { describeRule, type Rule, rulesBeyond } from "../../kube/rbac.js";
 import { impersonating } from "../../kube/route.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
@@ -110,9 +111,14 @@ export async function tryRetiredUser(
   const { clusters } = context;
   const { route } = clusters.api(cluster).transport.config;
   const user = { ...route.user, name: "the old user", impersonation: impersonating(identity.cn, identity.o) };
-  const api = (old && apiAs(context, cluster, old)) ?? clusters.apiThrough(cluster, user);
   const namespaces = new Set(["default", ...grants.flatMap(({ binding }) => binding.metadata.namespace ?? [])]);
-  const review = await untilRefused(context, () => reviewRules(api, [...namespaces], limits));
+  const reviewAs = (api: Api): Promise<Review> =>
+    untilRefused(context, () => reviewRules(api, [...namespaces], limits));
+  const holder = old && apiAs(context, cluster, old);
+  // A server that does not let that certificate in may still have rights for its user.
+  const review =
+    (holder && (await reviewAs(holder).catch(undefinedOn(401)))) ??
+    (await reviewAs(clusters.apiThrough(cluster, user)));
   const [tried] = old ? await tryOnApi(context, cluster, old, requestUnder(grants), [401, 403]) : [];
   return tried?.refused === review.refused
     ? [{ ...tried, isIncomplete: review.isIncomplete }]

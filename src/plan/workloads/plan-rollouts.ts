@@ -92,9 +92,11 @@ async function overdue(
     consumer.mounts.flatMap(({ output }) => (output && rendering.rendered.get(output)) ?? []),
   );
   const checksums = await Promise.all((all.length > rendered.length ? [rendered, all] : [rendered]).map(checksumOf));
+  // With no pod in sight there is nothing to reload, and only a restart shows that the change has arrived.
+  const held = podsOf(workload, around.view?.pods ?? []).length > 0 ? heldChecksums(consumer) : [];
   const stamps = {
     install: spec.name,
-    checksums: [...checksums, checksumWithMetadata(rendered), ...heldChecksums(consumer)],
+    checksums: [...checksums, checksumWithMetadata(rendered), ...held],
   };
   const [restarted, need] = [wasRestarted(consumer, stamps), overdueNeed(around, state, consumer, stamps)];
   if (!restarted && need.kind !== "nothing") return need;

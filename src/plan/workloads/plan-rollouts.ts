@@ -93,7 +93,7 @@ async function overdue(
   );
   const checksums = await Promise.all((all.length > rendered.length ? [rendered, all] : [rendered]).map(checksumOf));
   // With no pod in sight there is nothing to reload, and only a restart shows that the change has arrived.
-  const held = podsOf(workload, around.view?.pods ?? []).length > 0 ? heldChecksums(consumer) : [];
+  const held = podsOf(workload, around.view.pods).length > 0 ? heldChecksums(consumer) : [];
   const stamps = {
     install: spec.name,
     checksums: [...checksums, checksumWithMetadata(rendered), ...held],

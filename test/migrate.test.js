@@ -3,85 +3,17 @@ import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { dump, loadAll } from "js-yaml";
-import { afterAll, afterEach, beforeAll, beforeEach, expect, it, onTestFinished } from "vitest";
-import { call, ControlPlane, freePort, until } from "./support/control-plane.js";
-import { etcdWithConfigFile, INSTALLERS as AS_SHIPPED, shaped } from "./support/installers.js";
+import { expect, it, onTestFinished } from "vitest";
+import { call, freePort, until } from "./support/control-plane.js";
+import { etcdWithConfigFile, shaped } from "./support/installers.js";
 import { kubeconfig, LAYOUTS, secret } from "./support/layouts.js";
+import { hostWith, INSTALLERS, isRolled, pathOf, POLICIES, SECRETS } from "./support/migration-host.js";
 import { makeCa } from "./support/openssl.js";
-import { NEVER_READY, runRollouts } from "./support/rollouts.js";
+import { NEVER_READY } from "./support/rollouts.js";
 import { describeLive } from "./support/tools.js";
 import { BIN, codes, credential, encode, KARMADA, pems, ROOT, text, Workspace } from "./support/workspace.js";
 
-const POLICIES = [
-  "--feature-gates=MutatingAdmissionPolicy=true",
-  "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-];
-const SECRETS = {
-  helm: () => JSON.parse(JSON.stringify(LAYOUTS.helm()).replaceAll('"karmada-', '"rel-')),
-  operator: LAYOUTS.operator,
-  init: LAYOUTS.karmadactl,
-  script: LAYOUTS.v111,
-};
-/** With a readiness probe everywhere, since a pod that has none must also stay up for five seconds. */
-const INSTALLERS = structuredClone(AS_SHIPPED);
-for (const { kind, spec } of Object.values(INSTALLERS).flatMap(({ workloads }) => workloads))
-  if (kind !== "Job") spec.template.spec.containers[0].readinessProbe ??= { tcpSocket: { port: 1 } };
 const ADD_ONS = ["descheduler", "metrics-adapter", "search"].map((name) => `karmada-${name}-config`);
-const isRolled = ({ kind, metadata }) => kind !== "Job" && metadata.name !== "agent";
-const pathOf = ({ apiVersion, kind, metadata }) =>
-  `/apis/${apiVersion}/namespaces/${metadata.namespace}/${kind.toLowerCase()}s`;
-
-let namespaces = 0;
-
-/** One install in a namespace of its own. The host stands in for the Karmada API too. */
-function hostWith(apiserverFlags) {
-  const host = {};
-  beforeAll(async () => (host.plane = await ControlPlane.generated(undefined, { apiserverFlags })));
-  afterAll(() => host.plane?.stop());
-  beforeEach(async () => {
-    const { plane } = host;
-    const ns = `k${++namespaces}`;
-    await plane.namespaces(ns);
-    const placed = (objects) =>
-      objects.map((object) => ({ ...object, metadata: { ...object.metadata, namespace: ns } }));
-    const way = [...KARMADA, "--kubeconfig", plane.kubeconfig, "--context", "karmada-apiserver=karmada-apiserver"];
-    Object.assign(host, {
-      ns,
-      way,
-      placed,
-      w: new Workspace(),
-      migrate: ["migrate", ...way, "--set", `namespace=${ns}`],
-      onRollout: () => {},
-      rollouts: runRollouts(plane, ns, (...told) => host.onRollout(...told)),
-      install: (name, workloads = INSTALLERS[name].workloads.filter(isRolled), secrets = SECRETS[name]()) =>
-        plane.kubectl(
-          ["apply", "--server-side", "--field-manager=installer", "-f", "-"],
-          placed([...secrets, ...workloads])
-            .map((each) => dump(each))
-            .join("---\n"),
-        ),
-      get: (...what) => plane.get("-n", ns, ...what),
-      keysOf: async (name) =>
-        Object.entries((await host.get("secret", name)).data).flatMap(([key, value]) => (value ? key : [])),
-      versions: async () =>
-        (await host.get("secrets,deployments,statefulsets")).items.map(
-          ({ metadata }) => `${metadata.name} ${metadata.generation ?? metadata.resourceVersion}`,
-        ),
-      tried: (object) =>
-        plane.api(`${pathOf(object)}?dryRun=All`, {
-          method: "POST",
-          body: { ...object, metadata: { ...object.metadata, name: "tried" } },
-        }),
-      async refuses(args, ...patterns) {
-        const before = await host.versions();
-        await host.w.refuses(args, ...patterns);
-        expect(await host.versions()).toEqual(before);
-      },
-    });
-  });
-  afterEach(() => host.rollouts.stop());
-  return host;
-}
 
 async function serveWebhook({ w, way }) {
   const port = await freePort();

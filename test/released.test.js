@@ -2,9 +2,11 @@
 import { spawnSync } from "node:child_process";
 import { cpSync, symlinkSync } from "node:fs";
 import * as age from "age-encryption";
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { ControlPlane } from "./support/control-plane.js";
 import { LAYOUTS, list } from "./support/layouts.js";
+import { INSTALLERS, isRolled, SECRETS } from "./support/migration-host.js";
+import { runRollouts } from "./support/rollouts.js";
 import { describeLive } from "./support/tools.js";
 import { BIN, HOST, KARMADA, ROOT, Workspace } from "./support/workspace.js";
 
@@ -154,6 +156,39 @@ describeReleases("the release of format %i", { timeout: 400_000 }, (format, comm
     const { finished } = await w.json(["revoke", "far", ...live, "--confirm-member", "far"]);
     const { subjects } = await plane.get("clusterrolebinding", "system:karmada:far:agent");
     expect({ finished, granted: subjects.map(({ name }) => name) }).toEqual({ finished: true, granted: [successor] });
+  });
+
+  it.runIf(format > 1)("left a migration in the middle of a move, which today's finishes", async () => {
+    const [w, namespace] = [new Workspace(), "migrating"];
+    const workloads = INSTALLERS.init.workloads.filter(isRolled);
+    await plane.namespaces(namespace);
+    await plane.apply(
+      ...[...SECRETS.init(), ...workloads].map((each) => ({ ...each, metadata: { ...each.metadata, namespace } })),
+    );
+    const args = [
+      "migrate",
+      ...KARMADA,
+      "--kubeconfig",
+      plane.kubeconfig,
+      "--context",
+      "karmada-apiserver=karmada-apiserver",
+    ];
+    const first = w.start(process.execPath, [
+      release.path("bin/certgen.cjs"),
+      ...args,
+      "--set",
+      `namespace=${namespace}`,
+    ]);
+    const rollouts = runRollouts(plane, namespace, () => rollouts.order.length === 3 && first.child.kill("SIGKILL"));
+    onTestFinished(rollouts.stop);
+    expect((await first.done).signal, "how the release's run ended").toBe("SIGKILL");
+    const { cas } = w.state();
+
+    expect((await w.json(args)).finished, "finished").toBe(true);
+    expect(rollouts.order.toSorted(), "each workload moved once").toEqual(
+      workloads.map(({ metadata }) => metadata.name).sort(),
+    );
+    expect(w.state().cas, "the CAs").toEqual(cas);
   });
 
   it("and today's give one script the same JSON and exit codes", async () => {

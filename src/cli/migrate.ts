@@ -54,6 +54,7 @@ function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): strin
       Object.entries(vars).map((pair) => describeVars([pair])),
     ),
     ...section(dryRun ? "It would:" : "Done:", [...changes, ...listed("Restart", [...new Set(moved)])]),
+    ...section("Steps:", dryRun ? report.steps.map((title, index) => `${index + 1}. ${title}`) : []),
     ...(dryRun ? ["", ...costLines(report).map(printable)] : []),
     ...section(
       "These tokens are void. Make them anew, and hand them to their users:",

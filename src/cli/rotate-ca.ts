@@ -11,7 +11,18 @@ import { printUnreachable } from "./report-text.js";
 import { print, printJson, table, warnIfInterrupted } from "./terminal.js";
 
 function rotationText(
-  { rotations, restarts, reloads, voidedTokens, unneededKeys, next, secrets, objects, certificates }: RotateReport,
+  {
+    rotations,
+    steps,
+    restarts,
+    reloads,
+    voidedTokens,
+    unneededKeys,
+    next,
+    secrets,
+    objects,
+    certificates,
+  }: RotateReport,
   { dryRun, auto }: Omit<RotateOptions, "name">,
 ): string[] {
   // A real run of --auto has said it at its start.
@@ -29,6 +40,7 @@ function rotationText(
         trusted.map(short).join(" "),
       ]),
     ]),
+    ...section("Steps:", auto && dryRun ? steps.map((title, index) => `${index + 1}. ${title}`) : []),
     ...(cost.length > 0 ? ["", ...cost] : []),
     ...section(
       "These need a person:",

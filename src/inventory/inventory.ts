@@ -54,6 +54,14 @@ export class ClusterView {
     this.#kinds.add(object.kind);
   }
 
+  /** What is added to the copy leaves this view as it is. */
+  copy(): ClusterView {
+    const copy = new ClusterView(this.cluster, this.source);
+    for (const object of this.objects) copy.add(object);
+    const { unseen, hasAllBindings, forbidden, denied, nodes } = this;
+    return Object.assign(copy, { unseen, hasAllBindings, forbidden, denied, nodes, pods: [...this.pods] });
+  }
+
   get(ref: ObjectRef): KubeObject | undefined {
     return this.#byKey.get(keyOf(ref));
   }

@@ -163,6 +163,15 @@ export class Install {
     return { ...snapshot, record, spec: withGenerations(snapshot.spec, record.generations) };
   }
 
+  /** Stores a note that needs no plan and changes nothing in a cluster. `change` gives the same object for no change. */
+  update<T extends State | undefined>(change: (snapshot: Snapshot) => T): Promise<T> {
+    return this.transact(async (snapshot) => {
+      const after = change(snapshot);
+      if (after && after !== snapshot.before) await this.store.commit(snapshot.before, after);
+      return after;
+    });
+  }
+
   /** Runs `work` on the current state, and again from the start whenever another run got there first. */
   async transact<T>(work: (snapshot: Snapshot) => Promise<T>): Promise<T> {
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {

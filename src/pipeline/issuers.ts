@@ -45,7 +45,7 @@ export class Issuers {
 
   async #imported(name: string, files: CaFiles, state: State): Promise<OfferedCas | undefined> {
     const held = state.authorities.get(name);
-    const begins = this.job.edit?.begins?.(name) === true;
+    const begins = this.job.rotating?.begins(name) === true;
     // What the key would be, told without reading it.
     const named: KeyRef =
       files.key === undefined

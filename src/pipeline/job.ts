@@ -42,11 +42,11 @@ export interface SignerOptions {
   readonly through?: Api;
 }
 
-/** A change that the command itself makes to state, before the plan. */
-export interface StateEdit {
+/** What a stage of a rotation is about. */
+export interface Rotating {
   /** Whether it moves this authority to a new CA, which must then be read from its source. */
-  readonly begins?: (authority: string) => boolean;
-  apply(facts: Facts, state: State): Promise<{ state: State; rotating?: readonly string[] }>;
+  begins(authority: string): boolean;
+  names(facts: Facts, state: State): readonly string[];
 }
 
 export interface Job {
@@ -62,7 +62,9 @@ export interface Job {
   readonly record?: string | undefined;
   /** For `dry-run`: plan as if this state had been stored. */
   readonly assumed?: State | undefined;
-  readonly edit?: StateEdit | undefined;
+  /** A change that the command itself makes to state, before the plan. */
+  readonly edit?: ((facts: Facts, state: State) => Promise<State> | State) | undefined;
+  readonly rotating?: Rotating | undefined;
   /** For a rotation: go on although the old CA's key store does not sign. */
   readonly force?: boolean | undefined;
   readonly renew?: readonly string[] | undefined;

@@ -127,11 +127,11 @@ async function decide(
   const returning = returningMembers(spec, before);
   if (returning.length > 0 || start.adopted !== undefined)
     start = (await import("../plan/revocation/users.js")).withUsers(facts, start, returning);
-  let rotating: readonly string[] = [];
+  const rotating = job.rotating?.names(facts, start) ?? [];
   if (job.edit) {
     // An edit has checks of its own, whose complaints about an old copy of state would mislead.
     enforce(staleState(facts));
-    ({ state: start, rotating = [] } = await job.edit.apply(facts, start));
+    start = await job.edit(facts, start);
   }
   if (start.generations !== before?.generations) facts = { ...facts, spec: withGenerations(spec, start.generations) };
   const planOptions = {
@@ -227,7 +227,7 @@ async function pass(install: Install, job: Job, answers: PlanOptions["answers"])
 }
 
 function followUp(job: Job): Job {
-  return { ...job, edit: undefined, renew: [] };
+  return { ...job, edit: undefined, rotating: undefined, renew: [] };
 }
 
 function warnOfStateInOutput({ store: { place }, log }: Install, { files }: Job): void {

@@ -100,3 +100,10 @@ export interface PlanRefusal extends Fault {
   /** How diff shows it on each object. Without one, it is an error there too. */
   readonly reason?: Reason;
 }
+
+/** What stands in the way of a step. */
+export interface GateResult {
+  /** Each names something that lags. */
+  readonly unmet: string[];
+  readonly warnings: string[];
+}

@@ -129,7 +129,7 @@ export async function makePlan(facts: Facts, start: State, planOptions: PlanOpti
   const material = { state: next, issuance, leaves, expected, rendering };
   const inventory = planOptions.clusters && survey?.inventory;
   const judged = inventory
-    ? (await import("./secrets/clusters.js")).planObjects(facts, inventory, material, planOptions.clusters)
+    ? (await import("./secrets/clusters.js")).planObjects(facts, inventory, material, issuing, planOptions.clusters)
     : [];
   const { objects, restarts, consumers } = inventory
     ? await planWorkloads({ ...facts, ...material, inventory }, judged, planOptions.clusters)

@@ -154,6 +154,8 @@ export function makeReport(parts: Omit<Report, "summary" | "reloads"> & Partial<
   return { reloads: [], ...parts, summary: summarize([...parts.secrets, ...parts.objects]) };
 }
 
+export const NO_REPORT = makeReport({ secrets: [], objects: [], clusters: [], restarts: [], certificates: [] });
+
 export function hasDifferences({ summary }: Report): boolean {
   return ACTIONS.some((action) => action !== "keep" && summary[action] > 0);
 }

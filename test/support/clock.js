@@ -24,3 +24,15 @@ export class TestClock {
     jumped.abort();
   }
 }
+
+/** Each wait takes a moment of real time, and the clock then skips the rest of it. */
+export function hurriedClock() {
+  let skipped = 0;
+  return {
+    now: () => Date.now() + skipped,
+    async sleep(milliseconds) {
+      await sleep(Math.min(milliseconds, 50));
+      skipped += Math.max(milliseconds - 50, 0);
+    },
+  };
+}

@@ -1,3 +1,4 @@
+import { Agent } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export const NEVER_READY = Symbol();
@@ -6,12 +7,14 @@ export const NEVER_READY = Symbol();
 export function runRollouts(plane, namespace, restart = () => {}) {
   const order = [];
   const [templates, stuck] = [new Map(), new Set()];
+  // A handshake for each look would cost more than all that the test does.
+  const agent = new Agent({ keepAlive: true });
   let running = true;
   const loop = (async () => {
     for (; running; await sleep(100)) {
       for (const resource of ["statefulsets", "deployments"]) {
         const path = `/apis/apps/v1/namespaces/${namespace}/${resource}`;
-        for (const { metadata, spec, status } of (await plane.api(path)).body.items ?? []) {
+        for (const { metadata, spec, status } of (await plane.api(path, { agent })).body.items ?? []) {
           if (status.observedGeneration === metadata.generation) continue;
           // A Deployment's generation also counts changes to its annotations.
           const isNew = templates.get(metadata.name) !== JSON.stringify(spec.template);
@@ -26,17 +29,18 @@ export function runRollouts(plane, namespace, restart = () => {}) {
             else stuck.delete(metadata.name);
           }
           if (stuck.has(metadata.name)) continue;
+          const { replicas } = spec;
           const ready = {
             observedGeneration: metadata.generation,
-            replicas: 1,
-            updatedReplicas: 1,
-            readyReplicas: 1,
-            availableReplicas: 1,
+            replicas,
+            updatedReplicas: replicas,
+            readyReplicas: replicas,
+            availableReplicas: replicas,
           };
           await plane.patch(`${path}/${metadata.name}/status`, { status: ready });
         }
       }
     }
-  })();
+  })().finally(() => agent.destroy());
   return { order, stop: () => ((running = false), loop) };
 }

@@ -140,7 +140,7 @@ async function joinOnce(settings: Settings, request: JoinRequest, wait?: number)
   return reconcile(asking(bearer?.id), {
     ...sinksOf(request, settings.connections.areNamed),
     mode: modeOf(request.dryRun),
-    edit: { apply: (_, state) => Promise.resolve({ state: learn(state) }) },
+    edit: (_, state) => learn(state),
     // Once the server has moved to a new CA, the old one is about to go, and our certificate with it.
     renew: own && (request.renew || !leadsTo(own, chain, [serving])) ? [id] : [],
     asking: { timeouts: () => [request.timeout], wait, through },

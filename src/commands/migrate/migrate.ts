@@ -1,30 +1,24 @@
-// From an installer's shared Secrets to a Secret for each component, in place. Each step is a reconcile that finds its work
-// in the clusters, so a run that was killed resumes by being run again.
+// From an installer's shared Secrets to a Secret for each component, in place.
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
 import { Install } from "../../pipeline/install.js";
-import { applyJob, type Job } from "../../pipeline/job.js";
 import { withRecipients } from "../../pipeline/recipients.js";
-import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
-import { NO_REPORT, rotationStatus, runAllStages } from "../../pipeline/rotation/auto.js";
-import type { RotateRequest } from "../../pipeline/rotation/types.js";
+import { runAllStages } from "../../pipeline/rotation/run.js";
 import type { Settings } from "../../pipeline/settings.js";
-import type { ClusterPlanOptions, Snapshot } from "../../plan/facts.js";
+import { costOfSteps, dryRunFrom, runSteps, takeStep, titlesOf } from "../../pipeline/steps.js";
+import type { Snapshot } from "../../plan/facts.js";
+import { assumeApplied } from "../../plan/look-ahead.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { describeVars } from "../../profile/vars.js";
 import { keyOfItem, mergeReports } from "../../report/merge.js";
-import { isWrite, makeReport, type ObjectPlan, type Report, type SecretPlan } from "../../report/report.js";
+import { isWrite, makeReport, NO_REPORT, type ObjectPlan, type Report, type SecretPlan } from "../../report/report.js";
 import type { State } from "../../state/state.js";
-import { onConflict } from "../../state/store.js";
 import { some } from "../../text/words.js";
-import { inheritedNames, type MigrationResult, nextSteps, remainingRisks } from "./advice.js";
+import { inheritedNames, nextSteps, remainingRisks } from "./advice.js";
 import { migrationOf } from "./find.js";
 import { type Inspection, inspectNewInstall, inspectRunningInstall } from "./inspect.js";
-import { preview } from "./preview.js";
-import { awaitAdmissionControl } from "./rewiring-method.js";
+import { migrationStep, migrationSteps } from "./steps.js";
 import type { MigrateReport, MigrateRequest } from "./types.js";
-
-type Step = NonNullable<ClusterPlanOptions["migration"]>;
 
 /** The current context serves as the host if none is named after it, so the commands that it prints name the one that it took. */
 async function openAtHome(settings: Settings): Promise<{ install: Install; snapshot: Snapshot; api: Api }> {
@@ -42,27 +36,6 @@ async function openAtHome(settings: Settings): Promise<{ install: Install; snaps
   return { install, snapshot, api: clusters.api(home) };
 }
 
-function jobFor({ files, timeout, signal }: MigrateRequest, migration: Step, restart: boolean): Job {
-  return applyJob(files, { migration, restart, rolloutTimeout: timeout }, signal);
-}
-
-/** The install's own API is written to only if the profile has something for it, and members only if they answer. */
-async function run(install: Install, job: Job): Promise<Reconciled> {
-  const done = await reconcile(install, job);
-  const { spec } = done.facts;
-  for (const { name, message = "" } of done.report.clusters.filter((each) => each.status === "unreachable")) {
-    if (!spec.members.has(name) && spec.outputs.some(({ cluster }) => cluster === name))
-      fail("cluster", message, "The migration stopped here, and the same command resumes it.", `cluster ${name}`);
-    install.log.warn(`cluster ${name}: ${message}`);
-  }
-  return done;
-}
-
-function rotationOf(request: MigrateRequest, only: readonly string[]): RotateRequest {
-  const sources = { against: [], live: true };
-  return { ...request, name: "all", only, stage: undefined, auto: true, abort: false, force: false, sources };
-}
-
 /** A rotation that was killed after its last stage has yet to bring the clusters along. */
 function toRotate(state: State): string[] {
   const begun = [...state.authorities, ...state.keyPairs].flatMap(([name, { rotation }]) =>
@@ -75,48 +48,15 @@ function holdsUpRotation({ objects }: Report): boolean {
   return objects.some(({ reasons }) => reasons.some(({ code }) => code === "old-layout"));
 }
 
-type Outcome = Pick<MigrationResult, "state" | "report" | "rotated"> & Pick<MigrateReport, "voidedTokens">;
-
-async function takeSteps(inspection: Inspection, api: Api, request: MigrateRequest): Promise<Outcome> {
-  const { moving, bound, spec, before, state: first } = inspection;
-  const atHome = (install: Install): Install => install.within([spec.defaultCluster]);
-  const reports: Report[] = [];
-  const take = async (install: Install, step: Step, restart = false): Promise<State> => {
-    const { report, state } = await run(install, jobFor(request, step, restart));
-    reports.push(report);
-    return state;
-  };
-  if (first && first !== before) {
-    const stored = before ? { ...first, revision: first.revision + 1 } : await withRecipients(moving.settings, first);
-    await moving.store
-      .commit(before, stored)
-      .catch(
-        onConflict(() => fail("state-busy", "Another run changed the state.", "Run this again.", moving.store.place)),
-      );
-  }
-  if (inspection.isResuming) await take(atHome(moving), "resuming", true);
-  if (!request.isNew) {
-    // The first issues the administrator, and the second needs that to write the roles before anything moves.
-    await take(atHome(moving), "moving");
-    await take(moving, "moving", true);
-  }
-  await take(atHome(bound), "binding");
-  if (inspection.way === "webhook") bound.log.tell(`Waiting for the webhook at ${spec.rewiring.webhook?.url ?? ""}.`);
-  await awaitAdmissionControl(api, spec, inspection.anchor, request, bound.settings.clock);
-  // The installer may have put a workload back before it was bound.
-  if (!request.isNew) await take(bound, "binding", true);
-  const state = await take(atHome(bound), "finishing");
-  const names = request.rotate ? toRotate(state) : [];
-  if (names.length === 0 || holdsUpRotation(reports.at(-1) ?? NO_REPORT))
-    return { state, report: combined(reports), rotated: [], voidedTokens: [] };
-  const rotation = rotationOf(request, names);
-  const last = await runAllStages(bound, await rotationStatus(bound, rotation), rotation);
-  return {
-    state: last.state,
-    report: combined(last.report.clusters.length > 0 ? [...reports, last.report] : reports),
-    rotated: names.filter((name) => !inheritedNames(last.state).includes(name)),
-    voidedTokens: last.voidedTokens,
-  };
+/** Adopted state is stored before the first step, so that nothing is issued under CAs that are not on record. */
+async function storeAdopted({ moving, before, state }: Inspection): Promise<void> {
+  if (state === undefined || state === before) return;
+  const adopted = await withRecipients(moving.settings, state);
+  await moving.update(({ before: held }) => {
+    if (held?.id !== before?.id)
+      fail("state-busy", "Another run changed the state.", "Run this again.", moving.store.place);
+    return held ? { ...held, inherited: state.inherited, revision: held.revision + 1 } : adopted;
+  });
 }
 
 /** What was first done to each object. Of what was blocked on the way, only that which still is. */
@@ -134,7 +74,6 @@ function combined(reports: readonly Report[]): Report {
     ...last,
     secrets: outcomes(({ secrets }) => secrets),
     objects: outcomes(({ objects }) => objects),
-    restarts: reports.flatMap(({ restarts }) => restarts.filter(({ restarted }) => restarted)),
   });
 }
 
@@ -145,42 +84,58 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   migrationOf(snapshot.spec);
   const inspection = await (request.isNew ? inspectNewInstall : inspectRunningInstall)(install, snapshot, api, request);
   const { spec, way, vars, droppedNames, agents } = inspection;
-  const [home, rotating] = [
-    inspection.moving.within([spec.defaultCluster]),
-    request.rotate && inspection.state ? toRotate(inspection.state) : [],
-  ];
-  const rehearsed = await run(home, {
-    ...jobFor(request, request.isNew ? "binding" : "moving", true),
-    mode: "dry-run",
-    assumed: inspection.state,
+  // This is the whole plan for the host, so whatever would refuse it does so before the first write.
+  const home = inspection.moving.within([spec.defaultCluster]);
+  const check = migrationStep("Check", home, request, {
+    migration: request.isNew ? "binding" : "moving",
+    restart: true,
   });
-  if (rotating.length > 0 && inspection.state) refuseEarlierRotation(inspection.state, settings.command);
-  if (rotating.length > 0 && agents.length > 0)
-    settings.log.warn(
-      `After each stage, the rotation waits for the agents of ${some(agents)}. See "Agents" in docs/reference/migrate.md.`,
-    );
-  let outcome: Outcome;
-  if (request.dryRun) {
-    const later = preview(inspection, rehearsed, holdsUpRotation(rehearsed.report) ? [] : rotating);
-    const merged = mergeReports(rehearsed.report, { ...later.report, clusters: rehearsed.report.clusters });
-    const report = {
-      ...merged,
-      restarts: [...rehearsed.report.restarts.map((each) => ({ ...each, stage: "move" })), ...later.report.restarts],
-    };
-    outcome = { state: rehearsed.state, report, rotated: later.rotated, voidedTokens: [] };
-  } else {
-    settings.log.tell(`${request.isNew ? "Preparing for" : "Migrating"} ${describeVars(Object.entries(vars))}`);
-    outcome = await takeSteps(inspection, api, request);
+  const first = await takeStep({ ...check, job: { ...check.job, mode: "dry-run", assumed: inspection.state } });
+  if (request.rotate && inspection.state && toRotate(inspection.state).length > 0) {
+    refuseEarlierRotation(inspection.state, settings.command);
+    if (agents.length > 0)
+      settings.log.warn(
+        `After each stage, the rotation waits for the agents of ${some(agents)}. See "Agents" in docs/reference/migrate.md.`,
+      );
   }
-  const { report, rotated, voidedTokens } = outcome;
-  const inherited = inheritedNames(outcome.state).filter((name) => !rotated.includes(name));
-  const result = { ...outcome, inspection, inherited, request };
+  if (!request.dryRun) {
+    settings.log.tell(`${request.isNew ? "Preparing for" : "Migrating"} ${describeVars(Object.entries(vars))}`);
+    await storeAdopted(inspection);
+  }
+  const start = request.dryRun
+    ? dryRunFrom(assumeApplied(first.facts, first.state, first.plan))
+    : { state: first.state, taken: [] };
+  const moves = await runSteps(migrationSteps(inspection, api, request), start);
+  const reports = moves.taken.map(({ report }) => report);
+  const only = request.rotate && !holdsUpRotation(reports.at(-1) ?? NO_REPORT) ? toRotate(moves.state) : [];
+  const sources = { against: [], live: true };
+  const rotation =
+    only.length > 0
+      ? await runAllStages(inspection.bound, { ...request, name: "all", only, sources }, moves.assumed)
+      : { state: moves.state, moved: [], steps: [], report: NO_REPORT, voidedTokens: [] };
+  const { state, voidedTokens } = rotation;
+  const rotated = request.dryRun ? rotation.moved : only.filter((name) => !inheritedNames(state).includes(name));
+  const restarts = [...costOfSteps(moves).restarts, ...rotation.report.restarts];
+  const report = request.dryRun
+    ? {
+        ...reports.reduce(mergeReports, first.report),
+        clusters: first.report.clusters,
+        restarts,
+        reloads: rotation.report.reloads,
+      }
+    : {
+        ...combined(rotation.report.clusters.length > 0 ? [...reports, rotation.report] : reports),
+        restarts: restarts.filter(({ restarted }) => restarted),
+      };
+  const inherited = inheritedNames(state).filter((name) => !rotated.includes(name));
+  const result = { state, report, rotated, inspection, inherited, request };
   return {
     ...report,
     installer: migrationOf(spec).installer.name,
     namespace: spec.defaultNamespace,
     way,
     vars,
+    steps: [...titlesOf(moves), ...rotation.steps],
     droppedNames,
     rotated,
     inherited,

@@ -1,20 +1,20 @@
 // Which way of rewiring the host and the installer allow, and seeing that it holds.
-import { type Clock, poll } from "../../clock.js";
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
 import { ApiError, undefinedOn } from "../../kube/errors.js";
 import { type KubeObject, refOf } from "../../kube/objects.js";
+import type { Gate } from "../../pipeline/steps.js";
 import { POLICY_VERSIONS, type RewiringMethod, type Spec } from "../../profile/spec.js";
 import type { Vars } from "../../profile/vars.js";
 import { MINUTE } from "../../text/time.js";
 import { podSpecOf } from "../../workloads/analysis/mounts.js";
 import { apiRuleOf } from "../../workloads/analysis/programs.js";
-import { admissionOutputs, serviceAt } from "../../workloads/rewiring/admission.js";
+import { serviceAt } from "../../workloads/rewiring/admission.js";
 import { ADMISSION, GUARD_MESSAGE } from "../../workloads/rewiring/admission-policy.js";
 import { sharedSecretsOf } from "../../workloads/rewiring/rewire.js";
 import { digList } from "../../yaml/read.js";
 import { migrationOf } from "./find.js";
-import type { Findings, MigrateRequest } from "./types.js";
+import type { Findings } from "./types.js";
 
 const TIMEOUT = 2 * MINUTE;
 
@@ -94,35 +94,36 @@ async function writeShared(api: Api, spec: Spec, anchor: KubeObject | undefined)
   });
 }
 
-/** Waits until a write that would undo the rewiring is rewired, or for a renderer, refused. */
-export async function awaitAdmissionControl(
+/** It opens once a write that would undo the rewiring is rewired, or for a renderer, refused. */
+export function admissionGate(
   api: Api,
   spec: Spec,
   anchor: KubeObject | undefined,
-  { timeout = TIMEOUT, signal }: MigrateRequest,
-  clock: Clock,
-): Promise<void> {
-  if (admissionOutputs(spec).length === 0) return;
-  const whyNot = (): Promise<string | undefined> =>
-    writeShared(api, spec, anchor).then(
-      (written) =>
-        sharedSecretsOf(spec, written).length > 0
-          ? "A dry run of a write with a shared Secret went through unchanged."
-          : undefined,
-      (error: unknown) => {
-        if (!(error instanceof ApiError)) throw error;
-        return spec.rewiring.by === "renderer" && error.message.includes(GUARD_MESSAGE) ? undefined : error.message;
-      },
-    );
-  const why = await poll({ clock, timeout, interval: 1000, signal }, whyNot, (each) => each === undefined);
-  if (why === undefined) return;
-  const remedy =
-    spec.rewiring.by === "webhook"
-      ? `Start certgen apply --watch --webhook-listen on this state, where the host reaches it at ${spec.rewiring.webhook?.url ?? ""}. Until then the installer's writes are refused. Then run this again.`
-      : "Look at the host's admission policies, and run this again.";
-  fail(
-    "cluster",
-    `The rewiring by ${spec.rewiring.by ?? ""} has not taken effect, so the installer's Secrets stay whole. ${why}`,
-    remedy,
-  );
+  timeout = TIMEOUT,
+): Gate<KubeObject | ApiError> {
+  const { by = "", webhook } = spec.rewiring;
+  const whyNot = (answer: KubeObject | ApiError): string[] => {
+    if (answer instanceof ApiError)
+      return by === "renderer" && answer.message.includes(GUARD_MESSAGE) ? [] : [answer.message];
+    return sharedSecretsOf(spec, answer).length > 0
+      ? ["A dry run of a write with a shared Secret went through unchanged."]
+      : [];
+  };
+  return {
+    timeout,
+    read: () =>
+      writeShared(api, spec, anchor).catch((error: unknown) => {
+        if (error instanceof ApiError) return error;
+        throw error;
+      }),
+    judge: (answer) => ({ unmet: whyNot(answer), warnings: [] }),
+    fault: ([why = ""]) => ({
+      code: "cluster",
+      message: `The rewiring by ${by} has not taken effect, so the installer's Secrets stay whole. ${why}`,
+      remedy:
+        by === "webhook"
+          ? `Start certgen apply --watch --webhook-listen on this state, where the host reaches it at ${webhook?.url ?? ""}. Until then the installer's writes are refused. Then run this again.`
+          : "Look at the host's admission policies, and run this again.",
+    }),
+  };
 }

@@ -23,6 +23,8 @@ export interface MigrateReport extends Report {
   readonly way: RewiringMethod;
   /** The vars that this run found out. */
   readonly vars: Readonly<Record<string, VarValue>>;
+  /** The steps that were taken, or in a dry run would be. */
+  readonly steps: readonly string[];
   /** Names that the installer's server certificates had, and that ours do not. */
   readonly droppedNames: readonly string[];
   /** The authorities and key pairs that were replaced, or in a dry run would be. */

@@ -2,7 +2,7 @@
 import { rotationsFor } from "../../plan/revocation/method.js";
 import { baseOf } from "../../profile/generations.js";
 import { type Proofs, withProofs } from "../../state/history.js";
-import type { Revocation, State } from "../../state/state.js";
+import { damaged, type Revocation, type State } from "../../state/state.js";
 import type { RevokeContext } from "./context.js";
 
 /** Format 2 at first did not say. By hand, the last step is the run that finds the CA dropped. */
@@ -36,13 +36,11 @@ function withRevocation(state: State, name: string, revocation: Revocation | und
   return { ...state, revocations: all.length > 0 ? Object.fromEntries(all) : undefined };
 }
 
-async function store({ install, before: read }: RevokeContext, next: (state: State) => State): Promise<State> {
-  return install.transact(async ({ before }) => {
-    if (before === undefined) return read;
+function store({ install }: RevokeContext, next: (state: State) => State): Promise<State> {
+  const notes = ({ revocations, history }: State): string => JSON.stringify([revocations, history]);
+  return install.update(({ before = damaged("it is gone") }) => {
     const after = next(before);
-    if (JSON.stringify([after.revocations, after.history]) !== JSON.stringify([before.revocations, before.history]))
-      await install.store.commit(before, after);
-    return after;
+    return notes(after) === notes(before) ? before : after;
   });
 }
 

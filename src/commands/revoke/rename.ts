@@ -4,18 +4,19 @@ import { describeRef, keyOf, refOf } from "../../kube/objects.js";
 import { boundUsers } from "../../kube/rbac.js";
 import { bootstrapTokens } from "../../pipeline/csr/bootstrap-tokens.js";
 import { grantMember } from "../../pipeline/csr/grant.js";
-import type { Install } from "../../pipeline/install.js";
-import { applyJob, type StateEdit } from "../../pipeline/job.js";
-import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
+import { applyJob } from "../../pipeline/job.js";
+import type { Reconciled } from "../../pipeline/reconcile.js";
+import { dryRunFrom, type Gate, runSteps, type Step } from "../../pipeline/steps.js";
+import { assumeApplied } from "../../plan/look-ahead.js";
 import type { Rename } from "../../plan/revocation/method.js";
 import type { PlannedObject } from "../../plan/secrets/objects.js";
 import { baseOf, withGeneration } from "../../profile/generations.js";
 import type { OutputSpec, Spec } from "../../profile/spec.js";
+import type { WorkloadName } from "../../report/report.js";
 import { unrecorded, withPast } from "../../state/history.js";
 import type { Generation, State } from "../../state/state.js";
 import { shellWord, some } from "../../text/words.js";
 import type { Consumer } from "../../workloads/analysis/consumers.js";
-import { whereOf } from "../../workloads/rollout/rolling-restart.js";
 import type { RevokeContext } from "./context.js";
 
 function isHolder({ holders }: Rename, output: OutputSpec | undefined): boolean {
@@ -36,49 +37,43 @@ export function clustersOf(spec: Spec, rename: Rename): { granting: string[]; ho
   };
 }
 
-export function renamePlan({ target }: RevokeContext, rename: Rename, successor: string, first: Reconciled): string[] {
-  const { certificate, holders, grants } = rename;
-  if (target.keyHolder === "nobody" && holders.length === 0)
-    return [`Delete the bindings of ${target.name}, which has left.`];
-  const bindings = some(new Set(grants.map(({ binding }) => describeRef(refOf(binding)))), 4);
-  const workloads = some(consumersOf(rename, first).map(whereOf));
-  const others = holders.flatMap(({ id }) => (id === certificate.id ? [] : id));
-  return [
-    ...(others.length > 0 ? [`${target.name} shares its CN with ${some(others)}, so they change names together.`] : []),
-    `Grant the new user ${successor} beside the old one, in ${bindings}.`,
-    target.keyHolder === "member"
-      ? `Have ${certificate.member ?? ""} join again as that user.`
-      : `Issue ${some(holders.map(({ id }) => id))} a certificate for that user${workloads && `, and restart ${workloads}`}.`,
-    "Take every earlier user out of those bindings.",
-  ];
-}
-
 /** Writes only this user's Secrets and bindings. Taken again after a kill, it changes only what the clusters still lack. */
-async function step(
-  { spec, target, request: { files, timeout, signal } }: RevokeContext,
-  install: Install,
+function stepOf(
+  { install: whole, spec, before, now, target, request: { files, timeout, signal } }: RevokeContext,
   rename: Rename,
-  change: (state: State) => State,
-): Promise<Reconciled> {
+  clusters: readonly string[],
+  change: (held: Generation) => Generation,
+): Omit<Step, "title"> {
+  const install = whole.within(clusters);
   const bindings = new Set(rename.grants.map(({ binding }) => keyOf(refOf(binding))));
   const isOurs = ({ output, ref }: Pick<PlannedObject, "output" | "ref">): boolean =>
     bindings.has(keyOf(ref)) || isHolder(rename, output);
-  const edit: StateEdit = { apply: (_, state) => Promise.resolve({ state: change(state) }) };
-  const isJoined = target.keyHolder === "member";
-  const job = applyJob(files, { restart: true, prune: !isJoined, rolloutTimeout: timeout, only: isOurs }, signal);
-  const run = await reconcile(install, { ...job, edit });
-  const remedy = "The old credential may still work. Mend that, and run this again to go on.";
-  const lost = run.report.clusters.find(({ status }) => status === "unreachable");
-  if (lost) fail("cluster", lost.message ?? "", remedy, `cluster ${lost.name}`);
-  const stuck = run.plan.objects.find((planned) => isOurs(planned) && planned.verdict.action === "blocked");
-  if (stuck)
-    fail("cluster", `It ${stuck.verdict.reasons[0]?.message ?? "is blocked"}.`, remedy, describeRef(stuck.ref));
-  const { member = "" } = rename.certificate;
-  if (isJoined && !spec.members.has(member) && spec.enrollment) {
-    const api = (await install.clusters(spec)).api(spec.enrollment.cluster);
-    await grantMember(install, { ...run.facts, before: run.state }, api, member);
-  }
-  return run;
+  const [isJoined, base] = [target.keyHolder === "member", baseOf(rename.certificate.cn)];
+  return {
+    install,
+    job: applyJob(files, { restart: true, prune: !isJoined, rolloutTimeout: timeout, only: isOurs }, signal),
+    next(state) {
+      const held = state.generations?.[base] ?? { current: base };
+      const wanted = change(held);
+      if (wanted === held) return state;
+      const isUnseen = held.current !== wanted.current && (isJoined || !before.certificates.has(target.name));
+      const lost = isUnseen ? unrecorded(state, { ...rename.certificate, cn: held.current }) : [];
+      return withGeneration(withPast(state, lost, now), wanted);
+    },
+    async afterwards(run) {
+      const remedy = "The old credential may still work. Mend that, and run this again to go on.";
+      const lost = run.report.clusters.find(({ status }) => status === "unreachable");
+      if (lost) fail("cluster", lost.message ?? "", remedy, `cluster ${lost.name}`);
+      const stuck = run.plan.objects.find((planned) => isOurs(planned) && planned.verdict.action === "blocked");
+      if (stuck)
+        fail("cluster", `It ${stuck.verdict.reasons[0]?.message ?? "is blocked"}.`, remedy, describeRef(stuck.ref));
+      const { member = "" } = rename.certificate;
+      if (isJoined && !spec.members.has(member) && spec.enrollment) {
+        const api = (await install.clusters(spec)).api(spec.enrollment.cluster);
+        await grantMember(install, { ...run.facts, before: run.state }, api, member);
+      }
+    },
+  };
 }
 
 /** A token that was made for this member could obtain its new name too. */
@@ -122,54 +117,87 @@ function awaitedSteps(
     ]);
 }
 
-/** Gives what must be done before it can go on, if a member has yet to take its new name up. `first` is from before any step. */
-export async function renameUser(
+/** `first` is from before any step. The last step's gate stays shut until each member has taken its new name up. */
+export function renameSteps(
   given: RevokeContext,
   rename: Rename,
   successor: string,
   first: Reconciled,
   confirmed: readonly string[],
-): Promise<string[]> {
-  const { install, spec, before, now, target } = given;
+): Step[] {
+  const { spec, target } = given;
+  const { certificate, holders, grants } = rename;
   const { granting, holding } = clustersOf(spec, rename);
-  const base = baseOf(successor);
-  const take = (clusters: readonly string[], next: (now: Generation) => Generation): Promise<Reconciled> =>
-    step(given, install.within(clusters), rename, (state) => {
-      const held = state.generations?.[base] ?? { current: base };
-      const wanted = next(held);
-      if (wanted === held) return state;
-      const isUnseen =
-        held.current !== wanted.current && (target.keyHolder === "member" || !before.certificates.has(target.name));
-      const lost = isUnseen ? unrecorded(state, { ...rename.certificate, cn: held.current }) : [];
-      return withGeneration(withPast(state, lost, now), wanted);
-    });
+  const [base, both] = [baseOf(successor), [...granting, ...holding]];
   const alone = (held: Generation): Generation =>
     held.current === successor && !held.also ? held : { current: successor };
+  if (target.keyHolder !== "member" && holders.length === 0)
+    return [{ title: `Delete the bindings of ${target.name}, which has left`, ...stepOf(given, rename, both, alone) }];
 
-  const isInUse = target.keyHolder === "member" || rename.holders.length > 0;
-  const hasRights = rename.grants.some(({ cluster, binding }) => {
+  const bindings = some(new Set(grants.map(({ binding }) => describeRef(refOf(binding)))), 4);
+  const move =
+    target.keyHolder === "member"
+      ? `Have ${certificate.member ?? ""} join again as that user`
+      : `Issue ${some(holders.map(({ id }) => id))} a certificate for that user`;
+  const hasRights = grants.some(({ cluster, binding }) => {
     const held = first.facts.survey?.inventory.clusters.get(cluster)?.get(refOf(binding));
     return held !== undefined && boundUsers(held).some((user) => baseOf(user) === base);
   });
   // An old name that has lost its rights already must not get them back for the time of the move.
-  if (!isInUse || !hasRights) {
-    await take([...granting, ...holding], alone);
-    return [];
-  }
-  await take(granting, (held) =>
-    [held.current, ...(held.also ?? [])].includes(successor)
-      ? held
-      : { current: held.current, also: [...(held.also ?? []), successor] },
-  );
-  const { report, state } = await take([...granting, ...holding], (held) =>
-    held.current === successor
-      ? held
-      : { current: successor, also: [held.current, ...(held.also ?? [])].filter((cn) => cn !== successor) },
-  );
-  const unseen = report.clusters.flatMap(({ name, status }) =>
+  if (!hasRights)
+    return [
+      {
+        title: `Grant the new user ${successor} alone, in ${bindings}. ${move}`,
+        ...stepOf(given, rename, both, alone),
+      },
+    ];
+
+  const unseen = first.report.clusters.flatMap(({ name, status }) =>
     holding.includes(name) && status === "skipped" ? name : [],
   );
-  const awaited = state.generations?.[base]?.also ? awaitedSteps(given, rename, unseen, confirmed) : [];
-  if (awaited.length === 0) await take(granting, alone);
-  return awaited;
+  const gate: Gate<State> = {
+    read: (_, state) => state,
+    judge: ({ generations }) => ({
+      unmet: generations?.[base]?.also ? awaitedSteps(given, rename, unseen, confirmed) : [],
+      warnings: [],
+    }),
+    fault: (unmet) => ({ code: "rotation", message: "The old credential still works.", remedy: unmet.join("\n") }),
+  };
+  const beside = (held: Generation): Generation =>
+    [held.current, ...(held.also ?? [])].includes(successor)
+      ? held
+      : { current: held.current, also: [...(held.also ?? []), successor] };
+  const ahead = (held: Generation): Generation =>
+    held.current === successor
+      ? held
+      : { current: successor, also: [held.current, ...(held.also ?? [])].filter((cn) => cn !== successor) };
+  return [
+    {
+      title: `Grant the new user ${successor} beside the old one, in ${bindings}`,
+      ...stepOf(given, rename, granting, beside),
+    },
+    { title: move, ...stepOf(given, rename, both, ahead) },
+    { title: "Take every earlier user out of those bindings", ...stepOf(given, rename, granting, alone), gate },
+  ];
+}
+
+/** The steps as a dry run takes them, each with what it would restart. */
+export async function renamePlan(
+  { target }: RevokeContext,
+  { certificate, holders }: Rename,
+  steps: readonly Step[],
+  { facts, state, plan }: Reconciled,
+): Promise<string[]> {
+  const { taken } = await runSteps(steps, dryRunFrom(assumeApplied(facts, state, plan)));
+  const others = holders.flatMap(({ id }) => (id === certificate.id ? [] : id));
+  const clause = (verb: string, workloads: readonly WorkloadName[]): string =>
+    workloads.length > 0
+      ? `, and ${verb} ${some(workloads.map(({ kind, namespace, name, cluster }) => `${kind} ${namespace}/${name} in ${cluster}`))}`
+      : "";
+  return [
+    ...(others.length > 0 ? [`${target.name} shares its CN with ${some(others)}, so they change names together.`] : []),
+    ...taken.map(
+      ({ step, report }) => `${step.title}${clause("restart", report.restarts)}${clause("reload", report.reloads)}.`,
+    ),
+  ];
 }

@@ -3,6 +3,7 @@ import { fail } from "../../errors.js";
 import { Install } from "../../pipeline/install.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { requireReachable } from "../../pipeline/sources.js";
+import { ClosedGate, runSteps, type Step } from "../../pipeline/steps.js";
 import {
   type RevocationMethod,
   revocationMethodOf,
@@ -17,7 +18,7 @@ import { some } from "../../text/words.js";
 import { readClusters, type RevokeContext, type RevokeOutcome } from "./context.js";
 import { beginRevocation, unfinishedRevocation } from "./progress.js";
 import { prove } from "./proof.js";
-import { clustersOf, consumersOf, deleteJoinTokens, renamePlan, renameUser } from "./rename.js";
+import { clustersOf, consumersOf, deleteJoinTokens, renamePlan, renameSteps } from "./rename.js";
 import { rotateUntilDistrusted, rotationAdvice, stepsByHand } from "./rotate.js";
 import { findTarget } from "./target.js";
 import type { RevokeReport, RevokeRequest } from "./types.js";
@@ -103,27 +104,41 @@ async function takeSteps(
     rename !== undefined,
   );
   requireReachable(first.report.clusters.filter(({ name }) => own ?? name === spec.defaultCluster));
-  const planFor = (successor: string): string[] => [
+  // A confirmation that was meant for an earlier attempt is not about the Secret that this one makes.
+  const confirmed = before.revocations?.[target.name] && !begun ? [] : request.confirmed;
+  const stepsTo = (user: string): Step[] => (rename ? renameSteps(given, rename, user, first, confirmed) : []);
+  const planFor = async (user: string): Promise<string[]> => [
     ...opening,
-    ...(rename ? renamePlan(given, rename, successor, first) : []),
+    ...(rename ? await renamePlan(given, rename, stepsTo(user), first) : []),
     ...(rotating.length > 0 ? rotating : ["No CA changes."]),
   ];
-  if (request.dryRun) return { plan: planFor(begun?.successor ?? `${baseOf(rename?.certificate.cn ?? "")}:g…`) };
-
-  if (rename && !begun) await deleteJoinTokens(given, rename);
   const wanted = {
     old: heldCredential(given),
     successor: rename && nextGeneration(rename.certificate.cn),
     distrusted: way.distrusted,
   };
+  if (request.dryRun) {
+    const user = begun?.successor ?? wanted.successor ?? "";
+    // The real run draws another mark.
+    return {
+      plan: (await planFor(user)).map((line) =>
+        begun || !rename ? line : line.replace(user, () => `${baseOf(user)}:g…`),
+      ),
+    };
+  }
+
+  if (rename && !begun) await deleteJoinTokens(given, rename);
   const { old, successor = "", distrusted = [] } = await beginRevocation(given, wanted);
+  const announced = await planFor(successor);
   // The rotation itself warns about people's kubeconfigs.
-  for (const line of planFor(successor)) install.log.tell(line);
-  const plan = [...planFor(successor), ...people];
-  // A confirmation that was meant for an earlier attempt is not about the Secret that this one makes.
-  const confirmed = before.revocations?.[target.name] && !begun ? [] : request.confirmed;
-  const awaited = rename ? await renameUser(given, rename, successor, first, confirmed) : [];
-  if (awaited.length > 0) return { plan, unproved: ["The old credential still works."], next: awaited };
+  for (const line of announced) install.log.tell(line);
+  const plan = [...announced, ...people];
+  try {
+    await runSteps(stepsTo(successor), { state: before, taken: [] });
+  } catch (error) {
+    if (!(error instanceof ClosedGate)) throw error;
+    return { plan, unproved: [error.message], next: [...error.unmet] };
+  }
   await rotateUntilDistrusted(given, distrusted);
 
   const { unproved = [], next = [], ...proof } = await prove(given, { covers, rename, distrusted, old });

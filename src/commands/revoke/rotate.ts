@@ -2,10 +2,10 @@
 import { fail } from "../../errors.js";
 import { describeRef } from "../../kube/objects.js";
 import { LIVE_SOURCES } from "../../pipeline/job.js";
-import { rotationStatus, runAllStages } from "../../pipeline/rotation/auto.js";
+import { runAllStages } from "../../pipeline/rotation/run.js";
 import { rotationsFor } from "../../plan/revocation/method.js";
 import { stageOf } from "../../plan/rotation/stages.js";
-import { damaged, trustIn } from "../../state/state.js";
+import { damaged } from "../../state/state.js";
 import type { RevokeContext } from "./context.js";
 
 export async function rotateUntilDistrusted(
@@ -13,29 +13,22 @@ export async function rotateUntilDistrusted(
   distrusted: readonly string[],
 ): Promise<void> {
   const { files, confirmed, timeout, signal } = request;
-  const whole = {
-    stage: undefined,
-    auto: true,
-    abort: false,
-    force: false,
-    dryRun: false,
-    sources: LIVE_SOURCES,
-    files,
-    confirmed,
-    timeout,
-    signal,
-  };
   const pending = async (): Promise<string[]> =>
     rotationsFor((await install.read()).before ?? damaged("it is gone"), distrusted);
   // Twice, since a rotation that was under way moves to a CA which may have signed the old credential too.
   for (let round = 0; round < 2; round++)
     for (const name of await pending()) {
-      const start = await rotationStatus(install, { ...whole, name });
-      const { report, state } = await runAllStages(install, start, { ...whole, name });
+      const { report, moved } = await runAllStages(install, {
+        name,
+        sources: LIVE_SOURCES,
+        files,
+        confirmed,
+        timeout,
+        signal,
+      });
       // A workload that cannot restart is in every report, and holds up only the CAs that it reads.
-      const hasStalled = JSON.stringify(trustIn(state, name)) === JSON.stringify(trustIn(start.state, name));
       const stuck = report.objects.findLast(({ reasons }) => reasons.some(({ code }) => code === "data"));
-      if (stuck && hasStalled)
+      if (stuck && moved.length === 0)
         fail(
           "rotation",
           `It ${stuck.reasons[0]?.message ?? ""}.`,

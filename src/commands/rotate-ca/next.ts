@@ -1,7 +1,7 @@
 // What to do after a stage that a person ran.
 import { describeRef } from "../../kube/objects.js";
 import type { FileSinks } from "../../pipeline/job.js";
-import type { StageResult } from "../../pipeline/rotation/stage.js";
+import type { RotationResult } from "../../pipeline/rotation/run.js";
 import type { RotationAction } from "../../plan/rotation/actions.js";
 import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
 import type { CommandLine } from "../../text/command-line.js";
@@ -15,7 +15,7 @@ const AFTER: [RotationStage, string[]][] = [
   ["drop", ["--auto"]],
 ];
 
-function byHand({ report }: StageResult, { outDir }: FileSinks, bundles: readonly string[]): string[] {
+function byHand({ report }: RotationResult, { outDir }: FileSinks, bundles: readonly string[]): string[] {
   const changed = report.secrets.filter(({ action }) => action !== "keep");
   const clusters = some(new Set(changed.map(({ cluster }) => cluster)), 4);
   return [
@@ -26,7 +26,7 @@ function byHand({ report }: StageResult, { outDir }: FileSinks, bundles: readonl
 }
 
 export function nextSteps(
-  stepped: StageResult,
+  stepped: RotationResult,
   target: string,
   move: RotationAction | undefined,
   files: FileSinks,

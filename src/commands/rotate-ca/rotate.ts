@@ -1,13 +1,12 @@
 import { fail } from "../../errors.js";
+import { applyUntilConverged } from "../../pipeline/converge.js";
 import { Install } from "../../pipeline/install.js";
 import { applyJob, fileSinks, modeOf } from "../../pipeline/job.js";
-import { rotationStatus, runAllStages } from "../../pipeline/rotation/auto.js";
-import { runStage } from "../../pipeline/rotation/stage.js";
+import { rotationStatus, runAllStages, runStage } from "../../pipeline/rotation/run.js";
 import type { RotateReport, RotateRequest, RotationStatus } from "../../pipeline/rotation/types.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { applyUntilConverged } from "../../pipeline/stages.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
-import { installerUpgradeAdvice } from "../../plan/rotation/manual-steps.js";
+import { installerUpgradeAdvice, stageWarnings } from "../../plan/rotation/manual-steps.js";
 import { stageOf, trustOf } from "../../plan/rotation/stages.js";
 import { type State, trustIn, unneededKeys } from "../../state/state.js";
 import { nextSteps } from "./next.js";
@@ -35,14 +34,14 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
   let last = await rotationStatus(install, request);
   const first = last.state;
   if (name === "all" && !abort && (auto || stage === "trust")) refuseEarlierRotation(last.state, settings.command);
-  if (auto) last = await runAllStages(install, last, request);
-  else if (move) last = await runStage(install, move, request);
+  if (auto) last = await runAllStages(install, request);
+  else if (move) last = await runStage(install, first, move, request);
+  for (const warning of auto ? [] : stageWarnings(last.spec, last.moved, move)) install.log.warn(warning);
 
   // Run again once the servers have restarted, drop clears what they had published.
   const clears = !auto && move === "drop" && last.moved.length === 0 && request.sources.live;
-  const report = clears
-    ? await applyUntilConverged(install, { ...applyJob(files, {}, signal), mode: modeOf(dryRun) }, timeout ?? 0)
-    : last.report;
+  const job = { ...applyJob(files, { rolloutTimeout: timeout ?? 0 }, signal), mode: modeOf(dryRun) };
+  const { report } = clears ? await applyUntilConverged(install, job) : last;
   const steps =
     auto || clears
       ? []
@@ -55,6 +54,7 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     rotations: last.names.map((each) => statusOf(last.state, each)),
     voidedTokens: last.voidedTokens,
     unneededKeys: dryRun && (auto || move) ? [] : unneededKeys(last.state),
+    steps: last.steps,
     next: [...steps, ...installerUpgradeAdvice(last.spec, dropped)],
   };
 }

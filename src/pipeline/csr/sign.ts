@@ -97,12 +97,12 @@ export async function recordSigned({ install, signed, spec }: Session): Promise<
     return member && spec.enrollment ? `${spec.enrollment.component}/${member}` : cn;
   };
   await install
-    .transact(async ({ before, now }) => {
-      if (before === undefined) return;
+    .update(({ before, now }) => {
+      if (before === undefined) return before;
       const past = all.map(({ authority, certificate }) =>
         pastOf(before, nameOfUser(certificate.cn), authority, certificate, "signed"),
       );
-      await install.store.commit(before, withPast(before, past, now));
+      return withPast(before, past, now);
     })
     .catch((error: unknown) => install.log.warn(`What was signed is missing from the history: ${explain(error)}`));
 }

@@ -1,5 +1,8 @@
+import type { RotationAction } from "../../plan/rotation/actions.js";
 import type { Report } from "../../report/report.js";
 import type { Stage } from "../../state/stage-names.js";
+import type { State } from "../../state/state.js";
+import type { Install } from "../install.js";
 import type { FileFlags, Sources } from "../job.js";
 
 export interface RotationStatus {
@@ -19,6 +22,8 @@ export interface RotateReport extends Report {
   readonly voidedTokens: readonly VoidedToken[];
   /** The URIs of keys in stores that no CA has any more. certgen never deletes them. */
   readonly unneededKeys: readonly string[];
+  /** The steps that were taken, or in a dry run would be. */
+  readonly steps: readonly string[];
   /** What to do now. */
   readonly next: readonly string[];
 }
@@ -29,19 +34,32 @@ export interface VoidedToken {
   readonly name: string;
 }
 
-export interface RotateRequest {
+/** A rotation, as rotate-ca, migrate or revoke asks for it. */
+export interface RotationOptions {
   /** An authority, a key pair, or `all`. */
   readonly name: string;
   /** With `all`: only these. */
   readonly only?: readonly string[];
-  readonly stage: Stage | undefined;
-  readonly auto: boolean | undefined;
-  readonly abort: boolean | undefined;
-  readonly force: boolean | undefined;
+  readonly abort?: boolean | undefined;
+  readonly force?: boolean | undefined;
   readonly confirmed: readonly string[];
   readonly sources: Sources;
   readonly files: FileFlags;
-  readonly dryRun: boolean | undefined;
+  readonly dryRun?: boolean | undefined;
   readonly timeout: number | undefined;
   readonly signal: AbortSignal | undefined;
+}
+
+export interface RotationRun extends RotationOptions {
+  readonly install: Install;
+  /** As this run found it. */
+  readonly start: State;
+  readonly isUnattended: boolean;
+  /** The gates note them here, while the old key can still be told. */
+  readonly voidedTokens: Map<RotationAction, readonly VoidedToken[]>;
+}
+
+export interface RotateRequest extends RotationOptions {
+  readonly stage: Stage | undefined;
+  readonly auto: boolean | undefined;
 }

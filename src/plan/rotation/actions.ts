@@ -3,7 +3,7 @@ import { fail, type Fault } from "../../errors.js";
 import { describeOrigin, isLocalCa, isSameOrigin, originOf } from "../../issuers/origin.js";
 import { trustersOf } from "../../state/history.js";
 import type { Stage } from "../../state/stage-names.js";
-import { expiryOf, hasKey, type State, trustIn } from "../../state/state.js";
+import { expiryOf, hasKey, isPlanned, type State, trustIn } from "../../state/state.js";
 import type { CommandLine } from "../../text/command-line.js";
 import type { Warn } from "../../text/logger.js";
 import { day } from "../../text/time.js";
@@ -122,7 +122,7 @@ export function checkOrder(
   }
   for (const name of move === "issue" ? affectedBy(move, state, names) : []) {
     const to = state.authorities.get(name)?.rotation?.to;
-    if (to !== undefined && facts.now >= expiryOf(state, to))
+    if (to !== undefined && !isPlanned(to) && facts.now >= expiryOf(state, to))
       fail(
         "rotation",
         `The new CA of ${name} expired on ${day(expiryOf(state, to))}, so it cannot sign.`,

@@ -1,4 +1,4 @@
-// What the checks of a gate are given, and what they find.
+// What the checks of a gate are given.
 import type { MemberList } from "../../fleet/list-members.js";
 import type { Survey } from "../../inventory/inventory.js";
 import type { Transport } from "../../kube/transport.js";
@@ -18,10 +18,4 @@ export interface GateFacts extends Pick<Facts, "spec" | "now" | "command"> {
   /** For each live cluster, the CAs that we check it with and the certificate that we show it. */
   readonly ownCredentials: ReadonlyMap<string, ReturnType<Transport["ownCertificates"]>>;
   readonly memberList: MemberList;
-}
-
-export interface Gate {
-  /** Each names something that lags. */
-  readonly unmet: string[];
-  readonly warnings: string[];
 }

@@ -8,6 +8,7 @@ import type { ReasonCode } from "../../report/report.js";
 import { quote, shellWord, suggest } from "../../text/words.js";
 import { consumersOf } from "../../workloads/analysis/consumers.js";
 import { authoritiesUnder, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
+import type { GateResult } from "../facts.js";
 import { type FileReading, judgeLooseFiles } from "../files/loose-files.js";
 import { planInstallerSecrets } from "../secrets/installer-secrets.js";
 import { judgeObjects, type PlannedObject, readSecrets } from "../secrets/objects.js";
@@ -16,7 +17,7 @@ import { expectedFromState } from "../trust/expected.js";
 import { rolloutOf } from "../workloads/plan-rollouts.js";
 import { sharedSecretUserLine } from "../workloads/rewiring.js";
 import type { Rollout } from "../workloads/rollout.js";
-import type { Gate, GateFacts } from "./gate-facts.js";
+import type { GateFacts } from "./gate-facts.js";
 import { hostFiles, unseenHosts } from "./hosts.js";
 import { laggingKubeconfigs, lagsOf } from "./kubeconfigs.js";
 
@@ -58,13 +59,13 @@ function laggingInstaller({ spec, state, names, now, survey }: GateFacts): strin
   );
 }
 
-function unseenClusters({ spec, names, survey, confirmed, unattended }: GateFacts): Gate {
+function unseenClusters({ spec, names, survey, confirmed, unattended }: GateFacts): GateResult {
   const holding = new Set(spec.outputs.filter(({ holds }) => dependsOn(holds, names)).map(({ cluster }) => cluster));
   const bundling = new Set(
     spec.bundleTargets.filter(({ authority }) => names.includes(authority)).map(({ cluster }) => cluster),
   );
   const listing = signsForMembers(spec, names) ? spec.fleet.source?.cluster : undefined;
-  const gate: Gate = { unmet: [], warnings: [] };
+  const gate: GateResult = { unmet: [], warnings: [] };
   for (const { name, status, message = "" } of survey.statuses) {
     if (status === "ok" || confirmed.includes(name) || !(holding.has(name) || bundling.has(name) || name === listing))
       continue;
@@ -172,7 +173,7 @@ function laggingFiles(facts: GateFacts, files: readonly FileReading[]): string[]
   });
 }
 
-export async function checkGate(facts: GateFacts): Promise<Gate> {
+export async function checkGate(facts: GateFacts): Promise<GateResult> {
   const files = hostFiles(facts.spec, facts.survey.inventory, facts.names);
   const [clusters, hosts] = [unseenClusters(facts), unseenHosts(facts, files)];
   return {

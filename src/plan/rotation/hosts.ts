@@ -4,9 +4,10 @@ import type { Inventory } from "../../inventory/inventory.js";
 import type { CertificateSpec, Spec } from "../../profile/spec.js";
 import { groupBy } from "../../text/lists.js";
 import { shellWord, some } from "../../text/words.js";
+import type { GateResult } from "../facts.js";
 import { type FileReading, readAllFiles } from "../files/loose-files.js";
 import { dependsOn } from "../trust/authority-bindings.js";
-import type { Gate, GateFacts } from "./gate-facts.js";
+import type { GateFacts } from "./gate-facts.js";
 
 function unhousedUnder({ certificates, outputs }: Spec, names: readonly string[]): CertificateSpec[] {
   const housed = new Set(outputs.flatMap(({ holds }) => (holds.kind === "certificate" ? holds.certificate.id : [])));
@@ -42,7 +43,7 @@ function seenIn(files: readonly FileReading[]): Set<string> {
   );
 }
 
-export function unseenHosts({ spec, names, confirmed }: GateFacts, files: readonly FileReading[]): Gate {
+export function unseenHosts({ spec, names, confirmed }: GateFacts, files: readonly FileReading[]): GateResult {
   const seen = seenIn(files);
   const unseen = unhousedUnder(spec, names).filter(({ id }) => !seen.has(id));
   const hosts = [...groupBy(unseen, ({ member }) => member)].flatMap(([member, certificates]) => {

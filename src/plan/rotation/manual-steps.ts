@@ -21,6 +21,17 @@ export function peopleWarnings(spec: Spec, names: readonly string[]): string[] {
       ];
 }
 
+/** For a stage that a person ran. */
+export function stageWarnings(spec: Spec, names: readonly string[], stage: string | undefined): string[] {
+  const held = peoplesKubeconfigs(spec, names);
+  if (held.length === 0 || (stage !== "trust" && stage !== "issue")) return [];
+  const lost =
+    stage === "trust"
+      ? "Kubeconfigs that people hold trust only the old CA, and"
+      : "Client certificates that people hold";
+  return [`${lost} stop working at the next stage. Hand out the new ${some(held)} that --cert-dir writes before then.`];
+}
+
 /** An installer remembers the caBundles of its last run. Under `patch` there is none that could write them again. */
 export function installerUpgradeAdvice({ rewiring, bundleTargets }: Spec, rotated: readonly string[]): string[] {
   const isKept = rewiring.by !== undefined && rewiring.by !== "patch";

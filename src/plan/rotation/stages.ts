@@ -30,6 +30,10 @@ export function stageOf(state: State, name: string): RotationStage {
   return trustOf(state, name).rotation?.stage ?? "none";
 }
 
+export function stagesIn({ authorities, keyPairs }: State): Map<string, RotationStage> {
+  return new Map([...authorities, ...keyPairs].map(([name, { rotation }]) => [name, rotation?.stage ?? "none"]));
+}
+
 function updated(state: State, name: string, change: Partial<StoredAuthority>): State {
   const authority = state.authorities.get(name);
   if (authority) return withAuthority(state, name, { ...authority, ...change });

@@ -2,6 +2,7 @@
 import type { Inventory } from "../../inventory/inventory.js";
 import { mirrorsOf } from "../../issuers/mirror.js";
 import { blockedBy, KEEP } from "../../report/report.js";
+import type { State } from "../../state/state.js";
 import type { Draft } from "../draft.js";
 import type { ClusterPlanOptions, Facts } from "../facts.js";
 import { judgeLooseFiles, readLooseFiles, withFolderCas } from "../files/loose-files.js";
@@ -50,15 +51,15 @@ function mirrorFaults({ spec, offers }: Facts, known: Expected): PlannedObject[]
   });
 }
 
-function installerObjects(
+export function installerObjects(
   { spec, now }: Facts,
   inventory: Inventory,
-  { state, leaves }: Material,
+  state: State,
+  issuing: ReadonlySet<string>,
   { migration }: ClusterPlanOptions,
 ): PlannedObject[] {
   const view = inventory.clusters.get(spec.defaultCluster);
   if (view === undefined || spec.rewiring.by === undefined) return [];
-  const issuing = new Set(leaves.flatMap(({ makes, certificate }) => (makes === "leaf" ? certificate.id : [])));
   const isEarly = spec.rewiring.by === "pending" || migration === "binding";
   const keeping = { spec, now, state, view, issuing, retires: migration === "finishing" };
   return [...planCopiedFiles(spec, view), ...(isEarly ? [] : planInstallerSecrets(keeping))];
@@ -75,6 +76,7 @@ export function planObjects(
   facts: Facts,
   inventory: Inventory,
   material: Material,
+  issuing: ReadonlySet<string>,
   planOptions: ClusterPlanOptions,
 ): PlannedObject[] {
   const { spec, now, command } = facts;
@@ -85,7 +87,7 @@ export function planObjects(
   return [
     ...guarded.map((planned) => ({ ...planned, change: changeFor(planned, planOptions) })),
     ...mirrorFaults(facts, expected),
-    ...installerObjects(facts, inventory, material, planOptions),
+    ...installerObjects(facts, inventory, material.state, issuing, planOptions),
     ...judgeLooseFiles(readLooseFiles(spec, inventory), expected, now),
   ].map((planned: PlannedObject) => {
     if (planOptions.only?.(planned) === false) return { ...planned, change: undefined, verdict: KEEP };

@@ -1,25 +1,13 @@
-// The runner of work that comes in stages: change the state, reconcile, wait until the clusters show it, go on.
-// Each stage reads from state whether it is due, so a run that was killed resumes by being run again.
+// Applying until the clusters show the state, through the restart of the very API that is written to.
 import { poll } from "../clock.js";
 import { fail } from "../errors.js";
 import { describeRef, keyOf } from "../kube/objects.js";
-import type { ClusterStatus, ObjectPlan, Report, Restart } from "../report/report.js";
-import type { State } from "../state/state.js";
+import type { ClusterStatus, ObjectPlan, Restart } from "../report/report.js";
 import { MINUTE } from "../text/time.js";
 import { programOf } from "../workloads/analysis/programs.js";
 import type { Install } from "./install.js";
 import type { Job } from "./job.js";
 import { reconcile, type Reconciled } from "./reconcile.js";
-
-export interface StageStep {
-  isDue(state: State): boolean;
-  /** Whether the clusters must show the state before this step is taken. */
-  needsSettled(state: State): boolean;
-  /** Changes the state, and gives it as stored. */
-  take(): Promise<State>;
-  /** It only tidies the state, so the clusters need nothing after it. */
-  readonly isBookkeeping?: boolean;
-}
 
 const SETTLE_TIMEOUT = 5 * MINUTE;
 /** How long an API may stay away once its pods are ready, while its Service catches up. */
@@ -36,8 +24,9 @@ function lingering({ plan, report }: Reconciled): ObjectPlan | undefined {
   return report.objects.find((object) => object.action === "blocked" && published.includes(keyOf(object)));
 }
 
-/** Applies `job` until the clusters show the state, or `patience` runs out. */
-export async function applyUntilConverged(install: Install, job: Job, patience = SETTLE_TIMEOUT): Promise<Report> {
+/** Applies `job` until the clusters show the state, or its timeout has passed. */
+export async function applyUntilConverged(install: Install, job: Job): Promise<Reconciled> {
+  const patience = job.clusters?.rolloutTimeout ?? SETTLE_TIMEOUT;
   const { clock } = install.settings;
   const restarts: Restart[] = [];
   let awaySince: number | undefined;
@@ -66,23 +55,5 @@ export async function applyUntilConverged(install: Install, job: Job, patience =
   if (lost) fail("cluster", lost.message ?? "", again, `cluster ${lost.name}`);
   const stuck = lingering(run);
   if (stuck) fail("rotation", `${stuck.reasons[0]?.message ?? ""}.`, again, describeRef(stuck));
-  return { ...run.report, restarts };
-}
-
-/** Gives the report of the last time that the clusters were brought along. */
-export async function runStages(
-  start: State,
-  steps: readonly StageStep[],
-  bringAlong: () => Promise<Report>,
-): Promise<Report> {
-  let state = start;
-  /** Undefined while the clusters may be behind the state. */
-  let report: Report | undefined;
-  for (const step of steps) {
-    if (!step.isDue(state)) continue;
-    if (step.needsSettled(state)) report ??= await bringAlong();
-    state = await step.take();
-    if (!step.isBookkeeping) report = undefined;
-  }
-  return report ?? bringAlong();
+  return { ...run, report: { ...run.report, restarts } };
 }

@@ -1,0 +1,64 @@
+// What the gate of a stage reads from the clusters, and what it says when it stays shut.
+import { isDeepStrictEqual } from "node:util";
+import { listMembers, NO_MEMBERS } from "../../fleet/list-members.js";
+import type { Facts } from "../../plan/facts.js";
+import { needsGate, type RotationAction } from "../../plan/rotation/actions.js";
+import { checkGate, signsForMembers } from "../../plan/rotation/gate.js";
+import type { GateFacts } from "../../plan/rotation/gate-facts.js";
+import { stageOf, stagesIn } from "../../plan/rotation/stages.js";
+import type { State } from "../../state/state.js";
+import { count } from "../../text/words.js";
+import type { Gate } from "../steps.js";
+import { voidedTokens } from "./tokens.js";
+import type { RotationRun } from "./types.js";
+
+const MOST_NAMED = 30;
+const UNCHECKED = "nothing was checked: pass --context or --kubeconfig for the clusters, or --against what was applied";
+
+/** `due` gives the names that the action would move on. */
+export function stageGate(
+  rotation: RotationRun,
+  action: RotationAction,
+  due: (facts: Facts, state: State) => string[],
+): Gate<Omit<GateFacts, "survey"> & Pick<Facts, "survey">> {
+  const { install, sources, force } = rotation;
+  return {
+    async read(facts, state) {
+      const { spec, survey } = facts;
+      const names = due(facts, state).filter((name) => needsGate(action, state, name));
+      const clusters = sources.live && names.length > 0 ? await install.clusters(spec) : undefined;
+      const live = [...(survey?.inventory.clusters.values() ?? [])].filter(({ source }) => source === "live");
+      if (action !== "issue") rotation.voidedTokens.set(action, await voidedTokens(install, facts, state, names));
+      return {
+        ...facts,
+        state,
+        names,
+        // What the user has confirmed is the stage that this run found, and no later one.
+        confirmed: isDeepStrictEqual(stagesIn(rotation.start), stagesIn(state)) ? rotation.confirmed : [],
+        unattended: rotation.isUnattended,
+        ownCredentials: new Map(
+          clusters ? live.map(({ cluster }) => [cluster, clusters.api(cluster).transport.ownCertificates()]) : [],
+        ),
+        memberList:
+          survey && signsForMembers(spec, names) ? await listMembers(spec, survey.inventory, clusters) : NO_MEMBERS,
+      };
+    },
+    async judge({ survey, ...seen }) {
+      if (seen.names.length === 0) return { unmet: [], warnings: [] };
+      const { unmet, warnings } = survey ? await checkGate({ ...seen, survey }) : { unmet: [UNCHECKED], warnings: [] };
+      if (!force || unmet.length === 0) return { unmet, warnings };
+      const forced = `--force: continuing although ${count(unmet.length, "check")} failed: ${unmet.slice(0, 3).join("; ")}`;
+      return { unmet: [], warnings: [...warnings, forced] };
+    },
+    fault: (unmet, { spec, state, names: [name = ""], command }) => ({
+      code: "rotation",
+      message: `The stage ${stageOf(state, name)} has not taken effect everywhere:`,
+      remedy: [
+        ...unmet.slice(0, MOST_NAMED).map((line) => `- ${line}`),
+        ...(unmet.length > MOST_NAMED ? [`- and ${unmet.length - MOST_NAMED} more`] : []),
+        "Update those and run this again, or continue regardless with --force.",
+        ...(spec.outputs.length > 0 ? ["To apply and restart:", command(["apply", "--restart"])] : []),
+      ].join("\n"),
+    }),
+  };
+}

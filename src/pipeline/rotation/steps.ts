@@ -1,0 +1,116 @@
+// A rotation as steps. Each stage changes the state behind a gate, and an apply then brings the clusters along.
+import type { Facts } from "../../plan/facts.js";
+import {
+  affectedBy,
+  afterAction,
+  checkOrder,
+  namesFor,
+  passedOver,
+  type RotationAction,
+} from "../../plan/rotation/actions.js";
+import { blockersOf } from "../../plan/rotation/data-loss.js";
+import { type RotationStage, stagesIn } from "../../plan/rotation/stages.js";
+import type { Stage } from "../../state/stage-names.js";
+import type { State } from "../../state/state.js";
+import { applyJob, fileSinks, NO_SOURCES, type Rotating } from "../job.js";
+import type { Step } from "../steps.js";
+import { stageGate } from "./gate.js";
+import type { RotationRun } from "./types.js";
+
+const TITLES: Record<RotationAction, string> = {
+  trust: "Stage trust: trust the new CA or key beside the old one",
+  issue: "Stage issue: sign with the new one",
+  drop: "Stage drop: stop trusting the old one",
+  abort: "Go back one stage",
+  close: "Record that the rotation is over",
+};
+
+export function rotating({ name, only }: RotationRun, action: RotationAction): Rotating {
+  return {
+    begins: (authority) => action === "trust" && (name === "all" || name === authority),
+    names: (facts, state) => namesFor(facts, state, name).filter((each) => only?.includes(each) ?? true),
+  };
+}
+
+/** The authorities and key pairs whose stage differs. */
+export function movedBetween(before: State | undefined, after: State): string[] {
+  const earlier = before && stagesIn(before);
+  return [...stagesIn(after)].flatMap(([name, stage]) => (stage === (earlier?.get(name) ?? "none") ? [] : name));
+}
+
+export function stageStep(rotation: RotationRun, action: RotationAction): Step {
+  const { install, name: target, isUnattended, signal } = rotation;
+  const { warn, tell } = install.log;
+  const scope = rotating(rotation, action);
+  const due = (facts: Facts, state: State): string[] => {
+    const names = scope.names(facts, state);
+    checkOrder(facts, state, action, names, target);
+    const affected = affectedBy(action, state, names);
+    return affected.filter((name) => action !== "trust" || blockersOf(facts, state, name).length === 0);
+  };
+  return {
+    title: TITLES[action],
+    install,
+    job: {
+      mode: "write",
+      sources: action === "close" ? NO_SOURCES : rotation.sources,
+      surveysAll: true,
+      rotating: scope,
+      force: rotation.force,
+      asking: { timeouts: (source) => [source.timeout, rotation.timeout] },
+      files: { ...fileSinks(rotation.files, isUnattended ? "if-named" : "always"), listUnchanged: false },
+      signal,
+    },
+    gate: stageGate(rotation, action, due),
+    next(state, facts) {
+      const all = target === "all";
+      for (const name of action === "trust" && all && !rotation.only
+        ? passedOver(state, scope.names(facts, state))
+        : [])
+        warn(
+          `${name} is NOT rotated: the profile says that someone else does that. State holds its key, so have them replace it.`,
+        );
+      const how = { move: action, all, unattended: isUnattended };
+      return due(facts, state).reduce((next, name) => afterAction(facts, next, name, how, warn), state);
+    },
+    afterwards({ facts, state }) {
+      const moved = movedBetween(facts.before, state);
+      if (isUnattended && action !== "close" && moved.length > 0) tell(`Stage ${action}: ${moved.join(", ")}.`);
+    },
+  };
+}
+
+export function applyStep({ install, files, timeout, signal }: RotationRun, stage: Stage): Step {
+  const job = applyJob(files, { restart: true, announced: true, rolloutTimeout: timeout }, signal);
+  return { title: "Write the Secrets, and reload or restart what reads them", install, job, converges: true, stage };
+}
+
+/** From any stage to the end, or with `abort`, back to the old CA. */
+export function allSteps(rotation: RotationRun): Step[] {
+  const { name: target, only } = rotation;
+  const at =
+    (...stages: RotationStage[]) =>
+    (state: State): boolean =>
+      [...stagesIn(state)].some(
+        ([name, stage]) =>
+          stages.includes(stage) && (target === "all" ? (only?.includes(name) ?? true) : name === target),
+      );
+  const [take, apply] = [stageStep.bind(undefined, rotation), applyStep.bind(undefined, rotation)];
+  if (rotation.abort)
+    return [
+      { ...apply("issue"), isDue: at("revert") },
+      take("abort"),
+      { ...apply("issue"), isDue: at("revert") },
+      { ...take("abort"), isDue: at("revert") },
+      apply("drop"),
+    ];
+  return [
+    { ...take("trust"), isDue: (state) => !at("drop")(state) && (target === "all" || !at("issue")(state)) },
+    { ...apply("trust"), isDue: at("trust", "revert") },
+    { ...take("issue"), isDue: at("trust", "revert") },
+    { ...apply("issue"), isDue: at("issue") },
+    { ...take("drop"), isDue: at("issue") },
+    apply("drop"),
+    { ...take("close"), isDue: at("drop") },
+  ];
+}

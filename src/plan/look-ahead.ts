@@ -1,0 +1,137 @@
+// The plan of a step that comes after others which have not been taken. Its keys do not exist yet, so there are no
+// certificates to judge: what changes follows from the two states, and the workloads are planned as in any run.
+import { Inventory } from "../inventory/inventory.js";
+import { dataOf, keyOf, refOf } from "../kube/objects.js";
+import type { OutputSpec, Spec } from "../profile/spec.js";
+import { materialOf, SLOTS, standIn } from "../render/material.js";
+import { CREATE, isWrite, KEEP, type Verdict } from "../report/report.js";
+import type { State } from "../state/state.js";
+import type { Consumer } from "../workloads/analysis/consumers.js";
+import { restartOrder } from "../workloads/analysis/restart-order.js";
+import { isPodOf } from "../workloads/analysis/rollout-status.js";
+import { withoutObsoleteFlags } from "../workloads/rewiring/rewire.js";
+import { dig } from "../yaml/read.js";
+import type { Plan } from "./draft.js";
+import type { ClusterPlanOptions, Facts, IssuanceStep } from "./facts.js";
+import { changeFor } from "./secrets/changes.js";
+import { installerObjects } from "./secrets/clusters.js";
+import { shapesOf } from "./secrets/contents.js";
+import { type PlannedObject, refsOf } from "./secrets/objects.js";
+import { plannedProbeCertificates } from "./trust/probe-certificates.js";
+import { planWorkloads, type WorkloadPlan } from "./workloads/plan-rollouts.js";
+import type { Rollout } from "./workloads/rollout.js";
+
+/** The clusters as they will be once the steps so far have been taken. */
+export interface Assumed {
+  readonly facts: Facts;
+  /** The state that they show. */
+  readonly state: State;
+  readonly issuance: readonly IssuanceStep[];
+  /** The objects that cannot be written, by their place. */
+  readonly blocked: ReadonlyMap<string, Verdict>;
+  /** The restarts that earlier changes call for. The next step that restarts anything makes them too. */
+  readonly overdue: readonly Rollout[];
+}
+
+type Outcome = Pick<Plan, "objects" | "restarts">;
+
+const placeOf = ({ cluster, ref }: Pick<PlannedObject, "cluster" | "ref">): string => `${cluster}/${keyOf(ref)}`;
+
+/** New objects get stand-ins, and a restarted workload's pods mount only what its template does. */
+function carriedOut(facts: Facts, { objects, restarts }: Outcome): Facts {
+  const inventory = new Inventory();
+  for (const [cluster, view] of facts.survey?.inventory.clusters ?? []) inventory.clusters.set(cluster, view.copy());
+  for (const { cluster, output, observed, verdict } of objects)
+    if (output && !observed && isWrite(verdict))
+      for (const shape of shapesOf(output)) inventory.clusters.get(cluster)?.add(shape);
+  for (const { cluster, workload, kind } of restarts) {
+    const view = inventory.clusters.get(cluster);
+    view?.add(withoutObsoleteFlags(facts.spec, workload));
+    for (const [index, pod] of (kind === "rewire" && view ? view.pods : []).entries())
+      if (isPodOf(workload, pod))
+        view?.pods.splice(index, 1, { ...pod, spec: { nodeName: dig(pod, "spec", "nodeName") } });
+  }
+  return { ...facts, survey: { statuses: facts.survey?.statuses ?? [], inventory } };
+}
+
+/** `plan` is that of a run with no step, and `state` is what it would store. */
+export function assumeApplied(facts: Facts, state: State, plan: Outcome = { objects: [], restarts: [] }): Assumed {
+  const blocked = plan.objects.filter(({ verdict }) => verdict.action === "blocked");
+  return {
+    facts: carriedOut(facts, plan),
+    state,
+    issuance: [],
+    blocked: new Map(blocked.map((planned) => [placeOf(planned), planned.verdict])),
+    overdue: plan.restarts,
+  };
+}
+
+/** Undefined if the step leaves what the output holds as it is. */
+function changeOf({ state: before, facts }: Assumed, after: State, output: OutputSpec): Verdict | undefined {
+  const { holds } = output;
+  const [old, next] = [materialOf(before, holds), materialOf(after, holds)];
+  const trusted = (state: State): string | undefined =>
+    "authority" in holds ? state.authorities.get(holds.authority)?.trusted.join() : undefined;
+  const reasons: Verdict["reasons"] =
+    trusted(before) === trusted(after) ? [] : [{ code: "trust", message: "trusts other CAs than it is to" }];
+  if (holds.kind === "certificate") {
+    const { id, cn, authority } = holds.certificate;
+    const hasNewIssuer = before.authorities.get(authority)?.active !== after.authorities.get(authority)?.active;
+    if (hasNewIssuer || facts.spec.certificates.get(id)?.cn !== cn)
+      return { action: "reissue", reasons: [...reasons, { code: "issuer", message: "gets another CA or user" }] };
+  }
+  if (holds.kind !== "ca" && holds.kind !== "keyPair")
+    return reasons.length > 0 ? { action: "update", reasons } : undefined;
+  // A template need not use all that it is given.
+  const files = shapesOf(output).flatMap((shape) => [...dataOf(shape).values()]);
+  const changed = SLOTS.filter((slot) => old?.[slot] !== next?.[slot]);
+  return changed.some((slot) => files.some((bytes) => bytes?.includes(standIn(slot))))
+    ? { action: "update", reasons: [{ code: "stale", message: "has other keys than it is to" }] }
+    : undefined;
+}
+
+/** Gives what the step would write and restart, and the clusters after it. */
+export async function planAhead(
+  assumed: Assumed,
+  spec: Spec,
+  state: State,
+  options: ClusterPlanOptions,
+  includes: (cluster: string) => boolean,
+): Promise<Outcome & { assumed: Assumed }> {
+  const facts = { ...assumed.facts, spec, before: assumed.state };
+  const inventory = facts.survey?.inventory ?? new Inventory();
+  const outputs = spec.outputs.flatMap((output): PlannedObject[] => {
+    const view = inventory.clusters.get(output.cluster);
+    if (view === undefined || !includes(output.cluster)) return [];
+    const change = changeOf(assumed, state, output);
+    return refsOf(output).map((ref) => {
+      const line = { cluster: output.cluster, ref, output, observed: view.get(ref) };
+      const standing = assumed.blocked.get(placeOf(line)) ?? (line.observed || !view.covers(ref) ? KEEP : CREATE);
+      const planned = { ...line, verdict: options.only?.(line) === false ? KEEP : (change ?? standing) };
+      return { ...planned, change: changeFor(planned, options) };
+    });
+  });
+  const issuing = new Set([...spec.certificates.keys()].filter((id) => !state.certificates.has(id)));
+  const installers = options.migration ? installerObjects(facts, inventory, state, issuing, options) : [];
+  const issuance = [...assumed.issuance, ...plannedProbeCertificates(facts, state)];
+  const situation = { ...facts, state, issuance, inventory, rendering: undefined };
+  const planned = await planWorkloads(situation, [...outputs, ...installers], options);
+
+  const isDue = ({ cluster, mounts }: Rollout): boolean =>
+    options.restart === true && includes(cluster) && mounts.some(options.only ?? (() => true));
+  const outcome = {
+    objects: planned.objects.filter(({ output, verdict }) => !output || verdict.action !== "keep"),
+    restarts: options.restart ? withOverdue(planned, assumed.overdue.filter(isDue)) : [],
+  };
+  const overdue = assumed.overdue.filter((rollout) => !isDue(rollout));
+  return { ...outcome, assumed: { ...assumed, facts: carriedOut(facts, outcome), state, issuance, overdue } };
+}
+
+/** One rollout for each workload, in the order of a real run. A restart makes a reload needless. */
+function withOverdue({ restarts, consumers }: WorkloadPlan, overdue: readonly Rollout[]): Rollout[] {
+  const nameOf = ({ cluster, workload }: Consumer): string => placeOf({ cluster, ref: refOf(workload) });
+  const byName = new Map<string, Rollout | undefined>(consumers.map((each) => [nameOf(each), undefined]));
+  for (const rollout of [...overdue, ...restarts])
+    if (!["restart", "rewire"].includes(byName.get(nameOf(rollout))?.kind ?? "")) byName.set(nameOf(rollout), rollout);
+  return restartOrder([...byName.values()].filter((each) => each !== undefined)).flat();
+}

@@ -1,0 +1,125 @@
+// A dry run lists the steps and restarts that the real run then takes. Seeded cases, on a real apiserver.
+import fc from "fast-check";
+import { expect, it } from "vitest";
+import { apply, migrate, revoke, rotateCa } from "../src/index.ts";
+import { hurriedClock } from "./support/clock.js";
+import { deployment } from "./support/layouts.js";
+import { hostWith, INSTALLERS, isRolled, POLICIES } from "./support/migration-host.js";
+import { describeLive } from "./support/tools.js";
+
+const SEED = Number(process.env.CERTGEN_TEST_SEED ?? 1);
+const cases = (shape, usual) =>
+  fc
+    .sample(fc.record(shape), { seed: SEED, numRuns: Number(process.env.CERTGEN_TEST_CASES ?? usual), unbiased: true })
+    .map((each, index) => [index, each]);
+
+const MOUNTABLE = [
+  "etcd-cert",
+  "karmada-apiserver-etcd-client-cert",
+  "karmada-apiserver-front-proxy-client-cert",
+  "karmada-apiserver-service-account-key-pair",
+  "karmada-scheduler-config",
+  "karmada-webhook-cert",
+  "kube-controller-manager-ca-cert",
+];
+const workloads = fc.array(fc.subarray(MOUNTABLE, { minLength: 1, maxLength: 3 }), { minLength: 1, maxLength: 3 });
+/** A change that is in a Secret, and that no restart has followed. */
+const renewed = fc.constantFrom([], ["etcd-cert"], ["karmada-scheduler-config"]);
+/** With no pod to ask, no reload can show. So the workloads that are to reload are compared in test/pods/. */
+const outline = ({ steps, restarts }, reloads = []) => ({
+  steps,
+  restarts: restarts.flatMap(({ stage, name }) =>
+    stage !== "move" && reloads.some((each) => each.name === name) ? [] : `${stage} ${name}`,
+  ),
+});
+
+describeLive()(`a dry run (seed ${SEED})`, () => {
+  const host = hostWith(POLICIES);
+  const options = (more) => ({
+    profile: "karmada.yaml",
+    state: host.w.path(".certgen"),
+    kubeconfig: [host.plane.kubeconfig],
+    context: ["karmada-apiserver=karmada-apiserver"],
+    set: { namespace: host.ns },
+    clock: hurriedClock(),
+    ...more,
+  });
+
+  async function running(mounts, profile = "karmada.yaml") {
+    await apply(options({ profile }));
+    await host.plane.apply(...mounts.map((secrets, index) => deployment(`w${index}`, secrets, { namespace: host.ns })));
+    await apply(options({ profile, restart: true }));
+  }
+
+  /** Gives both reports, and the workloads that the apiserver saw roll. */
+  async function rehearsed(command, more) {
+    const before = await host.versions();
+    const dry = await command(options({ ...more, dryRun: true }));
+    expect(await host.versions(), "what the dry run wrote").toEqual(before);
+    const earlier = host.rollouts.order.length;
+    const real = await command(options(more));
+    return { dry, real, rolled: host.rollouts.order.slice(earlier) };
+  }
+
+  const rotation = {
+    workloads,
+    renewed,
+    name: fc.constantFrom("all", "main", "etcd", "service-account"),
+    stages: fc.constantFrom([], ["trust"], ["trust", "issue"]),
+    isApplied: fc.boolean(),
+    goesBack: fc.boolean(),
+  };
+  it.each(cases(rotation, 6))("foresees rotation %i", async (_, given) => {
+    const { name, stages } = given;
+    await running(given.workloads);
+    await apply(options({ renew: given.renewed }));
+    for (const stage of stages) {
+      if (stage === "issue") await apply(options({ restart: true }));
+      await rotateCa(options({ name, stage, stateOnly: true }));
+    }
+    if (given.isApplied) await apply(options({ restart: true }));
+
+    const abort = given.goesBack && stages.length > 0;
+    const { dry, real, rolled } = await rehearsed(rotateCa, { name, auto: true, abort });
+    expect(outline(dry), JSON.stringify(given)).toEqual(outline(real));
+    expect(rolled, "the rollouts that the apiserver saw").toEqual(dry.restarts.map((each) => each.name));
+    expect(new Set(real.rotations.map(({ stage }) => stage)), "the stages at the end").toEqual(new Set(["none"]));
+  });
+
+  const migration = {
+    installer: fc.constantFrom("helm", "operator", "init"),
+    rotate: fc.constantFrom(true, true, false),
+    isMigrated: fc.boolean(),
+  };
+  it.each(cases(migration, 3))("foresees migration %i", async (_, given) => {
+    // With a second replica, a server whose reload cannot show is restarted, and does not stop the run.
+    const installed = structuredClone(INSTALLERS[given.installer].workloads.filter(isRolled));
+    for (const { kind, spec } of installed) spec.replicas = kind === "StatefulSet" ? 3 : 2;
+    await host.install(given.installer, installed);
+    if (given.isMigrated) await migrate(options());
+
+    const { dry, real, rolled } = await rehearsed(migrate, { rotate: given.rotate });
+    expect(outline(dry, dry.reloads), JSON.stringify(given)).toEqual(outline(real, dry.reloads));
+    expect(rolled, "the rollouts that the apiserver saw").toEqual(real.restarts.map((each) => each.name));
+    expect(dry.rotated, "what is rotated").toEqual(real.rotated);
+  });
+
+  it.each(cases({ workloads, renewed }, 2))("foresees revocation %i", async (_, given) => {
+    const [profile, name] = ["karmada-hardened.yaml", "karmada-scheduler-config"];
+    // The installs share one Karmada API.
+    await host.plane.kubectl([
+      "delete",
+      "clusterroles,clusterrolebindings,roles,rolebindings",
+      "-A",
+      "-l",
+      "certgen/install",
+    ]);
+    await running([...given.workloads, [name]], profile);
+    await apply(options({ profile, renew: given.renewed }));
+
+    const { dry, real, rolled } = await rehearsed(revoke, { profile, name });
+    const unmarked = ({ plan }) => plan.map((line) => line.replace(/:g(…|[0-9a-f]{6})/, ""));
+    expect(unmarked(dry), JSON.stringify(given)).toEqual(unmarked(real));
+    expect(rolled, "the rollouts that the apiserver saw").toEqual(dry.plan.join().match(/(?<=Deployment k\d+\/)w\d/g));
+  });
+});

@@ -28,7 +28,7 @@ export interface Assumed {
   readonly state: State;
   readonly issuance: readonly IssuanceStep[];
   /** The objects that cannot be written, by their place. */
-  readonly blocked: ReadonlyMap<string, Verdict>;
+  readonly blocked: ReadonlyMap<string, PlannedObject>;
   /** The restarts that earlier changes call for. The next step that restarts anything makes them too. */
   readonly overdue: readonly Rollout[];
 }
@@ -61,7 +61,7 @@ export function assumeApplied(facts: Facts, state: State, plan: Outcome = { obje
     facts: carriedOut(facts, plan),
     state,
     issuance: [],
-    blocked: new Map(blocked.map((planned) => [placeOf(planned), planned.verdict])),
+    blocked: new Map(blocked.map((planned) => [placeOf(planned), planned])),
     overdue: plan.restarts,
   };
 }
@@ -106,7 +106,8 @@ export async function planAhead(
     const change = changeOf(assumed, state, output);
     return refsOf(output).map((ref) => {
       const line = { cluster: output.cluster, ref, output, observed: view.get(ref) };
-      const standing = assumed.blocked.get(placeOf(line)) ?? (line.observed || !view.covers(ref) ? KEEP : CREATE);
+      const standing =
+        assumed.blocked.get(placeOf(line))?.verdict ?? (line.observed || !view.covers(ref) ? KEEP : CREATE);
       const planned = { ...line, verdict: options.only?.(line) === false ? KEEP : (change ?? standing) };
       return { ...planned, change: changeFor(planned, options) };
     });

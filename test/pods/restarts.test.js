@@ -21,6 +21,7 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     const [oldAdmin, oldClient] = [install.admin(), await install.held("karmada-apiserver-etcd-client-cert")];
     const strategy = (await install.workload("etcd")).spec.updateStrategy;
     expect([await install.admits("api", oldAdmin), await install.admits("etcd", oldClient)]).toEqual([true, true]);
+    const foreseen = await w.json(["rotate-ca", "all", ...args, "--auto", "--dry-run"]);
     const { restarts } = await expectQuorumDuring(
       install,
       "certs/etcd-etcd-client",
@@ -28,6 +29,8 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
       () => w.json(["rotate-ca", "all", ...args, "--auto"]),
     );
     expect(restarts.filter(({ interrupts }) => interrupts)).toEqual([]);
+    const staged = (all) => all.map(({ stage, name }) => `${stage} ${name}`);
+    expect(staged(restarts), "the restarts, beside those of the dry run").toEqual(staged(foreseen.restarts));
     expect([await install.admits("api", oldAdmin), await install.admits("etcd", oldClient)]).toEqual([false, false]);
     expect((await install.workload("etcd")).spec.updateStrategy).toEqual(strategy);
     await install.expectIntact();

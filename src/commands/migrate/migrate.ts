@@ -60,7 +60,7 @@ async function storeAdopted({ moving, before, state }: Inspection): Promise<void
 }
 
 /** What was first done to each object. Of what was blocked on the way, only that which still is. */
-function combined(reports: readonly Report[]): Report {
+function combined(reports: readonly Report[], restarts: Report["restarts"]): Report {
   const last = reports.at(-1) ?? NO_REPORT;
   const outcomes = <T extends SecretPlan | ObjectPlan>(pick: (report: Report) => readonly T[]): T[] => {
     const done = reports
@@ -74,6 +74,7 @@ function combined(reports: readonly Report[]): Report {
     ...last,
     secrets: outcomes(({ secrets }) => secrets),
     objects: outcomes(({ objects }) => objects),
+    restarts: restarts.filter(({ restarted }) => restarted),
   });
 }
 
@@ -116,17 +117,10 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   const { state, voidedTokens } = rotation;
   const rotated = request.dryRun ? rotation.moved : only.filter((name) => !inheritedNames(state).includes(name));
   const restarts = [...costOfSteps(moves).restarts, ...rotation.report.restarts];
+  const { clusters } = first.report;
   const report = request.dryRun
-    ? {
-        ...reports.reduce(mergeReports, first.report),
-        clusters: first.report.clusters,
-        restarts,
-        reloads: rotation.report.reloads,
-      }
-    : {
-        ...combined(rotation.report.clusters.length > 0 ? [...reports, rotation.report] : reports),
-        restarts: restarts.filter(({ restarted }) => restarted),
-      };
+    ? { ...reports.reduce(mergeReports, first.report), clusters, restarts, reloads: rotation.report.reloads }
+    : combined(rotation.report.clusters.length > 0 ? [...reports, rotation.report] : reports, restarts);
   const inherited = inheritedNames(state).filter((name) => !rotated.includes(name));
   const result = { state, report, rotated, inspection, inherited, request };
   return {

@@ -2,8 +2,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { fail } from "../../errors.js";
 import { describeRef } from "../../kube/objects.js";
+import type { Facts } from "../../plan/facts.js";
 import { assumeApplied, type Assumed } from "../../plan/look-ahead.js";
-import { namesFor, type RotationAction } from "../../plan/rotation/actions.js";
+import { namesFor } from "../../plan/rotation/actions.js";
 import { blockersOf } from "../../plan/rotation/data-loss.js";
 import { peopleWarnings } from "../../plan/rotation/manual-steps.js";
 import { stageOf } from "../../plan/rotation/stages.js";
@@ -13,14 +14,15 @@ import type { Spec } from "../../profile/spec.js";
 import { costLines } from "../../report/cost.js";
 import { listLines } from "../../report/lines.js";
 import { makeReport, NO_REPORT, type Report } from "../../report/report.js";
+import type { Stage } from "../../state/stage-names.js";
 import { type State, trustIn } from "../../state/state.js";
 import type { Install } from "../install.js";
 import { modeOf } from "../job.js";
 import { reconcile } from "../reconcile.js";
 import { requireReachable } from "../sources.js";
-import { costOfSteps, dryRunFrom, runSteps, takeStep, titlesOf } from "../steps.js";
+import { costOfSteps, dryRunFrom, runSteps, type Step, takeStep, titlesOf } from "../steps.js";
 import { allSteps, applyStep, movedBetween, rotating, stageStep } from "./steps.js";
-import type { RotationOptions, VoidedToken } from "./types.js";
+import type { RotationOptions, RotationRun, VoidedToken } from "./types.js";
 
 export interface RotationResult {
   readonly spec: Spec;
@@ -36,6 +38,11 @@ export interface RotationResult {
 
 function withBlocked(report: Report, workloads: readonly PlannedObject[]): Report {
   return makeReport({ ...report, objects: [...report.objects, ...listLines(workloads).objects] });
+}
+
+/** What keeps those of `names` that are not being rotated from it. */
+function blockersAmong(facts: Facts, state: State, names: readonly string[]): PlannedObject[] {
+  return names.flatMap((name) => (stageOf(state, name) === "none" ? blockersOf(facts, state, name) : []));
 }
 
 /** Where it stands before any step. */
@@ -61,106 +68,77 @@ export async function rotationStatus(install: Install, { name, only }: RotationO
 export async function runStage(
   install: Install,
   start: State,
-  action: RotationAction,
+  action: Stage | "abort",
   options: RotationOptions,
 ): Promise<RotationResult> {
-  const rotation = {
-    ...options,
-    install,
-    start,
-    isUnattended: false,
-    voidedTokens: new Map<RotationAction, VoidedToken[]>(),
-  };
+  const rotation: RotationRun = { ...options, install, start, isUnattended: false, voidedTokens: new Map() };
   const step = stageStep(rotation, action);
   const { facts, state, report } = await takeStep({ ...step, job: { ...step.job, mode: modeOf(options.dryRun) } });
-  const names = rotating(rotation, action).names(facts, start);
-  const moved = movedBetween(start, state);
-  const stage = moved.some((name) => ["issue", "revert"].includes(stageOf(state, name)))
-    ? "issue"
-    : action === "trust"
-      ? action
-      : "drop";
-  const applied = await runSteps([applyStep(rotation, stage)], dryRunFrom(assumeApplied(facts, start), state));
-  const blocked = names.flatMap((name) =>
-    action === "trust" && stageOf(state, name) === "none" ? blockersOf(facts, state, name) : [],
-  );
-  const changes = {
-    clusters: facts.survey?.statuses ?? report.clusters,
-    certificates: report.certificates.filter((each) => each.action !== "keep"),
-  };
+  const [names, moved] = [rotating(rotation, action).names(facts, start), movedBetween(start, state)];
+  const undone = moved.some((name) => stageOf(state, name) === "revert") ? "issue" : "drop";
+  const apply = applyStep(rotation, action === "abort" ? undone : action);
+  const cost = costOfSteps(await runSteps([apply], dryRunFrom(assumeApplied(facts, start), state)));
+  const clusters = facts.survey?.statuses ?? report.clusters;
+  const certificates = report.certificates.filter((each) => each.action !== "keep");
+  const blocked = action === "trust" ? blockersAmong(facts, state, names) : [];
   return {
     spec: facts.spec,
     state,
     names,
     moved,
     steps: [step.title],
-    report: withBlocked({ ...report, ...changes, ...costOfSteps(applied) }, blocked),
+    report: withBlocked({ ...report, ...cost, clusters, certificates }, blocked),
     voidedTokens: rotation.voidedTokens.get(action) ?? [],
   };
 }
 
-/** All the stages, unattended. A real run says first what its dry run has found. `assumed` is from a longer dry run. */
+/** Reads the clusters, for a dry run to begin with. */
+async function readClusters(rotation: RotationRun, steps: readonly Step[]): Promise<Assumed> {
+  const { install, start, abort, sources } = rotation;
+  // Going back may undo what the clusters never got. It makes no key, so its first step can be planned in full.
+  const back = abort ? steps.find((step) => step.isDue?.(start) !== false) : undefined;
+  const { facts, plan, report } = await reconcile(install, {
+    mode: "compare",
+    sources,
+    clusters: { restart: true },
+    rotating: rotating(rotation, abort ? "abort" : "trust"),
+    edit: back && ((seen, state) => back.next?.(state, seen) ?? state),
+  });
+  requireReachable(report.clusters.filter(({ name }) => name === facts.spec.defaultCluster));
+  return assumeApplied(facts, plan.state, plan);
+}
+
+/** All the stages, unattended. A real run says first what its dry run has found. `earlier` is from a longer dry run. */
 export async function runAllStages(
   install: Install,
   options: RotationOptions,
-  assumed?: Assumed,
+  earlier?: Assumed,
 ): Promise<RotationResult> {
-  let objects: Report["objects"] = [];
-  const start = assumed?.state ?? (await rotationStatus(install, options)).state;
-  const rotation = {
-    ...options,
-    install,
-    start,
-    isUnattended: true,
-    voidedTokens: new Map<RotationAction, VoidedToken[]>(),
-  };
-  const scope = rotating(rotation, options.abort ? "abort" : "trust");
+  const { log } = install;
+  const start = earlier?.state ?? (await rotationStatus(install, options)).state;
+  const rotation: RotationRun = { ...options, install, start, isUnattended: true, voidedTokens: new Map() };
   const all = allSteps(rotation);
-  if (assumed === undefined) {
-    // Going back may undo what the clusters never got. It makes no key, so its first step can be planned in full.
-    const back = options.abort ? all.find((step) => step.isDue?.(start) !== false) : undefined;
-    const { facts, plan, report } = await reconcile(install, {
-      mode: "compare",
-      sources: options.sources,
-      clusters: { restart: true },
-      rotating: scope,
-      edit: back && ((seen, state) => back.next?.(state, seen) ?? state),
-    });
-    requireReachable(report.clusters.filter(({ name }) => name === facts.spec.defaultCluster));
-    assumed = assumeApplied(facts, plan.state, plan);
-    objects = report.objects.filter(({ reasons }) => reasons.some(({ code }) => code === "data"));
-  }
-  const { facts } = assumed;
-  const names = scope.names(facts, start);
-  const waiting = options.abort ? [] : names.filter((name) => stageOf(start, name) === "none");
-  const blocked = waiting.flatMap((name) => blockersOf(facts, start, name));
-  for (const warning of options.abort ? [] : peopleWarnings(facts.spec, names)) install.log.warn(warning);
+  const assumed = earlier ?? (await readClusters(rotation, all));
+  const { spec } = assumed.facts;
+  const names = rotating(rotation, "trust").names(assumed.facts, start);
+  const blocked = options.abort ? [] : blockersAmong(assumed.facts, start, names);
+  for (const warning of options.abort ? [] : peopleWarnings(spec, names)) log.warn(warning);
 
   const steps = blocked.length > 0 && names.length === 1 ? [] : all;
   const foreseen = await runSteps(steps, dryRunFrom(assumed, options.abort ? start : assumed.state));
   const moved = names.filter((name) => !isDeepStrictEqual(trustIn(start, name), trustIn(foreseen.state, name)));
-  const cost = withBlocked({ ...NO_REPORT, ...costOfSteps(foreseen), objects }, blocked);
-  const result = {
-    spec: facts.spec,
-    state: start,
-    names,
-    moved,
-    steps: titlesOf(foreseen),
-    report: cost,
-    voidedTokens: [],
-  };
-  if (options.dryRun || steps.length === 0) return result;
+  const stuck = [...assumed.blocked.values()].filter(({ verdict }) =>
+    verdict.reasons.some(({ code }) => code === "data"),
+  );
+  const cost = withBlocked({ ...NO_REPORT, ...costOfSteps(foreseen) }, [...stuck, ...blocked]);
+  if (options.dryRun || steps.length === 0)
+    return { spec, state: start, names, moved, steps: titlesOf(foreseen), report: cost, voidedTokens: [] };
 
-  for (const { ref, verdict } of blocked)
-    install.log.warn(`${describeRef(ref)}: ${verdict.reasons[0]?.message ?? ""}.`);
-  for (const line of costLines(cost)) install.log.tell(line);
+  for (const { ref, verdict } of blocked) log.warn(`${describeRef(ref)}: ${verdict.reasons[0]?.message ?? ""}.`);
+  for (const line of costLines(cost)) log.tell(line);
   const done = await runSteps(steps, { state: start, taken: [] });
   const last = done.taken.findLast(({ step }) => step.converges)?.report ?? NO_REPORT;
-  return {
-    ...result,
-    state: done.state,
-    steps: titlesOf(done),
-    report: withBlocked({ ...last, ...costOfSteps(done) }, blocked),
-    voidedTokens: [...rotation.voidedTokens.values()].flat(),
-  };
+  const report = withBlocked({ ...last, ...costOfSteps(done) }, blocked);
+  const voidedTokens = [...rotation.voidedTokens.values()].flat();
+  return { spec, state: done.state, names, moved, steps: titlesOf(done), report, voidedTokens };
 }

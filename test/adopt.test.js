@@ -75,7 +75,8 @@ describeWith("openssl")("adopt", () => {
     const old = LAYOUTS.script();
     const w = holding(old);
     const report = await w.json([...ADOPT, "--dry-run"]);
-    expect([actions(report).etcd, w.exists(".certgen")]).toEqual(["adopt main front-proxy estimator", false]);
+    expect(actions(report).etcd).toBe("adopt main front-proxy estimator");
+    expect(w.exists(".certgen")).toBe(false);
     expect(report.certificates.filter(({ action }) => action === "keep").map(({ id }) => id)).toEqual(["etcd"]);
     expect((await w.ok(ADOPT)).stdout).toMatch(/share one CA.*rotate-ca[^]*--set apiserverSans=172.18.0.2\n/);
     await w.ok([...KARMADA, "--set", "apiserverSans=172.18.0.2"]);
@@ -155,6 +156,7 @@ describeWith("openssl")("adopt", () => {
     w.remove(".certgen");
     await w.ok([...again, "--record", "record.json"]);
     await w.ok([...KARMADA, "--cert-dir", "certs"]);
-    expect([w.state().id, w.objects("out").map(({ data }) => data)]).toEqual([id, before]);
+    expect(w.state().id).toEqual(id);
+    expect(w.objects("out").map(({ data }) => data)).toEqual(before);
   });
 });

@@ -46,14 +46,13 @@ describeLive()("apply", () => {
     const w = new Workspace({ "v.yaml": { members: [{ name: "m1", mode: "offline" }] } });
     await plane.apply(webhookConfiguration("validating-config", { url: "https://x" }));
     const args = [...karmada("one"), "--values", "v.yaml"];
-    expect([(await w.json([...args, "--dry-run"])).summary.create, w.exists(".certgen")]).toEqual([35, false]);
+    expect((await w.json([...args, "--dry-run"])).summary.create).toBe(35);
+    expect(w.exists(".certgen")).toBe(false);
     const report = await w.json(args);
-    expect([report.summary.create, report.summary.update, report.clusters.at(-1).status, w.exists("out")]).toEqual([
-      35,
-      1,
-      "skipped",
-      false,
-    ]);
+    expect(report.summary.create).toBe(35);
+    expect(report.summary.update).toBe(1);
+    expect(report.clusters.at(-1).status).toBe("skipped");
+    expect(w.exists("out")).toBe(false);
     expect(
       (await plane.get("validatingwebhookconfiguration", "validating-config")).webhooks[0].clientConfig.caBundle,
     ).toBe((await live("one", "karmada-webhook-cert")).data["ca.crt"]);
@@ -77,11 +76,9 @@ describeLive()("apply", () => {
       "web-cert": ["reissue", "stale", "extra-key"],
     });
     const now = await live("two", "web-cert");
-    expect([now.metadata.labels.team, Object.keys(now.data).length, Object.keys(now.metadata.annotations)]).toEqual([
-      "a",
-      3,
-      ["certgen/revision"],
-    ]);
+    expect(now.metadata.labels.team).toBe("a");
+    expect(Object.keys(now.data).length).toBe(3);
+    expect(Object.keys(now.metadata.annotations)).toEqual(["certgen/revision"]);
     expect(JSON.stringify(now)).not.toMatch(old.body.data["tls.key"].slice(40, 120));
   });
 
@@ -250,10 +247,8 @@ describeLive()("apply", () => {
     for (const file of ["p.yaml", "q.yaml"]) await w.ok([...own(file), "--prune"]);
     const names = async () => (await plane.get("secrets", "-n", "four")).items.map(({ metadata }) => metadata.name);
     w.write("p.yaml", shop("four"));
-    expect([changes(await w.json(own())), await names()]).toEqual([
-      { "more-cert": ["orphan"] },
-      ["api-cert", "more-cert", "web-cert"],
-    ]);
+    expect(changes(await w.json(own()))).toEqual({ "more-cert": ["orphan"] });
+    expect(await names()).toEqual(["api-cert", "more-cert", "web-cert"]);
     await w.ok([...own(), "--prune"]);
     expect(await names()).toEqual(["api-cert", "web-cert"]);
     w.write("p.yaml", shop("four", { components: { web: WEB, api: WEB, more: WEB } }));
@@ -280,11 +275,9 @@ describeLive()("apply", () => {
     expect(await plane.get("secrets", "-n", "five")).toEqual(before);
     await w.ok(karmada("five", "adopt"));
     const plan = changes(await w.json(karmada("five"), 1));
-    expect([
-      plan["karmada-scheduler-config"].slice(0, 2),
-      plan["etcd-cert"].slice(0, 2),
-      plan["karmada-search-config"][0],
-    ]).toEqual([["blocked", "old-layout"], ["blocked", "type"], "reissue"]);
+    expect(plan["karmada-scheduler-config"].slice(0, 2)).toEqual(["blocked", "old-layout"]);
+    expect(plan["etcd-cert"].slice(0, 2)).toEqual(["blocked", "type"]);
+    expect(plan["karmada-search-config"][0]).toBe("reissue");
     expect((await live("five", "karmada-scheduler-config")).data).toEqual(
       before.items.find(({ metadata }) => metadata.name === "karmada-scheduler-config").data,
     );
@@ -316,11 +309,9 @@ describeLive()("apply", () => {
     });
     const through = ["apply", "--profile", "p.yaml", "--kubeconfig", "proxy", "--renew", "web"];
     const report = await w.json(through, 2);
-    expect([report.clusters[0].message, codes(report.secrets[0])[0], revisionAtWrite]).toEqual([
-      expect.stringMatching("someone else changed it"),
-      "not-applied",
-      2,
-    ]);
+    expect(report.clusters[0].message).toEqual(expect.stringMatching("someone else changed it"));
+    expect(codes(report.secrets[0])[0]).toBe("not-applied");
+    expect(revisionAtWrite).toBe(2);
     w.write("q.yaml", shop("six", { components: { other: { ...WEB, secret: false } } }));
     expect((await w.run([...through.slice(0, 5), "--profile", "q.yaml", "--prune"])).stderr).toMatch(
       /Cannot delete.*someone else changed it/,
@@ -354,10 +345,8 @@ describeLive()("apply", () => {
       (await w.json([...karmada("seven"), "--renew", "all"])).restarts.map(({ name, restarted }) => [name, restarted]),
     ).toEqual(order.map((name) => [name, false]));
     const stalled = await w.run([...karmada("seven"), "--restart", "--timeout", "1s"]);
-    expect([stalled.code, stalled.stderr]).toEqual([
-      2,
-      expect.stringMatching(/StatefulSet seven\/etcd.*did not finish/),
-    ]);
+    expect(stalled.code).toBe(2);
+    expect(stalled.stderr).toMatch(/StatefulSet seven\/etcd.*did not finish/);
     const rollouts = runRollouts(plane, "seven");
     await w.ok([...karmada("seven"), "--restart"]);
     expect((await w.json([...karmada("seven"), "--restart"])).restarts).toEqual([]);
@@ -382,7 +371,9 @@ describeLive()("apply", () => {
     await Promise.all([..."abcdefgh"].map((name) => w.ok([...quiet, ...inCluster, "--add", `members=${name}`])));
     expect(await parts()).toBe(2);
     await w.ok(["state", "move", ...KARMADA, ...inCluster, "--to", ".certgen"]);
-    expect([w.state().cas, w.state().vars.members.sort().join(""), await parts()]).toEqual([cas, "abcdefgh", 0]);
+    expect(w.state().cas).toEqual(cas);
+    expect(w.state().vars.members.sort().join("")).toBe("abcdefgh");
+    expect(await parts()).toBe(0);
   });
 
   it("leaves a mirror's copy to the controller that owns it", async () => {
@@ -444,7 +435,8 @@ describeLive()("apply", () => {
       [() => plane.api(path(NS, "csr-signer"), { method: "DELETE" }), "missing"],
     ]) {
       await spoil();
-      expect([changes(await w.json(args, 1)), await copy()]).toEqual([{ "csr-signer": ["blocked", code] }, good]);
+      expect(changes(await w.json(args, 1))).toEqual({ "csr-signer": ["blocked", code] });
+      expect(await copy()).toEqual(good);
     }
     await publish({ "tls.crt": cas[2].cert });
     await apply({
@@ -477,10 +469,8 @@ describeLive()("apply", () => {
           ).status === 200,
       );
       const forbidden = await w.run(["apply", ...KARMADA, ...limited, "--set", "namespace=default", "--state", "none"]);
-      expect([forbidden.code, forbidden.stderr]).toEqual([
-        2,
-        expect.stringMatching(/Forbidden to get secrets \S+ in namespace default/),
-      ]);
+      expect(forbidden.code).toBe(2);
+      expect(forbidden.stderr).toMatch(/Forbidden to get secrets \S+ in namespace default/);
 
       const shipped = (await plane.get("deployment", "certgen", "-n", "certgen")).spec.template.spec.containers[0].args;
       await w.ok(["apply", ...KARMADA, ...limited, ...shipped.filter((word) => /^--(state|cluster)=/.test(word))]);
@@ -494,15 +484,9 @@ describeLive()("apply", () => {
         const first = credential(await live(NS, "karmada-webhook-cert"));
         pair.push(start(ports[1]));
         await until("the standby", () => pair[1].output.stderr.includes("Standing by"));
-        expect([
-          await get(ports[0], "/metrics"),
-          await get(ports[1], "/metrics"),
-          await get(ports[1], "/healthz"),
-        ]).toEqual([
-          expect.stringMatching(/^certgen_leader 1$/m),
-          expect.stringMatching(/^certgen_leader 0$/m),
-          "ok\n",
-        ]);
+        expect(await get(ports[0], "/metrics")).toMatch(/^certgen_leader 1$/m);
+        expect(await get(ports[1], "/metrics")).toMatch(/^certgen_leader 0$/m);
+        expect(await get(ports[1], "/healthz")).toBe("ok\n");
 
         const { data } = await live(NS, "etcd-cert");
         const repaired = (seconds) =>

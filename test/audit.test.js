@@ -149,7 +149,8 @@ describeLive()("the predicted matrix equals what real servers do", () => {
         expect(names.filter((name) => name.startsWith("mix-")).length).toBeGreaterThan(0);
       for (const { where, user, groups } of reaching(report, "apiserver")) {
         const seen = await plane.whoami(credential(secrets.find(({ metadata }) => metadata.name === where.secret)));
-        expect([seen.username, seen.groups]).toEqual([user, [...groups, "system:authenticated"]]);
+        expect(seen.username).toEqual(user);
+        expect(seen.groups).toEqual([...groups, "system:authenticated"]);
       }
     } finally {
       await plane.stop();
@@ -248,12 +249,10 @@ describeWith("openssl")("audit's rules", () => {
       "none.yaml": list([secret("a", { password: "x" })]),
     });
     const code = async (...args) => (await w.run(["audit", "--against", "in.yaml", ...args])).code;
-    expect([
-      await code(),
-      await code("--fail-on", "medium"),
-      await code("--at", "2099-01-01"),
-      await code("--at", "2099-01-01", "--fail-on", "none"),
-    ]).toEqual([0, 1, 1, 0]);
+    expect(await code()).toBe(0);
+    expect(await code("--fail-on", "medium")).toBe(1);
+    expect(await code("--at", "2099-01-01")).toBe(1);
+    expect(await code("--at", "2099-01-01", "--fail-on", "none")).toBe(0);
     await w.refuses(["audit", "--against", "none.yaml"], "holds no certificate");
     await w.ok(["--profile", "webhook.yaml"]);
     await w.refuses([...AUDIT, "--against", "out"], "none of the profile's clusters");
@@ -433,7 +432,8 @@ describeWith(
     const [{ results, properties }] = JSON.parse(
       (await own.ok([...AUDIT, "--against", "out", "-o", "sarif"])).stdout,
     ).runs;
-    expect([results, properties.accepted.length]).toEqual([[], 4]);
+    expect(results).toEqual([]);
+    expect(properties.accepted.length).toBe(4);
   });
 
   describe("give a page", () => {
@@ -448,7 +448,8 @@ describeWith(
       const { width, height } = await page
         .locator("html")
         .evaluate((root) => ({ width: root.scrollWidth, height: root.scrollHeight }));
-      expect([width <= 1100, height < 3000]).toEqual([true, true]);
+      expect(width <= 1100).toBe(true);
+      expect(height < 3000).toBe(true);
       return page;
     }
 

@@ -34,7 +34,8 @@ describeLive()("a control plane booted from the output alone", () => {
     expect(credentials).toHaveLength(24);
     expect(matrix.etcd).toEqual(credentials.map(([name]) => name).filter((name) => name.includes("etcd")));
     expect(matrix.apiserver).toEqual(credentials.map(([name]) => name).filter((name) => name.endsWith("-config")));
-    expect([matrix.etcd.length, matrix.apiserver.length]).toEqual([5, 9]);
+    expect(matrix.etcd.length).toBe(5);
+    expect(matrix.apiserver.length).toBe(9);
     expect(matrix["front-proxy"]).toEqual(["karmada-apiserver-front-proxy-client-cert"]);
   });
 

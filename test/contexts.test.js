@@ -67,7 +67,8 @@ describeLive()("with the host in a context named prod", () => {
       });
       w.remove(".certgen");
       const stateless = await run("--context", "prod");
-      expect([stateless.code, stateless.stderr]).toEqual([2, expect.not.stringContaining(working)]);
+      expect(stateless.code).toBe(2);
+      expect(stateless.stderr).toEqual(expect.not.stringContaining(working));
     },
   );
 

@@ -59,10 +59,8 @@ describe("with no --profile", () => {
     await w.ok(["--profile", "p.yaml", "--out-dir", "deploy"]);
     expect((await w.ok(["--renew", "web"])).stdout).toMatch("1 Secret in deploy");
     await w.ok(["--state-only", "--renew", "web"]);
-    expect([(await w.ok(["--renew", "web"])).stdout, w.exists("out")]).toEqual([
-      expect.stringContaining("in state"),
-      false,
-    ]);
+    expect((await w.ok(["--renew", "web"])).stdout).toEqual(expect.stringContaining("in state"));
+    expect(w.exists("out")).toBe(false);
     w.write("p.yaml", profile({ name: "other", components: { web: WEB } }));
     await w.refuses(["generate"], "cannot tell");
   });
@@ -99,7 +97,8 @@ describe("a note of the last run's paths", () => {
     const [cwd, before] = [change(), w.snapshot("outside")];
     await w.ok(renew, { cwd });
     const { stderr } = await w.ok(renew, { cwd });
-    expect([w.snapshot("outside"), w.exists(`${cwd}/out`)]).toEqual([before, false]);
+    expect(w.snapshot("outside")).toEqual(before);
+    expect(w.exists(`${cwd}/out`)).toBe(false);
     const flags = [...stderr.matchAll(/If it is yours, pass (.*)/g)].flatMap(([, words]) => words.split(" "));
     await w.ok(flags, { cwd });
     expect((await w.ok(renew, { cwd })).stderr).not.toMatch("If it is yours");
@@ -160,26 +159,24 @@ describe("--cert-dir and --record", () => {
 
   it("are kept up to date until they are switched off", async () => {
     await w.ok(renew);
-    expect([admin(), JSON.parse(w.read("record.json")).revision]).toEqual([w.state().certificates.admin.cert, 2]);
+    expect(admin()).toEqual(w.state().certificates.admin.cert);
+    expect(JSON.parse(w.read("record.json")).revision).toBe(2);
     await w.ok(["--no-cert-dir", "--no-record"]);
     expect((await w.ok(renew)).stderr).toMatch("Any copy of admin.kubeconfig still holds the old certificate");
-    expect([admin() === w.state().certificates.admin.cert, JSON.parse(w.read("record.json")).revision]).toEqual([
-      false,
-      2,
-    ]);
+    expect(admin() === w.state().certificates.admin.cert).toBe(false);
+    expect(JSON.parse(w.read("record.json")).revision).toBe(2);
   });
 
   it("are not made anew once deleted, and an edit there stops no run that does not name them", async () => {
     w.write(ADMIN, `${w.read(ADMIN)}# mine\n`);
     w.write("record.json", "{");
     expect((await w.ok(renew)).stderr).toMatch(/record.json is not kept up[^]*admin.kubeconfig has been edited/);
-    expect([w.read(ADMIN).endsWith("# mine\n"), w.read("certs/client.crt")]).toEqual([
-      true,
-      w.state().certificates.admin.cert,
-    ]);
+    expect(w.read(ADMIN).endsWith("# mine\n")).toBe(true);
+    expect(w.read("certs/client.crt")).toEqual(w.state().certificates.admin.cert);
     await w.refuses(["--cert-dir", "certs", "--no-record"], "did not write this file");
     w.remove("certs");
-    expect([(await w.ok(renew)).stderr, w.exists("certs")]).toEqual([expect.stringContaining("--no-cert-dir"), false]);
+    expect((await w.ok(renew)).stderr).toEqual(expect.stringContaining("--no-cert-dir"));
+    expect(w.exists("certs")).toBe(false);
   });
 
   it("follow a move of the state, but not a copy of it, nor --state-only", async () => {
@@ -235,7 +232,8 @@ describe("--cert-dir and --record", () => {
     expect((await w.json(["diff", "--cert-dir", "certs"], 1)).summary.reissue).toBe(1);
     w.remove("certs/a/agent.key");
     await w.ok(["--remove", "members=b"]);
-    expect([w.exists("certs/b"), w.files("certs/a").length]).toEqual([false, 4]);
+    expect(w.exists("certs/b")).toBe(false);
+    expect(w.files("certs/a").length).toBe(4);
     symlinkSync(w.path("out"), w.path("certs/c"));
     await w.refuses(["--cert-dir", "certs", "--add", "members=c"], "certs/c/");
   });
@@ -246,7 +244,8 @@ it("warns that another namespace moves the install, and its command makes a seco
   const { stderr } = await w.ok(["--set", "namespace=other", "--dry-run"]);
   expect(stderr).toMatch(/moves the install: 27 Secrets.*--set namespace=karmada-system/);
   await w.must("sh", ["-c", /of its own: (.*)/.exec(stderr)[1]]);
-  expect([w.objects(HOST).length, w.objects("out-other/karmada-host/other").length]).toEqual([27, 27]);
+  expect(w.objects(HOST).length).toBe(27);
+  expect(w.objects("out-other/karmada-host/other").length).toBe(27);
   expect(w.state("karmada", ".certgen-other").cas).not.toEqual(w.state().cas);
 });
 
@@ -262,7 +261,8 @@ describeWith("script")("on a terminal", () => {
   ])("of %i rows, a first run fits", async (rows, shown) => {
     const command = `stty rows ${rows} cols 200; certgen --profile karmada.yaml`;
     const stdout = await w.must("script", ["-qec", command, "/dev/null"]);
-    expect([stdout.split("\n").length <= rows, stdout]).toEqual([true, expect.stringMatching(shown)]);
+    expect(stdout.split("\n").length <= rows).toBe(true);
+    expect(stdout).toEqual(expect.stringMatching(shown));
   });
 });
 

@@ -211,7 +211,9 @@ describeLive()("diff on a real apiserver", () => {
       plane.kubeconfig,
       "karmada-host",
     ]);
-    expect([script.code, script.stderr, home.files()]).toEqual([2, expect.stringMatching("certgen adopt"), []]);
+    expect(script.code).toBe(2);
+    expect(script.stderr).toEqual(expect.stringMatching("certgen adopt"));
+    expect(home.files()).toEqual([]);
   });
 });
 
@@ -234,10 +236,8 @@ describeWith("openssl")("diff against files", () => {
       Buffer.from(`\ufeff${JSON.stringify(list([...items, secret("other", { "tls.crt": "junk" })]))}`, "utf16le"),
     );
     const report = await w.json([...DIFF, "--against", "dump.json"]);
-    expect([report.summary.keep, report.clusters.map(({ status }) => status)]).toEqual([
-      27,
-      ["ok", "skipped", "skipped"],
-    ]);
+    expect(report.summary.keep).toBe(27);
+    expect(report.clusters.map(({ status }) => status)).toEqual(["ok", "skipped", "skipped"]);
   });
 
   it("without state accepts another key and serial", async () => {
@@ -316,7 +316,8 @@ describeWith("openssl")("diff against files", () => {
         contexts: [{ name: "karmada-host", context: { cluster: "c" } }],
       });
     };
-    expect([(await w.json([...DIFF, "--kubeconfig", through("")])).summary.keep, answers]).toEqual([27, []]);
+    expect((await w.json([...DIFF, "--kubeconfig", through("")])).summary.keep).toBe(27);
+    expect(answers).toEqual([]);
     await w.refuses([...DIFF, "--kubeconfig", through("/silent"), "--request-timeout", "1s"], "no answer in 1s");
     server.closeAllConnections();
     server.close();
@@ -376,10 +377,8 @@ describe("after generate", () => {
         const made = await generate(w.options());
         for (const state of [w.path(".certgen"), w.path("none")]) {
           const report = await diff(w.options({ state, against: [w.path("out")] }));
-          expect([changes(report), report.summary]).toEqual([
-            {},
-            { ...made.summary, create: 0, keep: made.summary.create },
-          ]);
+          expect(changes(report)).toEqual({});
+          expect(report.summary).toEqual({ ...made.summary, create: 0, keep: made.summary.create });
         }
       },
     );

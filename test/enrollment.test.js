@@ -101,7 +101,8 @@ describeLive()("the CSR API", () => {
         });
         const works = async (name) =>
           (await plane.api(`/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-${name}/works`, first)).status;
-        expect([await works("member1"), await works("member2")]).toEqual([200, 403]);
+        expect(await works("member1")).toBe(200);
+        expect(await works("member2")).toBe(403);
         expect((await plane.get("csr")).items[0].status.conditions[0].message).toMatch("rule clusteragent");
 
         const listed = await w.ok(["token", "list", ...live]);
@@ -125,10 +126,8 @@ describeLive()("the CSR API", () => {
         expect(changes(await join({ ...options, now: new Date(Date.now() + 293 * 86_400_000) }))).toEqual({
           "karmada-agent-config": ["reissue", "expiring"],
         });
-        expect([own(member).key === first.key, (await plane.whoami(own(member))).username]).toEqual([
-          false,
-          agent("member1"),
-        ]);
+        expect(own(member).key === first.key).toBe(false);
+        expect((await plane.whoami(own(member))).username).toEqual(agent("member1"));
       });
     });
 
@@ -140,10 +139,8 @@ describeLive()("the CSR API", () => {
       await approving(() => member.ok([...joining(made), "--server", `https://${server}`], { env })).finally(
         proxy.stop,
       );
-      expect([[...new Set(proxy.asked.map(({ url }) => url))], (await plane.whoami(own(member))).username]).toEqual([
-        [server],
-        agent("member1"),
-      ]);
+      expect([...new Set(proxy.asked.map(({ url }) => url))]).toEqual([server]);
+      expect((await plane.whoami(own(member))).username).toEqual(agent("member1"));
     });
 
     it("gets nothing but exactly its own identity", async () => {
@@ -217,7 +214,8 @@ describeLive()("the CSR API", () => {
       await attempt("matches --ca-hash", "--ca-hash", `sha256:${"0".repeat(64)}`);
       await attempt("does not match the token", "--token", `${fresh.token.slice(0, 7)}${"a".repeat(16)}`);
       await attempt("Cannot reach");
-      expect([seen.length > 0, seen.filter(Boolean)]).toEqual([true, []]);
+      expect(seen.length > 0).toBe(true);
+      expect(seen.filter(Boolean)).toEqual([]);
       impostor.closeAllConnections();
       impostor.close();
       await attempt(/Cannot reach .*ECONNREFUSED/);
@@ -245,11 +243,11 @@ describeLive()("the CSR API", () => {
       const other = new Workspace();
       const args = [...joining(await token("--member", "member3")), "--kubeconfig", plane.kubeconfig];
       await approving(() => other.ok(args));
-      expect([
+      expect(
         (await plane.whoami(credential(await plane.get("secret", "-n", "karmada-system", "karmada-agent-config"))))
           .username,
-        other.exists("out"),
-      ]).toEqual([agent("member3"), false]);
+      ).toEqual(agent("member3"));
+      expect(other.exists("out")).toBe(false);
     });
 
     it("is one of 100 that join at once", { timeout: 300_000 }, async () => {
@@ -316,7 +314,8 @@ describeLive()("the CSR API", () => {
       } finally {
         watcher.child.kill("SIGTERM");
       }
-      expect([(await watcher.done).code, (await plane.whoami(own(member))).username]).toEqual([0, agent("member1")]);
+      expect((await watcher.done).code).toBe(0);
+      expect((await plane.whoami(own(member))).username).toEqual(agent("member1"));
     });
   });
 
@@ -398,7 +397,8 @@ describeLive()("the CSR API", () => {
         (row) => !refusalOf(row.signerName, { ...row, sans: row.sans.map((name) => parseSan(name.split(":")[1])) }),
       ),
     ).toEqual(signed);
-    expect([rows.length, signed.length]).toEqual([144, 11]);
+    expect(rows.length).toBe(144);
+    expect(signed.length).toBe(11);
   });
 
   describe("as an authority", () => {
@@ -486,12 +486,10 @@ describeLive()("the CSR API", () => {
       if (certificate)
         await plane.patch(`${REQUESTS}/${pending(asker)}/status`, { status: { certificate: encode(certificate()) } });
       const { code, stderr } = await asker.run(args("--timeout", "2s"));
-      expect([code, stderr, pending(asker) !== undefined, asker.exists("out")]).toEqual([
-        2,
-        expect.stringMatching(message),
-        kept,
-        false,
-      ]);
+      expect(code).toBe(2);
+      expect(stderr).toEqual(expect.stringMatching(message));
+      expect(pending(asker) !== undefined).toEqual(kept);
+      expect(asker.exists("out")).toBe(false);
     });
 
     it("gets a webhook its serving certificate from a signer name that approve signs for", async () => {
@@ -520,10 +518,8 @@ describeLive()("the CSR API", () => {
         signer,
       );
       const { cert } = credential(asker.secret("it-cert", "out/default/default"));
-      expect([
-        verify(cert, ca.cert, "-purpose", "sslserver"),
-        Date.parse(new X509Certificate(cert).validTo) <= Date.now() + 86_400_000,
-      ]).toEqual(["OK", true]);
+      expect(verify(cert, ca.cert, "-purpose", "sslserver")).toBe("OK");
+      expect(Date.parse(new X509Certificate(cert).validTo) <= Date.now() + 86_400_000).toBe(true);
     });
   });
 });

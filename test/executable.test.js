@@ -123,10 +123,8 @@ if (IS_STUB)
       w.remove(`${w.dir}.bin/certgen`);
       for (const name of ["secrets.yaml", "ca-bundles.yaml"])
         w.write(name, w.read(name).replace(/ {2}annotations:\n.*\n.*\n/, ""));
-      expect([await w.must("kubectl", ["kustomize", "--enable-alpha-plugins"]), built]).toEqual([
-        built,
-        expect.stringContaining("tls.key"),
-      ]);
+      expect(await w.must("kubectl", ["kustomize", "--enable-alpha-plugins"])).toEqual(built);
+      expect(built).toEqual(expect.stringContaining("tls.key"));
 
       const stored = (uri) =>
         w.exec(certgen, [...KARMADA, "--set", "csrSigner=certgen", "--set", `keyStore=${uri}`], {

@@ -147,11 +147,9 @@ describe("diff", () => {
     const w = await generated();
     w.write("hidden.yaml", hide(load(w.read(OUT))));
     const [item] = (await w.json(["diff", ...P, "--against", "hidden.yaml"], 1)).secrets;
-    expect([item.action, codes(item), item.reasons[0].message]).toEqual([
-      "blocked",
-      ["encrypted"],
-      expect.stringContaining(name),
-    ]);
+    expect(item.action).toBe("blocked");
+    expect(codes(item)).toEqual(["encrypted"]);
+    expect(item.reasons[0].message).toEqual(expect.stringContaining(name));
     await w.refuses(["audit", "--against", "hidden.yaml"], "encrypted");
   });
 
@@ -218,7 +216,8 @@ describe("a kubeconfig in a Secret", () => {
 
   it("never shows its server's password", async () => {
     const [reason] = await differences(({ clusters }) => (clusters[0].cluster.server = "https://bob:hun/ter@old.test"));
-    expect([reason.old, reason.message.includes("ter@")]).toEqual(["https://old.test", false]);
+    expect(reason.old).toBe("https://old.test");
+    expect(reason.message.includes("ter@")).toBe(false);
   });
 });
 

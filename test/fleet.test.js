@@ -54,10 +54,8 @@ describeLive()("on a real apiserver", () => {
         expect(await may(name, { ...lease, namespace: "kube-system" })).toBe(false);
       }
       const cluster = { group: "cluster.karmada.io", resource: "clusters", verb: "update" };
-      expect([
-        await may("agent:a", { ...cluster, name: "a" }),
-        await may("agent:a", { ...cluster, name: "b" }),
-      ]).toEqual([true, false]);
+      expect(await may("agent:a", { ...cluster, name: "a" })).toBe(true);
+      expect(await may("agent:a", { ...cluster, name: "b" })).toBe(false);
     },
   );
 
@@ -65,25 +63,22 @@ describeLive()("on a real apiserver", () => {
     const { cas } = w.state();
     await w.ok(["apply", ...HARDENED, "--kubeconfig", plane.kubeconfig, "--out-dir", "out"]);
     const credentials = new Map(leafCredentials(w.objects(HOST)));
-    expect([w.state().cas, credentials.size]).toEqual([cas, 22]);
+    expect(w.state().cas).toEqual(cas);
+    expect(credentials.size).toBe(22);
     for (const [name, held] of credentials) {
       const { subject, validTo } = new X509Certificate(held.cert);
-      expect([name, subject.includes("masters"), Date.parse(validTo) < Date.now() + 366 * 86_400_000]).toEqual([
-        name,
-        false,
-        true,
-      ]);
+      expect(name).toEqual(name);
+      expect(subject.includes("masters")).toBe(false);
+      expect(Date.parse(validTo) < Date.now() + 366 * 86_400_000).toBe(true);
       expect((await plane.whoami(held))?.groups ?? []).not.toContain("system:masters");
     }
     const [scheduler, manager] = ["scheduler", "controller-manager"].map((name) =>
       credentials.get(`karmada-${name}-config`),
     );
     const [CLUSTERS, SECRETS] = ["/apis/cluster.karmada.io/v1alpha1/clusters", "/api/v1/secrets"];
-    expect([
-      await status(scheduler, CLUSTERS),
-      await status(scheduler, SECRETS),
-      await status(manager, SECRETS),
-    ]).toEqual([200, 403, 200]);
+    expect(await status(scheduler, CLUSTERS)).toBe(200);
+    expect(await status(scheduler, SECRETS)).toBe(403);
+    expect(await status(manager, SECRETS)).toBe(200);
     await plane.kubectl([
       "delete",
       "clusterrolebinding",
@@ -187,18 +182,14 @@ describeLive()("on a real apiserver", () => {
           .map(({ name }) => name)
           .sort(),
       ).toEqual([...dead].sort());
-      expect([
-        report.summary.create,
-        (await plane.get("secrets", "-A", "-l", "certgen/profile=fleet")).items.length,
-      ]).toEqual([180, 180]);
+      expect(report.summary.create).toBe(180);
+      expect((await plane.get("secrets", "-A", "-l", "certgen/profile=fleet")).items.length).toBe(180);
       expect(together).toBeGreaterThan(4);
       for (const socket of sockets) socket.destroy();
       for (const { server } of silent) server.close();
       const { stdout, stderr } = await fleet.run(["diff", ...args]);
-      expect([stdout, stderr.match(/^error: cluster m\d+/gm).length]).toEqual([
-        expect.stringMatching("180 keep, in 181 of 201 clusters"),
-        20,
-      ]);
+      expect(stdout).toEqual(expect.stringMatching("180 keep, in 181 of 201 clusters"));
+      expect(stderr.match(/^error: cluster m\d+/gm).length).toBe(20);
     },
   );
 });

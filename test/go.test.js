@@ -79,7 +79,8 @@ describeWith("go", "openssl")("Go", () => {
     expect(stricter.length / CASES).toBeLessThan(0.005);
     // A generator that made only sound cases, or only broken ones, would prove nothing.
     const refused = answers.filter(({ refusal }) => refusal).length / CASES;
-    expect([refused > 0.3, refused < 0.7]).toEqual([true, true]);
+    expect(refused > 0.3).toBe(true);
+    expect(refused < 0.7).toBe(true);
   });
 
   it.each([

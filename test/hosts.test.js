@@ -124,10 +124,10 @@ it.each([
     ["trust-only", "trust-only"],
     Array(5).fill("keep"),
   ]);
-  expect([(await w.ok(["--cert-dir", "certs"])).stdout, w.read(leaf)]).toEqual([
+  expect((await w.ok(["--cert-dir", "certs"])).stdout).toEqual(
     expect.stringContaining("Nothing to do: 5 certificates up to date in certs"),
-    old,
-  ]);
+  );
+  expect(w.read(leaf)).toEqual(old);
   await rotated("all");
   expect(w.read(leaf)).not.toBe(old);
   await w.must("openssl", ["verify", "-CAfile", "certs/peers-ca.crt", leaf]);
@@ -141,7 +141,8 @@ it.each(["crt", "key"])("a renewal leaves both files of a pair alone if its .%s 
   expect(isPair(stem)).toBe(true);
   w.remove(`${stem}.${ending}`);
   await w.ok(["generate"]);
-  expect([isPair(stem), w.read(`${stem}.crt`) === old]).toEqual([true, false]);
+  expect(isPair(stem)).toBe(true);
+  expect(w.read(`${stem}.crt`) === old).toBe(false);
 });
 
 it("revoke follows a rotation by hand to its end, for a host that was removed too", async () => {

@@ -29,11 +29,9 @@ describeWith("openssl")("karmada.yaml", () => {
       expect(new X509Certificate(cert).serialNumber).toMatch(/^[4-7][0-9A-F]{31}$/);
     }
     const distinct = (part) => new Set(credentials.map(([, held]) => part(held))).size;
-    expect([
-      distinct(({ key }) => key),
-      distinct(({ cert }) => new X509Certificate(cert).serialNumber),
-      distinct(({ ca }) => ca),
-    ]).toEqual([24, 24, 4]);
+    expect(distinct(({ key }) => key)).toBe(24);
+    expect(distinct(({ cert }) => new X509Certificate(cert).serialNumber)).toBe(24);
+    expect(distinct(({ ca }) => ca)).toBe(4);
     expect(w.secret("karmada-apiserver-service-account-key-pair").data).toEqual(
       w.secret("kube-controller-manager-service-account-key-pair").data,
     );

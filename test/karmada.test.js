@@ -256,14 +256,14 @@ describe.skipIf(!ready).each([
       .map(({ user, verb, requestURI }) => `${user.username} ${verb} ${requestURI}`);
     expect([...new Set(refused)]).toEqual([]);
     for (const [name, { child }] of running) {
-      expect([
-        name,
-        child.exitCode,
+      expect(name).toEqual(name);
+      expect(child.exitCode).toBe(null);
+      expect(
         log(name)
           .split("\n")
           .filter((line) => /forbidden|x509|tls:|unauthorized|bad certificate/i.test(line))
           .slice(0, 3),
-      ]).toEqual([name, null, []]);
+      ).toEqual([]);
     }
   });
 
@@ -278,7 +278,8 @@ describe.skipIf(!ready).each([
       return (await new Workspace().run([...command.split(" ").slice(1, -1), name, "--timeout", "8s"])).code;
     };
     await until(logs, () => plane.get("cluster", "member1"), 120);
-    expect([await joins("member2"), await joins("member3", "--member", "member4")]).toEqual([0, 1]);
+    expect(await joins("member2")).toBe(0);
+    expect(await joins("member3", "--member", "member4")).toBe(1);
     expect(
       (
         await w.json([

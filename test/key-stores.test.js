@@ -65,11 +65,9 @@ describe.each([
       });
       try {
         const { etcd, apiserver } = await plane.matrix(leafCredentials(w.objects(HOST)));
-        expect([etcd.length, apiserver.length, keys.map(({ exportable }) => exportable)]).toEqual([
-          5,
-          9,
-          Array(4).fill(false),
-        ]);
+        expect(etcd.length).toBe(5);
+        expect(apiserver.length).toBe(9);
+        expect(keys.map(({ exportable }) => exportable)).toEqual(Array(4).fill(false));
         await w.ok(["apply", ...KARMADA, "--kubeconfig", plane.kubeconfig]);
         const texts = [
           said.stdout,
@@ -78,11 +76,9 @@ describe.each([
           await plane.kubectl(["get", "secrets", "-A", "-o", "json"]),
         ];
         const cas = Object.values(w.state().cas);
-        expect([casOpenedBy(texts, cas), cas.map(({ key }) => key.kind), texts.join().includes(store.secret)]).toEqual([
-          [],
-          Array(4).fill("uri"),
-          false,
-        ]);
+        expect(casOpenedBy(texts, cas)).toEqual([]);
+        expect(cas.map(({ key }) => key.kind)).toEqual(Array(4).fill("uri"));
+        expect(texts.join().includes(store.secret)).toBe(false);
         expect(
           (await w.json(["audit", ...KARMADA, "--against", "out"])).findings.map(({ rule }) => rule),
         ).not.toContain("ca-key-exposed");
@@ -105,12 +101,14 @@ describe.each([
       w.write("p.yaml", shop({ keyStore: store.uri }));
       expect((await w.ok(P)).stderr).toMatch(/not in its keyStore yet[^]*rotate-ca main/);
       expect((await rotate(w, "trust", "issue", "drop")).unneededKeys).toEqual([]);
-      expect([issued(w), w.read(".certgen/shop/state.json").includes(old.split("\n")[1])]).toEqual(["OK", false]);
+      expect(issued(w)).toBe("OK");
+      expect(w.read(".certgen/shop/state.json").includes(old.split("\n")[1])).toBe(false);
       const { uri } = refOf(w);
       const keys = await added(async () =>
         expect((await rotate(w, "trust", "issue", "drop")).unneededKeys).toEqual([uri]),
       );
-      expect([keys.length, issued(w)]).toEqual([1, "OK"]);
+      expect(keys.length).toBe(1);
+      expect(issued(w)).toBe("OK");
     });
 
     it("imports a key by its URI, and refuses another CA's", async () => {
@@ -121,7 +119,8 @@ describe.each([
       await w.refuses(P, "Its signature does not verify");
       w.write("ca.crt", first.read("c/ca.crt"));
       await w.ok(P);
-      expect([issued(w), refOf(w).uri]).toEqual(["OK", refOf(first).uri]);
+      expect(issued(w)).toBe("OK");
+      expect(refOf(w).uri).toEqual(refOf(first).uri);
     });
 
     it("is left with no second key by a kill before state is stored", async () => {
@@ -137,10 +136,13 @@ describe.each([
         expect((await w.exec(process.execPath, ["-r", hook, BIN, ...args])).signal).toBe("SIGKILL");
       const first = await added(() => killed(P));
       await w.refuses(["rotate-ca", "main", ...P], "There is no state");
-      expect([first.length, await added(() => w.ok(P)), issued(w)]).toEqual([1, [], "OK"]);
+      expect(first.length).toBe(1);
+      expect(await added(() => w.ok(P))).toEqual([]);
+      expect(issued(w)).toBe("OK");
       const trust = ["rotate-ca", "main", ...P, "--stage", "trust"];
       w.write("p.yaml", shop({ keyStore: store.uri }, { components: { web: WEB, more: WEB } }));
-      expect([(await added(() => killed(trust))).length, await added(() => w.ok(trust))]).toEqual([1, []]);
+      expect((await added(() => killed(trust))).length).toBe(1);
+      expect(await added(() => w.ok(trust))).toEqual([]);
     });
 
     it("is not needed while there is nothing to sign, and changes nothing while it is out of reach", async () => {
@@ -191,7 +193,8 @@ describeLive("vault")("Vault", () => {
       "p.yaml": shop({ import: { cert: "ca.crt", key: refOf(w).uri.split("?")[0] } }),
     });
     await other.ok(P);
-    expect([issued(w), refOf(other).uri]).toEqual(["OK", refOf(w).uri]);
+    expect(issued(w)).toBe("OK");
+    expect(refOf(other).uri).toEqual(refOf(w).uri);
     await vault.cli(`write ${key}/config min_encryption_version=2`);
     await w.refuses(RENEW, "version");
   });
@@ -283,7 +286,8 @@ describeLive("vault")("Vault", () => {
     });
     w.env.VAULT_ADDR = `http://127.0.0.1:${front.address().port}`;
     await rotate(w, "trust", "issue");
-    expect([verify(w.read("c/web.crt"), w.read("c/ca.crt")), [...namespaces]]).toEqual(["OK", ["team"]]);
+    expect(verify(w.read("c/web.crt"), w.read("c/ca.crt"))).toBe("OK");
+    expect([...namespaces]).toEqual(["team"]);
     const token = (await vault.cli("token create -policy=certgen -field=token")).trim();
     const env = { VAULT_ADDR: vault.env.VAULT_ADDR, VAULT_NAMESPACE: "", VAULT_TOKEN: token };
     expect((await w.exec("vault", ["write", `${key}/config`, "exportable=true"], { env })).stderr).toMatch(
@@ -339,7 +343,8 @@ describeWith("openssl")("a WebCrypto key", () => {
     const options = w.options({ certDir: w.path("c"), cryptoKeys: { root: { ...pair, subtle } } });
     await generate(options);
     await generate({ ...options, renew: "web" });
-    expect([issued(w), refOf(w).uri]).toEqual(["OK", "webcrypto:root"]);
+    expect(issued(w)).toBe("OK");
+    expect(refOf(w).uri).toBe("webcrypto:root");
     await w.refuses([...P, "--renew", "web"], "cryptoKeys");
     await expect(rotateCa({ ...options, name: "main", stage: "trust" })).rejects.toThrow("needs one of its own");
   });
@@ -369,7 +374,8 @@ describeWith("openssl")("where keys go", () => {
       "p.yaml": { extends: "karmada.yaml", authorities: { main: { import: { cert: "ca.crt", key: "ca.key" } } } },
     });
     const warns = async (...more) => (await w.ok([...P, ...more])).stderr.includes("holds the key of the imported CA");
-    expect([await warns(), await warns("--set", "csrSigner=certgen")]).toEqual([true, false]);
+    expect(await warns()).toBe(true);
+    expect(await warns("--set", "csrSigner=certgen")).toBe(false);
   });
 
   it.each([
@@ -380,6 +386,7 @@ describeWith("openssl")("where keys go", () => {
     for (const part of ["bin", "dist", "templates", "profiles", "package.json"])
       cpSync(`${ROOT}/${part}`, w.path("bare", part), { recursive: true });
     const { code, stderr } = await w.exec(process.execPath, ["bare/bin/certgen.cjs", ...P]);
-    expect([code, stderr]).toEqual([2, expect.stringContaining(`npm install ${name}`)]);
+    expect(code).toBe(2);
+    expect(stderr).toEqual(expect.stringContaining(`npm install ${name}`));
   });
 });

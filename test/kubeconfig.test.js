@@ -232,7 +232,9 @@ describeLive("script")("a kubeconfig", () => {
   ])("that cannot be honoured is an error, and sends nothing (%#)", async (make, message) => {
     const w = setUp(make());
     const { code, stdout, stderr } = await w.run(w.args);
-    expect([code, w.exists(".certgen"), seenBy("certgen", w.namespace)]).toEqual([2, false, undefined]);
+    expect(code).toBe(2);
+    expect(w.exists(".certgen")).toBe(false);
+    expect(seenBy("certgen", w.namespace)).toBe(undefined);
     expect(stderr).toMatch(message);
     expect(stdout + stderr).not.toMatch("s3c");
   });

@@ -49,7 +49,8 @@ describeWith(
     }
     async function expectFailure(w, message, options) {
       const { code, stdout, stderr } = await build(w, "base", options);
-      expect([code, stdout]).toEqual([1, ""]);
+      expect(code).toBe(1);
+      expect(stdout).toBe("");
       expect(stderr).toMatch(message);
       expect(stderr).not.toMatch(KEY_BYTES);
       return stderr;
@@ -74,7 +75,8 @@ describeWith(
       w.write("both/kustomization.yaml", { resources: ["../a", "../b"] });
       const objects = byName(loadAll(await built(w, "both")));
       const { secretName } = objects["a/etcd"].spec.template.spec.volumes[0].secret;
-      expect([Object.keys(objects).length, secretName]).toEqual([56, expect.stringMatching(/^etcd-cert-\w{10}$/)]);
+      expect(Object.keys(objects).length).toBe(56);
+      expect(secretName).toMatch(/^etcd-cert-\w{10}$/);
       for (const name of ["a", "b"]) expect(objects[`${name}/${secretName}`].data).toEqual(w.secret("etcd-cert").data);
     });
 
@@ -164,7 +166,8 @@ describeWith(
       w.write("base/kustomization.yaml", { resources: ["all.yaml"], namePrefix: "p-", transformers: ["bundles.yaml"] });
       const filled = await built(w);
       const [main, etcd] = ["karmada-webhook-cert", "etcd-cert"].map((name) => w.secret(name).data["ca.crt"]);
-      expect([filled.split(main).length - 1, filled.split(etcd).length - 1]).toEqual([4, 1]);
+      expect(filled.split(main).length - 1).toBe(4);
+      expect(filled.split(etcd).length - 1).toBe(1);
       const checksum = / +annotations:\n +certgen\/checksum-karmada: .*\n/g;
       expect(filled.match(checksum)).toHaveLength(1);
       expect(filled.replace(checksum, "").replace(/ +caBundle: .*\n/g, "")).toBe(

@@ -77,10 +77,8 @@ async function migrated(page, name, secrets, code = 0) {
   const mounted = (await host.get("deployments", "-n", NS)).items.flatMap(({ spec }) =>
     spec.template.spec.volumes.flatMap(({ secret }) => secret?.secretName ?? []),
   );
-  expect([
-    mounted.length > 0,
-    mounted.filter((each) => secrets.some(({ metadata }) => metadata.name === each)),
-  ]).toEqual([true, []]);
+  expect(mounted.length > 0).toBe(true);
+  expect(mounted.filter((each) => secrets.some(({ metadata }) => metadata.name === each))).toEqual([]);
 }
 
 const PAGES = {
@@ -98,7 +96,8 @@ const PAGES = {
     await follow(page, w);
     const admin = kubeconfigCredential(w.read(ADMIN));
     const plane = await started(ControlPlane.boot(await secrets(), admin));
-    expect([admin.ca, (await plane.whoami(admin)).username]).toEqual([cert, "system:admin"]);
+    expect(admin.ca).toEqual(cert);
+    expect((await plane.whoami(admin)).username).toBe("system:admin");
   },
 
   async "how-to/add-a-member"(page) {
@@ -120,7 +119,8 @@ const PAGES = {
     const dial = async () => (await plane.api("/readyz", { servername: "karmada.example.com" })).status;
     const before = await dial();
     await follow(page, w);
-    expect([before, await dial()]).toEqual([0, 200]);
+    expect(before).toBe(0);
+    expect(await dial()).toBe(200);
   },
 
   async "how-to/renew"(page) {
@@ -183,11 +183,9 @@ const PAGES = {
     await follow(page, w);
     await w.ok(["apply", "--cluster", "karmada-host", "--prune"]);
     const second = (await host.get("secrets", "-n", "karmada-staging")).items;
-    expect([await secrets(), second.length, credential(second[0]).ca === credential(first[0]).ca]).toEqual([
-      first,
-      27,
-      false,
-    ]);
+    expect(await secrets()).toEqual(first);
+    expect(second.length).toBe(27);
+    expect(credential(second[0]).ca === credential(first[0]).ca).toBe(false);
   },
 
   /** Argo CD itself follows this page in test/pods/deployed.test.js. */
@@ -298,9 +296,9 @@ const PAGES = {
       async () => (await put(as("app", "clients"))) === 200,
     );
     const asPeer = async (name) => (await call(peer, "/version", as(name, "peers"))).status;
-    expect([await put(as("etcd1/peer", "clients")), await asPeer("app"), await asPeer("etcd1/peer")]).toEqual([
-      0, 0, 200,
-    ]);
+    expect(await put(as("etcd1/peer", "clients"))).toBe(0);
+    expect(await asPeer("app")).toBe(0);
+    expect(await asPeer("etcd1/peer")).toBe(200);
     // It shows a new certificate with no restart. The page ends with CAs that have no key, so only a rotation gives one.
     await w.ok(["rotate-ca", "clients", "--stage", "trust"]);
     await w.ok(["rotate-ca", "clients", "--stage", "issue", "--against", "certs"]);

@@ -93,7 +93,8 @@ describeLive()("on a host with admission policies", () => {
     await host.install(name);
     const before = await host.versions();
     const plan = await w.json([...migrate, "--dry-run"]);
-    expect([await host.versions(), w.files()]).toEqual([before, []]);
+    expect(await host.versions()).toEqual(before);
+    expect(w.files()).toEqual([]);
 
     const oldKeys = await host.keysOf(Object.keys(kept)[0]);
     const seen = [];
@@ -122,7 +123,8 @@ describeLive()("on a host with admission policies", () => {
     const served = new X509Certificate(
       credential(items.find(({ metadata }) => /-karmada-apiserver-cert$/.test(metadata.name))).cert,
     );
-    expect([served.checkIP("172.18.0.2"), served.subjectAltName.includes("*")]).toEqual(["172.18.0.2", false]);
+    expect(served.checkIP("172.18.0.2")).toBe("172.18.0.2");
+    expect(served.subjectAltName.includes("*")).toBe(false);
 
     const guards = await host.plane.get("validatingadmissionpolicybindings", "-l", "certgen/install");
     expect(JSON.stringify(guards.items)).toMatch(host.ns);
@@ -136,7 +138,8 @@ describeLive()("on a host with admission policies", () => {
       await host.refuses([...command, "--add", "notRewired=karmada-scheduler"], "mounts no shared Secret");
 
     const { patched, admitted, filtered } = await templates(host, name);
-    expect([admitted, filtered]).toEqual([patched, patched]);
+    expect(admitted).toEqual(patched);
+    expect(filtered).toEqual(patched);
 
     // The installer's next server-side apply meets no conflict, and rolls nothing. Nor does a second run change anything.
     const after = await host.versions();
@@ -155,15 +158,14 @@ describeLive()("on a host with admission policies", () => {
     await host.install("operator");
     const old = await host.get("secret", "demo-karmada-cert");
     const plan = await w.json([...migrate, "--rotate", "--dry-run"], 1);
-    expect([plan.rotated, plan.inherited]).toEqual([["main", "front-proxy", "service-account"], ["etcd"]]);
+    expect(plan.rotated).toEqual(["main", "front-proxy", "service-account"]);
+    expect(plan.inherited).toEqual(["etcd"]);
     const done = await w.json(migrate, 1);
     expect(host.rollouts.order).not.toContain("etcd");
     expect(done.remains[0]).toMatch(/StatefulSet .*etcd: .*emptyDir.*snapshot.*certgen migrate again/);
     const needed = ["etcd-ca.crt", "etcd-server.crt", "etcd-server.key"];
-    expect([await host.keysOf("demo-karmada-cert"), await host.keysOf("demo-karmada-etcd-cert")]).toEqual([
-      ["ca.crt", "ca.key", ...needed],
-      needed,
-    ]);
+    expect(await host.keysOf("demo-karmada-cert")).toEqual(["ca.crt", "ca.key", ...needed]);
+    expect(await host.keysOf("demo-karmada-etcd-cert")).toEqual(needed);
     expect(Object.keys((await host.get("secret", "demo-karmada-cert")).data)).toHaveLength(10);
 
     for (const stage of ["trust", "issue"]) {
@@ -171,7 +173,8 @@ describeLive()("on a host with admission policies", () => {
       await w.run(["apply", ...way]);
     }
     const [current, { cert, key }] = [await host.get("secret", "demo-karmada-cert"), w.ca("main", "karmada")];
-    expect([pems(text(current, "ca.crt")), text(current, "ca.key")]).toEqual([[cert, text(old, "ca.crt")], key]);
+    expect(pems(text(current, "ca.crt"))).toEqual([cert, text(old, "ca.crt")]);
+    expect(text(current, "ca.key")).toEqual(key);
     expect(
       new X509Certificate(credential(await host.get("secret", "demo-karmada-admin-config")).cert).checkIssued(
         new X509Certificate(cert),
@@ -183,7 +186,8 @@ describeLive()("on a host with admission policies", () => {
       data: { "ca.crt": old.data["ca.crt"] },
     });
     const found = (await w.json(["diff", ...way], 1)).secrets.find(({ name }) => name === "demo-karmada-cert");
-    expect([found.action, codes(found)]).toEqual(["update", ["trust"]]);
+    expect(found.action).toBe("update");
+    expect(codes(found)).toEqual(["trust"]);
     await w.refuses(
       ["rotate-ca", "main", ...way, "--stage", "drop"],
       "demo-karmada-cert in karmada-host: the installer reads ca.crt",
@@ -242,14 +246,10 @@ describeLive()("on a host with admission policies", () => {
     host.onRollout = (name, secrets) =>
       name === "karmada-webhook" && secrets[0].startsWith("certgen-") ? NEVER_READY : undefined;
     const failed = await w.run([...migrate, "--timeout=3s"]);
-    expect([failed.code, failed.stderr]).toEqual([
-      2,
-      expect.stringMatching(/karmada-webhook.*did not finish.*put back as it was/s),
-    ]);
-    expect([(await host.get("deployment", "karmada-webhook")).spec, await host.keysOf("karmada-cert")]).toEqual([
-      before.spec,
-      keys,
-    ]);
+    expect(failed.code).toBe(2);
+    expect(failed.stderr).toMatch(/karmada-webhook.*did not finish.*put back as it was/s);
+    expect((await host.get("deployment", "karmada-webhook")).spec).toEqual(before.spec);
+    expect(await host.keysOf("karmada-cert")).toEqual(keys);
     expect(host.rollouts.order).not.toContain("karmada-scheduler");
     host.onRollout = () => {};
     expect((await w.json(migrate)).restarts.map(({ name }) => name)).not.toContain("etcd");
@@ -323,7 +323,8 @@ describeLive()("on a host with admission policies", () => {
     await run.done;
     const hostOnly = ["--kubeconfig", plane.kubeconfigFor(plane.admin, "host-only", ["karmada-host"])];
     const failed = await w.run(["migrate", ...KARMADA, ...hostOnly, "--rotate", "--timeout=3s"]);
-    expect([failed.code, failed.stderr]).toEqual([2, expect.stringMatching(/karmada-apiserver.*put back as it was/s)]);
+    expect(failed.code).toBe(2);
+    expect(failed.stderr).toMatch(/karmada-apiserver.*put back as it was/s);
     expect((await host.get("deployment", "karmada-apiserver")).spec).toEqual(before.spec);
   });
 
@@ -386,8 +387,8 @@ describeLive()("on a host with admission policies", () => {
     );
   });
 
-  it("refuses what it cannot finish, before it writes", async () => {
-    const { migrate, plane, ns, w } = host;
+  it("refuses an install that is not there, or is not what the vars say", async () => {
+    const { migrate } = host;
     await host.refuses(migrate, "No workload in", "--new");
     await host.install("init", [shaped("api", "kube-apiserver", { "/pki": "strange" })], []);
     await host.refuses(migrate, /not recognised: Deployment .*api mounts strange/);
@@ -395,7 +396,11 @@ describeLive()("on a host with admission policies", () => {
     await host.refuses([...migrate, "--set", "installer=operator"], "installer=operator");
     await host.refuses([...migrate, "--set", "rewireBy=renderer"], "policy or patch");
     await host.refuses([...migrate, "--new", "--set", "installer=init"], "run it first");
+  });
 
+  it("names every right that it lacks, before it writes", async () => {
+    const { plane, ns } = host;
+    await host.install("init");
     await plane.kubectl(["create", "serviceaccount", "reader", "-n", ns]);
     await plane.kubectl(["create", "role", "reader", "-n", ns, "--verb=get,list", "--resource=secrets,deployments"]);
     await plane.kubectl([
@@ -417,14 +422,21 @@ describeLive()("on a host with admission policies", () => {
       "create, update, delete on secrets",
       "on mutatingadmissionpolicies",
     );
+  });
 
-    const shared = await host.get("secret", "karmada-cert");
+  it("refuses to lose a key that someone else keeps in a shared Secret", async () => {
+    const { migrate, plane, ns } = host;
+    await host.install("init");
     const patch = (data) => plane.patch(`/api/v1/namespaces/${ns}/secrets/karmada-cert`, { data });
     const other = makeCa({ cn: "someone's" });
     await patch({ "mine.crt": encode(other.cert), "mine.key": encode(other.key) });
     await host.refuses(migrate, /would be lost.*karmada-cert\/mine.key/s);
-    await patch({ "mine.crt": null, "mine.key": null });
+  });
 
+  it("refuses a version of the installer that it does not know", async () => {
+    const { migrate } = host;
+    await host.install("init");
+    const shared = await host.get("secret", "karmada-cert");
     const held = { cert: text(shared, "karmada.crt"), key: text(shared, "karmada.key") };
     const older = shaped("older", "karmada-descheduler --kubeconfig=/c/kubeconfig", { "/c": "kubeconfig" });
     await host.install(
@@ -433,14 +445,18 @@ describeLive()("on a host with admission policies", () => {
       [secret("kubeconfig", { kubeconfig: kubeconfig(held, { cert: text(shared, "ca.crt") }) })],
     );
     await host.refuses(migrate, /version of init is not recognised.*older mounts kubeconfig/s);
-    await plane.kubectl(["delete", "deployment", "older", "-n", ns]);
+  });
 
+  it("moves past a workload that it cannot rewire only if told to, and then rotates nothing", async () => {
+    const { migrate, w } = host;
+    await host.install("init");
     await host.install("init", [shaped("backup", "backup", { "/pki": "etcd-cert" })], []);
     await host.refuses(migrate, /backup: container main mounts.*--add notRewired=NAME/s);
     const mistyped = await w.run([...migrate, "--add", "notRewired=bakup", "--dry-run", "--add", "notRewired=backup"]);
     expect(mistyped.stderr).toMatch("bakup is not to be rewired, but nothing of that name runs");
     const plan = await w.json([...migrate, "--add", "notRewired=backup", "--rotate", "--dry-run"], 1);
-    expect([plan.rotated, plan.remains.join()]).toEqual([[], expect.stringMatching("STILL AN ADMINISTRATOR")]);
+    expect(plan.rotated).toEqual([]);
+    expect(plan.remains.join()).toEqual(expect.stringMatching("STILL AN ADMINISTRATOR"));
     expect((await w.json([...migrate, "--add", "notRewired=backup"], 1)).remains[0]).toMatch("notRewired");
     expect(await host.keysOf("etcd-cert")).toHaveLength(4);
     await host.install("init", [shaped("backup", "backup --changed", { "/pki": "etcd-cert" })], []);
@@ -448,7 +464,8 @@ describeLive()("on a host with admission policies", () => {
 
   it("prepares a new install of the operator, whose workloads then never have a shared key", async () => {
     const done = await host.w.json([...host.migrate, "--new", "--set", "installer=operator", "--set", "instance=demo"]);
-    expect([done.inherited, done.next[0]]).toEqual([[], expect.stringMatching("Karmada resource demo")]);
+    expect(done.inherited).toEqual([]);
+    expect(done.next[0]).toEqual(expect.stringMatching("Karmada resource demo"));
     expect(await host.keysOf("demo-karmada-cert")).toEqual(["ca.crt", "ca.key"]);
     await host.install("operator", undefined, []);
     expect(JSON.stringify((await host.get("deployments,statefulsets")).items.map(({ spec }) => spec))).not.toMatch(
@@ -478,13 +495,15 @@ describeLive()("on a host without them", () => {
     await host.install("operator");
     await host.refuses(migrate, "no MutatingAdmissionPolicy", "serve a webhook");
     const early = await w.run([...migrate, "--timeout=2s", "--set", "rewireWebhookUrl=https://127.0.0.1:1"]);
-    expect([early.code, early.stderr]).toEqual([2, expect.stringMatching("--webhook-listen")]);
+    expect(early.code).toBe(2);
+    expect(early.stderr).toEqual(expect.stringMatching("--webhook-listen"));
     expect(await host.keysOf("demo-karmada-cert")).toContain("karmada.key");
 
     const { port, stop } = await serveWebhook(host);
     expect((await w.json([...migrate, "--set", `rewireWebhookUrl=https://127.0.0.1:${port}`], 1)).way).toBe("webhook");
     const { patched, admitted, filtered } = await templates(host, "operator");
-    expect([admitted, filtered]).toEqual([patched, patched]);
+    expect(admitted).toEqual(patched);
+    expect(filtered).toEqual(patched);
     const versions = await host.versions();
     for (const object of host.placed(INSTALLERS.operator.workloads))
       expect(
@@ -500,17 +519,16 @@ describeLive()("on a host without them", () => {
     expect((await call(port, "/", { method: "POST", body: { junk: 1 }, rejectUnauthorized: false })).status).toBe(400);
 
     await stop();
-    expect([
-      (await host.tried(host.placed(INSTALLERS.operator.workloads)[1])).status,
-      (await host.tried(own)).status,
-    ]).toEqual([500, 201]);
+    expect((await host.tried(host.placed(INSTALLERS.operator.workloads)[1])).status).toBe(500);
+    expect((await host.tried(own)).status).toBe(201);
   });
 
   it("has Helm use a post-renderer, and refuses a write that did not", async () => {
     await host.install("helm");
     const { way, next } = await host.w.json(host.migrate);
     const { patched, admitted } = await templates(host, "helm");
-    expect([way, admitted]).toEqual(["renderer", patched.map(() => expect.stringMatching("post-renderer"))]);
+    expect(way).toBe("renderer");
+    expect(admitted).toEqual(patched.map(() => expect.stringMatching("post-renderer")));
     const input = dump(host.placed(INSTALLERS.helm.workloads)[1]);
     expect(next[1]).toMatch("--post-renderer certgen --post-renderer-args=rewire --post-renderer-args=--profile ");
     const [printed] = loadAll(await new Workspace().must("sh", ["-c", next[0].split("\n")[1]], { input }));

@@ -87,11 +87,9 @@ describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
     const { stdout, stderr } = await w.ok(["token", "push", ...live, "--ttl", "1h"]);
     const first = await tokens();
     await refused(endless);
-    expect([await answers(first), await findings(), (stdout + stderr).includes("eyJ")]).toEqual([
-      [200, 200],
-      [],
-      false,
-    ]);
+    expect(await answers(first)).toEqual([200, 200]);
+    expect(await findings()).toEqual([]);
+    expect((stdout + stderr).includes("eyJ")).toBe(false);
     expect(actions(await w.json(["token", "push", ...live]))).toEqual(["keep", "keep"]);
 
     const [clock, stop] = [new TestClock(), new AbortController()];
@@ -99,10 +97,8 @@ describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
     const { outDir, ...options } = w.options({ kubeconfig: home.kubeconfig, onNotice: () => {} });
     const watching = watch({ ...options, outDir, clock, signal: stop.signal, pushTokens: true });
     await refused(first).finally(() => (stop.abort(), watching));
-    expect([await answers(await tokens()), (await member.get("secrets", "-n", NS)).items.length]).toEqual([
-      [200, 200],
-      2,
-    ]);
+    expect(await answers(await tokens())).toEqual([200, 200]);
+    expect((await member.get("secrets", "-n", NS)).items.length).toBe(2);
 
     // An agent may create a Cluster that names another member's Secrets.
     await register("thief", "https://127.0.0.1:1");
@@ -159,6 +155,7 @@ describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
       expect((await w.run([...renew(), ...KARMADA, "--kubeconfig", failing])).stdout).toMatch(/m1 .*error/);
     expect(await anchors()).toBe(before + 1);
     await w.ok([...renew(), ...live]);
-    expect([await anchors(), await answers(await tokens())]).toEqual([before, [200, 200]]);
+    expect(await anchors()).toEqual(before);
+    expect(await answers(await tokens())).toEqual([200, 200]);
   });
 });

@@ -108,7 +108,8 @@ describeReleases("the release of format %i", { timeout: 400_000 }, (format, comm
       expect(output()).toEqual(rendered);
       const oldCa = w.secret("etcd-cert").data["ca.crt"];
       for (const name of ["trust", "issue", "drop"].slice(stages.length)) await w.ok(stage(name));
-      expect([w.secret("etcd-cert").data["ca.crt"] === oldCa, w.objects(HOST).length]).toEqual([false, 27]);
+      expect(w.secret("etcd-cert").data["ca.crt"] === oldCa).toBe(false);
+      expect(w.objects(HOST).length).toBe(27);
       if (format === 1) await expect(old(w, args)).rejects.toThrow("Upgrade certgen");
     },
   );

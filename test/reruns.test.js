@@ -73,7 +73,8 @@ describe("a rerun", () => {
     expect(await filesChangedBy(w, [...ALL, "--add", "members=b"])).toEqual(member);
     w.write("out/b/karmada-system/mine.yaml", w.read(`out/${member[0]}`));
     expect(await filesChangedBy(w, [...ALL, "--remove", "members=b"])).toEqual(member);
-    expect([w.exists("certs/agent.b.key"), w.exists("certs/agent.a.key")]).toEqual([false, true]);
+    expect(w.exists("certs/agent.b.key")).toBe(false);
+    expect(w.exists("certs/agent.a.key")).toBe(true);
   });
 
   it("renders a lost or edited output again from state", async () => {
@@ -84,7 +85,8 @@ describe("a rerun", () => {
     expect(changes(await w.json(ALL))).toEqual({ "etcd-cert": ["update", "missing-key"] });
     w.remove("out");
     await w.ok(ALL);
-    expect([w.read(file), w.read(".certgen/karmada/state.json")]).toEqual([original, state]);
+    expect(w.read(file)).toEqual(original);
+    expect(w.read(".certgen/karmada/state.json")).toEqual(state);
   });
 
   it("never replaces a CA or a key pair", async () => {
@@ -95,7 +97,8 @@ describe("a rerun", () => {
       "reissue",
       "key-algorithm",
     ]);
-    expect([w.state().cas, w.state().keys]).toEqual([before.cas, before.keys]);
+    expect(w.state().cas).toEqual(before.cas);
+    expect(w.state().keys).toEqual(before.keys);
     await w.refuses([...ALL, "--renew", "main"], "rotate-ca main");
   });
 
@@ -117,10 +120,8 @@ describe("renewal", () => {
       generate(w.options({ now: new Date(start + offset), onNotice: ({ message }) => notices.push(message) }));
     await run(0);
     const first = w.secret("web-cert", "out/default/default");
-    expect([leaf(first).validFrom, Date.parse(leaf(first).validTo) <= start + 100 * DAY]).toEqual([
-      "Dec 31 23:55:00 2029 GMT",
-      true,
-    ]);
+    expect(leaf(first).validFrom).toBe("Dec 31 23:55:00 2029 GMT");
+    expect(Date.parse(leaf(first).validTo) <= start + 100 * DAY).toBe(true);
     notices.length = 0;
     const report = await run(days * DAY);
     return {
@@ -239,7 +240,8 @@ describe("state and output", () => {
       "-c",
       `trap '' XFSZ; ulimit -f 16; exec certgen --profile karmada.yaml --renew all`,
     ]);
-    expect([result.code, result.stderr]).toEqual([2, expect.stringMatching("Cannot write it")]);
+    expect(result.code).toBe(2);
+    expect(result.stderr).toEqual(expect.stringMatching("Cannot write it"));
     expect(w.read(".certgen/karmada/state.json")).toBe(state);
   });
 });
@@ -275,7 +277,10 @@ describe("kills and races", () => {
       if (stored === undefined) expect(w.exists("out")).toBe(false);
       await killed();
       await w.ok(ALL);
-      if (stored) expect([w.state().cas, w.state().keys]).toEqual([stored.cas, stored.keys]);
+      if (stored) {
+        expect(w.state().cas).toEqual(stored.cas);
+        expect(w.state().keys).toEqual(stored.keys);
+      }
       expectOneSetOfCas(w);
       expect(w.objects("out")).toHaveLength(27);
     },

@@ -43,7 +43,7 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
   const held = async (name, namespace = NS) => credential(await plane.get("secret", "-n", namespace, name));
   const answer = async (who) => (await plane.api(CLUSTERS, who)).status;
 
-  it("locks the scheduler's old kubeconfig out with no gap for the new pod, resumes after a kill, and keeps it out", async () => {
+  it("locks the scheduler's old kubeconfig out with no gap for the new pod, and resumes after a kill", async () => {
     const [stolen, { cas }] = [await held(SCHEDULER), w.state()];
     expect((await w.ok(["apply", ...live, "--renew", SCHEDULER, "--restart"])).stderr).toMatch(
       /still works, until[^]*revoke karmada-scheduler-config/,
@@ -54,7 +54,8 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
     expect((await w.ok(["revoke", SCHEDULER, ...live, "--dry-run"])).stdout).toMatch(
       /Grant the new user[^]*restart Deployment karmada-system\/scheduler/,
     );
-    expect([w.snapshot(), await answer(stolen)]).toEqual([untouched, 200]);
+    expect(w.snapshot()).toEqual(untouched);
+    expect(await answer(stolen)).toBe(200);
 
     const first = w.start(process.execPath, [BIN, "revoke", SCHEDULER, ...live]);
     const during = [];
@@ -75,12 +76,10 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
       trials: [{ refused: true, answer: "403 to list clusters" }],
     });
     const answers = async () => [await answer(stolen), await answer(renewed), await answer(await held(SCHEDULER))];
-    expect([during, await answers(), rollouts.order, w.state().cas]).toEqual([
-      [200, 200],
-      [403, 403, 200],
-      ["scheduler"],
-      cas,
-    ]);
+    expect(during).toEqual([200, 200]);
+    expect(await answers()).toEqual([403, 403, 200]);
+    expect(rollouts.order).toEqual(["scheduler"]);
+    expect(w.state().cas).toEqual(cas);
     expect(states(await w.json(["history", SCHEDULER, ...HARDENED]))).toEqual([
       "new revoked",
       "requested revoked",
@@ -89,6 +88,11 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
 
     expect(changes(await w.json(["apply", ...live]))).toEqual({});
     expect((await w.run(["apply", ...live, "--state", "backup"])).code).toBe(2);
+  });
+
+  it("keeps a revoked kubeconfig out after state is lost, and calls it revoked again once its CA is gone", async () => {
+    const stolen = await held(SCHEDULER);
+    await w.ok(["revoke", SCHEDULER, ...live]);
     const elsewhere = new Workspace();
     await elsewhere.ok([
       "adopt",
@@ -101,7 +105,8 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
       "missing",
     ]);
     await elsewhere.run(["apply", ...live]);
-    expect(await answers()).toEqual([403, 403, 200]);
+    expect(await answer(stolen)).toBe(403);
+    expect(await answer(await held(SCHEDULER))).toBe(200);
     // An adopted history may lack a certificate, until the CA of that time is gone.
     expect((await elsewhere.json(["revoke", SCHEDULER, ...live], 1)).next[0]).toMatch(/STILL WORKS.*rotate-ca main/);
     for (const stage of ["trust", "issue", "drop"])
@@ -118,12 +123,11 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
   it("leaves the old credential working while the new pod does not come up", async () => {
     const old = await held(SCHEDULER);
     onRestart = () => NEVER_READY;
-    for (const attempt of [1, 2])
-      expect([
-        attempt,
-        (await w.run(["revoke", SCHEDULER, ...live, "--timeout", "2s"])).code,
-        await answer(old),
-      ]).toEqual([attempt, 2, 200]);
+    for (const attempt of [1, 2]) {
+      expect(attempt).toEqual(attempt);
+      expect((await w.run(["revoke", SCHEDULER, ...live, "--timeout", "2s"])).code).toBe(2);
+      expect(await answer(old)).toBe(200);
+    }
   });
 
   it("locks one agent out and not another, waits for one that it cannot reach, and finds a binding that lets one back in", async () => {
@@ -134,22 +138,17 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
       credential(w.secret("karmada-agent-config", `out/far/${NS}`)),
     ];
     await w.ok(["revoke", "a", ...live]);
-    expect([await answer(a), await answer(await agent("a")), await answer(b), await agent("b")]).toEqual([
-      403,
-      200,
-      200,
-      b,
-    ]);
+    expect(await answer(a)).toBe(403);
+    expect(await answer(await agent("a"))).toBe(200);
+    expect(await answer(b)).toBe(200);
+    expect(await agent("b")).toEqual(b);
 
     const distant = ["revoke", "far", ...live, "--out-dir", "out"];
-    expect([(await w.json(distant, 1)).next[0], await answer(far)]).toEqual([
-      expect.stringContaining("--confirm-member far"),
-      200,
-    ]);
+    expect((await w.json(distant, 1)).next[0]).toEqual(expect.stringContaining("--confirm-member far"));
+    expect(await answer(far)).toBe(200);
     await w.ok([...distant, "--confirm-member", "far"]);
-    expect([await answer(far), await answer(credential(w.secret("karmada-agent-config", `out/far/${NS}`)))]).toEqual([
-      403, 200,
-    ]);
+    expect(await answer(far)).toBe(403);
+    expect(await answer(credential(w.secret("karmada-agent-config", `out/far/${NS}`)))).toBe(200);
 
     const rules = async (code) =>
       (await w.json(["audit", ...live, "--fail-on", "critical"], code)).findings.map(({ rule }) => rule);
@@ -186,11 +185,9 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
     const [a, b] = [await held("karmada-agent-config", "in-a"), await held("karmada-agent-config", "in-b")];
     await w.ok(["apply", ...live, "--remove", "members=a,b"]);
     expect(await w.json(["revoke", "a", ...live])).toMatchObject({ way: "binding", trials: [{ refused: true }] });
-    expect([await answer(a), await answer(b), states(await w.json(["history", "a"]))]).toEqual([
-      403,
-      200,
-      ["new revoked"],
-    ]);
+    expect(await answer(a)).toBe(403);
+    expect(await answer(b)).toBe(200);
+    expect(states(await w.json(["history", "a"]))).toEqual(["new revoked"]);
   });
 
   it("keeps an agent out after an adoption that did not list it", async () => {
@@ -206,11 +203,9 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
       "missing",
     ]);
     await elsewhere.run(["apply", ...live, "--values", w.path("members.yaml")]);
-    expect([await answer(old), await answer(await held("karmada-agent-config", "in-a")), adopted.stderr]).toEqual([
-      403,
-      200,
-      expect.stringContaining("history is lost"),
-    ]);
+    expect(await answer(old)).toBe(403);
+    expect(await answer(await held("karmada-agent-config", "in-a"))).toBe(200);
+    expect(adopted.stderr).toEqual(expect.stringContaining("history is lost"));
   });
 
   it("does not call a key revoked whose servers it has not seen", async () => {
@@ -227,10 +222,8 @@ describeLive()("revoke", { timeout: 240_000 }, () => {
     await w.ok(["apply", ...live, "--values", "members.yaml"]);
     const now = await held("karmada-agent-config", "in-a");
     await until("the new grant", async () => (await answer(now)) === 200, 5);
-    expect([await answer(old), states(await w.json(["history", "a", ...live]))]).toEqual([
-      403,
-      ["new revoked", "subject current"],
-    ]);
+    expect(await answer(old)).toBe(403);
+    expect(states(await w.json(["history", "a", ...live]))).toEqual(["new revoked", "subject current"]);
   });
 });
 
@@ -277,11 +270,9 @@ describe("where no binding can stop the key", () => {
       findings
         .filter((each) => each.rule === "revoked-works" && each.remedy.endsWith(remedy))
         .flatMap(({ where }) => where.map(({ secret, name }) => secret ?? name));
-    expect([places("apply."), places("--prune."), places("--restart.")]).toEqual([
-      ["mutating-config"],
-      expect.arrayContaining(["karmada-interpreter-webhook-example-cert"]),
-      expect.arrayContaining(["karmada-apiserver-cert"]),
-    ]);
+    expect(places("apply.")).toEqual(["mutating-config"]);
+    expect(places("--prune.")).toEqual(expect.arrayContaining(["karmada-interpreter-webhook-example-cert"]));
+    expect(places("--restart.")).toEqual(expect.arrayContaining(["karmada-apiserver-cert"]));
   });
 
   it("counts an earlier certificate in system:masters, and every server that shares the CA", async () => {
@@ -333,10 +324,8 @@ describe("history and status", () => {
     );
     expect(stdout.split("\n").length).toBeLessThan(24);
     for (const name of ["issue", "drop"]) await stage(name);
-    expect([states(await etcd()), (await w.json(["status", ...KARMADA])).superseded]).toEqual([
-      ["new revoked", "requested revoked", "issuer current"],
-      [],
-    ]);
+    expect(states(await etcd())).toEqual(["new revoked", "requested revoked", "issuer current"]);
+    expect((await w.json(["status", ...KARMADA])).superseded).toEqual([]);
     await w.refuses(["history", "etdc", ...KARMADA], 'Did you mean "etcd"');
   });
 
@@ -357,7 +346,8 @@ describe("history and status", () => {
       "expiring superseded",
       "expiring current",
     ]);
-    expect([(await status(last)).superseded.length, w.exists(outDir)]).toEqual([1, true]);
+    expect((await status(last)).superseded.length).toBe(1);
+    expect(w.exists(outDir)).toBe(true);
   });
 });
 

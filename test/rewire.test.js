@@ -83,18 +83,16 @@ describe("rewire", () => {
         for (const path of paths) {
           const mount = main.volumeMounts.find(({ mountPath }) => `${path}/`.startsWith(`${mountPath}/`));
           const { secretName } = volumes.find(({ name }) => name === mount.name).secret;
-          expect([mount.subPath, Object.keys(secrets.get(secretName).data)]).toEqual([
-            undefined,
+          expect(mount.subPath).toBe(undefined);
+          expect(Object.keys(secrets.get(secretName).data)).toEqual(
             expect.arrayContaining([path.split("/")[4] ?? "tls.crt"]),
-          ]);
+          );
         }
         for (const { secret } of volumes.filter(
           (volume) => volume.secret && !["a-users-own", "member1"].includes(volume.secret.secretName),
         )) {
-          expect([secrets.has(secret.secretName), users.get(secret.secretName) ?? metadata.name]).toEqual([
-            true,
-            metadata.name,
-          ]);
+          expect(secrets.has(secret.secretName)).toBe(true);
+          expect(users.get(secret.secretName) ?? metadata.name).toEqual(metadata.name);
           users.set(secret.secretName, metadata.name);
         }
       }
@@ -156,7 +154,8 @@ describe("rewire", () => {
       return [names(({ caKeys }) => caKeys > 0), names(({ reaches }) => reaches.includes("etcd"))];
     };
     const [signers, readers] = await summary("before.yaml");
-    expect([signers.length, readers.length]).toEqual([6, 9]);
+    expect(signers.length).toBe(6);
+    expect(readers.length).toBe(9);
     for (const format of ["text", "html"])
       expect((await w.ok([...audit, "before.yaml", "-o", format])).stdout).toMatch("StatefulSet karmada-system/etcd");
     await w.ok([...KARMADA, ...setting(set)]);
@@ -190,7 +189,8 @@ describe("rewire", () => {
     const { set, workloads } = INSTALLERS.operator;
     const input = dump(list(workloads)).replace(/( +)secretName: a-users-own\n/, "$&$1defaultMode: 0644\n");
     const { stdout, stderr } = await new Workspace().ok(["rewire", ...KARMADA, ...setting(set)], { input });
-    expect([stdout.includes("defaultMode: 0644"), stdout.includes("secretName: demo-karmada")]).toEqual([true, false]);
+    expect(stdout.includes("defaultMode: 0644")).toBe(true);
+    expect(stdout.includes("secretName: demo-karmada")).toBe(false);
     expect(stderr).toMatch(/ERASES.*--except etcd/);
   });
 });
@@ -273,7 +273,8 @@ spec: # spec
     const one = await new Workspace().ok(HELM, { input: workload });
     const two = await new Workspace().ok(HELM, { input: `${workload}\n${workload}` });
     expect(one.stdout).not.toMatch("rel-kubeconfig");
-    expect([two.stdout.slice(0, 4), loadAll(two.stdout)]).toEqual(["---\n", [1, 2].map(() => JSON.parse(one.stdout))]);
+    expect(two.stdout.slice(0, 4)).toBe("---\n");
+    expect(loadAll(two.stdout)).toEqual([1, 2].map(() => JSON.parse(one.stdout)));
   });
 
   it("keeps numbers as they are written, also behind an alias or a merge that must change", async () => {

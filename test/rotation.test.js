@@ -133,15 +133,15 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
         await w.ok(stage(name));
       }
       await w.ok(["apply", ...args, "--restart"]);
-      expect([await etcdReaders(), faults]).toEqual([5, []]);
+      expect(await etcdReaders()).toBe(5);
+      expect(faults).toEqual([]);
 
       for (const name of ["front-proxy", "estimator"]) await w.ok(["rotate-ca", name, ...args, "--auto"]);
       const { data } = await karmada.get("configmap", "-n", "kube-system", "extension-apiserver-authentication");
-      expect([data["client-ca-file"], data["requestheader-client-ca-file"].includes(oldAdmin.ca)]).toEqual([
-        oldAdmin.ca,
-        false,
-      ]);
-      expect([new Set(leafCredentials(mounted()).map(([, { ca }]) => ca)).size, faults]).toEqual([4, []]);
+      expect(data["client-ca-file"]).toEqual(oldAdmin.ca);
+      expect(data["requestheader-client-ca-file"].includes(oldAdmin.ca)).toBe(false);
+      expect(new Set(leafCredentials(mounted()).map(([, { ca }]) => ca)).size).toBe(4);
+      expect(faults).toEqual([]);
       expect(Object.values(w.state().cas).filter(({ key }) => key.kind === "uri").length).toBe(
         home === "Vault" ? 3 : 0,
       );
@@ -163,7 +163,8 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     expect((await w.json(["rotate-ca", "all", ...args, "--auto"])).rotations).toMatchObject(
       Array(5).fill({ stage: "none", trusted: [expect.any(String)] }),
     );
-    expect([await karmada.whoami(oldAdmin), faults]).toEqual([undefined, []]);
+    expect(await karmada.whoami(oldAdmin)).toBe(undefined);
+    expect(faults).toEqual([]);
     const { items } = await karmada.get("configmaps,secrets,validatingwebhookconfigurations", "-A");
     const holding = (ca, objects) =>
       objects
@@ -172,10 +173,8 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
         )
         .map(({ metadata }) => metadata.name);
     expect(holding(admin().ca, items)).toContain("validating-config");
-    expect([holding(oldAdmin.ca, old).length > 0, holding(oldAdmin.ca, [...items, ...(await secrets())])]).toEqual([
-      true,
-      [],
-    ]);
+    expect(holding(oldAdmin.ca, old).length > 0).toBe(true);
+    expect(holding(oldAdmin.ca, [...items, ...(await secrets())])).toEqual([]);
   });
 
   it("does not go on unattended past a cluster whose caBundles it cannot see", async () => {
@@ -211,7 +210,9 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     await w.ok(["apply", ...args, "--restart"]);
     const before = w.ca("main");
     const { code, stderr } = await w.run(["rotate-ca", "main", ...args, "--auto"]);
-    expect([code, stderr, w.ca("main")]).toEqual([2, expect.stringMatching("--confirm-member puller"), before]);
+    expect(code).toBe(2);
+    expect(stderr).toEqual(expect.stringMatching("--confirm-member puller"));
+    expect(w.ca("main")).toEqual(before);
     expect(stderr).not.toMatch("pushed");
 
     const nobody = makeCertificate({ issuer: before, cn: "nobody", usages: ["clientAuth"] });
@@ -221,7 +222,8 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     // A confirmation is about one stage.
     for (const code of [2, 0])
       expect((await w.run(["rotate-ca", "main", ...args, "--auto", "--confirm-member", "puller"])).code).toBe(code);
-    expect([w.ca("main").cert === before.cert, faults]).toEqual([false, []]);
+    expect(w.ca("main").cert === before.cert).toBe(false);
+    expect(faults).toEqual([]);
   });
 
   it("waits for an agent on a kubeconfig that certgen does not write, whatever its Secret is called", async () => {
@@ -269,14 +271,13 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
       await shop.refuses(["apply", ...live], "rotate-ca main");
       await shop.ok(["rotate-ca", "main", ...live, "--stage", "trust"]);
       await shop.ok(["apply", ...live]);
-      expect([(await held()).cert, pems((await held()).ca).length]).toEqual([before.cert, 2]);
+      expect((await held()).cert).toEqual(before.cert);
+      expect(pems((await held()).ca).length).toBe(2);
       await shop.ok(["rotate-ca", "main", ...live, "--auto"]);
       const after = await held();
-      expect([
-        (await karmada.whoami(after))?.username,
-        trusts(after.ca, after.cert),
-        trusts(after.ca, before.cert),
-      ]).toEqual([user, true, false]);
+      expect((await karmada.whoami(after))?.username).toEqual(user);
+      expect(trusts(after.ca, after.cert)).toBe(true);
+      expect(trusts(after.ca, before.cert)).toBe(false);
       await shop.ok(["diff", ...live]);
     }
   });
@@ -297,7 +298,8 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     expect((await w.json(["rotate-ca", "service-account", ...args, "--auto"])).voidedTokens).toEqual([
       { cluster: "karmada-apiserver", namespace: "default", name: "robot" },
     ]);
-    expect([await karmada.whoami({}, headers), faults]).toEqual([undefined, []]);
+    expect(await karmada.whoami({}, headers)).toBe(undefined);
+    expect(faults).toEqual([]);
   });
 
   it("names a stopped cluster at drop, and passes once it has caught up", async () => {
@@ -424,6 +426,7 @@ describeWith("openssl")("stages", () => {
         w.options({ name: "main", stage, against: [w.path("out")], now: new Date(Date.now() + 2 * 86_400_000) }),
       );
     const { cert, ca } = credential(w.secret("web-cert", "out/default/default"));
-    expect([ca, trusts(ca, cert)]).toEqual([second.cert, true]);
+    expect(ca).toEqual(second.cert);
+    expect(trusts(ca, cert)).toBe(true);
   });
 });

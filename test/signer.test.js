@@ -122,7 +122,8 @@ describeLive()("certgen as the signer", { timeout: 300_000 }, () => {
       outcomes(ours, () => w.ok(["approve", "--sign-only", "--kubeconfig", "certs/signer.kubeconfig"])),
     ]);
     expect(actual).toEqual(expected);
-    expect([actual.length, actual.filter(({ trusted }) => trusted === "OK").length]).toEqual([53, 22]);
+    expect(actual.length).toBe(53);
+    expect(actual.filter(({ trusted }) => trusted === "OK").length).toBe(22);
     const signer = kubeconfigCredential(w.read("certs/signer.kubeconfig"));
     expect((await ours.api("/api/v1/secrets", signer)).status).toBe(403);
   });
@@ -139,10 +140,8 @@ describeLive()("certgen as the signer", { timeout: 300_000 }, () => {
     await member.ok(command.split(" ").slice(1));
     const first = own();
     await member.ok(["join", "--member", "member1", "--renew"]);
-    expect([own().key === first.key, (await ours.whoami(own())).username]).toEqual([
-      false,
-      "system:karmada:agent:member1",
-    ]);
+    expect(own().key === first.key).toBe(false);
+    expect((await ours.whoami(own())).username).toBe("system:karmada:agent:member1");
     await ours.kubectl(["delete", "secret", "-n", NS, "etcd-cert"]);
     await until("the repair", () => ours.get("secret", "-n", NS, "etcd-cert"));
     expect([leader, standby].map(({ output }) => output.stderr.match(/signed /g)?.length)).toEqual([2, undefined]);
@@ -199,10 +198,8 @@ describeLive()("certgen as the signer", { timeout: 300_000 }, () => {
       );
       await home.refuses(["rewire", ...KARMADA], "where certgen cannot take it out", { input: JSON.stringify(script) });
       await theirs.apply(script);
-      expect([changes(await home.json([...args, "--restart"], 1))[SECRET][0], await key()]).toEqual([
-        "blocked",
-        home.ca("main").key,
-      ]);
+      expect(changes(await home.json([...args, "--restart"], 1))[SECRET][0]).toBe("blocked");
+      expect(await key()).toEqual(home.ca("main").key);
       await theirs.kubectl(["delete", "deployment", "-n", NS, "script"]);
       await home.ok([...args, "--restart"]);
     } finally {
@@ -210,11 +207,9 @@ describeLive()("certgen as the signer", { timeout: 300_000 }, () => {
     }
     const [{ command, args: words = [] }] = (await theirs.get("deployment", "-n", NS, "manager")).spec.template.spec
       .containers;
-    expect([await key(), [...command, ...words].slice(1), rollouts.order]).toEqual([
-      "",
-      ["--root-ca-file=/ca/tls.crt", "--v=2"],
-      ["manager"],
-    ]);
+    expect(await key()).toBe("");
+    expect([...command, ...words].slice(1)).toEqual(["--root-ca-file=/ca/tls.crt", "--v=2"]);
+    expect(rollouts.order).toEqual(["manager"]);
     await home.ok(["diff", ...args.slice(1)]);
   });
 });

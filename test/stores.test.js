@@ -62,7 +62,8 @@ describe("a run that is suspended while it holds the lock", () => {
         ca = w.secret("ca", OUT).data;
       });
       expect(code, stderr).toBe(0);
-      expect([w.secret("ca", OUT).data, changes(await generate(options))]).toEqual([ca, {}]);
+      expect(w.secret("ca", OUT).data).toEqual(ca);
+      expect(changes(await generate(options))).toEqual({});
     },
   );
 
@@ -72,7 +73,8 @@ describe("a run that is suspended while it holds the lock", () => {
     const { code, stderr } = await suspended(w, at, ["state", "move", "--profile", "p.yaml", "--to", "there"], () =>
       rotate(w.options()),
     );
-    expect([code, stderr]).toEqual([2, expect.stringMatching("changed during the move")]);
+    expect(code).toBe(2);
+    expect(stderr).toEqual(expect.stringMatching("changed during the move"));
     expect(changes(await generate(w.options()))).toEqual({});
   });
 });
@@ -208,11 +210,10 @@ describeLive()("state in Secrets", { timeout: 400_000 }, () => {
     const notices = [];
     proxy.intercept = ({ method }) => method === "DELETE" && 403;
     await generate({ ...options, onNotice: ({ message }) => notices.push(message) });
-    expect([await clear(), notices]).toEqual([
-      1,
-      expect.arrayContaining([expect.stringMatching("Copies of earlier state may remain")]),
-    ]);
+    expect(await clear()).toBe(1);
+    expect(notices).toEqual(expect.arrayContaining([expect.stringMatching("Copies of earlier state may remain")]));
     proxy.intercept = () => {};
-    expect([(await generate(options)).revision, await clear()]).toEqual([2, 0]);
+    expect((await generate(options)).revision).toBe(2);
+    expect(await clear()).toBe(0);
   });
 });

@@ -101,10 +101,8 @@ describe("a CA", () => {
     ]);
     await w.ok(["adopt", ...P, "--against", "dump.yaml", "--against", "ca.key"]);
     await w.ok([...P, "--renew", "web", "--cert-dir", "c"]);
-    expect([w.read("c/ca.crt"), show(w.read("c/web.crt"), "-issuer")]).toEqual([
-      ca.cert,
-      expect.stringMatching("shop-ca"),
-    ]);
+    expect(w.read("c/ca.crt")).toEqual(ca.cert);
+    expect(show(w.read("c/web.crt"), "-issuer")).toEqual(expect.stringMatching("shop-ca"));
   });
 
   it("that two roots have signed imports, whatever the order of the file", async () => {
@@ -143,7 +141,8 @@ describe("a Secret that no pod could start on", () => {
 
   it("is told from one that is sound, in whatever harmless form", async () => {
     const w = start({ cert: `Bag Attributes\r\n${sound.cert.replaceAll("\n", "\r\n")}`, key: sound.key.trim() });
-    expect([changes(await w.json(DIFF)), rules(await w.json(["audit", "--against", "dump.yaml"]))]).toEqual([{}, []]);
+    expect(changes(await w.json(DIFF))).toEqual({});
+    expect(rules(await w.json(["audit", "--against", "dump.yaml"]))).toEqual([]);
   });
 
   it.each([
@@ -159,10 +158,8 @@ describe("a Secret that no pod could start on", () => {
   ])("is neither kept nor audited as clean: %s", async (cause, make) => {
     const w = start(...make());
     const [{ action, reasons }] = (await w.json(DIFF, 1)).secrets;
-    expect([action === "keep", reasons.find(({ code }) => code === "unusable")?.message]).toEqual([
-      false,
-      expect.stringContaining(cause),
-    ]);
+    expect(action === "keep").toBe(false);
+    expect(reasons.find(({ code }) => code === "unusable")?.message).toEqual(expect.stringContaining(cause));
     const { findings } = await w.json(["audit", "--against", "dump.yaml", "--fail-on", "medium"], 1);
     expect(findings.map(({ message }) => message).join()).toContain(cause);
   });
@@ -177,15 +174,11 @@ describe("a Secret that no pod could start on", () => {
     const held = make();
     const w = start(held);
     const [plan] = (await w.json(["adopt", ...P, "--against", "dump.yaml", "--against", "ca.key"])).certificates;
-    expect([plan.action, plan.reasons.map(({ message }) => message).join()]).toEqual([
-      action,
-      expect.stringContaining(cause),
-    ]);
+    expect(plan.action).toEqual(action);
+    expect(plan.reasons.map(({ message }) => message).join()).toEqual(expect.stringContaining(cause));
     await w.ok([...P, "--cert-dir", "c"]);
-    expect([w.read("c/web.crt") === sound.cert, show(w.read("c/web.crt"))]).toEqual([
-      action === "keep",
-      expect.stringMatching("ecdsa-with-SHA256"),
-    ]);
+    expect(w.read("c/web.crt") === sound.cert).toEqual(action === "keep");
+    expect(show(w.read("c/web.crt"))).toEqual(expect.stringMatching("ecdsa-with-SHA256"));
   });
 });
 

@@ -90,7 +90,8 @@ describeLive("vault")("Vault", () => {
   ])("is reached or not as by its own command, given %s", async (_, more, works) => {
     const w = shopIn(vault, { ...mutual(), ...more });
     const [theirs, ours] = [await w.exec("vault", ["token", "lookup"]), await w.run(P)];
-    expect([theirs.code === 0, ours.code], ours.stderr).toEqual([works, works ? 0 : 2]);
+    expect(theirs.code === 0, ours.stderr).toEqual(works);
+    expect(ours.code, ours.stderr).toEqual(works ? 0 : 2);
   });
 
   it("is reached through VAULT_PROXY_ADDR", async () => {
@@ -99,7 +100,8 @@ describeLive("vault")("Vault", () => {
     const through = { VAULT_ADDR: "https://vault.example:8200", VAULT_PROXY_ADDR: `http://${proxy.address}` };
     const w = shopIn(vault, { ...mutual(), ...through });
     await w.ok(P);
-    expect([issued(w), proxy.asked[0].url]).toEqual(["OK", "vault.example:8200"]);
+    expect(issued(w)).toBe("OK");
+    expect(proxy.asked[0].url).toBe("vault.example:8200");
   });
 
   it("is reached through Vault's proxy on a socket, which adds the token", async () => {
@@ -146,7 +148,8 @@ describeLive("vault")("Vault", () => {
     });
     const w = shopIn(vault, { VAULT_ADDR });
     await w.ok(P);
-    expect([issued(w), late.sign < 0]).toEqual(["OK", true]);
+    expect(issued(w)).toBe("OK");
+    expect(late.sign < 0).toBe(true);
   });
 
   it("has its token renewed by a watcher that signs nothing and loses its state, which warns of one that will end", async () => {
@@ -190,6 +193,8 @@ describeLive("moto_server")("AWS KMS", () => {
     });
     const w = shopIn(kms, { AWS_ENDPOINT_URL });
     await w.ok(P);
-    expect([issued(w), late.Sign < 0, (await kms.keys()).length]).toEqual(["OK", true, 1]);
+    expect(issued(w)).toBe("OK");
+    expect(late.Sign < 0).toBe(true);
+    expect((await kms.keys()).length).toBe(1);
   });
 });

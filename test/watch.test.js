@@ -73,7 +73,8 @@ describeLive()("a watcher", () => {
       expect((await held("renewal")).cert).toBe(last.cert);
       clock.advance(DAY + MINUTE);
       const next = await until("a renewal", async () => held("renewal").then((now) => now.cert !== last.cert && now));
-      expect([next.ca, Date.parse(new X509Certificate(last.cert).validTo) > clock.now()]).toEqual([first.ca, true]);
+      expect(next.ca).toEqual(first.ca);
+      expect(Date.parse(new X509Certificate(last.cert).validTo) > clock.now()).toBe(true);
       last = next;
     }
   });
@@ -228,10 +229,8 @@ describeLive()("a watcher", () => {
       () => /A watcher does not do this.*system:masters[^]*leave out --profile/.test(pinned.output.stderr),
     );
     await repairs("karmada-system", "karmada-scheduler-config");
-    expect([await groups(), following.output.stderr]).toEqual([
-      expect.not.stringContaining("system:masters"),
-      expect.not.stringContaining("does not do this"),
-    ]);
+    expect(await groups()).toEqual(expect.not.stringContaining("system:masters"));
+    expect(following.output.stderr).toEqual(expect.not.stringContaining("does not do this"));
 
     await Promise.all(cleanups.splice(0).map((cleanup) => cleanup()));
     const { stderr } = await w.ok(["apply", ...KARMADA, ...place]);
@@ -255,6 +254,7 @@ describeLive()("a watcher", () => {
     const written = async () => (await plane.get("secrets", "-n", "leased")).items.length;
     await until("the writes that were under way", async () => (await written()) === 8);
     await cleanups.pop()();
-    expect([writes, await written()]).toEqual([8, 8]);
+    expect(writes).toBe(8);
+    expect(await written()).toBe(8);
   });
 });

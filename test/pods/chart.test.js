@@ -31,7 +31,8 @@ if (!ready) process.stderr.write("\n*** SKIPPED: Karmada's chart, which is optio
     const announced = await w.json([...command, "--dry-run"]);
     const { run, failed } = await install.watched("rotate-ca all --auto, the chart", () => w.json(command));
     const names = ({ restarts }) => restarts.map(({ name }) => name).sort();
-    expect([names(run), costly(run)]).toEqual([names(announced), costly(announced)]);
+    expect(names(run)).toEqual(names(announced));
+    expect(costly(run)).toEqual(costly(announced));
     expect(names(run).filter((name) => name === "etcd")).toHaveLength(2);
     const outages = failed.filter(
       ({ at }, index) => index === 0 || Date.parse(at) - Date.parse(failed[index - 1].at) > 5000,
@@ -42,7 +43,8 @@ if (!ready) process.stderr.write("\n*** SKIPPED: Karmada's chart, which is optio
     expect(outages.length).toBeLessThanOrEqual(
       costly(announced).filter((name) => /^etcd$|^karmada-apiserver$/.test(name)).length,
     );
-    expect([await install.admits("api", oldAdmin), await install.admits("etcd", oldClient)]).toEqual([false, false]);
+    expect(await install.admits("api", oldAdmin)).toBe(false);
+    expect(await install.admits("etcd", oldClient)).toBe(false);
     await install.expectIntact();
   });
 });

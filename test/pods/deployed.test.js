@@ -174,7 +174,8 @@ describePods(
     }
     try {
       const first = await synced();
-      expect([first.length, JSON.stringify(first).includes("last-applied")]).toEqual([27, false]);
+      expect(first.length).toBe(27);
+      expect(JSON.stringify(first).includes("last-applied")).toBe(false);
       await inRepository("certgen --state-only --renew etcd && git commit -qam renewal");
       const changed = (await synced()).filter(
         ({ data }, index) => JSON.stringify(data) !== JSON.stringify(first[index].data),

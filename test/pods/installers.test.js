@@ -78,13 +78,12 @@ async function expectSegregated(
       }
     }
   }
-  expect([[...signers], [...readers].sort()]).toEqual([["kube-controller-manager"], etcdClients.toSorted()]);
+  expect([...signers]).toEqual(["kube-controller-manager"]);
+  expect([...readers].sort()).toEqual(etcdClients.toSorted());
   if (old) {
-    expect([
-      await install.admits("api", old),
-      await install.admits("etcd", old),
-      await install.admits("api", install.admin()),
-    ]).toEqual([false, false, true]);
+    expect(await install.admits("api", old)).toBe(false);
+    expect(await install.admits("etcd", old)).toBe(false);
+    expect(await install.admits("api", install.admin())).toBe(true);
     expect(await karmada(["get", "configmap", "kept", "-o", "jsonpath={.data.since}"])).toBe("before");
   }
   await rig.wait("the aggregated API", () => karmada(["get", "clusters"]), 60);
@@ -98,7 +97,8 @@ async function expectSegregated(
   expect(stdout, stderr).not.toBe("");
   const { secrets: lines, objects, restarts, reloads } = JSON.parse(stdout);
   const differing = [...lines, ...objects].filter(({ action }) => action !== "keep");
-  expect([code, differing.length], JSON.stringify({ differing, restarts, reloads })).toEqual([diff, diff]);
+  expect(code, JSON.stringify({ differing, restarts, reloads })).toEqual(diff);
+  expect(differing.length, JSON.stringify({ differing, restarts, reloads })).toEqual(diff);
   expect(objects.map(({ name }) => name)).toContain("mutating-config");
 }
 

@@ -80,10 +80,8 @@ describePods()("migrate, on real pods", { timeout: 1_200_000 }, () => {
         () => w.run(command),
         "old.kubeconfig",
       );
-      expect([run.code, run.stderr]).toEqual([
-        2,
-        expect.stringMatching(`${name} in karmada-host: .*ended 3 times.*put back as it was`),
-      ]);
+      expect(run.code).toBe(2);
+      expect(run.stderr).toEqual(expect.stringMatching(`${name} in karmada-host: .*ended 3 times.*put back as it was`));
       expect((await install.workload(name)).spec).toEqual(before);
     }
 
@@ -91,11 +89,9 @@ describePods()("migrate, on real pods", { timeout: 1_200_000 }, () => {
     expect(run).toMatchObject({ installer: "init", way: "patch", inherited: [], remains: [] });
     const oldClient = { cert: text(shared, "etcd-client.crt"), key: text(shared, "etcd-client.key") };
     const admin = kubeconfigCredential(w.read("certs/admin.kubeconfig"));
-    expect([
-      await install.admits("api", old),
-      await install.admits("etcd", oldClient),
-      await install.admits("api", admin),
-    ]).toEqual([false, false, true]);
+    expect(await install.admits("api", old)).toBe(false);
+    expect(await install.admits("etcd", oldClient)).toBe(false);
+    expect(await install.admits("api", admin)).toBe(true);
     expect(await install.karmada(["get", "configmap", "kept", "-o", "jsonpath={.data.since}"])).toBe("before");
     const { clusters } = await w.json(["diff", ...KARMADA, "--kubeconfig", rig.kubeconfig]);
     expect(clusters.map(({ status }) => status)).toEqual(["ok", "ok"]);

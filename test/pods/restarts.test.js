@@ -20,7 +20,8 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     await install.create({ store: { replicas: 3 }, api: { replicas: 2 } });
     const [oldAdmin, oldClient] = [install.admin(), await install.held("karmada-apiserver-etcd-client-cert")];
     const strategy = (await install.workload("etcd")).spec.updateStrategy;
-    expect([await install.admits("api", oldAdmin), await install.admits("etcd", oldClient)]).toEqual([true, true]);
+    expect(await install.admits("api", oldAdmin)).toBe(true);
+    expect(await install.admits("etcd", oldClient)).toBe(true);
     const foreseen = await w.json(["rotate-ca", "all", ...args, "--auto", "--dry-run"]);
     const { restarts } = await expectQuorumDuring(
       install,
@@ -31,7 +32,8 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     expect(restarts.filter(({ interrupts }) => interrupts)).toEqual([]);
     const staged = (all) => all.map(({ stage, name }) => `${stage} ${name}`);
     expect(staged(restarts), "the restarts, beside those of the dry run").toEqual(staged(foreseen.restarts));
-    expect([await install.admits("api", oldAdmin), await install.admits("etcd", oldClient)]).toEqual([false, false]);
+    expect(await install.admits("api", oldAdmin)).toBe(false);
+    expect(await install.admits("etcd", oldClient)).toBe(false);
     expect((await install.workload("etcd")).spec.updateStrategy).toEqual(strategy);
     await install.expectIntact();
   });
@@ -59,11 +61,9 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     const { failed, run } = await install.watched("rotate-ca all --auto, etcd on emptyDir", () =>
       w.json(["rotate-ca", "all", ...args, "--auto"], 1),
     );
-    expect([blocked(run), w.ca("etcd"), await install.admits("api", oldAdmin)]).toEqual([
-      [["etcd", "data"]],
-      etcdCa,
-      false,
-    ]);
+    expect(blocked(run)).toEqual([["etcd", "data"]]);
+    expect(w.ca("etcd")).toEqual(etcdCa);
+    expect(await install.admits("api", oldAdmin)).toBe(false);
     // The one apiserver restarts three times, each beside its successor.
     expect(failed.filter(({ again }) => again)).toEqual([]);
 
@@ -103,14 +103,10 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     await install.rig.kubectl(["delete", "pods", "-n", NS, "-l", "app=karmada-apiserver", "--force"]);
     await w.ok(command);
     const after = await install.workload("karmada-apiserver");
-    expect([after.spec.strategy, after.metadata.annotations["certgen/own-strategy"]]).toEqual([
-      spec.strategy,
-      undefined,
-    ]);
-    expect([(await install.workload("etcd")).metadata.generation, await install.admits("etcd", oldClient)]).toEqual([
-      3,
-      false,
-    ]);
+    expect(after.spec.strategy).toEqual(spec.strategy);
+    expect(after.metadata.annotations["certgen/own-strategy"]).toBe(undefined);
+    expect((await install.workload("etcd")).metadata.generation).toBe(3);
+    expect(await install.admits("etcd", oldClient)).toBe(false);
     await install.expectIntact();
   });
 
@@ -129,7 +125,8 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     await sleep(2000);
     await install.rig.kubectl(["annotate", "-n", NS, "secret/etcd-cert", "--field-manager=certgen", "note=later"]);
     const { restarts, reloads } = await w.json(["apply", ...args, "--renew", "etcd", "--restart"]);
-    expect([restarts, names(reloads)]).toEqual([[], ["etcd"]]);
+    expect(restarts).toEqual([]);
+    expect(names(reloads)).toEqual(["etcd"]);
   });
 
   it("judges a pod by its own age when its workload is made anew, and announces a restart that is overdue", async () => {
@@ -170,7 +167,8 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     await install.rig.kubectl(["delete", "pod", "-n", NS, "etcd-0"]);
     const left = (await install.incarnations("etcd")).slice(1);
     const { code, stderr } = await w.run(["apply", ...args, "--restart", "--timeout", "5s"]);
-    expect([code, stderr]).toEqual([2, expect.stringMatching("could cost the quorum")]);
+    expect(code).toBe(2);
+    expect(stderr).toEqual(expect.stringMatching("could cost the quorum"));
     expect((await install.incarnations("etcd")).slice(1)).toEqual(left);
     await install.expectIntact();
   });

@@ -50,7 +50,9 @@ const SHORT = ["--set", "reload=true", "--set", "validity=20m", "--set", "estima
       });
       watcher.child.kill("SIGTERM");
       process.stderr.write(`pods: ${before.join(", ")}\n`);
-      expect([failed, await pods(), (await watcher.done).code], watcher.output.stderr).toEqual([[], before, 0]);
+      expect(failed, watcher.output.stderr).toEqual([]);
+      expect(await pods(), watcher.output.stderr).toEqual(before);
+      expect((await watcher.done).code, watcher.output.stderr).toBe(0);
       expect(Date.now() - (await lease())).toBeLessThan(10_000);
       await install.expectIntact();
     });

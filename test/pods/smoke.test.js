@@ -17,7 +17,8 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     const renewal = await install.watched("apply --renew all --restart", () =>
       w.json(["apply", ...args, "--renew", "all", "--restart"]),
     );
-    expect([renewal.failed, names(renewal.run.reloads)]).toEqual([[], SERVERS]);
+    expect(renewal.failed).toEqual([]);
+    expect(names(renewal.run.reloads)).toEqual(SERVERS);
     for (const [server, secret] of [
       ["etcd", "etcd-cert"],
       ["api", "karmada-apiserver-cert"],
@@ -27,11 +28,10 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     const rotation = await install.watched("rotate-ca main --auto", () =>
       w.json(["rotate-ca", "main", ...args, "--auto"]),
     );
-    expect([rotation.failed, await install.incarnations(...SERVERS)]).toEqual([[], before]);
-    expect([await install.admits("api", oldAdmin), await install.admits("api", install.admin())]).toEqual([
-      false,
-      true,
-    ]);
+    expect(rotation.failed).toEqual([]);
+    expect(await install.incarnations(...SERVERS)).toEqual(before);
+    expect(await install.admits("api", oldAdmin)).toBe(false);
+    expect(await install.admits("api", install.admin())).toBe(true);
     expect(await install.karmada(["get", "configmaps", "-n", "kube-system", "-o", "json"])).not.toContain(
       JSON.stringify(oldAdmin.ca).slice(1, -1),
     );
@@ -46,7 +46,9 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
         "labelled.yaml",
         "--restart",
       ]);
-      expect([summary.update > 0, restarts, reloads]).toEqual([updates, [], []]);
+      expect(summary.update > 0).toEqual(updates);
+      expect(restarts).toEqual([]);
+      expect(reloads).toEqual([]);
     }
   });
 });

@@ -64,9 +64,7 @@ describeWith("openssl")("a request's signature", () => {
     const der = Buffer.from(pem.replace(/-----.*-----/g, ""), "base64");
     der.write("malic", der.indexOf("alice"));
     const forged = pem.replace(/\n[^]*\n(?=-----END)/, `\n${der.toString("base64")}\n`);
-    expect([await readRequest(pem), await readRequest(forged)]).toEqual([
-      expect.objectContaining({ cn: "alice" }),
-      "its signature is not valid",
-    ]);
+    expect(await readRequest(pem)).toEqual(expect.objectContaining({ cn: "alice" }));
+    expect(await readRequest(forged)).toBe("its signature is not valid");
   });
 });

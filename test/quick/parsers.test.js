@@ -42,7 +42,9 @@ describe("the PEM scanners", () => {
     holds(block, fc.nat(), (one, at) => {
       const text = written([one]);
       const cut = text.slice(0, at % (text.length - 1));
-      expect([scanned(cut), strict(cut), scanPem(cut).truncated]).toEqual([[], [], cut.includes(`${one.label}-----`)]);
+      expect(scanned(cut)).toEqual([]);
+      expect(strict(cut)).toEqual([]);
+      expect(scanPem(cut).truncated).toEqual(cut.includes(`${one.label}-----`));
     }));
 
   it("the kind one finds all that the strict one does", () => {
@@ -88,7 +90,8 @@ describe("the name parser", () => {
       const { go, sans } = new Certificate(
         der.certificate({ key, subject: der.name("x"), extensions: [der.altNames([der[san.type](san.value)])] }),
       );
-      expect([typeof go, sans]).toEqual(["object", [san]]);
+      expect(typeof go).toBe("object");
+      expect(sans).toEqual([san]);
     }));
 
   it("matches a host as OpenSSL does", () =>
@@ -111,7 +114,8 @@ describe("the name parser", () => {
       ),
       (text) => {
         const { cn, o } = new Certificate(der.certificate({ key, subject: der.name(text) }));
-        expect([cn, o]).toEqual([text, []]);
+        expect(cn).toEqual(text);
+        expect(o).toEqual([]);
       },
     ));
 });

@@ -52,9 +52,11 @@ describe("a dry run", () => {
     const before = w.snapshot();
     crypto.counted.mockClear();
     const dry = await call({ ...options, ...more, dryRun: true });
-    expect([crypto.counted.mock.calls.length, w.snapshot()]).toEqual([0, before]);
+    expect(crypto.counted.mock.calls.length).toBe(0);
+    expect(w.snapshot()).toEqual(before);
     const real = await call({ ...options, ...more });
-    expect([verdicts(dry), crypto.counted.mock.calls.length > 0]).toEqual([verdicts(real), true]);
+    expect(verdicts(dry)).toEqual(verdicts(real));
+    expect(crypto.counted.mock.calls.length > 0).toBe(true);
   });
 });
 
@@ -65,7 +67,8 @@ describe("the plan", () => {
     const commit = vi.spyOn(FolderStore.prototype, "commit").mockRejectedValueOnce(new Conflict());
     crypto.counted.mockClear();
     await generate(w.options({ renew: "web" }));
-    expect([commit.mock.calls.length, crypto.counted.mock.calls.length]).toEqual([2, 2]);
+    expect(commit.mock.calls.length).toBe(2);
+    expect(crypto.counted.mock.calls.length).toBe(2);
     commit.mockRestore();
   });
 
@@ -139,11 +142,9 @@ describe("a folder of state", () => {
     const ageKeyFile = w.write("key", identity);
     await generate(w.options({ stateOnly: true, ageKeyFile, ageRecipient: await age.identityToRecipient(identity) }));
     await generate(w.options({ stateOnly: true, ageKeyFile, renew: "web" }));
-    expect([w.files(".certgen"), w.files("vault"), w.read(".certgen/shop/state.age")]).toEqual([
-      [".certgen/shop/.gitignore", ".certgen/shop/paths.json"],
-      ["vault/shop.json"],
-      expect.stringMatching("BEGIN AGE"),
-    ]);
+    expect(w.files(".certgen")).toEqual([".certgen/shop/.gitignore", ".certgen/shop/paths.json"]);
+    expect(w.files("vault")).toEqual(["vault/shop.json"]);
+    expect(w.read(".certgen/shop/state.age")).toEqual(expect.stringMatching("BEGIN AGE"));
   });
 
   it.each([".certgen", ".certgen/shop", ".certgen/shop/state.json", ".certgen/shop/state.age"])(
@@ -168,6 +169,7 @@ describe("a folder of state", () => {
     let waited = 0;
     const clock = Object.assign(new TestClock(), { sleep: async () => void (clock.advance(5000), (waited += 5000)) });
     await generate(w.options({ renew: "web", clock }));
-    expect([waited, w.exists(".certgen/shop/lock.abc.1.abc")]).toEqual([30_000, false]);
+    expect(waited).toBe(30_000);
+    expect(w.exists(".certgen/shop/lock.abc.1.abc")).toBe(false);
   });
 });

@@ -122,10 +122,8 @@ describeWith("openssl")("an edit that would swap a CA", () => {
     await w.generate();
     w.edit(next);
     await w.generate();
-    expect([w.objects("out").map(({ data }) => data), Object.keys(w.state("shop").authorities).sort()]).toEqual([
-      before,
-      ["root", "side"],
-    ]);
+    expect(w.objects("out").map(({ data }) => data)).toEqual(before);
+    expect(Object.keys(w.state("shop").authorities).sort()).toEqual(["root", "side"]);
   });
 
   it("is refused for a component that was off when the state became format 2", async () => {
@@ -301,17 +299,20 @@ describeWith("openssl")("rotate-ca", () => {
     await run("issue");
     w.edit(of(from));
     for (const stage of ["abort", "abort"]) await run(stage);
-    expect([bundle(), w.state("shop").authorities.main.kind]).toEqual([[old], from]);
+    expect(bundle()).toEqual([old]);
+    expect(w.state("shop").authorities.main.kind).toEqual(from);
 
     w.edit(of(to));
     await run("trust");
     const [, next] = bundle();
-    expect([bundle()[0], next]).toEqual([old, cas[to]?.cert ?? expect.any(String)]);
+    expect(bundle()[0]).toEqual(old);
+    expect(next).toEqual(cas[to]?.cert ?? expect.any(String));
     await run("issue");
     expect(bundle()).toEqual([old, next]);
     await run("drop");
     await w.generate();
-    expect([bundle(), w.state("shop").authorities.main.kind]).toEqual([[next], to]);
+    expect(bundle()).toEqual([next]);
+    expect(w.state("shop").authorities.main.kind).toEqual(to);
   });
 
   it("does not abort while the profile still asks for the new kind", async () => {
@@ -346,7 +347,9 @@ describeWith("openssl")("rotate-ca", () => {
       Object.values(table)
         .map(({ key }) => key.kind)
         .sort();
-    expect([held(), places(all), places(keys)]).toEqual([false, ["none", "pem", "pem"], ["none", "pem"]]);
+    expect(held()).toBe(false);
+    expect(places(all)).toEqual(["none", "pem", "pem"]);
+    expect(places(keys)).toEqual(["none", "pem"]);
   });
 });
 

@@ -84,10 +84,8 @@ describe("a restart", () => {
     view.pods.push({ metadata: { name: "p", namespace: "default", labels: { app: "app" } }, spec: { nodeName: "a" } });
     const spec = { workloads: [{ program: "server", service: "the shop", quorum: true }] };
     const { strategy, interrupts } = approachFor(spec, { workload: app(shape), mounts: [] }, view);
-    expect([strategy?.rollingUpdate.maxUnavailable, interrupts?.why]).toEqual([
-      maxUnavailable,
-      why && expect.stringMatching(why),
-    ]);
+    expect(strategy?.rollingUpdate.maxUnavailable).toEqual(maxUnavailable);
+    expect(interrupts?.why).toEqual(why && expect.stringMatching(why));
   });
 
   it("is through at a StatefulSet's partition", () => {
@@ -148,9 +146,11 @@ describe("a change to a Secret", () => {
     const report = await rotateCa(
       w.options({ name: "main", stage: "trust", against: w.path("dump.yaml"), record: w.path("record") }),
     );
-    expect([outcome(report), report.rotations[0].stage]).toEqual([wanted, wanted === "data" ? "none" : "trust"]);
+    expect(outcome(report)).toEqual(wanted);
+    expect(report.rotations[0].stage).toEqual(wanted === "data" ? "none" : "trust");
     const witnesses = Object.values(w.state("shop").cas).filter(({ witness }) => witness);
-    expect([witnesses.length, w.read("record").includes("PRIVATE")]).toEqual([wanted === "reload" ? 2 : 0, false]);
+    expect(witnesses.length).toEqual(wanted === "reload" ? 2 : 0);
+    expect(w.read("record").includes("PRIVATE")).toBe(false);
   });
 
   it.each([

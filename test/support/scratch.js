@@ -1,8 +1,10 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
 export default function scratch() {
   const folder = (process.env.CERTGEN_TEST_SCRATCH = mkdtempSync(join(tmpdir(), "certgen-test-")));
-  return () => rmSync(folder, { recursive: true, force: true });
+  // Blocking here for the minute that this can take would keep vitest from seeing its last worker end.
+  return () => rm(folder, { recursive: true, force: true });
 }

@@ -144,15 +144,9 @@ export function accessTo(
       });
     }
   };
+  const parsed = holdings.cas.filter(({ go }) => typeof go !== "string");
   const reaching = holdings.cas.filter(
-    (ca) =>
-      holdings.keys.has(ca.keyId) &&
-      whyRefused(
-        ca,
-        holdings.cas.filter(({ go }) => typeof go !== "string"),
-        roots,
-        asClient,
-      ) === undefined,
+    (ca) => holdings.keys.has(ca.keyId) && whyRefused(ca, parsed, roots, asClient) === undefined,
   );
   for (const keyId of new Set(reaching.map((ca) => ca.keyId))) {
     anyone(keyId, "ca-key", ({ where }, { authority }, known) => {

@@ -60,20 +60,16 @@ function findingsOf(violations: readonly Violation[], owners: Owners | undefined
     SEVERITIES.indexOf(severity) + (accepted === undefined ? 0 : SEVERITIES.length);
   return [...groupBy(judged, ({ rule, group, accepted }) => JSON.stringify([rule, group, accepted])).values()]
     .flatMap((same) => {
-      const [worst] = same.sort((a, b) => rank(a) - rank(b));
+      const worst = same.sort((a, b) => rank(a) - rank(b)).slice(0, 1);
       const where = [...new Set(same.flatMap((violation) => violation.where))];
-      return worst
-        ? [
-            {
-              rule: worst.rule,
-              severity: worst.severity,
-              where,
-              message: worst.message,
-              remedy: worst.remedy,
-              accepted: worst.accepted,
-            },
-          ]
-        : [];
+      return worst.map(({ rule, severity, message, remedy, accepted }) => ({
+        rule,
+        severity,
+        where,
+        message,
+        remedy,
+        accepted,
+      }));
     })
     .sort(
       (a, b) =>
@@ -128,16 +124,15 @@ export async function audit(
     at: timestamp(now),
     credentials: holdings.credentials.map(({ entry, certificate, keyEntry }) => {
       const { cn, o, isCA, keyType, fingerprint } = certificate;
-      const dates = { notBefore: timestamp(certificate.notBefore), notAfter: timestamp(certificate.notAfter) };
-      const [sans, usage] = [certificate.sans.map(({ value }) => value), usageText(certificate.usages)];
       return {
         where: entry.where,
         cn,
         o,
         isCA,
-        ...dates,
-        sans,
-        usage,
+        notBefore: timestamp(certificate.notBefore),
+        notAfter: timestamp(certificate.notAfter),
+        sans: certificate.sans.map(({ value }) => value),
+        usage: usageText(certificate.usages),
         keyType,
         hasKey: keyEntry !== undefined,
         fingerprint,

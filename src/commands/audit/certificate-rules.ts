@@ -142,9 +142,8 @@ function leafRules(certificate: Certificate, issuer: Certificate | undefined): B
 function issuerRules(
   { certificate, chain, entry }: Credential,
   holdings: CredentialIndex,
-  bundled: (container: string) => Certificate[],
+  beside: readonly Certificate[],
 ): Breach[] {
-  const beside = bundled(entry.container);
   const strict = entry.object !== undefined && entry.where.entry === undefined && beside.length > 0;
   const known = holdings.issuerOf(certificate) !== undefined;
   const sound = strict
@@ -180,7 +179,6 @@ export function certificateViolations(holdings: CredentialIndex, now: number): V
       entries.flatMap(({ certificates }) => (certificates[0]?.isCA ? certificates : [])),
     ]),
   );
-  const sole = (credential: Credential): boolean => credential.entry.certificates.length === 1;
   return holdings.credentials.flatMap((credential) => {
     const { certificate, entry } = credential;
     const issuer = holdings.issuerOf(certificate);
@@ -188,7 +186,7 @@ export function certificateViolations(holdings: CredentialIndex, now: number): V
       !certificate.isCA ||
       signers.has(certificate.fingerprint) ||
       holdings.keys.has(certificate.keyId) ||
-      sole(credential);
+      entry.certificates.length === 1;
     const breaches = [
       ...dateRules(certificate, inUse, now),
       ...strengthRules(certificate, inUse),
@@ -197,7 +195,7 @@ export function certificateViolations(holdings: CredentialIndex, now: number): V
     if (!certificate.isCA)
       breaches.push(
         ...leafRules(certificate, issuer),
-        ...issuerRules(credential, holdings, (container) => bundles.get(container) ?? []),
+        ...issuerRules(credential, holdings, bundles.get(entry.container) ?? []),
       );
     if (issuer && certificate.notAfter > issuer.notAfter && issuer.keyId !== certificate.keyId && inUse) {
       const message = `Certificates outlive their CA ${issuer.label}, and stop working with it on ${day(issuer.notAfter)}.`;

@@ -47,11 +47,10 @@ export function auditObserver(
   return async (api, cluster) => {
     const view = new ClusterView(cluster, "live");
     const lists = await Promise.all(
-      collections.map(
-        async (collection) =>
-          (await api
-            .list(collection)
-            .catch(holders.some(({ kind }) => kind === collection.kind) ? undefinedOn() : undefinedOn(404))) ?? [],
+      collections.map((collection) =>
+        api
+          .list(collection)
+          .catch(holders.some(({ kind }) => kind === collection.kind) ? undefinedOn() : undefinedOn(404)),
       ),
     );
     const owners = (namespaces.length > 0 ? namespaces : [undefined]).flatMap((namespace) =>

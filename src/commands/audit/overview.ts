@@ -1,8 +1,8 @@
 // The audit boiled down for people: rows that stay few when the credentials are thousands.
 import { describePlace, type Place } from "../../inventory/place.js";
 import { groupBy } from "../../text/lists.js";
-import { byText } from "../../text/words.js";
-import type { Access, AuditCredential, AuditReport, AuditWorkload } from "./types.js";
+import { byText, count } from "../../text/words.js";
+import { type Access, type AuditCredential, type AuditReport, type AuditWorkload, SEVERITIES } from "./types.js";
 
 export interface MatrixRow {
   readonly name: string;
@@ -26,6 +26,16 @@ export function manyClusters({ credentials }: AuditReport): boolean {
 
 export function caNames({ credentials }: AuditReport): Map<string | undefined, AuditCredential> {
   return new Map(credentials.filter(({ isCA }) => isCA).map((ca) => [ca.fingerprint, ca]));
+}
+
+export function sizeOf(report: AuditReport): string {
+  return `${count(report.credentials.filter(({ isCA }) => !isCA).length, "certificate")} and ${count(caNames(report).size, "CA")}`;
+}
+
+/** An accepted finding counts as that, and not under its severity. */
+export function totalsOf({ findings }: AuditReport): { name: string; total: number }[] {
+  const kinds = groupBy(findings, ({ severity, accepted }): string => (accepted === undefined ? severity : "accepted"));
+  return [...SEVERITIES, "accepted"].map((name) => ({ name, total: kinds.get(name)?.length ?? 0 }));
 }
 
 /** A fleet's Secrets of one name fold into a row. Past `most` rows, so do all that reach the same servers. */

@@ -6,8 +6,8 @@ import { renewalTime } from "../../pki/certificate.js";
 import { groupBy } from "../../text/lists.js";
 import { day } from "../../text/time.js";
 import { byText, count, printable } from "../../text/words.js";
-import { caNames, manyClusters, matrixRows, shortName, workloadRows } from "./overview.js";
-import { type AuditCredential, type AuditReport, SEVERITIES } from "./types.js";
+import { caNames, manyClusters, matrixRows, shortName, sizeOf, totalsOf, workloadRows } from "./overview.js";
+import type { AuditCredential, AuditReport } from "./types.js";
 
 const ROW = 20;
 const MOST = { findings: 12, cas: 12, leaves: 8, rows: 40, columns: 12, bars: 24 };
@@ -142,7 +142,6 @@ function clean(value: unknown): unknown {
 
 export function toPage(report: AuditReport): string {
   const withCluster = manyClusters(report);
-  const open = report.findings.filter(({ accepted }) => accepted === undefined);
   const findings = report.findings.map((finding) => ({
     ...finding,
     size: count(finding.where.length, "place"),
@@ -163,12 +162,9 @@ export function toPage(report: AuditReport): string {
   }));
   const view = {
     at: report.at.slice(0, 10),
-    size: `${count(report.credentials.filter(({ isCA }) => !isCA).length, "certificate")} and ${count(caNames(report).size, "CA")}`,
+    size: sizeOf(report),
     unreachable: report.clusters.filter(({ status }) => status === "unreachable"),
-    tiles: [
-      ...SEVERITIES.map((name) => ({ name, total: open.filter(({ severity }) => severity === name).length })),
-      { name: "accepted", total: findings.length - open.length },
-    ],
+    tiles: totalsOf(report),
     findings: findings.slice(0, MOST.findings),
     moreFindings: findings.slice(MOST.findings),
     graph: trustGraph(report),

@@ -21,24 +21,9 @@ export interface HealthChecks {
 
 export class Monitor {
   readonly #registry = new Registry();
-  readonly #rounds = new Counter({
-    name: "certgen_rounds_total",
-    help: "Rounds of apply.",
-    labelNames: ["result"],
-    registers: [this.#registry],
-  });
-  readonly #actions = new Counter({
-    name: "certgen_actions_total",
-    help: "Objects written, or found blocked.",
-    labelNames: ["action"],
-    registers: [this.#registry],
-  });
-  readonly #requests = new Counter({
-    name: "certgen_requests_total",
-    help: "Decisions on certificate requests.",
-    labelNames: ["decision"],
-    registers: [this.#registry],
-  });
+  readonly #rounds = this.#counter("rounds_total", "Rounds of apply.", "result");
+  readonly #actions = this.#counter("actions_total", "Objects written, or found blocked.", "action");
+  readonly #requests = this.#counter("requests_total", "Decisions on certificate requests.", "decision");
   readonly #leader = this.#gauge("leader", "Whether this process is the one that writes.");
   readonly #state = this.#gauge("state_readable", "Whether this process could read the state at its last try.");
   readonly #keyStore = this.#gauge("key_store_credential_ok", "Whether the key store's credential can be kept alive.");
@@ -60,6 +45,10 @@ export class Monitor {
     private readonly clock: Clock,
     private readonly checks: HealthChecks,
   ) {}
+
+  #counter(name: string, help: string, ...labelNames: string[]): Counter {
+    return new Counter({ name: `certgen_${name}`, help, labelNames, registers: [this.#registry] });
+  }
 
   #gauge(name: string, help: string, ...labelNames: string[]): Gauge {
     return new Gauge({ name: `certgen_${name}`, help, labelNames, registers: [this.#registry] });

@@ -128,14 +128,8 @@ async function joinOnce(settings: Settings, request: JoinRequest, wait?: number)
 
   const learn = (start: State): State => {
     const state = isRenamed ? withGeneration(start, { current: user }) : start;
-    return trusting(
-      state.server === server ? state : { ...state, server },
-      authority.name,
-      originOf(authority.source),
-      {
-        cas,
-      },
-    );
+    const located = state.server === server ? state : { ...state, server };
+    return trusting(located, authority.name, originOf(authority.source), { cas });
   };
   return reconcile(asking(bearer?.id), {
     ...sinksOf(request, settings.connections.areNamed),

@@ -86,7 +86,7 @@ async function recognize(
 }
 
 /** It looks in the profile's namespace, and only if that has none and was not asked for, in all. */
-export async function findApiServers({ spec, vars }: Snapshot, api: Api): Promise<KubeObject[]> {
+async function findApiServers({ spec, vars }: Snapshot, api: Api): Promise<KubeObject[]> {
   const rule = apiRuleOf(spec);
   const list = async (namespace?: string): Promise<KubeObject[]> =>
     (await api.list({ apiVersion: "apps/v1", kind: "Deployment", namespace })).filter(

@@ -69,11 +69,11 @@ function rotationPlan(given: RevokeContext, why: string, rotations: readonly str
 async function takeSteps(
   given: RevokeContext,
   way: RevocationMethod,
+  rotations: readonly string[],
   begun: Revocation | undefined,
 ): Promise<RevokeOutcome> {
   const { install, spec, before, target, request } = given;
   const { rename, why } = way;
-  const rotations = rotationsFor(before, way.distrusted);
   const opening = begun ? [RESUMES] : [];
   const rotating = why !== undefined && rotations.length > 0 ? rotationPlan(given, why, rotations) : [];
   const people = peopleWarnings(spec, rotations);
@@ -176,11 +176,12 @@ export async function revoke(settings: Settings, request: RevokeRequest): Promis
     request.auto && !least.why && !target.name.includes("/") ? undocumentedCas(snapshot, before, target.name) : [];
   const way =
     doubted.length > 0 ? { ...least, distrusted: doubted, why: "the history may lack a certificate of it" } : least;
-  const outcome = await (request.check ? check(given, way) : takeSteps(given, way, begun));
+  const rotations = request.check ? [] : rotationsFor(before, way.distrusted);
+  const outcome = await (request.check ? check(given, way) : takeSteps(given, way, rotations, begun));
   return {
     name: target.name,
     way: way.why === undefined ? "binding" : "rotation",
-    rotations: request.check ? [] : rotationsFor(before, way.distrusted),
+    rotations,
     plan: [],
     finished: false,
     trials: [],

@@ -1,4 +1,3 @@
-import type { Command } from "commander";
 import { adopt } from "../api/calls.js";
 import { checkOptions } from "../api/check-options.js";
 import { ADOPT } from "../api/command-options.js";
@@ -6,8 +5,8 @@ import type { AdoptOptions } from "../api/options.js";
 import { commandLineFor } from "../api/printed-command.js";
 import type { AdoptReport } from "../plan/adoption/types.js";
 import { count, printable, shellWord, some } from "../text/words.js";
-import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
-import { print, printJson, table } from "./terminal.js";
+import { type Declaration, type Flags, optionsOf } from "./flags.js";
+import { printAs, table } from "./terminal.js";
 
 function adoptText(
   report: AdoptReport,
@@ -70,16 +69,15 @@ function adoptText(
   ];
 }
 
-export function addAdopt(program: Command): void {
-  const command = program.command("adopt").description("take a running install's CAs and keys into state");
-  withFlags(command, ADOPT);
-  withExamples(
-    command,
+export const declaration: Declaration = {
+  description: "take a running install's CAs and keys into state",
+  options: ADOPT,
+  examples: [
     "certgen adopt --profile karmada.yaml --context karmada-host",
     "certgen adopt --profile karmada.yaml --against secrets.yaml --against etcd-ca.key --trust-only missing",
-  ).action(async (flags: Flags<AdoptOptions>) => {
+  ],
+  async action(flags: Flags<AdoptOptions>) {
     const report = await adopt(optionsOf(flags));
-    if (flags.output === "json") printJson(report);
-    else print(adoptText(report, flags));
-  });
-}
+    printAs(flags.output, report, () => adoptText(report, flags));
+  },
+};

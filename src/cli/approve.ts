@@ -1,20 +1,16 @@
-import type { Command } from "commander";
+import { Option } from "commander";
 import { approve, approveAndWatch } from "../api/calls.js";
 import { APPROVE } from "../api/command-options.js";
 import type { ApproveOptions } from "../api/options.js";
-import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
-import { print, printJson, table, untilSignalled } from "./terminal.js";
+import { type Declaration, type Flags, optionsOf } from "./flags.js";
+import { printAs, table, untilSignalled } from "./terminal.js";
 
-export function addApprove(program: Command): void {
-  const command = program
-    .command("approve")
-    .description("approve certificate requests by the profile's rules, and sign for its signers");
-  withFlags(command, APPROVE).option("--watch", "keep running");
-  withExamples(
-    command,
-    "certgen approve --profile karmada.yaml --watch",
-    "certgen approve --profile nodes.yaml --dry-run",
-  ).action(async (flags: Flags<ApproveOptions>) => {
+export const declaration: Declaration = {
+  description: "approve certificate requests by the profile's rules, and sign for its signers",
+  options: APPROVE,
+  flags: [new Option("--watch", "keep running")],
+  examples: ["certgen approve --profile karmada.yaml --watch", "certgen approve --profile nodes.yaml --dry-run"],
+  async action(flags: Flags<ApproveOptions>) {
     if (flags.watch) return untilSignalled((signal) => approveAndWatch(optionsOf(flags), signal));
     const requests = await approve(optionsOf(flags));
     const rows = requests.map(({ decision, name, requester, rule, reason }) => [
@@ -23,13 +19,12 @@ export function addApprove(program: Command): void {
       requester,
       rule ? `${rule}, ${reason}` : reason,
     ]);
-    if (flags.output === "json") printJson({ requests });
-    else if (rows.length === 0) print(["No request is pending."]);
-    else
-      print([
-        ...table([["DECISION", "REQUEST", "FROM", "WHY"], ...rows]),
-        ...(flags.dryRun ? ["Dry run: nothing was written."] : []),
-      ]);
+    const ending = flags.dryRun ? ["Dry run: nothing was written."] : [];
+    printAs(flags.output, { requests }, () =>
+      rows.length > 0
+        ? [...table([["DECISION", "REQUEST", "FROM", "WHY"], ...rows]), ...ending]
+        : ["No request is pending."],
+    );
     if (requests.some(({ decision }) => decision === "error")) process.exitCode = 2;
-  });
-}
+  },
+};

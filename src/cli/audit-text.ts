@@ -1,9 +1,9 @@
-import { caNames, manyClusters, matrixRows, workloadRows } from "../commands/audit/overview.js";
-import { type AuditReport, SEVERITIES, type Severity } from "../commands/audit/types.js";
+import { manyClusters, matrixRows, sizeOf, totalsOf, workloadRows } from "../commands/audit/overview.js";
+import type { AuditReport, Severity } from "../commands/audit/types.js";
 import { describePlace } from "../inventory/place.js";
 import { count, printable } from "../text/words.js";
 import { skippedLines } from "./report-text.js";
-import { type Cell, type Colour, paint, table } from "./terminal.js";
+import { type Cell, type Colour, leftOut, paint, table } from "./terminal.js";
 
 const COLOURS: Record<Severity, Colour> = { critical: "red", high: "red", medium: "yellow", low: "dim" };
 const MOST = { findings: 50, places: 6, rows: 40, columns: 6 };
@@ -43,7 +43,7 @@ function workloadLines(report: AuditReport): string[] {
       caKeys > 0 ? [String(caKeys), "red"] : "-",
       reaches.join(", ") || "-",
     ]);
-  const rest = rows.length > MOST.rows ? [`and ${rows.length - MOST.rows} more; -o json lists them all`] : [];
+  const rest = leftOut(rows, MOST.rows);
   return rows.length > 0 ? [...table([["WORKLOAD", "KEYS", "CA KEYS", "REACHES"], ...cells]), ...rest, ""] : [];
 }
 
@@ -51,7 +51,7 @@ export function auditText(report: AuditReport): string[] {
   const withCluster = manyClusters(report);
   const { findings } = report;
   const open = findings.filter(({ accepted }) => accepted === undefined);
-  const totals = SEVERITIES.map((name) => `${open.filter(({ severity }) => severity === name).length} ${name}`);
+  const totals = totalsOf(report).map(({ name, total }) => `${total} ${name}`);
   const perCluster = report.clusters.flatMap(({ name }) => {
     const total = withCluster ? open.filter(({ where }) => where.some(({ cluster }) => cluster === name)).length : 0;
     return total > 0 ? [[name, count(total, "finding")]] : [];
@@ -73,6 +73,6 @@ export function auditText(report: AuditReport): string[] {
     ...workloadLines(report),
     ...table(perCluster.slice(0, MOST.findings)),
     ...skippedLines(report.clusters, "Not read"),
-    `${count(report.credentials.filter(({ isCA }) => !isCA).length, "certificate")} and ${count(caNames(report).size, "CA")}: ${totals.join(", ")}, ${findings.length - open.length} accepted.`,
+    `${sizeOf(report)}: ${totals.join(", ")}.`,
   ];
 }

@@ -1,11 +1,11 @@
-import { type Command, Option } from "commander";
+import { Option } from "commander";
 import { audit } from "../api/calls.js";
 import { AUDIT } from "../api/command-options.js";
 import type { AuditOptions } from "../api/options.js";
 import { type AuditReport, SEVERITIES, type Severity } from "../commands/audit/types.js";
 import { fail } from "../errors.js";
-import { type Flags, optionsOf, outputFlag, withExamples, withFlags } from "./flags.js";
-import { printUnreachable } from "./report-text.js";
+import { type Declaration, type Flags, optionsOf, outputFlag } from "./flags.js";
+import { exitCodeOf } from "./report-text.js";
 import { print, printJson } from "./terminal.js";
 
 async function printAudit(report: AuditReport, format: string): Promise<void> {
@@ -17,18 +17,20 @@ async function printAudit(report: AuditReport, format: string): Promise<void> {
   else print((await import("./audit-text.js")).auditText(report));
 }
 
-export function addAudit(program: Command): void {
-  const command = program.command("audit").description("judge any install: who can reach what");
-  withFlags(command, AUDIT, outputFlag("sarif", "prometheus", "html")).addOption(
+export const declaration: Declaration = {
+  description: "judge any install: who can reach what",
+  options: AUDIT,
+  output: outputFlag("sarif", "prometheus", "html"),
+  flags: [
     new Option("--fail-on <severity>", "exit 1 on a finding this severe")
       .choices([...SEVERITIES, "none"])
       .default("high"),
-  );
-  withExamples(
-    command,
+  ],
+  examples: [
     "certgen audit --profile karmada.yaml --context karmada-host",
     "certgen audit --against /etc/kubernetes -o html > audit.html",
-  ).action(async (flags: Flags<AuditOptions>) => {
+  ],
+  async action(flags: Flags<AuditOptions>) {
     const { profile, failOn } = flags;
     const needsProfile = (["set", "values", "unset", "add", "remove", "state", "record"] as const).find(
       (name) => flags[name] !== undefined,
@@ -41,6 +43,6 @@ export function addAudit(program: Command): void {
     const failed = report.findings.some(
       ({ severity, accepted }) => accepted === undefined && failing.includes(severity),
     );
-    process.exitCode = printUnreachable(report.clusters) ? Number(failed) : 2;
-  });
-}
+    process.exitCode = exitCodeOf(report.clusters, failed);
+  },
+};

@@ -2,7 +2,7 @@ import { Argument, type Command, type Option } from "commander";
 import { listNames } from "../api/calls.js";
 import { bundledNames } from "../bundled.js";
 import type { NameKind } from "../commands/names.js";
-import { withExamples } from "./flags.js";
+import type { Declaration } from "./flags.js";
 import { print } from "./terminal.js";
 
 const childrenOf = (command: Command): readonly Command[] => (command.name() === "completion" ? [] : command.commands);
@@ -105,26 +105,19 @@ function fish(program: Command): string[] {
   });
 }
 
-export function addCompletion(program: Command): void {
-  const command = program
-    .command("completion")
-    .description("print a shell's completion script")
-    .helpCommand(false)
-    .addArgument(new Argument("<shell>").choices(["bash", "zsh", "fish"]));
-  command
-    .command("names", { hidden: true })
-    .argument("[typed...]")
-    .action(async (typed: string[]) => print(await namesFor(typed)));
-  withExamples(command, "source <(certgen completion bash)", "certgen completion fish | source").action(
-    (shell: string) => {
-      print(
-        shell === "fish"
-          ? fish(program)
-          : [
-              ...(shell === "zsh" ? ["autoload -U +X compinit bashcompinit && compinit && bashcompinit"] : []),
-              ...bash(program),
-            ],
-      );
+export const declaration: Declaration = {
+  description: "print a shell's completion script",
+  argument: new Argument("<shell>").choices(["bash", "zsh", "fish"]),
+  examples: ["source <(certgen completion bash)", "certgen completion fish | source"],
+  action(shell: string, _: unknown, { parent: program }: { parent: Command }) {
+    if (shell === "zsh") print(["autoload -U +X compinit bashcompinit && compinit && bashcompinit"]);
+    print(shell === "fish" ? fish(program) : bash(program));
+  },
+  subcommands: {
+    names: {
+      hidden: true,
+      argument: new Argument("[typed...]"),
+      action: async (typed: string[]) => print(await namesFor(typed)),
     },
-  );
-}
+  },
+};

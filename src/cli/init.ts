@@ -1,28 +1,24 @@
-import type { Command } from "commander";
+import { Argument, Option } from "commander";
 import { commandLineFor } from "../api/printed-command.js";
-import { outputFlag, withExamples } from "./flags.js";
-import { print, printJson } from "./terminal.js";
+import { type Declaration, type Flags, outputFlag } from "./flags.js";
+import { printAs } from "./terminal.js";
 
-export function addInit(program: Command): void {
-  const command = program
-    .command("init")
-    .description("write a commented starter profile")
-    .argument("[file]", "the file to write (default: certgen.yaml)")
-    .option("--profile <file>", "the same as the argument")
-    .option("--extends <profile>", "extend this profile, such as karmada.yaml")
-    .option("--name <name>", "the profile's name")
-    .addOption(outputFlag());
-  withExamples(command, "certgen init", "certgen init prod.yaml --extends karmada.yaml").action(
-    async (
-      argument: string | undefined,
-      flags: { profile?: string; extends?: string; name?: string; output: string },
-    ) => {
-      const { init } = await import("../commands/init.js");
-      const file = argument ?? flags.profile ?? "certgen.yaml";
-      const files = init(file, flags.name, flags.extends);
-      if (flags.output === "json") printJson({ files });
-      else
-        print([`Wrote ${files.join(" and ")}. Edit the profile, then run: ${commandLineFor({ profile: file })([])}`]);
-    },
-  );
-}
+export const declaration: Declaration = {
+  description: "write a commented starter profile",
+  argument: new Argument("[file]", "the file to write (default: certgen.yaml)"),
+  flags: [
+    new Option("--profile <file>", "the same as the argument"),
+    new Option("--extends <profile>", "extend this profile, such as karmada.yaml"),
+    new Option("--name <name>", "the profile's name"),
+    outputFlag(),
+  ],
+  examples: ["certgen init", "certgen init prod.yaml --extends karmada.yaml"],
+  async action(argument: string | undefined, flags: Flags<{ profile?: string; extends?: string; name?: string }>) {
+    const { init } = await import("../commands/init.js");
+    const file = argument ?? flags.profile ?? "certgen.yaml";
+    const files = init(file, flags.name, flags.extends);
+    printAs(flags.output, { files }, () => [
+      `Wrote ${files.join(" and ")}. Edit the profile, then run: ${commandLineFor({ profile: file })([])}`,
+    ]);
+  },
+};

@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { Argument } from "commander";
 import { checkOptions } from "../api/check-options.js";
 import { commandLineFor } from "../api/printed-command.js";
 import { settingsOf } from "../api/session.js";
@@ -6,8 +6,8 @@ import { COMMON } from "../api/shared-options.js";
 import type { PluginConfig } from "../commands/kustomize/config.js";
 import type { Settings } from "../pipeline/settings.js";
 import { DEFAULT_STATE } from "../pipeline/stores.js";
-import { outputFlag, withExamples } from "./flags.js";
-import { print, printJson } from "./terminal.js";
+import { type Declaration, outputFlag } from "./flags.js";
+import { printAs } from "./terminal.js";
 
 /** kustomize runs the plugin in the kustomization's folder, which the user may not be in. */
 function pluginSettings({ profile, state = DEFAULT_STATE, cluster, values, ageKeyFile }: PluginConfig): Settings {
@@ -22,28 +22,27 @@ function pluginSettings({ profile, state = DEFAULT_STATE, cluster, values, ageKe
   };
 }
 
-export function addKustomize(program: Command): void {
-  const command = program
-    .command("kustomize")
-    .description("the generator (kind: Secrets) and transformers (CABundles, Rewire) that kustomize runs")
-    .argument("[config]", "the config file, in the older plugin form; a function gets it on stdin");
-  withExamples(
-    command,
+export const declaration: Declaration = {
+  description: "the generator (kind: Secrets) and transformers (CABundles, Rewire) that kustomize runs",
+  argument: new Argument("[config]", "the config file, in the older plugin form; a function gets it on stdin"),
+  examples: [
     "kustomize build --enable-alpha-plugins --enable-exec .",
     "certgen kustomize install && kubectl kustomize --enable-alpha-plugins .",
-  ).action(async (config: string | undefined) => {
+  ],
+  async action(config: string | undefined) {
     const { runExecPlugin, runFunction } = await import("../commands/kustomize/plugin.js");
     process.stdout.write(
       config === undefined ? await runFunction(pluginSettings) : await runExecPlugin(config, pluginSettings),
     );
-  });
-  command
-    .command("install")
-    .description("set up the older plugin form, which kubectl kustomize needs")
-    .addOption(outputFlag())
-    .action(async (flags: { output: string }) => {
-      const files = (await import("../commands/kustomize/install.js")).installPlugin();
-      if (flags.output === "json") printJson({ files });
-      else print(files.map((file) => `Installed ${file}`));
-    });
-}
+  },
+  subcommands: {
+    install: {
+      description: "set up the older plugin form, which kubectl kustomize needs",
+      flags: [outputFlag()],
+      async action(flags: { output: string }) {
+        const files = (await import("../commands/kustomize/install.js")).installPlugin();
+        printAs(flags.output, { files }, () => files.map((file) => `Installed ${file}`));
+      },
+    },
+  },
+};

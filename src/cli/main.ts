@@ -2,37 +2,37 @@ import { Command, CommanderError } from "commander";
 import { readBundled } from "../bundled.js";
 import { CertgenError, errno, fail, withoutKeys } from "../errors.js";
 import { printable, quote, suggest } from "../text/words.js";
-import { withExamples } from "./flags.js";
+import { addCommand, type Declaration, withExamples } from "./flags.js";
 import { arrangeHelp } from "./help.js";
 import { paint } from "./terminal.js";
 
-const COMMANDS = new Map<string, () => Promise<(program: Command) => void>>([
-  ["generate", async () => (await import("./generate.js")).addGenerate],
-  ["init", async () => (await import("./init.js")).addInit],
-  ["diff", async () => (await import("./diff.js")).addDiff],
-  ["adopt", async () => (await import("./adopt.js")).addAdopt],
-  ["migrate", async () => (await import("./migrate.js")).addMigrate],
-  ["kustomize", async () => (await import("./kustomize.js")).addKustomize],
-  ["rewire", async () => (await import("./rewire.js")).addRewire],
-  ["audit", async () => (await import("./audit.js")).addAudit],
-  ["apply", async () => (await import("./apply.js")).addApply],
-  ["rotate-ca", async () => (await import("./rotate-ca.js")).addRotateCa],
-  ["status", async () => (await import("./status.js")).addStatus],
-  ["history", async () => (await import("./history.js")).addHistory],
-  ["revoke", async () => (await import("./revoke.js")).addRevoke],
-  ["state", async () => (await import("./state.js")).addState],
-  ["token", async () => (await import("./token.js")).addToken],
-  ["join", async () => (await import("./join.js")).addJoin],
-  ["approve", async () => (await import("./approve.js")).addApprove],
-  ["completion", async () => (await import("./completion.js")).addCompletion],
+const COMMANDS = new Map<string, () => Promise<{ declaration: Declaration }>>([
+  ["generate", () => import("./generate.js")],
+  ["init", () => import("./init.js")],
+  ["diff", () => import("./diff.js")],
+  ["adopt", () => import("./adopt.js")],
+  ["migrate", () => import("./migrate.js")],
+  ["kustomize", () => import("./kustomize.js")],
+  ["rewire", () => import("./rewire.js")],
+  ["audit", () => import("./audit.js")],
+  ["apply", () => import("./apply.js")],
+  ["rotate-ca", () => import("./rotate-ca.js")],
+  ["status", () => import("./status.js")],
+  ["history", () => import("./history.js")],
+  ["revoke", () => import("./revoke.js")],
+  ["state", () => import("./state.js")],
+  ["token", () => import("./token.js")],
+  ["join", () => import("./join.js")],
+  ["approve", () => import("./approve.js")],
+  ["completion", () => import("./completion.js")],
 ]);
 
 /** Only the command that is to run is set up, unless all are to be described. */
-function commandsFor(argv: readonly string[]): string[] {
+function commandsFor(argv: readonly string[]): typeof COMMANDS {
   const [first = "help"] = argv;
   const named = first.startsWith("-") && first !== "-h" && first !== "--help" ? "generate" : first;
-  if (named !== "completion" && COMMANDS.has(named)) return [named];
-  return [...COMMANDS.keys()];
+  const load = COMMANDS.get(named);
+  return load && named !== "completion" ? new Map([[named, load]]) : COMMANDS;
 }
 
 async function buildProgram(argv: readonly string[]): Promise<Command> {
@@ -49,7 +49,7 @@ async function buildProgram(argv: readonly string[]): Promise<Command> {
       );
       if (empty) fail("usage", "Its value is empty.", "Give a value, or leave the flag out.", empty.long);
     });
-  for (const name of commandsFor(argv)) (await COMMANDS.get(name)?.())?.(program);
+  for (const [name, load] of commandsFor(argv)) addCommand(program, name, (await load()).declaration);
   arrangeHelp(program);
   return withExamples(program, "certgen --profile karmada.yaml", "certgen status", "certgen help generate");
 }

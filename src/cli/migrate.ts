@@ -1,4 +1,3 @@
-import type { Command } from "commander";
 import { migrate } from "../api/calls.js";
 import { MIGRATE } from "../api/command-options.js";
 import type { MigrateOptions } from "../api/options.js";
@@ -8,21 +7,17 @@ import { describeVars } from "../profile/vars.js";
 import { costLines } from "../report/cost.js";
 import type { Action } from "../report/report.js";
 import { count, printable, some } from "../text/words.js";
-import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
-import { print, printJson, warnIfInterrupted } from "./terminal.js";
+import { type Declaration, type Flags, optionsOf } from "./flags.js";
+import { section, voidedTokenLines } from "./report-text.js";
+import { printAs, warnIfInterrupted } from "./terminal.js";
 
 function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): string[] {
   const { installer, namespace, way, vars, droppedNames, rotated, voidedTokens, remains, next } = report;
-  const section = (title: string, lines: readonly string[]): string[] =>
-    lines.length > 0
-      ? [
-          "",
-          title,
-          ...lines.flatMap((item) =>
-            item.split("\n").map((line, index) => `${index > 0 ? "    " : "  "}${printable(line)}`),
-          ),
-        ]
-      : [];
+  const hanging = (title: string, items: readonly string[]): string[] =>
+    section(
+      title,
+      items.flatMap((item) => item.replaceAll("\n", "\n  ").split("\n")),
+    );
   const named = (action: Action): string[] =>
     report.secrets.filter((item) => item.action === action).map(({ name }) => name);
   const listed = (label: string, names: readonly string[]): string[] =>
@@ -49,38 +44,32 @@ function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): strin
   const moved = report.restarts.filter(({ restarted }) => restarted).map(({ name }) => name);
   return [
     printable(`Installer ${installer}, in ${namespace}, rewired by ${way}.`),
-    ...section(
+    ...hanging(
       "Vars:",
       Object.entries(vars).map((pair) => describeVars([pair])),
     ),
-    ...section(dryRun ? "It would:" : "Done:", [...changes, ...listed("Restart", [...new Set(moved)])]),
-    ...section("Steps:", dryRun ? report.steps.map((title, index) => `${index + 1}. ${title}`) : []),
+    ...hanging(dryRun ? "It would:" : "Done:", [...changes, ...listed("Restart", [...new Set(moved)])]),
+    ...hanging("Steps:", dryRun ? report.steps.map((title, index) => `${index + 1}. ${title}`) : []),
     ...(dryRun ? ["", ...costLines(report).map(printable)] : []),
-    ...section(
-      "These tokens are void. Make them anew, and hand them to their users:",
-      voidedTokens.map((token) => `${token.cluster}: ${token.namespace}/${token.name}`),
-    ),
-    ...section(dryRun ? "What would remain:" : "What remains:", remains),
-    ...section("Next:", next),
+    ...voidedTokenLines(voidedTokens),
+    ...hanging(dryRun ? "What would remain:" : "What remains:", remains),
+    ...hanging("Next:", next),
     ...(dryRun ? ["", "Dry run: nothing was written."] : []),
   ];
 }
 
-export function addMigrate(program: Command): void {
-  const command = program
-    .command("migrate")
-    .description("move a running install to its own certificates, and keep its installer");
-  withFlags(command, MIGRATE);
-  withExamples(
-    command,
+export const declaration: Declaration = {
+  description: "move a running install to its own certificates, and keep its installer",
+  options: MIGRATE,
+  examples: [
     "certgen migrate --profile karmada.yaml --kubeconfig host.config --rotate --dry-run",
     "certgen migrate --profile karmada.yaml --kubeconfig host.config --rotate --cert-dir certs",
     "certgen migrate --profile karmada.yaml --new --set installer=operator --set instance=demo",
-  ).action(async (flags: Flags<MigrateOptions>) => {
+  ],
+  async action(flags: Flags<MigrateOptions>) {
     if (!flags.dryRun) warnIfInterrupted();
     const report = await migrate(optionsOf(flags));
-    if (flags.output === "json") printJson(report);
-    else print(migrationText(report, flags));
+    printAs(flags.output, report, () => migrationText(report, flags));
     process.exitCode = Number(!report.finished);
-  });
-}
+  },
+};

@@ -2,7 +2,7 @@ import type { FileOptions } from "../api/options.js";
 import { type Action, ACTIONS, type GenerateReport, type Report } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
 import { count, printable } from "../text/words.js";
-import { type Cell, type Colour, table } from "./terminal.js";
+import { type Cell, type Colour, leftOut, table } from "./terminal.js";
 
 const MAX_ROWS = 40;
 export const ACTION_COLOURS: Record<Action, Colour> = {
@@ -50,9 +50,7 @@ export function generateText(report: GenerateReport, { dryRun }: FileOptions): s
   const changed = <T extends { action: Action }>(items: readonly T[]): T[] =>
     items.filter(({ action }) => action !== "keep");
   const { path = "", written = 0, removed = 0 } = report.certDir ?? {};
-  const objects = new Map<string, number>();
-  for (const { action, cluster } of changed(report.objects))
-    objects.set(`${action} ${cluster}`, (objects.get(`${action} ${cluster}`) ?? 0) + 1);
+  const objects = groupBy(changed(report.objects), ({ action, cluster }) => `${action} ${cluster}`);
   const rows = [
     ...changed(report.authorities).map(({ action, name, notAfter }) => row(action, `CA ${name}`, "state", notAfter)),
     ...changed(report.certificates)
@@ -61,9 +59,9 @@ export function generateText(report: GenerateReport, { dryRun }: FileOptions): s
     ...changed(report.secrets).map((item) =>
       row(item.action, item.name, within(`${item.cluster}/${item.namespace}`), item.notAfter, why(item)),
     ),
-    ...[...objects].map(([key, total]) => {
+    ...[...objects].map(([key, same]) => {
       const [action, cluster = ""] = key.split(" ");
-      return row(action as Action, `other objects: ${total}`, within(cluster), undefined);
+      return row(action as Action, `other objects: ${same.length}`, within(cluster), undefined);
     }),
     ...(written > 0 ? [row("update", count(written, "file"), path, undefined)] : []),
     ...(removed > 0 ? [row("orphan", count(removed, "file"), path, undefined)] : []),
@@ -86,9 +84,5 @@ export function generateText(report: GenerateReport, { dryRun }: FileOptions): s
     ? Math.min(MAX_ROWS, Math.max(5, process.stdout.rows - ending.length - 5))
     : MAX_ROWS;
   const shown = process.stdout.isTTY && rows.length > room ? summarized(rows) : rows;
-  return [
-    ...table([header, ...shown.slice(0, room)]),
-    ...(shown.length > room ? [`and ${shown.length - room} more; -o json lists them all`] : []),
-    ...ending,
-  ];
+  return [...table([header, ...shown.slice(0, room)]), ...leftOut(shown, room), ...ending];
 }

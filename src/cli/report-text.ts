@@ -1,11 +1,12 @@
-// The plan of diff and apply, as text.
+// The plan of diff and apply as text, and the parts that other reports share.
 import { describeRef } from "../kube/objects.js";
+import type { VoidedToken } from "../pipeline/rotation/types.js";
 import { costLines } from "../report/cost.js";
-import type { Action, ClusterStatus, Reason, Report } from "../report/report.js";
+import { type Action, type ClusterStatus, isUnfinished, type Reason, type Report } from "../report/report.js";
 import { groupBy } from "../text/lists.js";
 import { count, printable, some } from "../text/words.js";
 import { ACTION_COLOURS, summaryText } from "./plan-text.js";
-import { paint, print, printJson, table } from "./terminal.js";
+import { leftOut, paint, print, printJson, table } from "./terminal.js";
 
 const MARKS: Record<Action, string> = {
   keep: " ",
@@ -27,25 +28,38 @@ function reasonLines({ code, message, old, new: wanted }: Reason): string[] {
   return [`    ${code}: ${printable(message)}`, ...fields];
 }
 
-export function skippedLines(clusters: readonly ClusterStatus[], verb = "Not compared"): string[] {
-  const skipped = clusters.filter(({ status }) => status === "skipped");
-  return [...new Set(skipped.map(({ message }) => message))].map(
-    (why) =>
-      `${verb} (${why ?? "skipped"}): ${some(
-        skipped.filter(({ message }) => message === why).map(({ name }) => name),
-        20,
-      )}`,
-  );
+function itemLines({ action, reasons }: { action: Action; reasons: readonly Reason[] }, label: string): string[] {
+  return [
+    `${paint(`${MARKS[action]} ${action}`, ACTION_COLOURS[action])} ${printable(label)}`,
+    ...reasons.flatMap(reasonLines),
+  ];
 }
 
-export function reportText(report: Report, title: string): string[] {
+export function skippedLines(clusters: readonly ClusterStatus[], verb = "Not compared"): string[] {
+  const skipped = clusters.filter(({ status }) => status === "skipped");
+  return [...groupBy(skipped, ({ message }) => message)].map(([why = "skipped", same]) => {
+    const names = same.map(({ name }) => name);
+    return `${verb} (${why}): ${some(names, 20)}`;
+  });
+}
+
+export function section(title: string, lines: readonly string[]): string[] {
+  return lines.length > 0 ? ["", title, ...lines.map((line) => `  ${printable(line)}`)] : [];
+}
+
+export function voidedTokenLines(tokens: readonly VoidedToken[]): string[] {
+  const lines = tokens.map(({ cluster, namespace, name }) => `${cluster}: ${namespace}/${name}`);
+  return section("These tokens are void. Make them anew, and hand them to their users:", lines);
+}
+
+function reportText(report: Report, title: string): string[] {
   const items = [
     ...report.secrets.map((item) => ({ ...item, label: `${item.namespace}/${item.name}` })),
     ...report.objects.map((item) => ({ ...item, label: describeRef(item) })),
   ].filter(({ action }) => action !== "keep");
   const unhoused = report.certificates.filter(({ secret, action }) => !secret && action !== "keep");
-  const untidy = [...report.secrets, ...report.objects].filter(
-    ({ action, reasons }) => action === "keep" && reasons.length > 0,
+  const untidy = [...report.secrets, ...report.objects].flatMap(({ action, reasons }) =>
+    action === "keep" ? reasons : [],
   );
   const compared = report.clusters.filter(({ status }) => status === "ok");
   const changing = compared.filter(({ name }) => items.some(({ cluster }) => cluster === name));
@@ -53,23 +67,12 @@ export function reportText(report: Report, title: string): string[] {
   return [
     ...items
       .slice(0, MAX_ITEMS)
-      .flatMap(({ action, cluster, label, reasons, pruned }) => [
-        `${paint(`${MARKS[action]} ${action}`, ACTION_COLOURS[action])} ${printable(`${cluster}: ${label}`)}${pruned ? " (deleted)" : ""}`,
-        ...reasons.flatMap(reasonLines),
-      ]),
-    ...(items.length > MAX_ITEMS ? [`and ${items.length - MAX_ITEMS} more; -o json lists them all`] : []),
-    ...unhoused
-      .slice(0, MAX_ITEMS)
-      .flatMap(({ action, id, reasons }) => [
-        `${paint(`${MARKS[action]} ${action}`, ACTION_COLOURS[action])} ${printable(id)} (in no Secret)`,
-        ...reasons.flatMap(reasonLines),
-      ]),
-    ...[
-      ...groupBy(
-        untidy.flatMap(({ reasons }) => reasons),
-        ({ message }) => message,
-      ),
-    ].map(([message, all]) => `  keep ${count(all.length, "object")}: under apply, each ${message}`),
+      .flatMap((item) => itemLines(item, `${item.cluster}: ${item.label}${item.pruned ? " (deleted)" : ""}`)),
+    ...leftOut(items, MAX_ITEMS),
+    ...unhoused.slice(0, MAX_ITEMS).flatMap((item) => itemLines(item, `${item.id} (in no Secret)`)),
+    ...[...groupBy(untidy, ({ message }) => message)].map(
+      ([message, all]) => `  keep ${count(all.length, "object")}: under apply, each ${message}`,
+    ),
     ...(items.length + unhoused.length + untidy.length > 0 ? [""] : []),
     ...(cost.length > 0 ? [...cost, ""] : []),
     ...(compared.length > 1
@@ -80,17 +83,18 @@ export function reportText(report: Report, title: string): string[] {
   ];
 }
 
-/** False if a cluster could not be reached, which it says on stderr. */
-export function printUnreachable(clusters: readonly ClusterStatus[]): boolean {
+/** 2 if a cluster could not be reached, which it says on stderr. */
+export function exitCodeOf(clusters: readonly ClusterStatus[], hasFailed: boolean): number {
   const lost = clusters.filter(({ status }) => status === "unreachable");
   for (const { name, message } of lost)
     process.stderr.write(`${paint("error:", "red", process.stderr)} cluster ${name}: ${printable(message ?? "")}\n`);
-  return lost.length === 0;
+  return lost.length > 0 ? 2 : Number(hasFailed);
 }
 
-export function printReport(report: Report, format: string, title: string): boolean {
+/** Gives the exit code. */
+export function printReport(report: Report, format: string, title: string, differs = false): number {
   if (format === "json") printJson(report);
   else if (report.secrets.length + report.objects.length > 0 || report.clusters.some(({ status }) => status === "ok"))
     print(reportText(report, title));
-  return printUnreachable(report.clusters);
+  return exitCodeOf(report.clusters, differs || isUnfinished(report));
 }

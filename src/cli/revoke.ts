@@ -1,11 +1,11 @@
-import type { Command } from "commander";
+import { Argument } from "commander";
 import { revoke } from "../api/calls.js";
 import { REVOKE } from "../api/command-options.js";
 import type { RevokeOptions } from "../api/options.js";
 import type { RevokeReport } from "../commands/revoke/types.js";
 import { printable } from "../text/words.js";
-import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
-import { print, printJson, warnIfInterrupted } from "./terminal.js";
+import { type Declaration, type Flags, optionsOf } from "./flags.js";
+import { printAs, warnIfInterrupted } from "./terminal.js";
 
 function revokeText(
   { name, plan, finished, trials, unproved, next }: RevokeReport,
@@ -27,21 +27,18 @@ function revokeText(
   ].map(printable);
 }
 
-export function addRevoke(program: Command): void {
-  const command = program
-    .command("revoke")
-    .description("lock out every earlier credential of a name")
-    .argument("<name>", "a component, member, Secret, authority or key pair");
-  withFlags(command, REVOKE);
-  withExamples(
-    command,
+export const declaration: Declaration = {
+  description: "lock out every earlier credential of a name",
+  argument: new Argument("<name>", "a component, member, Secret, authority or key pair"),
+  options: REVOKE,
+  examples: [
     "certgen revoke karmada-scheduler-config --profile karmada-hardened.yaml --dry-run",
     "certgen revoke member1 --profile karmada.yaml",
-  ).action(async (name: string, flags: Flags<Omit<RevokeOptions, "name">>) => {
+  ],
+  async action(name: string, flags: Flags<Omit<RevokeOptions, "name">>) {
     if (!flags.dryRun && !flags.check) warnIfInterrupted();
     const report = await revoke({ ...optionsOf(flags), name });
-    if (flags.output === "json") printJson(report);
-    else print(revokeText(report, flags));
+    printAs(flags.output, report, () => revokeText(report, flags));
     process.exitCode = Number(!report.finished && (flags.check ?? !flags.dryRun));
-  });
-}
+  },
+};

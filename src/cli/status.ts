@@ -1,49 +1,34 @@
-import type { Command } from "commander";
 import { status } from "../api/calls.js";
 import { STATUS } from "../api/command-options.js";
 import type { StatusOptions } from "../api/options.js";
 import type { StatusReport } from "../commands/status.js";
 import { ACTIONS } from "../report/report.js";
 import { printable, some } from "../text/words.js";
-import { type Flags, optionsOf, withExamples, withFlags } from "./flags.js";
+import { type Declaration, type Flags, optionsOf } from "./flags.js";
 import { summaryText } from "./plan-text.js";
-import { printUnreachable } from "./report-text.js";
-import { print, printJson, table } from "./terminal.js";
+import { exitCodeOf } from "./report-text.js";
+import { printAs, table } from "./terminal.js";
 
 const SHOWN = 3;
 
 function liveLines({ clusters, summary, restarts }: NonNullable<StatusReport["live"]>): string[] {
-  const named = (wanted: string): string =>
+  const namesOf = (items: readonly { name: string }[]): string =>
     some(
-      clusters.flatMap((each) => (each.status === wanted ? each.name : [])),
+      items.map(({ name }) => name),
       4,
     );
+  const named = (wanted: string): string => namesOf(clusters.filter((each) => each.status === wanted));
   const differs = ACTIONS.some((action) => action !== "keep" && summary[action] > 0);
   const verdict = differs ? `${summaryText({ ...summary, keep: 0 })}; see certgen diff` : "as state says";
   return [
     ...(named("ok") ? [`Seen in ${named("ok")}: ${verdict}.`] : []),
-    ...(restarts.length > 0
-      ? [
-          `Still to restart: ${some(
-            restarts.map(({ name }) => name),
-            4,
-          )}.`,
-        ]
-      : []),
+    ...(restarts.length > 0 ? [`Still to restart: ${namesOf(restarts)}.`] : []),
     ...(named("skipped") ? [`Not seen: ${named("skipped")}.`] : []),
   ];
 }
 
-function statusText({
-  authorities,
-  rotations,
-  revocations,
-  certificates,
-  members,
-  superseded,
-  openings,
-  live,
-}: StatusReport): string[] {
+function statusText(report: StatusReport): string[] {
+  const { authorities, rotations, revocations, certificates, members, superseded, openings, live } = report;
   const modes = Object.entries(members).map(([mode, names]) => `${names.length} ${mode} (${some(names, SHOWN)})`);
   const replaced = superseded.map(
     ({ name, count: number, notAfter }) => `${name} (${number}, until ${notAfter.slice(0, 10)})`,
@@ -80,14 +65,13 @@ function statusText({
   ];
 }
 
-export function addStatus(program: Command): void {
-  const base = program.command("status").description("show the CAs, rotations, next expiries and members");
-  withExamples(withFlags(base, STATUS), "certgen status --profile karmada.yaml").action(
-    async (flags: Flags<StatusOptions>) => {
-      const report = await status(optionsOf(flags));
-      if (flags.output === "json") printJson(report);
-      else print(statusText(report));
-      if (report.live && !printUnreachable(report.live.clusters)) process.exitCode = 2;
-    },
-  );
-}
+export const declaration: Declaration = {
+  description: "show the CAs, rotations, next expiries and members",
+  options: STATUS,
+  examples: ["certgen status --profile karmada.yaml"],
+  async action(flags: Flags<StatusOptions>) {
+    const report = await status(optionsOf(flags));
+    printAs(flags.output, report, () => statusText(report));
+    if (report.live) process.exitCode = exitCodeOf(report.live.clusters, false);
+  },
+};

@@ -20,6 +20,11 @@ export function printJson(value: unknown): void {
   print([JSON.stringify(value, null, 2).replace(/[\u007f-\u009f\p{Bidi_Control}]/gu, printable)]);
 }
 
+export function printAs(format: string, value: unknown, text: () => readonly string[]): void {
+  if (format === "json") printJson(value);
+  else print(text());
+}
+
 export function printNotice({ level, message }: Notice): void {
   const prefix = level === "warning" ? `${paint("warning:", "yellow", process.stderr)} ` : "";
   process.stderr.write(`${prefix}${printable(message)}\n`);
@@ -40,6 +45,10 @@ export function table(rows: readonly (readonly Cell[])[]): string[] {
       .join("  ")
       .trimEnd(),
   );
+}
+
+export function leftOut({ length }: readonly unknown[], shown: number): string[] {
+  return length > shown ? [`and ${length - shown} more; -o json lists them all`] : [];
 }
 
 export function printProgress(done: number, total: number): void {

@@ -2,7 +2,10 @@
 // may hold a var. What is required, and what each value must look like, is checked as the profile is expanded.
 import * as z from "zod/mini";
 import { MODES } from "../fleet/modes.js";
+import { KEY_TYPES } from "../pki/keys.js";
 import { AUDIT_RULES, FINDINGS, POLICY_VERSIONS, REWIRING_METHODS } from "./spec.js";
+
+type Shape = Record<string, z.ZodMiniType>;
 
 function doc<T extends z.ZodMiniType>(
   schema: T,
@@ -26,7 +29,11 @@ const named = <T extends z.ZodMiniType>(
 ): z.ZodMiniOptional<z.ZodMiniRecord<z.ZodMiniString, T>> => doc(z.record(z.string(), item), description);
 
 const enabled = doc(flag, "false, or a var that is false or an empty list, drops this entry.");
-const key = text("Key type.", ["ecdsa-p256", "ecdsa-p384", "rsa-2048", "rsa-3072", "rsa-4096", "ed25519"]);
+const group = (description: string, fields: Shape): z.ZodMiniType => doc(z.strictObject(fields), description);
+const entries = (description: string, fields: Shape): z.ZodMiniType =>
+  named(z.strictObject({ enabled, ...fields }), description);
+
+const key = text("Key type.", KEY_TYPES);
 const validity = text("Lifetime.", ["90d", "8760h", "5y"]);
 const cluster = text("The cluster that it goes to.");
 const namespace = text("Kubernetes namespace.");
@@ -67,35 +74,26 @@ const authority = z.strictObject({
     "awskms:",
   ]),
   startsAs: text("Another authority, whose CAs this one takes over when it first appears: to rename or split it."),
-  import: doc(
-    z.strictObject({
-      cert: text("The CA's certificate, and any chain above it. Relative to this file."),
-      key: text("The CA's private key: a file, or the URI of a key in a store. Without it the CA is only trusted."),
-      passphraseEnv: text("The environment variable that holds the key's passphrase."),
-      passphraseFile: text("The file whose first line is the key's passphrase."),
-    }),
-    "Use a CA of your own.",
-  ),
-  signer: doc(
-    z.strictObject({
-      name: text("The signer's name.", ["kubernetes.io/kube-apiserver-client"]),
-      cluster,
-      approve: doc(flag, "Approve our own requests."),
-      ca: text("The file of the signer's CA. Default: the CA in the cluster's kubeconfig."),
-      timeout: text("How long to wait for an answer."),
-    }),
-    "Have a cluster's signer issue, through the CertificateSigningRequest API.",
-  ),
-  mirror: doc(
-    z.strictObject({
-      cluster,
-      namespace,
-      secret: text("The source Secret."),
-      configMap: text("Or the source ConfigMap."),
-      key: text("The data key that holds the CA."),
-    }),
-    "Follow a CA that someone else rotates.",
-  ),
+  import: group("Use a CA of your own.", {
+    cert: text("The CA's certificate, and any chain above it. Relative to this file."),
+    key: text("The CA's private key: a file, or the URI of a key in a store. Without it the CA is only trusted."),
+    passphraseEnv: text("The environment variable that holds the key's passphrase."),
+    passphraseFile: text("The file whose first line is the key's passphrase."),
+  }),
+  signer: group("Have a cluster's signer issue, through the CertificateSigningRequest API.", {
+    name: text("The signer's name.", ["kubernetes.io/kube-apiserver-client"]),
+    cluster,
+    approve: doc(flag, "Approve our own requests."),
+    ca: text("The file of the signer's CA. Default: the CA in the cluster's kubeconfig."),
+    timeout: text("How long to wait for an answer."),
+  }),
+  mirror: group("Follow a CA that someone else rotates.", {
+    cluster,
+    namespace,
+    secret: text("The source Secret."),
+    configMap: text("Or the source ConfigMap."),
+    key: text("The data key that holds the CA."),
+  }),
 });
 
 const component = z.strictObject({
@@ -120,10 +118,7 @@ const component = z.strictObject({
     ]),
     "The Secret to write, or false for none.",
   ),
-  kubeconfig: doc(
-    z.strictObject({ file: text("The file's name."), ...dialled }),
-    "A kubeconfig to write under --cert-dir.",
-  ),
+  kubeconfig: group("A kubeconfig to write under --cert-dir.", { file: text("The file's name."), ...dialled }),
 });
 
 const keptSecret = z.strictObject({
@@ -143,10 +138,10 @@ const installer = z.strictObject({
   instanceSuffix: text("Or what follows the instance in that workload's name."),
   ways: list("The ways of rewiring that suit it, the best first."),
   install: text("What to do once a new install is prepared. Without it, the installer must run before migrate."),
-  leaves: doc(
-    z.strictObject({ labels: doc(pairs, "Their labels."), advice: text("How to change them instead.") }),
-    "Shared Secrets that the installer would put back, and that are therefore left alone.",
-  ),
+  leaves: group("Shared Secrets that the installer would put back, and that are therefore left alone.", {
+    labels: doc(pairs, "Their labels."),
+    advice: text("How to change them instead."),
+  }),
   keeps: named(keptSecret, "Its own Secrets that it goes on reading, and all that they are to hold."),
 });
 
@@ -162,33 +157,24 @@ export const profileSchema = z.strictObject({
     z.record(z.string(), z.nullable(varsSchema)),
     "For a var, each value that it may have, with the defaults that other vars then get.",
   ),
-  defaults: doc(
-    z.strictObject({ cluster, namespace, key, validity, ...metadata }),
-    "What entries get unless they say otherwise.",
-  ),
-  fleet: doc(
-    z.strictObject({
-      var: text("The list var that --members-from fills. Default: members."),
-      source: doc(
-        z.strictObject({
-          cluster,
-          apiVersion: text("Their API."),
-          kind: text("Their kind."),
-          pushField: text("A dotted path in each."),
-          pushValue: text("Its value for a member with no agent."),
-          endpointField: text("The dotted path of the member's address."),
-          proxyField: text("That of the proxy which leads there."),
-          proxyHeaderField: text("That of the headers for that proxy."),
-          insecureField: text("That of the switch which has the member's certificate go unchecked."),
-          tokenFields: list("Those of the Secrets that hold its tokens. The first token can make them all."),
-        }),
-        "The objects that stand for members.",
-      ),
-      reservedNames: list("Names that no member may have."),
-      maxNameLength: doc(z.union([z.string(), z.number()]), "The longest name that a member may have."),
+  defaults: group("What entries get unless they say otherwise.", { cluster, namespace, key, validity, ...metadata }),
+  fleet: group("Rules for members.", {
+    var: text("The list var that --members-from fills. Default: members."),
+    source: group("The objects that stand for members.", {
+      cluster,
+      apiVersion: text("Their API."),
+      kind: text("Their kind."),
+      pushField: text("A dotted path in each."),
+      pushValue: text("Its value for a member with no agent."),
+      endpointField: text("The dotted path of the member's address."),
+      proxyField: text("That of the proxy which leads there."),
+      proxyHeaderField: text("That of the headers for that proxy."),
+      insecureField: text("That of the switch which has the member's certificate go unchecked."),
+      tokenFields: list("Those of the Secrets that hold its tokens. The first token can make them all."),
     }),
-    "Rules for members.",
-  ),
+    reservedNames: list("Names that no member may have."),
+    maxNameLength: doc(z.union([z.string(), z.number()]), "The longest name that a member may have."),
+  }),
   authorities: named(z.nullable(authority), "The CAs."),
   components: named(component, "One key and certificate each."),
   keyPairs: named(
@@ -204,185 +190,135 @@ export const profileSchema = z.strictObject({
     ),
     "Keys with no certificate.",
   ),
-  secrets: named(
-    z.strictObject({
-      enabled,
-      ...repeated,
-      ...secret,
-      ca: text("Holds this authority's signing certificate and its key."),
-      withKey: doc(flag, "With ca: false leaves tls.key empty, and puts the trusted certificates in tls.crt."),
-      trust: text("Holds this authority's trusted certificates, and no key."),
-      keyPair: text("Holds this key pair."),
+  secrets: entries("Secrets that belong to no component.", {
+    ...repeated,
+    ...secret,
+    ca: text("Holds this authority's signing certificate and its key."),
+    withKey: doc(flag, "With ca: false leaves tls.key empty, and puts the trusted certificates in tls.crt."),
+    trust: text("Holds this authority's trusted certificates, and no key."),
+    keyPair: text("Holds this key pair."),
+  }),
+  manifests: entries("Other objects, such as RBAC and trust bundles in ConfigMaps.", {
+    ...repeated,
+    cluster,
+    namespace,
+    template,
+    dataKey,
+    trust: text("The authority whose trusted certificates the template gets as {{ca}}."),
+    ...metadata,
+  }),
+  caBundles: entries("Other people's objects whose caBundle is kept filled.", {
+    authority: text("The authority whose trusted certificates go there."),
+    cluster,
+    apiVersion: text("Needed for a kind that Kubernetes does not have built in."),
+    kind: text("The objects' kind.", ["ValidatingWebhookConfiguration", "APIService", "CustomResourceDefinition"]),
+    namespace,
+    names: list("The objects' names."),
+    key: text("An entry of a ConfigMap that someone else fills. Only dropped CAs are taken out of it."),
+  }),
+  workloads: entries("What the programs that mount the Secrets need when one changes.", {
+    program: text("The base name of the container's command. Default: the entry's name."),
+    rereads: named(
+      textOrList,
+      "For a component or Secret, what it takes up while it runs: certificate, trust or both.",
+    ),
+    ignores: named(textOrList, "Likewise, what it mounts and never reads."),
+    dataFlag: text("It keeps data in the folder that this flag names.", ["--data-dir"]),
+    dataEnv: text("Or in the folder that this variable names."),
+    dataPath: text("Or, failing those, in this folder."),
+    quorum: doc(flag, "Most of its replicas must be up for any to serve."),
+    service: text("What is down while none of its pods serves, in words."),
+    serves: text("The component whose certificate it shows on its port."),
+    port: doc(z.union([z.string(), z.number()]), "The port on which it serves TLS, also on the pod's loopback."),
+    portFlag: text("The flag that sets another port.", ["--secure-port"]),
+    health: text("A path on that port that fails while it cannot serve.", ["/readyz"]),
+    cluster: text("The profile's cluster whose API it is."),
+    flags: named(
+      z.string(),
+      "For each flag that names a certificate or key: COMPONENT/FILE, or COMPONENT/ for a folder.",
+    ),
+    dropFlags: list("Flags that rewiring and apply --restart take away."),
+    kubeconfig: text("The component whose kubeconfig it uses."),
+  }),
+  rewiring: group("What certgen rewire replaces, and how that is kept up.", {
+    secrets: list("The installer's Secrets of certificates and keys, which workloads are moved off."),
+    kubeconfigs: list("Its Secrets that hold a kubeconfig."),
+    kubeconfigKey: text("The data key of the kubeconfig in those."),
+    jobs: text("The component whose kubeconfig the installer's Jobs get."),
+    carry: text("The Secret that takes over the files of flags whose component is switched off."),
+    except: list("Workloads to leave as they are."),
+    by: text("How workloads are kept rewired. It is pending while certgen migrate moves them.", [
+      "none",
+      "pending",
+      ...REWIRING_METHODS,
+    ]),
+    policyVersion: text("The version of the host's MutatingAdmissionPolicy API.", POLICY_VERSIONS),
+    guard: doc(flag, "Have the host refuse a workload that was not rewired."),
+    webhook: group("For rewiring by webhook.", {
+      url: text("Where the host reaches apply --watch."),
+      component: text("The component whose certificate is served there."),
     }),
-    "Secrets that belong to no component.",
-  ),
-  manifests: named(
-    z.strictObject({
-      enabled,
-      ...repeated,
-      cluster,
-      namespace,
-      template,
-      dataKey,
-      trust: text("The authority whose trusted certificates the template gets as {{ca}}."),
-      ...metadata,
+  }),
+  migration: group("What certgen migrate needs to know.", {
+    installer: text("Which of the installers made this install."),
+    administrator: text("The component as which certgen reaches the install's own API."),
+    admits: group("An object that is created as a dry run after each move, to see that the webhooks answer.", {
+      apiVersion: text("Its API."),
+      kind: text("Its kind, which has no namespace."),
     }),
-    "Other objects, such as RBAC and trust bundles in ConfigMaps.",
-  ),
-  caBundles: named(
-    z.strictObject({
-      enabled,
-      authority: text("The authority whose trusted certificates go there."),
-      cluster,
-      apiVersion: text("Needed for a kind that Kubernetes does not have built in."),
-      kind: text("The objects' kind.", ["ValidatingWebhookConfiguration", "APIService", "CustomResourceDefinition"]),
-      namespace,
-      names: list("The objects' names."),
-      key: text("An entry of a ConfigMap that someone else fills. Only dropped CAs are taken out of it."),
-    }),
-    "Other people's objects whose caBundle is kept filled.",
-  ),
-  workloads: named(
-    z.strictObject({
-      enabled,
-      program: text("The base name of the container's command. Default: the entry's name."),
-      rereads: named(
-        textOrList,
-        "For a component or Secret, what it takes up while it runs: certificate, trust or both.",
-      ),
-      ignores: named(textOrList, "Likewise, what it mounts and never reads."),
-      dataFlag: text("It keeps data in the folder that this flag names.", ["--data-dir"]),
-      dataEnv: text("Or in the folder that this variable names."),
-      dataPath: text("Or, failing those, in this folder."),
-      quorum: doc(flag, "Most of its replicas must be up for any to serve."),
-      service: text("What is down while none of its pods serves, in words."),
-      serves: text("The component whose certificate it shows on its port."),
-      port: doc(z.union([z.string(), z.number()]), "The port on which it serves TLS, also on the pod's loopback."),
-      portFlag: text("The flag that sets another port.", ["--secure-port"]),
-      health: text("A path on that port that fails while it cannot serve.", ["/readyz"]),
-      cluster: text("The profile's cluster whose API it is."),
-      flags: named(
-        z.string(),
-        "For each flag that names a certificate or key: COMPONENT/FILE, or COMPONENT/ for a folder.",
-      ),
-      dropFlags: list("Flags that rewiring and apply --restart take away."),
-      kubeconfig: text("The component whose kubeconfig it uses."),
-    }),
-    "What the programs that mount the Secrets need when one changes.",
-  ),
-  rewiring: doc(
-    z.strictObject({
-      secrets: list("The installer's Secrets of certificates and keys, which workloads are moved off."),
-      kubeconfigs: list("Its Secrets that hold a kubeconfig."),
-      kubeconfigKey: text("The data key of the kubeconfig in those."),
-      jobs: text("The component whose kubeconfig the installer's Jobs get."),
-      carry: text("The Secret that takes over the files of flags whose component is switched off."),
-      except: list("Workloads to leave as they are."),
-      by: text("How workloads are kept rewired. It is pending while certgen migrate moves them.", [
-        "none",
-        "pending",
-        ...REWIRING_METHODS,
-      ]),
-      policyVersion: text("The version of the host's MutatingAdmissionPolicy API.", POLICY_VERSIONS),
-      guard: doc(flag, "Have the host refuse a workload that was not rewired."),
-      webhook: doc(
-        z.strictObject({
-          url: text("Where the host reaches apply --watch."),
-          component: text("The component whose certificate is served there."),
-        }),
-        "For rewiring by webhook.",
-      ),
-    }),
-    "What certgen rewire replaces, and how that is kept up.",
-  ),
-  migration: doc(
-    z.strictObject({
-      installer: text("Which of the installers made this install."),
-      administrator: text("The component as which certgen reaches the install's own API."),
-      admits: doc(
-        z.strictObject({ apiVersion: text("Its API."), kind: text("Its kind, which has no namespace.") }),
-        "An object that is created as a dry run after each move, to see that the webhooks answer.",
-      ),
-      optional: doc(pairs, "For a program, the var to make false if no workload runs it."),
-      vars: doc(
-        z.partialRecord(z.enum(FINDINGS), z.string()),
-        "For each thing that migrate finds out, the var to set.",
-      ),
-      installers: named(installer, "The installers, in the order in which they are tried."),
-    }),
-    "What certgen migrate needs to know.",
-  ),
-  adopt: doc(
-    z.strictObject({
-      secrets: list("Names of Secrets that only an older layout has."),
-      from: named(
-        textOrList,
-        "For a pattern of components or key pairs, the data keys that served them in older layouts.",
-      ),
-    }),
-    "How older layouts of this install look.",
-  ),
-  access: named(
-    z.strictObject({
-      enabled,
-      authority: text("The authority that it trusts for its clients."),
-      component: text("The component whose Secret holds that CA."),
-      callers: list("The components that it is meant for; * stands for any text."),
-      names: list("The only CNs that it lets in."),
-      tokens: text("The key pair whose tokens it accepts."),
-      formerly: list("The data keys that held its CA in older layouts."),
-    }),
-    "The servers that check client certificates, for audit.",
-  ),
-  accept: named(
-    z.strictObject({
-      enabled,
-      rule: text("The audit rule.", Object.keys(AUDIT_RULES)),
-      components: list("Only in these components' Secrets and files; * stands for any text."),
-      secrets: list("Only in Secrets, other objects or files of these names."),
-      reason: text("Why it stays."),
-    }),
-    "Findings that audit shows as accepted.",
-  ),
-  enrollment: doc(
-    z.strictObject({
-      cluster,
-      component: text("The component, with each, whose identity a member asks for."),
-      server: text("The URL that members dial."),
-      signer: text("Default: kubernetes.io/kube-apiserver-client."),
-      group: text("The group of a token for any member."),
-      memberGroup: text("With :NAME added, the group of a token for one member."),
-      template: text("The RBAC that a token needs. It sees {{group}} and {{member}}."),
-    }),
-    "How members join.",
-  ),
-  approval: named(
-    z.strictObject({
-      enabled,
-      cluster,
-      signer: text("The signer that a request must name."),
-      permission: text("The subresource of certificatesigningrequests that the requester must be allowed to create."),
-      role: text("The usages that it must ask for.", ["server", "client", "peer"]),
-      cn: text("The CN. One * stands for a name."),
-      o: list("Exactly these organizations."),
-      sans: list("The only SANs that it may ask for."),
-      nodeAddresses: doc(flag, "It may also name the addresses of the Node of that name."),
-      self: doc(flag, "The requester must be the CN itself."),
-      member: doc(flag, "The name is a member's, and a first approval grants that member's manifests."),
-      validity: text("The longest lifetime."),
-      authority: text("Also sign, with this authority."),
-    }),
-    "Rules for certgen approve.",
-  ),
-  signers: named(
-    z.strictObject({
-      enabled,
-      cluster,
-      signer: text("The signer's name.", ["kubernetes.io/kube-apiserver-client"]),
-      authority: text("The authority that signs."),
-      validity: text("The longest lifetime. Default: 1y."),
-      identity: text("The component, with a kubeconfig, as which certgen does this work."),
-    }),
-    "Built-in signers in whose place certgen signs every approved request.",
-  ),
+    optional: doc(pairs, "For a program, the var to make false if no workload runs it."),
+    vars: doc(z.partialRecord(z.enum(FINDINGS), z.string()), "For each thing that migrate finds out, the var to set."),
+    installers: named(installer, "The installers, in the order in which they are tried."),
+  }),
+  adopt: group("How older layouts of this install look.", {
+    secrets: list("Names of Secrets that only an older layout has."),
+    from: named(
+      textOrList,
+      "For a pattern of components or key pairs, the data keys that served them in older layouts.",
+    ),
+  }),
+  access: entries("The servers that check client certificates, for audit.", {
+    authority: text("The authority that it trusts for its clients."),
+    component: text("The component whose Secret holds that CA."),
+    callers: list("The components that it is meant for; * stands for any text."),
+    names: list("The only CNs that it lets in."),
+    tokens: text("The key pair whose tokens it accepts."),
+    formerly: list("The data keys that held its CA in older layouts."),
+  }),
+  accept: entries("Findings that audit shows as accepted.", {
+    rule: text("The audit rule.", Object.keys(AUDIT_RULES)),
+    components: list("Only in these components' Secrets and files; * stands for any text."),
+    secrets: list("Only in Secrets, other objects or files of these names."),
+    reason: text("Why it stays."),
+  }),
+  enrollment: group("How members join.", {
+    cluster,
+    component: text("The component, with each, whose identity a member asks for."),
+    server: text("The URL that members dial."),
+    signer: text("Default: kubernetes.io/kube-apiserver-client."),
+    group: text("The group of a token for any member."),
+    memberGroup: text("With :NAME added, the group of a token for one member."),
+    template: text("The RBAC that a token needs. It sees {{group}} and {{member}}."),
+  }),
+  approval: entries("Rules for certgen approve.", {
+    cluster,
+    signer: text("The signer that a request must name."),
+    permission: text("The subresource of certificatesigningrequests that the requester must be allowed to create."),
+    role: text("The usages that it must ask for.", ["server", "client", "peer"]),
+    cn: text("The CN. One * stands for a name."),
+    o: list("Exactly these organizations."),
+    sans: list("The only SANs that it may ask for."),
+    nodeAddresses: doc(flag, "It may also name the addresses of the Node of that name."),
+    self: doc(flag, "The requester must be the CN itself."),
+    member: doc(flag, "The name is a member's, and a first approval grants that member's manifests."),
+    validity: text("The longest lifetime."),
+    authority: text("Also sign, with this authority."),
+  }),
+  signers: entries("Built-in signers in whose place certgen signs every approved request.", {
+    cluster,
+    signer: text("The signer's name.", ["kubernetes.io/kube-apiserver-client"]),
+    authority: text("The authority that signs."),
+    validity: text("The longest lifetime. Default: 1y."),
+    identity: text("The component, with a kubeconfig, as which certgen does this work."),
+  }),
 });

@@ -1,7 +1,7 @@
 import { keyUriFault, schemeOf } from "../pki/key-uris.js";
 import { YEAR } from "../text/time.js";
 import { SIGNER_NAME } from "./enrollment.js";
-import { type Expansion, KEY_TYPE } from "./expansion.js";
+import type { Expansion } from "./expansion.js";
 import {
   ANY,
   DATA_KEY,
@@ -14,7 +14,6 @@ import {
   OBJECT_NAME,
   TEXT,
 } from "./fields.js";
-import { clusterOf } from "./lifecycle.js";
 import type { AuthoritySpec, KeyPairSpec, Spec } from "./spec.js";
 
 function keyUri(what: string, use: "store" | "key"): Form<string> {
@@ -37,7 +36,7 @@ function sourceOf(expansion: Expansion, entry: Fields, install: string): Authori
   if (second) entry.fail([second], "an authority has one source.", "Keep one of import, mirror and signer.");
   if (entry.has("signer")) {
     const signer = entry.at("signer");
-    const [name, cluster] = [signer.need("name", SIGNER_NAME), clusterOf(expansion, signer)];
+    const [name, cluster] = [signer.need("name", SIGNER_NAME), expansion.clusterOf(signer)];
     return {
       kind: "signer",
       name,
@@ -58,7 +57,7 @@ function sourceOf(expansion: Expansion, entry: Fields, install: string): Authori
       namespace: from.need("namespace", NAMESPACE),
       name: from.need(field, OBJECT_NAME),
     } as const;
-    return { kind: "mirror", cluster: clusterOf(expansion, from), ref, key: from.get("key", DATA_KEY) ?? "ca.crt" };
+    return { kind: "mirror", cluster: expansion.clusterOf(from), ref, key: from.get("key", DATA_KEY) ?? "ca.crt" };
   }
   if (entry.has("import")) {
     const files = entry.at("import");
@@ -79,7 +78,7 @@ function sourceOf(expansion: Expansion, entry: Fields, install: string): Authori
     kind: "own",
     cn: entry.get("cn", TEXT) ?? `${install}-${entry.name}-ca`,
     o: entry.list("o", TEXT),
-    key: expansion.inherited(entry, "key").get("key", KEY_TYPE) ?? "ecdsa-p256",
+    key: expansion.keyTypeOf(entry),
     validity: entry.get("validity", DURATION) ?? 10 * YEAR,
     keyStore: keyStoreOf(entry),
   };
@@ -101,7 +100,7 @@ function keyPairOf(expansion: Expansion, entry: Fields): KeyPairSpec {
   if (expansion.root.at("authorities").has(name))
     entry.fail([], "an authority has the same name.", "Rename one of them.");
   const tokens = entry.flag("tokens", true);
-  let key = expansion.inherited(entry, "key").get("key", KEY_TYPE) ?? "ecdsa-p256";
+  let key = expansion.keyTypeOf(entry);
   if (tokens && key === "ed25519") {
     const cause = "Kubernetes cannot sign tokens with ed25519.";
     if (entry.has("key")) entry.fail(["key"], cause, "Use an ecdsa or rsa key, or set tokens: false if it signs none.");
@@ -109,7 +108,7 @@ function keyPairOf(expansion: Expansion, entry: Fields): KeyPairSpec {
     key = "ecdsa-p256";
   }
   const [file, startsAs] = [entry.get("file", FILE_NAME) ?? name, entry.get("startsAs", NAME)];
-  return { name, key, tokens, startsAs, cluster: clusterOf(expansion, entry), file };
+  return { name, key, tokens, startsAs, cluster: expansion.clusterOf(entry), file };
 }
 
 function expandSection<T>(

@@ -2,7 +2,7 @@ import { hostOf, namesHost, parseSan, type San, sanKey } from "../pki/names.js";
 import { refusalOf } from "../pki/signers.js";
 import { MINUTE, span, YEAR } from "../text/time.js";
 import { dig } from "../yaml/read.js";
-import { type Expansion, KEY_TYPE } from "./expansion.js";
+import type { Expansion } from "./expansion.js";
 import { DURATION, type Fields, FILE_NAME, type Form, HTTPS_URL, oneOf, TEXT } from "./fields.js";
 import type { Copy } from "./members.js";
 import type { AuthoritySpec, CertificateSpec, KubeconfigSpec } from "./spec.js";
@@ -69,7 +69,7 @@ export function expandComponent(
     o,
     sans,
     sanVars,
-    key: expansion.inherited(fields, "key").get("key", KEY_TYPE) ?? "ecdsa-p256",
+    key: expansion.keyTypeOf(fields),
     validity,
     file: fields.get("file", FILE_NAME) ?? id.replace("/", "."),
     kubeconfig: undefined,

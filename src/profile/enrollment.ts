@@ -4,7 +4,6 @@ import { YEAR } from "../text/time.js";
 import { ROLE, SAN } from "./components.js";
 import type { Expansion } from "./expansion.js";
 import { DURATION, HTTPS_URL, oneOf, pattern, TEXT } from "./fields.js";
-import { clusterOf } from "./lifecycle.js";
 import { listOf } from "./members.js";
 import type { Outputs } from "./outputs.js";
 import type { ApprovalRule, AuthoritySpec, EnrollmentSpec, SignerSpec, Spec } from "./spec.js";
@@ -35,12 +34,12 @@ export function expandEnrollment(expansion: Expansion, outputs: Outputs): Enroll
   const fields = expansion.root.at("components").at(component);
   if (!fields.has("each")) entry.fail(["component"], `${component} is not one for each member.`, "Give it each.");
   return {
-    cluster: clusterOf(expansion, entry),
+    cluster: expansion.clusterOf(entry),
     component,
     list: listOf(fields.at("each").raw),
     authority: fields.need("authority", TEXT),
     server: entry.need("server", HTTPS_URL),
-    signer: entry.get("signer", SIGNER_NAME) ?? "kubernetes.io/kube-apiserver-client",
+    signer: entry.get("signer", SIGNER_NAME) ?? API_CLIENT,
     group: entry.need("group", GROUP),
     memberGroup: entry.need("memberGroup", GROUP),
     template: outputs.template(entry, entry.need("template", TEXT)),
@@ -53,7 +52,7 @@ export function expandApproval(expansion: Expansion, authorities: ReadonlyMap<st
     if (authority === undefined) return [];
     const rule = {
       name: entry.name,
-      cluster: clusterOf(expansion, entry),
+      cluster: expansion.clusterOf(entry),
       signer: entry.need("signer", SIGNER_NAME),
       permission: entry.need("permission", PERMISSION),
       role: entry.need("role", ROLE),
@@ -101,11 +100,10 @@ export function expandSigners(
     return {
       name: entry.name,
       signer: entry.need("signer", oneOf("a signer in whose place certgen can sign", [API_CLIENT])),
-      cluster: clusterOf(expansion, entry),
+      cluster: expansion.clusterOf(entry),
       authority,
       validity: entry.get("validity", DURATION) ?? YEAR,
       identity,
-      where: () => entry.where(),
     };
   });
 }

@@ -1,9 +1,9 @@
 // What the parts of one profile share while it is expanded to a Spec.
-import { KEY_TYPES } from "../pki/keys.js";
-import { type Fields, oneOf } from "./fields.js";
+import { KEY_TYPES, type KeyType } from "../pki/keys.js";
+import { CLUSTER, type Fields, type Form, oneOf } from "./fields.js";
 import { Fleet } from "./members.js";
 
-export const KEY_TYPE = oneOf("a key type", KEY_TYPES);
+const KEY_TYPE = oneOf("a key type", KEY_TYPES);
 
 type Section = "authorities" | "keyPairs" | "components";
 const NOUNS: Record<Section, string> = {
@@ -30,15 +30,23 @@ export class Expansion {
     return this.root.at("defaults").within(entry.scope);
   }
 
+  clusterOf(entry: Fields): string {
+    return this.inherited(entry, "cluster").get("cluster", CLUSTER) ?? "default";
+  }
+
+  keyTypeOf(entry: Fields): KeyType {
+    return this.inherited(entry, "key").get("key", KEY_TYPE) ?? "ecdsa-p256";
+  }
+
+  nameIn(section: Section): Form<string> {
+    return oneOf(`${NOUNS[section]} of this profile`, this.root.at(section).keys());
+  }
+
   /** The name that a field refers to. Undefined if that entry is switched off, which takes its users with it. */
   reference(entry: Fields, key: string, section: Section): string | undefined {
     const enabled = this.#enabled.get(section) ?? new Set(this.root.entries(section).map(({ name }) => name));
     this.#enabled.set(section, enabled);
-    const name = entry.need(key, {
-      what: `${NOUNS[section]} of this profile`,
-      parse: (text) => (this.root.at(section).has(text) ? text : undefined),
-      remedy: (text) => oneOf("", this.root.at(section).keys()).remedy(text),
-    });
+    const name = entry.need(key, this.nameIn(section));
     return enabled.has(name) ? name : undefined;
   }
 }

@@ -155,11 +155,11 @@ export class Fields {
   }
 
   /** The entries of a section that are switched on. */
-  entries(key: string, names: Form<string> = NAME): Fields[] {
+  entries(key: string): Fields[] {
     const section = this.at(key);
     return section
       .keys()
-      .map((name) => section.at(section.check([name], name, names)))
+      .map((name) => section.at(section.check([name], name, NAME)))
       .filter((entry) => entry.flag("enabled", true));
   }
 }

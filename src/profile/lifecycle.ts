@@ -1,7 +1,7 @@
 // The parts of a profile that are about an install's life, not about what is issued.
 import { matches, suggest } from "../text/words.js";
 import type { Expansion } from "./expansion.js";
-import { CLUSTER, DATA_KEY, type Fields, NAMESPACE, oneOf, TEXT } from "./fields.js";
+import { DATA_KEY, type Fields, NAMESPACE, oneOf, TEXT } from "./fields.js";
 import {
   type AcceptedFinding,
   type AdoptionHints,
@@ -20,10 +20,6 @@ export const BUNDLE_KINDS: Record<string, string> = {
   ConfigMap: "v1",
 };
 
-export function clusterOf(expansion: Expansion, entry: Fields): string {
-  return expansion.inherited(entry, "cluster").get("cluster", CLUSTER) ?? "default";
-}
-
 export function expandBundleTargets(expansion: Expansion): BundleTarget[] {
   return expansion.root.entries("caBundles").flatMap((entry) => {
     const authority = expansion.reference(entry, "authority", "authorities");
@@ -35,7 +31,7 @@ export function expandBundleTargets(expansion: Expansion): BundleTarget[] {
       entry.need("apiVersion", TEXT);
     const namespace = kind === "ConfigMap" ? entry.need("namespace", NAMESPACE) : entry.get("namespace", NAMESPACE);
     return entry.list("names", TEXT).map((name) => ({
-      cluster: clusterOf(expansion, entry),
+      cluster: expansion.clusterOf(entry),
       apiVersion,
       kind,
       namespace,

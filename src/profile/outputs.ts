@@ -18,11 +18,7 @@ const SECRET_TEMPLATES = { ca: "ca", trust: "trust", keyPair: "key-pair" };
 /** A file name has at most 255 bytes, and a temporary one needs a suffix. */
 const MAX_STEM = 200;
 
-function templateOf(file: string, source: string): Template {
-  return { file, source, digest: digest(source) };
-}
-
-export function secretPath(cluster: string, namespace: string, name: string): string {
+function secretPath(cluster: string, namespace: string, name: string): string {
   const stem = name.length > MAX_STEM ? `${name.slice(0, MAX_STEM - 33)}_${digest(name)}` : name;
   return `${cluster}/${namespace}/${stem}.yaml`;
 }
@@ -92,15 +88,7 @@ export class Outputs {
       // kubectl applies files in the order of their paths, so what members share comes before their own.
       const file = copy.member === undefined ? `_manifests/${entry.name}` : `_members/${copy.member}.${entry.name}`;
       const path = `${shared.cluster}/${file}.yaml`;
-      this.#add(copy.fields, {
-        ...shared,
-        kind: "manifest",
-        path,
-        name: entry.name,
-        entry: entry.name,
-        holds,
-        kubeconfig: undefined,
-      });
+      this.#add(copy.fields, { ...shared, kind: "manifest", path, name: entry.name, holds, kubeconfig: undefined });
     }
   }
 
@@ -115,15 +103,7 @@ export class Outputs {
     const shared = this.#shared(copy, template);
     if (kubeconfig?.reload) Object.assign(shared, { template: this.template(copy.fields, "kubeconfig-files") });
     const path = secretPath(shared.cluster, shared.namespace, name);
-    this.#add(copy.fields, {
-      ...shared,
-      kind: "secret",
-      path,
-      name,
-      entry: String(copy.fields.path[1]),
-      holds,
-      kubeconfig,
-    });
+    this.#add(copy.fields, { ...shared, kind: "secret", path, name, holds, kubeconfig });
   }
 
   #add(entry: Fields, output: OutputSpec): void {
@@ -141,11 +121,12 @@ export class Outputs {
   #shared(
     { fields, member, vars }: Copy,
     template: string | undefined,
-  ): Omit<OutputSpec, "kind" | "path" | "name" | "entry" | "holds" | "kubeconfig"> {
+  ): Omit<OutputSpec, "kind" | "path" | "name" | "holds" | "kubeconfig"> {
     const defaults = this.expansion.defaults(fields);
     return {
       cluster: fields.get("cluster", CLUSTER) ?? member ?? defaults.get("cluster", CLUSTER) ?? "default",
       namespace: fields.get("namespace", NAMESPACE) ?? defaults.get("namespace", NAMESPACE) ?? "default",
+      entry: String(fields.path[1]),
       member,
       dataKey: fields.get("dataKey", DATA_KEY) ?? (template === "kubeconfig" ? "kubeconfig" : "ca.crt"),
       template: this.template(fields, fields.get("template", TEXT) ?? template ?? fields.need("template", TEXT)),
@@ -192,7 +173,8 @@ export class Outputs {
           `Give a path with its extension, or one of: ${names.join(", ")}.`,
         );
       }
-      this.#templates.set(key, (template = templateOf(bundled ? bundledPath(path) : key, text)));
+      template = { file: bundled ? bundledPath(path) : key, source: text, digest: digest(text) };
+      this.#templates.set(key, template);
     }
     return template;
   }

@@ -41,13 +41,7 @@ export function expandRewiring(expansion: Expansion): RewiringSpec {
     guard: section.flag("guard", true),
     webhook:
       by === "webhook" || section.has("webhook")
-        ? {
-            url: webhook.need("url", HTTPS_URL),
-            component: webhook.need(
-              "component",
-              oneOf("a component of this profile", expansion.root.at("components").keys()),
-            ),
-          }
+        ? { url: webhook.need("url", HTTPS_URL), component: webhook.need("component", expansion.nameIn("components")) }
         : undefined,
   };
 }

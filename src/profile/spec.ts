@@ -1,5 +1,6 @@
 // What a profile asks for, flat and checked. Everything after the profile reads this and nothing else.
 import type { Mode } from "../fleet/modes.js";
+import type { ObjectRef } from "../kube/objects.js";
 import type { CaFiles } from "../pki/ca-files.js";
 import type { Role } from "../pki/certificate.js";
 import type { KeyType } from "../pki/keys.js";
@@ -137,12 +138,8 @@ export interface OutputSpec {
 }
 
 /** Someone else's object, whose caBundle is ours to fill. */
-export interface BundleTarget {
+export interface BundleTarget extends ObjectRef {
   readonly cluster: string;
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly namespace: string | undefined;
-  readonly name: string;
   readonly authority: string;
   /** An entry of a ConfigMap that someone else fills. We only take dropped CAs out of it. */
   readonly key: string | undefined;
@@ -354,7 +351,6 @@ export interface SignerSpec {
   readonly validity: number;
   /** The certificate that certgen shows the cluster for this work. With none, it uses the kubeconfig's user. */
   readonly identity: string | undefined;
-  readonly where: Where;
 }
 
 export interface FleetRules {

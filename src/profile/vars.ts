@@ -16,7 +16,7 @@ export interface MemberData {
   readonly vars?: Readonly<Record<string, string | readonly string[]>> | undefined;
 }
 
-export type VarValue = string | readonly (string | MemberData)[];
+export type VarValue = string | readonly ListItem[];
 export type Vars = ReadonlyMap<string, VarValue>;
 export type ListItem = string | MemberData;
 

@@ -20,10 +20,10 @@ function partsByEntry({ root }: Expansion, section: Fields): Map<string, Reloada
   return new Map(section.keys().map((name) => [section.check([name], name, entries), section.list(name, PART)]));
 }
 
-function endpointOf({ root }: Expansion, entry: Fields): WorkloadRule["endpoint"] {
+function endpointOf(expansion: Expansion, entry: Fields): WorkloadRule["endpoint"] {
   if (!["serves", "port", "portFlag", "health", "cluster"].some((key) => entry.has(key))) return undefined;
   return {
-    component: entry.need("serves", oneOf("a component of this profile", root.at("components").keys())),
+    component: entry.need("serves", expansion.nameIn("components")),
     port: entry.need("port", PORT),
     portFlag: entry.get("portFlag", FLAG),
     health: entry.get("health", PATH),
@@ -31,9 +31,11 @@ function endpointOf({ root }: Expansion, entry: Fields): WorkloadRule["endpoint"
   };
 }
 
-/** Undefined if that entry is switched off, or has no Secret. */
-function ownFile(expansion: Expansion, from: Fields, key: string, text: string): OwnFile | undefined {
+/** Undefined if the field is not set, or the entry that it names is switched off or has no Secret. */
+export function ownFileAt(expansion: Expansion, from: Fields, key: string): OwnFile | undefined {
   const { root } = expansion;
+  const text = from.get(key, TEXT);
+  if (text === undefined) return undefined;
   const [given = "", file] = text.split(/\/(.*)/);
   const known = [...root.at("components").keys(), ...root.at("secrets").keys()];
   const name = from.check([key], given, oneOf("a component or Secret of this profile", known));
@@ -50,11 +52,6 @@ function ownFile(expansion: Expansion, from: Fields, key: string, text: string):
     secret: secret.get("name", OBJECT_NAME) ?? (isComponent ? `${name}-cert` : name),
     file: file ? from.check([key], file, DATA_KEY) : (file ?? secret.get("dataKey", DATA_KEY) ?? "kubeconfig"),
   };
-}
-
-export function ownFileAt(expansion: Expansion, entry: Fields, key: string): OwnFile | undefined {
-  const text = entry.get(key, TEXT);
-  return text === undefined ? undefined : ownFile(expansion, entry, key, text);
 }
 
 function flagsOf(expansion: Expansion, section: Fields, carry: string | undefined): Map<string, OwnFile> {

@@ -9,6 +9,7 @@ import { fail } from "../errors.js";
 import { listFolder, MIB, readText } from "../files/read.js";
 import { proxyFor, proxyUrl } from "../kube/proxies.js";
 import { serverName } from "../kube/server-name.js";
+import { attempt } from "../text/attempt.js";
 import { DAY, parseDuration } from "../text/time.js";
 import { isMapping } from "../yaml/read.js";
 
@@ -100,14 +101,10 @@ function agentFor(origin: string, isLocal: boolean): PlainAgent {
 }
 
 function extraHeaders(text: string): Record<string, string> | undefined {
-  try {
-    const headers: unknown = JSON.parse(text);
-    return isMapping(headers) && Object.values(headers).every((value) => typeof value === "string")
-      ? (headers as Record<string, string>)
-      : undefined;
-  } catch {
-    return undefined;
-  }
+  const headers = attempt((): unknown => JSON.parse(text));
+  return isMapping(headers) && Object.values(headers).every((value) => typeof value === "string")
+    ? (headers as Record<string, string>)
+    : undefined;
 }
 
 /** Seconds, or a duration as Go writes it. Zero stands for the default. */

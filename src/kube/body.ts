@@ -2,6 +2,7 @@ import type { IncomingMessage } from "node:http";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { MIB } from "../files/read.js";
+import { attempt } from "../text/attempt.js";
 
 /** Undefined if it is not JSON. `limit` counts the bytes once they are unpacked. */
 export async function readJson(reply: IncomingMessage, limit: number, onProgress?: () => void): Promise<unknown> {
@@ -15,9 +16,5 @@ export async function readJson(reply: IncomingMessage, limit: number, onProgress
     onProgress?.();
     chunks.push(chunk);
   }
-  try {
-    return JSON.parse(Buffer.concat(chunks).toString());
-  } catch {
-    return undefined;
-  }
+  return attempt((): unknown => JSON.parse(Buffer.concat(chunks).toString()));
 }

@@ -1,5 +1,6 @@
 // What a service account's token says of itself. It is read, and not verified: only its own server can do that.
 import type { Lifetime } from "../pki/go/parse.js";
+import { attempt } from "../text/attempt.js";
 import { dig, digText } from "../yaml/read.js";
 
 export interface ServiceToken {
@@ -13,12 +14,7 @@ export interface ServiceToken {
 
 export function readServiceToken(text: string): ServiceToken | undefined {
   const payload = /^eyJ[\w-]+\.(eyJ[\w-]+)\.[\w-]+\s*$/.exec(text)?.[1];
-  let claims: unknown;
-  try {
-    claims = JSON.parse(Buffer.from(payload ?? "", "base64url").toString());
-  } catch {
-    return undefined;
-  }
+  const claims = attempt((): unknown => JSON.parse(Buffer.from(payload ?? "", "base64url").toString()));
   const [, namespace, account] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(digText(claims, "sub") ?? "") ?? [];
   if (namespace === undefined || account === undefined) return undefined;
   const [issued, ends] = [dig(claims, "iat"), dig(claims, "exp")];

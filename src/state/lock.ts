@@ -13,20 +13,13 @@ import { errno, fail } from "../errors.js";
 import { fileError, followLinks, listFolder } from "../files/read.js";
 import { renameFile, replaceFile } from "../files/write.js";
 import { digest } from "../pki/digest.js";
+import { attempt } from "../text/attempt.js";
 import { Conflict, type Fence } from "./store.js";
 
 const CLAIM = /^lock\.([0-9a-f]+)\.(\d+)\.[0-9a-f]+$/;
 /** A claim from another machine or container is dead once it has not been touched for this long. */
 const SILENCE = 30_000;
 const PATIENCE = 120_000;
-
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
 
 /** Process ids mean something only within one PID namespace of one boot of one machine. */
 function thisMachine(): string {

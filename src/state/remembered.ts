@@ -7,6 +7,7 @@ import { CertgenError, explain } from "../errors.js";
 import { isInside, listFolder, MIB, readTextIfPresent } from "../files/read.js";
 import { replaceFile } from "../files/write.js";
 import { digest } from "../pki/digest.js";
+import { attempt } from "../text/attempt.js";
 import { digText, type Mapping } from "../yaml/read.js";
 import { parseStored } from "./format.js";
 
@@ -120,7 +121,7 @@ export function writeRemembered(folder: string, remembered: Remembered): void {
     ...stored(remembered, (path) => relative(home, path) || "."),
   };
   const text = `${JSON.stringify(note, null, 2)}\n`;
-  if (readRemembered(folder)?.fault !== undefined || text !== readTextIfPresent(fileIn(folder), MIB))
+  if (text !== attempt(() => readTextIfPresent(fileIn(folder), MIB)))
     replaceFile(fileIn(folder), text, 0o600, { durable: true });
 }
 

@@ -1,5 +1,6 @@
 // The keys and signatures that Go's crypto/x509 takes.
 import { constants, createPublicKey, ECDH, type KeyObject, verify } from "node:crypto";
+import { attempt } from "../../text/attempt.js";
 import { Elements, Refusal, refuseUnless, TAG } from "./der.js";
 
 const [RSA, EC, ED25519, PSS, MGF1] = [
@@ -40,11 +41,7 @@ export function checkKeyAlgorithm(algorithm: Elements): { id: string; curve?: st
 }
 
 function isOnCurve(point: Buffer, curve: string): boolean {
-  try {
-    return ECDH.convertKey(point, curve).length === point.length;
-  } catch {
-    return false;
-  }
+  return attempt(() => ECDH.convertKey(point, curve))?.length === point.length;
 }
 
 export function checkPublicKey(info: Elements): void {
@@ -57,11 +54,7 @@ export function checkPublicKey(info: Elements): void {
 }
 
 export function publicKeyIn(spki: Buffer): KeyObject | undefined {
-  try {
-    return createPublicKey({ key: spki, format: "der", type: "spki" });
-  } catch {
-    return undefined;
-  }
+  return attempt(() => createPublicKey({ key: spki, format: "der", type: "spki" }));
 }
 
 /** Undefined for a key that Go cannot check a signature with. */

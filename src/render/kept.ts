@@ -17,11 +17,9 @@ function valueOf(state: State, value: KeptValue, issuing?: ReadonlySet<string>):
       return trusted && trustBundle(withAuthority(state, value.authority, { ...held, trusted }), value.authority);
     }
     case "kubeconfig": {
-      const [{ cert, key }, ca] = [
-        leafOf(state, value.certificate, issuing),
-        trustBundle(state, value.kubeconfig.trust),
-      ];
-      return ca && cert && key && kubeconfigText({ ...value.kubeconfig, ca, cert, key });
+      const { cert, key } = leafOf(state, value.certificate, issuing);
+      const ca = trustBundle(state, value.kubeconfig.trust);
+      return ca && cert && key && kubeconfigText(value.kubeconfig, { ca, cert, key });
     }
   }
 }

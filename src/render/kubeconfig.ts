@@ -1,16 +1,15 @@
 import { base64 } from "../pki/pem.js";
+import type { KubeconfigSpec } from "../profile/spec.js";
 import { toYaml } from "../yaml/write.js";
-
-export interface KubeconfigParts {
-  readonly server: string;
-  readonly context: string;
-  readonly ca: string;
-  readonly cert: string;
-  readonly key: string;
-}
+import type { Material } from "./material.js";
 
 /** `namesFiles` leaves the PEM out, and names the files of a TLS Secret instead. */
-export function kubeconfigText({ server, context: name, ca, cert, key }: KubeconfigParts, namesFiles = false): string {
+export function kubeconfigText(
+  { server, context: name }: KubeconfigSpec,
+  material: Material,
+  namesFiles = false,
+): string {
+  const { ca = "", cert = "", key = "" } = material;
   const field = (title: string, file: string, pem: string): Record<string, string> =>
     namesFiles ? { [title]: file } : { [`${title}-data`]: base64(pem) };
   return toYaml([

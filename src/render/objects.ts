@@ -21,12 +21,10 @@ function contextOf(output: OutputSpec, material: Material): object {
     Object.assign(context, { component, cn, o, sans: sans.map(({ value }) => value) });
   }
   if (kubeconfig) {
-    const { ca = "", cert = "", key = "" } = material;
-    const { server } = kubeconfig;
     Object.assign(context, {
-      server,
+      server: kubeconfig.server,
       context: kubeconfig.context,
-      kubeconfig: kubeconfigText({ ...kubeconfig, ca, cert, key }, kubeconfig.reload),
+      kubeconfig: kubeconfigText(kubeconfig, material, kubeconfig.reload),
     });
   }
   return context;

@@ -105,7 +105,7 @@ export function checkFileNames(spec: Spec, { layout }: FolderChoice, patterns: r
 export function pemText({ content }: PemFile, material: Material): string | undefined {
   const { ca, cert, key } = material;
   if (typeof content === "string") return material[content];
-  return ca && cert && key && kubeconfigText({ ...content, ca, cert, key });
+  return ca && cert && key && kubeconfigText(content, material);
 }
 
 /** The texts, by name. */

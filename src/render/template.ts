@@ -5,7 +5,7 @@ import { CertgenError, fail } from "../errors.js";
 import { base64 } from "../pki/pem.js";
 import type { Template } from "../profile/spec.js";
 import { quote, suggest } from "../text/words.js";
-import { isMapping, type Mapping, parseDocuments } from "../yaml/read.js";
+import { isMapping, lineAt, type Mapping, parseDocuments } from "../yaml/read.js";
 
 const MARKER = /certgenvalue(\d+)x/;
 /** For one rendering. Loops within loops multiply, so a short template can ask for any amount. */
@@ -21,7 +21,6 @@ interface Run {
 }
 interface HelperOptions {
   readonly data: { readonly run: Run };
-  readonly loc?: hbs.AST.SourceLocation;
 }
 type Block = (context: unknown, options: HelperOptions) => string;
 type Builtin = (...values: unknown[]) => unknown;
@@ -33,7 +32,7 @@ interface Compiled {
 }
 
 const text = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
-const HELPERS: Record<string, (...values: unknown[]) => unknown> = {
+const HELPERS: Record<string, Builtin> = {
   base64: (value) => base64(text(value)),
   json: (value) => JSON.stringify(value),
   concat: (...values) => values.map(text).join(""),
@@ -41,9 +40,10 @@ const HELPERS: Record<string, (...values: unknown[]) => unknown> = {
   eq: (a, b) => a === b,
 };
 
-function spend({ spent, file }: Run, steps: number, characters: number): void {
+/** Counts one step. */
+function spend({ spent, file }: Run, characters: number): void {
   const remedy = "Nest fewer loops, or use each in the profile to render one item at a time.";
-  if ((spent.steps += steps) > MAX_STEPS) fail("limit", `It takes more than ${MAX_STEPS} steps.`, remedy, file);
+  if (++spent.steps > MAX_STEPS) fail("limit", `It takes more than ${MAX_STEPS} steps.`, remedy, file);
   if ((spent.characters += characters) > MAX_CHARACTERS)
     fail("limit", `It makes more than ${MAX_CHARACTERS} characters of text.`, remedy, file);
 }
@@ -52,7 +52,7 @@ function spend({ spent, file }: Run, steps: number, characters: number): void {
 function metered(options: { fn: Block }): { fn: Block } {
   const fn: Block = (context, inner) => {
     const output = options.fn(context, inner);
-    spend(inner.data.run, 1, output.length);
+    spend(inner.data.run, output.length);
     return output;
   };
   return { ...options, fn };
@@ -70,7 +70,7 @@ function createEngine(): typeof Handlebars {
     engine.registerHelper(name, function (this: unknown, ...values: unknown[]) {
       // `unless` calls `if` with no data.
       const { data } = values.at(-1) as Partial<HelperOptions>;
-      if (data) spend(data.run, 1, 0);
+      if (data) spend(data.run, 0);
       return helper.apply(this, values);
     });
   }
@@ -82,7 +82,7 @@ function createEngine(): typeof Handlebars {
       const { run } = (values.pop() as HelperOptions).data;
       if (name !== "eq" && (values.length === 0 || values.includes(undefined))) return undefined;
       const result = helper(...values);
-      spend(run, 1, text(result).length);
+      spend(run, text(result).length);
       return result;
     });
   }
@@ -93,7 +93,7 @@ function createEngine(): typeof Handlebars {
         const remedy = `This template can use: ${Object.keys(run.context).join(", ")}.`;
         fail("template", `${names || "A value here"} is not set.`, remedy, `${run.file}:${line}`);
       }
-      spend(run, 1, text(value).length);
+      spend(run, text(value).length);
       return `certgenvalue${run.values.push(value) - 1}x`;
     },
   );
@@ -154,12 +154,7 @@ function refuseDeep({ source, file }: Template): void {
     else if (tag.startsWith("/")) depth = outer.pop() ?? 0;
     const calls = tag.startsWith("!") ? 0 : tag.split("(").length - 1;
     if (Math.max(depth, calls) > MAX_NESTING)
-      fail(
-        "limit",
-        `It is nested more than ${MAX_NESTING} deep.`,
-        "Flatten it.",
-        `${file}:${source.slice(0, index).split("\n").length}`,
-      );
+      fail("limit", `It is nested more than ${MAX_NESTING} deep.`, "Flatten it.", `${file}:${lineAt(source, index)}`);
   }
 }
 

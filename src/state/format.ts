@@ -1,6 +1,6 @@
 import { fail } from "../errors.js";
 import { sha256 } from "../pki/digest.js";
-import { isMapping, type Mapping } from "../yaml/read.js";
+import { isMapping, lineAt, type Mapping } from "../yaml/read.js";
 import { fromFormat1 } from "./migrations.js";
 import { damaged, isPlanned, type State } from "./state.js";
 
@@ -20,12 +20,7 @@ export function refuseConflict(text: string, where: string): void {
   if (conflict) {
     const remedy =
       "Take the side that was applied to the clusters, whole (git checkout --ours or --theirs), and run certgen again.";
-    fail(
-      "state-damaged",
-      "It holds a Git conflict.",
-      remedy,
-      `${where}:${text.slice(0, conflict.index).split("\n").length}`,
-    );
+    fail("state-damaged", "It holds a Git conflict.", remedy, `${where}:${lineAt(text, conflict.index)}`);
   }
 }
 
@@ -42,10 +37,7 @@ export function parseStored(
     data = JSON.parse(text);
   } catch (error) {
     const position = Number(/position (\d+)/.exec(String(error))?.[1] ?? text.length);
-    refuse(
-      text.trim() === "" ? "it is empty" : "it is not valid JSON",
-      `${where}:${text.slice(0, position).split("\n").length}`,
-    );
+    refuse(text.trim() === "" ? "it is empty" : "it is not valid JSON", `${where}:${lineAt(text, position)}`);
   }
   if (!isMapping(data) || typeof data.format !== "number") refuse("it has no format version", `${where}:1`);
   if (data.format > newest) {

@@ -124,7 +124,7 @@ export function refuseOvergrown(documents: unknown[], text: string, file: string
   visit(documents, 0);
 }
 
-function lineAt(text: string, offset: number): number {
+export function lineAt(text: string, offset: number): number {
   return text.slice(0, offset).split("\n").length;
 }
 

@@ -53,7 +53,7 @@ export async function observe(
     if (found && selectors?.labelSelector === undefined) listed.add(keyOf({ ...collection, name: "" }));
     return found !== undefined;
   };
-  const each = async <T>(items: Iterable<T>, work: (item: T) => Promise<unknown>): Promise<unknown> =>
+  const each = <T, R>(items: Iterable<T>, work: (item: T) => Promise<R>): Promise<R[]> =>
     pMap(items, work, { concurrency: 8 });
   const byKind = groupBy(refs, kindOf);
 
@@ -70,20 +70,14 @@ export async function observe(
     if (pods) view.pods.push(...pods);
     else view.denied.add(`${namespace} list`);
   });
-  const kinds = new Map(
-    [...USUAL_KINDS, ...further, ...refs].map(({ apiVersion, kind }) => [
-      kindOf({ apiVersion, kind }),
-      { apiVersion, kind },
-    ]),
-  );
-  await each(kinds.values(), async (collection) => {
+  const kinds = new Map([...USUAL_KINDS, ...further, ...refs].map((item) => [kindOf(item), item]));
+  await each(kinds.values(), async ({ apiVersion, kind }) => {
+    const collection = { apiVersion, kind };
     const wanted = byKind.get(kindOf(collection)) ?? [];
     const ours = { labelSelector: `${INSTALL_LABEL}=${install ?? ""}` };
     if (install !== undefined && !(await search(collection, ours))) {
       const own = namespaces(wanted).filter((namespace) => homes.includes(namespace) || /Role/.test(collection.kind));
-      const found = await pMap(own, (namespace) => search({ ...collection, namespace }, ours), {
-        concurrency: 8,
-      });
+      const found = await each(own, (namespace) => search({ ...collection, namespace }, ours));
       if (
         found.includes(false) ||
         (wanted.length > 0 && namespaces(wanted).length === 0 && /Role/.test(collection.kind))

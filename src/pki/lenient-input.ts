@@ -21,6 +21,8 @@ export interface Opened {
   readonly fault?: string | undefined;
 }
 
+const unopened = (fault: string): Opened => ({ pem: "", wasLocked: false, fault });
+
 /** A SEQUENCE with a long or an open length, which no text begins with. Keys on small curves are shorter. */
 export function looksLikeDer(bytes: Buffer): boolean {
   const [tag, length = 0, first] = bytes;
@@ -60,7 +62,7 @@ async function openDer(der: Buffer, source: Passphrase): Promise<Opened> {
         { label: "ENCRYPTED PRIVATE KEY", pem: toPem("ENCRYPTED PRIVATE KEY", der.toString("base64")) },
         source,
       );
-    return { pem: pem ?? "", wasLocked: false, fault: pem ? undefined : "is DER, and no certificate or plain key" };
+    return pem ? { pem, wasLocked: false } : unopened("is DER, and no certificate or plain key");
   }
   const { openPkcs7, openPkcs12 } = await import("./containers.js");
   try {
@@ -68,16 +70,11 @@ async function openDer(der: Buffer, source: Passphrase): Promise<Opened> {
     const opened = unlock((passphrase) => openPkcs12(der, passphrase), source);
     const isBeyondUs = opened.fault !== undefined && /[^ -~]/.test(passphraseOf(source) ?? "");
     return isBeyondUs
-      ? {
-          pem: "",
-          wasLocked: false,
-          fault: "is PKCS#12 under a passphrase that is not ASCII, and must first be turned into PEM with openssl",
-        }
+      ? unopened("is PKCS#12 under a passphrase that is not ASCII, and must first be turned into PEM with openssl")
       : opened;
   } catch (error) {
     if (error instanceof CertgenError) throw error;
-    const fault = `is ${kind} that is damaged, or of a kind that must first be turned into PEM with openssl`;
-    return { pem: "", wasLocked: false, fault };
+    return unopened(`is ${kind} that is damaged, or of a kind that must first be turned into PEM with openssl`);
   }
 }
 
@@ -100,11 +97,7 @@ async function openBlock(block: PemBlock, source: Passphrase): Promise<Opened> {
 export async function openFile(bytes: Buffer, name: string, source: Passphrase): Promise<Opened> {
   if (looksLikeDer(bytes)) return openDer(bytes, source);
   if (isJavaKeyStore(bytes))
-    return {
-      pem: "",
-      wasLocked: false,
-      fault: "is a Java key store, which keytool -importkeystore can turn into PKCS#12",
-    };
+    return unopened("is a Java key store, which keytool -importkeystore can turn into PKCS#12");
   const { blocks, truncated } = scanPem(decodeText(bytes, name));
   const parts = await Promise.all(blocks.map((block) => openBlock(block, source)));
   return {

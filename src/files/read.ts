@@ -29,7 +29,7 @@ function tooLarge(name: string, limit: number): never {
 }
 
 /** Reads to the end. A pipe or a device has no size, so it is measured on the way. */
-export function readDescriptor(fd: number, name: string, limit: number): Buffer {
+function readDescriptor(fd: number, name: string, limit: number): Buffer {
   const stats = fstatSync(fd);
   if (stats.isFile()) return stats.size > limit ? tooLarge(name, limit) : readFileSync(fd);
   const chunks: Buffer[] = [];

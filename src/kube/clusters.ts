@@ -42,8 +42,8 @@ export interface ClusterResult<T> {
 }
 
 /** A topology of one cluster, for when the vars are not known yet. */
-export function singleCluster(name: string, defaultCluster = name): Topology {
-  return { clusters: [name], defaultCluster, members: new Map() };
+export function singleCluster(name: string): Topology {
+  return { clusters: [name], defaultCluster: name, members: new Map() };
 }
 
 export class Clusters {

@@ -1,7 +1,7 @@
 // The URIs that name a key store, or a key in one. They are kept in state, so none may hold a secret.
 import { quote } from "../text/words.js";
 
-export const SCHEMES = ["hashivault", "pkcs11", "awskms", "webcrypto"] as const;
+const SCHEMES = ["hashivault", "pkcs11", "awskms", "webcrypto"] as const;
 export type KeyScheme = (typeof SCHEMES)[number];
 
 export interface KeyUri {

@@ -163,7 +163,7 @@ function usageOf(role: Role, key: KeyObject): ArrayBuffer[] {
 const bodies = new WeakMap<Certificate, asn1.Certificate>();
 
 /** For the fields that OpenSSL does not show through Node. */
-export function structureOf(certificate: Certificate): asn1.Certificate {
+function structureOf(certificate: Certificate): asn1.Certificate {
   const parsed = bodies.get(certificate) ?? AsnConvert.parse(certificate.der, asn1.Certificate);
   bodies.set(certificate, parsed);
   return parsed;

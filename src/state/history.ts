@@ -69,7 +69,7 @@ export function withPast(state: State, added: readonly PastCertificate[], now: n
   return { ...state, history };
 }
 
-export function heldIn(state: State, spec: Spec, id: string): PastCertificate[] {
+function heldIn(state: State, spec: Spec, id: string): PastCertificate[] {
   const { cert, reason } = state.certificates.get(id) ?? {};
   const certificate = cert === undefined ? undefined : readCertificate(cert);
   // A rotation keeps copies under ID@CA, for an abort.

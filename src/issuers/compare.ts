@@ -15,7 +15,7 @@ export interface WantedCertificate extends Pick<CertificateSpec, "role" | "cn" |
   readonly byRequest: boolean;
 }
 
-export interface HeldCertificate {
+interface HeldCertificate {
   readonly certificate: Certificate;
   /** What is served after it. */
   readonly chain?: readonly Certificate[] | undefined;
@@ -83,14 +83,8 @@ export function compareContent(
   }
   reasons.push(...compareSans(wanted.sans, certificate.sans));
   if (certificate.isCA || !sameSet(certificate.usages ?? [], USAGES[wanted.role])) {
-    reasons.push(
-      change(
-        "usage",
-        "the usage",
-        certificate.isCA ? "a CA's" : usageText(certificate.usages),
-        usageText(USAGES[wanted.role]),
-      ),
-    );
+    const held = certificate.isCA ? "a CA's" : usageText(certificate.usages);
+    reasons.push(change("usage", "the usage", held, usageText(USAGES[wanted.role])));
   }
   if (certificate.keyType !== wanted.key)
     reasons.push(change("key-algorithm", "the key", certificate.keyType, wanted.key));

@@ -9,7 +9,7 @@ import { privatePem, readPrivateKey } from "../pki/keys.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import type { PendingRequest, StoredCertificate } from "../state/state.js";
 import { some } from "../text/words.js";
-import { compareCertificate, type HeldCertificate, type WantedCertificate } from "./compare.js";
+import { compareCertificate, type WantedCertificate } from "./compare.js";
 
 /** Raise this when the comparison becomes stricter, so that earlier verdicts are not believed. */
 const COMPARISON = 1;
@@ -26,19 +26,6 @@ export function checkedDigest(
   return digest(`${asked}${stored.cert ?? ""}${stored.key ?? ""}`);
 }
 
-export function verify(
-  name: string,
-  wanted: WantedCertificate,
-  held: HeldCertificate,
-  issuers: readonly Certificate[],
-  now: number,
-): void {
-  const faults = compareCertificate(wanted, held, issuers, now).filter(({ code }) => code !== "expiring");
-  if (faults.length === 0) return;
-  const message = `The new certificate of ${name} is wrong: ${faults.map((fault) => fault.message).join("; ")}.`;
-  fail("verification", message, "It was not stored.");
-}
-
 export function verified(
   wanted: CertificateSpec & WantedCertificate,
   pem: string,
@@ -47,7 +34,12 @@ export function verified(
   now: number,
 ): StoredCertificate {
   const certificate = new Certificate(pem);
-  verify(wanted.id, wanted, { certificate, chain: chainIn(pem), key }, issuers, now);
+  const held = { certificate, chain: chainIn(pem), key };
+  const faults = compareCertificate(wanted, held, issuers, now).filter(({ code }) => code !== "expiring");
+  if (faults.length > 0) {
+    const message = `The new certificate of ${wanted.id} is wrong: ${faults.map((fault) => fault.message).join("; ")}.`;
+    fail("verification", message, "It was not stored.");
+  }
   const stored = { cert: pem, key: privatePem(key) };
   const { notBefore, notAfter } = certificate;
   return { ...stored, checked: { digest: checkedDigest(wanted, issuers, stored, certificate), notBefore, notAfter } };

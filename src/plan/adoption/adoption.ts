@@ -31,6 +31,7 @@ import {
   type State,
   type StoredCertificate,
 } from "../../state/state.js";
+import { groupBy } from "../../text/lists.js";
 import { some } from "../../text/words.js";
 import type { Snapshot } from "../facts.js";
 import { type ObservedUsers, usersInBindings, withObservedUsers } from "../revocation/users.js";
@@ -109,8 +110,7 @@ function adoptLeaves(
     const ca = active === undefined ? undefined : caOf(state, active);
     return { wanted, ca, leaf: existing.leavesOf(wanted).find(({ certificate }) => ca && certificate.isSignedBy(ca)) };
   });
-  const holders = new Map<string | undefined, number>();
-  for (const { leaf } of old) holders.set(leaf?.certificate.keyId, (holders.get(leaf?.certificate.keyId) ?? 0) + 1);
+  const holders = groupBy(old, ({ leaf }) => leaf?.certificate.keyId);
   const report = old.map(({ wanted, ca, leaf }): AdoptReport["certificates"][number] => {
     const { id } = wanted;
     const key = leaf && existing.keyOf(leaf.certificate);
@@ -125,7 +125,7 @@ function adoptLeaves(
     const unloadable = whyUnloadable(privatePem(key), "key");
     if (leaf.damage.length > 0) reasons.push(...leaf.damage);
     else if (unloadable) reasons.push({ code: "unusable", message: `Go cannot load the key: its file ${unloadable}` });
-    if (holders.get(leaf.certificate.keyId) !== 1 || state.keys.has(leaf.certificate.keyId))
+    if (holders.get(leaf.certificate.keyId)?.length !== 1 || state.keys.has(leaf.certificate.keyId))
       reasons.push({ code: "shared-key", message: "its key is also used elsewhere" });
     const keyless = !hasKey(state, ca.fingerprint);
     const action = reasons.length === 0 ? "keep" : keyless ? "borrow" : "issue";

@@ -76,10 +76,7 @@ function findCa(
   let leaves = [...spec.certificates.values()]
     .filter(({ authority }) => authority === name)
     .flatMap((wanted) => existing.leavesOf(wanted));
-  const placeOf = (ca: Certificate): string[] =>
-    existing.entries
-      .filter(({ certificates }) => certificates.some(({ fingerprint }) => fingerprint === ca.fingerprint))
-      .map(({ where }) => describePlace(where));
+  const placeOf = (ca: Certificate): string[] => existing.entriesWith(ca).map(({ where }) => describePlace(where));
   const issuersOf = (): Certificate[] =>
     distinct(leaves.flatMap(({ certificate }) => existing.issuerOf(certificate) ?? []));
   // Of two installs in one namespace, --map picks one, and the Secrets that hold that CA pick the rest.
@@ -143,22 +140,15 @@ export function adoptAuthorities(
           `the CA of ${name}`,
           `No Go program of today can be running on it. Replace it at once with --new-ca ${name}.`,
         );
-        const held = existing.keyOf(each);
-        state = withCa(state, each, {
-          key: pemRef(held),
-          above: chainAbove(each, existing.cas, now).map(({ pem }) => pem),
-        });
+        const above = chainAbove(each, existing.cas, now).map(({ pem }) => pem);
+        state = withCa(state, each, { key: pemRef(existing.keyOf(each)), above });
       }
       state = withAuthority(state, name, {
         ...originOf(source),
         active: ca.fingerprint,
         trusted: trusted.map(({ fingerprint }) => fingerprint),
       });
-      const entry =
-        existing.entries.find(({ keys }) => keys.some(({ id }) => id === ca.keyId)) ??
-        existing.entries.find(({ certificates }) =>
-          certificates.some(({ fingerprint }) => fingerprint === ca.fingerprint),
-        );
+      const [entry] = existing.keys.get(ca.keyId) ?? existing.entriesWith(ca);
       report.push({
         name,
         action: keyed ? "adopt" : "trust-only",

@@ -67,6 +67,11 @@ export class Existing extends CredentialIndex {
       .find(({ id, key }) => id === certificate.keyId && !isCorruptKeyOf(certificate, key))?.key;
   }
 
+  /** The entries that hold this certificate. */
+  entriesWith({ fingerprint }: Certificate): Entry[] {
+    return this.entries.filter(({ certificates }) => certificates.some((each) => each.fingerprint === fingerprint));
+  }
+
   /** The entries under the first of the profile's hints that the source has, and then under the file's own name. */
   #hinted(name: string, file: string, has: (entry: Entry) => boolean): Entry[] {
     const hints = hintsFor(this.spec, name);

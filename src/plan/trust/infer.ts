@@ -3,6 +3,7 @@ import { type Certificate, distinct } from "../../pki/certificate.js";
 import { keyId } from "../../pki/keys.js";
 import type { OutputContent, Spec } from "../../profile/spec.js";
 import type { Trust } from "../../state/state.js";
+import { groupBy } from "../../text/lists.js";
 import type { Contents } from "../secrets/contents.js";
 import type { Expected, ExpectedAuthority } from "./expected.js";
 
@@ -12,9 +13,7 @@ export interface Reading {
 }
 
 export function commonest<T>(items: readonly T[], key: (item: T) => string): T | undefined {
-  const votes = new Map<string, { item: T; count: number }>();
-  for (const item of items) votes.set(key(item), { item, count: (votes.get(key(item))?.count ?? 0) + 1 });
-  return [...votes.values()].sort((a, b) => b.count - a.count)[0]?.item;
+  return [...groupBy(items, key).values()].sort((a, b) => b.length - a.length)[0]?.at(-1);
 }
 
 const setKey = (cas: readonly Certificate[]): string =>

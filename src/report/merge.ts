@@ -1,5 +1,5 @@
 // One report for a run that made several passes.
-import { makeReport, type Report, type Verdict } from "./report.js";
+import { makeReport, type ObjectPlan, type Report, type Verdict } from "./report.js";
 
 /** What the first run did, unless the second has something to add. */
 function laterOf<T extends Verdict>(first: readonly T[], second: readonly T[], key: (item: T) => string): T[] {
@@ -12,12 +12,7 @@ function laterOf<T extends Verdict>(first: readonly T[], second: readonly T[], k
   return [...merged, ...earlier.values()];
 }
 
-export function keyOfItem(item: {
-  cluster: string;
-  namespace?: string | undefined;
-  name: string;
-  kind?: string;
-}): string {
+export function keyOfItem(item: Pick<ObjectPlan, "cluster" | "namespace" | "name"> & { kind?: string }): string {
   return [item.cluster, item.kind, item.namespace, item.name].join("/");
 }
 

@@ -171,7 +171,7 @@ export function isWrite({ action }: Verdict): boolean {
 }
 
 /** The verdict, held back for this reason. */
-export function blockedBy(reason: Reason, { reasons }: Pick<Verdict, "reasons">): Verdict {
+export function blockedBy(reason: Reason, { reasons }: Pick<Verdict, "reasons"> = KEEP): Verdict {
   return { action: "blocked", reasons: [reason, ...reasons.filter(({ code }) => code !== reason.code)] };
 }
 

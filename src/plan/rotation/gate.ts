@@ -152,10 +152,7 @@ export async function laggingObjects(
     });
 
   const situation = { spec, state, now, inventory, rendering, issuance: [] };
-  const consumers = consumersOf(
-    inventory,
-    objects.filter(({ output }) => output),
-  ).filter(({ mounts }) => mounts.some(isRelated));
+  const consumers = consumersOf(inventory, objects).filter(({ mounts }) => mounts.some(isRelated));
   const rolling = (await Promise.all(consumers.map((consumer) => rolloutOf(situation, consumer)))).flatMap((rollout) =>
     rollout ? `${describeRef(refOf(rollout.workload))} in ${rollout.cluster} ${LAGS[rollout.kind]}` : [],
   );

@@ -2,7 +2,7 @@
 import type { Inventory } from "../../inventory/inventory.js";
 import { installOf, keyOf, type ObjectRef, refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
-import { isWrite } from "../../report/report.js";
+import { blockedBy, isWrite, type Reason } from "../../report/report.js";
 import type { Change } from "../../sinks/changes.js";
 import { lastRemoval } from "../../state/removals.js";
 import type { State } from "../../state/state.js";
@@ -29,6 +29,11 @@ export function changeFor(
   const signed = output.holds.kind === "ca" || (output.holds.kind === "certificate" && verdict.action !== "update");
   const phase = ref.kind === "Namespace" ? "namespaces" : signed ? "leaves" : "trust";
   return { ...place, kind: "put-object", phase, output, observed };
+}
+
+/** The object, blocked for this reason and with its write taken back. */
+export function withheld(planned: PlannedObject, reason: Reason): PlannedObject {
+  return { ...planned, change: undefined, verdict: blockedBy(reason, planned.verdict) };
 }
 
 /** Where anything is pruned, and in the default cluster, some of our objects that stay get the removal's mark. */

@@ -10,7 +10,7 @@ import { guardObjects } from "../guards/objects.js";
 import { type Expected, expectedFromRecord } from "../trust/expected.js";
 import { inferExpected } from "../trust/infer.js";
 import { waitingVerdict } from "../trust/leaves.js";
-import { changeFor } from "./changes.js";
+import { changeFor, withheld } from "./changes.js";
 import { planCopiedFiles, planInstallerSecrets } from "./installer-secrets.js";
 import { judgeObjects, type PlannedObject, readSecrets } from "./objects.js";
 import { unchangedSecrets } from "./unchanged.js";
@@ -40,14 +40,13 @@ function withWaiting(objects: readonly PlannedObject[], { rendering, leaves, exp
 function mirrorFaults({ spec, offers }: Facts, known: Expected): PlannedObject[] {
   return mirrorsOf(spec).flatMap(({ name, source: { cluster, ref } }) => {
     const fault = offers.get(name)?.fault;
+    if (fault === undefined) return [];
     const kept = known.install !== undefined && known.authorities.has(name) ? "; the last good bundle stays" : "";
-    return fault
-      ? {
-          cluster,
-          ref,
-          verdict: blockedBy({ ...fault, message: `the source of ${name}: ${fault.message}${kept}` }, KEEP),
-        }
-      : [];
+    return {
+      cluster,
+      ref,
+      verdict: blockedBy({ ...fault, message: `the source of ${name}: ${fault.message}${kept}` }),
+    };
   });
 }
 
@@ -69,7 +68,7 @@ function unlessContested(planned: PlannedObject, { isContested }: ClusterPlanOpt
   if (planned.change === undefined || !isContested?.(planned.cluster, planned.ref)) return planned;
   const message =
     "was put right again and again in the last hour, so something else writes it too; stop that writer, or take this out of the profile";
-  return { ...planned, change: undefined, verdict: blockedBy({ code: "contested", message }, planned.verdict) };
+  return withheld(planned, { code: "contested", message });
 }
 
 export function planObjects(
@@ -102,13 +101,8 @@ export function compareWithoutState(
 ): { expected: Expected; objects: PlannedObject[] } {
   const { spec, record, offers, now, command } = facts;
   const secrets = readSecrets(spec, inventory);
-  const named = [...offers].flatMap(
-    ([
-      name,
-      {
-        cas: [ca],
-      },
-    ]) => (ca && spec.authorities.get(name)?.source.kind !== "signer" ? [[name, ca] as const] : []),
+  const named = [...offers].flatMap(([name, { cas }]) =>
+    cas[0] && spec.authorities.get(name)?.source.kind !== "signer" ? [[name, cas[0]] as const] : [],
   );
   const files = readLooseFiles(spec, inventory);
   const expected = record

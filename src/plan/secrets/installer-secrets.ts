@@ -70,10 +70,8 @@ function planKept(
   isMounted: boolean,
 ): PlannedObject {
   const { spec, state, view, issuing, retires } = keeping;
-  const [ref, observed] = [
-    secretRef({ namespace: spec.defaultNamespace, name }),
-    secretInDefaultNamespace(spec, view, name),
-  ];
+  const ref = secretRef({ namespace: spec.defaultNamespace, name });
+  const observed = view.get(ref);
   const [present, wanted] = [observed ? dataOf(observed) : new Map<string, Buffer>(), keptData(state, data, issuing)];
   const stays = (key: string): boolean => {
     const value = data.get(key);
@@ -107,11 +105,7 @@ function planKept(
   if (observed?.immutable === true) return { ...line, verdict: blockedBy(IMMUTABLE, verdict) };
   if (!seesAllPods(spec, view)) return { ...line, verdict: blockedBy(UNSEEN, verdict) };
   const literal = Object.fromEntries(staying.map((key) => [key, dig(observed, "data", key)]));
-  return {
-    ...line,
-    verdict,
-    change: { cluster: view.cluster, ref, phase: "trust", kind: "fill-secret", observed, rendered, literal },
-  };
+  return { ...line, verdict, change: { ...line, phase: "trust", kind: "fill-secret", rendered, literal } };
 }
 
 export function planInstallerSecrets(keeping: InstallerSecretFacts): PlannedObject[] {
@@ -122,12 +116,10 @@ export function planInstallerSecrets(keeping: InstallerSecretFacts): PlannedObje
     return [];
   const held = new Set(holders.flatMap(({ reads }) => reads));
   return installerSecretNames(spec).flatMap((name): PlannedObject | never[] => {
-    const [observed, kept] = [
-      secretInDefaultNamespace(spec, view, name),
-      spec.migration?.installer.keeps.find((each) => each.name === name),
-    ];
-    const isMounted = holders.some(({ secrets }) => secrets.includes(name));
     const ref = secretRef({ namespace: spec.defaultNamespace, name });
+    const observed = view.get(ref);
+    const kept = spec.migration?.installer.keeps.find((each) => each.name === name);
+    const isMounted = holders.some(({ secrets }) => secrets.includes(name));
     const isOurs = spec.outputs.some(
       (output) => output.cluster === view.cluster && keyOf(secretRef(output)) === keyOf(ref),
     );

@@ -1,5 +1,5 @@
 // Objects other than Secrets: RBAC, bundles, and the caBundles in other people's objects.
-import { bundleSlots } from "../../inventory/ca-bundles.js";
+import { bundleSlots, splitRetired } from "../../inventory/ca-bundles.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { readCertificates } from "../../pki/certificate.js";
 import { strictBlocks } from "../../pki/go/pem.js";
@@ -113,4 +113,13 @@ export function compareManifest(
 
 export function compareBundleTarget(observed: KubeObject, authority: string, expected: Expected): Verdict {
   return updateIf(bundleSlots(observed).flatMap(({ pem, field }) => compareBundle(pem, field, authority, expected)));
+}
+
+/** A bundle that someone else adds to, and that keeps a CA after we have dropped it. */
+export function compareDroppedCas(observed: KubeObject, key: string, authority: string, expected: Expected): Verdict {
+  const { gone, rest } = splitRetired(observed, key, expected.authorities.get(authority)?.retired);
+  if (gone.length === 0) return KEEP;
+  const message = `${key} still holds the dropped CA ${gone.map(({ label }) => label).join(" and ")}`;
+  if (rest.length > 0) return { action: "update", reasons: [{ code: "trust", message }] };
+  return blockedBy({ code: "trust", message: `${message}, and no other: restart the server that publishes it` });
 }

@@ -23,8 +23,7 @@ import { oldWorkloads } from "../../workloads/analysis/old-layout.js";
 import { isRewiredHome } from "../../workloads/rewiring/shared-secret-users.js";
 import type { Expected } from "../trust/expected.js";
 import { type Contents, readContents, shapesOf } from "./contents.js";
-import { compareDroppedCas } from "./dropped-cas.js";
-import { compareBundleTarget, compareManifest } from "./manifest.js";
+import { compareBundleTarget, compareDroppedCas, compareManifest } from "./manifest.js";
 import { compareContents, type Judged, verdictOf, whyStuck } from "./secret.js";
 
 export interface PlannedObject extends Line {
@@ -113,11 +112,7 @@ function blockOldLayout(spec: Spec, view: ClusterView, items: PlannedObject[]): 
   });
   const workloads = old.map(({ workload, secrets }): PlannedObject => {
     const message = `mounts ${secrets.join(" and ")}, which its installer shares among components; certgen migrate moves it to its own`;
-    return {
-      cluster: view.cluster,
-      ref: refOf(workload),
-      verdict: { action: "blocked", reasons: [{ code: "old-layout", message }] },
-    };
+    return { cluster: view.cluster, ref: refOf(workload), verdict: blockedBy({ code: "old-layout", message }) };
   });
   return [...held, ...workloads];
 }
@@ -172,25 +167,13 @@ export function judgeObjects(
         ? (observed ?? part.view.get({ ...ref, apiVersion: "bitnami.com/v1alpha1", kind: "SealedSecret" }))
         : undefined;
       const encrypted = sealed && whyEncrypted(sealed);
+      const add = (found: Omit<PlannedObject, "cluster" | "ref">): number =>
+        part.items.push({ cluster, ref, output, ...found });
       if (encrypted)
-        part.items.push({
-          cluster,
-          ref,
-          output,
-          verdict: blockedBy({ code: "encrypted", message: `${encrypted}, so it was not compared` }, KEEP),
-        });
-      else if (observed && shape)
-        part.items.push({
-          cluster,
-          ref,
-          output,
-          observed,
-          verdict: compareManifest(shape, observed, output.holds, expected),
-        });
-      else if (settled?.has(output))
-        part.items.push({ cluster, ref, output, observed, verdict: KEEP, notAfter: settled.get(output) });
-      else if (part.view.covers(ref))
-        part.items.push({ cluster, ref, output, verdict: CREATE, ...secrets.get(output) });
+        add({ verdict: blockedBy({ code: "encrypted", message: `${encrypted}, so it was not compared` }) });
+      else if (observed && shape) add({ observed, verdict: compareManifest(shape, observed, output.holds, expected) });
+      else if (settled?.has(output)) add({ observed, verdict: KEEP, notAfter: settled.get(output) });
+      else if (part.view.covers(ref)) add({ verdict: CREATE, ...secrets.get(output) });
     }
   }
   // A caBundle goes in someone else's object. If that is not installed, there is nothing to fill.

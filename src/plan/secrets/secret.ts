@@ -56,14 +56,10 @@ function compareLeaf(wanted: CertificateSpec, contents: Contents, expected: Expe
     now,
   );
   if (reasons.length > 0 || expected.install === undefined) return reasons;
-  if (expected.fingerprint(wanted.id) !== certificate.fingerprint) {
-    const renewed = expected.fingerprint(wanted.id) === undefined;
-    return [
-      {
-        code: "stale",
-        message: `is valid, but ${renewed ? "a new one is to be issued" : "not the certificate that state holds"}`,
-      },
-    ];
+  const stored = expected.fingerprint(wanted.id);
+  if (stored !== certificate.fingerprint) {
+    const why = stored === undefined ? "a new one is to be issued" : "not the certificate that state holds";
+    return [{ code: "stale", message: `is valid, but ${why}` }];
   }
   if (active && !byRequest && !active.isSelfSigned && chain.length === 0 && contents.ca === undefined) {
     return [{ code: "stale", message: "is served without its chain" }];
@@ -148,13 +144,8 @@ export function verdictOf(shape: KubeObject, observed: KubeObject, found: Judged
   const [type, wantedType] = [digText(observed, "type") ?? "Opaque", digText(shape, "type") ?? "Opaque"];
   if (type !== wantedType) {
     const reason = change("type", "the type", type, wantedType);
-    return {
-      action: "blocked",
-      reasons: [
-        { ...reason, message: `${reason.message}; Kubernetes cannot change that, so delete the Secret` },
-        ...reasons,
-      ],
-    };
+    const message = `${reason.message}; Kubernetes cannot change that, so delete the Secret`;
+    return blockedBy({ ...reason, message }, { reasons });
   }
   if (observed.immutable === true && reasons.some(({ code }) => code !== "metadata")) {
     return blockedBy(IMMUTABLE, { reasons });

@@ -8,7 +8,7 @@ import { whyUnusable } from "../../pki/judge.js";
 import { readPrivateKey } from "../../pki/keys.js";
 import type { CertificateSpec } from "../../profile/spec.js";
 import { expiryOfCertificate } from "../../render/material.js";
-import { CREATE, KEEP, type Reason, type Verdict } from "../../report/report.js";
+import { blockedBy, CREATE, KEEP, type Reason, type Verdict } from "../../report/report.js";
 import { damaged, type State, type StoredCertificate } from "../../state/state.js";
 import type { PlanOptions, Snapshot } from "../facts.js";
 import type { Expected, ExpectedAuthority } from "./expected.js";
@@ -123,7 +123,7 @@ export function waitingVerdict(step: LeafStep | undefined): Verdict {
   if (step) return { action: step.action, reasons: step.reasons };
   const message =
     "state lacks what belongs here: for a mirror, pass --context or --against its source; for a CA's key, import it or run rotate-ca";
-  return { action: "blocked", reasons: [{ code: "missing-key", message }] };
+  return blockedBy({ code: "missing-key", message });
 }
 
 /** In one word, for the history. */

@@ -2,11 +2,11 @@
 import { Inventory } from "../../inventory/inventory.js";
 import { describeRef, refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
-import { blockedBy } from "../../report/report.js";
 import { approachFor } from "../../workloads/analysis/availability.js";
 import type { Consumer } from "../../workloads/analysis/consumers.js";
 import { obsoleteFlagsOf } from "../../workloads/analysis/programs.js";
 import { buriedFlagsOf } from "../../workloads/rewiring/rewire.js";
+import { withheld } from "../secrets/changes.js";
 import type { PlannedObject } from "../secrets/objects.js";
 import type { Rollout } from "./rollout.js";
 
@@ -33,8 +33,5 @@ export function heldForFlags(
   const message = `${describeRef(refOf(workload))} still has ${flags.join(" and ")}; ${remedy}`;
   return mounts
     .filter(({ ref, change }) => change && secrets.includes(ref.name))
-    .map((mount) => [
-      mount,
-      { ...mount, change: undefined, verdict: blockedBy({ code: "old-layout", message }, mount.verdict) },
-    ]);
+    .map((mount) => [mount, withheld(mount, { code: "old-layout", message })]);
 }

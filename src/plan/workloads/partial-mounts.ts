@@ -1,9 +1,9 @@
 // A kubeconfig that names files beside it is of no use to a pod that is given the kubeconfig alone.
 import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
-import { blockedBy } from "../../report/report.js";
 import type { Consumer } from "../../workloads/analysis/consumers.js";
 import { podSpecOf } from "../../workloads/analysis/mounts.js";
 import { dig, digList, digText } from "../../yaml/read.js";
+import { withheld } from "../secrets/changes.js";
 import type { PlannedObject } from "../secrets/objects.js";
 
 const FILES = ["tls.crt", "tls.key", "ca.crt"];
@@ -25,8 +25,5 @@ export function heldForPartialMounts({ workload, mounts }: Consumer<PlannedObjec
   const message = `${describeRef(refOf(workload))} mounts only a part of it, and with reload its kubeconfig needs the files beside it; mount the whole Secret`;
   return mounts
     .filter(({ output, change, ref }) => change && output?.kubeconfig?.reload && mountsInPart(workload, ref.name))
-    .map((mount) => [
-      mount,
-      { ...mount, change: undefined, verdict: blockedBy({ code: "old-layout", message }, mount.verdict) },
-    ]);
+    .map((mount) => [mount, withheld(mount, { code: "old-layout", message })]);
 }

@@ -1,10 +1,10 @@
 // What each workload needs in order to run on what it mounts: after this plan's changes, or after earlier ones.
 import { createdAt, type Part, PARTS } from "../../inventory/change-times.js";
 import type { Inventory } from "../../inventory/inventory.js";
-import { describeRef, keyOf, refOf } from "../../kube/objects.js";
+import { describeRef, keyOf, type KubeObject, refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import type { Rendering } from "../../render/outputs.js";
-import { blockedBy, isWrite, type Report, type Restart } from "../../report/report.js";
+import { blockedBy, isWrite, type Report } from "../../report/report.js";
 import type { Rendered } from "../../sinks/product.js";
 import { probeCertificatesOf } from "../../state/probe-certificates.js";
 import { caOf, isPlanned, type State, trustIn } from "../../state/state.js";
@@ -20,6 +20,7 @@ import { obsoleteFlagsOf } from "../../workloads/analysis/programs.js";
 import { restartOrder } from "../../workloads/analysis/restart-order.js";
 import { isRolledOut, isScaledToZero, partitionOf, podsOf } from "../../workloads/analysis/rollout-status.js";
 import type { ClusterPlanOptions, IssuanceStep } from "../facts.js";
+import { withheld } from "../secrets/changes.js";
 import { shapesOf } from "../secrets/contents.js";
 import type { PlannedObject } from "../secrets/objects.js";
 import { trustNameOf } from "../trust/authority-bindings.js";
@@ -43,13 +44,15 @@ function changesData({ verdict }: PlannedObject): boolean {
   return isWrite(verdict) && verdict.reasons.some(({ code }) => code !== "metadata");
 }
 
+function renderedAmong(mounts: readonly PlannedObject[], workload: KubeObject, { rendered }: Rendering): Rendered[] {
+  const items = mounts.flatMap(({ output }) => (output && rendered.get(output)) ?? []);
+  return mountedBy(workload, items);
+}
+
 /** What is blocked is not in the cluster as it was rendered, so a restart does not bring the pods onto it. */
-export function renderedFor({ workload, mounts }: Consumer<PlannedObject>, { rendered }: Rendering): Rendered[] {
+export function renderedFor({ workload, mounts }: Consumer<PlannedObject>, rendering: Rendering): Rendered[] {
   const written = mounts.filter(({ verdict }) => verdict.action !== "blocked");
-  return mountedBy(
-    workload,
-    written.flatMap(({ output }) => (output && rendered.get(output)) ?? []),
-  );
+  return renderedAmong(written, workload, rendering);
 }
 
 function needContextOf({ spec, state, issuance, inventory, now }: WorkloadFacts, cluster: string): NeedContext {
@@ -87,10 +90,7 @@ async function overdue(
   if (rendering === undefined || around.view?.source !== "live") return NOTHING;
   const rendered = renderedFor(consumer, rendering);
   // A Secret that is blocked now may not have been when the stamp was made, as in the rotation that is to mend it.
-  const all = mountedBy(
-    workload,
-    consumer.mounts.flatMap(({ output }) => (output && rendering.rendered.get(output)) ?? []),
-  );
+  const all = renderedAmong(consumer.mounts, workload, rendering);
   const checksums = await Promise.all((all.length > rendered.length ? [rendered, all] : [rendered]).map(checksumOf));
   // With no pod in sight there is nothing to reload, and only a restart shows that the change has arrived.
   const held = podsOf(workload, around.view.pods).length > 0 ? heldChecksums(consumer) : [];
@@ -133,16 +133,11 @@ async function partsWritten({ rendering, state }: WorkloadFacts, mount: PlannedO
   const objects = await rendering?.rendered.get(output)?.objects();
   const wanted = objects?.find((object) => keyOf(refOf(object)) === keyOf(ref));
   if (observed && wanted) {
+    const { holds } = output;
     const active =
-      output.holds.kind === "certificate"
-        ? state.authorities.get(output.holds.certificate.authority)?.active
-        : undefined;
-    return changedParts(
-      output,
-      observed,
-      wanted,
-      active === undefined || isPlanned(active) ? undefined : caOf(state, active),
-    );
+      holds.kind === "certificate" ? state.authorities.get(holds.certificate.authority)?.active : undefined;
+    const ca = active === undefined || isPlanned(active) ? undefined : caOf(state, active);
+    return changedParts(output, observed, wanted, ca);
   }
   const says = (code: string): boolean => verdict.reasons.some((reason) => reason.code === code);
   const likely = {
@@ -159,7 +154,7 @@ export function blockedWorkload(
   where: string,
   why = "needs a restart",
 ): PlannedObject {
-  return { cluster, ref: refOf(workload), verdict: { action: "blocked", reasons: [dataLossReason(where, why)] } };
+  return { cluster, ref: refOf(workload), verdict: blockedBy(dataLossReason(where, why)) };
 }
 
 /** A new CA is kept from a workload that cannot take it up, so that an abort leaves it as it was. */
@@ -172,7 +167,7 @@ function heldBack(
   const name = mount.output && trustNameOf(mount.output.holds);
   if (!mount.observed || !trustIn(state, name ?? "")?.rotation || !parts.includes("trust")) return undefined;
   const message = `${describeRef(refOf(workload))} mounts it, and cannot be restarted`;
-  return { ...mount, verdict: blockedBy({ code: "data", message }, mount.verdict), change: undefined };
+  return withheld(mount, { code: "data", message });
 }
 
 function withTimes(
@@ -204,25 +199,17 @@ export async function planWorkloads(
 ): Promise<WorkloadPlan> {
   const expectsOldLayout = ({ verdict }: PlannedObject): boolean =>
     verdict.reasons.some(({ code }) => code === "old-layout");
-  const consumers = consumersOf(
-    situation.inventory,
-    objects.filter(({ output }) => output),
-  ).filter(({ mounts }) => mounts.some(planOptions.only ?? (() => true)));
+  const consumers = consumersOf(situation.inventory, objects).filter(({ mounts }) =>
+    mounts.some(planOptions.only ?? (() => true)),
+  );
   const changed = new Map<PlannedObject, Part[]>();
   const revised = new Map<PlannedObject, PlannedObject>();
   const uses = consumers.flatMap((consumer) => consumer.mounts.map((mount) => ({ mount, consumer })));
   for (const [mount, own] of groupBy(uses, (use) => use.mount)) {
     const parts = await partsWritten(situation, mount);
     changed.set(mount, parts);
-    revised.set(
-      mount,
-      withTimes(
-        situation,
-        mount,
-        parts,
-        own.map(({ consumer }) => consumer),
-      ),
-    );
+    const users = own.map(({ consumer }) => consumer);
+    revised.set(mount, withTimes(situation, mount, parts, users));
   }
   const { spec, inventory } = situation;
   const home = spec.rewiring.by && !planOptions.only && inventory.clusters.get(spec.defaultCluster);
@@ -239,7 +226,7 @@ export async function planWorkloads(
     if (waiting.length > 0 && planOptions.restart) continue;
     const rollout =
       stray.length > 0 ? withFlagRemoval(situation, consumer, stray) : await rolloutOf(situation, consumer, changed);
-    const ephemeral = rollout?.kind === "restart" ? ephemeralDataPath(situation.spec, consumer.workload) : undefined;
+    const ephemeral = rollout?.kind === "restart" ? ephemeralDataPath(spec, consumer.workload) : undefined;
     if (rollout && ephemeral === undefined) due.push(rollout);
     if (ephemeral === undefined) continue;
     blocked.push(blockedWorkload(consumer, ephemeral, rollout?.why));
@@ -255,10 +242,6 @@ export async function planWorkloads(
   };
 }
 
-export function restartOf(rollout: Consumer & Pick<Rollout, "why" | "approach">): Restart {
-  return { ...workloadNameOf(rollout), why: rollout.why, interrupts: rollout.approach.interrupts };
-}
-
 export function costOf(
   rollouts: readonly Rollout[],
   done: ReadonlySet<Rollout> = new Set(),
@@ -269,7 +252,12 @@ export function costOf(
         ({ kind, workload }) =>
           kind === "restart" || kind === "rewire" || (kind === "await" && savedStrategy(workload)),
       )
-      .map((each) => ({ ...restartOf(each), restarted: done.has(each) })),
+      .map((each) => ({
+        ...workloadNameOf(each),
+        why: each.why,
+        interrupts: each.approach.interrupts,
+        restarted: done.has(each),
+      })),
     reloads: rollouts
       .filter(({ kind }) => kind === "refresh-volume" || kind === "refresh-and-verify")
       .map((each) => ({ ...workloadNameOf(each), reloaded: done.has(each) })),

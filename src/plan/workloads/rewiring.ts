@@ -2,7 +2,7 @@
 import type { ClusterView } from "../../inventory/inventory.js";
 import { isSecret, type KubeObject, refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
-import type { Reason, ReasonCode } from "../../report/report.js";
+import { blockedBy, type Reason, type ReasonCode } from "../../report/report.js";
 import { approachFor } from "../../workloads/analysis/availability.js";
 import { dataLossReason } from "../../workloads/analysis/ephemeral-data.js";
 import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
@@ -47,11 +47,7 @@ export function sharedSecretUserLine(
   holder: SharedSecretUser,
   reason = whyHeld(spec, holder),
 ): PlannedObject {
-  return {
-    cluster: spec.defaultCluster,
-    ref: refOf(holder.workload),
-    verdict: { action: "blocked", reasons: [reason] },
-  };
+  return { cluster: spec.defaultCluster, ref: refOf(holder.workload), verdict: blockedBy(reason) };
 }
 
 /** A borrowed certificate has faults too, and serves all the same. */
@@ -120,13 +116,10 @@ export function planRewiring(
         : !planned?.change && !secretInDefaultNamespace(spec, view, name);
     });
     if (lacking === undefined) moves.push(moveOf(outcome.rewired));
-    else
-      blocked.push(
-        sharedSecretUserLine(spec, holder, {
-          code: "old-layout",
-          message: `cannot move until the Secret ${lacking} is right`,
-        }),
-      );
+    else {
+      const message = `cannot move until the Secret ${lacking} is right`;
+      blocked.push(sharedSecretUserLine(spec, holder, { code: "old-layout", message }));
+    }
   }
   return {
     moves: [...begun.filter(mayMove).map(moveOf), ...(planOptions.migration === "resuming" ? [] : moves)],

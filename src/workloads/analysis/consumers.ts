@@ -2,6 +2,7 @@
 import type { Inventory } from "../../inventory/inventory.js";
 import type { KubeObject, ObjectRef } from "../../kube/objects.js";
 import type { OutputSpec } from "../../profile/spec.js";
+import { keyOfItem } from "../../report/merge.js";
 import type { WorkloadName } from "../../report/report.js";
 import { isWorkload, mountsOf } from "./mounts.js";
 
@@ -20,14 +21,13 @@ export interface Consumer<T extends Mountable = Mountable> {
 }
 
 export function consumersOf<T extends Mountable>(inventory: Inventory, objects: readonly T[]): Consumer<T>[] {
-  const byName = new Map(
-    objects.map((item) => [[item.cluster, item.ref.kind, item.ref.namespace, item.ref.name].join("/"), item]),
-  );
+  const outputs = objects.filter(({ output }) => output);
+  const byName = new Map(outputs.map((item) => [keyOfItem({ ...item.ref, cluster: item.cluster }), item]));
   return [...inventory.clusters.values()].flatMap(({ cluster, objects: held }) =>
     held.filter(isWorkload).flatMap((workload) => {
       const mounts = ["Secret", "ConfigMap"].flatMap((kind) =>
         mountsOf(workload, kind).flatMap(
-          (name) => byName.get([cluster, kind, workload.metadata.namespace, name].join("/")) ?? [],
+          (name) => byName.get(keyOfItem({ cluster, kind, namespace: workload.metadata.namespace, name })) ?? [],
         ),
       );
       return mounts.length > 0 ? [{ cluster, workload, mounts }] : [];

@@ -28,7 +28,7 @@ function membersIn(objects: readonly KubeObject[], rules: FleetRules, warn: Warn
   });
 }
 
-function readMembers(file: string, rules: FleetRules, warn: (message: string) => void): ListItem[] {
+function readMembers(file: string, rules: FleetRules, warn: Warn): ListItem[] {
   const text = readText(file, MAX_PROFILE_BYTES);
   const bare = text.replace(/#.*|^---$/gm, "");
   const plain = !/[:[{]|^\s*- /m.test(bare);

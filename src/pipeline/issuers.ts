@@ -131,10 +131,8 @@ export class Issuers {
   /** Undefined if the old CA's store refuses and the rotation is forced: its key may be lost for good. */
   async signProbe(state: State, authority: string, request: LeafRequest): Promise<IssueOutcome | undefined> {
     const { active, rotation } = state.authorities.get(authority) ?? {};
-    return this.signingAs(
-      state,
-      authority,
-    )(request).catch((error: unknown) => {
+    const issue = this.signingAs(state, authority);
+    return issue(request).catch((error: unknown) => {
       const isStoreFault = error instanceof CertgenError && ["key-store", "ca-key-mismatch"].includes(error.code);
       if (!isStoreFault || active !== rotation?.from) throw error;
       if (!this.job.force)

@@ -50,12 +50,8 @@ function outcomeOf(
 export function clustersReport({ spec, survey }: Facts, plan: Plan, delivery?: ClusterWrites): Report {
   const lines = plan.objects.map((planned): Line => {
     const verdict = outcomeOf(planned, plan, delivery);
-    return {
-      cluster: planned.cluster,
-      ref: planned.ref,
-      verdict,
-      notAfter: verdict.action === "keep" ? planned.notAfter : undefined,
-    };
+    const { cluster, ref, notAfter } = planned;
+    return { cluster, ref, verdict, notAfter: verdict.action === "keep" ? notAfter : undefined };
   });
   const failed = new Map(delivery?.failures.map((status) => [status.name, status]));
   return makeReport({

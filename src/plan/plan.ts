@@ -164,11 +164,10 @@ export async function makeComparison(facts: Facts, inventory: Inventory, planOpt
   const { expected, objects: judged } = (await import("./secrets/clusters.js")).compareWithoutState(facts, inventory);
   const state = { ...emptyState(spec.name), removals: record?.removals ?? [] };
   const rendering = await renderOutputs([], state, 0);
-  const { objects, restarts, consumers } = await planWorkloads(
-    { ...facts, state, issuance: [], inventory, rendering: undefined },
-    judged,
-  );
+  const situation = { ...facts, state, issuance: [], inventory, rendering: undefined };
+  const workloads = await planWorkloads(situation, judged);
   const draft = {
+    ...workloads,
     state,
     issuance: [],
     leaves: [],
@@ -176,7 +175,6 @@ export async function makeComparison(facts: Facts, inventory: Inventory, planOpt
     rendering,
     outDir: undefined,
     certDir: undefined,
-    objects,
   };
   return {
     ...draft,
@@ -187,7 +185,5 @@ export async function makeComparison(facts: Facts, inventory: Inventory, planOpt
         : [],
     fileChanges: [],
     clusterChanges: [],
-    restarts,
-    consumers,
   };
 }

@@ -91,11 +91,10 @@ function departureWarnings({ spec, now, command }: Facts, { state, certDir }: Dr
 
 /** Changing the namespace looks like a way to a second install, and is not. */
 function moveWarnings({ before, spec, vars, command }: Facts, { rendering }: Draft): string[] {
-  const split = (path: string): string[] => path.split("/");
   const left = new Map(
     [...(before?.outputs.keys() ?? [])]
       .filter((path) => !rendering.outputs.has(path))
-      .map(split)
+      .map((path) => path.split("/"))
       .map(([cluster, namespace = "", file]) => [`${cluster ?? ""}/${file ?? ""}`, namespace]),
   );
   const moved = spec.outputs.filter(

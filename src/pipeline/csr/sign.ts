@@ -56,14 +56,12 @@ export async function signRequest(
   const ca = caOf(state, state.authorities.get(authority)?.active ?? "");
   const certificate = new Certificate(outcome.pem);
   const [fault] = compareContent({ ...wanted, byRequest: false }, { certificate, key: undefined }, [ca]);
-  if (!fault) signed.push({ authority, certificate });
-  return fault
-    ? {
-        kind: "refused",
-        message: `Its certificate failed the check: ${fault.message}.`,
-        remedy: "Ask for something else.",
-      }
-    : outcome;
+  if (fault) {
+    const message = `Its certificate failed the check: ${fault.message}.`;
+    return { kind: "refused", message, remedy: "Ask for something else." };
+  }
+  signed.push({ authority, certificate });
+  return outcome;
 }
 
 /** By the rules of Kubernetes' own signer: whoever approved it, for client use only, and never as a CA. */

@@ -89,7 +89,7 @@ function hasLostHistory(spec: Spec, state: State): boolean {
 }
 
 /** After state was lost, a member that has no rights now may be one that was removed or revoked. */
-export function membersOfUnknownHistory({ spec, before, vars, survey }: Facts, state: State): CertificateSpec[] {
+function membersOfUnknownHistory({ spec, before, vars, survey }: Facts, state: State): CertificateSpec[] {
   if (before === undefined || !hasLostHistory(spec, state)) return [];
   const { list } = spec.fleet;
   const listed = new Set(asList(before.vars.get(list)).map(nameOf));
@@ -111,7 +111,7 @@ export function membersOfUnknownHistory({ spec, before, vars, survey }: Facts, s
  * Gives each a new user at once. One that only someone else's bindings name keeps its name, since under another it would
  * have no rights. So does one that shares it with a certificate that is in use.
  */
-export function withFreshNames(spec: Spec, start: State, certificates: readonly CertificateSpec[]): State {
+function withFreshNames(spec: Spec, start: State, certificates: readonly CertificateSpec[]): State {
   const leaving = new Set(certificates.map(({ id }) => id));
   const staying = new Set([...spec.certificates.values()].flatMap(({ id, cn }) => (leaving.has(id) ? [] : cn)));
   return certificates

@@ -14,8 +14,6 @@ export interface OldWorkload {
   readonly secrets: readonly string[];
 }
 
-const at = ({ metadata }: KubeObject, name = metadata.name): string => `${metadata.namespace ?? ""}/${name}`;
-
 function hintedKeys(spec: Spec, secret: KubeObject): string[] {
   return [...dataOf(secret).keys()].filter((key) => isHinted(spec, key));
 }
@@ -54,7 +52,8 @@ export function oldWorkloads(spec: Spec, view: ClusterView): OldWorkload[] {
       if (secret === undefined || !own.namespaces.has(namespace)) return false;
       const keys = hintedKeys(spec, secret);
       // An old Secret may have the name of one of ours. Then the pod is old if it reads a key that ours lacks.
-      if (own.names.has(at(secret))) return keys.some((key) => JSON.stringify(podSpecOf(workload)).includes(key));
+      if (own.names.has(`${namespace ?? ""}/${name}`))
+        return keys.some((key) => JSON.stringify(podSpecOf(workload)).includes(key));
       const certificates = held(secret);
       return (
         keys.length > 0 ||

@@ -86,12 +86,13 @@ function rewiredWords(
 export const PROBES = ["livenessProbe", "readinessProbe", "startupProbe"];
 
 const headOf = (word: string): string => (word.startsWith("-") ? word.slice(0, word.indexOf("=") + 1) : "");
+const tailOf = (word: string): string => word.slice(headOf(word).length);
 
 /** A probe that names the very file of a flag gets that flag's new file, if there is just one. */
 function withProbes(old: Mapping, next: Mapping): Mapping {
-  const [before, after] = [old, next].map((each) => wordsOf(each).map((word) => word.slice(headOf(word).length)));
+  const [before, after] = [old, next].map((each) => wordsOf(each).map(tailOf));
   const moved = (word: string): string => {
-    const path = word.slice(headOf(word).length);
+    const path = tailOf(word);
     const [only, other] = new Set(after?.filter((_, index) => before?.[index] === path));
     return only !== undefined && other === undefined ? headOf(word) + only : word;
   };
@@ -122,7 +123,7 @@ function strayPaths(container: Mapping, volumes: readonly string[]): string[] {
 
 /** A mount that no flag leads to is read in some other way: through a configuration file, or at a default path. */
 function unexplainedMounts(container: Mapping, volumes: readonly string[]): string[] {
-  const named = wordsOf(container).map((word) => mountAt(container, word.slice(headOf(word).length)));
+  const named = wordsOf(container).map((word) => mountAt(container, tailOf(word)));
   return digList(container, "volumeMounts")
     .filter((mount) => volumes.includes(nameOfItem(mount)) && !named.includes(mount))
     .map(
@@ -167,9 +168,7 @@ function rewiredContainer(program: Program, shared: Shared, problems: string[]):
 function volumesReplacedBy(secret: string, old: unknown, next: unknown): string[] {
   const moved = wordsOf(next);
   return wordsOf(old).flatMap((word, index) =>
-    `${moved[index] ?? ""}/`.includes(`${OWN_FOLDER}/${secret}/`)
-      ? (volumeAt(old, word.slice(headOf(word).length)) ?? [])
-      : [],
+    `${moved[index] ?? ""}/`.includes(`${OWN_FOLDER}/${secret}/`) ? (volumeAt(old, tailOf(word)) ?? []) : [],
   );
 }
 

@@ -11,16 +11,19 @@ export interface WatchTask {
   round(subjects: readonly string[]): Promise<void>;
   /** Subjects of one lane that are due together share a round. With no lanes, all do. */
   laneOf?(subject: string): string;
-  /** Whether this error ends the watcher. Any other is logged. */
-  isFatal(error: CertgenError): boolean;
+  /** Whether this error may pass, so that a watcher which starts with it is to wait. By default, those of other systems. */
+  canPass?(code: ErrorCode): boolean;
   /** While this holds, no round starts. Call `wake` when it ends. */
   isPaused?(): boolean;
 }
 
+const PASSING: readonly ErrorCode[] = ["cluster", "state-busy", "signer"];
 const ROUNDS_PER_LANE = 2;
 const [FIRST_RETRY, LONGEST_RETRY] = [500, 10_000];
 
 export class WatchLoop {
+  /** The task sets it. Until then, an error that cannot pass ends the watcher: it was started wrongly. Afterwards none does. */
+  hasWorked = false;
   readonly #due = new Map<string, number>();
   readonly #failures = new Map<string, number>();
   readonly #running = new Map<Promise<void>, { lane: string; subjects: readonly string[]; since: number }>();
@@ -61,7 +64,8 @@ export class WatchLoop {
     } catch (error) {
       // Whoever holds the Lease now does the work. If it comes back, the work is still due.
       if (!(error instanceof LeaseLost)) {
-        if (!(error instanceof CertgenError) || task.isFatal(error)) throw error;
+        if (!(error instanceof CertgenError)) throw error;
+        if (!this.hasWorked && !(task.canPass?.(error.code) ?? PASSING.includes(error.code))) throw error;
         this.log.warn(explain(error));
       }
       for (const subject of subjects) this.retry(subject);
@@ -103,6 +107,3 @@ export class WatchLoop {
     if (fatal.length > 0) throw fatal[0];
   }
 }
-
-/** Before its first good round, a watcher gives up on any other error: it was started wrongly. */
-export const PASSING_ERRORS: readonly ErrorCode[] = ["cluster", "state-busy", "signer"];

@@ -12,7 +12,7 @@ const fault = (code) => new CertgenError({ code, message: code, remedy: "" });
 function start(round, more = {}) {
   const [clock, log, stop] = [new TestClock(), { warn: vi.fn() }, new AbortController()];
   const loop = new WatchLoop(clock, log);
-  const done = loop.run({ round, isFatal: ({ code }) => code === "usage", ...more }, stop.signal);
+  const done = loop.run({ round, ...more }, stop.signal);
   return { clock, log, loop, done, stop: () => (stop.abort(), done) };
 }
 
@@ -49,7 +49,7 @@ describe("the watch loop", () => {
     await stop();
   });
 
-  it("logs a passing error and tries again, and ends on a fatal one", async () => {
+  it("at its start, logs a passing error and tries again, and ends on any other", async () => {
     const round = vi.fn().mockRejectedValueOnce(fault("cluster")).mockRejectedValueOnce(fault("usage"));
     const { clock, log, loop, done } = start(round);
     const ended = expect(done).rejects.toMatchObject({ code: "usage" });
@@ -57,6 +57,16 @@ describe("the watch loop", () => {
     await vi.waitFor(() => expect(log.warn).toHaveBeenCalledOnce());
     clock.advance(HOUR);
     await ended;
+  });
+
+  it("ends on no error of ours once it has worked", async () => {
+    const round = vi.fn().mockRejectedValueOnce(fault("profile"));
+    const { clock, log, loop, stop } = start(round);
+    loop.hasWorked = true;
+    loop.schedule("a");
+    await vi.waitFor(() => (clock.advance(HOUR), expect(round).toHaveBeenCalledTimes(2)));
+    await stop();
+    expect(log.warn).toHaveBeenCalledOnce();
   });
 
   it("takes a Lease that was lost in any round for no error, and keeps that work due", async () => {

@@ -1,5 +1,4 @@
 // What apply --watch does in its rounds. Each subject of the loop is a cluster, but for the sweep.
-import type { CertgenError } from "../../errors.js";
 import type { Clusters } from "../../kube/clusters.js";
 import { LeaseLost } from "../../kube/lease.js";
 import { type Subscription, Subscriptions } from "../../kube/watch.js";
@@ -8,7 +7,7 @@ import type { Job } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import { RenewalScheduler } from "../../pipeline/renewal-scheduler.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { PASSING_ERRORS, type WatchLoop, type WatchTask } from "../../pipeline/watch-loop.js";
+import type { WatchLoop, WatchTask } from "../../pipeline/watch-loop.js";
 import { isOwnSecret } from "../../plan/guards/foreign.js";
 import type { Spec } from "../../profile/spec.js";
 import { logRound } from "../../report/log.js";
@@ -37,7 +36,6 @@ export class ApplyTask implements WatchTask {
   #othersOwed = false;
   #installSeen = false;
   #renew: readonly string[] | undefined;
-  #started = false;
 
   constructor(
     private readonly settings: Settings,
@@ -66,10 +64,6 @@ export class ApplyTask implements WatchTask {
     return subject === SWEEP
       ? SWEEP
       : `${this.#members.has(subject) ? "member" : "home"} ${this.#health.get(subject) ?? "well"}`;
-  }
-
-  isFatal({ code }: CertgenError): boolean {
-    return !this.#started && !PASSING_ERRORS.includes(code);
   }
 
   async round(subjects: readonly string[]): Promise<void> {
@@ -121,7 +115,7 @@ export class ApplyTask implements WatchTask {
         clusters: {
           ...job.clusters,
           isUnattended: true,
-          hadState: this.#started,
+          hadState: loop.hasWorked,
           installSeen: this.#installSeen,
           isContested: this.#repairs.isContested,
         },
@@ -134,7 +128,7 @@ export class ApplyTask implements WatchTask {
     const leads = subjects.includes(this.#clusters[0] ?? SWEEP);
     const run = await this.#reconcile(install, subjects, leads);
     const { facts, plan, state, report } = run;
-    this.#started = true;
+    this.loop.hasWorked = true;
     this.#installSeen ||= plan.objects.some((planned) => isOwnSecret(planned, plan.expected));
     logRound(report, this.settings.log);
     this.#subscribe(await this.#follow(install, facts.spec), run, subjects);

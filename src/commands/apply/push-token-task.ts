@@ -1,5 +1,5 @@
 // apply --watch --push-tokens: renewing the tokens that certgen token push has put in.
-import { CertgenError } from "../../errors.js";
+import type { ErrorCode } from "../../errors.js";
 import { Install } from "../../pipeline/install.js";
 import { type PushToken, pushTokens } from "../../pipeline/push-tokens.js";
 import type { Settings } from "../../pipeline/settings.js";
@@ -23,9 +23,7 @@ export class PushTokenTask implements WatchTask {
     this.#loop.schedule(ALL);
   }
 
-  isFatal({ code }: CertgenError): boolean {
-    return code === "profile";
-  }
+  readonly canPass = (code: ErrorCode): boolean => code !== "profile";
 
   async round(): Promise<void> {
     const { log } = this.settings;
@@ -35,6 +33,7 @@ export class PushTokenTask implements WatchTask {
       if (action === "renew") log.tell(`Renewed the token ${secret} of ${member}, until ${notAfter}.`);
     }
     this.onTokens(tokens);
+    this.#loop.hasWorked = true;
     this.#loop.succeeded(ALL);
     this.#loop.schedule(ALL, this.interval);
   }

@@ -23,9 +23,7 @@ export class Readiness implements WatchTask {
     this.#loop = new WatchLoop(settings.clock, settings.log);
   }
 
-  isFatal(): boolean {
-    return false;
-  }
+  readonly canPass = (): boolean => true;
 
   async #keepKeyStoresAlive(): Promise<void> {
     const { keys, clock, log } = this.settings;

@@ -10,7 +10,7 @@ import { applyJob, type FileFlags, fileSinks, type Job, modeOf, NO_SOURCES } fro
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import { RenewalScheduler } from "../../pipeline/renewal-scheduler.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { PASSING_ERRORS, WatchLoop } from "../../pipeline/watch-loop.js";
+import { WatchLoop } from "../../pipeline/watch-loop.js";
 import { type Certificate, readCertificates } from "../../pki/certificate.js";
 import { leadsTo, whyRefused } from "../../pki/judge.js";
 import { trusting } from "../../plan/trust/authorities.js";
@@ -161,17 +161,16 @@ export async function joinAndWatch(
 ): Promise<void> {
   const { member } = request;
   const [loop, renewals] = [new WatchLoop(settings.clock, settings.log), new RenewalScheduler(settings.clock)];
-  let started = false;
   async function round(): Promise<void> {
     if (renewals.remaining > 0) return loop.schedule(member, renewals.remaining);
     const run = await renewals.withSignerBackoff(() =>
-      joinOnce(settings, { ...request, renew: request.renew && !started }, ROUND_WAIT),
+      joinOnce(settings, { ...request, renew: request.renew && !loop.hasWorked }, ROUND_WAIT),
     );
-    started = true;
+    loop.hasWorked = true;
     logRound(run.report, settings.log);
     loop.succeeded(member);
     loop.schedule(member, Math.max(Math.min(renewals.untilDue(run), interval), 1000));
   }
   loop.schedule(member);
-  await loop.run({ round, isFatal: ({ code }) => !started && !PASSING_ERRORS.includes(code) }, signal);
+  await loop.run({ round }, signal);
 }

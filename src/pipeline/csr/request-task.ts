@@ -1,5 +1,5 @@
 // Watching certificate requests. Each cluster's are listed once, and then kept current by the watch's events.
-import { CertgenError } from "../../errors.js";
+import type { ErrorCode } from "../../errors.js";
 import { CSR_KIND } from "../../issuers/cluster-signer.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { type Subscription, Subscriptions } from "../../kube/watch.js";
@@ -22,7 +22,6 @@ export class RequestTask implements WatchTask {
   /** The versions that have been decided since the last resync. */
   readonly #decided = new Set<unknown>();
   #lastResync = -Infinity;
-  #started = false;
 
   constructor(
     private readonly settings: Settings,
@@ -44,9 +43,7 @@ export class RequestTask implements WatchTask {
   }
 
   /** Beside a watcher that applies, the signer's own certificate and role may be yet to come. */
-  isFatal({ code }: CertgenError): boolean {
-    return !this.#started && (this.handling.isAlone === true || code === "profile");
-  }
+  readonly canPass = (code: ErrorCode): boolean => !this.handling.isAlone && code !== "profile";
 
   #subscribe(sessions: readonly Session[]): void {
     const wanted = sessions.map((session): Subscription => {
@@ -74,7 +71,7 @@ export class RequestTask implements WatchTask {
       this.#lastResync = clock.now();
     }
     const sessions = await openSessions(await Install.open(settings), handling);
-    this.#started = true;
+    loop.hasWorked = true;
     this.#subscribe(sessions);
     const decisions = await Promise.all(
       sessions.map((session) => {

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
-import { ROOT, Workspace } from "./support/workspace.js";
+import { BIN, KARMADA, ROOT, Workspace } from "./support/workspace.js";
 
 const COMMANDS = [
   "generate",
@@ -64,4 +64,15 @@ describe("the command line", () => {
     const script = `eval "$(certgen completion bash)"; COMP_WORDS=(${typed}); COMP_CWORD=${typed.split(" ").length - 1}; _certgen; echo "\${COMPREPLY[*]}"`;
     expect(await new Workspace().must("bash", ["-c", script])).toBe(`${word}\n`);
   });
+});
+
+it("loads the template engine and the Kubernetes client only for a run that needs them", async () => {
+  const w = new Workspace();
+  const loadedBy = async (args) => {
+    const { stderr } = await w.exec(process.execPath, [BIN, ...args], { env: { NODE_DEBUG: "esm" } });
+    const sources = [...new Set(stderr.match(/dist\/cli[\w-]*\.js/g))].map((file) => w.read(`${ROOT}/${file}.map`));
+    return ["handlebars", "@kubernetes/client-node"].filter((name) => sources.join().includes(`node_modules/${name}/`));
+  };
+  expect(await loadedBy(KARMADA), "a first run").toEqual(["handlebars"]);
+  expect(await loadedBy(KARMADA), "a rerun").toEqual([]);
 });

@@ -1,4 +1,3 @@
-import { fail } from "../errors.js";
 import { Inventory } from "../inventory/inventory.js";
 import { Install } from "../pipeline/install.js";
 import type { Sources } from "../pipeline/job.js";
@@ -33,10 +32,8 @@ export interface HistoryReport {
 
 export async function history(settings: Settings, sources: Sources, named: string | undefined): Promise<HistoryReport> {
   const install = await Install.open(settings);
-  const snapshot = await install.read();
+  const snapshot = await install.readExisting();
   const { spec, before } = snapshot;
-  if (before === undefined)
-    fail("state-missing", "There is no state, so there is no history.", "Check --state.", install.store.place);
   const ids = named === undefined ? undefined : new Set(idsNamed(spec, before, named));
   if (named !== undefined && ids?.size === 0) refuseName(spec, before, named);
   // A member's cluster holds nothing that lets anyone in.

@@ -1,5 +1,4 @@
 // What there is now, from state. With a cluster named, also how that differs.
-import { fail } from "../errors.js";
 import type { Mode } from "../fleet/modes.js";
 import { Inventory } from "../inventory/inventory.js";
 import { Install } from "../pipeline/install.js";
@@ -62,9 +61,7 @@ function authoritiesOf(spec: Spec, state: State): AuthorityStatus[] {
 
 export async function status(settings: Settings, sources: Sources): Promise<StatusReport> {
   const install = await Install.open(settings);
-  const { spec, before: state, now } = await install.read();
-  if (state === undefined)
-    fail("state-missing", "There is no state.", "Check --state, or run certgen first.", install.store.place);
+  const { spec, before: state, now } = await install.readExisting();
   const readsBindings = state.generations !== undefined;
   const run = hasSource(sources)
     ? await reconcile(install, { mode: "compare", sources: { ...sources, readsBindings }, clusters: {} })

@@ -163,6 +163,13 @@ export class Install {
     return { ...snapshot, record, spec: withGenerations(snapshot.spec, record.generations) };
   }
 
+  /** For a command that has nothing to do without state. */
+  async readExisting(): Promise<Snapshot & { readonly before: State }> {
+    const { before, ...snapshot } = await this.read();
+    const remedy = "Check --state. For a running install whose state is lost, run certgen adopt.";
+    return { ...snapshot, before: before ?? fail("state-missing", "There is no state.", remedy, this.store.place) };
+  }
+
   /** Stores a note that needs no plan and changes nothing in a cluster. `change` gives the same object for no change. */
   update<T extends State | undefined>(change: (snapshot: Snapshot) => T): Promise<T> {
     return this.transact(async (snapshot) => {

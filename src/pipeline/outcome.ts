@@ -3,7 +3,7 @@ import type { Plan } from "../plan/draft.js";
 import type { Facts, PlanOptions } from "../plan/facts.js";
 import type { PlannedObject } from "../plan/secrets/objects.js";
 import type { LeafStep } from "../plan/trust/leaves.js";
-import { costOf } from "../plan/workloads/plan-rollouts.js";
+import { costOf } from "../plan/workloads/rollout.js";
 import type { Spec } from "../profile/spec.js";
 import { type Line, listLines, withSummaries } from "../report/lines.js";
 import { blockedBy, type CertificatePlan, isWrite, makeReport, type Report, type Verdict } from "../report/report.js";

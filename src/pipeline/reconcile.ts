@@ -10,7 +10,7 @@ import { makeComparison, makePlan, withVars } from "../plan/plan.js";
 import { withInheritedTrust } from "../plan/trust/authority-bindings.js";
 import { renewedIds, returningMembers } from "../plan/trust/forced-renewals.js";
 import { whyIssued } from "../plan/trust/leaves.js";
-import { costOf } from "../plan/workloads/plan-rollouts.js";
+import { costOf } from "../plan/workloads/rollout.js";
 import { withGenerations } from "../profile/generations.js";
 import type { Spec } from "../profile/spec.js";
 import { productOf, renderOutputs } from "../render/outputs.js";

@@ -4,7 +4,7 @@ import { poll } from "../clock.js";
 import { CertgenError, type Fault } from "../errors.js";
 import type { Facts, GateResult } from "../plan/facts.js";
 import { type Assumed, planAhead } from "../plan/look-ahead.js";
-import { costOf } from "../plan/workloads/plan-rollouts.js";
+import { costOf } from "../plan/workloads/rollout.js";
 import { withGenerations } from "../profile/generations.js";
 import { listLines } from "../report/lines.js";
 import { keyOfItem } from "../report/merge.js";

@@ -30,7 +30,6 @@ import { expectedFromState } from "./trust/expected.js";
 import { planLeaves, withAnswers } from "./trust/leaves.js";
 import { plannedProbeCertificates } from "./trust/probe-certificates.js";
 import { warningsOf } from "./warnings.js";
-import { planWorkloads } from "./workloads/plan-rollouts.js";
 
 /** In this order, so that the first to object names the cause and not a consequence. */
 const GUARDS: readonly Guard[] = [
@@ -128,11 +127,10 @@ export async function makePlan(facts: Facts, start: State, planOptions: PlanOpti
 
   const material = { state: next, issuance, leaves, expected, rendering };
   const inventory = planOptions.clusters && survey?.inventory;
-  const judged = inventory
-    ? (await import("./secrets/clusters.js")).planObjects(facts, inventory, material, issuing, planOptions.clusters)
-    : [];
   const { objects, restarts, consumers } = inventory
-    ? await planWorkloads({ ...facts, ...material, inventory }, judged, planOptions.clusters)
+    ? await (
+        await import("./secrets/clusters.js")
+      ).planClusters(facts, inventory, material, issuing, planOptions.clusters)
     : { objects: [], restarts: [], consumers: [] };
   const state = withFirstRemoval(facts, material.state, rendering, objects);
   const draft: Draft = {
@@ -161,21 +159,10 @@ export async function makePlan(facts: Facts, start: State, planOptions: PlanOpti
 /** For diff with no state. There is nothing to issue from, so it only compares. */
 export async function makeComparison(facts: Facts, inventory: Inventory, planOptions: PlanOptions): Promise<Plan> {
   const { spec, record } = facts;
-  const { expected, objects: judged } = (await import("./secrets/clusters.js")).compareWithoutState(facts, inventory);
   const state = { ...emptyState(spec.name), removals: record?.removals ?? [] };
   const rendering = await renderOutputs([], state, 0);
-  const situation = { ...facts, state, issuance: [], inventory, rendering: undefined };
-  const workloads = await planWorkloads(situation, judged);
-  const draft = {
-    ...workloads,
-    state,
-    issuance: [],
-    leaves: [],
-    expected,
-    rendering,
-    outDir: undefined,
-    certDir: undefined,
-  };
+  const compared = await (await import("./secrets/clusters.js")).compareWithoutState(facts, inventory, state);
+  const draft = { ...compared, state, issuance: [], leaves: [], rendering, outDir: undefined, certDir: undefined };
   return {
     ...draft,
     refusal: await firstRefusal(record ? [staleState, foreignInstall] : [], facts, draft, planOptions),

@@ -164,10 +164,8 @@ async function takeSteps(
 export async function revoke(settings: Settings, request: RevokeRequest): Promise<RevokeReport> {
   if (request.check && request.auto) fail("usage", "--check takes no step.", "Leave out --auto.");
   const install = await Install.open(settings);
-  const snapshot = await install.read();
+  const snapshot = await install.readExisting();
   const { spec, before, now } = snapshot;
-  if (before === undefined)
-    fail("state-missing", "There is no state, so there is nothing to revoke.", "Check --state.", install.store.place);
   const target = await findTarget(install, snapshot, before, request.name);
   const given = { install, spec, before, now, target, request };
   const begun = unfinishedRevocation(given, before);

@@ -1,6 +1,5 @@
 // Running a rotation's steps, one or all, and what that comes to.
 import { isDeepStrictEqual } from "node:util";
-import { fail } from "../../errors.js";
 import { describeRef } from "../../kube/objects.js";
 import type { Facts } from "../../plan/facts.js";
 import { assumeApplied, type Assumed } from "../../plan/look-ahead.js";
@@ -47,14 +46,7 @@ function blockersAmong(facts: Facts, state: State, names: readonly string[]): Pl
 
 /** Where it stands before any step. */
 export async function rotationStatus(install: Install, { name, only }: RotationOptions): Promise<RotationResult> {
-  const { spec, before } = await install.read();
-  if (before === undefined)
-    fail(
-      "state-missing",
-      "There is no state, so there is nothing to rotate.",
-      "Check --state, or run certgen adopt.",
-      install.store.place,
-    );
+  const { spec, before } = await install.readExisting();
   const state = withInheritedTrust(spec, before);
   // Whether a signer shows another CA is known only once it has been asked, which the first stage does.
   const names =

@@ -10,12 +10,13 @@ import { guardObjects } from "../guards/objects.js";
 import { type Expected, expectedFromRecord } from "../trust/expected.js";
 import { inferExpected } from "../trust/infer.js";
 import { waitingVerdict } from "../trust/leaves.js";
+import { planWorkloads, type WorkloadPlan } from "../workloads/plan-rollouts.js";
 import { changeFor, withheld } from "./changes.js";
 import { planCopiedFiles, planInstallerSecrets } from "./installer-secrets.js";
 import { judgeObjects, type PlannedObject, readSecrets } from "./objects.js";
 import { unchangedSecrets } from "./unchanged.js";
 
-type Material = Pick<Draft, "state" | "rendering" | "leaves" | "expected">;
+type Material = Pick<Draft, "state" | "issuance" | "rendering" | "leaves" | "expected">;
 
 /** While a certificate waits for a signer or a key, an object that holds the last one has nothing newer to get. */
 function withWaiting(objects: readonly PlannedObject[], { rendering, leaves, expected }: Material): PlannedObject[] {
@@ -71,19 +72,19 @@ function unlessContested(planned: PlannedObject, { isContested }: ClusterPlanOpt
   return withheld(planned, { code: "contested", message });
 }
 
-export function planObjects(
+export function planClusters(
   facts: Facts,
   inventory: Inventory,
   material: Material,
   issuing: ReadonlySet<string>,
   planOptions: ClusterPlanOptions,
-): PlannedObject[] {
+): Promise<WorkloadPlan> {
   const { spec, now, command } = facts;
   const { expected } = material;
   const secrets = unchangedSecrets(material, inventory, now) ?? readSecrets(spec, inventory);
   const judged = judgeObjects(spec, inventory, { expected, now, command, secrets });
   const guarded = withWaiting(guardObjects(facts, judged, expected, planOptions), material);
-  return [
+  const objects = [
     ...guarded.map((planned) => ({ ...planned, change: changeFor(planned, planOptions) })),
     ...mirrorFaults(facts, expected),
     ...installerObjects(facts, inventory, material.state, issuing, planOptions),
@@ -92,13 +93,15 @@ export function planObjects(
     if (planOptions.only?.(planned) === false) return { ...planned, change: undefined, verdict: KEEP };
     return material.state === facts.before ? unlessContested(planned, planOptions) : planned;
   });
+  return planWorkloads({ ...facts, ...material, inventory }, objects, planOptions);
 }
 
 /** For diff with no state: by the record, or else by what the Secrets agree on and the CAs that the profile names. */
-export function compareWithoutState(
+export async function compareWithoutState(
   facts: Facts,
   inventory: Inventory,
-): { expected: Expected; objects: PlannedObject[] } {
+  state: State,
+): Promise<WorkloadPlan & { expected: Expected }> {
   const { spec, record, offers, now, command } = facts;
   const secrets = readSecrets(spec, inventory);
   const named = [...offers].flatMap(([name, { cas }]) =>
@@ -109,12 +112,11 @@ export function compareWithoutState(
     ? expectedFromRecord(spec, record)
     : inferExpected(spec, [...secrets, ...withFolderCas(files)], new Map(named));
   const judged = judgeObjects(spec, inventory, { expected, now, command, secrets });
-  return {
-    expected,
-    objects: [
-      ...(record ? guardObjects(facts, judged, expected, {}) : judged),
-      ...mirrorFaults(facts, expected),
-      ...judgeLooseFiles(files, expected, now),
-    ],
-  };
+  const objects = [
+    ...(record ? guardObjects(facts, judged, expected, {}) : judged),
+    ...mirrorFaults(facts, expected),
+    ...judgeLooseFiles(files, expected, now),
+  ];
+  const situation = { ...facts, state, issuance: [], inventory, rendering: undefined };
+  return { ...(await planWorkloads(situation, objects)), expected };
 }

@@ -4,14 +4,14 @@ import type { Inventory } from "../../inventory/inventory.js";
 import { describeRef, keyOf, type KubeObject, refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import type { Rendering } from "../../render/outputs.js";
-import { blockedBy, isWrite, type Report } from "../../report/report.js";
+import { blockedBy, isWrite } from "../../report/report.js";
 import type { Rendered } from "../../sinks/product.js";
 import { probeCertificatesOf } from "../../state/probe-certificates.js";
 import { caOf, isPlanned, type State, trustIn } from "../../state/state.js";
 import { groupBy } from "../../text/lists.js";
 import { approachFor, originalStrategy, savedStrategy } from "../../workloads/analysis/availability.js";
 import { checksumAsHeld, checksumOf, checksumWithMetadata, mountedBy } from "../../workloads/analysis/checksum.js";
-import { type Consumer, consumersOf, workloadNameOf } from "../../workloads/analysis/consumers.js";
+import { type Consumer, consumersOf } from "../../workloads/analysis/consumers.js";
 import { dataLossReason, ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
 import { isStamped, lastChange, overdueNeed, wasRestarted } from "../../workloads/analysis/freshness.js";
 import { greatest, type Need, type NeedContext, needOf, NOTHING } from "../../workloads/analysis/needs.js";
@@ -239,27 +239,5 @@ export async function planWorkloads(
     objects: [...objects.map((item) => revised.get(item) ?? item), ...blocked],
     restarts: restartOrder(due).flat(),
     consumers: [...others, ...moving.moves],
-  };
-}
-
-export function costOf(
-  rollouts: readonly Rollout[],
-  done: ReadonlySet<Rollout> = new Set(),
-): Pick<Report, "restarts" | "reloads"> {
-  return {
-    restarts: rollouts
-      .filter(
-        ({ kind, workload }) =>
-          kind === "restart" || kind === "rewire" || (kind === "await" && savedStrategy(workload)),
-      )
-      .map((each) => ({
-        ...workloadNameOf(each),
-        why: each.why,
-        interrupts: each.approach.interrupts,
-        restarted: done.has(each),
-      })),
-    reloads: rollouts
-      .filter(({ kind }) => kind === "refresh-volume" || kind === "refresh-and-verify")
-      .map((each) => ({ ...workloadNameOf(each), reloaded: done.has(each) })),
   };
 }

@@ -1,6 +1,7 @@
-// What one workload needs in order to run on the Secrets that it mounts.
-import type { Approach } from "../../workloads/analysis/availability.js";
-import type { Consumer } from "../../workloads/analysis/consumers.js";
+// What one workload needs in order to run on the Secrets that it mounts, and what that costs.
+import type { Report } from "../../report/report.js";
+import { type Approach, savedStrategy } from "../../workloads/analysis/availability.js";
+import { type Consumer, workloadNameOf } from "../../workloads/analysis/consumers.js";
 import type { Need } from "../../workloads/analysis/needs.js";
 import type { PlannedObject } from "../secrets/objects.js";
 
@@ -13,4 +14,26 @@ export interface Rollout extends Consumer<PlannedObject> {
   readonly why?: string | undefined;
   /** How to restart it, should it come to that. */
   readonly approach: Approach;
+}
+
+export function costOf(
+  rollouts: readonly Rollout[],
+  done: ReadonlySet<Rollout> = new Set(),
+): Pick<Report, "restarts" | "reloads"> {
+  return {
+    restarts: rollouts
+      .filter(
+        ({ kind, workload }) =>
+          kind === "restart" || kind === "rewire" || (kind === "await" && savedStrategy(workload)),
+      )
+      .map((each) => ({
+        ...workloadNameOf(each),
+        why: each.why,
+        interrupts: each.approach.interrupts,
+        restarted: done.has(each),
+      })),
+    reloads: rollouts
+      .filter(({ kind }) => kind === "refresh-volume" || kind === "refresh-and-verify")
+      .map((each) => ({ ...workloadNameOf(each), reloaded: done.has(each) })),
+  };
 }

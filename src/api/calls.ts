@@ -46,8 +46,8 @@ function requestOf<Options extends SharedOptions & { confirmMember?: string[] | 
 }
 
 function applyRequest(options: Checked<typeof tables.APPLY>): ApplyRequest {
-  const { prune, restart, timeout } = options;
-  return { ...requestOf(options), clusters: { prune, restart, rolloutTimeout: timeout } };
+  const { prune, restart } = options;
+  return { ...requestOf(options), clusters: { prune, restart } };
 }
 
 /**
@@ -101,7 +101,7 @@ export async function audit(given: types.AuditOptions): Promise<AuditReport> {
 /** Carries out diff's plan on live clusters. One that cannot be reached is in the report, and does not throw. */
 export async function apply(given: types.ApplyOptions): Promise<Report> {
   return withProfile(checkOptions("apply", given, tables.APPLY), async (settings, options) =>
-    (await import("../commands/apply/apply.js")).apply(settings, applyRequest(options), options.dryRun),
+    (await import("../commands/apply/apply.js")).apply(settings, applyRequest(options)),
   );
 }
 

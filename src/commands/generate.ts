@@ -1,5 +1,5 @@
 import { Install } from "../pipeline/install.js";
-import { type FileFlags, fileSinks, modeOf, type Sources } from "../pipeline/job.js";
+import { fileSinks, modeOf, type RunRequest, type Sources } from "../pipeline/job.js";
 import { reconcile } from "../pipeline/reconcile.js";
 import type { Settings } from "../pipeline/settings.js";
 import type { Facts } from "../plan/facts.js";
@@ -7,14 +7,10 @@ import type { GenerateReport } from "../report/report.js";
 import { caOf, isPlanned } from "../state/state.js";
 import { timestamp } from "../text/time.js";
 
-export interface GenerateRequest {
+export interface GenerateRequest extends RunRequest {
   readonly sources: Sources;
-  readonly files: FileFlags;
-  readonly dryRun: boolean | undefined;
   readonly renew: readonly string[] | undefined;
   readonly listUnchanged: boolean | undefined;
-  readonly timeout: number | undefined;
-  readonly signal: AbortSignal | undefined;
 }
 
 function firstSteps({ spec, command }: Facts, place: string): string[] {

@@ -102,15 +102,23 @@ export function fileSinks({ outDir, stateOnly, ...places }: FileFlags, manifests
   };
 }
 
+/** What each command that writes is given. */
+export interface RunRequest {
+  readonly files: FileFlags;
+  readonly dryRun: boolean | undefined;
+  readonly timeout: number | undefined;
+  readonly signal: AbortSignal | undefined;
+}
+
 /** What writes to live clusters, as apply, its watcher, a rotation and join do. */
-export function applyJob(files: FileFlags, clusters: ClusterSink, signal: AbortSignal | undefined): Job {
+export function applyJob({ files, timeout, signal }: RunRequest, clusters: Omit<ClusterSink, "rolloutTimeout">): Job {
   return {
     mode: "write",
     sources: LIVE_SOURCES,
     // --timeout is about rollouts here, so a signer's own comes first.
-    asking: { timeouts: (source) => [source.timeout, clusters.rolloutTimeout] },
+    asking: { timeouts: (source) => [source.timeout, timeout] },
     files: fileSinks(files, "if-named"),
-    clusters,
+    clusters: { ...clusters, rolloutTimeout: timeout },
     signal,
   };
 }

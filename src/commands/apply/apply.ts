@@ -1,21 +1,15 @@
 import { Install } from "../../pipeline/install.js";
-import { applyJob, type ClusterSink, type FileFlags, modeOf } from "../../pipeline/job.js";
+import { applyJob, type ClusterSink, modeOf, type RunRequest } from "../../pipeline/job.js";
 import { reconcile } from "../../pipeline/reconcile.js";
 import type { Settings } from "../../pipeline/settings.js";
 import type { Report } from "../../report/report.js";
 
-export interface ApplyRequest {
-  readonly files: FileFlags;
+export interface ApplyRequest extends RunRequest {
   readonly clusters: ClusterSink;
   readonly renew: readonly string[] | undefined;
-  readonly signal: AbortSignal | undefined;
 }
 
-export async function apply(
-  settings: Settings,
-  { files, clusters, renew, signal }: ApplyRequest,
-  dryRun?: boolean,
-): Promise<Report> {
-  const job = { ...applyJob(files, clusters, signal), mode: modeOf(dryRun), renew };
+export async function apply(settings: Settings, request: ApplyRequest): Promise<Report> {
+  const job = { ...applyJob(request, request.clusters), mode: modeOf(request.dryRun), renew: request.renew };
   return (await reconcile(await Install.open(settings), job)).report;
 }

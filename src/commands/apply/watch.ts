@@ -40,11 +40,7 @@ function leasePlace(settings: Settings, profile: Profile, named: string | undefi
   return inState && { ...inState, name: `${inState.name}-${installName(profile)}` };
 }
 
-export async function watch(
-  settings: Settings,
-  { files, clusters, renew }: ApplyRequest,
-  request: WatchRequest,
-): Promise<void> {
+export async function watch(settings: Settings, applying: ApplyRequest, request: WatchRequest): Promise<void> {
   const { signal, listen, webhookListen, leaseDuration = LEASE_DURATION, interval = MINUTE } = request;
   const { log, clock, connections, only } = settings;
   const profile = loadProfile(settings.profile);
@@ -72,7 +68,7 @@ export async function watch(
   });
   const applyTask = new ApplyTask(
     settings,
-    { ...applyJob(files, clusters, signal), renew },
+    { ...applyJob(applying, applying.clusters), renew: applying.renew },
     interval,
     loop,
     monitor,

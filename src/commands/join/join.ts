@@ -6,7 +6,7 @@ import { parseToken, type Token } from "../../fleet/bootstrap.js";
 import { originOf } from "../../issuers/origin.js";
 import { hasStatus } from "../../kube/errors.js";
 import { Install } from "../../pipeline/install.js";
-import { applyJob, type FileFlags, fileSinks, type Job, modeOf, NO_SOURCES } from "../../pipeline/job.js";
+import { applyJob, fileSinks, type Job, modeOf, NO_SOURCES, type RunRequest } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import { RenewalScheduler } from "../../pipeline/renewal-scheduler.js";
 import type { Settings } from "../../pipeline/settings.js";
@@ -24,18 +24,14 @@ import { quote } from "../../text/words.js";
 import { connectTo, currentTrust, discover, type Endpoint, parseHash } from "./discovery.js";
 import { memberInstallName, memberSpec } from "./member-spec.js";
 
-export interface JoinRequest {
+export interface JoinRequest extends RunRequest {
   readonly member: string;
   readonly user: string | undefined;
   readonly server: string | undefined;
   readonly token: string | undefined;
   readonly caHash: readonly string[] | undefined;
   readonly renew: boolean | undefined;
-  readonly files: FileFlags;
   readonly restart: boolean | undefined;
-  readonly dryRun: boolean | undefined;
-  readonly timeout: number | undefined;
-  readonly signal: AbortSignal | undefined;
 }
 
 /** How long one round of a watcher waits for approval. */
@@ -69,8 +65,9 @@ function notJoined(): never {
 }
 
 /** With a kubeconfig or a context it applies to the member. Otherwise it writes to the output. */
-function sinksOf({ member, files, restart, timeout, signal }: JoinRequest, live: boolean): Job {
-  if (live) return applyJob(files, { restart, rolloutTimeout: timeout, takesOver: true }, signal);
+function sinksOf(request: JoinRequest, live: boolean): Job {
+  const { member, files, restart, signal } = request;
+  if (live) return applyJob(request, { restart, takesOver: true });
   const sinks = fileSinks(files, "always");
   return {
     mode: "write",

@@ -23,10 +23,10 @@ function requireClusters({ log }: Install, { facts: { spec }, report }: Reconcil
 export function migrationStep(
   title: string,
   install: Install,
-  { files, timeout, signal }: MigrateRequest,
+  request: MigrateRequest,
   options: Pick<ClusterPlanOptions, "migration" | "restart">,
 ): Step {
-  const job = applyJob(files, { ...options, rolloutTimeout: timeout }, signal);
+  const job = applyJob(request, options);
   return { title, install, job, stage: "move", afterwards: (run) => requireClusters(install, run) };
 }
 

@@ -1,18 +1,14 @@
-import type { FileFlags } from "../../pipeline/job.js";
+import type { RunRequest } from "../../pipeline/job.js";
 import type { VoidedToken } from "../../pipeline/rotation/types.js";
 import type { FoundVar, RewiringMethod } from "../../profile/spec.js";
 import type { VarValue } from "../../profile/vars.js";
 import type { Report } from "../../report/report.js";
 
-export interface MigrateRequest {
+export interface MigrateRequest extends RunRequest {
   /** Nothing is installed yet: prepare for the installer. */
   readonly isNew: boolean | undefined;
   readonly rotate: boolean | undefined;
   readonly confirmed: readonly string[];
-  readonly files: FileFlags;
-  readonly dryRun: boolean | undefined;
-  readonly timeout: number | undefined;
-  readonly signal: AbortSignal | undefined;
 }
 
 /** `restarts` are the moves, and then those of the rotation. */

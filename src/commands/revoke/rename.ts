@@ -39,7 +39,7 @@ export function clustersOf(spec: Spec, rename: Rename): { granting: string[]; ho
 
 /** Writes only this user's Secrets and bindings. Taken again after a kill, it changes only what the clusters still lack. */
 function stepOf(
-  { install: whole, spec, before, now, target, request: { files, timeout, signal } }: RevokeContext,
+  { install: whole, spec, before, now, target, request }: RevokeContext,
   rename: Rename,
   clusters: readonly string[],
   change: (held: Generation) => Generation,
@@ -51,7 +51,7 @@ function stepOf(
   const [isJoined, base] = [target.keyHolder === "member", baseOf(rename.certificate.cn)];
   return {
     install,
-    job: applyJob(files, { restart: true, prune: !isJoined, rolloutTimeout: timeout, only: isOurs }, signal),
+    job: applyJob(request, { restart: true, prune: !isJoined, only: isOurs }),
     next(state) {
       const held = state.generations?.[base] ?? { current: base };
       const wanted = change(held);

@@ -12,20 +12,12 @@ export async function rotateUntilDistrusted(
   { install, request }: RevokeContext,
   distrusted: readonly string[],
 ): Promise<void> {
-  const { files, confirmed, timeout, signal } = request;
   const pending = async (): Promise<string[]> =>
     rotationsFor((await install.read()).before ?? damaged("it is gone"), distrusted);
   // Twice, since a rotation that was under way moves to a CA which may have signed the old credential too.
   for (let round = 0; round < 2; round++)
     for (const name of await pending()) {
-      const { report, moved } = await runAllStages(install, {
-        name,
-        sources: LIVE_SOURCES,
-        files,
-        confirmed,
-        timeout,
-        signal,
-      });
+      const { report, moved } = await runAllStages(install, { ...request, name, sources: LIVE_SOURCES });
       // A workload that cannot restart is in every report, and holds up only the CAs that it reads.
       const stuck = report.objects.findLast(({ reasons }) => reasons.some(({ code }) => code === "data"));
       if (stuck && moved.length === 0)

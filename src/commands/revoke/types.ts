@@ -1,6 +1,6 @@
-import type { FileFlags } from "../../pipeline/job.js";
+import type { RunRequest } from "../../pipeline/job.js";
 
-export interface RevokeRequest {
+export interface RevokeRequest extends RunRequest {
   readonly name: string;
   /** Also run a rotation, if nothing less will do. */
   readonly auto: boolean | undefined;
@@ -8,10 +8,6 @@ export interface RevokeRequest {
   readonly check: boolean | undefined;
   /** Members that certgen cannot see, and that have taken their new Secret up. */
   readonly confirmed: readonly string[];
-  readonly files: FileFlags;
-  readonly dryRun: boolean | undefined;
-  readonly timeout: number | undefined;
-  readonly signal: AbortSignal | undefined;
 }
 
 /** What a live server did with the old credential. */

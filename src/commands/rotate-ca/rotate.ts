@@ -23,7 +23,7 @@ function statusOf(state: State, name: string): RotationStatus {
 }
 
 export async function rotateCa(settings: Settings, given: RotateRequest): Promise<RotateReport> {
-  const { name, stage, auto, abort, dryRun, files, timeout, signal } = given;
+  const { name, stage, auto, abort, dryRun, files, timeout = 0 } = given;
   if (stage && (auto || abort))
     fail("usage", "--stage runs one stage, so it does not go with --auto or --abort.", "Choose one.");
   if (auto && given.sources.against.length > 0)
@@ -40,7 +40,7 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
 
   // Run again once the servers have restarted, drop clears what they had published.
   const clears = !auto && move === "drop" && last.moved.length === 0 && request.sources.live;
-  const job = { ...applyJob(files, { rolloutTimeout: timeout ?? 0 }, signal), mode: modeOf(dryRun) };
+  const job = { ...applyJob({ ...request, timeout }, {}), mode: modeOf(dryRun) };
   const { report } = clears ? await applyUntilConverged(install, job) : last;
   const steps =
     auto || clears

@@ -80,8 +80,9 @@ export function stageStep(rotation: RotationRun, action: RotationAction): Step {
   };
 }
 
-export function applyStep({ install, files, timeout, signal }: RotationRun, stage: Stage): Step {
-  const job = applyJob(files, { restart: true, announced: true, rolloutTimeout: timeout }, signal);
+export function applyStep(rotation: RotationRun, stage: Stage): Step {
+  const { install } = rotation;
+  const job = applyJob(rotation, { restart: true, announced: true });
   return { title: "Write the Secrets, and reload or restart what reads them", install, job, converges: true, stage };
 }
 

@@ -3,7 +3,7 @@ import type { Report } from "../../report/report.js";
 import type { Stage } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
 import type { Install } from "../install.js";
-import type { FileFlags, Sources } from "../job.js";
+import type { RunRequest, Sources } from "../job.js";
 
 export interface RotationStatus {
   readonly name: string;
@@ -35,7 +35,7 @@ export interface VoidedToken {
 }
 
 /** A rotation, as rotate-ca, migrate or revoke asks for it. */
-export interface RotationOptions {
+export interface RotationOptions extends RunRequest {
   /** An authority, a key pair, or `all`. */
   readonly name: string;
   /** With `all`: only these. */
@@ -44,10 +44,6 @@ export interface RotationOptions {
   readonly force?: boolean | undefined;
   readonly confirmed: readonly string[];
   readonly sources: Sources;
-  readonly files: FileFlags;
-  readonly dryRun?: boolean | undefined;
-  readonly timeout: number | undefined;
-  readonly signal: AbortSignal | undefined;
 }
 
 export interface RotationRun extends RotationOptions {

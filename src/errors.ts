@@ -84,3 +84,9 @@ export function explain(error: unknown): string {
   if (error instanceof CertgenError) return `${error.message} ${error.remedy}`.replaceAll("\n", " ");
   return error instanceof Error ? error.message : String(error);
 }
+
+/** For a `catch` that goes on only after a CertgenError. */
+export function explainOrRethrow(error: unknown): string {
+  if (!(error instanceof CertgenError)) throw error;
+  return explain(error);
+}

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { isatty } from "node:tty";
 import { CertgenError, errno, explain, fail } from "../errors.js";
 import { MIB } from "../files/read.js";
+import { attempt } from "../text/attempt.js";
 import { MINUTE, span } from "../text/time.js";
 import { parseData } from "../yaml/manifests.js";
 import { digMapping, digText, type Mapping } from "../yaml/read.js";
@@ -78,12 +79,7 @@ async function outputOf(plugin: ExecPlugin, interactive: boolean): Promise<strin
 function readCredential(output: string, { command, where }: ExecPlugin): Credential {
   const refuse = (what: string): never =>
     fail("cluster", `${command} printed ${what}.`, "A plugin must print an ExecCredential with a status.", where);
-  let status: Mapping;
-  try {
-    status = digMapping(parseData(output, command)[0], "status");
-  } catch {
-    return refuse("no JSON");
-  }
+  const status = attempt(() => digMapping(parseData(output, command)[0], "status")) ?? refuse("no JSON");
   const [token, cert, key, end] = ["token", "clientCertificateData", "clientKeyData", "expirationTimestamp"].map(
     (field) => [digText(status, field)].find(Boolean),
   );

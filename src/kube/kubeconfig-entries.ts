@@ -1,6 +1,6 @@
 import { posix } from "node:path";
-import { CertgenError } from "../errors.js";
 import { strictBase64 } from "../pki/go/pem.js";
+import { unlessRefused } from "../text/attempt.js";
 import { parseData } from "../yaml/manifests.js";
 import { dig, digList, digText } from "../yaml/read.js";
 
@@ -22,12 +22,7 @@ export function isKubeconfig(document: unknown): boolean {
 
 export function parseKubeconfig(text: string): unknown {
   if (!/clusters|users/.test(text)) return undefined;
-  try {
-    return parseData(text, "kubeconfig").find(isKubeconfig);
-  } catch (error) {
-    if (error instanceof CertgenError) return undefined;
-    throw error;
-  }
+  return unlessRefused(() => parseData(text, "kubeconfig").find(isKubeconfig));
 }
 
 export function embedded(section: unknown, field: string): string | undefined {

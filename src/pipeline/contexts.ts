@@ -1,6 +1,6 @@
 // Which context leads to which cluster of an install. Every command asks here, so that all take the same way to the
 // install's own API, and none takes the host for it.
-import { CertgenError, fail } from "../errors.js";
+import { fail } from "../errors.js";
 import type { Api } from "../kube/api.js";
 import { type Clusters, singleCluster } from "../kube/clusters.js";
 import type { Connections } from "../kube/connections.js";
@@ -10,6 +10,7 @@ import { digest } from "../pki/digest.js";
 import type { Spec } from "../profile/spec.js";
 import type { RememberedHost } from "../state/remembered.js";
 import type { State } from "../state/state.js";
+import { unlessRefused } from "../text/attempt.js";
 import { shellWord } from "../text/words.js";
 import { apiRuleOf, programOf } from "../workloads/analysis/programs.js";
 import { ownRoute } from "./own-route.js";
@@ -111,14 +112,9 @@ export class Contexts {
     const context = clusters.contextOf(home);
     const isChosen = clusters.mapped.has(home) || context === home || this.settings.connections.access.currentContext;
     if (context === undefined || !isChosen) return;
-    let host: RememberedHost;
-    try {
-      host = hostOf(context, clusters.api(home));
-    } catch (error) {
-      // A context that cannot be read is for whatever needs it to report.
-      if (error instanceof CertgenError) return;
-      throw error;
-    }
+    const host = unlessRefused(() => hostOf(context, clusters.api(home)));
+    // A context that cannot be read is for whatever needs it to report.
+    if (host === undefined) return;
     if (!isGiven && last?.context === context && (last.server !== host.server || last.cas !== host.cas)) {
       const message = `The context ${context} led to ${last.server} at the last run, and now leads to ${host.server}${last.server === host.server ? " under another CA" : ""}.`;
       if (context !== home)

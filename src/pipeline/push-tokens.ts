@@ -2,7 +2,7 @@
 // token there, so certgen needs no credential of its own. Each new token is bound to a Secret on the member, its anchor,
 // and ends when that is deleted.
 import pMap from "p-map";
-import { CertgenError, explain, fail } from "../errors.js";
+import { explainOrRethrow, fail } from "../errors.js";
 import { hasAgent } from "../fleet/list-members.js";
 import { fieldOf, pushRoute } from "../fleet/push-route.js";
 import { Api } from "../kube/api.js";
@@ -201,9 +201,8 @@ export async function pushTokens(install: Install, request: PushRequest): Promis
     }
   };
   const guarded = (object: KubeObject): Promise<PushToken[]> =>
-    one(object).catch((error: unknown) => {
-      if (!(error instanceof CertgenError)) throw error;
-      return [{ member: object.metadata.name, action: "error", message: explain(error) }];
-    });
+    one(object).catch((error: unknown) => [
+      { member: object.metadata.name, action: "error", message: explainOrRethrow(error) },
+    ]);
   return (await pMap(objects, guarded, { concurrency: connections.access.concurrency ?? CLUSTERS_AT_ONCE })).flat();
 }

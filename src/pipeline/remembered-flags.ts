@@ -1,7 +1,7 @@
 // What a run takes over from the last one, and leaves for the next: the profile, the places of its files, and the host's context.
 import { accessSync, constants, existsSync } from "node:fs";
 import { basename, dirname, relative, resolve } from "node:path";
-import { CertgenError, explain } from "../errors.js";
+import { explainOrRethrow } from "../errors.js";
 import { fileError, followLinks } from "../files/read.js";
 import type { Profile } from "../profile/load.js";
 import { readLedger } from "../state/ledger.js";
@@ -75,8 +75,7 @@ export class RememberedFlags {
     try {
       if (isOurs(shown)) return shown;
     } catch (error) {
-      if (!(error instanceof CertgenError)) throw error;
-      why = explain(error);
+      why = explainOrRethrow(error);
     }
     const choices = flag === "cert-dir" ? ", with any --cert-files and --cert-layout," : "";
     this.warn(
@@ -145,8 +144,7 @@ export class RememberedFlags {
     try {
       writeRemembered(this.folder, this.#next(named, readRemembered(this.folder)));
     } catch (error) {
-      if (!(error instanceof CertgenError)) throw error;
-      this.warn(`This run's flags are not remembered. ${explain(error)}`);
+      this.warn(`This run's flags are not remembered. ${explainOrRethrow(error)}`);
     }
   }
 }

@@ -2,7 +2,7 @@
 // head Secret names the parts of each profile. Replacing the head is the commit: it happens whole or not at all.
 import { randomBytes } from "node:crypto";
 import { gunzipSync, gzipSync } from "node:zlib";
-import { CertgenError, explain, fail } from "../errors.js";
+import { explainOrRethrow, fail } from "../errors.js";
 import { MIB } from "../files/read.js";
 import type { Api } from "../kube/api.js";
 import { hasStatus, UNAVAILABLE, undefinedOn } from "../kube/errors.js";
@@ -153,10 +153,9 @@ export class SecretStore implements Store {
 
   /** State is safe whether or not this succeeds, and the next run tries again. */
   async sweep(): Promise<void> {
-    await this.#removeDeadParts().catch((error: unknown) => {
-      if (!(error instanceof CertgenError)) throw error;
-      this.warn(`Copies of earlier state may remain beside ${this.place}, keys and all. ${explain(error)}`);
-    });
+    await this.#removeDeadParts().catch((error: unknown) =>
+      this.warn(`Copies of earlier state may remain beside ${this.place}, keys and all. ${explainOrRethrow(error)}`),
+    );
   }
 
   async #writeParts(bytes: Buffer, replaces: string | undefined): Promise<string[]> {

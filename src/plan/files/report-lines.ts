@@ -1,12 +1,12 @@
 // What a plan does to the manifests, in the terms that diff and apply use.
 import { join } from "node:path";
-import { CertgenError } from "../../errors.js";
 import { keyOf, type KubeObject, objectsIn, refOf, secretRef } from "../../kube/objects.js";
 import type { OutputSpec } from "../../profile/spec.js";
 import type { Line } from "../../report/lines.js";
 import { CREATE, KEEP, ORPHAN, type Verdict } from "../../report/report.js";
 import { clusterOfPath } from "../../sinks/out-dir.js";
 import type { Rendered } from "../../sinks/product.js";
+import { unlessRefused } from "../../text/attempt.js";
 import { parseData } from "../../yaml/manifests.js";
 import type { Draft } from "../draft.js";
 import type { Facts, PlanOptions } from "../facts.js";
@@ -20,12 +20,7 @@ const EDITED: Verdict = {
 };
 
 function objectsOfFile(text: string): KubeObject[] {
-  try {
-    return parseData(text, "").flatMap((document) => objectsIn(document, "") ?? []);
-  } catch (error) {
-    if (error instanceof CertgenError) return [];
-    throw error;
-  }
+  return unlessRefused(() => parseData(text, "").flatMap((document) => objectsIn(document, "") ?? [])) ?? [];
 }
 
 const CHANGED: Verdict = { action: "update", reasons: [{ code: "content", message: "its content changes" }] };

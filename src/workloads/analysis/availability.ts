@@ -3,6 +3,7 @@ import type { ClusterView } from "../../inventory/inventory.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { Spec, WorkloadRule } from "../../profile/spec.js";
 import type { Interruption } from "../../report/report.js";
+import { attempt } from "../../text/attempt.js";
 import { dig, digList, digMapping, type Mapping } from "../../yaml/read.js";
 import type { Consumer } from "./consumers.js";
 import { podSpecOf } from "./mounts.js";
@@ -28,11 +29,7 @@ export function strategyField({ kind }: KubeObject): string {
 }
 
 export function savedStrategy({ metadata }: KubeObject): Mapping | undefined {
-  try {
-    return digMapping(JSON.parse(metadata.annotations?.[ORIGINAL_STRATEGY] ?? ""));
-  } catch {
-    return undefined;
-  }
+  return attempt(() => digMapping(JSON.parse(metadata.annotations?.[ORIGINAL_STRATEGY] ?? "")));
 }
 
 export function originalStrategy(workload: KubeObject): Mapping {

@@ -108,11 +108,9 @@ export interface Survey {
 }
 
 /** The error of a command that must not act on a part of the picture. */
-export function unreachable({ name, message = "" }: ClusterStatus): Fault {
-  return {
-    code: "cluster",
-    where: `cluster ${name}`,
-    message,
-    remedy: "Nothing was written. To leave it out, name the others with --cluster.",
-  };
+export function unreachable(
+  { name, message = "" }: ClusterStatus,
+  remedy = "Nothing was written. To leave it out, name the others with --cluster.",
+): Fault {
+  return { code: "cluster", where: `cluster ${name}`, message, remedy };
 }

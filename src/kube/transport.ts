@@ -135,6 +135,13 @@ export class Transport {
     return this.#request(call, await this.#prepare(), signal);
   }
 
+  /** One attempt at a GET, for its status or its connection. It throws only if no answer comes in time. */
+  probe(target: Pick<Call, "path" | "action">): Promise<IncomingMessage> {
+    return this.open({ ...target, method: "GET" }, AbortSignal.timeout(this.timeout)).catch((error: unknown) => {
+      throw this.silence(error, false);
+    });
+  }
+
   async send(given: Call): Promise<unknown> {
     const asksForGzip = given.method === "GET" && !this.config.route.cluster.plain;
     const call = asksForGzip ? { ...given, headers: { ...given.headers, "accept-encoding": "gzip" } } : given;

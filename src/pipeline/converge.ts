@@ -8,6 +8,7 @@ import { programOf } from "../workloads/analysis/programs.js";
 import type { Install } from "./install.js";
 import type { Job } from "./job.js";
 import { reconcile, type Reconciled } from "./reconcile.js";
+import { requireReachable } from "./sources.js";
 
 const SETTLE_TIMEOUT = 5 * MINUTE;
 /** How long an API may stay away once its pods are ready, while its Service catches up. */
@@ -30,7 +31,7 @@ export async function applyUntilConverged(install: Install, job: Job): Promise<R
   const { clock } = install.settings;
   const restarts: Restart[] = [];
   let awaySince: number | undefined;
-  const attempt = async (): Promise<{ run: Reconciled; lost: ClusterStatus | undefined }> => {
+  const attempt = async (): Promise<{ run: Reconciled; lost: ClusterStatus[] }> => {
     const run = await reconcile(install, job);
     restarts.push(...run.report.restarts);
     const lost = run.report.clusters.filter(
@@ -39,20 +40,19 @@ export async function applyUntilConverged(install: Install, job: Job): Promise<R
     awaySince = lost.length > 0 ? (awaySince ?? clock.now()) : undefined;
     // A run that was killed may have left the API's pods in the middle of a restart, which this pass has seen through.
     const isWaiting = clock.now() - (awaySince ?? -Infinity) < Math.min(RETURN_TIME, patience) && !job.signal?.aborted;
-    const gone = lost.find(({ name }) => !isWaiting || !runsApiOf(run, name));
-    const remedy = "The stage is recorded in state. Run the same command to resume it.";
-    if (gone) fail("cluster", gone.message ?? "", remedy, `cluster ${gone.name}`);
-    return { run, lost: lost[0] };
+    const gone = lost.filter(({ name }) => !isWaiting || !runsApiOf(run, name));
+    requireReachable(gone, "The stage is recorded in state. Run the same command to resume it.");
+    return { run, lost };
   };
   const deadline = clock.now() + patience;
   // One pass may wait for many rollouts, and an API that is away after it still gets its time to return.
   const { run, lost } = await poll(
     { clock, timeout: Infinity, interval: 1000, signal: job.signal },
     attempt,
-    (each) => each.lost === undefined && (lingering(each.run) === undefined || clock.now() >= deadline),
+    (each) => each.lost.length === 0 && (lingering(each.run) === undefined || clock.now() >= deadline),
   );
   const again = "Run the same command again after that.";
-  if (lost) fail("cluster", lost.message ?? "", again, `cluster ${lost.name}`);
+  requireReachable(lost, again);
   const stuck = lingering(run);
   if (stuck) fail("rotation", `${stuck.reasons[0]?.message ?? ""}.`, again, describeRef(stuck));
   return { ...run, report: { ...run.report, restarts } };

@@ -185,9 +185,9 @@ export function warnOfUnread({ unread }: Inventory, warn: Warn): void {
     );
 }
 
-export function requireReachable(statuses: readonly ClusterStatus[]): void {
+export function requireReachable(statuses: readonly ClusterStatus[], remedy?: string): void {
   const lost = statuses.find(({ status }) => status === "unreachable");
-  if (lost) throw new CertgenError(unreachable(lost));
+  if (lost) throw new CertgenError(unreachable(lost, remedy));
 }
 
 /**

@@ -8,7 +8,7 @@ import { usageText } from "../../issuers/compare.js";
 import { Install } from "../../pipeline/install.js";
 import type { Sources } from "../../pipeline/job.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { type Observer, readFiles, requireSource, survey } from "../../pipeline/sources.js";
+import { type Observer, readFiles, requireReachable, requireSource, survey } from "../../pipeline/sources.js";
 import { expectedFromSnapshot } from "../../plan/trust/expected.js";
 import type { ClusterStatus } from "../../report/report.js";
 import { groupBy } from "../../text/lists.js";
@@ -93,8 +93,7 @@ export async function audit(
     : surveyAny(settings, sources, observer));
   const holdings = new CredentialIndex(entriesOf(inventory));
   if (holdings.credentials.length === 0) {
-    const lost = statuses.find(({ status }) => status === "unreachable");
-    if (lost) fail("cluster", lost.message ?? "", "To read less, pass --namespace.", `cluster ${lost.name}`);
+    requireReachable(statuses, "To read less, pass --namespace.");
     const [unread] = inventory.unread;
     if (unread)
       fail(

@@ -121,11 +121,7 @@ export async function currentTrust(
   const info = await clusterInfo(api);
   // On a connection of its own: a resumed session does not show the certificate.
   const { transport } = connectTo(endpoint, "probe", roots);
-  const reply = await transport
-    .open({ method: "GET", path: "/livez", action: "get /livez" }, AbortSignal.timeout(transport.timeout))
-    .catch((error: unknown) => {
-      throw transport.silence(error, false);
-    });
+  const reply = await transport.probe({ path: "/livez", action: "get /livez" });
   const sent: Certificate[] = [];
   for (
     let link = reply.socket instanceof TLSSocket ? reply.socket.getPeerX509Certificate() : undefined;

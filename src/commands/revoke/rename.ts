@@ -6,6 +6,7 @@ import { bootstrapTokens } from "../../pipeline/csr/bootstrap-tokens.js";
 import { grantMember } from "../../pipeline/csr/grant.js";
 import { applyJob } from "../../pipeline/job.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
+import { requireReachable } from "../../pipeline/sources.js";
 import { dryRunFrom, type Gate, runSteps, type Step } from "../../pipeline/steps.js";
 import { assumeApplied } from "../../plan/look-ahead.js";
 import type { Rename } from "../../plan/revocation/method.js";
@@ -62,8 +63,7 @@ function stepOf(
     },
     async afterwards(run) {
       const remedy = "The old credential may still work. Mend that, and run this again to go on.";
-      const lost = run.report.clusters.find(({ status }) => status === "unreachable");
-      if (lost) fail("cluster", lost.message ?? "", remedy, `cluster ${lost.name}`);
+      requireReachable(run.report.clusters, remedy);
       const stuck = run.plan.objects.find((planned) => isOurs(planned) && planned.verdict.action === "blocked");
       if (stuck)
         fail("cluster", `It ${stuck.verdict.reasons[0]?.message ?? "is blocked"}.`, remedy, describeRef(stuck.ref));

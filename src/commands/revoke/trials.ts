@@ -59,11 +59,7 @@ async function tryOnApi(
   const transport = apiAs(context, cluster, old)?.transport;
   if (transport === undefined) return [];
   const trial = await untilRefused(context, async () => {
-    const reply = await transport
-      .open({ ...call, method: "GET", path: `${call.path}?limit=1` }, AbortSignal.timeout(transport.timeout))
-      .catch((error: unknown) => {
-        throw transport.silence(error, false);
-      });
+    const reply = await transport.probe({ ...call, path: `${call.path}?limit=1` });
     const status = reply.resume().statusCode ?? 0;
     return { server: cluster, refused: refusals.includes(status), answer: `${status} to ${call.action}` };
   });

@@ -5,7 +5,7 @@ import type { MigrateReport } from "../commands/migrate/types.js";
 import { describeRef } from "../kube/objects.js";
 import { describeVars } from "../profile/vars.js";
 import { costLines } from "../report/cost.js";
-import type { Action } from "../report/report.js";
+import { type Action, hasReason } from "../report/report.js";
 import { count, printable, some } from "../text/words.js";
 import { type Declaration, type Flags, optionsOf } from "./flags.js";
 import { section, voidedTokenLines } from "./report-text.js";
@@ -25,7 +25,7 @@ function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): strin
   const counted = (verb: string, number: number): string[] =>
     number > 0 ? [`${verb} ${count(number, "Secret")}.`] : [];
   const rewritten = report.secrets.filter(({ action }) => action === "update" || action === "reissue");
-  const cut = rewritten.filter(({ reasons }) => reasons.some(({ code }) => code === "extra-key"));
+  const cut = rewritten.filter((secret) => hasReason(secret, "extra-key"));
   const changes = [
     ...counted("Create", named("create").length),
     ...counted("Update", rewritten.length - cut.length),

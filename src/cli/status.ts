@@ -2,7 +2,7 @@ import { status } from "../api/calls.js";
 import { STATUS } from "../api/command-options.js";
 import type { StatusOptions } from "../api/options.js";
 import type { StatusReport } from "../commands/status.js";
-import { ACTIONS } from "../report/report.js";
+import { hasDifferences } from "../report/report.js";
 import { printable, some } from "../text/words.js";
 import { type Declaration, type Flags, optionsOf } from "./flags.js";
 import { summaryText } from "./plan-text.js";
@@ -18,8 +18,9 @@ function liveLines({ clusters, summary, restarts }: NonNullable<StatusReport["li
       4,
     );
   const named = (wanted: string): string => namesOf(clusters.filter((each) => each.status === wanted));
-  const differs = ACTIONS.some((action) => action !== "keep" && summary[action] > 0);
-  const verdict = differs ? `${summaryText({ ...summary, keep: 0 })}; see certgen diff` : "as state says";
+  const verdict = hasDifferences({ summary })
+    ? `${summaryText({ ...summary, keep: 0 })}; see certgen diff`
+    : "as state says";
   return [
     ...(named("ok") ? [`Seen in ${named("ok")}: ${verdict}.`] : []),
     ...(restarts.length > 0 ? [`Still to restart: ${namesOf(restarts)}.`] : []),

@@ -4,7 +4,7 @@ import { isLocalCa } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
 import { expiryOfCertificate } from "../render/material.js";
-import type { ReasonCode } from "../report/report.js";
+import { hasReason, type ReasonCode } from "../report/report.js";
 import { knownCertificates } from "../state/history.js";
 import { hasKey, trustIn } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
@@ -44,7 +44,7 @@ function leafWarnings({ now, spec }: Facts, { leaves, expected, state }: Draft):
   return [...groupBy(changing, ({ certificate }) => certificate.authority)].flatMap(([name, steps]) => {
     const { obstacle, ends = Infinity } = expected.authorities.get(name) ?? {};
     // An installer keeps no key for some of its CAs, and its certificates then serve as they are.
-    const isServing = steps.every(({ reasons }) => reasons.every(({ code }) => !URGENT.includes(code)));
+    const isServing = !steps.some((step) => hasReason(step, ...URGENT));
     if (obstacle && spec.rewiring.by && isServing && !hasKey(state, state.authorities.get(name)?.active ?? ""))
       return `The installer kept no key for the CA of ${name}, so ${ids(steps)} stays as it is until that CA is rotated. migrate --rotate does that.`;
     if (obstacle !== undefined) return `${name} cannot issue ${ids(steps)}. ${obstacle}`;

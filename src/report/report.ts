@@ -156,7 +156,7 @@ export function makeReport(parts: Omit<Report, "summary" | "reloads"> & Partial<
 
 export const NO_REPORT = makeReport({ secrets: [], objects: [], clusters: [], restarts: [], certificates: [] });
 
-export function hasDifferences({ summary }: Report): boolean {
+export function hasDifferences({ summary }: Pick<Report, "summary">): boolean {
   return ACTIONS.some((action) => action !== "keep" && summary[action] > 0);
 }
 
@@ -168,6 +168,10 @@ export function isUnfinished({ secrets, objects, certificates }: Report): boolea
 /** Whether the object's content is to be written. */
 export function isWrite({ action }: Verdict): boolean {
   return action === "create" || action === "reissue" || action === "update";
+}
+
+export function hasReason({ reasons }: Pick<Verdict, "reasons">, ...codes: ReasonCode[]): boolean {
+  return reasons.some(({ code }) => codes.includes(code));
 }
 
 /** The verdict, held back for this reason. */

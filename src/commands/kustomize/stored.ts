@@ -6,6 +6,7 @@ import { reconcile } from "../../pipeline/reconcile.js";
 import type { Settings } from "../../pipeline/settings.js";
 import type { Spec } from "../../profile/spec.js";
 import { renderOutputs } from "../../render/outputs.js";
+import { hasReason } from "../../report/report.js";
 import type { Rendered } from "../../sinks/product.js";
 import { type State, trustIn } from "../../state/state.js";
 import { some } from "../../text/words.js";
@@ -43,7 +44,7 @@ export async function openStored(settings: Settings): Promise<Stored> {
       .map((name) => `${name} is missing`),
   );
 
-  const expired = plan.leaves.filter(({ reasons }) => reasons.some(({ code }) => code === "expired"));
+  const expired = plan.leaves.filter((step) => hasReason(step, "expired"));
   if (expired.length > 0)
     refuse(
       "state-stale",

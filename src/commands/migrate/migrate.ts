@@ -11,7 +11,15 @@ import { assumeApplied } from "../../plan/look-ahead.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { describeVars } from "../../profile/vars.js";
 import { keyOfItem, mergeReports } from "../../report/merge.js";
-import { isWrite, makeReport, NO_REPORT, type ObjectPlan, type Report, type SecretPlan } from "../../report/report.js";
+import {
+  hasReason,
+  isWrite,
+  makeReport,
+  NO_REPORT,
+  type ObjectPlan,
+  type Report,
+  type SecretPlan,
+} from "../../report/report.js";
 import type { State } from "../../state/state.js";
 import { some } from "../../text/words.js";
 import { inheritedNames, nextSteps, remainingRisks } from "./advice.js";
@@ -45,7 +53,7 @@ function toRotate(state: State): string[] {
 }
 
 function holdsUpRotation({ objects }: Report): boolean {
-  return objects.some(({ reasons }) => reasons.some(({ code }) => code === "old-layout"));
+  return objects.some((object) => hasReason(object, "old-layout"));
 }
 
 /** Adopted state is stored before the first step, so that nothing is issued under CAs that are not on record. */

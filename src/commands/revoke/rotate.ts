@@ -5,6 +5,7 @@ import { LIVE_SOURCES } from "../../pipeline/job.js";
 import { runAllStages } from "../../pipeline/rotation/run.js";
 import { rotationsFor } from "../../plan/revocation/method.js";
 import { stageOf } from "../../plan/rotation/stages.js";
+import { hasReason } from "../../report/report.js";
 import { damaged } from "../../state/state.js";
 import type { RevokeContext } from "./context.js";
 
@@ -19,7 +20,7 @@ export async function rotateUntilDistrusted(
     for (const name of await pending()) {
       const { report, moved } = await runAllStages(install, { ...request, name, sources: LIVE_SOURCES });
       // A workload that cannot restart is in every report, and holds up only the CAs that it reads.
-      const stuck = report.objects.findLast(({ reasons }) => reasons.some(({ code }) => code === "data"));
+      const stuck = report.objects.findLast((object) => hasReason(object, "data"));
       if (stuck && moved.length === 0)
         fail(
           "rotation",

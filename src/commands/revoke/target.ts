@@ -6,7 +6,7 @@ import { DEFAULT_MODE, JOINING_MODE } from "../../fleet/modes.js";
 import { undefinedOn } from "../../kube/errors.js";
 import { installOf, refOf } from "../../kube/objects.js";
 import { boundUsers } from "../../kube/rbac.js";
-import { captured } from "../../pipeline/csr/recognize.js";
+import { memberOfUser } from "../../pipeline/csr/recognize.js";
 import type { Install } from "../../pipeline/install.js";
 import type { Snapshot } from "../../plan/facts.js";
 import { grantsOf } from "../../plan/revocation/grants.js";
@@ -68,8 +68,7 @@ async function findUnlisted(
 ): Promise<Target> {
   const { spec } = snapshot;
   const member =
-    spec.approval.flatMap((rule) => (rule.member ? (captured(rule.cn, baseOf(name)) ?? []) : []))[0] ??
-    (name.startsWith(`${component}/`) ? name.slice(component.length + 1) : name);
+    memberOfUser(spec, name) ?? (name.startsWith(`${component}/`) ? name.slice(component.length + 1) : name);
   if (nameFault(member, spec.fleet)) refuseName(spec, state, name);
   const target = asListed(install, snapshot, state, `${component}/${member}`, member);
   const keyHolder = await holderInCluster(install, spec, target).catch((error: unknown) => {

@@ -8,7 +8,7 @@ import type { SigningRequest } from "../../pki/request.js";
 import { usagesOf } from "../../pki/signers.js";
 import { baseOf } from "../../profile/generations.js";
 import { nameFault } from "../../profile/members.js";
-import type { ApprovalRule, FleetRules } from "../../profile/spec.js";
+import type { ApprovalRule, FleetRules, Spec } from "../../profile/spec.js";
 import { sameSet } from "../../text/lists.js";
 import { quote, some } from "../../text/words.js";
 import { dig, digList, digText } from "../../yaml/read.js";
@@ -17,11 +17,16 @@ import { dig, digList, digText } from "../../yaml/read.js";
 export type Recognition =
   { readonly fits: true; readonly name: string } | { readonly fits: false; readonly why: string };
 
-export function captured(pattern: string, cn: string): string | undefined {
+function captured(pattern: string, cn: string): string | undefined {
   const [prefix = "", suffix] = pattern.split("*");
   if (suffix === undefined) return cn === pattern ? "" : undefined;
   const name = cn.startsWith(prefix) && cn.endsWith(suffix) ? cn.slice(prefix.length, cn.length - suffix.length) : "";
   return /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/.test(name) ? name : undefined;
+}
+
+/** The member whose user this is, by the first rule for members that it fits. */
+export function memberOfUser({ approval }: Spec, cn: string): string | undefined {
+  return approval.flatMap((rule) => (rule.member ? (captured(rule.cn, baseOf(cn)) ?? []) : []))[0];
 }
 
 export async function recognize(

@@ -10,13 +10,13 @@ import { type KeyType, keyTypeOf } from "../../pki/keys.js";
 import { base64 } from "../../pki/pem.js";
 import { readApprovedRequest, type SigningRequest } from "../../pki/request.js";
 import { clientUsageFault } from "../../pki/signers.js";
-import { baseOf, isRetired } from "../../profile/generations.js";
+import { isRetired } from "../../profile/generations.js";
 import { pastOf, withPast } from "../../state/history.js";
 import { caOf } from "../../state/state.js";
 import { quote } from "../../text/words.js";
 import { dig, digList, digMapping, digText, type Mapping } from "../../yaml/read.js";
 import type { Ruling } from "./decision.js";
-import { captured } from "./recognize.js";
+import { memberOfUser } from "./recognize.js";
 import type { ConnectedSigner, Session } from "./sessions.js";
 
 interface Terms {
@@ -91,7 +91,7 @@ export async function recordSigned({ install, signed, spec }: Session): Promise<
   const all = signed.splice(0);
   if (all.length === 0) return;
   const nameOfUser = (cn: string): string => {
-    const member = spec.approval.flatMap((rule) => (rule.member ? (captured(rule.cn, baseOf(cn)) ?? []) : []))[0];
+    const member = memberOfUser(spec, cn);
     return member && spec.enrollment ? `${spec.enrollment.component}/${member}` : cn;
   };
   await install

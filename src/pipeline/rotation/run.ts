@@ -12,7 +12,7 @@ import { withInheritedTrust } from "../../plan/trust/authority-bindings.js";
 import type { Spec } from "../../profile/spec.js";
 import { costLines } from "../../report/cost.js";
 import { listLines } from "../../report/lines.js";
-import { makeReport, NO_REPORT, type Report } from "../../report/report.js";
+import { hasReason, makeReport, NO_REPORT, type Report } from "../../report/report.js";
 import type { Stage } from "../../state/stage-names.js";
 import { type State, trustIn } from "../../state/state.js";
 import type { Install } from "../install.js";
@@ -119,9 +119,7 @@ export async function runAllStages(
   const steps = blocked.length > 0 && names.length === 1 ? [] : all;
   const foreseen = await runSteps(steps, dryRunFrom(assumed, options.abort ? start : assumed.state));
   const moved = names.filter((name) => !isDeepStrictEqual(trustIn(start, name), trustIn(foreseen.state, name)));
-  const stuck = [...assumed.blocked.values()].filter(({ verdict }) =>
-    verdict.reasons.some(({ code }) => code === "data"),
-  );
+  const stuck = [...assumed.blocked.values()].filter(({ verdict }) => hasReason(verdict, "data"));
   const cost = withBlocked({ ...NO_REPORT, ...costOfSteps(foreseen) }, [...stuck, ...blocked]);
   if (options.dryRun || steps.length === 0)
     return { spec, state: start, names, moved, steps: titlesOf(foreseen), report: cost, voidedTokens: [] };

@@ -4,7 +4,7 @@ import { traitsOfMode } from "../../fleet/modes.js";
 import { describeRef, refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import { renderOutputs } from "../../render/outputs.js";
-import type { ReasonCode } from "../../report/report.js";
+import { hasReason, type ReasonCode } from "../../report/report.js";
 import { quote, shellWord, suggest } from "../../text/words.js";
 import { consumersOf } from "../../workloads/analysis/consumers.js";
 import { authoritiesUnder, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
@@ -52,7 +52,7 @@ function laggingInstaller({ spec, state, names, now, survey }: GateFacts): strin
       authoritiesUnder(spec, state, view, holder).some((name) => names.includes(name)),
   );
   const stale = planInstallerSecrets({ spec, now, state, view }).filter(({ verdict }) =>
-    verdict.reasons.some(({ code }) => code === "trust" || code === "missing"),
+    hasReason(verdict, "trust", "missing"),
   );
   return [...holders.map((holder) => sharedSecretUserLine(spec, holder)), ...stale].map(
     ({ cluster, ref, verdict }) => `${describeRef(ref)} in ${cluster}: ${verdict.reasons[0]?.message ?? ""}`,

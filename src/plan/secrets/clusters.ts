@@ -1,7 +1,7 @@
 // The part of the plan that is about clusters. diff prints it, and apply carries it out.
 import type { Inventory } from "../../inventory/inventory.js";
 import { mirrorsOf } from "../../issuers/mirror.js";
-import { blockedBy, KEEP } from "../../report/report.js";
+import { blockedBy, hasReason, KEEP } from "../../report/report.js";
 import type { State } from "../../state/state.js";
 import type { Draft } from "../draft.js";
 import type { ClusterPlanOptions, Facts } from "../facts.js";
@@ -31,9 +31,7 @@ function withWaiting(objects: readonly PlannedObject[], { rendering, leaves, exp
     if (step === undefined || !expected.authorities.get(step.certificate.authority)?.byRequest) return planned;
     const isLast =
       verdict.action === "keep" || contents?.cert?.[0]?.fingerprint === expected.fingerprint(step.certificate.id);
-    return isLast && !verdict.reasons.some(({ code }) => code === "trust")
-      ? { ...planned, verdict: waitingVerdict(step) }
-      : planned;
+    return isLast && !hasReason(verdict, "trust") ? { ...planned, verdict: waitingVerdict(step) } : planned;
   });
 }
 

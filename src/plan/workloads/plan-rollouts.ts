@@ -4,7 +4,7 @@ import type { Inventory } from "../../inventory/inventory.js";
 import { describeRef, keyOf, type KubeObject, refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import type { Rendering } from "../../render/outputs.js";
-import { blockedBy, isWrite } from "../../report/report.js";
+import { blockedBy, hasReason, isWrite } from "../../report/report.js";
 import type { Rendered } from "../../sinks/product.js";
 import { probeCertificatesOf } from "../../state/probe-certificates.js";
 import { caOf, isPlanned, type State, trustIn } from "../../state/state.js";
@@ -139,11 +139,10 @@ async function partsWritten({ rendering, state }: WorkloadFacts, mount: PlannedO
     const ca = active === undefined || isPlanned(active) ? undefined : caOf(state, active);
     return changedParts(output, observed, wanted, ca);
   }
-  const says = (code: string): boolean => verdict.reasons.some((reason) => reason.code === code);
   const likely = {
     certificate: verdict.action === "reissue",
-    issuer: says("issuer"),
-    trust: says("trust"),
+    issuer: hasReason(verdict, "issuer"),
+    trust: hasReason(verdict, "trust"),
     rest: true,
   };
   return partsIn(output, observed).filter((part) => observed === undefined || likely[part]);
@@ -197,8 +196,7 @@ export async function planWorkloads(
   objects: readonly PlannedObject[],
   planOptions: ClusterPlanOptions = {},
 ): Promise<WorkloadPlan> {
-  const expectsOldLayout = ({ verdict }: PlannedObject): boolean =>
-    verdict.reasons.some(({ code }) => code === "old-layout");
+  const expectsOldLayout = ({ verdict }: PlannedObject): boolean => hasReason(verdict, "old-layout");
   const consumers = consumersOf(situation.inventory, objects).filter(({ mounts }) =>
     mounts.some(planOptions.only ?? (() => true)),
   );

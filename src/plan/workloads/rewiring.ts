@@ -2,7 +2,7 @@
 import type { ClusterView } from "../../inventory/inventory.js";
 import { isSecret, type KubeObject, refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
-import { blockedBy, type Reason, type ReasonCode } from "../../report/report.js";
+import { blockedBy, hasReason, type Reason, type ReasonCode } from "../../report/report.js";
 import { approachFor } from "../../workloads/analysis/availability.js";
 import { dataLossReason } from "../../workloads/analysis/ephemeral-data.js";
 import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
@@ -112,7 +112,7 @@ export function planRewiring(
     const lacking = gained.find((name) => {
       const planned = secrets.get(name);
       return planned?.observed
-        ? planned.verdict.reasons.some(({ code }) => UNUSABLE.includes(code)) && !planned.change
+        ? hasReason(planned.verdict, ...UNUSABLE) && !planned.change
         : !planned?.change && !secretInDefaultNamespace(spec, view, name);
     });
     if (lacking === undefined) moves.push(moveOf(outcome.rewired));

@@ -203,7 +203,7 @@ export async function pushTokens(given: types.PushTokenOptions): Promise<PushTok
   return withProfile(
     options,
     async (settings) =>
-      (await import("../commands/push-tokens.js")).runPushTokens(settings, { ...options, renew: options.force }),
+      (await import("../pipeline/push-tokens.js")).pushTokens(settings, { ...options, renew: options.force }),
     KARMADA,
   );
 }

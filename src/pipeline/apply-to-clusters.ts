@@ -1,17 +1,13 @@
 // The last step for clusters: the plan's changes, and then its restarts.
 import type { Rollout } from "../plan/workloads/rollout.js";
-import type { Reason } from "../report/report.js";
 import type { Change } from "../sinks/changes.js";
-import { writeClusters } from "../sinks/clusters.js";
+import { writeClusters, type Written } from "../sinks/clusters.js";
 import { Conflict } from "../state/store.js";
 import type { Install } from "./install.js";
 import type { ClusterSink } from "./job.js";
 import { type RolloutInput, type RolloutResult, rollOutWorkloads } from "./run-rollouts.js";
 
-export interface ClusterWrites extends RolloutResult {
-  /** The changes that were not carried out or did not hold. */
-  readonly undone: ReadonlyMap<Change, Reason>;
-}
+export type ClusterWrites = Written & RolloutResult;
 
 export async function applyToClusters(
   install: Install,

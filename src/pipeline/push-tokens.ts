@@ -16,6 +16,7 @@ import { span, timestamp } from "../text/time.js";
 import { quote } from "../text/words.js";
 import { dig, digList, digMapping, digText, isMapping } from "../yaml/read.js";
 import { Install } from "./install.js";
+import type { Settings } from "./settings.js";
 
 /** On the control plane's Secret: how long its tokens are to last, in seconds. */
 const LIFE = "certgen/token-life";
@@ -145,7 +146,8 @@ async function keepTokens(
   return results;
 }
 
-export async function pushTokens(install: Install, request: PushRequest): Promise<PushToken[]> {
+export async function pushTokens(settings: Settings, request: PushRequest): Promise<PushToken[]> {
+  const install = await Install.open(settings);
   const snapshot = await install.read();
   const { spec, now } = snapshot;
   const { source } = spec.fleet;

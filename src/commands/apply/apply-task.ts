@@ -156,12 +156,10 @@ export class ApplyTask implements WatchTask {
       .filter(
         ({ cluster }) => served.has(cluster) && subjects.includes(cluster) && clusters.contextOf(cluster) !== undefined,
       )
-      .map(({ cluster, collection, selectors }): Subscription => ({
-        cluster,
-        collection,
-        selectors,
-        connect: () => clusters.api(cluster),
-        onChange: () => this.loop.schedule(cluster, SETTLE_TIME),
+      .map((topic): Subscription => ({
+        ...topic,
+        connect: () => clusters.api(topic.cluster),
+        onChange: () => this.loop.schedule(topic.cluster, SETTLE_TIME),
       }));
     if (!this.isPaused())
       this.#subscriptions.update(wanted, (cluster) => subjects.includes(cluster) || !served.has(cluster));

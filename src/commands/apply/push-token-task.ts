@@ -1,6 +1,5 @@
 // apply --watch --push-tokens: renewing the tokens that certgen token push has put in.
 import type { ErrorCode } from "../../errors.js";
-import { Install } from "../../pipeline/install.js";
 import { type PushToken, pushTokens } from "../../pipeline/push-tokens.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { WatchLoop, type WatchTask } from "../../pipeline/watch-loop.js";
@@ -27,7 +26,7 @@ export class PushTokenTask implements WatchTask {
 
   async round(): Promise<void> {
     const { log } = this.settings;
-    const tokens = await pushTokens(await Install.open(this.settings), {});
+    const tokens = await pushTokens(this.settings, {});
     for (const { member, secret = "", action, notAfter = "", message = "" } of tokens) {
       if (action === "error") log.warn(`The tokens of ${member}: ${message}`);
       if (action === "renew") log.tell(`Renewed the token ${secret} of ${member}, until ${notAfter}.`);

@@ -1,14 +1,10 @@
 // What apply --watch listens to in a cluster: our Secrets in each namespace, the sources of mirrors, and what an installer writes.
 import { mirrorsOf } from "../../issuers/mirror.js";
-import type { Collection } from "../../kube/api.js";
 import { INSTALL_LABEL } from "../../kube/objects.js";
+import type { Subscription } from "../../kube/watch.js";
 import type { Spec } from "../../profile/spec.js";
 
-interface Topic {
-  readonly cluster: string;
-  readonly collection: Collection;
-  readonly selectors: Record<string, string>;
-}
+type Topic = Pick<Subscription, "cluster" | "collection" | "selectors">;
 
 function installerTopics({
   rewiring: { by },

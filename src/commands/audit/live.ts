@@ -1,10 +1,11 @@
 // Reading everything in live clusters that can hold a certificate.
 import { ClusterView } from "../../inventory/inventory.js";
-import type { Api, Collection } from "../../kube/api.js";
+import type { Collection } from "../../kube/api.js";
 import type { Clusters } from "../../kube/clusters.js";
 import type { Connections } from "../../kube/connections.js";
 import { undefinedOn } from "../../kube/errors.js";
 import { POD_OWNERS } from "../../kube/objects.js";
+import type { Observer } from "../../pipeline/sources.js";
 import { BUNDLE_KINDS } from "../../profile/lifecycle.js";
 import type { Spec } from "../../profile/spec.js";
 import type { Warn } from "../../text/logger.js";
@@ -27,11 +28,7 @@ export async function clustersOfContexts(connections: Connections, only: readonl
   );
 }
 
-export function auditObserver(
-  spec: Spec | undefined,
-  warn: Warn,
-  namespaces: readonly string[] = [],
-): (api: Api, cluster: string) => Promise<ClusterView> {
+export function auditObserver(spec: Spec | undefined, warn: Warn, namespaces: readonly string[] = []): Observer {
   const holders = ["Secret", "ConfigMap"].map((kind) => ({ apiVersion: "v1", kind }));
   const bundles = [
     ...Object.entries(BUNDLE_KINDS).map(([kind, apiVersion]) => ({ apiVersion, kind })),

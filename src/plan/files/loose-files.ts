@@ -8,7 +8,7 @@ import { listPemFiles, type PemFile, pemFileNamer, pemText } from "../../render/
 import { CREATE, KEEP, type Verdict } from "../../report/report.js";
 import { groupBy } from "../../text/lists.js";
 import { readContents } from "../secrets/contents.js";
-import type { PlannedObject, SecretReading } from "../secrets/objects.js";
+import type { PlannedObject } from "../secrets/objects.js";
 import { compareContents } from "../secrets/secret.js";
 import type { Expected } from "../trust/expected.js";
 import type { Reading } from "../trust/infer.js";
@@ -16,7 +16,7 @@ import type { Reading } from "../trust/infer.js";
 /** The cluster that the report gives for a file. */
 const ON_DISK = "files";
 
-export interface FileReading extends Pick<SecretReading, "holds" | "contents"> {
+export interface FileReading extends Reading {
   readonly files: readonly string[];
   readonly isMissing: boolean;
   /** A ledger says that it belongs there. */

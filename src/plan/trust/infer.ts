@@ -1,16 +1,13 @@
 // With no state, an authority's expected CA is inferred from what most of its Secrets hold.
 import { type Certificate, distinct } from "../../pki/certificate.js";
 import { keyId } from "../../pki/keys.js";
-import type { OutputContent, Spec } from "../../profile/spec.js";
+import type { Spec } from "../../profile/spec.js";
 import type { Trust } from "../../state/state.js";
 import { groupBy } from "../../text/lists.js";
-import type { Contents } from "../secrets/contents.js";
+import type { SecretReading } from "../secrets/objects.js";
 import type { Expected, ExpectedAuthority } from "./expected.js";
 
-export interface Reading {
-  readonly holds: OutputContent;
-  readonly contents: Contents;
-}
+export type Reading = Pick<SecretReading, "holds" | "contents">;
 
 export function commonest<T>(items: readonly T[], key: (item: T) => string): T | undefined {
   return [...groupBy(items, key).values()].sort((a, b) => b.length - a.length)[0]?.at(-1);

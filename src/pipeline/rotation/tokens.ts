@@ -1,6 +1,6 @@
 // The token Secrets that dropping a key voids.
 import { compactVerify } from "jose";
-import { dataOf, isSecret, type KubeObject } from "../../kube/objects.js";
+import { dataOf, isSecret } from "../../kube/objects.js";
 import { readPublicKey } from "../../pki/keys.js";
 import type { Facts } from "../../plan/facts.js";
 import { trustOf } from "../../plan/rotation/stages.js";
@@ -28,13 +28,8 @@ export async function voidedTokens(
     const inFiles = [...(seen?.inventory.clusters.values() ?? [])].flatMap(({ source, objects }) =>
       source === "live" ? [] : objects,
     );
-    const listed: KubeObject[] = live
-      ? await (
-          await install.clusters(spec)
-        )
-          .api(cluster)
-          .list({ apiVersion: "v1", kind: "Secret" }, { fieldSelector: `type=${TYPE}` })
-      : [];
+    const api = live && (await install.clusters(spec)).api(cluster);
+    const listed = api ? await api.list({ apiVersion: "v1", kind: "Secret" }, { fieldSelector: `type=${TYPE}` }) : [];
     if (!live)
       install.log.warn(
         `${cluster} was not read live, so token Secrets that the old key of ${name} signed may be missing from the list.`,

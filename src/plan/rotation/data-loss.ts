@@ -43,11 +43,10 @@ export function blockersOf({ spec, now, survey }: Facts, state: State, name: str
       : [];
   });
   const home = spec.rewiring.by && inventory.clusters.get(spec.defaultCluster);
-  const unmoved = (home ? sharedSecretUsersOf(spec, home) : []).filter(
+  if (!home) return restarting;
+  const unmoved = sharedSecretUsersOf(spec, home).filter(
     (user) =>
-      home &&
-      user.outcome.kind === "skipped-ephemeral-data" &&
-      authoritiesUnder(spec, state, home, user).includes(name),
+      user.outcome.kind === "skipped-ephemeral-data" && authoritiesUnder(spec, state, home, user).includes(name),
   );
   return [...restarting, ...unmoved.map((user) => sharedSecretUserLine(spec, user))];
 }

@@ -18,9 +18,8 @@ function liveLines({ clusters, summary, restarts }: NonNullable<StatusReport["li
       4,
     );
   const named = (wanted: string): string => namesOf(clusters.filter((each) => each.status === wanted));
-  const verdict = hasDifferences({ summary })
-    ? `${summaryText({ ...summary, keep: 0 })}; see certgen diff`
-    : "as state says";
+  const differs = hasDifferences({ summary });
+  const verdict = differs ? `${summaryText({ ...summary, keep: 0 })}; see certgen diff` : "as state says";
   return [
     ...(named("ok") ? [`Seen in ${named("ok")}: ${verdict}.`] : []),
     ...(restarts.length > 0 ? [`Still to restart: ${namesOf(restarts)}.`] : []),

@@ -135,7 +135,7 @@ export class Transport {
     return this.#request(call, await this.#prepare(), signal);
   }
 
-  /** One attempt at a GET, for its status or its connection. It throws only if no answer comes in time. */
+  /** One attempt at a GET, for its status or its connection. No status makes it throw. */
   probe(target: Pick<Call, "path" | "action">): Promise<IncomingMessage> {
     return this.open({ ...target, method: "GET" }, AbortSignal.timeout(this.timeout)).catch((error: unknown) => {
       throw this.silence(error, false);

@@ -11,15 +11,7 @@ import { assumeApplied } from "../../plan/look-ahead.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { describeVars } from "../../profile/vars.js";
 import { keyOfItem, mergeReports } from "../../report/merge.js";
-import {
-  hasReason,
-  isWrite,
-  makeReport,
-  NO_REPORT,
-  type ObjectPlan,
-  type Report,
-  type SecretPlan,
-} from "../../report/report.js";
+import { isWrite, makeReport, NO_REPORT, type ObjectPlan, type Report, type SecretPlan } from "../../report/report.js";
 import type { State } from "../../state/state.js";
 import { some } from "../../text/words.js";
 import { inheritedNames, nextSteps, remainingRisks } from "./advice.js";
@@ -53,7 +45,7 @@ function toRotate(state: State): string[] {
 }
 
 function holdsUpRotation({ objects }: Report): boolean {
-  return objects.some((object) => hasReason(object, "old-layout"));
+  return objects.some(({ reasons }) => reasons.some(({ code }) => code === "old-layout"));
 }
 
 /** Adopted state is stored before the first step, so that nothing is issued under CAs that are not on record. */

@@ -5,6 +5,7 @@ import { apply, migrate, revoke, rotateCa } from "../src/index.ts";
 import { hurriedClock } from "./support/clock.js";
 import { deployment } from "./support/layouts.js";
 import { hostWith, INSTALLERS, isRolled, POLICIES } from "./support/migration-host.js";
+import { makeCa } from "./support/openssl.js";
 import { describeLive } from "./support/tools.js";
 
 const SEED = Number(process.env.CERTGEN_TEST_SEED ?? 1);
@@ -84,6 +85,26 @@ describeLive()(`a dry run (seed ${SEED})`, () => {
     expect(outline(dry), JSON.stringify(given)).toEqual(outline(real));
     expect(rolled, "the rollouts that the apiserver saw").toEqual(dry.restarts.map((each) => each.name));
     expect(new Set(real.rotations.map(({ stage }) => stage)), "the stages at the end").toEqual(new Set(["none"]));
+  });
+
+  it("names an import's missing file, as the first stage would", async () => {
+    const { cert, key } = makeCa({ cn: "imported" });
+    const authorities = { extra: { import: { cert: host.w.write("ca.pem", cert + key), key: "ca.pem" } } };
+    const profile = host.w.write("p.yaml", { extends: "karmada.yaml", authorities });
+    await apply(options({ profile }));
+    host.w.remove("ca.pem");
+    await expect(rotateCa(options({ profile, name: "extra", auto: true, dryRun: true }))).rejects.toMatchObject({
+      code: "file",
+    });
+  });
+
+  it("keeps a member's confirmation for its stage, although the run's first step adds an authority", async () => {
+    const set = { namespace: host.ns, members: "far:offline" };
+    await apply(options({ set }));
+    await rotateCa(options({ set, name: "main", stage: "trust", stateOnly: true }));
+    const profile = host.w.write("p.yaml", { extends: "karmada.yaml", authorities: { extra: {} } });
+    const run = rotateCa(options({ set, profile, name: "main", auto: true, confirmMember: ["far"] }));
+    await expect(run).rejects.toThrow("The stage issue has not taken effect");
   });
 
   const migration = {

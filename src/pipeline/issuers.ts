@@ -69,7 +69,7 @@ export class Issuers {
     if (this.job.mode !== "compare")
       return readImport(keys, files, { required: held === undefined || begins || isNew, takes, prefers }, now, warn);
     // A comparison may run where the key is not. It takes the profile's word that there is one.
-    const offer = await readImport(keys, files, { required: false, takes: () => false, prefers }, now, warn);
+    const offer = await readImport(keys, files, { required: begins, takes: () => false, prefers }, now, warn);
     return offer && { ...offer, key: named.kind === "none" ? undefined : named };
   }
 

@@ -22,6 +22,8 @@ export interface Gate<Seen = unknown> {
   /** Pure. */
   judge(seen: Seen): Promise<GateResult> | GateResult;
   fault(unmet: readonly string[], seen: Seen): Fault;
+  /** Once it has opened, and before the state changes. */
+  onOpen?(seen: Seen): Promise<void>;
   /** How long to wait for it. By default it is tried once. */
   readonly timeout?: number;
 }
@@ -62,6 +64,8 @@ export interface Progress {
   readonly assumed?: Assumed | undefined;
 }
 
+type Outcome = Omit<Progress, "taken"> & { readonly report: Report };
+
 export function dryRunFrom(assumed: Assumed, state = assumed.state): Progress {
   return { state, taken: [], assumed };
 }
@@ -74,6 +78,7 @@ export async function takeStep(step: Step): Promise<Reconciled> {
     const { unmet = [], warnings = [] } = (await gate?.judge(seen)) ?? {};
     for (const warning of warnings) install.log.warn(warning);
     if (gate && unmet.length > 0) throw new ClosedGate(gate.fault(unmet, seen), unmet);
+    await gate?.onOpen?.(seen);
     return step.next?.(state, facts) ?? state;
   };
   const attempt = (): Promise<Reconciled | ClosedGate> =>
@@ -87,11 +92,7 @@ export async function takeStep(step: Step): Promise<Reconciled> {
   return run;
 }
 
-async function foresee(
-  step: Step,
-  before: State,
-  assumed: Assumed,
-): Promise<{ state: State; report: Report; assumed: Assumed }> {
+async function foresee(step: Step, before: State, assumed: Assumed): Promise<Outcome> {
   const state = step.next?.(before, assumed.facts) ?? before;
   if (step.job.clusters === undefined) return { state, report: NO_REPORT, assumed };
   const spec = withGenerations(step.install.specWith(state.vars), state.generations);
@@ -105,7 +106,7 @@ export async function runSteps(steps: readonly Step[], from: Progress): Promise<
   for (const step of steps) {
     const { state, taken, assumed } = progress;
     if (step.isDue?.(state) === false) continue;
-    const done = assumed ? await foresee(step, state, assumed) : { ...(await takeStep(step)), assumed };
+    const done: Outcome = await (assumed ? foresee(step, state, assumed) : takeStep(step));
     progress = { state: done.state, assumed: done.assumed, taken: [...taken, { step, report: done.report }] };
   }
   return progress;

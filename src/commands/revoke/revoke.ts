@@ -120,11 +120,8 @@ async function takeSteps(
   if (request.dryRun) {
     const user = begun?.successor ?? wanted.successor ?? "";
     // The real run draws another mark.
-    return {
-      plan: (await planFor(user)).map((line) =>
-        begun || !rename ? line : line.replace(user, () => `${baseOf(user)}:g…`),
-      ),
-    };
+    const shown = begun ? user : `${baseOf(user)}:g…`;
+    return { plan: (await planFor(user)).map((line) => line.replace(user, () => shown)) };
   }
 
   if (rename && !begun) await deleteJoinTokens(given, rename);

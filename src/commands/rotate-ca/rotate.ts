@@ -31,7 +31,7 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
   const request = auto ? { ...given, sources: { ...given.sources, live: true } } : given;
   const install = await Install.open(settings);
   const move = abort ? "abort" : stage;
-  let last = await rotationStatus(install, request);
+  let last = await rotationStatus(install, name);
   const first = last.state;
   if (name === "all" && !abort && (auto || stage === "trust")) refuseEarlierRotation(last.state, settings.command);
   if (auto) last = await runAllStages(install, request);

@@ -1,11 +1,11 @@
 // What the gate of a stage reads from the clusters, and what it says when it stays shut.
-import { isDeepStrictEqual } from "node:util";
 import { listMembers, NO_MEMBERS } from "../../fleet/list-members.js";
 import type { Facts } from "../../plan/facts.js";
 import { needsGate, type RotationAction } from "../../plan/rotation/actions.js";
 import { checkGate, signsForMembers } from "../../plan/rotation/gate.js";
 import type { GateFacts } from "../../plan/rotation/gate-facts.js";
-import { stageOf, stagesIn } from "../../plan/rotation/stages.js";
+import { movedBetween, stageOf } from "../../plan/rotation/stages.js";
+import { keyOfItem } from "../../report/merge.js";
 import type { State } from "../../state/state.js";
 import { count } from "../../text/words.js";
 import type { Gate } from "../steps.js";
@@ -28,13 +28,12 @@ export function stageGate(
       const names = due(facts, state).filter((name) => needsGate(action, state, name));
       const clusters = sources.live && names.length > 0 ? await install.clusters(spec) : undefined;
       const live = [...(survey?.inventory.clusters.values() ?? [])].filter(({ source }) => source === "live");
-      if (action !== "issue") rotation.voidedTokens.set(action, await voidedTokens(install, facts, state, names));
       return {
         ...facts,
         state,
         names,
         // What the user has confirmed is the stage that this run found, and no later one.
-        confirmed: isDeepStrictEqual(stagesIn(rotation.start), stagesIn(state)) ? rotation.confirmed : [],
+        confirmed: movedBetween(rotation.start, state).length === 0 ? rotation.confirmed : [],
         unattended: rotation.isUnattended,
         ownCredentials: new Map(
           clusters ? live.map(({ cluster }) => [cluster, clusters.api(cluster).transport.ownCertificates()]) : [],
@@ -49,6 +48,10 @@ export function stageGate(
       if (!force || unmet.length === 0) return { unmet, warnings };
       const forced = `--force: continuing although ${count(unmet.length, "check")} failed: ${unmet.slice(0, 3).join("; ")}`;
       return { unmet: [], warnings: [...warnings, forced] };
+    },
+    async onOpen(seen) {
+      for (const token of action === "issue" ? [] : await voidedTokens(install, seen, seen.state, seen.names))
+        rotation.voidedTokens.set(keyOfItem(token), token);
     },
     fault: (unmet, { spec, state, names: [name = ""], command }) => ({
       code: "rotation",

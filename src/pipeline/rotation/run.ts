@@ -6,7 +6,7 @@ import { assumeApplied, type Assumed } from "../../plan/look-ahead.js";
 import { namesFor } from "../../plan/rotation/actions.js";
 import { blockersOf } from "../../plan/rotation/data-loss.js";
 import { peopleWarnings } from "../../plan/rotation/manual-steps.js";
-import { stageOf } from "../../plan/rotation/stages.js";
+import { movedBetween, stageOf } from "../../plan/rotation/stages.js";
 import type { PlannedObject } from "../../plan/secrets/objects.js";
 import { withInheritedTrust } from "../../plan/trust/authority-bindings.js";
 import type { Spec } from "../../profile/spec.js";
@@ -20,7 +20,7 @@ import { modeOf } from "../job.js";
 import { reconcile } from "../reconcile.js";
 import { requireReachable } from "../sources.js";
 import { costOfSteps, dryRunFrom, runSteps, type Step, takeStep, titlesOf } from "../steps.js";
-import { allSteps, applyStep, movedBetween, rotating, stageStep } from "./steps.js";
+import { allSteps, applyStep, rotating, stageStep } from "./steps.js";
 import type { RotationOptions, RotationRun, VoidedToken } from "./types.js";
 
 export interface RotationResult {
@@ -45,14 +45,12 @@ function blockersAmong(facts: Facts, state: State, names: readonly string[]): Pl
 }
 
 /** Where it stands before any step. */
-export async function rotationStatus(install: Install, { name, only }: RotationOptions): Promise<RotationResult> {
+export async function rotationStatus(install: Install, name: string): Promise<RotationResult> {
   const { spec, before } = await install.readExisting();
   const state = withInheritedTrust(spec, before);
   // Whether a signer shows another CA is known only once it has been asked, which the first stage does.
-  const names =
-    spec.authorities.get(name)?.source.kind === "signer"
-      ? [name]
-      : namesFor({ spec, before, offers: new Map() }, state, name).filter((each) => only?.includes(each) ?? true);
+  const isSigner = spec.authorities.get(name)?.source.kind === "signer";
+  const names = isSigner ? [name] : namesFor({ spec, before, offers: new Map() }, state, name);
   return { spec, state, names, moved: [], steps: [], report: NO_REPORT, voidedTokens: [] };
 }
 
@@ -80,7 +78,7 @@ export async function runStage(
     moved,
     steps: [step.title],
     report: withBlocked({ ...report, ...cost, clusters, certificates }, blocked),
-    voidedTokens: rotation.voidedTokens.get(action) ?? [],
+    voidedTokens: [...rotation.voidedTokens.values()],
   };
 }
 
@@ -107,7 +105,7 @@ export async function runAllStages(
   earlier?: Assumed,
 ): Promise<RotationResult> {
   const { log } = install;
-  const start = earlier?.state ?? (await rotationStatus(install, options)).state;
+  const start = earlier?.state ?? (await rotationStatus(install, options.name)).state;
   const rotation: RotationRun = { ...options, install, start, isUnattended: true, voidedTokens: new Map() };
   const all = allSteps(rotation);
   const assumed = earlier ?? (await readClusters(rotation, all));
@@ -129,6 +127,6 @@ export async function runAllStages(
   const done = await runSteps(steps, { state: start, taken: [] });
   const last = done.taken.findLast(({ step }) => step.converges)?.report ?? NO_REPORT;
   const report = withBlocked({ ...last, ...costOfSteps(done) }, blocked);
-  const voidedTokens = [...rotation.voidedTokens.values()].flat();
+  const voidedTokens = [...rotation.voidedTokens.values()];
   return { spec, state: done.state, names, moved, steps: titlesOf(done), report, voidedTokens };
 }

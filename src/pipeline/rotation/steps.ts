@@ -9,7 +9,7 @@ import {
   type RotationAction,
 } from "../../plan/rotation/actions.js";
 import { blockersOf } from "../../plan/rotation/data-loss.js";
-import { type RotationStage, stagesIn } from "../../plan/rotation/stages.js";
+import { movedBetween, type RotationStage, stagesIn } from "../../plan/rotation/stages.js";
 import type { Stage } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
 import { applyJob, fileSinks, NO_SOURCES, type Rotating } from "../job.js";
@@ -30,12 +30,6 @@ export function rotating({ name, only }: RotationRun, action: RotationAction): R
     begins: (authority) => action === "trust" && (name === "all" || name === authority),
     names: (facts, state) => namesFor(facts, state, name).filter((each) => only?.includes(each) ?? true),
   };
-}
-
-/** The authorities and key pairs whose stage differs. */
-export function movedBetween(before: State | undefined, after: State): string[] {
-  const earlier = before && stagesIn(before);
-  return [...stagesIn(after)].flatMap(([name, stage]) => (stage === (earlier?.get(name) ?? "none") ? [] : name));
 }
 
 export function stageStep(rotation: RotationRun, action: RotationAction): Step {
@@ -89,13 +83,11 @@ export function applyStep(rotation: RotationRun, stage: Stage): Step {
 /** From any stage to the end, or with `abort`, back to the old CA. */
 export function allSteps(rotation: RotationRun): Step[] {
   const { name: target, only } = rotation;
+  const isOurs = (name: string): boolean => (target === "all" ? (only?.includes(name) ?? true) : name === target);
   const at =
     (...stages: RotationStage[]) =>
     (state: State): boolean =>
-      [...stagesIn(state)].some(
-        ([name, stage]) =>
-          stages.includes(stage) && (target === "all" ? (only?.includes(name) ?? true) : name === target),
-      );
+      [...stagesIn(state)].some(([name, stage]) => isOurs(name) && stages.includes(stage));
   const [take, apply] = [stageStep.bind(undefined, rotation), applyStep.bind(undefined, rotation)];
   if (rotation.abort)
     return [

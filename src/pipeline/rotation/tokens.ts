@@ -12,7 +12,7 @@ const TYPE = "kubernetes.io/service-account-token";
 
 export async function voidedTokens(
   install: Install,
-  { spec, survey: seen }: Facts,
+  { spec, survey: seen }: Pick<Facts, "spec" | "survey">,
   state: State,
   names: readonly string[],
 ): Promise<VoidedToken[]> {

@@ -1,4 +1,3 @@
-import type { RotationAction } from "../../plan/rotation/actions.js";
 import type { Report } from "../../report/report.js";
 import type { Stage } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
@@ -51,8 +50,8 @@ export interface RotationRun extends RotationOptions {
   /** As this run found it. */
   readonly start: State;
   readonly isUnattended: boolean;
-  /** The gates note them here, while the old key can still be told. */
-  readonly voidedTokens: Map<RotationAction, readonly VoidedToken[]>;
+  /** The gates note them here before the old key goes. They are keyed, since a step may be tried twice. */
+  readonly voidedTokens: Map<string, VoidedToken>;
 }
 
 export interface RotateRequest extends RotationOptions {

@@ -34,6 +34,12 @@ export function stagesIn({ authorities, keyPairs }: State): Map<string, Rotation
   return new Map([...authorities, ...keyPairs].map(([name, { rotation }]) => [name, rotation?.stage ?? "none"]));
 }
 
+/** The authorities and key pairs whose stage differs. */
+export function movedBetween(before: State | undefined, after: State): string[] {
+  const earlier = before && stagesIn(before);
+  return [...stagesIn(after)].flatMap(([name, stage]) => (stage === (earlier?.get(name) ?? "none") ? [] : name));
+}
+
 function updated(state: State, name: string, change: Partial<StoredAuthority>): State {
   const authority = state.authorities.get(name);
   if (authority) return withAuthority(state, name, { ...authority, ...change });

@@ -6,6 +6,7 @@ import { hurriedClock } from "./support/clock.js";
 import { deployment } from "./support/layouts.js";
 import { hostWith, INSTALLERS, isRolled, POLICIES } from "./support/migration-host.js";
 import { makeCa } from "./support/openssl.js";
+import { NEVER_READY } from "./support/rollouts.js";
 import { describeLive } from "./support/tools.js";
 
 const SEED = Number(process.env.CERTGEN_TEST_SEED ?? 1);
@@ -105,6 +106,40 @@ describeLive()(`a dry run (seed ${SEED})`, () => {
     const profile = host.w.write("p.yaml", { extends: "karmada.yaml", authorities: { extra: {} } });
     const run = rotateCa(options({ set, profile, name: "main", auto: true, confirmMember: ["far"] }));
     await expect(run).rejects.toThrow("The stage issue has not taken effect");
+  });
+
+  it.each([
+    ["finishes", { abort: true }, true],
+    ["finishes, and then rotates", {}, false],
+  ])("after an abort that stopped in its last restart, the next run %s", async (_, more, keepsCa) => {
+    await running([["etcd-cert"], ["karmada-apiserver-etcd-client-cert"]]);
+    const { cert } = host.w.ca("etcd");
+    await rotateCa(options({ name: "etcd", stage: "trust", stateOnly: true }));
+    await apply(options({ restart: true }));
+    host.onRollout = () => NEVER_READY;
+    await expect(rotateCa(options({ name: "etcd", auto: true, abort: true, timeout: "3s" }))).rejects.toThrow(
+      "did not finish",
+    );
+    host.onRollout = () => {};
+    await host.plane.kubectl(["rollout", "restart", "deployment/w0", "-n", host.ns]);
+
+    const { dry, real, rolled } = await rehearsed(rotateCa, { name: "etcd", auto: true, ...more });
+    expect(outline(dry)).toEqual(outline(real));
+    expect(rolled, "the rollouts that the apiserver saw").toContain("w1");
+    expect(real.rotations).toMatchObject([{ stage: "none", trusted: [expect.any(String)] }]);
+    expect(host.w.ca("etcd").cert === cert, "the CA is the old one").toBe(keepsCa);
+  });
+
+  it("lists both rotations of a revocation that begins in the middle of one", async () => {
+    const name = "karmada-apiserver-etcd-client-cert";
+    await running([[name]]);
+    for (const stage of ["trust", "issue"]) {
+      await rotateCa(options({ name: "etcd", stage, stateOnly: true }));
+      await apply(options({ restart: true }));
+    }
+    const { dry, rolled } = await rehearsed(revoke, { name, auto: true });
+    expect(dry.plan.join("\n").match(/(?<=w0, at ).*/g)).toEqual(["drop", "trust, issue, drop"]);
+    expect(rolled, "the rollouts that the apiserver saw").toHaveLength(4);
   });
 
   const migration = {

@@ -13,11 +13,6 @@ import { printAs, warnIfInterrupted } from "./terminal.js";
 
 function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): string[] {
   const { installer, namespace, way, vars, droppedNames, rotated, voidedTokens, remains, next } = report;
-  const hanging = (title: string, items: readonly string[]): string[] =>
-    section(
-      title,
-      items.flatMap((item) => item.replaceAll("\n", "\n  ").split("\n")),
-    );
   const named = (action: Action): string[] =>
     report.secrets.filter((item) => item.action === action).map(({ name }) => name);
   const listed = (label: string, names: readonly string[]): string[] =>
@@ -44,16 +39,16 @@ function migrationText(report: MigrateReport, { dryRun }: MigrateOptions): strin
   const moved = report.restarts.filter(({ restarted }) => restarted).map(({ name }) => name);
   return [
     printable(`Installer ${installer}, in ${namespace}, rewired by ${way}.`),
-    ...hanging(
+    ...section(
       "Vars:",
       Object.entries(vars).map((pair) => describeVars([pair])),
     ),
-    ...hanging(dryRun ? "It would:" : "Done:", [...changes, ...listed("Restart", [...new Set(moved)])]),
-    ...hanging("Steps:", dryRun ? report.steps.map((title, index) => `${index + 1}. ${title}`) : []),
+    ...section(dryRun ? "It would:" : "Done:", [...changes, ...listed("Restart", [...new Set(moved)])]),
+    ...section("Steps:", dryRun ? report.steps.map((title, index) => `${index + 1}. ${title}`) : []),
     ...(dryRun ? ["", ...costLines(report).map(printable)] : []),
     ...voidedTokenLines(voidedTokens),
-    ...hanging(dryRun ? "What would remain:" : "What remains:", remains),
-    ...hanging("Next:", next),
+    ...section(dryRun ? "What would remain:" : "What remains:", remains),
+    ...section("Next:", next),
     ...(dryRun ? ["", "Dry run: nothing was written."] : []),
   ];
 }

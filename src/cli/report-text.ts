@@ -43,12 +43,14 @@ export function skippedLines(clusters: readonly ClusterStatus[], verb = "Not com
   });
 }
 
-export function section(title: string, lines: readonly string[]): string[] {
+/** The further lines of an item hang below its first. */
+export function section(title: string, items: readonly string[]): string[] {
+  const lines = items.flatMap((item) => item.replaceAll("\n", "\n  ").split("\n"));
   return lines.length > 0 ? ["", title, ...lines.map((line) => `  ${printable(line)}`)] : [];
 }
 
 export function voidedTokenLines(tokens: readonly VoidedToken[]): string[] {
-  const lines = tokens.map(({ cluster, namespace, name }) => `${cluster}: ${namespace}/${name}`);
+  const lines = tokens.map(({ cluster, namespace, name }) => printable(`${cluster}: ${namespace}/${name}`));
   return section("These tokens are void. Make them anew, and hand them to their users:", lines);
 }
 

@@ -161,11 +161,8 @@ export class IssuanceCache {
         ),
       ];
     };
-    const leaves = await pMap(
-      issuance.filter((each) => "certificate" in each),
-      one,
-      { concurrency: IN_FLIGHT },
-    );
+    const due = issuance.filter((each) => "certificate" in each);
+    const leaves = await pMap(due, one, { concurrency: IN_FLIGHT });
     return { ...state, certificates: new Map([...state.certificates, ...leaves]) };
   }
 }
@@ -193,10 +190,7 @@ export async function collectAnswers(
     }
     answers.set(wanted.id, { ...outcome, request: pending.request });
   };
-  await pMap(
-    leaves.filter(({ action }) => action === "pending"),
-    one,
-    { concurrency: REQUESTS_AT_ONCE },
-  );
+  const waiting = leaves.filter(({ action }) => action === "pending");
+  await pMap(waiting, one, { concurrency: REQUESTS_AT_ONCE });
   return answers;
 }

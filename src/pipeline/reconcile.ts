@@ -209,11 +209,9 @@ async function attempt(
     progress.issuanceCache.clear();
     job.onStored?.();
   });
-  const delivery =
-    job.clusters &&
-    (await (
-      await import("./apply-to-clusters.js")
-    ).applyToClusters(install, { spec, plan, product, rendering }, job.clusters, job.signal));
+  if (job.clusters === undefined) return { facts, plan, state, report: reportOf() };
+  const { applyToClusters } = await import("./apply-to-clusters.js");
+  const delivery = await applyToClusters(install, { spec, plan, product, rendering }, job.clusters, job.signal);
   return { facts, plan, state, report: reportOf(delivery) };
 }
 

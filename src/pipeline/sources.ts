@@ -176,13 +176,10 @@ export async function survey(
 
 /** An audit has findings for these instead. */
 export function warnOfUnread({ unread }: Inventory, warn: Warn): void {
-  for (const [why, all] of groupBy(unread, (each) => each.why))
-    warn(
-      `Not read, because ${all.length > 1 ? "each" : "it"} ${why}: ${some(
-        all.map(({ where }) => describePlace(where)),
-        20,
-      )}`,
-    );
+  for (const [why, all] of groupBy(unread, (each) => each.why)) {
+    const places = all.map(({ where }) => describePlace(where));
+    warn(`Not read, because ${all.length > 1 ? "each" : "it"} ${why}: ${some(places, 20)}`);
+  }
 }
 
 export function requireReachable(statuses: readonly ClusterStatus[], remedy?: string): void {
@@ -223,13 +220,8 @@ export async function lookForInstall(install: Install, spec: Spec, sources: Sour
 export async function surveyMirrors(install: Install, spec: Spec, sources: Sources): Promise<Survey | undefined> {
   const clusters = [...new Set(mirrorsOf(spec).map(({ source }) => source.cluster))];
   if (clusters.length === 0) return undefined;
-  const seen = await survey(
-    install,
-    spec,
-    sources,
-    observerOf({ ...spec, outputs: [], bundleTargets: [] }, undefined),
-    clusters,
-  );
+  const observer = observerOf({ ...spec, outputs: [], bundleTargets: [] }, undefined);
+  const seen = await survey(install, spec, sources, observer, clusters);
   requireReachable(seen.statuses);
   return seen;
 }

@@ -7,7 +7,7 @@ import { type Assumed, planAhead } from "../plan/look-ahead.js";
 import { costOf } from "../plan/workloads/rollout.js";
 import { withGenerations } from "../profile/generations.js";
 import { listLines } from "../report/lines.js";
-import { keyOfItem } from "../report/merge.js";
+import { lastOfEach } from "../report/merge.js";
 import { makeReport, NO_REPORT, type Report } from "../report/report.js";
 import type { State } from "../state/state.js";
 import { applyUntilConverged } from "./converge.js";
@@ -118,9 +118,8 @@ export function titlesOf({ taken }: Progress): string[] {
 
 /** The restarts and reloads of all the steps. */
 export function costOfSteps({ taken }: Progress): Pick<Report, "restarts" | "reloads"> {
-  const reloads = taken.flatMap(({ report }) => report.reloads);
   return {
     restarts: taken.flatMap(({ step: { stage }, report }) => report.restarts.map((each) => ({ ...each, stage }))),
-    reloads: [...new Map(reloads.map((reload) => [keyOfItem(reload), reload])).values()],
+    reloads: lastOfEach(taken.flatMap(({ report }) => report.reloads)),
   };
 }

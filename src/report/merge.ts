@@ -16,16 +16,18 @@ export function keyOfItem(item: Pick<ObjectPlan, "cluster" | "namespace" | "name
   return [item.cluster, item.kind, item.namespace, item.name].join("/");
 }
 
+/** The last item for each object, in the place of its first. */
+export function lastOfEach<T extends Parameters<typeof keyOfItem>[0]>(items: readonly T[]): T[] {
+  return [...new Map(items.map((item) => [keyOfItem(item), item])).values()];
+}
+
 export function mergeReports(first: Report, second: Report): Report {
-  const restarts = [
-    ...new Map([...first.restarts, ...second.restarts].map((restart) => [keyOfItem(restart), restart])).values(),
-  ];
   return makeReport({
     secrets: laterOf(first.secrets, second.secrets, keyOfItem),
     objects: laterOf(first.objects, second.objects, keyOfItem),
     clusters: second.clusters,
-    restarts,
-    reloads: [...new Map([...first.reloads, ...second.reloads].map((reload) => [keyOfItem(reload), reload])).values()],
+    restarts: lastOfEach([...first.restarts, ...second.restarts]),
+    reloads: lastOfEach([...first.reloads, ...second.reloads]),
     certificates: laterOf(first.certificates, second.certificates, ({ id }) => id),
   });
 }

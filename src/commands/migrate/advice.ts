@@ -28,14 +28,8 @@ export interface MigrationResult {
   readonly request: MigrateRequest;
 }
 
-export function remainingRisks({
-  inspection: { spec, bound, view },
-  state,
-  report,
-  inherited,
-  rotated,
-  request,
-}: MigrationResult): string[] {
+export function remainingRisks({ inspection, state, report, inherited, rotated, request }: MigrationResult): string[] {
+  const { spec, bound, view } = inspection;
   const { command } = bound.settings;
   const held = report.objects
     .filter(({ action }) => action === "blocked")

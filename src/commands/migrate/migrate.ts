@@ -10,7 +10,7 @@ import type { Snapshot } from "../../plan/facts.js";
 import { assumeApplied } from "../../plan/look-ahead.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { describeVars } from "../../profile/vars.js";
-import { keyOfItem, mergeReports } from "../../report/merge.js";
+import { lastOfEach, mergeReports } from "../../report/merge.js";
 import { isWrite, makeReport, NO_REPORT, type ObjectPlan, type Report, type SecretPlan } from "../../report/report.js";
 import type { State } from "../../state/state.js";
 import { some } from "../../text/words.js";
@@ -68,7 +68,7 @@ function combined(reports: readonly Report[], restarts: Report["restarts"]): Rep
       .flatMap(pick)
       .filter((item) => isWrite(item) || item.pruned);
     const open = pick(last).filter(({ action }) => action === "blocked");
-    return [...new Map([...pick(last), ...done, ...open].map((item) => [keyOfItem(item), item])).values()];
+    return lastOfEach([...pick(last), ...done, ...open]);
   };
   return makeReport({
     ...last,
@@ -87,10 +87,8 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   const { spec, way, vars, droppedNames, agents } = inspection;
   // This is the whole plan for the host, so whatever would refuse it does so before the first write.
   const home = inspection.moving.within([spec.defaultCluster]);
-  const check = migrationStep("Check", home, request, {
-    migration: request.isNew ? "binding" : "moving",
-    restart: true,
-  });
+  const migration = request.isNew ? "binding" : "moving";
+  const check = migrationStep("Check", home, request, { migration, restart: true });
   const first = await takeStep({ ...check, job: { ...check.job, mode: "dry-run", assumed: inspection.state } });
   if (request.rotate && inspection.state && toRotate(inspection.state).length > 0) {
     refuseEarlierRotation(inspection.state, settings.command);

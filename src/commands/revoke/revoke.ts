@@ -1,5 +1,5 @@
 // Locking out every earlier credential of one name: a new user, new CAs, or both, and then the proof.
-import { fail } from "../../errors.js";
+import { CertgenError, explain, fail } from "../../errors.js";
 import { Install } from "../../pipeline/install.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { requireReachable } from "../../pipeline/sources.js";
@@ -66,6 +66,12 @@ function rotationPlan(given: RevokeContext, why: string, rotations: readonly str
   ];
 }
 
+/** The rest of a dry run needs no cluster. */
+function unknownCost(error: unknown): string[] {
+  if (!(error instanceof CertgenError) || error.code !== "cluster") throw error;
+  return [`What that restarts is not known. ${explain(error)}`];
+}
+
 async function takeSteps(
   given: RevokeContext,
   way: RevocationMethod,
@@ -87,8 +93,10 @@ async function takeSteps(
     if (!request.dryRun) await beginRevocation(given, { distrusted: way.distrusted });
     return { plan: [...opening, ...rotating, ...people], next: stepsByHand(given, rotations) };
   }
-  if (rotations.length > 0 && (request.dryRun || !request.auto))
-    return { plan: [...opening, ...rotating, ...people], next: rotationAdvice(given, rotations) };
+  if (rotations.length > 0 && (request.dryRun || !request.auto)) {
+    const costs = request.auto ? await rotateUntilDistrusted(given, way.distrusted).catch(unknownCost) : [];
+    return { plan: [...opening, ...rotating, ...costs, ...people], next: rotationAdvice(given, rotations) };
+  }
   if (rename === undefined && rotations.length === 0) {
     if (!begun && known.every(({ state }) => state === "expired"))
       return { plan: ["No certificate of that name works any more."], finished: true };

@@ -3,32 +3,37 @@ import { fail } from "../../errors.js";
 import { describeRef } from "../../kube/objects.js";
 import { LIVE_SOURCES } from "../../pipeline/job.js";
 import { runAllStages } from "../../pipeline/rotation/run.js";
+import type { Assumed } from "../../plan/look-ahead.js";
 import { rotationsFor } from "../../plan/revocation/method.js";
 import { stageOf } from "../../plan/rotation/stages.js";
+import { costLines } from "../../report/cost.js";
 import { hasReason } from "../../report/report.js";
-import { damaged } from "../../state/state.js";
+import { count } from "../../text/words.js";
 import type { RevokeContext } from "./context.js";
 
+/** Gives what each rotation restarts, or in a dry run would. */
 export async function rotateUntilDistrusted(
   { install, request }: RevokeContext,
   distrusted: readonly string[],
-): Promise<void> {
-  const pending = async (): Promise<string[]> =>
-    rotationsFor((await install.read()).before ?? damaged("it is gone"), distrusted);
+): Promise<string[]> {
+  const costs: string[] = [];
+  let assumed: Assumed | undefined;
   // Twice, since a rotation that was under way moves to a CA which may have signed the old credential too.
   for (let round = 0; round < 2; round++)
-    for (const name of await pending()) {
-      const { report, moved } = await runAllStages(install, { ...request, name, sources: LIVE_SOURCES });
+    for (const name of rotationsFor(assumed?.state ?? (await install.readExisting()).before, distrusted)) {
+      const run = await runAllStages(install, { ...request, name, sources: LIVE_SOURCES }, assumed);
       // A workload that cannot restart is in every report, and holds up only the CAs that it reads.
-      const stuck = report.objects.findLast((object) => hasReason(object, "data"));
-      if (stuck && moved.length === 0)
-        fail(
-          "rotation",
-          `It ${stuck.reasons[0]?.message ?? ""}.`,
-          "The old credential still works. Mend that, and run this again.",
-          describeRef(stuck),
-        );
+      const stuck = run.report.objects.findLast((object) => hasReason(object, "data"));
+      const remedy = "The old credential still works. Mend that, and run this again.";
+      if (stuck && run.moved.length === 0)
+        fail("rotation", `${stuck.reasons[0]?.message ?? ""}.`, remedy, describeRef(stuck));
+      costs.push(
+        `${round > 0 ? "A second" : "The"} rotation of ${name} takes ${count(run.steps.length, "step")}.`,
+        ...costLines(run.report),
+      );
+      assumed = run.assumed;
     }
+  return costs;
 }
 
 /** With no Secret there is no workload to restart, so a person runs the stages. */

@@ -88,21 +88,18 @@ async function reviewRules(api: Api, namespaces: readonly string[], limits: read
   };
 }
 
-/** `old` is a credential of that identity, if certgen has one that logs in. */
+interface RetiredUser {
+  readonly identity: PastCertificate;
+  /** A credential of that identity, if certgen has one that logs in. */
+  readonly old: KeyAndCertificate | undefined;
+  readonly grants: readonly Grant[];
+  readonly limits: readonly Rule[];
+}
+
 export async function tryRetiredUser(
   context: TrialContext,
   cluster: string,
-  {
-    identity,
-    old,
-    grants,
-    limits,
-  }: {
-    identity: PastCertificate;
-    old: KeyAndCertificate | undefined;
-    grants: readonly Grant[];
-    limits: readonly Rule[];
-  },
+  { identity, old, grants, limits }: RetiredUser,
 ): Promise<Review[]> {
   const { clusters } = context;
   const { route } = clusters.api(cluster).transport.config;

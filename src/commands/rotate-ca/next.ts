@@ -3,7 +3,7 @@ import { describeRef } from "../../kube/objects.js";
 import type { FileSinks } from "../../pipeline/job.js";
 import type { RotationResult } from "../../pipeline/rotation/run.js";
 import type { RotationAction } from "../../plan/rotation/actions.js";
-import { type RotationStage, stageOf } from "../../plan/rotation/stages.js";
+import { isWithdrawn, type RotationStage, stageOf } from "../../plan/rotation/stages.js";
 import type { CommandLine } from "../../text/command-line.js";
 import { shellWord, some } from "../../text/words.js";
 
@@ -39,7 +39,8 @@ export function nextSteps(
   const lingering = new Set(
     move === "drop" || move === "abort" ? targets.filter(({ key }) => key).map(describeRef) : [],
   );
-  const [, then] = AFTER.find(([stage]) => names.some((name) => stageOf(state, name) === stage)) ?? [];
+  const [, next] = AFTER.find(([stage]) => names.some((name) => stageOf(state, name) === stage)) ?? [];
+  const then = names.some((name) => isWithdrawn(state, name)) ? ["--abort", "--auto"] : next;
   const stored = move !== undefined;
 
   const steps: string[] = [];

@@ -28,7 +28,8 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     fail("usage", "--stage runs one stage, so it does not go with --auto or --abort.", "Choose one.");
   if (auto && given.sources.against.length > 0)
     fail("usage", "--auto works on live clusters.", "Leave out --against, or use --stage.");
-  const request = auto ? { ...given, sources: { ...given.sources, live: true } } : given;
+  const sources = auto ? { ...given.sources, live: true } : given.sources;
+  const request = { ...given, sources, force: given.force === true };
   const install = await Install.open(settings);
   const move = abort ? "abort" : stage;
   let last = await rotationStatus(install, name);

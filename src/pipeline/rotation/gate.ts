@@ -59,7 +59,7 @@ export function stageGate(
       remedy: [
         ...unmet.slice(0, MOST_NAMED).map((line) => `- ${line}`),
         ...(unmet.length > MOST_NAMED ? [`- and ${unmet.length - MOST_NAMED} more`] : []),
-        "Update those and run this again, or continue regardless with --force.",
+        `Update those and run this again${force === undefined ? "" : ", or continue regardless with --force"}.`,
         ...(spec.outputs.length > 0 ? ["To apply and restart:", command(["apply", "--restart"])] : []),
       ].join("\n"),
     }),

@@ -12,6 +12,7 @@ import { withInheritedTrust } from "../../plan/trust/authority-bindings.js";
 import type { Spec } from "../../profile/spec.js";
 import { costLines } from "../../report/cost.js";
 import { listLines } from "../../report/lines.js";
+import { lastOfEach } from "../../report/merge.js";
 import { hasReason, makeReport, NO_REPORT, type Report } from "../../report/report.js";
 import type { Stage } from "../../state/stage-names.js";
 import { type State, trustIn } from "../../state/state.js";
@@ -33,10 +34,12 @@ export interface RotationResult {
   readonly steps: readonly string[];
   readonly report: Report;
   readonly voidedTokens: readonly VoidedToken[];
+  /** After a dry run of all the stages: where a longer one goes on. */
+  readonly assumed?: Assumed;
 }
 
 function withBlocked(report: Report, workloads: readonly PlannedObject[]): Report {
-  return makeReport({ ...report, objects: [...report.objects, ...listLines(workloads).objects] });
+  return makeReport({ ...report, objects: lastOfEach([...report.objects, ...listLines(workloads).objects]) });
 }
 
 /** What keeps those of `names` that are not being rotated from it. */
@@ -95,6 +98,8 @@ async function readClusters(rotation: RotationRun, steps: readonly Step[]): Prom
     edit: back && ((seen, state) => back.next?.(state, seen) ?? state),
   });
   requireReachable(report.clusters.filter(({ name }) => name === facts.spec.defaultCluster));
+  for (const { name, message = "" } of report.clusters.filter(({ status }) => status === "unreachable"))
+    install.log.warn(`cluster ${name}: ${message} Its restarts are not listed, and a gate that needs it stays shut.`);
   return assumeApplied(facts, plan.state, plan);
 }
 
@@ -119,8 +124,9 @@ export async function runAllStages(
   const moved = names.filter((name) => !isDeepStrictEqual(trustIn(start, name), trustIn(foreseen.state, name)));
   const stuck = [...assumed.blocked.values()].filter(({ verdict }) => hasReason(verdict, "data"));
   const cost = withBlocked({ ...NO_REPORT, ...costOfSteps(foreseen) }, [...stuck, ...blocked]);
-  if (options.dryRun || steps.length === 0)
-    return { spec, state: start, names, moved, steps: titlesOf(foreseen), report: cost, voidedTokens: [] };
+  const result = { spec, state: start, names, moved, steps: titlesOf(foreseen), report: cost, voidedTokens: [] };
+  if (options.dryRun) return { ...result, assumed: { ...(foreseen.assumed ?? assumed), state: foreseen.state } };
+  if (steps.length === 0) return result;
 
   for (const { ref, verdict } of blocked) log.warn(`${describeRef(ref)}: ${verdict.reasons[0]?.message ?? ""}.`);
   for (const line of costLines(cost)) log.tell(line);
@@ -128,5 +134,5 @@ export async function runAllStages(
   const last = done.taken.findLast(({ step }) => step.converges)?.report ?? NO_REPORT;
   const report = withBlocked({ ...last, ...costOfSteps(done) }, blocked);
   const voidedTokens = [...rotation.voidedTokens.values()];
-  return { spec, state: done.state, names, moved, steps: titlesOf(done), report, voidedTokens };
+  return { ...result, state: done.state, steps: titlesOf(done), report, voidedTokens };
 }

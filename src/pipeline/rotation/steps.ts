@@ -9,7 +9,7 @@ import {
   type RotationAction,
 } from "../../plan/rotation/actions.js";
 import { blockersOf } from "../../plan/rotation/data-loss.js";
-import { movedBetween, type RotationStage, stagesIn } from "../../plan/rotation/stages.js";
+import { isWithdrawn, movedBetween, type RotationStage, stagesIn } from "../../plan/rotation/stages.js";
 import type { Stage } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
 import { applyJob, fileSinks, NO_SOURCES, type Rotating } from "../job.js";
@@ -89,6 +89,8 @@ export function allSteps(rotation: RotationRun): Step[] {
     (state: State): boolean =>
       [...stagesIn(state)].some(([name, stage]) => isOurs(name) && stages.includes(stage));
   const [take, apply] = [stageStep.bind(undefined, rotation), applyStep.bind(undefined, rotation)];
+  const isAborting = (state: State): boolean =>
+    [...stagesIn(state).keys()].some((name) => isOurs(name) && isWithdrawn(state, name));
   if (rotation.abort)
     return [
       { ...apply("issue"), isDue: at("revert") },
@@ -96,9 +98,12 @@ export function allSteps(rotation: RotationRun): Step[] {
       { ...apply("issue"), isDue: at("revert") },
       { ...take("abort"), isDue: at("revert") },
       apply("drop"),
+      { ...take("close"), isDue: at("drop") },
     ];
   return [
-    { ...take("trust"), isDue: (state) => !at("drop")(state) && (target === "all" || !at("issue")(state)) },
+    { ...apply("drop"), isDue: isAborting },
+    { ...take("close"), isDue: isAborting },
+    { ...take("trust"), isDue: (state) => at("none")(state) && !at("drop")(state) },
     { ...apply("trust"), isDue: at("trust", "revert") },
     { ...take("issue"), isDue: at("trust", "revert") },
     { ...apply("issue"), isDue: at("issue") },

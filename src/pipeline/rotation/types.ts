@@ -40,6 +40,7 @@ export interface RotationOptions extends RunRequest {
   /** With `all`: only these. */
   readonly only?: readonly string[];
   readonly abort?: boolean | undefined;
+  /** Undefined for a command that has no such flag. */
   readonly force?: boolean | undefined;
   readonly confirmed: readonly string[];
   readonly sources: Sources;

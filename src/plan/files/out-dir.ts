@@ -90,10 +90,8 @@ export function planOutDir(
   const isStray = ([, { header }]: (typeof unwanted)[number]): boolean =>
     (header?.revision ?? 0) < (state.adopted ?? 0);
   const orphans = new Map(unwanted.filter((entry) => !isStray(entry)).map(([path, { text }]) => [path, text]));
-  const strays = some(
-    unwanted.filter(isStray).map(([path]) => `${root}/${path}`),
-    3,
-  );
+  const strayPaths = unwanted.filter(isStray).map(([path]) => `${root}/${path}`);
+  const strays = some(strayPaths, 3);
   return {
     root,
     differing,

@@ -21,10 +21,8 @@ export function regainsMasters(state: State | undefined, { id, o }: CertificateS
 export function mastersRegained({ before, profile }: Facts, { leaves }: Pick<Draft, "leaves">): string | undefined {
   const regained = leaves.filter(({ makes, certificate }) => makes && regainsMasters(before, certificate));
   if (regained.length === 0) return undefined;
-  const ids = some(
-    regained.map(({ certificate }) => certificate.id),
-    3,
-  );
+  const all = regained.map(({ certificate }) => certificate.id);
+  const ids = some(all, 3);
   const ends = Math.max(...regained.map(({ notAfter = 0 }) => notAfter));
   const authorities = some(new Set(regained.map(({ certificate }) => certificate.authority)));
   return `${profile} puts ${count(regained.length, "certificate")} in the group ${MASTERS}: ${ids}. No binding can stop those${ends > 0 ? `, and they last until ${day(ends)}` : ""}. To take that back, ${authorities} must be rotated.`;

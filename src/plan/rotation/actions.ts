@@ -15,6 +15,7 @@ import {
   close,
   drop,
   issue,
+  isWithdrawn,
   revert,
   type RotationStage,
   stageOf,
@@ -79,7 +80,7 @@ export function needsGate(move: RotationAction, state: State, name: string): boo
 }
 
 function checkAbort({ spec, now, command }: Facts, state: State, names: readonly string[], target: string): void {
-  for (const name of names) {
+  for (const name of names.filter((each) => !isWithdrawn(state, each))) {
     const [{ rotation }, held, wanted] = [
       trustOf(state, name),
       state.authorities.get(name),
@@ -145,12 +146,10 @@ export function checkOrder(
 /** A successor that was made before `all` is in the stolen state too, and must not count as new. */
 export function refuseEarlierRotation(state: State, command: CommandLine): void {
   const [name] = [...state.authorities, ...state.keyPairs].find(([, { rotation }]) => rotation && !rotation.all) ?? [];
-  if (name !== undefined)
-    fail(
-      "rotation",
-      `${name} is in a rotation of its own.`,
-      `Abort that with --abort, or finish it first: ${command(["rotate-ca", name, "--auto"])}`,
-    );
+  if (name === undefined) return;
+  const finish = command(["rotate-ca", name, ...(isWithdrawn(state, name) ? ["--abort"] : []), "--auto"]);
+  const otherwise = stageOf(state, name) === "drop" ? "" : ", or abort it with --abort";
+  fail("rotation", `${name} is in a rotation of its own.`, `Finish that first${otherwise}: ${finish}`);
 }
 
 /** Where the new CA is to come from, or why there is none to move to. */
@@ -221,7 +220,7 @@ export function afterAction(
     case "drop":
       return drop(state, name, unattended);
     case "abort":
-      return stageOf(state, name) === "issue" ? revert(sources.spec, state, name) : withdraw(state, name);
+      return stageOf(state, name) === "issue" ? revert(sources.spec, state, name) : withdraw(state, name, unattended);
     case "close":
       return close(state, name);
   }

@@ -125,16 +125,22 @@ export function drop(state: State, name: string, unfinished: boolean): State {
   );
 }
 
-/** The last step of an abort: the successor goes. */
-export function withdraw(state: State, name: string): State {
+/** The last step of an abort: the successor goes. `unfinished` is as for `drop`. */
+export function withdraw(state: State, name: string, unfinished: boolean): State {
   const { rotation, trusted, retired = [] } = rotationOf(state, name);
   return eraseUnusedKeys(
     updated(state, name, {
       trusted: trusted.filter((id) => !rotation.added.includes(id)),
       retired: [...retired, ...rotation.added],
-      rotation: undefined,
+      rotation: unfinished ? { ...rotation, stage: "drop" } : undefined,
     }),
   );
+}
+
+/** Whether it is at `drop` because an abort has taken the successor out, and has yet to bring the clusters along. */
+export function isWithdrawn(state: State, name: string): boolean {
+  const { rotation, active } = trustOf(state, name);
+  return rotation?.stage === "drop" && active !== rotation.to;
 }
 
 export function close(state: State, name: string): State {

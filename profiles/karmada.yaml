@@ -16,6 +16,8 @@ vars:
   etcdSans: [] # with replicas: "*.etcd.karmada-system.svc.cluster.local"
   interpreterWebhookSans: []
   members: []
+  clients: [] # other workloads on the installer's kubeconfig, such as a dashboard. Each gets a user of its own
+  clientRole: cluster-admin # the ClusterRole of those users
   key: ecdsa-p256
   validity: 5y
   agentValidity: 365d
@@ -24,9 +26,11 @@ vars:
   internalEtcd: true # false drops the etcd CA and its five Secrets
   keyStore: none # or the URI of a store in which the CAs' keys are made, such as hashivault://transit
   csrSigner: controller-manager # or certgen, which signs agents' requests itself, so that no Secret holds a CA's key
+  restartForTokens: true # false if Karmada is later than v1.18, and so rereads a push member's token
   notRewired: [] # workloads to leave on the installer's Secrets
-  # How the installer's workloads are kept on their own Secrets. certgen migrate sets the first three.
-  rewireBy: none # or policy, webhook, renderer or patch
+  # How the installer's workloads are kept on their own Secrets. certgen migrate sets the first four.
+  managedBy: none # or argocd or flux
+  rewireBy: none # or policy, webhook, renderer, kustomize or patch
   policyVersion: v1 # of the host's MutatingAdmissionPolicy API
   rewireGuard: true # false if the host has no ValidatingAdmissionPolicy
   rewireWebhookUrl: https://certgen.certgen.svc:9443
@@ -44,7 +48,17 @@ derived:
   sharedKubeconfigs: [kubeconfig]
   sharedKubeconfigKey: kubeconfig
   installerJobs: false
-  # These follow from rewireBy and csrSigner.
+  caJobs: [] # the installer's Jobs that make new CAs
+  # certgen migrate finds these in the install.
+  otherKubeconfigs: []
+  kubeconfigContext: karmada-apiserver
+  aggregatedSans: []
+  webhookSans: []
+  searchSans: []
+  metricsAdapterSans: []
+  sharesCertificate: false
+  # These follow from managedBy, rewireBy and csrSigner.
+  skippedJobs: []
   servesWebhook: false
   managerSigns: true
   certgenSigns: false
@@ -54,7 +68,8 @@ variants:
   csrSigner:
     controller-manager: {}
     certgen: {managerSigns: false, certgenSigns: true, signingFlags: [--cluster-signing-cert-file, --cluster-signing-key-file]}
-  rewireBy: {none: {}, pending: {}, policy: {}, renderer: {}, patch: {}, webhook: {servesWebhook: true}}
+  rewireBy: {none: {}, pending: {}, undoing: {}, undone: {}, policy: {}, renderer: {}, kustomize: {}, patch: {}, webhook: {servesWebhook: true}}
+  managedBy: {none: {}, flux: {}, argocd: {skippedJobs: ["${caJobs}"]}} # Argo CD runs a chart's install hooks at every sync
 
 defaults: {cluster: karmada-host, namespace: "${namespace}", key: "${key}", validity: "${validity}"}
 
@@ -82,18 +97,18 @@ components:
     cn: system:karmada:${component}
     secret: &own {name: "${secretPrefix}${component}-cert"}
     sans: ["${prefix}-aggregated-apiserver.${namespace}.svc", "${prefix}-aggregated-apiserver.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
-           "${prefix}-aggregated-apiserver.${apiNamespace}.svc"]
+           "${prefix}-aggregated-apiserver.${apiNamespace}.svc", "${aggregatedSans}"]
   karmada-webhook:
     <<: *server
-    sans: ["${prefix}-webhook.${namespace}.svc", "${prefix}-webhook.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1]
+    sans: ["${prefix}-webhook.${namespace}.svc", "${prefix}-webhook.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1, "${webhookSans}"]
   karmada-search:
     <<: *server
     sans: ["${prefix}-search.${namespace}.svc", "${prefix}-search.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
-           "${prefix}-search.${apiNamespace}.svc"]
+           "${prefix}-search.${apiNamespace}.svc", "${searchSans}"]
   karmada-metrics-adapter:
     <<: *server
     sans: ["${prefix}-metrics-adapter.${namespace}.svc", "${prefix}-metrics-adapter.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
-           "${prefix}-metrics-adapter.${apiNamespace}.svc"]
+           "${prefix}-metrics-adapter.${apiNamespace}.svc", "${metricsAdapterSans}"]
   karmada-apiserver:
     <<: *server
     sans: ["${prefix}-apiserver.${namespace}.svc", "${prefix}-apiserver.${namespace}.svc.${clusterDomain}", localhost, 127.0.0.1,
@@ -125,6 +140,28 @@ components:
   karmada-webhook-config: {<<: *master, cn: "system:karmada:karmada-webhook"}
   karmada-interpreter-webhook-example-config: {<<: *master, cn: "system:karmada:karmada-interpreter-webhook-example"}
   installer-jobs-config: {<<: *master, cn: "system:karmada:installer", enabled: "${installerJobs}"} # they install CRDs and RBAC
+  client: # in no group, so that its binding alone gives it rights
+    per: clients
+    role: client
+    authority: main
+    cn: system:karmada:client:${item}
+    secret:
+      name: ${secretPrefix}client-${item}-config
+      template: kubeconfig
+      dataKey: karmada.config
+      <<: &inside {context: "${kubeconfigContext}", server: "https://${prefix}-apiserver.${namespace}.svc.${clusterDomain}:5443", servedBy: karmada-apiserver}
+  installer: # the one certificate for all, which migrate --undo gives back after a rotation. Its key signs tokens too
+    enabled: ${sharesCertificate}
+    role: peer
+    authority: main
+    cn: system:admin
+    o: system:masters
+    keyPair: service-account
+    sans: ["*.${namespace}.svc", "*.${namespace}.svc.${clusterDomain}", "*.${apiNamespace}.svc", "*.${etcdService}.${namespace}.svc.${clusterDomain}",
+           localhost, 127.0.0.1, "${apiserverUrl:host}", "${apiserverSans}", "${etcdSans}",
+           "${aggregatedSans}", "${webhookSans}", "${searchSans}", "${metricsAdapterSans}"]
+    secret: false
+    kubeconfig: *inside
 
   admin: # in no Secret: --cert-dir writes client.crt, client.key and admin.kubeconfig
     role: client
@@ -182,6 +219,7 @@ secrets:
 manifests:
   cluster-namespace: {enabled: "${members}", cluster: karmada-apiserver, namespace: karmada-cluster, template: namespace}
   agent-access: {each: members, cluster: karmada-apiserver, template: karmada/agent-access}
+  client-access: {per: clients, cluster: karmada-apiserver, template: karmada/client-access}
   signer-access: {enabled: "${certgenSigns}", cluster: karmada-apiserver, template: karmada/signer}
 
 # Everything below is about the install's life. Of it, only the installers' vars change what is issued.
@@ -197,6 +235,9 @@ caBundles: # where the main CA's certificate must go
   conversion: {<<: *bundle, kind: CustomResourceDefinition, names: [resourcebindings.work.karmada.io, clusterresourcebindings.work.karmada.io]}
   interpreter: {<<: *bundle, apiVersion: config.karmada.io/v1alpha1, kind: ResourceInterpreterWebhookConfiguration, names: examples}
   discovery: {<<: *bundle, kind: ConfigMap, namespace: kube-public, names: cluster-info}
+  chart: # the manifests that the chart's Job applies. Up to v1.14, no upgrade writes them again
+    {<<: *bundle, enabled: "${installerJobs}", cluster: karmada-host, kind: ConfigMap, namespace: "${namespace}",
+     names: ["${prefix}-static-resources", "${prefix}-crds-patches"]}
   # The apiserver adds its CAs to these two entries, and never takes one out.
   clients: &published {<<: *bundle, kind: ConfigMap, namespace: kube-system, names: extension-apiserver-authentication, key: client-ca-file}
   proxies: {<<: *published, authority: front-proxy, key: requestheader-client-ca-file}
@@ -220,6 +261,8 @@ workloads: # by the base name of their command. What is not listed here is read 
       --peer-cert-file: etcd/tls.crt
       --peer-key-file: etcd/tls.key
       --peer-trusted-ca-file: etcd/ca.crt
+    configFlag: --config-file # as karmadactl init runs it up to v1.15
+    configFiles: {etcd-server.crt: etcd/tls.crt, etcd-server.key: etcd/tls.key, etcd-ca.crt: etcd/ca.crt}
   kube-apiserver:
     service: the Karmada API
     cluster: karmada-apiserver
@@ -262,6 +305,7 @@ workloads: # by the base name of their command. What is not listed here is read 
     service: Karmada's search API
     rereads: {karmada-search: certificate, karmada-search-etcd-client: certificate, karmada-search-config: certificate}
     kubeconfig: karmada-search-config
+    keepsTokens: ${restartForTokens}
     flags:
       --tls-cert-file: karmada-search/tls.crt
       --tls-private-key-file: karmada-search/tls.key
@@ -273,6 +317,7 @@ workloads: # by the base name of their command. What is not listed here is read 
     service: Karmada's metrics API
     rereads: {karmada-metrics-adapter: certificate, karmada-metrics-adapter-config: certificate}
     kubeconfig: karmada-metrics-adapter-config
+    keepsTokens: ${restartForTokens}
     flags:
       --tls-cert-file: karmada-metrics-adapter/tls.crt
       --tls-private-key-file: karmada-metrics-adapter/tls.key
@@ -296,6 +341,7 @@ workloads: # by the base name of their command. What is not listed here is read 
   karmada-controller-manager:
     rereads: {karmada-controller-manager-config: certificate}
     kubeconfig: karmada-controller-manager-config
+    keepsTokens: ${restartForTokens}
   karmada-scheduler:
     rereads: {karmada-scheduler-config: certificate}
     kubeconfig: karmada-scheduler-config
@@ -321,10 +367,14 @@ rewiring: # certgen rewire moves workloads off these, and onto the Secrets that 
   secrets: ${sharedSecrets}
   kubeconfigs: ${sharedKubeconfigs}
   kubeconfigKey: ${sharedKubeconfigKey}
+  otherKubeconfigs: ${otherKubeconfigs}
   jobs: installer-jobs-config
+  skipJobs: ${skippedJobs}
+  clients: client
   carry: ${secretPrefix}carried-over # an external etcd's files, where the installer put them among its own
   except: ${notRewired}
   by: ${rewireBy}
+  managedBy: ${managedBy}
   policyVersion: ${policyVersion}
   guard: ${rewireGuard}
   webhook: {url: "${rewireWebhookUrl}", component: rewiring-webhook}
@@ -336,7 +386,8 @@ migration: # what certgen migrate needs to know
   optional: {etcd: internalEtcd}
   vars: {installer: installer, instance: instance, namespace: namespace, domain: clusterDomain, address: apiserverUrl,
          serviceNamespace: apiNamespace, way: rewireBy, policyVersion: policyVersion, guard: rewireGuard,
-         webhookUrl: rewireWebhookUrl, except: notRewired}
+         webhookUrl: rewireWebhookUrl, except: notRewired, manager: managedBy, clients: clients,
+         kubeconfigs: otherKubeconfigs, context: kubeconfigContext, sharing: sharesCertificate}
   installers: # all that is known of each. migrate takes the first that fits
     operator:
       vars:
@@ -351,6 +402,7 @@ migration: # what certgen migrate needs to know
         sharedKubeconfigKey: karmada.config
       labels: {app.kubernetes.io/managed-by: karmada-operator}
       instanceLabel: app.kubernetes.io/instance
+      formerKubeconfigs: ["${prefix}-admin-config/kubeconfig"] # in v1.12
       ways: [policy, webhook]
       install: Create the Karmada resource ${instance} in ${namespace}, with etcd on a volumeClaim or a hostPath.
       keeps:
@@ -363,7 +415,25 @@ migration: # what certgen migrate needs to know
         etcd:
           name: ${prefix}-etcd-cert
           empty: [etcd-ca.crt, etcd-ca.key, etcd-server.crt, etcd-server.key, etcd-client.crt, etcd-client.key]
-        admin: {name: "${prefix}-admin-config", kubeconfig: {karmada.config: admin}}
+        admin: {name: "${prefix}-admin-config", kubeconfig: {karmada.config: admin, kubeconfig: admin}}
+      undo:
+        certificate: installer
+        secrets:
+          cert: &all
+            name: ${prefix}-cert
+            trust: {ca.crt: main, etcd-ca.crt: etcd, front-proxy-ca.crt: front-proxy}
+            key: {ca.key: main, etcd-ca.key: etcd, front-proxy-ca.key: front-proxy}
+            pairs: {karmada: installer, apiserver: karmada-apiserver, etcd-server: etcd, etcd-client: karmada-apiserver-etcd-client,
+                    front-proxy-client: karmada-apiserver-front-proxy-client}
+          etcd: &etcd
+            name: ${prefix}-etcd-cert
+            trust: {etcd-ca.crt: etcd}
+            key: {etcd-ca.key: etcd}
+            pairs: {etcd-server: etcd, etcd-client: karmada-apiserver-etcd-client}
+          webhook: {name: "${prefix}-webhook-cert", pairs: {tls: installer}}
+        mounts:
+          etcd: {secret: "${prefix}-etcd-cert"}
+          karmada-webhook: {secret: "${prefix}-webhook-cert"}
     helm:
       vars:
         prefix: ${instance}
@@ -372,18 +442,38 @@ migration: # what certgen migrate needs to know
         sharedSecrets: ["${prefix}-cert", "${prefix}-webhook-cert"]
         sharedKubeconfigs: ["${prefix}-kubeconfig"]
         installerJobs: true
+        caJobs: ["${prefix}-pre-install"]
       dataKey: server-ca.crt
       instanceSuffix: -apiserver
-      ways: [policy, renderer]
+      ways: [policy, renderer, kustomize]
       install: helm install ${instance} CHART -n ${namespace} --set certs.mode=custom --set-file certs.custom.caCrt=CERT_DIR/ca.crt
       leaves:
         labels: {app.kubernetes.io/managed-by: Helm}
         advice: >-
           Helm writes it from the values under certs.custom. Give the next upgrade
           --set-file certs.custom.caCrt=CERT_DIR/ca.crt, and take the other six out of your values.
+        undoAdvice: Helm writes it from the values under certs.custom. Before the next upgrade, copy its files into those.
       keeps:
         cert: {name: "${prefix}-cert", trust: {server-ca.crt: main}} # each upgrade fills the caBundles from it
         admin: {name: "${prefix}-kubeconfig", kubeconfig: {kubeconfig: admin}} # where people fetch their own
+      undo:
+        certificate: installer
+        sharesCa: {etcd: main}
+        secrets:
+          cert:
+            name: ${prefix}-cert
+            trust: {server-ca.crt: main, front-proxy-ca.crt: front-proxy}
+            key: {server-ca.key: main}
+            pairs: {karmada: installer, front-proxy-client: karmada-apiserver-front-proxy-client}
+          webhook: {name: "${prefix}-webhook-cert", type: kubernetes.io/tls, pairs: {tls: installer}}
+        kubeconfigVolume: kubeconfig-secret
+        mounts: # as the chart has them, since an upgrade merges volumes by name and mounts by path
+          etcd: {volume: etcd-cert, path: /etc/kubernetes/pki/etcd}
+          kube-controller-manager: {volume: apiserver-cert}
+          "*scheduler*": {volume: karmada-certs}
+          karmada-search: {volume: k8s-certs, path: /etc/kubernetes/pki}
+          karmada-webhook: {secret: "${prefix}-webhook-cert", volume: "${prefix}-webhook-cert-secret", path: /var/serving-cert}
+          "*": {volume: apiserver-cert, path: /etc/kubernetes/pki}
     init:
       vars:
         etcdMembers: ["etcd-0.etcd.${namespace}.svc.${clusterDomain}"] # it dials each member by name
@@ -394,6 +484,7 @@ migration: # what certgen migrate needs to know
                             karmada-metrics-adapter-config, karmada-search-config]
         sharedKubeconfigKey: karmada.config
       dataKey: ca.crt
+      formerKubeconfigs: [kubeconfig/kubeconfig] # in v1.12
       ways: [policy, patch]
       keeps:
         cert: {name: karmada-cert, trust: {ca.crt: main}} # addons enable fills caBundles from it
@@ -401,9 +492,22 @@ migration: # what certgen migrate needs to know
         search: {name: karmada-search-config, empty: [karmada.config]}
         descheduler: {name: karmada-descheduler-config, empty: [karmada.config]}
         metrics-adapter: {name: karmada-metrics-adapter-config, empty: [karmada.config]}
+      undo:
+        certificate: installer
+        secrets:
+          cert: {<<: *all, name: karmada-cert}
+          etcd: {<<: *etcd, name: etcd-cert}
+          webhook: {name: karmada-webhook-cert, pairs: {tls: installer}}
+        mounts: {etcd: {secret: etcd-cert}, karmada-webhook: {secret: karmada-webhook-cert}}
     script:
       vars: {}
-      ways: [patch]
+      ways: [patch, kustomize]
+      undo:
+        certificate: installer
+        secrets:
+          cert: {<<: *all, name: karmada-cert-secret}
+          webhook: {name: webhook-cert, type: kubernetes.io/tls, pairs: {tls: installer}}
+        mounts: {karmada-webhook: {secret: webhook-cert}}
 
 adopt: # the v1.11 script, Helm, the operator and karmadactl init
   secrets: [kubeconfig, webhook-cert, karmada-kubeconfig]
@@ -418,7 +522,7 @@ adopt: # the v1.11 script, Helm, the operator and karmadactl init
 
 access: # each server, and the callers that it is meant for
   etcd: {authority: etcd, component: etcd, callers: [etcd, "*-etcd-client"]}
-  apiserver: {authority: main, component: karmada-apiserver, callers: ["*-config", admin, agent, signer], tokens: service-account}
+  apiserver: {authority: main, component: karmada-apiserver, callers: ["*-config", client, admin, agent, signer], tokens: service-account}
   front-proxy:
     authority: front-proxy
     component: karmada-apiserver-front-proxy-client # the apiserver reads this CA from its client's Secret
@@ -459,6 +563,9 @@ approval:
     member: true
     permission: clusteragent
   selfclusteragent: {<<: *agents, self: true, permission: selfclusteragent}
+  # Some agents renew through the kubelets' signer, and kube-controller-manager signs there only for nodes.
+  selfclusteragent-kubelet:
+    {<<: *agents, self: true, permission: selfclusteragent, signer: kubernetes.io/kube-apiserver-client-kubelet, authority: main, validity: "${agentValidity}"}
 
 signers: # in kube-controller-manager's place
   clients: {enabled: "${certgenSigns}", cluster: karmada-apiserver, signer: kubernetes.io/kube-apiserver-client, authority: main, identity: signer}

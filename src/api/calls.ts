@@ -5,6 +5,7 @@ import type { HistoryReport } from "../commands/history.js";
 import type { MigrateReport } from "../commands/migrate/types.js";
 import type { NameKind } from "../commands/names.js";
 import type { RevokeReport } from "../commands/revoke/types.js";
+import type { Backup } from "../commands/state-backup.js";
 import type { StatusReport } from "../commands/status.js";
 import type { CreatedToken } from "../commands/token.js";
 import { fail } from "../errors.js";
@@ -81,11 +82,16 @@ export async function adopt(given: types.AdoptOptions): Promise<AdoptReport> {
   return withProfile(options, async (settings) => (await import("../commands/adopt.js")).adopt(settings, request));
 }
 
-/** Moves a running install to its own certificates in place, or with `new` prepares for one. The current context serves as the host. */
+/** Moves a running install to its own certificates in place, or with `undo` back, or with `new` prepares for one. The current context serves as the host. */
 export async function migrate(given: types.MigrateOptions): Promise<MigrateReport> {
   const options = { ...checkOptions("migrate", given, tables.MIGRATE), currentContext: true };
+  if (options.undo && (options.rotate ?? options.new))
+    fail("usage", `--undo does not go with ${options.new ? "--new" : "--rotate"}.`, "Choose one.");
+  const request = { ...requestOf(options), isNew: options.new };
   return withProfile(options, async (settings) =>
-    (await import("../commands/migrate/migrate.js")).migrate(settings, { ...requestOf(options), isNew: options.new }),
+    options.undo
+      ? (await import("../commands/migrate/undo.js")).undo(settings, request)
+      : (await import("../commands/migrate/migrate.js")).migrate(settings, request),
   );
 }
 
@@ -152,11 +158,17 @@ export async function status(given: types.StatusOptions): Promise<StatusReport> 
 
 /** The manifests on stdin, rewired, or with `policy` the admission policies that do the same. */
 export async function rewireText(given: Given<typeof tables.REWIRE>): Promise<string> {
-  return withProfile(checkOptions("rewire", given, tables.REWIRE), async (settings, { except = [], policy }) => {
-    const command = await import("../commands/rewire.js");
-    if (policy !== undefined && except.length > 0) fail("usage", "--except does not go with --policy.", "Choose one.");
-    return policy === undefined ? command.rewireManifests(settings, except) : command.rewiringPolicy(settings, policy);
-  });
+  return withProfile(
+    checkOptions("rewire", given, tables.REWIRE),
+    async (settings, { except = [], policy, patches }) => {
+      const command = await import("../commands/rewire.js");
+      if (policy !== undefined && (except.length > 0 || patches))
+        fail("usage", `${patches ? "--patches" : "--except"} does not go with --policy.`, "Choose one.");
+      return policy === undefined
+        ? command.rewireManifests(settings, except, patches)
+        : command.rewiringPolicy(settings, policy);
+    },
+  );
 }
 
 export async function moveState(
@@ -165,6 +177,14 @@ export async function moveState(
   return withProfile(checkOptions("state move", given, tables.STATE_MOVE), async (settings, { to }) =>
     (await import("../commands/move-state.js")).moveState(settings, to),
   );
+}
+
+/** Writes the state to a file, or with `import` reads it back. */
+export async function backUpState(way: "export" | "import", given: Given<typeof tables.STATE_BACKUP>): Promise<Backup> {
+  return withProfile(checkOptions(`state ${way}`, given, tables.STATE_BACKUP), async (settings, { file }) => {
+    const { exportState, importState } = await import("../commands/state-backup.js");
+    return (way === "export" ? exportState : importState)(settings, file);
+  });
 }
 
 /** Makes a bootstrap token, and whatever the cluster lacks for it. */

@@ -79,10 +79,11 @@ export const MIGRATE = {
   ...LIVE,
   cluster: { ...COMMON.cluster, isHidden: true, read: asRefused("A migration is of the whole install.") },
   rotate: { read: asSwitch, help: "then replace the installer's CAs and keys, so that its shared key stops working" },
+  undo: { read: asSwitch, help: "give the install back to its installer, on its shared Secrets" },
   new: { read: asSwitch, help: "nothing is installed yet: prepare for the installer that the vars name" },
   confirmMember: {
     ...CONFIRM,
-    help: "with --rotate: confirm that a member which certgen cannot reach has the last stage",
+    help: "in a rotation: confirm that a member which certgen cannot reach has the last stage",
   },
   timeout: { ...DURATION, help: "how long to wait for one workload before it is put back (default: 5m)" },
 } as const;
@@ -147,6 +148,7 @@ export const HISTORY = {
 export const REWIRE = {
   ...COMMON,
   except: { read: asNames, value: "<name>", help: "leave this workload as it is" },
+  patches: { read: asSwitch, help: "print only the changes, as kustomize patches" },
   policy: { read: asText, value: "<v1|v1beta1>", help: "print admission policies that do the same in a cluster" },
 } as const;
 
@@ -154,6 +156,8 @@ export const STATE_MOVE = {
   ...COMMON,
   to: { read: asText, required: "Pass --to.", value: "<place>", help: "a folder, or secret://NAMESPACE/NAME" },
 } as const;
+
+export const STATE_BACKUP = { ...COMMON, file: { read: asText, required: "Name the backup's file." } } as const;
 
 export const TOKEN_LIST = { ...COMMON, member: { ...MEMBER, help: "only this member's" } } as const;
 export const TOKEN_DELETE = { ...COMMON, member: { ...MEMBER, help: "all of this member's" } } as const;
@@ -169,6 +173,7 @@ export const TOKEN_PUSH = {
   member: { ...MEMBER, help: "only this member" },
   ttl: { ...DURATION, help: "how long they last; needed to replace tokens that never expire" },
   force: { read: asSwitch, help: "renew them although they are not due" },
+  timeout: { ...DURATION, help: "how long to wait for one workload to restart (default: 5m)" },
   dryRun: DRY_RUN,
 } as const;
 

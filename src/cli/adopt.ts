@@ -4,6 +4,7 @@ import { ADOPT } from "../api/command-options.js";
 import type { AdoptOptions } from "../api/options.js";
 import { commandLineFor } from "../api/printed-command.js";
 import type { AdoptReport } from "../plan/adoption/types.js";
+import { describeVars } from "../profile/vars.js";
 import { count, printable, shellWord, some } from "../text/words.js";
 import { type Declaration, type Flags, optionsOf } from "./flags.js";
 import { printAs, table } from "./terminal.js";
@@ -15,6 +16,7 @@ function adoptText(
   // Only state in a cluster needs the way there.
   const way = state?.includes("://") ? { kubeconfig, context } : {};
   const command = commandLineFor(checkOptions("adopt", { profile, state, ageKeyFile, ...way }, ADOPT));
+  const live = commandLineFor(checkOptions("adopt", { profile, state, ageKeyFile, kubeconfig, context }, ADOPT));
   const all = [...report.authorities, ...report.keyPairs];
   const total = (action: string): number => report.certificates.filter((item) => item.action === action).length;
   const groups = new Set(
@@ -27,7 +29,9 @@ function adoptText(
           .join(", "),
       ),
   );
+  const found = Object.entries(report.vars);
   const notes = [
+    ...(found.length > 0 ? [`It is a migrated install, with ${describeVars(found)}`] : []),
     `${count(total("keep"), "certificate")} already ${total("keep") === 1 ? "fits and is" : "fit and are"} kept; ${total("issue")} will be issued.`,
     ...[...groups].map(
       (names) =>
@@ -65,7 +69,9 @@ function adoptText(
     "",
     ...notes.map(printable),
     "",
-    dryRun ? "Dry run: nothing was written." : `State is written. Next, with any --set from above: ${command([])}`,
+    dryRun
+      ? "Dry run: nothing was written."
+      : `State is written. Next, with any --set from above: ${found.length > 0 ? live(["apply"]) : command([])}`,
   ];
 }
 

@@ -1,22 +1,26 @@
 // Moves an Inventory into state. It writes nothing else, and nothing to a cluster.
-import { fail } from "../errors.js";
+import { CertgenError, explain, fail } from "../errors.js";
 import { Inventory } from "../inventory/inventory.js";
 import { namedFilesOf, parseKubeconfig } from "../kube/kubeconfig-entries.js";
 import { dataOf, secretRef } from "../kube/objects.js";
 import { Install } from "../pipeline/install.js";
 import type { Sources } from "../pipeline/job.js";
+import { findMigrationVars } from "../pipeline/migration/recover.js";
 import { withRecipients } from "../pipeline/recipients.js";
 import type { Settings } from "../pipeline/settings.js";
 import { observerOf, requireReachable, requireSource, survey, warnOfUnread } from "../pipeline/sources.js";
-import { planAdoption } from "../plan/adoption/adoption.js";
+import { type Adoption, planAdoption } from "../plan/adoption/adoption.js";
 import { checkNames } from "../plan/adoption/authorities.js";
+import { Existing } from "../plan/adoption/existing.js";
+import { notMadeHere } from "../plan/adoption/inherited.js";
 import type { AdoptChoices, AdoptReport } from "../plan/adoption/types.js";
 import type { Snapshot } from "../plan/facts.js";
 import { regainsMasters } from "../plan/guards/masters.js";
 import { bindingClusters } from "../plan/revocation/grants.js";
 import { credentialStatusOf, describeOpening } from "../plan/revocation/openings.js";
+import type { Spec } from "../profile/spec.js";
 import { declaredVars } from "../profile/vars.js";
-import type { State } from "../state/state.js";
+import type { KeyRef, State } from "../state/state.js";
 import { onConflict } from "../state/store.js";
 import { some } from "../text/words.js";
 
@@ -75,6 +79,39 @@ function adoptionWarnings(snapshot: Snapshot, inventory: Inventory, state: State
   ];
 }
 
+async function migrationVars(install: Install, snapshot: Snapshot): Promise<Record<string, string> | undefined> {
+  const { spec } = snapshot;
+  const clusters = await install.clusters(spec);
+  const home = spec.defaultCluster;
+  if (!install.includes(home) || clusters.contextOf(home) === undefined) return undefined;
+  return findMigrationVars(install, snapshot, clusters.api(home));
+}
+
+/** By key id. The store is the profile's: a URI that a cluster named could have certgen load any module. */
+async function findStoredKeys(
+  { settings: { keys, log } }: Install,
+  spec: Spec,
+  inventory: Inventory,
+  { trustOnly, newCa }: AdoptChoices,
+): Promise<Map<string, KeyRef>> {
+  const places = [...spec.authorities.values()].flatMap(({ source }) =>
+    source.kind === "own" ? (source.keyStore ?? []) : [],
+  );
+  const existing = places.length > 0 ? new Existing(spec, inventory) : undefined;
+  const wanted = existing?.cas.filter((ca) => !existing.keyOf(ca)) ?? [];
+  const found = new Map<string, KeyRef>();
+  for (const place of wanted.length > 0 ? new Set(places) : []) {
+    const refs = await keys.recover(place, `certgen-${spec.name}-`, wanted).catch((error: unknown) => {
+      // The user has said what to do without a key.
+      if (!(error instanceof CertgenError) || trustOnly.length + newCa.length === 0) throw error;
+      log.warn(`The CAs' keys were not looked for in ${place}. ${explain(error)}`);
+      return [];
+    });
+    for (const [id, ref] of refs) found.set(id, ref);
+  }
+  return found;
+}
+
 export async function adopt(
   settings: Settings,
   { sources, choices, record, dryRun }: AdoptRequest,
@@ -90,15 +127,30 @@ export async function adopt(
     );
   requireSource(sources);
   if (await store.changedSince(undefined)) exists();
-  const snapshot = await install.read(record);
+  const given = await install.read(record);
+  const vars = sources.live && record === undefined ? await migrationVars(install, given) : undefined;
+  const found = install.setting(vars ?? {});
+  let snapshot = vars ? found.snapshot(undefined) : given;
   const { spec } = snapshot;
   checkNames(spec, choices);
-  const seen = await survey(install, spec, { ...sources, readsBindings: true }, observerOf(spec, undefined));
+  const seen = await survey(found, spec, { ...sources, readsBindings: true }, observerOf(spec, undefined));
   requireReachable(seen.statuses);
   warnOfUnread(seen.inventory, install.log.warn);
-  const { state, report } = planAdoption(snapshot, seen.inventory, choices, declaredVars(install.profile));
+  const storedKeys = await findStoredKeys(install, spec, seen.inventory, choices);
+  const plan = (): Adoption =>
+    planAdoption(snapshot, seen.inventory, { ...choices, storedKeys }, declaredVars(install.profile));
+  let { state, report } = plan();
+  if (vars) {
+    // These certificates are ours, so each of their names was once in a var.
+    const names = Object.fromEntries(
+      report.droppedNames.flatMap(({ set }) => (set ? [set.split(/=(.*)/s, 2) as [string, string]] : [])),
+    );
+    snapshot = found.setting(Object.assign(vars, names)).snapshot(undefined);
+    ({ state, report } = plan());
+    state = { ...state, inherited: notMadeHere(snapshot.spec, state) };
+  }
   for (const warning of adoptionWarnings(snapshot, seen.inventory, state)) install.log.warn(warning);
   const remember = (): Promise<void> => Promise.resolve(install.rememberedFlags?.keep({ host: install.contexts.host }));
   if (!dryRun) await store.commit(undefined, await withRecipients(settings, state), remember).catch(onConflict(exists));
-  return { ...report, clusters: seen.statuses };
+  return { ...report, vars: vars ?? {}, clusters: seen.statuses };
 }

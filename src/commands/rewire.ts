@@ -5,11 +5,12 @@ import { objectsIn } from "../kube/objects.js";
 import { Install } from "../pipeline/install.js";
 import { rewiredDocuments } from "../pipeline/rewiring.js";
 import type { Settings } from "../pipeline/settings.js";
-import { POLICY_VERSIONS, type Spec } from "../profile/spec.js";
+import { isGivenBack, POLICY_VERSIONS, type Spec } from "../profile/spec.js";
 import { quote, some, suggest } from "../text/words.js";
 import { mountsOf } from "../workloads/analysis/mounts.js";
 import { programOf } from "../workloads/analysis/programs.js";
 import { guardPolicy, mutatingPolicy } from "../workloads/rewiring/admission-policy.js";
+import { patchesFor } from "../workloads/rewiring/patches.js";
 import { ownSecretsOf } from "../workloads/rewiring/rewire.js";
 import { parseSections } from "../yaml/manifests.js";
 import { digText } from "../yaml/read.js";
@@ -26,10 +27,22 @@ async function specFor(settings: Settings): Promise<Spec> {
       "Add a rewiring section: see docs/reference/profile.md.",
       install.profile.file,
     );
+  if (isGivenBack(spec))
+    fail(
+      "usage",
+      "This install was given back to its installer, so the Secrets that it would be moved to are gone.",
+      "Take certgen rewire out of the installer's command.",
+      install.store.place,
+    );
   return spec;
 }
 
-export async function rewireManifests(settings: Settings, except: readonly string[]): Promise<string> {
+/** `asPatches` gives only what changes, as kustomize patches. */
+export async function rewireManifests(
+  settings: Settings,
+  except: readonly string[],
+  asPatches = false,
+): Promise<string> {
   const spec = await specFor(settings);
   const source = await readPipedText("It reads manifests on stdin.", "Pipe them in, or pass --policy VERSION.");
   const sections = parseSections(source, "stdin");
@@ -45,9 +58,8 @@ export async function rewireManifests(settings: Settings, except: readonly strin
 
   const rewired = rewiredDocuments(spec, documents, except, settings.log.warn);
   const own = new Set(spec.workloads.flatMap(ownSecretsOf));
-  const workloads = rewired
-    .flatMap((document) => objectsIn(document, "stdin") ?? [])
-    .filter((object) => programOf(spec, object));
+  const results = rewired.flatMap((document) => objectsIn(document, "stdin") ?? []);
+  const workloads = results.filter((object) => programOf(spec, object));
   // Passing them through would look like success, and leave every pod on the shared key.
   if (
     except.length === 0 &&
@@ -60,6 +72,10 @@ export async function rewireManifests(settings: Settings, except: readonly strin
       "Set the vars that say which installer and instance this is.",
       "stdin",
     );
+  if (asPatches) {
+    const inputs = objects.flatMap((each) => each ?? []);
+    return toYaml([{ patches: inputs.flatMap((old, index) => patchesFor(old, results[index] ?? old)) }]);
+  }
   let at = 0;
   return sections
     .map((section) => editedSection(section, rewired.slice(at, (at += section.documents.length)), "stdin"))

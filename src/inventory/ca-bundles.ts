@@ -40,6 +40,22 @@ function kubeconfigSlots(data: Mapping): BundleSlot[] {
   });
 }
 
+/** Only those that are filled: an installer may leave a placeholder there for a moment. */
+const BUNDLE_LINE = /^( *caBundle: *)([A-Za-z0-9+/]+=*) *$/gm;
+
+/** Manifests that lie in a ConfigMap as text, for a Job to apply. */
+function manifestSlots(data: Mapping): BundleSlot[] {
+  return Object.entries(data).flatMap(([key, text]) =>
+    [...String(text).matchAll(BUNDLE_LINE)].map(([, , held = ""]) => ({
+      field: `data.${key}`,
+      pem: Buffer.from(held, "base64").toString(),
+      set(pem: string) {
+        data[key] = String(text).replace(BUNDLE_LINE, (_, head: string) => head + base64(pem));
+      },
+    })),
+  );
+}
+
 export function bundleSlots(object: KubeObject): BundleSlot[] {
   switch (object.kind) {
     case "APIService":
@@ -53,7 +69,7 @@ export function bundleSlots(object: KubeObject): BundleSlot[] {
         "spec.conversion.webhook.clientConfig",
       );
     case "ConfigMap":
-      return kubeconfigSlots(digMapping(object, "data"));
+      return [kubeconfigSlots, manifestSlots].flatMap((slotsIn) => slotsIn(digMapping(object, "data")));
     default:
       return digList(object, "webhooks").flatMap((webhook, index) =>
         slotIn(dig(webhook, "clientConfig"), `webhooks[${index}].clientConfig`),

@@ -62,6 +62,11 @@ export class ClusterView {
     return Object.assign(copy, { unseen, hasAllBindings, forbidden, denied, nodes, pods: [...this.pods] });
   }
 
+  /** For a dry run, which goes on as if it had been deleted. */
+  remove(ref: ObjectRef): void {
+    this.#byKey.delete(keyOf(ref));
+  }
+
   get(ref: ObjectRef): KubeObject | undefined {
     return this.#byKey.get(keyOf(ref));
   }

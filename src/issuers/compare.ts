@@ -10,7 +10,10 @@ import { sameSet } from "../text/lists.js";
 import { DAY, span, timestamp } from "../text/time.js";
 import { quote, some } from "../text/words.js";
 
-export interface WantedCertificate extends Pick<CertificateSpec, "role" | "cn" | "o" | "sans" | "key" | "validity"> {
+export interface WantedCertificate extends Pick<
+  CertificateSpec,
+  "role" | "cn" | "o" | "sans" | "key" | "keyPair" | "validity"
+> {
   /** A cluster's signer issues it. */
   readonly byRequest: boolean;
 }
@@ -86,7 +89,7 @@ export function compareContent(
     const held = certificate.isCA ? "a CA's" : usageText(certificate.usages);
     reasons.push(change("usage", "the usage", held, usageText(USAGES[wanted.role])));
   }
-  if (certificate.keyType !== wanted.key)
+  if (certificate.keyType !== wanted.key && wanted.keyPair === undefined)
     reasons.push(change("key-algorithm", "the key", certificate.keyType, wanted.key));
   if (key && !certificate.matchesKey(key))
     reasons.push({ code: "key-mismatch", message: "the key does not belong to the certificate" });

@@ -6,7 +6,7 @@ import pMap from "p-map";
 import { errno, fail } from "../errors.js";
 import type { KeyUri } from "../pki/key-uris.js";
 import { hashBitsFor, type KeyType, keyTypeOf } from "../pki/keys.js";
-import { digMapping, digText } from "../yaml/read.js";
+import { digMapping } from "../yaml/read.js";
 import { type FoundKey, type KeyStore, loadOptional, refuseType, retryWhilePropagating, type Sign } from "./store.js";
 
 type Sdk = typeof import("@aws-sdk/client-kms");
@@ -63,26 +63,32 @@ class AwsKms implements KeyStore {
     });
   }
 
-  /** By its description. An alias takes a second call, and a run can be killed between the two. */
-  async find(place: KeyUri, name: string): Promise<FoundKey | undefined> {
-    const id = await this.#call(place, "list keys", async (client) => {
+  /** By their descriptions. An alias takes a second call, and a run can be killed between the two. */
+  #arns(place: KeyUri): Promise<Map<string, string>> {
+    return this.#call(place, "list keys", async (client) => {
       // A key that we may not look at is someone else's.
       const describe = ({ KeyId }: { KeyId?: string }): Promise<unknown> =>
         client.describeKey({ KeyId }).catch((error: unknown) => {
           if (!["AccessDeniedException", "NotFoundException"].includes((error as Error).name)) throw error;
         });
-      for await (const { Keys = [] } of this.sdk.paginateListKeys({ client }, {})) {
-        const described = (await pMap(Keys, describe, { concurrency: 16 })).map((each) =>
-          digMapping(each, "KeyMetadata"),
-        );
-        const ours = described.find(
-          (key) => key.Description === name && key.KeyState === "Enabled" && key.Origin === "AWS_KMS",
-        );
-        if (ours) return digText(ours, "Arn");
-      }
-      return undefined;
+      const arns = new Map<string, string>();
+      for await (const { Keys = [] } of this.sdk.paginateListKeys({ client }, {}))
+        for (const each of await pMap(Keys, describe, { concurrency: 16 })) {
+          const { Description, KeyState, Origin, Arn } = digMapping(each, "KeyMetadata");
+          const name = String(Description);
+          if (KeyState === "Enabled" && Origin === "AWS_KMS" && !arns.has(name)) arns.set(name, String(Arn));
+        }
+      return arns;
     });
-    return id === undefined ? undefined : this.#found(place, id);
+  }
+
+  async find(place: KeyUri, name: string): Promise<FoundKey | undefined> {
+    const arn = (await this.#arns(place)).get(name);
+    return arn === undefined ? undefined : this.#found(place, arn);
+  }
+
+  async list(place: KeyUri, prefix: string): Promise<string[]> {
+    return [...(await this.#arns(place)).keys()].filter((name) => name.startsWith(prefix));
   }
 
   async make(place: KeyUri, name: string, type: KeyType): Promise<FoundKey> {

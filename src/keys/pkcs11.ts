@@ -8,6 +8,8 @@ import { derSignature } from "../pki/x509.js";
 import { type Cryptoki, openSession, type TokenSession } from "./pkcs11-session.js";
 import { type FoundKey, type KeyStore, loadOptional, refuseType, type Sign } from "./store.js";
 
+const MOST_KEYS = 10_000;
+
 /** The DER of each curve's identifier, and the size of a coordinate. */
 const CURVES = {
   "P-256": { parameters: Buffer.from("06082a8648ce3d030107", "hex"), size: 32 },
@@ -70,13 +72,13 @@ class Hsm implements KeyStore {
     });
   }
 
-  #objects({ module, handle }: TokenSession, kind: number, attributes: KeyUri["attributes"]): Buffer[] {
+  #objects({ module, handle }: TokenSession, kind: number, attributes: KeyUri["attributes"], most = 2): Buffer[] {
     const named = Object.entries({ object: this.api.CKA_LABEL, id: this.api.CKA_ID }).flatMap(([name, type]) => {
       const value = attributes.get(name);
       return value === undefined ? [] : { type, value: bytesOf(value) };
     });
     module.C_FindObjectsInit(handle, [{ type: this.api.CKA_CLASS, value: kind }, ...named]);
-    const found = module.C_FindObjects(handle, 2);
+    const found = module.C_FindObjects(handle, most);
     module.C_FindObjectsFinal(handle);
     return found;
   }
@@ -114,6 +116,15 @@ class Hsm implements KeyStore {
       const [object] = this.#objects(session, this.api.CKO_PUBLIC_KEY, new Map([["object", name]]));
       return object && this.#found(session, place, name, object);
     });
+  }
+
+  list(place: KeyUri, prefix: string): Promise<string[]> {
+    return this.#using(place, "list the keys", (session) =>
+      this.#objects(session, this.api.CKO_PUBLIC_KEY, new Map(), MOST_KEYS)
+        .flatMap((object) => session.module.C_GetAttributeValue(session.handle, object, [{ type: this.api.CKA_LABEL }]))
+        .map(({ value }) => value.toString())
+        .filter((name) => name.startsWith(prefix)),
+    );
   }
 
   make(place: KeyUri, name: string, type: KeyType): Promise<FoundKey> {

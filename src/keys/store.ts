@@ -17,6 +17,8 @@ export interface FoundKey {
 export interface KeyStore {
   /** The key of this name that an earlier run made. Only "not found" gives undefined. */
   find(place: KeyUri, name: string): Promise<FoundKey | undefined>;
+  /** The names that begin so, for `find`. */
+  list(place: KeyUri, prefix: string): Promise<string[]>;
   /** Makes a key that cannot be exported. */
   make(place: KeyUri, name: string, type: KeyType): Promise<FoundKey>;
   /** For a key that someone else made: the URI to keep. */

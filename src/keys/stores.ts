@@ -1,8 +1,17 @@
 // Where a CA's private key lies. Nothing above this file knows.
 import { type KeyObject, verify } from "node:crypto";
 import { fail } from "../errors.js";
+import type { Certificate } from "../pki/certificate.js";
 import { type KeyScheme, type KeyUri, splitKeyUri } from "../pki/key-uris.js";
-import { generateKey, hashBitsFor, type KeyType, keyTypeOf, readPrivateKey, type SigningKey } from "../pki/keys.js";
+import {
+  generateKey,
+  hashBitsFor,
+  keyId,
+  type KeyType,
+  keyTypeOf,
+  readPrivateKey,
+  type SigningKey,
+} from "../pki/keys.js";
 import { damaged, type KeyRef } from "../state/state.js";
 import type { CryptoKeys } from "./crypto-keys.js";
 import { pemRef, signingWith } from "./pem.js";
@@ -108,6 +117,21 @@ export class KeyStores {
       );
     const ref = { kind: "uri", uri: found.uri, from: place, made: true } as const;
     return { ref, key: await this.open(ref, found.publicKey, owner) };
+  }
+
+  /** Of the keys that certgen made under this prefix, those of these CAs, by key id. Each is seen to sign. */
+  async recover(place: string, prefix: string, cas: readonly Certificate[]): Promise<[string, KeyRef][]> {
+    const [store, uri] = await this.#storeOf(place);
+    const refs: [string, KeyRef][] = [];
+    for (const name of await store.list(uri, prefix)) {
+      const found = await store.find(uri, name);
+      const ca = found && cas.find((each) => each.keyId === keyId(found.publicKey));
+      if (ca === undefined || found === undefined) continue;
+      const ref = { kind: "uri", uri: found.uri, from: place, made: true } as const;
+      await (await this.open(ref, ca.publicKey, `the CA ${ca.label}`)).sign(PROBE);
+      refs.push([ca.keyId, ref]);
+    }
+    return refs;
   }
 
   /** A key that exists. It must sign as this public key. */

@@ -4,7 +4,7 @@ import { posix } from "node:path";
 import { fail } from "../errors.js";
 import type { KeyUri } from "../pki/key-uris.js";
 import { hashBitsFor, keyId, type KeyType, keyTypeOf, readPublicKey } from "../pki/keys.js";
-import { dig, digMapping, digText } from "../yaml/read.js";
+import { dig, digList, digMapping, digText } from "../yaml/read.js";
 import { type FoundKey, type KeyStore, retryWhilePropagating, type Sign } from "./store.js";
 import { VaultClient } from "./vault-client.js";
 
@@ -84,6 +84,11 @@ export class VaultTransit implements KeyStore {
       "Check that the mount is a Transit engine. If a key of this name was made exportable, delete it.",
       `hashivault://${path}/${name}`,
     );
+  }
+
+  async list({ path }: KeyUri, prefix: string): Promise<string[]> {
+    const names = digList(await this.#client.call("list the keys", `${path}/keys/?list=true`), "keys");
+    return names.map(String).filter((name) => name.startsWith(prefix));
   }
 
   async make(place: KeyUri, name: string, type: KeyType): Promise<FoundKey> {

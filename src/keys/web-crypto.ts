@@ -33,6 +33,7 @@ export function webCryptoStore(keys: CryptoKeys): KeyStore {
 
   return {
     find,
+    list: (_uri, prefix) => Promise.resolve([prefix]),
     make: find,
     pin: (uri) => Promise.resolve(uriOf(uri)),
     signer: (uri, publicKey) => async (body) => {

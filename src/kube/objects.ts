@@ -127,3 +127,15 @@ export function whyEncrypted(object: KubeObject): string | undefined {
   if (object.kind === "SealedSecret") return "is encrypted, as a SealedSecret";
   return isSecret(object) && dig(object, "sops", "mac") !== undefined ? "is encrypted with SOPS" : undefined;
 }
+
+const isOurEntry = (entry: unknown): boolean => digText(entry, "manager")?.startsWith("certgen") === true;
+
+export function hasOurFields(object: KubeObject): boolean {
+  return digList(object, "metadata", "managedFields").some(isOurEntry);
+}
+
+/** Its managedFields without ours, with which another's server-side apply would conflict. The API ignores an empty list. */
+export function othersFields(object: KubeObject): unknown[] {
+  const others = digList(object, "metadata", "managedFields").filter((entry) => !isOurEntry(entry));
+  return others.length > 0 ? others : [{}];
+}

@@ -1,5 +1,6 @@
 // The last step for clusters: the plan's changes, and then its restarts.
 import type { Rollout } from "../plan/workloads/rollout.js";
+import { isGivenBack } from "../profile/spec.js";
 import type { Change } from "../sinks/changes.js";
 import { writeClusters, type Written } from "../sinks/clusters.js";
 import { Conflict } from "../state/store.js";
@@ -33,7 +34,7 @@ export async function applyToClusters(
   );
   const marks = plan.clusterChanges.filter(({ kind }) => kind === "mark-removal");
   const pruned = plan.clusterChanges.some((change) => change.kind === "delete-orphan" && !written.undone.has(change));
-  if (pruned && marks.every((mark) => written.undone.has(mark)))
+  if (pruned && !isGivenBack(spec) && marks.every((mark) => written.undone.has(mark)))
     install.log.warn(
       "certgen found no object on which to note this deletion, so a run with an old copy of state would undo it. Destroy such copies.",
     );
@@ -42,9 +43,7 @@ export async function applyToClusters(
   const due = plan.restarts.filter(({ cluster }) => !written.failures.some(({ name }) => name === cluster));
   const idle = { restarts: due, restarted: new Set<Rollout>(), failures: written.failures };
   const rolled =
-    sink.restart && due.length > 0
-      ? await rollOutWorkloads(install, rolloutInput, clusters, idle, sink.rolloutTimeout, signal)
-      : idle;
+    sink.restart && due.length > 0 ? await rollOutWorkloads(install, rolloutInput, clusters, idle, sink, signal) : idle;
   const late = await writeClusters(clusters, plan.clusterChanges.filter(isLate), product, requireCurrent);
   const failures = [...new Map([...late.failures, ...rolled.failures].map((status) => [status.name, status])).values()];
   return { ...rolled, failures, undone: new Map([...written.undone, ...late.undone]) };

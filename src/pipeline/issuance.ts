@@ -1,5 +1,5 @@
 // issue and verify: making the keys and certificates that a plan asks for.
-import { createPublicKey } from "node:crypto";
+import { createPublicKey, type KeyObject } from "node:crypto";
 import pMap from "p-map";
 import { CertgenError, fail } from "../errors.js";
 import { newRequest } from "../issuers/cluster-signer.js";
@@ -8,14 +8,16 @@ import { acceptAnswer, requestDigest, verified } from "../issuers/verify.js";
 import { pemRef } from "../keys/pem.js";
 import type { Certificate } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
-import { generateKey, keyId, privatePem, publicPem } from "../pki/keys.js";
+import { generateKey, keyId, privatePem, publicPem, readPrivateKey } from "../pki/keys.js";
 import type { Plan } from "../plan/draft.js";
 import type { LeafIssuance, TrustIssuance } from "../plan/facts.js";
 import type { LeafStep } from "../plan/trust/leaves.js";
 import type { CertificateSpec } from "../profile/spec.js";
+import { materialOf } from "../render/material.js";
 import { casInRotation, PROBE_CN } from "../state/probe-certificates.js";
 import {
   caOf,
+  damaged,
   plannedId,
   type State,
   type StoredCertificate,
@@ -79,6 +81,13 @@ async function withProbeCertificates(start: State, name: string, issuers: Issuer
   return state;
 }
 
+function activeKeyOf(state: State, keyPair: string): { publicKey: KeyObject; privateKey: KeyObject } {
+  const privateKey =
+    readPrivateKey(materialOf(state, { kind: "keyPair", keyPair })?.key ?? "") ??
+    damaged(`the key of ${keyPair} cannot be read`);
+  return { privateKey, publicKey: createPublicKey(privateKey) };
+}
+
 /** It lasts for one run. When another run commits first and the plan is made again, nothing is made or signed twice. */
 export class IssuanceCache {
   readonly #made = new Map<string, Promise<unknown>>();
@@ -128,10 +137,12 @@ export class IssuanceCache {
   async #leaf(
     wanted: CertificateSpec,
     issue: Issuer["issue"],
+    state: State,
     ca: Certificate,
     now: number,
   ): Promise<StoredCertificate> {
-    const { publicKey, privateKey } = await generateKey(wanted.key);
+    const { publicKey, privateKey } =
+      wanted.keyPair === undefined ? await generateKey(wanted.key) : activeKeyOf(state, wanted.keyPair);
     const outcome = await issue({ wanted, publicKey });
     if (outcome.kind !== "issued")
       fail("verification", `${wanted.id} was not issued. ${outcome.message}`, outcome.remedy);
@@ -157,7 +168,7 @@ export class IssuanceCache {
       return [
         id,
         await this.#once([id, requestDigest(wanted), ca.fingerprint], () =>
-          this.#leaf(wanted, issuerOf(authority), ca, now),
+          this.#leaf(wanted, issuerOf(authority), state, ca, now),
         ),
       ];
     };

@@ -13,15 +13,18 @@ import { digest } from "../pki/digest.js";
 import { base64 } from "../pki/pem.js";
 import type { Warn } from "../text/logger.js";
 import { span, timestamp } from "../text/time.js";
-import { quote } from "../text/words.js";
+import { quote, some } from "../text/words.js";
 import { dig, digList, digMapping, digText, isMapping } from "../yaml/read.js";
 import { Install } from "./install.js";
 import type { Settings } from "./settings.js";
+import { findTokenKeepers, type TokenKeepers } from "./token-keepers.js";
 
 /** On the control plane's Secret: how long its tokens are to last, in seconds. */
 const LIFE = "certgen/token-life";
 /** There too: the endless token's Secret on the member, until that has been deleted. */
 const RETIRING = "certgen/retiring";
+/** There too, from the moment that it has a new token until the workloads that keep the old one have restarted. */
+const UNSEEN = "certgen/token-unseen";
 /** On an anchor: which of the control plane's Secrets it is for. */
 const ANCHOR = "certgen/anchor";
 
@@ -40,6 +43,8 @@ export interface PushRequest {
   readonly ttl?: number | undefined;
   readonly renew?: boolean | undefined;
   readonly dryRun?: boolean | undefined;
+  /** How long to wait for one restart. */
+  readonly timeout?: number | undefined;
 }
 
 interface PushMember {
@@ -49,9 +54,21 @@ interface PushMember {
   readonly as: (token: string) => Api;
   readonly now: number;
   readonly warn: Warn;
+  /** Throws unless the workloads that keep a token can be restarted. */
+  readonly beforeReplacing: () => Promise<unknown>;
+  /** Hears that a workload may still use an earlier token. */
+  readonly onUnseen: () => void;
+}
+
+interface Kept {
+  readonly tokens: readonly PushToken[];
+  /** Ends the earlier tokens. */
+  readonly retire: () => Promise<void>;
 }
 
 const tokenIn = (secret: KubeObject): string => dataOf(secret).get("token")?.toString() ?? "";
+
+const isUnseen = (secret: KubeObject): boolean => secret.metadata.annotations?.[UNSEEN] !== undefined;
 
 function claimsIn(secret: KubeObject): ServiceToken {
   return (
@@ -89,6 +106,7 @@ async function replaceToken(member: PushMember, admin: Api, secret: KubeObject, 
   const annotations = {
     ...secret.metadata.annotations,
     [LIFE]: String(seconds),
+    [UNSEEN]: "true",
     ...(!lifetime && former && { [RETIRING]: former }),
   };
   return member.home.replace({
@@ -109,7 +127,8 @@ async function retireOthers({ home }: PushMember, admin: Api, secret: KubeObject
   const older = anchors.filter(({ metadata }) => metadata.name !== own && String(metadata.creationTimestamp) <= born);
   for (const each of [...older, ...(endless ? [await admin.get({ ...secrets, name: endless })] : [])])
     if (each) await admin.remove(each);
-  if (endless) await home.patch(refOf(secret), { metadata: { annotations: { [RETIRING]: null } } });
+  if (endless ?? isUnseen(secret))
+    await home.patch(refOf(secret), { metadata: { annotations: { [RETIRING]: null, [UNSEEN]: null } } });
 }
 
 function actionOf(changes: boolean, expires: boolean): PushToken["action"] {
@@ -121,9 +140,10 @@ async function keepTokens(
   member: PushMember,
   secrets: readonly KubeObject[],
   { ttl, renew, dryRun }: PushRequest,
-): Promise<PushToken[]> {
+): Promise<Kept> {
   let admin = member.as(secrets[0] ? tokenIn(secrets[0]) : "");
   const results: PushToken[] = [];
+  const managed: KubeObject[] = [];
   for (const held of secrets) {
     const [{ lifetime }, stored] = [claimsIn(held), Number(held.metadata.annotations?.[LIFE])];
     const seconds = ttl === undefined ? stored : Math.round(ttl / 1000);
@@ -132,9 +152,11 @@ async function keepTokens(
       !lifetime || renew === true || seconds !== stored || member.now > (lifetime.notBefore + lifetime.notAfter) / 2;
     const isManaged = !Number.isNaN(seconds);
     const changes = isManaged && isDue;
+    if (changes) await member.beforeReplacing();
     const secret = changes && !dryRun ? await replaceToken(member, admin, held, seconds) : held;
     if (held === secrets[0]) admin = member.as(tokenIn(secret));
-    if (isManaged && !dryRun) await retireOthers(member, admin, secret);
+    if (isUnseen(secret) && !dryRun) member.onUnseen();
+    if (isManaged && !dryRun) managed.push(secret);
     const notAfter = claimsIn(secret).lifetime?.notAfter;
     results.push({
       member: member.name,
@@ -143,7 +165,10 @@ async function keepTokens(
       notAfter: notAfter === undefined ? undefined : timestamp(notAfter),
     });
   }
-  return results;
+  const retire = async (): Promise<void> => {
+    for (const secret of managed) await retireOthers(member, admin, secret);
+  };
+  return { tokens: results, retire };
 }
 
 export async function pushTokens(settings: Settings, request: PushRequest): Promise<PushToken[]> {
@@ -170,7 +195,11 @@ export async function pushTokens(settings: Settings, request: PushRequest): Prom
       "--member",
     );
 
-  const one = async (object: KubeObject): Promise<PushToken[]> => {
+  const unseen = new Set<string>();
+  let keepers: Promise<TokenKeepers> | undefined;
+  const beforeReplacing = (): Promise<TokenKeepers> =>
+    (keepers ??= findTokenKeepers(install, snapshot, request.timeout));
+  const one = async (object: KubeObject): Promise<Kept> => {
     const { name, uid } = object.metadata;
     const refs = source.tokenFields
       .map((path) => fieldOf(object, path))
@@ -194,17 +223,38 @@ export async function pushTokens(settings: Settings, request: PushRequest): Prom
       install.log.warn(
         `${name} has ${source.insecureField ?? ""} set, so its token goes to a server that is not verified.`,
       );
+    const onUnseen = (): void => void unseen.add(name);
     let calls = 0;
     const as = (token: string): Api => dial(name, { cluster, user: { name, token } }, `${name} as token ${calls++}`);
-    try {
-      return await keepTokens({ name, home, as, now, warn: install.log.warn }, secrets, request);
-    } finally {
-      connections.close((key) => key.startsWith(`${name} as token `));
-    }
+    return keepTokens({ name, home, as, now, warn: install.log.warn, beforeReplacing, onUnseen }, secrets, request);
   };
-  const guarded = (object: KubeObject): Promise<PushToken[]> =>
-    one(object).catch((error: unknown) => [
-      { member: object.metadata.name, action: "error", message: explainOrRethrow(error) },
-    ]);
-  return (await pMap(objects, guarded, { concurrency: connections.access.concurrency ?? CLUSTERS_AT_ONCE })).flat();
+  const failed = (member: string, error: unknown): PushToken => ({
+    member,
+    action: "error",
+    message: explainOrRethrow(error),
+  });
+  const concurrency = connections.access.concurrency ?? CLUSTERS_AT_ONCE;
+  try {
+    const kept = await pMap(
+      objects,
+      (object) =>
+        one(object).catch((error: unknown): Kept => ({
+          tokens: [failed(object.metadata.name, error)],
+          retire: () => Promise.resolve(),
+        })),
+      { concurrency },
+    );
+    // If they cannot be restarted, no token was replaced, and that is one error for all members.
+    const found = await keepers;
+    if (unseen.size > 0) await (found ?? (await beforeReplacing())).restart();
+    else if (found?.names.length && request.dryRun) install.log.tell(`It would restart ${some(found.names)}.`);
+    const retired = async ({ tokens, retire }: Kept): Promise<readonly PushToken[]> =>
+      retire().then(
+        () => tokens,
+        (error: unknown) => [failed(tokens[0]?.member ?? "", error)],
+      );
+    return (await pMap(kept, retired, { concurrency })).flat();
+  } finally {
+    connections.close((key) => key.includes(" as token "));
+  }
 }

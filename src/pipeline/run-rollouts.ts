@@ -1,4 +1,5 @@
 // Carrying out a plan's reloads and restarts, servers before their clients.
+import type { Clock } from "../clock.js";
 import { fail } from "../errors.js";
 import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
@@ -10,6 +11,7 @@ import type { Spec } from "../profile/spec.js";
 import type { Rendering } from "../render/outputs.js";
 import type { ClusterStatus } from "../report/report.js";
 import type { RenderedOutputs } from "../sinks/product.js";
+import type { State } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
 import { MINUTE } from "../text/time.js";
 import { originalStrategy } from "../workloads/analysis/availability.js";
@@ -20,12 +22,14 @@ import { obsoleteFlagsOf } from "../workloads/analysis/programs.js";
 import { restartOrder } from "../workloads/analysis/restart-order.js";
 import { partitionOf } from "../workloads/analysis/rollout-status.js";
 import { withoutObsoleteFlags } from "../workloads/rewiring/rewire.js";
+import type { Prober } from "../workloads/rollout/probe.js";
 import { reload } from "../workloads/rollout/reload.js";
 import { rewireRunning } from "../workloads/rollout/rewire-running.js";
-import { releaseManagedFields, rolloutRestart } from "../workloads/rollout/rolling-restart.js";
+import { releaseManagedFields, type RestartRequest, rolloutRestart } from "../workloads/rollout/rolling-restart.js";
 import type { Install } from "./install.js";
+import type { ClusterSink } from "./job.js";
 
-const ROLLOUT_TIMEOUT = 5 * MINUTE;
+export const ROLLOUT_TIMEOUT = 5 * MINUTE;
 /** The server dates things in whole seconds, and a new pod must be seen to be younger than its Secret. */
 const TICK = 1100;
 
@@ -43,25 +47,28 @@ export interface RolloutResult {
   readonly restarted: ReadonlySet<Rollout>;
 }
 
+export function proberOf(clusters: Clusters, cluster: string, spec: Spec, state: State, clock: Clock): Prober {
+  const apiOf = (name: string): Api | undefined =>
+    clusters.contextOf(name) === undefined ? undefined : clusters.api(name);
+  return { api: clusters.api(cluster), spec, state, clock, apiOf };
+}
+
 export async function rollOutWorkloads(
   { log, settings: { clock } }: Install,
   { spec, plan, product, rendering }: RolloutInput,
   clusters: Clusters,
   before: RolloutResult,
-  timeout = ROLLOUT_TIMEOUT,
+  { rolloutTimeout: timeout = ROLLOUT_TIMEOUT, migration }: ClusterSink,
   signal?: AbortSignal,
 ): Promise<RolloutResult> {
+  const isRescue = migration === "rescuing";
   const byCluster = groupBy(plan.consumers, ({ cluster }) => cluster);
-  const apiOf = (cluster: string): Api | undefined =>
-    clusters.contextOf(cluster) === undefined ? undefined : clusters.api(cluster);
 
   /** Gives what was done, which is a restart if a reload did not show. */
   async function carryOutRollout(api: Api, planned: Rollout): Promise<Rollout> {
     const { cluster, workload, approach } = planned;
-    const [prober, name] = [
-      { api, spec, state: product.state, clock, apiOf },
-      `${workload.kind} ${workload.metadata.name} in ${cluster}`,
-    ];
+    const prober = proberOf(clusters, cluster, spec, product.state, clock);
+    const name = `${workload.kind} ${workload.metadata.name} in ${cluster}`;
     if (signal?.aborted) fail("cluster", "This run was stopped before it came to that.", "Run this again.", name);
     let rollout = planned;
     if (rollout.kind === "refresh-volume" || rollout.kind === "refresh-and-verify") {
@@ -80,8 +87,8 @@ export async function rollOutWorkloads(
       const checksum = rollout.kind === "await" ? undefined : await checksumOf(renderedFor(rollout, rendering));
       log.tell(`${rollout.kind === "rewire" ? "Moving" : checksum ? "Restarting" : "Waiting for"} ${name}.`);
       const stamp = checksum === undefined ? undefined : { [annotationFor(spec.name, "checksum")]: checksum };
-      const isTrimmed = obsoleteFlagsOf(spec, workload).length > 0;
-      await (rollout.kind === "rewire" ? rewireRunning : rolloutRestart)({
+      const isTrimmed = rollout.kind !== "rewire" && obsoleteFlagsOf(spec, workload).length > 0;
+      const request: RestartRequest = {
         prober,
         consumer: rollout,
         approach,
@@ -89,10 +96,12 @@ export async function rollOutWorkloads(
         reshape: isTrimmed
           ? (latest) => ({ annotations: {}, pod: podSpecOf(withoutObsoleteFlags(spec, latest)) })
           : undefined,
-        neighbours: byCluster.get(cluster) ?? [],
+        // In a rescue, what still answers does so on old connections, and stops until its own turn.
+        neighbours: isRescue ? [] : (byCluster.get(cluster) ?? []),
         timeout,
         signal,
-      });
+      };
+      await (rollout.kind === "rewire" ? rewireRunning(request, isRescue) : rolloutRestart(request));
       if (isTrimmed) await releaseManagedFields(api, refOf(workload));
     }
     const partition = partitionOf(originalStrategy(workload));

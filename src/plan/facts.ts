@@ -55,14 +55,27 @@ export interface PlanOptions {
   readonly includes: (cluster: string) => boolean;
 }
 
+export type MigrationStep =
+  /** It finishes the moves that an earlier run began, and begins none. */
+  | "resuming"
+  /** It restarts only the servers that the install's own API runs on. */
+  | "rescuing"
+  | "moving"
+  /** It does not yet cut the installer's Secrets down, since the rewiring has not been seen to hold. */
+  | "binding"
+  /** Only this one deletes the installer's Secrets. */
+  | "finishing"
+  // An undo: the installer's Secrets come back, the admission objects go, the workloads move, and the rest of ours goes.
+  | "restoring"
+  | "unbinding"
+  | "unwiring"
+  | "releasing";
+
 export interface ClusterPlanOptions {
   readonly prune?: boolean | undefined;
   readonly restart?: boolean | undefined;
-  /**
-   * Which step of certgen migrate this is. Only `finishing` deletes the installer's Secrets, and `binding` does not yet cut
-   * them down, since the rewiring has not been seen to hold. `resuming` begins no move.
-   */
-  readonly migration?: "resuming" | "moving" | "binding" | "finishing" | undefined;
+  /** Which step of certgen migrate this is. */
+  readonly migration?: MigrationStep | undefined;
   /** The Secrets that are there may be replaced although there is no state, as a joining member's are. */
   readonly takesOver?: boolean | undefined;
   /** This is a watcher's round, and nobody is there to read a warning. */

@@ -2,7 +2,7 @@
 // certificates to judge: what changes follows from the two states, and the workloads are planned as in any run.
 import { Inventory } from "../inventory/inventory.js";
 import { dataOf, keyOf, refOf } from "../kube/objects.js";
-import type { OutputSpec, Spec } from "../profile/spec.js";
+import { isGivenBack, type OutputSpec, type Spec } from "../profile/spec.js";
 import { materialOf, SLOTS, standIn } from "../render/material.js";
 import { CREATE, isWrite, KEEP, type Verdict } from "../report/report.js";
 import type { State } from "../state/state.js";
@@ -14,12 +14,12 @@ import { dig } from "../yaml/read.js";
 import type { Plan } from "./draft.js";
 import type { ClusterPlanOptions, Facts, IssuanceStep } from "./facts.js";
 import { changeFor } from "./secrets/changes.js";
-import { installerObjects } from "./secrets/clusters.js";
+import { installerObjects, unchanged } from "./secrets/clusters.js";
 import { shapesOf } from "./secrets/contents.js";
 import { type PlannedObject, refsOf } from "./secrets/objects.js";
 import { plannedProbeCertificates } from "./trust/probe-certificates.js";
-import { planWorkloads, type WorkloadPlan } from "./workloads/plan-rollouts.js";
-import type { Rollout } from "./workloads/rollout.js";
+import { planWorkloads } from "./workloads/plan-rollouts.js";
+import type { Rollout, WorkloadPlan } from "./workloads/rollout.js";
 
 /** The clusters as they will be once the steps so far have been taken. */
 export interface Assumed {
@@ -44,6 +44,8 @@ function carriedOut(facts: Facts, { objects, restarts }: Outcome): Facts {
   for (const { cluster, output, observed, verdict } of objects)
     if (output && !observed && isWrite(verdict))
       for (const shape of shapesOf(output)) inventory.clusters.get(cluster)?.add(shape);
+  for (const { cluster, ref, change } of objects)
+    if (change?.kind === "delete-shared") inventory.clusters.get(cluster)?.remove(ref);
   for (const { cluster, workload, kind } of restarts) {
     const view = inventory.clusters.get(cluster);
     view?.add(withoutObsoleteFlags(facts.spec, workload));
@@ -116,10 +118,14 @@ export async function planAhead(
   const installers = options.migration ? installerObjects(facts, inventory, state, issuing, options) : [];
   const issuance = [...assumed.issuance, ...plannedProbeCertificates(facts, state)];
   const situation = { ...facts, state, issuance, inventory, rendering: undefined };
-  const planned = await planWorkloads(situation, [...outputs, ...installers], options);
+  const planned = await planWorkloads(
+    situation,
+    [...(isGivenBack(spec) ? unchanged(outputs, options) : outputs), ...installers],
+    options,
+  );
 
   const isDue = ({ cluster, mounts }: Rollout): boolean =>
-    options.restart === true && includes(cluster) && mounts.some(options.only ?? (() => true));
+    options.restart === true && !isGivenBack(spec) && includes(cluster) && mounts.some(options.only ?? (() => true));
   const outcome = {
     objects: planned.objects.filter(({ output, verdict }) => !output || verdict.action !== "keep"),
     restarts: options.restart ? withOverdue(planned, assumed.overdue.filter(isDue)) : [],

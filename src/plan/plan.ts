@@ -15,6 +15,7 @@ import { planCertDir } from "./files/cert-dir.js";
 import { planOutDir, writeFile } from "./files/out-dir.js";
 import { exceptedAfterRewiring } from "./guards/excepted.js";
 import { foreignFile, foreignInstall } from "./guards/foreign.js";
+import { givenBack } from "./guards/given-back.js";
 import { misplacedKey } from "./guards/key-places.js";
 import { lostState } from "./guards/lost-state.js";
 import { unattendedMasters } from "./guards/masters.js";
@@ -35,6 +36,7 @@ import { warningsOf } from "./warnings.js";
 const GUARDS: readonly Guard[] = [
   lostState,
   staleState,
+  givenBack,
   misplacedKey,
   changedAuthority,
   changedAuthorityBinding,

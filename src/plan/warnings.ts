@@ -3,6 +3,7 @@ import { mirrorsOf } from "../issuers/mirror.js";
 import { isLocalCa } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
+import { isGivenBack } from "../profile/spec.js";
 import { expiryOfCertificate } from "../render/material.js";
 import { hasReason, type ReasonCode } from "../report/report.js";
 import { knownCertificates } from "../state/history.js";
@@ -146,7 +147,7 @@ function mirrorWarnings({ spec, offers }: Facts, { objects }: Draft): string[] {
 
 function installerWarnings({ spec, now, survey, command }: Facts, { state }: Draft): string[] {
   const [{ by }, view] = [spec.rewiring, survey?.inventory.clusters.get(spec.defaultCluster)];
-  if (view === undefined || by === "pending") return [];
+  if (view === undefined || by === "pending" || isGivenBack(spec)) return [];
   if (by !== undefined) return leftAloneWarnings({ spec, now, state, view });
   const isEmpty = view.source === "live" && !view.unseen.has("workloads") && !view.objects.some(isWorkload);
   return isEmpty && spec.migration?.installer.install

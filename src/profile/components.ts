@@ -22,13 +22,13 @@ export interface Component extends Copy {
 
 export function expandComponent(
   expansion: Expansion,
-  { fields, member }: Copy,
+  { fields, member, item }: Copy,
   authority: string,
   source: AuthoritySpec["source"] | undefined,
 ): CertificateSpec {
   const role = fields.need("role", ROLE);
   const cn = fields.need("cn", TEXT);
-  const id = member === undefined ? fields.name : `${fields.name}/${member}`;
+  const id = [fields.name, member ?? item ?? []].flat().join("/");
   const sans = [...new Map(fields.list("sans", SAN).map((san) => [sanKey(san), san])).values()];
   if (role !== "client" && sans.length === 0) {
     fields.fail(
@@ -70,6 +70,7 @@ export function expandComponent(
     sans,
     sanVars,
     key: expansion.keyTypeOf(fields),
+    keyPair: fields.has("keyPair") ? expansion.reference(fields, "keyPair", "keyPairs") : undefined,
     validity,
     file: fields.get("file", FILE_NAME) ?? id.replace("/", "."),
     kubeconfig: undefined,

@@ -85,7 +85,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
   const all = outputs.all;
   const [enrollment, approval] = [expandEnrollment(expansion, outputs), expandApproval(expansion, authorities)];
   const signers = expandSigners(expansion, { authorities, certificates });
-  const [bundleTargets, rewiring] = [expandBundleTargets(expansion), expandRewiring(expansion)];
+  const [bundleTargets, rewiring] = [expandBundleTargets(expansion), expandRewiring(expansion, all)];
   if (rewiring.jobs && all.some(({ kubeconfig }) => kubeconfig?.reload))
     root.fail(
       ["rewiring", "jobs"],

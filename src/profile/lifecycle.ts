@@ -68,7 +68,9 @@ export function expandAccess(expansion: Expansion): ServerSpec[] {
       .filter(({ name }) => patterns.some((pattern) => matches(pattern, name)))
       .map((caller) => ({
         component: caller.name,
-        cn: caller.within(root.scope.naming("component", caller.name).naming("member", "*")).need("cn", TEXT),
+        cn: caller
+          .within(root.scope.naming("component", caller.name).naming("member", "*").naming("item", "*"))
+          .need("cn", TEXT),
       }));
     return {
       name: entry.name,

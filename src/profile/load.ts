@@ -63,7 +63,7 @@ export class Profile {
         }
       }
       const used = (name: string): boolean =>
-        this.#layers.some((layer) => layer.text.includes(`\${${name}`) || layer.text.includes(`each: ${name}`));
+        this.#layers.some((layer) => ["${", "each: ", "per: "].some((head) => layer.text.includes(head + name)));
       return Object.keys(digMapping(data, "vars"))
         .filter((name) => !inherited("vars").includes(name) && !used(name))
         .map((name) => [name, suggest(name, inherited("vars"))] as const)

@@ -1,10 +1,11 @@
-// `each`: one copy of an entry for every member of a list var.
+// `each`: one copy of an entry for every member of a list var. `per` does the same for names that are not members.
 import { fail } from "../errors.js";
 import { DEFAULT_MODE, MODES, type Section, traitsOfMode } from "../fleet/modes.js";
 import { matches, quote, suggest } from "../text/words.js";
-import { CLUSTER, type Fields, NAMESPACE, NUMBER, oneOf, TEXT } from "./fields.js";
+import { CLUSTER, type Fields, NAMESPACE, NUMBER, OBJECT_NAME, oneOf, TEXT } from "./fields.js";
 import type { Scope } from "./scope.js";
 import type { FleetRules, Member } from "./spec.js";
+import { nameOf } from "./vars.js";
 
 const MAX_MEMBERS = 50_000;
 const MODE = oneOf("a mode", MODES);
@@ -12,6 +13,7 @@ const MODE = oneOf("a mode", MODES);
 export interface Copy {
   readonly fields: Fields;
   readonly member: string | undefined;
+  readonly item?: string;
   /** The scope without names: the same object for all members that set no vars of their own. */
   readonly vars: Scope;
 }
@@ -61,6 +63,7 @@ export class Fleet {
   }
 
   copies(entry: Fields, section: Section): Copy[] {
+    if (entry.has("per")) return this.#items(entry);
     if (!entry.has("each"))
       return [
         {
@@ -79,6 +82,26 @@ export class Fleet {
         member: member.name,
         vars,
       }));
+  }
+
+  #items(entry: Fields): Copy[] {
+    const { scope } = this.root;
+    if (entry.has("each")) entry.fail(["per"], "it has each too.", "Choose one.");
+    const name = listOf(entry.at("per").raw);
+    const items = scope.lookup(name, [...entry.path, "per"]);
+    if (typeof items === "string")
+      entry.fail(["per"], `the var ${name} is not a list.`, `Give it a list as its default: "${name}: []".`);
+    return [...new Set(items.map(nameOf))].map((item, index) => {
+      if (OBJECT_NAME.parse(item) === undefined)
+        fail(
+          "var",
+          `${quote(item)} is not a valid name.`,
+          OBJECT_NAME.remedy(item),
+          scope.set.origins.get(name)?.(index) ?? this.root.where("vars", name, index),
+        );
+      const fields = entry.within(scope.naming("component", entry.name).naming("item", item));
+      return { fields, member: undefined, item, vars: scope };
+    });
   }
 
   #list(entry: Fields): { member: Member; vars: Scope }[] {

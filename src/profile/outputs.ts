@@ -86,7 +86,8 @@ export class Outputs {
     for (const copy of this.expansion.fleet.copies(entry, "manifests")) {
       const shared = this.#shared(copy, authority === null ? undefined : "trust-configmap");
       // kubectl applies files in the order of their paths, so what members share comes before their own.
-      const file = copy.member === undefined ? `_manifests/${entry.name}` : `_members/${copy.member}.${entry.name}`;
+      const name = copy.item === undefined ? entry.name : `${entry.name}.${copy.item}`;
+      const file = copy.member === undefined ? `_manifests/${name}` : `_members/${copy.member}.${entry.name}`;
       const path = `${shared.cluster}/${file}.yaml`;
       this.#add(copy.fields, { ...shared, kind: "manifest", path, name: entry.name, holds, kubeconfig: undefined });
     }
@@ -119,7 +120,7 @@ export class Outputs {
   }
 
   #shared(
-    { fields, member, vars }: Copy,
+    { fields, member, item, vars }: Copy,
     template: string | undefined,
   ): Omit<OutputSpec, "kind" | "path" | "name" | "holds" | "kubeconfig"> {
     const defaults = this.expansion.defaults(fields);
@@ -128,6 +129,7 @@ export class Outputs {
       namespace: fields.get("namespace", NAMESPACE) ?? defaults.get("namespace", NAMESPACE) ?? "default",
       entry: String(fields.path[1]),
       member,
+      item,
       dataKey: fields.get("dataKey", DATA_KEY) ?? (template === "kubeconfig" ? "kubeconfig" : "ca.crt"),
       template: this.template(fields, fields.get("template", TEXT) ?? template ?? fields.need("template", TEXT)),
       labels: { ...defaults.pairs("labels", LABEL_VALUE), ...fields.pairs("labels", LABEL_VALUE) },
@@ -144,7 +146,7 @@ export class Outputs {
     const entries = ["components", "secrets", "manifests"].flatMap((key) =>
       Object.values(digMapping(scope.profile.data, key)),
     );
-    const lists = entries.flatMap((entry) => digText(entry, "each") ?? []).map(listOf);
+    const lists = entries.flatMap((entry) => digText(entry, "each") ?? digText(entry, "per") ?? []).map(listOf);
     const vars = Object.fromEntries(
       scope.names
         .filter((name) => !lists.includes(name) && !(this.expansion.fleet.ownVars.has(name) && scope.lacks(name)))

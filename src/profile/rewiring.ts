@@ -15,28 +15,54 @@ import {
   type InstallerSpec,
   type KeptSecret,
   type KeptValue,
+  type LayoutSpec,
+  MANAGERS,
+  MIGRATION_PHASES,
   type MigrationSpec,
+  type OutputSpec,
   POLICY_VERSIONS,
   REWIRING_METHODS,
   type RewiringSpec,
+  type SharedMount,
   type Spec,
 } from "./spec.js";
-import { ownFileAt } from "./workloads.js";
+import { ownFileAt, PATH } from "./workloads.js";
 
-export function expandRewiring(expansion: Expansion): RewiringSpec {
+const SECRET_AND_KEY: Form<readonly [secret: string, key: string]> = {
+  what: "a Secret and a data key",
+  parse(text) {
+    const [secret = "", key = ""] = text.split(/\/(.*)/);
+    return OBJECT_NAME.parse(secret) && DATA_KEY.parse(key) ? [secret, key] : undefined;
+  },
+  remedy: () => "Write SECRET/KEY.",
+};
+
+export function expandRewiring(expansion: Expansion, outputs: readonly OutputSpec[]): RewiringSpec {
   const section = expansion.root.at("rewiring");
-  const [secrets, kubeconfigs] = [section.list("secrets", OBJECT_NAME), section.list("kubeconfigs", OBJECT_NAME)];
-  const by = section.get("by", oneOf("a way of rewiring", ["none", "pending", ...REWIRING_METHODS] as const));
+  const secrets = section.list("secrets", OBJECT_NAME);
+  const otherKubeconfigs = new Map(section.list("otherKubeconfigs", SECRET_AND_KEY));
+  const kubeconfigs = [...new Set([...section.list("kubeconfigs", OBJECT_NAME), ...otherKubeconfigs.keys()])];
+  const by = section.get("by", oneOf("a way of rewiring", ["none", ...MIGRATION_PHASES, ...REWIRING_METHODS] as const));
   const webhook = section.at("webhook");
+  const manager = section.get("managedBy", oneOf("a GitOps controller", ["none", ...MANAGERS] as const));
+  const client = section.get("clients", expansion.nameIn("components"));
   return {
     secrets,
     kubeconfigs,
+    otherKubeconfigs,
     shared: [...secrets, ...kubeconfigs],
     kubeconfigKey: section.get("kubeconfigKey", DATA_KEY) ?? "kubeconfig",
     jobs: ownFileAt(expansion, section, "jobs"),
+    skipJobs: section.list("skipJobs", OBJECT_NAME),
+    clients: new Map(
+      outputs.flatMap(({ entry, item, name, dataKey, kubeconfig }) =>
+        entry === client && item && kubeconfig ? [[item, { secret: name, file: dataKey }] as const] : [],
+      ),
+    ),
     carry: section.get("carry", OBJECT_NAME),
     except: section.list("except", { ...OBJECT_NAME, what: "a workload's name" }),
     by: by === "none" ? undefined : by,
+    managedBy: manager === "none" ? undefined : manager,
     policyVersion: section.get("policyVersion", oneOf("a version of that API", POLICY_VERSIONS)) ?? "v1",
     guard: section.flag("guard", true),
     webhook:
@@ -71,7 +97,43 @@ function expandKept(expansion: Expansion, entry: Fields, certificates: Certifica
       }
     }
   }
-  return { name: entry.need("name", OBJECT_NAME), seed: entry.flag("seed", false), data };
+  const pairs = entry.at("pairs");
+  for (const name of pairs.keys().map((each) => pairs.check([each], each, DATA_KEY))) {
+    const certificate = pairs.need(name, expansion.nameIn("components"));
+    const leaf = (part: "cert" | "key"): KeptValue =>
+      certificates.has(certificate) ? { kind: "leaf", certificate, part } : { kind: "empty" };
+    data.set(`${name}.crt`, leaf("cert")).set(`${name}.key`, leaf("key"));
+  }
+  return {
+    name: entry.need("name", OBJECT_NAME),
+    seed: entry.flag("seed", false),
+    type: entry.get("type", TEXT),
+    data,
+  };
+}
+
+function expandLayout(expansion: Expansion, section: Fields, certificates: Certificates): LayoutSpec {
+  const secrets = section.entries("secrets").map((entry) => expandKept(expansion, entry, certificates));
+  const [first] = secrets;
+  if (first === undefined) section.fail([], "it has no Secret.", "List the installer's under secrets.");
+  const mountOf = (entry: Fields): SharedMount => {
+    const names = secrets.map(({ name }) => name);
+    const secret = entry.get("secret", oneOf("one of undo.secrets", names)) ?? first.name;
+    return {
+      secret,
+      volume: entry.get("volume", OBJECT_NAME) ?? secret,
+      path: entry.get("path", PATH) ?? "/etc/karmada/pki",
+    };
+  };
+  const mounts = section.at("mounts");
+  const sharing = section.at("sharesCa");
+  return {
+    kubeconfig: withKubeconfig(certificates).parse(section.need("certificate", TEXT)),
+    sharesCa: new Map(sharing.keys().map((name) => [name, sharing.need(name, TEXT)])),
+    secrets,
+    kubeconfigVolume: section.get("kubeconfigVolume", OBJECT_NAME) ?? "kubeconfig",
+    mounts: [...new Set([...mounts.keys(), "*"])].map((programs) => [programs, mountOf(mounts.at(programs))]),
+  };
 }
 
 function expandInstaller(expansion: Expansion, entry: Fields, certificates: Certificates): InstallerSpec {
@@ -84,8 +146,14 @@ function expandInstaller(expansion: Expansion, entry: Fields, certificates: Cert
     instanceSuffix: entry.get("instanceSuffix", TEXT),
     ways: entry.list("ways", oneOf("a way of rewiring", REWIRING_METHODS)),
     install: entry.get("install", TEXT),
+    formerKubeconfigs: new Map(entry.list("formerKubeconfigs", SECRET_AND_KEY)),
+    layout: entry.has("undo") ? expandLayout(expansion, entry.at("undo"), certificates) : undefined,
     leaves: entry.has("leaves")
-      ? { labels: leaves.pairs("labels", LABEL_VALUE), advice: leaves.need("advice", TEXT) }
+      ? {
+          labels: leaves.pairs("labels", LABEL_VALUE),
+          advice: leaves.need("advice", TEXT),
+          undoAdvice: leaves.get("undoAdvice", TEXT),
+        }
       : undefined,
     keeps: entry.entries("keeps").map((kept) => expandKept(expansion, kept, certificates)),
   };

@@ -3,7 +3,7 @@
 import * as z from "zod/mini";
 import { MODES } from "../fleet/modes.js";
 import { KEY_TYPES } from "../pki/keys.js";
-import { AUDIT_RULES, FINDINGS, POLICY_VERSIONS, REWIRING_METHODS } from "./spec.js";
+import { AUDIT_RULES, FINDINGS, MANAGERS, MIGRATION_PHASES, POLICY_VERSIONS, REWIRING_METHODS } from "./spec.js";
 
 type Shape = Record<string, z.ZodMiniType>;
 
@@ -42,6 +42,7 @@ const template = text("A bundled template's name, or the path of your own Handle
 const metadata = { labels: doc(pairs, "Labels to add."), annotations: doc(pairs, "Annotations to add.") };
 const repeated = {
   each: text("A list var of members. Makes one for each, with ${member} set."),
+  per: text("A list var of names that are not members. Makes one for each, with ${item} set."),
   modes: list("Only members in these modes."),
 };
 const dialled = {
@@ -104,6 +105,7 @@ const component = z.strictObject({
   o: list("Organizations. To Kubernetes, the groups."),
   sans: list("DNS names, IP addresses, URIs and e-mail addresses."),
   key,
+  keyPair: text("A key pair whose key it takes when it is issued, in place of a new one."),
   validity,
   file,
   ...repeated,
@@ -127,7 +129,9 @@ const keptSecret = z.strictObject({
   trust: doc(pairs, "Data keys, each with the authority whose trusted certificates it holds, the signer first."),
   key: doc(pairs, "Data keys, each with the authority whose signing key it holds."),
   kubeconfig: doc(pairs, "Data keys, each with the component whose kubeconfig it gets when it has no working one."),
+  pairs: doc(pairs, "Names, each with the component whose certificate and key go in NAME.crt and NAME.key."),
   empty: list("Data keys that must exist, and may be empty."),
+  type: text("Its type, if it has to be created. Default: Opaque."),
 });
 
 const installer = z.strictObject({
@@ -136,13 +140,29 @@ const installer = z.strictObject({
   dataKey: text("A data key that its first shared Secret has."),
   instanceLabel: text("The label of that workload which names the instance."),
   instanceSuffix: text("Or what follows the instance in that workload's name."),
+  formerKubeconfigs: list("SECRET/KEY of the kubeconfig that some of its releases share in place of the usual ones."),
   ways: list("The ways of rewiring that suit it, the best first."),
   install: text("What to do once a new install is prepared. Without it, the installer must run before migrate."),
   leaves: group("Shared Secrets that the installer would put back, and that are therefore left alone.", {
     labels: doc(pairs, "Their labels."),
     advice: text("How to change them instead."),
+    undoAdvice: text("What they need after an undo."),
   }),
   keeps: named(keptSecret, "Its own Secrets that it goes on reading, and all that they are to hold."),
+  undo: group("Its layout, for an undo that has no copy of the original to go by.", {
+    certificate: text("The component whose kubeconfig all its programs share."),
+    sharesCa: doc(pairs, "Authorities that it has no CA for, each with the authority whose CA it uses there."),
+    secrets: named(keptSecret, "Its Secrets of certificates and keys, and all that they are to hold."),
+    kubeconfigVolume: text("The name of the kubeconfig's volume."),
+    mounts: named(
+      z.strictObject({
+        secret: text("Default: the first of secrets."),
+        volume: text("The volume's name. Default: the Secret's."),
+        path: text("Default: /etc/karmada/pki."),
+      }),
+      "For a pattern of programs, where they mount their certificates. The first that fits counts.",
+    ),
+  }),
 });
 
 export const profileSchema = z.strictObject({
@@ -237,6 +257,9 @@ export const profileSchema = z.strictObject({
       z.string(),
       "For each flag that names a certificate or key: COMPONENT/FILE, or COMPONENT/ for a folder.",
     ),
+    configFlag: text("The flag that names a configuration file, which an init container writes.", ["--config-file"]),
+    configFiles: named(z.string(), "For each file that such a configuration may name: COMPONENT/FILE."),
+    keepsTokens: doc(flag, "It goes on using a push member's old token until it restarts."),
     dropFlags: list("Flags that rewiring and apply --restart take away."),
     kubeconfig: text("The component whose kubeconfig it uses."),
   }),
@@ -244,14 +267,20 @@ export const profileSchema = z.strictObject({
     secrets: list("The installer's Secrets of certificates and keys, which workloads are moved off."),
     kubeconfigs: list("Its Secrets that hold a kubeconfig."),
     kubeconfigKey: text("The data key of the kubeconfig in those."),
+    otherKubeconfigs: list(
+      "Further Secrets that hold that kubeconfig, each as SECRET/KEY. They are emptied, not deleted.",
+    ),
     jobs: text("The component whose kubeconfig the installer's Jobs get."),
+    skipJobs: list("The installer's Jobs that are to do nothing."),
+    clients: text("A component with per. A workload that is named like one of its items gets that kubeconfig."),
     carry: text("The Secret that takes over the files of flags whose component is switched off."),
     except: list("Workloads to leave as they are."),
-    by: text("How workloads are kept rewired. It is pending while certgen migrate moves them.", [
+    by: text("How workloads are kept rewired, or how far certgen migrate has come.", [
       "none",
-      "pending",
+      ...MIGRATION_PHASES,
       ...REWIRING_METHODS,
     ]),
+    managedBy: text("The GitOps controller that writes the workloads.", ["none", ...MANAGERS]),
     policyVersion: text("The version of the host's MutatingAdmissionPolicy API.", POLICY_VERSIONS),
     guard: doc(flag, "Have the host refuse a workload that was not rewired."),
     webhook: group("For rewiring by webhook.", {

@@ -35,7 +35,7 @@ export class Scope {
     return new Scope(this.profile, this.set, locals, this);
   }
 
-  naming(name: "component" | "member", value: string): Scope {
+  naming(name: "component" | "member" | "item", value: string): Scope {
     return this.with(new Map([[name, value]]));
   }
 

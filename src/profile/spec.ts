@@ -78,7 +78,7 @@ export interface KubeconfigSpec {
 }
 
 export interface CertificateSpec {
-  /** The component's name, or `component/member`. */
+  /** The component's name, or `component/member`, or `component/item`. */
   readonly id: string;
   readonly component: string;
   readonly member: string | undefined;
@@ -92,6 +92,8 @@ export interface CertificateSpec {
   /** The list vars that are spliced into its SANs. */
   readonly sanVars: readonly string[];
   readonly key: KeyType;
+  /** The key pair whose key it takes, whatever the type of that. */
+  readonly keyPair?: string | undefined;
   readonly validity: number;
   readonly file: string;
   readonly kubeconfig: (KubeconfigSpec & { readonly file: string }) | undefined;
@@ -122,6 +124,8 @@ export interface OutputSpec {
   /** The component, or the entry of `secrets` or `manifests`, that asks for it. */
   readonly entry: string;
   readonly member: string | undefined;
+  /** For an entry with `per`. */
+  readonly item?: string | undefined;
   readonly holds: OutputContent;
   readonly template: Template;
   readonly kubeconfig: KubeconfigSpec | undefined;
@@ -158,36 +162,76 @@ export interface OwnFile {
 /** The Secrets that an installer's workloads share, which rewiring moves them off. */
 export interface RewiringSpec {
   readonly secrets: readonly string[];
+  /** With those of `otherKubeconfigs`. */
   readonly kubeconfigs: readonly string[];
   readonly kubeconfigKey: string;
+  /** Secrets that only some installs share, each with the data key of its kubeconfig. */
+  readonly otherKubeconfigs: ReadonlyMap<string, string>;
   /** The kubeconfig for the installer's Jobs, which run no program that the profile knows. */
   readonly jobs: OwnFile | undefined;
+  /** The names of the Jobs that are to do nothing. */
+  readonly skipJobs: readonly string[];
+  /** The kubeconfigs for other programs, by the name of the workload. */
+  readonly clients: ReadonlyMap<string, OwnFile>;
   /** `secrets` and `kubeconfigs` together. */
   readonly shared: readonly string[];
   /** The Secret that takes over the files of flags whose component is switched off. */
   readonly carry: string | undefined;
   readonly except: readonly string[];
-  /** `pending`: certgen migrate is moving the workloads, and nothing keeps them moved yet. */
-  readonly by: RewiringMethod | "pending" | undefined;
+  readonly by: RewiringMethod | (typeof MIGRATION_PHASES)[number] | undefined;
+  readonly managedBy: Manager | undefined;
   readonly policyVersion: string;
   readonly guard: boolean;
   readonly webhook: { readonly url: string; readonly component: string } | undefined;
 }
 
-export const REWIRING_METHODS = ["policy", "webhook", "renderer", "patch"] as const;
+export const REWIRING_METHODS = ["policy", "webhook", "renderer", "kustomize", "patch"] as const;
 export type RewiringMethod = (typeof REWIRING_METHODS)[number];
+/** Nothing keeps the workloads rewired: certgen migrate is moving them, is moving them back, or has done that. */
+export const MIGRATION_PHASES = ["pending", "undoing", "undone"] as const;
+
+export function isRewiringMethod(by: unknown): by is RewiringMethod {
+  return REWIRING_METHODS.some((method) => method === by);
+}
+
+export function isGivenBack({ rewiring: { by } }: Pick<Spec, "rewiring">): boolean {
+  return by === "undoing" || by === "undone";
+}
+
+export const MANAGERS = ["argocd", "flux"] as const;
+export type Manager = (typeof MANAGERS)[number];
 export const POLICY_VERSIONS = ["v1", "v1beta1"];
 
 export type KeptValue =
   | { readonly kind: "empty" }
   | { readonly kind: "trust" | "key"; readonly authority: string }
+  | { readonly kind: "leaf"; readonly certificate: string; readonly part: "cert" | "key" }
   | { readonly kind: "kubeconfig"; readonly certificate: string; readonly kubeconfig: KubeconfigSpec };
 
 /** A Secret of the installer's, which it goes on reading once no workload does. */
 export interface KeptSecret {
   readonly name: string;
   readonly seed: boolean;
+  readonly type?: string | undefined;
   readonly data: ReadonlyMap<string, KeptValue>;
+}
+
+export interface SharedMount {
+  readonly secret: string;
+  readonly volume: string;
+  readonly path: string;
+}
+
+/** How an installer lays its certificates out. */
+export interface LayoutSpec {
+  /** The shared kubeconfig. Undefined while its component is switched off. */
+  readonly kubeconfig: (KeptValue & { readonly kind: "kubeconfig" }) | undefined;
+  /** Each authority that it has no CA for, with the authority whose CA it uses there. */
+  readonly sharesCa: ReadonlyMap<string, string>;
+  readonly secrets: readonly KeptSecret[];
+  readonly kubeconfigVolume: string;
+  /** By a pattern of programs. The last one fits all. */
+  readonly mounts: readonly (readonly [pattern: string, mount: SharedMount])[];
 }
 
 export interface InstallerSpec {
@@ -198,8 +242,17 @@ export interface InstallerSpec {
   readonly instanceSuffix: string | undefined;
   readonly ways: readonly RewiringMethod[];
   readonly install: string | undefined;
-  readonly leaves: { readonly labels: Readonly<Record<string, string>>; readonly advice: string } | undefined;
+  /** By Secret: the data key of the kubeconfig that some of its releases share. */
+  readonly formerKubeconfigs: ReadonlyMap<string, string>;
+  readonly leaves:
+    | {
+        readonly labels: Readonly<Record<string, string>>;
+        readonly advice: string;
+        readonly undoAdvice: string | undefined;
+      }
+    | undefined;
   readonly keeps: readonly KeptSecret[];
+  readonly layout: LayoutSpec | undefined;
 }
 
 export const FINDINGS = [
@@ -214,6 +267,11 @@ export const FINDINGS = [
   "guard",
   "webhookUrl",
   "except",
+  "manager",
+  "clients",
+  "kubeconfigs",
+  "context",
+  "sharing",
 ] as const;
 export type FoundVar = (typeof FINDINGS)[number];
 
@@ -237,6 +295,10 @@ export interface WorkloadRule {
   readonly data: Readonly<Record<"flag" | "variable" | "path", string | undefined>> | undefined;
   /** What each flag is to name. One whose component is switched off names a file that is carried over, or is left out. */
   readonly flags: ReadonlyMap<string, OwnFile>;
+  /** It may take its settings from a file that an init container writes. `files` are by the names in there. */
+  readonly config: { readonly flag: string; readonly files: ReadonlyMap<string, OwnFile> } | undefined;
+  /** It reads a push member's token only at start. */
+  readonly keepsTokens: boolean;
   /** Flags that it must not have. */
   readonly dropped: readonly string[];
   readonly kubeconfig: OwnFile | undefined;

@@ -5,7 +5,7 @@ import { type OwnFile, RELOADABLE, type Reloadable, type RewiringSpec, type Work
 
 const PART = oneOf("a part of a Secret", RELOADABLE);
 const FLAG = pattern("a flag", /^--?[\w.-]+$/, "Write it with its dashes, and without a value.");
-const PATH = pattern("an absolute path", /^\/[!-~]*$/, "Start it with a slash, and use no spaces.");
+export const PATH = pattern("an absolute path", /^\/[!-~]*$/, "Start it with a slash, and use no spaces.");
 const PORT: Form<number> = {
   what: "a port",
   parse: (text) => (/^[1-9]\d*$/.test(text) && Number(text) < 65_536 ? Number(text) : undefined),
@@ -64,6 +64,16 @@ function flagsOf(expansion: Expansion, section: Fields, carry: string | undefine
   );
 }
 
+function configOf(expansion: Expansion, entry: Fields): WorkloadRule["config"] {
+  const flag = entry.get("configFlag", FLAG);
+  const section = entry.at("configFiles");
+  const files = section.keys().flatMap((name) => {
+    const file = ownFileAt(expansion, section, section.check([name], name, DATA_KEY));
+    return file ? [[name, file] as const] : [];
+  });
+  return flag === undefined ? undefined : { flag, files: new Map(files) };
+}
+
 export function expandWorkloads(expansion: Expansion, { carry }: RewiringSpec): WorkloadRule[] {
   const programs = new Set<string>();
   return expansion.root.entries("workloads").map((entry) => {
@@ -81,6 +91,8 @@ export function expandWorkloads(expansion: Expansion, { carry }: RewiringSpec): 
       ignores: partsByEntry(expansion, entry.at("ignores")),
       data: (data.flag ?? data.variable ?? data.path) ? data : undefined,
       flags: flagsOf(expansion, entry.at("flags"), carry),
+      config: configOf(expansion, entry),
+      keepsTokens: entry.flag("keepsTokens", false),
       dropped: entry.list("dropFlags", FLAG),
       kubeconfig: ownFileAt(expansion, entry, "kubeconfig"),
       quorum: entry.flag("quorum", false),

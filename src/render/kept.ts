@@ -16,6 +16,8 @@ function valueOf(state: State, value: KeptValue, issuing?: ReadonlySet<string>):
       const trusted = held && [...new Set([held.active, ...held.trusted])];
       return trusted && trustBundle(withAuthority(state, value.authority, { ...held, trusted }), value.authority);
     }
+    case "leaf":
+      return leafOf(state, value.certificate, issuing)[value.part];
     case "kubeconfig": {
       const { cert, key } = leafOf(state, value.certificate, issuing);
       const ca = trustBundle(state, value.kubeconfig.trust);

@@ -2,7 +2,7 @@
 import { readCertificate } from "../pki/certificate.js";
 import { base64, toPem } from "../pki/pem.js";
 import type { OutputContent } from "../profile/spec.js";
-import { aboveOf, caOf, isPlanned, type KeyRef, type State } from "../state/state.js";
+import { aboveOf, caOf, isPlanned, type KeyRef, signerOf, type State } from "../state/state.js";
 
 export const SLOTS = ["cert", "key", "ca", "publicKey"] as const;
 export type Slot = (typeof SLOTS)[number];
@@ -66,7 +66,7 @@ export function materialOf(state: State, holds: OutputContent, issuing?: Readonl
       return complete({ ...leafOf(state, holds.certificate.id, issuing), ca: trustBundle(state, holds.authority) });
     case "ca": {
       // kube-controller-manager exits unless this is exactly one certificate.
-      const active = state.authorities.get(holds.authority)?.active ?? "";
+      const active = signerOf(state, holds.authority);
       const stored = state.cas.get(active);
       const pair = isPlanned(active)
         ? { cert: standIn("cert"), key: standIn("key") }

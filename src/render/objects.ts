@@ -13,9 +13,10 @@ import { renderTemplate } from "./template.js";
 const MAX_SECRET_BYTES = 1_048_576;
 
 function contextOf(output: OutputSpec, material: Material): object {
-  const { name, namespace, cluster, member, vars, kubeconfig, holds, dataKey } = output;
+  const { name, namespace, cluster, member, item, vars, kubeconfig, holds, dataKey } = output;
   const context: Record<string, unknown> = { name, namespace, cluster, vars, dataKey, ...material };
   if (member !== undefined) context.member = member;
+  if (item !== undefined) context.item = item;
   if (holds.kind === "certificate") {
     const { component, cn, o, sans } = holds.certificate;
     Object.assign(context, { component, cn, o, sans: sans.map(({ value }) => value) });

@@ -1,5 +1,13 @@
 // One report for a run that made several passes.
-import { makeReport, type ObjectPlan, type Report, type Verdict } from "./report.js";
+import {
+  isWrite,
+  makeReport,
+  NO_REPORT,
+  type ObjectPlan,
+  type Report,
+  type SecretPlan,
+  type Verdict,
+} from "./report.js";
 
 /** What the first run did, unless the second has something to add. */
 function laterOf<T extends Verdict>(first: readonly T[], second: readonly T[], key: (item: T) => string): T[] {
@@ -29,5 +37,24 @@ export function mergeReports(first: Report, second: Report): Report {
     restarts: lastOfEach([...first.restarts, ...second.restarts]),
     reloads: lastOfEach([...first.reloads, ...second.reloads]),
     certificates: laterOf(first.certificates, second.certificates, ({ id }) => id),
+  });
+}
+
+/** What was first done to each object. Of what was blocked on the way, only that which still is. */
+export function combined(reports: readonly Report[], restarts: Report["restarts"]): Report {
+  const last = reports.at(-1) ?? NO_REPORT;
+  const outcomes = <T extends SecretPlan | ObjectPlan>(pick: (report: Report) => readonly T[]): T[] => {
+    const done = reports
+      .toReversed()
+      .flatMap(pick)
+      .filter((item) => isWrite(item) || item.pruned);
+    const open = pick(last).filter(({ action }) => action === "blocked");
+    return lastOfEach([...pick(last), ...done, ...open]);
+  };
+  return makeReport({
+    ...last,
+    secrets: outcomes(({ secrets }) => secrets),
+    objects: outcomes(({ objects }) => objects),
+    restarts: restarts.filter(({ restarted }) => restarted),
   });
 }

@@ -4,7 +4,8 @@ import { bundleSlots, splitRetired } from "../inventory/ca-bundles.js";
 import type { PartTimes } from "../inventory/change-times.js";
 import type { Api } from "../kube/api.js";
 import { undefinedOn } from "../kube/errors.js";
-import { keyOf, type KubeObject, type ObjectRef, refOf, REMOVAL_ANNOTATION } from "../kube/objects.js";
+import { keyOf, type KubeObject, type ObjectRef, othersFields, refOf, REMOVAL_ANNOTATION } from "../kube/objects.js";
+import { patchLatest } from "../kube/patch-latest.js";
 import { base64 } from "../pki/pem.js";
 import type { KeptSecret, OutputSpec } from "../profile/spec.js";
 import type { Reason } from "../report/report.js";
@@ -33,6 +34,15 @@ export type Change = {
   /** Notes on an object that stays that others were pruned, so that an old copy of state does not bring them back. */
   | { readonly kind: "mark-removal"; readonly removal: string }
   | { readonly kind: "delete-orphan" | "delete-shared"; readonly observed: KubeObject }
+  /** In an undo: `secret` with the entries of `rendered` added, where it may already be. */
+  | {
+      readonly kind: "restore-secret";
+      readonly observed: KubeObject | undefined;
+      readonly secret: KubeObject;
+      readonly rendered: KeptSecret["data"];
+    }
+  /** In an undo: takes our name out of its managedFields, and our annotations off it. */
+  | { readonly kind: "release" }
   /** Gives a Secret that is not ours exactly these entries: some rendered from state, and some as they are, in base64. */
   | {
       readonly kind: "fill-secret";
@@ -74,6 +84,27 @@ async function fillSecret(
   const { apiVersion, kind, ...metadata } = ref;
   const data = Object.fromEntries([...product.kept(rendered)].map(([key, text]) => [key, base64(text)]));
   await put(api, { apiVersion, kind, metadata, data: { ...data, ...literal } }, observed);
+}
+
+async function restoreSecret(
+  api: Api,
+  { ref, observed, secret, rendered }: Of<"restore-secret">,
+  product: RenderedOutputs,
+): Promise<undefined> {
+  const { managedFields, ...metadata } = secret.metadata;
+  const filled = Object.fromEntries([...product.kept(rendered)].map(([key, text]) => [key, base64(text)]));
+  const data = { ...filled, ...digMapping(secret, "data") };
+  await put(api, { ...secret, type: observed?.type ?? secret.type, metadata, data }, observed);
+  // Whoever wrote its fields owns them again.
+  if (managedFields) await api.patch(ref, { metadata: { managedFields } });
+}
+
+async function release(api: Api, { ref }: Of<"release">): Promise<undefined> {
+  await patchLatest(api, ref, (object) => {
+    const ours = Object.keys(object.metadata.annotations ?? {}).filter((key) => key.startsWith("certgen/"));
+    const annotations = Object.fromEntries(ours.map((key) => [key, null]));
+    return { metadata: { annotations, managedFields: othersFields(object) } };
+  });
 }
 
 async function setCaBundle(
@@ -127,6 +158,10 @@ export async function applyChange(api: Api, change: Change, product: RenderedOut
       return markRemoval(api, change);
     case "fill-secret":
       return fillSecret(api, change, product);
+    case "restore-secret":
+      return restoreSecret(api, change, product);
+    case "release":
+      return release(api, change);
     case "delete-orphan":
     case "delete-shared":
       await api.remove(change.observed);

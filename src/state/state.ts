@@ -1,10 +1,11 @@
 // Everything that certgen remembers about one install. docs/reference/state.md describes the stored form.
 import { randomBytes } from "node:crypto";
 import { fail } from "../errors.js";
+import type { KubeObject } from "../kube/objects.js";
 import { type Certificate, parseCached } from "../pki/certificate.js";
 import type { Lifetime } from "../pki/go/parse.js";
 import type { Vars } from "../profile/vars.js";
-import { digText } from "../yaml/read.js";
+import { digText, type Mapping } from "../yaml/read.js";
 
 /** Where a private key lies. `none`: it is someone else's, was never found, or has been erased. */
 export type KeyRef =
@@ -132,6 +133,16 @@ export interface StoredCertificate {
 /** Digests of what an output was rendered from and of what came out, and the revision at which that last changed. */
 export type StoredOutput = readonly [inputs: string, content: string, revision: number];
 
+/** What a migration found, for an undo to put back. */
+export interface Originals {
+  /** The installer's Secrets, keys and all. They go when a rotation drops one of its CAs or keys. */
+  readonly secrets?: readonly KubeObject[] | undefined;
+  /** Set by an undo, if `secrets` still have the files that were carried over. */
+  readonly returnsCarried?: boolean | undefined;
+  /** Pod templates, by `KIND/NAME`. */
+  readonly templates: Readonly<Record<string, Mapping>>;
+}
+
 export interface State {
   readonly name: string;
   readonly id: string;
@@ -142,6 +153,7 @@ export interface State {
   readonly adoptionId?: string | undefined;
   /** The CAs and keys that an installer had made when certgen migrate began. Its shared keys work while one is trusted. */
   readonly inherited?: readonly string[] | undefined;
+  readonly originals?: Originals | undefined;
   /** On a member that joined: the control plane. */
   readonly server?: string | undefined;
   /** The name of the profile's file at the last change. */
@@ -260,6 +272,12 @@ export function withAuthority(state: State, name: string, authority: StoredAutho
 
 export function hasKey(state: State, fingerprint: string): boolean {
   return (state.cas.get(fingerprint)?.key ?? NO_KEY).kind !== "none";
+}
+
+/** The CA for a Secret that holds one with its key. Where state lacks the key, a rotation's successor steps in at once. */
+export function signerOf(state: State, authority: string): string {
+  const { active = "", rotation } = state.authorities.get(authority) ?? {};
+  return rotation?.stage === "trust" && !hasKey(state, active) ? rotation.to : active;
 }
 
 export function trustIn(state: State, name: string): Trust | undefined {

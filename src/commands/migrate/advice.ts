@@ -1,16 +1,18 @@
 // What a migration leaves to the user.
 import { describeRef, refOf } from "../../kube/objects.js";
 import { fileSinks } from "../../pipeline/job.js";
-import { installerUpgradeAdvice } from "../../plan/rotation/manual-steps.js";
+import { migrationOf } from "../../pipeline/migration/find.js";
+import type { UnusableCas } from "../../plan/rotation/rescue.js";
+import type { Spec } from "../../profile/spec.js";
 import { asList, nameOf, type Vars } from "../../profile/vars.js";
 import type { Report } from "../../report/report.js";
-import type { State } from "../../state/state.js";
+import { caOf, hasKey, type State } from "../../state/state.js";
+import { timestamp } from "../../text/time.js";
 import { shellWord, some } from "../../text/words.js";
 import { sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
-import { migrationOf } from "./find.js";
 import type { Inspection } from "./inspect.js";
 import { unknownKeyMounts } from "./preflight.js";
-import type { MigrateRequest } from "./types.js";
+import type { InheritedCa, MigrateRequest } from "./types.js";
 
 /** The authorities and key pairs under which the installer's shared keys still work. */
 export function inheritedNames({ authorities, keyPairs, inherited = [] }: State): string[] {
@@ -19,7 +21,45 @@ export function inheritedNames({ authorities, keyPairs, inherited = [] }: State)
   );
 }
 
+export function inheritedCasOf(spec: Spec, state: State): InheritedCa[] {
+  const main = spec.certificates.get(migrationOf(spec).administrator ?? "")?.authority ?? "";
+  return (state.inherited ?? []).flatMap((id) => {
+    const users = [...state.authorities].filter(([, { trusted }]) => trusted.includes(id));
+    if (users.length === 0) return [];
+    const ca = caOf(state, id);
+    const signs: [boolean, string][] = [
+      [
+        users.every(([, { active }]) => active !== id),
+        "a server trusts it, and it signs none of the install's certificates",
+      ],
+      [!ca.isSelfSigned, `it was issued by ${ca.issuer.replaceAll("\n", ", ")}`],
+      [state.authorities.get(main)?.active === id && !hasKey(state, id), "its key is not in the install"],
+    ];
+    return {
+      authorities: users.map(([name]) => name),
+      subject: ca.subject.replaceAll("\n", ", "),
+      fingerprint: id,
+      notAfter: timestamp(ca.notAfter),
+      foreign: signs.find(([holds]) => holds)?.[1],
+    };
+  });
+}
+
+export function rotationWarnings(inherited: readonly InheritedCa[], { dead }: UnusableCas): string[] {
+  return [
+    ...[...dead].map(([name, why]) => `The CA of ${name} is replaced at once, with no stages: ${why}.`),
+    ...inherited.flatMap(({ authorities, subject, foreign }) =>
+      foreign
+        ? `The rotation ENDS THE TRUST of ${some(authorities)} in ${subject}, which may be your company's CA: ${foreign}. Every certificate from it stops working there. To stay under such a CA, import it first, as docs/reference/migrate.md says under "A company's CA".`
+        : [],
+    ),
+  ];
+}
+
 export interface MigrationResult {
+  readonly cas: UnusableCas;
+  /** The workloads move once the user has committed patches. */
+  readonly isWaiting: boolean;
   readonly inspection: Inspection;
   readonly state: State;
   readonly report: Report;
@@ -28,9 +68,16 @@ export interface MigrationResult {
   readonly request: MigrateRequest;
 }
 
-export function remainingRisks({ inspection, state, report, inherited, rotated, request }: MigrationResult): string[] {
+export function remainingRisks(result: MigrationResult): string[] {
+  const { inspection, state, report, inherited, rotated, request } = result;
   const { spec, bound, view } = inspection;
   const { command } = bound.settings;
+  if (result.isWaiting) {
+    const again = command(["migrate", ...(request.rotate ? ["--rotate"] : [])], { stored: !request.dryRun });
+    return [
+      `No workload has moved yet. Once the Secrets are written, commit the patches, wait for the rollout, and then: ${again}`,
+    ];
+  }
   const held = report.objects
     .filter(({ action }) => action === "blocked")
     .map((item) => `${describeRef(item)}: ${item.reasons[0]?.message ?? ""}.`);
@@ -41,8 +88,8 @@ export function remainingRisks({ inspection, state, report, inherited, rotated, 
     : `The installer's keys under ${some(inherited)} still work.`;
   const then = request.rotate ? "After the above" : "To replace them";
   const strays = unknownKeyMounts(spec, state, view).map(
-    ({ workload, secret }) =>
-      `${describeRef(refOf(workload))} mounts ${secret}, which certgen does not write, with a key from the install's CAs. A rotation waits for it.`,
+    ({ workload, secret, isKubeconfig }) =>
+      `${describeRef(refOf(workload))} mounts ${secret}, which certgen does not write, with a key from the install's CAs. ${isKubeconfig ? `A rotation waits for it, unless you pass --add ${migrationOf(spec).vars.clients ?? "clients"}=${workload.metadata.name}` : "A rotation ends that certificate"}.`,
   );
   return [
     ...held,
@@ -53,33 +100,40 @@ export function remainingRisks({ inspection, state, report, inherited, rotated, 
   ];
 }
 
-function wayAdvice({ spec, way, bound, view }: Inspection, vars: Vars): string[] {
-  const { command } = bound.settings;
-  const { installer, vars: names } = migrationOf(spec);
-  if (way === "patch")
-    return [
-      `Nothing on this host rewires what ${installer.name} adds later. While it adds something, run: ${command(["apply", "--watch", "--restart"], { stored: true })}`,
-    ];
-  if (way !== "renderer") return [];
-  const skipped = sharedSecretUsersOf(spec, view).flatMap(({ workload, outcome }) =>
-    outcome.kind === "skipped-ephemeral-data" ? ["--except", workload.metadata.name] : [],
-  );
-  const set = [names.installer, names.instance, names.namespace, names.except].flatMap((name = "") => {
+/** The flags with which certgen rewire, on another machine and with no state, does what this migration did. */
+export function rewireFlags({ spec, view }: Inspection, vars: Vars): string[] {
+  const { installer, instance, namespace, except, manager, clients, kubeconfigs } = migrationOf(spec).vars;
+  const set = [installer, instance, namespace, except, manager, clients, kubeconfigs].flatMap((name = "") => {
     const value = vars.get(name);
     return value?.length ? ["--set", `${name}=${asList(value).map(nameOf).join()}`] : [];
   });
+  const skipped = sharedSecretUsersOf(spec, view).flatMap(({ workload, outcome }) =>
+    outcome.kind === "skipped-ephemeral-data" ? ["--except", workload.metadata.name] : [],
+  );
+  return [...set, ...skipped];
+}
+
+function wayAdvice(inspection: Inspection, vars: Vars): string[] {
+  const { spec, way, bound } = inspection;
+  const { command } = bound.settings;
+  if (way === "patch")
+    return [
+      `Nothing on this host rewires what ${migrationOf(spec).installer.name} adds later. While it adds something, run: ${command(["apply", "--watch", "--restart"], { stored: true })}`,
+    ];
+  if (way !== "renderer") return [];
+  const set = rewireFlags(inspection, vars);
   const otherwise = spec.rewiring.guard
     ? "The host refuses one that is not"
     : "THIS HOST CANNOT REFUSE ONE THAT IS NOT, and that would take the control plane down";
-  const words = ["rewire", "--profile", bound.settings.profile, ...set, ...skipped];
+  const words = ["rewire", "--profile", bound.settings.profile, ...set];
   const flags = words.map((word) => shellWord(`--post-renderer-args=${word}`)).join(" ");
   return [
-    `Pass every install and upgrade through this post-renderer. ${otherwise}:\n${command(["rewire", ...set, ...skipped], { elsewhere: true })}`,
+    `Pass every install and upgrade through this post-renderer. ${otherwise}:\n${command(["rewire", ...set], { elsewhere: true })}`,
     `For Helm 3, add these flags. For Helm 4, see docs/reference/migrate.md.\n--post-renderer certgen ${flags}`,
   ];
 }
 
-export function nextSteps({ inspection, state, rotated, request }: MigrationResult): string[] {
+export function nextSteps({ inspection, state, rotated, request, cas }: MigrationResult): string[] {
   const { spec, bound } = inspection;
   const { command } = bound.settings;
   const { installer, administrator = "" } = migrationOf(spec);
@@ -99,8 +153,11 @@ export function nextSteps({ inspection, state, rotated, request }: MigrationResu
   if (rotated.length > 0) {
     const fresh = !certDir ? `Write a new one with: ${writeFiles}` : `Hand out ${certDir}/${kubeconfig}.`;
     steps.push(`Kubeconfigs that people hold have stopped working. ${fresh}`);
-    steps.push(...installerUpgradeAdvice(bound.specWith(state.vars), rotated));
   }
+  if (spec.fleetAuthorities.some((name) => cas.dead.has(name)))
+    steps.push(
+      `An agent that is not in the var ${spec.fleet.list} still has a kubeconfig from the old CA. See "Agents" in docs/reference/migrate.md.`,
+    );
   return [
     ...steps,
     `Back up ${bound.store.place}: it holds the CAs' keys. To check the install at any time: ${command(["diff"], { stored: true, needsSource: true })}`,

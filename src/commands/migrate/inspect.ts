@@ -1,30 +1,32 @@
 // Everything that a migration finds out and checks before it writes.
 import { fail } from "../../errors.js";
-import { hasAgent } from "../../fleet/list-members.js";
-import { type ClusterView, Inventory } from "../../inventory/inventory.js";
+import { entriesOfObject } from "../../inventory/entries.js";
+import type { ClusterView } from "../../inventory/inventory.js";
 import type { Api } from "../../kube/api.js";
-import { undefinedOn } from "../../kube/errors.js";
 import { describeRef, isSecret, type KubeObject, refOf } from "../../kube/objects.js";
 import type { Install } from "../../pipeline/install.js";
+import { locate, migrationOf, varsFor } from "../../pipeline/migration/find.js";
+import { hostVars, managerOf, narrowed, otherKubeconfigs } from "../../pipeline/migration/host-vars.js";
+import { findAddresses, findNames, type Naming } from "../../pipeline/migration/names.js";
 import { observerOf } from "../../pipeline/sources.js";
 import { privatePem } from "../../pki/keys.js";
 import type { San } from "../../pki/names.js";
 import { planAdoption } from "../../plan/adoption/adoption.js";
 import { Existing } from "../../plan/adoption/existing.js";
+import { inheritedIn, originalsOf, withServersTrust } from "../../plan/adoption/inherited.js";
 import type { AdoptChoices } from "../../plan/adoption/types.js";
 import type { Snapshot } from "../../plan/facts.js";
-import type { RewiringMethod, Spec } from "../../profile/spec.js";
+import { isRewiringMethod, type RewiringMethod, type Spec } from "../../profile/spec.js";
 import { declaredVars, type VarValue } from "../../profile/vars.js";
 import { type State, withEntry } from "../../state/state.js";
 import { some } from "../../text/words.js";
-import { mountsOf } from "../../workloads/analysis/mounts.js";
-import { apiRuleOf, programOf } from "../../workloads/analysis/programs.js";
 import { isBeingRewired } from "../../workloads/rewiring/marks.js";
-import { installerSecretNames, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
-import { locate, migrationOf, varsFor } from "./find.js";
-import { findAddresses, findNames } from "./names.js";
+import { sharedSecretsOf } from "../../workloads/rewiring/rewire.js";
+import { sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
+import { type OwnApi, readOwnApi } from "./own-api.js";
 import {
   checkAdmission,
+  checkClients,
   checkKeys,
   checkNamed,
   checkPermissions,
@@ -48,29 +50,17 @@ export interface Inspection {
   readonly state: State | undefined;
   readonly anchor: KubeObject | undefined;
   readonly view: ClusterView;
-  readonly droppedNames: readonly string[];
-  /** Members whose agents a rotation will wait for. */
-  readonly agents: readonly string[];
+  readonly naming: Naming;
+  readonly ownApi: OwnApi;
+  /** A way of rewiring is already in place. */
+  readonly isBound: boolean;
   /** An earlier run ended in the middle of a move, which may be why the install's own API is down. */
   readonly isResuming: boolean;
 }
 
 const CHOICES: AdoptChoices = { map: {}, newCa: [], trustOnly: ["missing"] };
 
-/** Without what belongs to another instance or application in the namespace. */
-function narrowed(spec: Spec, view: ClusterView): Inventory {
-  const [inventory, names] = [
-    new Inventory(),
-    [...installerSecretNames(spec), ...spec.outputs.map(({ name }) => name)],
-  ];
-  const own = inventory.view(view.cluster, view.source);
-  for (const object of view.objects) {
-    const uses = isSecret(object) ? [object.metadata.name] : mountsOf(object, "Secret");
-    if (uses.some((name) => names.includes(name))) own.add(object);
-  }
-  own.pods.push(...view.pods);
-  return inventory;
-}
+const NO_NAMES: Naming = { add: {}, unnamed: [], dropped: [], unkept: [] };
 
 /** Until ours is issued, the installer's own administrator is the way in. */
 function withOldAdministrator(spec: Spec, state: State, existing: Existing): State {
@@ -82,46 +72,31 @@ function withOldAdministrator(spec: Spec, state: State, existing: Existing): Sta
     : state;
 }
 
-/** The objects with a caBundle in the install's own API, and its members. It can be done without if nothing is to be written there. */
-async function readOwnApi(
-  install: Install,
+/** On the first run, and on the first after an undo, the install is as its installer left it. */
+function withOriginals(
   spec: Spec,
   state: State,
-  rotates: boolean,
-  isResuming: boolean,
-): Promise<{ bundled: KubeObject[]; agents: string[] }> {
-  const [cluster, { source }] = [apiRuleOf(spec)?.endpoint?.cluster ?? "", spec.fleet];
-  const clusters = await install.clusters(spec, state);
-  const [visit] = await clusters.each([cluster], async (api) => {
-    const bundled = await Promise.all(
-      spec.bundleTargets.filter((target) => target.cluster === cluster).map((target) => api.get(target)),
-    );
-    const members = rotates && source?.cluster === cluster ? await api.list(source).catch(undefinedOn(404)) : [];
-    const agents = (members ?? []).flatMap((member) =>
-      source && hasAgent(member, source) ? member.metadata.name : [],
-    );
-    return { bundled: bundled.filter((object) => object !== undefined), agents };
-  });
-  if (visit?.result) return visit.result;
-  if (isResuming) return { bundled: [], agents: [] };
-  if (rotates || spec.outputs.some((output) => output.cluster === cluster))
-    fail(
-      "cluster",
-      visit?.message ?? "",
-      "Nothing was written. That cluster is needed, for a rotation or for the profile's objects there.",
-      `cluster ${cluster}`,
-    );
-  install.log.warn(
-    `${cluster} was not read, so neither the names that it dials nor its health after each move are checked. ${visit?.message ?? ""}`,
-  );
-  return { bundled: [], agents: [] };
-}
-
-/** An installer's CAs and keys are all that adopted state has before the first migration. */
-function withInherited(state: State): State {
+  view: ClusterView,
+  anchor: KubeObject,
+  before: State | undefined,
+): State {
+  const way = before?.vars.get(migrationOf(spec).vars.way ?? "") ?? "none";
+  if (sharedSecretsOf(spec, anchor).length > 0 && (way === "none" || way === "undone"))
+    return { ...state, inherited: inheritedIn(spec, state, view), originals: originalsOf(spec, view) };
   if (state.inherited || state.adopted === undefined) return state;
   const inherited = [...state.authorities.values(), ...state.keyPairs.values()].flatMap(({ trusted }) => trusted);
   return { ...state, inherited: [...new Set(inherited)] };
+}
+
+/** Another program's kubeconfig shows a name that is dialled, too. */
+function kubeconfigsTrusting(state: State, view: ClusterView): KubeObject[] {
+  return view.objects.filter(
+    (object) =>
+      isSecret(object) &&
+      entriesOfObject(view.cluster, { object }).some(
+        ({ where, certificates }) => where.entry && certificates.some(({ fingerprint }) => state.cas.has(fingerprint)),
+      ),
+  );
 }
 
 export async function inspectRunningInstall(
@@ -132,82 +107,83 @@ export async function inspectRunningInstall(
 ): Promise<Inspection> {
   const { before, vars: given } = snapshot;
   const { install: located, vars: found, anchor } = await locate(start, snapshot, api);
+  const names = migrationOf(snapshot.spec).vars;
   const vars: Record<string, VarValue> = { ...found };
+  const add: Record<string, string[]> = {};
+  let pending: Record<string, string> = {};
+  const current = (): Install => located.setting({ ...vars, ...pending }, add);
   const learn = (more: Record<string, string>): Spec => {
     // A var that the user gave, or that state has, is never overruled.
     for (const [name, value] of Object.entries(more)) if (!given.has(name)) vars[name] = value;
-    return located.setting({ ...vars, ...pending }).specWith(before?.vars);
+    return current().specWith(before?.vars);
   };
-  const asked = located.specWith(before?.vars);
+  const asked = learn(varsFor(snapshot.spec, { manager: managerOf(anchor) }));
   const choice = await chooseRewiringMethod(api, asked, given);
+  const way = varsFor(asked, choice);
   // Once a way is in place it stays, so that nothing is unguarded while the rest moves.
-  const isBound =
-    before !== undefined &&
-    ![undefined, "none", "pending"].includes(before.vars.get(migrationOf(asked).vars.way ?? "") as string | undefined);
-  const [way, pending] = [varsFor(asked, choice), varsFor(asked, isBound ? choice : { way: "pending" })];
-  const whole = located.setting(way).specWith(before?.vars);
-  await checkPermissions(api, whole, false);
-  await checkAdmission(api, whole);
+  const isBound = isRewiringMethod(before?.vars.get(names.way ?? ""));
+  const sharing = given.has(names.sharing ?? "") ? "false" : undefined;
+  pending = isBound ? way : varsFor(asked, { way: "pending", sharing });
 
-  let spec = learn({});
-  const view = await observerOf(spec, undefined)(api, spec.defaultCluster);
-  const { objects } = narrowed(spec, view).view(view.cluster, "live");
-  const runs = (program: string): boolean => objects.some((each) => programOf(spec, each)?.rule.program === program);
-  spec = learn(
-    Object.fromEntries(
-      [...migrationOf(spec).optional].flatMap(([program, name]) => (runs(program) ? [] : [[name, "false"]])),
-    ),
-  );
+  const view = await observerOf(learn({}), undefined)(api, asked.defaultCluster);
+  const others = otherKubeconfigs(learn({}), view);
+  if (names.kubeconfigs && others.length > 0) add[names.kubeconfigs] = others;
+  let spec = learn(hostVars(learn({}), view, anchor));
+  const whole = current().setting(way).specWith(before?.vars);
+  await checkPermissions(api, whole, "move");
+  await checkAdmission(api, whole);
   if (before === undefined) checkUnclaimed(spec, view);
   checkSharedSecretUsers(spec, view);
+  checkClients(spec, view);
   const running = [...view.objects, ...view.pods].map(({ metadata }) => metadata.name);
-  for (const name of spec.rewiring.except.filter((each) => !running.includes(each)))
-    start.log.warn(`${name} is not to be rewired, but nothing of that name runs in ${spec.defaultNamespace}.`);
+  for (const [list, what] of [
+    [spec.rewiring.except, "is not to be rewired"],
+    [[...spec.rewiring.clients.keys()], "is to get a kubeconfig"],
+  ] as const)
+    for (const name of list.filter((each) => !running.includes(each)))
+      start.log.warn(`${name} ${what}, but nothing of that name runs in ${spec.defaultNamespace}.`);
 
   const inventory = narrowed(spec, view);
-  const adopt = (install: Install): State =>
-    before ?? planAdoption(install.snapshot(undefined), inventory, CHOICES, declaredVars(start.profile)).state;
-  const [existing, known] = [new Existing(spec, inventory), adopt(located.setting({ ...vars, ...pending }))];
+  const home = inventory.view(view.cluster, "live");
+  const adopt = (): State => {
+    if (before) return before;
+    const { state } = planAdoption(current().snapshot(undefined), inventory, CHOICES, declaredVars(start.profile));
+    return withServersTrust(spec, state, home);
+  };
+  const [existing, known] = [new Existing(spec, inventory), adopt()];
   checkKeys(spec, known, view);
   checkVersion(spec, known, view);
 
-  const home = inventory.view(view.cluster, "live");
   const oldNames = (component: string): readonly San[] => {
     const wanted = asked.certificates.get(component);
     return (wanted && existing.leavesOf(wanted)[0]?.certificate.sans) ?? [];
   };
   const services = await api.list({ apiVersion: "v1", kind: "Service", namespace: spec.defaultNamespace });
+  const evidence = { home, services, oldNames, kubeconfigs: kubeconfigsTrusting(known, view) };
   // The way in needs the cluster's domain, and its last resort the outside address, so the host is asked first.
-  spec = learn(varsFor(spec, findAddresses({ spec, home, services, oldNames, bundled: [] })));
-  const isResuming = home.objects.some(isBeingRewired);
-  const { bundled, agents } = await readOwnApi(
-    start,
-    spec,
-    withOldAdministrator(spec, known, existing),
-    request.rotate === true,
-    isResuming,
-  );
-  spec = learn(varsFor(spec, findAddresses({ spec, home, services, oldNames, bundled })));
-  const naming = isBound
-    ? { add: {}, unnamed: [], dropped: [] }
-    : findNames({ spec, home, services, oldNames, bundled });
+  spec = learn(varsFor(spec, findAddresses({ ...evidence, spec, bundled: [] })));
+  const ownApi = await readOwnApi(start, spec, withOldAdministrator(spec, known, existing), request.rotate === true);
+  spec = learn(varsFor(spec, findAddresses({ ...evidence, spec, bundled: ownApi.bundled })));
+  // Later on, a name that our certificate has and the vars lack is one that the user is taking out.
+  const naming = findNames({ ...evidence, spec, bundled: ownApi.bundled, ...(isBound && { oldNames: () => [] }) });
   checkNamed(naming);
+  Object.assign(add, naming.add);
 
-  const moving = located.setting({ ...vars, ...pending }, naming.add);
-  const bound = moving.setting(way);
+  const bound = current().setting(way);
   return {
-    moving,
+    moving: current(),
     bound,
     spec: bound.specWith(before?.vars),
     way: choice.way,
-    vars: { ...vars, ...naming.add, ...way },
+    vars: { ...vars, ...add, ...way },
     before,
-    state: withInherited(adopt(moving)),
+    state: withOriginals(spec, adopt(), view, anchor, before),
     anchor,
     view,
-    droppedNames: naming.dropped,
-    agents,
-    isResuming,
+    naming,
+    ownApi,
+    isBound,
+    isResuming: home.objects.some(isBeingRewired),
   };
 }
 
@@ -228,7 +204,7 @@ export async function inspectNewInstall(start: Install, snapshot: Snapshot, api:
   const vars = varsFor(asked, choice);
   const bound = start.setting(vars);
   const spec = bound.specWith(before?.vars);
-  await checkPermissions(api, spec, true);
+  await checkPermissions(api, spec, "new");
   await checkAdmission(api, spec);
   const view = await observerOf(spec, undefined)(api, spec.defaultCluster);
   const [holder] = sharedSecretUsersOf(spec, view);
@@ -249,8 +225,9 @@ export async function inspectNewInstall(start: Install, snapshot: Snapshot, api:
     state: undefined,
     anchor: undefined,
     view,
-    droppedNames: [],
-    agents: [],
+    naming: NO_NAMES,
+    ownApi: { cluster: "", bundled: [], agents: [] },
+    isBound: false,
     isResuming: false,
   };
 }

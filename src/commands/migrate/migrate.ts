@@ -1,40 +1,32 @@
 // From an installer's shared Secrets to a Secret for each component, in place.
+import { poll } from "../../clock.js";
 import { fail } from "../../errors.js";
-import type { Api } from "../../kube/api.js";
-import { Install } from "../../pipeline/install.js";
+import type { Install } from "../../pipeline/install.js";
+import { migrationOf } from "../../pipeline/migration/find.js";
 import { withRecipients } from "../../pipeline/recipients.js";
+import type { Reconciled } from "../../pipeline/reconcile.js";
 import { runAllStages } from "../../pipeline/rotation/run.js";
+import { ROLLOUT_TIMEOUT } from "../../pipeline/run-rollouts.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { costOfSteps, dryRunFrom, runSteps, takeStep, titlesOf } from "../../pipeline/steps.js";
-import type { Snapshot } from "../../plan/facts.js";
+import { costOfSteps, dryRunFrom, type Progress, runSteps, takeStep, titlesOf } from "../../pipeline/steps.js";
 import { assumeApplied } from "../../plan/look-ahead.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
+import { stagesIn } from "../../plan/rotation/stages.js";
 import { describeVars } from "../../profile/vars.js";
-import { lastOfEach, mergeReports } from "../../report/merge.js";
-import { isWrite, makeReport, NO_REPORT, type ObjectPlan, type Report, type SecretPlan } from "../../report/report.js";
+import { combined, mergeReports } from "../../report/merge.js";
+import { NO_REPORT, type Report } from "../../report/report.js";
 import type { State } from "../../state/state.js";
 import { some } from "../../text/words.js";
-import { inheritedNames, nextSteps, remainingRisks } from "./advice.js";
-import { migrationOf } from "./find.js";
+import { inheritedCasOf, inheritedNames, nextSteps, remainingRisks, rotationWarnings } from "./advice.js";
+import { commitAdvice } from "./gitops.js";
+import { Health } from "./health.js";
 import { type Inspection, inspectNewInstall, inspectRunningInstall } from "./inspect.js";
-import { migrationStep, migrationSteps } from "./steps.js";
+import { openAtHome } from "./open.js";
+import { requireOwnApi } from "./own-api.js";
+import { checkRotation, checkRunning } from "./preflight.js";
+import { findUnusableCas, needsRescue, refuseUnfinishable } from "./rescue.js";
+import { awaitsCommit, type Migration, migrationSteps, rescueSteps, secretsStep } from "./steps.js";
 import type { MigrateReport, MigrateRequest } from "./types.js";
-
-/** The current context serves as the host if none is named after it, so the commands that it prints name the one that it took. */
-async function openAtHome(settings: Settings): Promise<{ install: Install; snapshot: Snapshot; api: Api }> {
-  let context: string | undefined = undefined;
-  const install = await Install.open({
-    ...settings,
-    command: (words, changes) => settings.command(words, { ...changes, context }),
-  });
-  const snapshot = await install.read();
-  const home = snapshot.spec.defaultCluster;
-  const clusters = await install.clusters(snapshot.spec);
-  const taken = clusters.contextOf(home);
-  if (!settings.connections.access.contexts.some((text) => text === taken || text.startsWith(`${home}=`)))
-    context = taken;
-  return { install, snapshot, api: clusters.api(home) };
-}
 
 /** A rotation that was killed after its last stage has yet to bring the clusters along. */
 function toRotate(state: State): string[] {
@@ -55,27 +47,59 @@ async function storeAdopted({ moving, before, state }: Inspection): Promise<void
   await moving.update(({ before: held }) => {
     if (held?.id !== before?.id)
       fail("state-busy", "Another run changed the state.", "Run this again.", moving.store.place);
-    return held ? { ...held, inherited: state.inherited, revision: held.revision + 1 } : adopted;
+    return held
+      ? { ...held, inherited: state.inherited, originals: state.originals, revision: held.revision + 1 }
+      : adopted;
   });
 }
 
-/** What was first done to each object. Of what was blocked on the way, only that which still is. */
-function combined(reports: readonly Report[], restarts: Report["restarts"]): Report {
-  const last = reports.at(-1) ?? NO_REPORT;
-  const outcomes = <T extends SecretPlan | ObjectPlan>(pick: (report: Report) => readonly T[]): T[] => {
-    const done = reports
-      .toReversed()
-      .flatMap(pick)
-      .filter((item) => isWrite(item) || item.pruned);
-    const open = pick(last).filter(({ action }) => action === "blocked");
-    return lastOfEach([...pick(last), ...done, ...open]);
+/** Whatever would stop the run half way refuses it here, before the first write. Gives the whole plan for the host. */
+async function check(migration: Migration): Promise<Reconciled> {
+  const { inspection, request, cas, health } = migration;
+  const { spec, state, view, moving, ownApi, naming } = inspection;
+  const step = secretsStep(migration);
+  const clusters = { migration: request.isNew ? "binding" : "moving", restart: true } as const;
+  const job = { ...step.job, mode: "dry-run", assumed: state, clusters } as const;
+  const run = await takeStep({ ...step, job, afterwards: undefined });
+  if (state === undefined) return run;
+
+  refuseUnfinishable(inspection, cas, run);
+  health.isRescue = needsRescue(inspection, cas, run);
+  if (health.isRescue) return run;
+  if (!inspection.isResuming) requireOwnApi(moving, spec, ownApi, request.rotate === true);
+  if (inspection.before === undefined && cas.keyless.length === 0) checkRunning(spec, view);
+  if (!request.rotate || toRotate(state).length === 0) return run;
+  refuseEarlierRotation(state, moving.settings.command);
+  if (![...stagesIn(state).values()].some((stage) => stage !== "none")) checkRotation(spec, state, view, naming);
+  if (ownApi.agents.length > 0)
+    moving.log.warn(
+      `After each stage, the rotation waits for the agents of ${some(ownApi.agents)}. See "Agents" in docs/reference/migrate.md.`,
+    );
+  return run;
+}
+
+/** Once the servers are back, the API shows the names that it dials, which the other workloads need before they move. */
+async function inspectAgain(install: Install, { api, request, inspection: earlier }: Migration): Promise<Inspection> {
+  const wait = {
+    clock: install.settings.clock,
+    timeout: request.timeout ?? ROLLOUT_TIMEOUT,
+    interval: 2000,
+    signal: request.signal,
   };
-  return makeReport({
-    ...last,
-    secrets: outcomes(({ secrets }) => secrets),
-    objects: outcomes(({ objects }) => objects),
-    restarts: restarts.filter(({ restarted }) => restarted),
-  });
+  const inspection = await poll(
+    wait,
+    async () => inspectRunningInstall(install, await install.read(), api, { ...request, rotate: false }),
+    ({ ownApi }) => ownApi.fault === undefined,
+  );
+  const { cluster, fault } = inspection.ownApi;
+  if (fault !== undefined)
+    fail(
+      "cluster",
+      fault,
+      "Its servers have new certificates. Look at their logs, and run the same command again.",
+      `cluster ${cluster}`,
+    );
+  return { ...inspection, vars: { ...earlier.vars, ...inspection.vars } };
 }
 
 export async function migrate(settings: Settings, request: MigrateRequest): Promise<MigrateReport> {
@@ -83,28 +107,31 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
     fail("usage", "A new install has nothing to rotate.", "Choose --new or --rotate.");
   const { install, snapshot, api } = await openAtHome(settings);
   migrationOf(snapshot.spec);
-  const inspection = await (request.isNew ? inspectNewInstall : inspectRunningInstall)(install, snapshot, api, request);
-  const { spec, way, vars, droppedNames, agents } = inspection;
-  // This is the whole plan for the host, so whatever would refuse it does so before the first write.
-  const home = inspection.moving.within([spec.defaultCluster]);
-  const migration = request.isNew ? "binding" : "moving";
-  const check = migrationStep("Check", home, request, { migration, restart: true });
-  const first = await takeStep({ ...check, job: { ...check.job, mode: "dry-run", assumed: inspection.state } });
-  if (request.rotate && inspection.state && toRotate(inspection.state).length > 0) {
-    refuseEarlierRotation(inspection.state, settings.command);
-    if (agents.length > 0)
-      settings.log.warn(
-        `After each stage, the rotation waits for the agents of ${some(agents)}. See "Agents" in docs/reference/migrate.md.`,
-      );
-  }
+  let inspection = await (request.isNew ? inspectNewInstall : inspectRunningInstall)(install, snapshot, api, request);
+  const cas = findUnusableCas(inspection, request);
+  const way = `Look at the pods behind that. To go back: ${install.settings.command(["migrate", "--undo"], { stored: true })}`;
+  const health = new Health(request, way);
+  const migration = { inspection, api, request, cas, health };
+  const first = await check(migration);
+  const inheritedCas = inspection.state ? inheritedCasOf(inspection.spec, inspection.state) : [];
+  for (const warning of request.rotate ? rotationWarnings(inheritedCas, cas) : []) settings.log.warn(warning);
   if (!request.dryRun) {
-    settings.log.tell(`${request.isNew ? "Preparing for" : "Migrating"} ${describeVars(Object.entries(vars))}`);
+    const verb = request.isNew ? "Preparing for" : health.isRescue ? "Bringing back" : "Migrating";
+    settings.log.tell(`${verb} ${describeVars(Object.entries(inspection.vars))}`);
     await storeAdopted(inspection);
   }
-  const start = request.dryRun
+
+  let moves: Progress = request.dryRun
     ? dryRunFrom(assumeApplied(first.facts, first.state, first.plan))
     : { state: first.state, taken: [] };
-  const moves = await runSteps(migrationSteps(inspection, api, request), start);
+  const isWaiting = awaitsCommit(inspection);
+  if (health.isRescue) moves = await runSteps(rescueSteps(migration), moves);
+  if (health.isRescue && !request.dryRun && !isWaiting) inspection = await inspectAgain(install, migration);
+  // What the rescue has replaced is sound by now.
+  const rest = health.isRescue
+    ? { ...migration, inspection, cas: { dead: new Map<string, string>(), keyless: [] } }
+    : migration;
+  moves = await runSteps(migrationSteps(rest), moves);
   const reports = moves.taken.map(({ report }) => report);
   const only = request.rotate && !holdsUpRotation(reports.at(-1) ?? NO_REPORT) ? toRotate(moves.state) : [];
   const sources = { against: [], live: true };
@@ -113,27 +140,34 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
       ? await runAllStages(inspection.bound, { ...request, name: "all", only, sources }, moves.assumed)
       : { state: moves.state, moved: [], steps: [], report: NO_REPORT, voidedTokens: [] };
   const { state, voidedTokens } = rotation;
-  const rotated = request.dryRun ? rotation.moved : only.filter((name) => !inheritedNames(state).includes(name));
+  const staged = request.dryRun ? rotation.moved : only.filter((name) => !inheritedNames(state).includes(name));
+  const rotated = [...cas.dead.keys(), ...staged];
   const restarts = [...costOfSteps(moves).restarts, ...rotation.report.restarts];
   const { clusters } = first.report;
   const report = request.dryRun
     ? { ...reports.reduce(mergeReports, first.report), clusters, restarts, reloads: rotation.report.reloads }
     : combined(rotation.report.clusters.length > 0 ? [...reports, rotation.report] : reports, restarts);
   const inherited = inheritedNames(state).filter((name) => !rotated.includes(name));
-  const result = { state, report, rotated, inspection, inherited, request };
+  const result = { state, report, rotated, inspection, inherited, request, cas, isWaiting };
+  const { spec, vars, naming } = inspection;
+  const isBlocked = isWaiting || report.objects.some(({ action }) => action === "blocked");
   return {
     ...report,
     installer: migrationOf(spec).installer.name,
     namespace: spec.defaultNamespace,
-    way,
+    way: inspection.way,
     vars,
     steps: [...titlesOf(moves), ...rotation.steps],
-    droppedNames,
+    droppedNames: migration.inspection.naming.dropped.filter(
+      (name) => !Object.values(naming.add).flat().includes(name),
+    ),
     rotated,
     inherited,
+    inheritedCas,
+    commit: commitAdvice(inspection, state.vars),
     voidedTokens,
-    finished: !report.objects.some(({ action }) => action === "blocked") && !(request.rotate && inherited.length > 0),
+    finished: !isBlocked && !(request.rotate && inherited.length > 0),
     remains: remainingRisks(result),
-    next: request.dryRun ? [] : nextSteps(result),
+    next: request.dryRun || isWaiting ? [] : nextSteps(result),
   };
 }

@@ -3,8 +3,9 @@ import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
 import { ApiError, undefinedOn } from "../../kube/errors.js";
 import { type KubeObject, refOf } from "../../kube/objects.js";
+import { type Findings, migrationOf } from "../../pipeline/migration/find.js";
 import type { Gate } from "../../pipeline/steps.js";
-import { POLICY_VERSIONS, type RewiringMethod, type Spec } from "../../profile/spec.js";
+import { isGivenBack, isRewiringMethod, POLICY_VERSIONS, type RewiringMethod, type Spec } from "../../profile/spec.js";
 import type { Vars } from "../../profile/vars.js";
 import { MINUTE } from "../../text/time.js";
 import { podSpecOf } from "../../workloads/analysis/mounts.js";
@@ -13,8 +14,6 @@ import { serviceAt } from "../../workloads/rewiring/admission.js";
 import { ADMISSION, GUARD_MESSAGE } from "../../workloads/rewiring/admission-policy.js";
 import { sharedSecretsOf } from "../../workloads/rewiring/rewire.js";
 import { digList } from "../../yaml/read.js";
-import { migrationOf } from "./find.js";
-import type { Findings } from "./types.js";
 
 const TIMEOUT = 2 * MINUTE;
 
@@ -36,8 +35,11 @@ export async function chooseRewiringMethod(
   const serves = (version: string, kind: string): Promise<boolean> =>
     api.serves({ apiVersion: `${ADMISSION}/${version}`, kind });
   const served = await Promise.all(POLICY_VERSIONS.map((version) => serves(version, "MutatingAdmissionPolicy")));
-  const [policyVersion, { by, webhook }] = [POLICY_VERSIONS.find((_, index) => served[index]), spec.rewiring];
-  const asked = by === "pending" ? undefined : by;
+  const [policyVersion, { by, webhook, managedBy }] = [
+    POLICY_VERSIONS.find((_, index) => served[index]),
+    spec.rewiring,
+  ];
+  const asked = isRewiringMethod(by) ? by : undefined;
   if (asked && !installer.ways.includes(asked))
     fail(
       "usage",
@@ -49,8 +51,10 @@ export async function chooseRewiringMethod(
     webhook:
       webhook !== undefined &&
       (asked === "webhook" || given.has(vars.webhookUrl ?? "") || (await hasWebhookService(api, webhook.url))),
-    renderer: true,
-    patch: true,
+    // A GitOps controller runs no post-renderer, and takes a patch of ours back.
+    renderer: asked !== undefined || !managedBy,
+    patch: asked !== undefined || !managedBy,
+    kustomize: asked !== undefined || managedBy !== undefined,
   };
   const way = (asked ? [asked] : installer.ways).find((each) => isPossible[each]);
   if (way === undefined) {
@@ -65,7 +69,7 @@ export async function chooseRewiringMethod(
     ];
     fail(
       "cluster",
-      `The host has no MutatingAdmissionPolicy, so ${installer.name} would undo the rewiring. Nothing was written.`,
+      `The host has no MutatingAdmissionPolicy, so ${managedBy ?? installer.name} would undo the rewiring. Nothing was written.`,
       remedies.join("\n"),
     );
   }
@@ -94,7 +98,7 @@ async function writeShared(api: Api, spec: Spec, anchor: KubeObject | undefined)
   });
 }
 
-/** It opens once a write that would undo the rewiring is rewired, or for a renderer, refused. */
+/** It opens once a write of a shared Secret is rewired, or refused where nothing in the host rewires. In an undo, once it passes. */
 export function admissionGate(
   api: Api,
   spec: Spec,
@@ -103,11 +107,12 @@ export function admissionGate(
 ): Gate<KubeObject | ApiError> {
   const { by = "", webhook } = spec.rewiring;
   const whyNot = (answer: KubeObject | ApiError): string[] => {
+    const isGuardAlone = by === "renderer" || by === "kustomize";
     if (answer instanceof ApiError)
-      return by === "renderer" && answer.message.includes(GUARD_MESSAGE) ? [] : [answer.message];
-    return sharedSecretsOf(spec, answer).length > 0
-      ? ["A dry run of a write with a shared Secret went through unchanged."]
-      : [];
+      return isGuardAlone && answer.message.includes(GUARD_MESSAGE) ? [] : [answer.message];
+    const isUnchanged = sharedSecretsOf(spec, answer).length > 0;
+    if (isUnchanged === isGivenBack(spec)) return [];
+    return [`A dry run of a write with a shared Secret ${isUnchanged ? "went through unchanged" : "was rewired"}.`];
   };
   return {
     timeout,
@@ -119,7 +124,9 @@ export function admissionGate(
     judge: (answer) => ({ unmet: whyNot(answer), warnings: [] }),
     fault: ([why = ""]) => ({
       code: "cluster",
-      message: `The rewiring by ${by} has not taken effect, so the installer's Secrets stay whole. ${why}`,
+      message: isGivenBack(spec)
+        ? `The host still keeps the workloads off the installer's Secrets, so none was moved back. ${why}`
+        : `The rewiring by ${by} has not taken effect, so the installer's Secrets stay whole. ${why}`,
       remedy:
         by === "webhook"
           ? `Start certgen apply --watch --webhook-listen on this state, where the host reaches it at ${webhook?.url ?? ""}. Until then the installer's writes are refused. Then run this again.`

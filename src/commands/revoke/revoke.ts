@@ -10,7 +10,7 @@ import {
   rotationsFor,
   undocumentedCas,
 } from "../../plan/revocation/method.js";
-import { installerUpgradeAdvice, peoplesKubeconfigs, peopleWarnings } from "../../plan/rotation/manual-steps.js";
+import { peoplesKubeconfigs, peopleWarnings } from "../../plan/rotation/manual-steps.js";
 import { baseOf, nextGeneration } from "../../profile/generations.js";
 import { isSameCertificate, type KnownCertificate, knownCertificates } from "../../state/history.js";
 import { type KeyAndCertificate, type Revocation, trustIn } from "../../state/state.js";
@@ -158,11 +158,7 @@ async function takeSteps(
         : []),
       ...unproved,
     ],
-    next: [
-      ...next,
-      ...(handouts.length > 0 ? [`Hand out the new ${some(handouts)} that --cert-dir writes.`] : []),
-      ...installerUpgradeAdvice(spec, rotations),
-    ],
+    next: [...next, ...(handouts.length > 0 ? [`Hand out the new ${some(handouts)} that --cert-dir writes.`] : [])],
   };
 }
 

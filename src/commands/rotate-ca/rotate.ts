@@ -6,7 +6,7 @@ import { rotationStatus, runAllStages, runStage } from "../../pipeline/rotation/
 import type { RotateReport, RotateRequest, RotationStatus } from "../../pipeline/rotation/types.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
-import { installerUpgradeAdvice, stageWarnings } from "../../plan/rotation/manual-steps.js";
+import { stageWarnings } from "../../plan/rotation/manual-steps.js";
 import { stageOf, trustOf } from "../../plan/rotation/stages.js";
 import { type State, trustIn, unneededKeys } from "../../state/state.js";
 import { nextSteps } from "./next.js";
@@ -56,6 +56,6 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     voidedTokens: last.voidedTokens,
     unneededKeys: dryRun && (auto || move) ? [] : unneededKeys(last.state),
     steps: last.steps,
-    next: [...steps, ...installerUpgradeAdvice(last.spec, dropped)],
+    next: steps,
   };
 }

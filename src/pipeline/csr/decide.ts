@@ -66,10 +66,12 @@ async function accept(
   if (outcome && outcome.kind !== "issued") fail("name-constraints", outcome.message, outcome.remedy);
   // A renewal grants nothing: a member whose access was taken away must not get it back by asking.
   if (rule.member && !rule.self) await grantMember(session.install, session, api, name);
-  const approved = conditionOf(object, "Approved")
-    ? object
-    : await approveRequest(api, object, `Approved by certgen under the rule ${rule.name}.`);
-  return outcome ? putStatus(api, approved, { certificate: base64(outcome.pem) }) : approved;
+  // The certificate goes in first. Once a request is approved, the cluster's own signer may mark it as failed.
+  const isToSign = outcome && !dig(object, "status", "certificate");
+  const signed = isToSign ? await putStatus(api, object, { certificate: base64(outcome.pem) }) : object;
+  return conditionOf(signed, "Approved")
+    ? signed
+    : approveRequest(api, signed, `Approved by certgen under the rule ${rule.name}.`);
 }
 
 async function decide(session: Session, object: KubeObject): Promise<Ruling> {
@@ -111,7 +113,8 @@ async function decide(session: Session, object: KubeObject): Promise<Ruling> {
 }
 
 export function isUnanswered(object: KubeObject): boolean {
-  return !conditionOf(object, "Denied") && !conditionOf(object, "Failed") && !dig(object, "status", "certificate");
+  const isIssued = conditionOf(object, "Approved") && dig(object, "status", "certificate");
+  return !conditionOf(object, "Denied") && !conditionOf(object, "Failed") && !isIssued;
 }
 
 /** Whether there is anything for us to do with it. */

@@ -64,7 +64,7 @@ export function stageStep(rotation: RotationRun, action: RotationAction): Step {
         warn(
           `${name} is NOT rotated: the profile says that someone else does that. State holds its key, so have them replace it.`,
         );
-      const how = { move: action, all, unattended: isUnattended };
+      const how = { move: action, all, unattended: isUnattended, onto: rotation.onto };
       return due(facts, state).reduce((next, name) => afterAction(facts, next, name, how, warn), state);
     },
     afterwards({ facts, state }) {

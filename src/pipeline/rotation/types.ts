@@ -39,6 +39,8 @@ export interface RotationOptions extends RunRequest {
   readonly name: string;
   /** With `all`: only these. */
   readonly only?: readonly string[];
+  /** By authority: another whose CAs it moves to, in place of a new one. */
+  readonly onto?: ReadonlyMap<string, string>;
   readonly abort?: boolean | undefined;
   /** Undefined for a command that has no such flag. */
   readonly force?: boolean | undefined;

@@ -158,7 +158,7 @@ function droppedNames(
 
 export interface Adoption {
   readonly state: State;
-  readonly report: Omit<AdoptReport, "clusters">;
+  readonly report: Omit<AdoptReport, "clusters" | "vars">;
 }
 
 /** `declared` are the profile's defaults for its vars. */

@@ -8,6 +8,7 @@ import { type Certificate, distinct } from "../../pki/certificate.js";
 import type { Spec } from "../../profile/spec.js";
 import { type State, withAuthority, withCa } from "../../state/state.js";
 import { quote, some, suggest } from "../../text/words.js";
+import { digText } from "../../yaml/read.js";
 import { inferExpected } from "../trust/infer.js";
 import type { Existing } from "./existing.js";
 import type { AdoptChoices, AdoptedTrust } from "./types.js";
@@ -106,7 +107,7 @@ export function adoptAuthorities(
   start: State,
   now: number,
 ): Adopted {
-  const { map, newCa, trustOnly } = choices;
+  const { map, newCa, trustOnly, storedKeys } = choices;
   const mapped = new Map(
     Object.entries(map)
       .filter(([name]) => spec.authorities.has(name))
@@ -123,7 +124,7 @@ export function adoptAuthorities(
       (newCa.includes(name)
         ? "lost"
         : findCa(spec, existing, name, [...mapped.values()][0], inferred.get(name)?.active));
-    const key = typeof ca === "object" ? existing.keyOf(ca) : undefined;
+    const key = typeof ca === "object" ? (storedKeys?.get(ca.keyId) ?? existing.keyOf(ca)) : undefined;
     // The profile's own import supplies its key at the next generate.
     const keyed = key !== undefined || (source.kind === "import" && source.key !== undefined && ca !== "lost");
     const trusting = typeof ca === "object" && (trustOnly.includes(name) || trustOnly.includes("missing"));
@@ -141,7 +142,7 @@ export function adoptAuthorities(
           `No Go program of today can be running on it. Replace it at once with --new-ca ${name}.`,
         );
         const above = chainAbove(each, existing.cas, now).map(({ pem }) => pem);
-        state = withCa(state, each, { key: pemRef(existing.keyOf(each)), above });
+        state = withCa(state, each, { key: storedKeys?.get(each.keyId) ?? pemRef(existing.keyOf(each)), above });
       }
       state = withAuthority(state, name, {
         ...originOf(source),
@@ -153,7 +154,7 @@ export function adoptAuthorities(
         name,
         action: keyed ? "adopt" : "trust-only",
         fingerprint: ca.fingerprint,
-        from: entry && describePlace(entry.where),
+        from: digText(storedKeys?.get(ca.keyId), "uri") ?? (entry && describePlace(entry.where)),
         ...NONE,
       });
     }
@@ -170,6 +171,9 @@ export function refuseStuck(spec: Spec, stuck: readonly string[]): void {
   const cas = stuck.filter((name) => spec.authorities.has(name));
   const ways = [
     "Supply the key: add --against FILE, and the CA's certificate too if the install lacks it. It is matched by content.",
+    ...(cas.length > 0
+      ? ["If it was made in a key store, name that as the install did: with a Karmada profile, --set keyStore=URI."]
+      : []),
     ...stuck.map(
       (name) =>
         `Or --new-ca ${name}: then ${some(usersOf(spec, name), 30)} must restart together${cas.includes(name) ? "" : ", and every issued token is void"}.`,

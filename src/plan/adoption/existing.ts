@@ -85,6 +85,15 @@ export class Existing extends CredentialIndex {
     );
   }
 
+  /** The kubeconfigs for this certificate that a migration keeps in the installer's Secrets. */
+  #kept(id: string): Entry[] {
+    const { keeps = [] } = this.spec.migration?.installer ?? {};
+    return this.entries.filter(({ where, name }) => {
+      const value = keeps.find((each) => each.name === where.secret)?.data.get(name);
+      return value?.kind === "kubeconfig" && value.certificate === id;
+    });
+  }
+
   /** More than one means that the source holds more than one install. */
   leavesOf({ id, component, member, file }: CertificateSpec): OldLeaf[] {
     const leaf = (chain: readonly Certificate[], from: string, damage: readonly Reason[] = []): OldLeaf[] =>
@@ -93,10 +102,11 @@ export class Existing extends CredentialIndex {
     if (own?.contents.cert)
       return leaf(own.contents.cert, `${own.output.namespace}/${own.output.name}`, damageIn(own.contents));
     const isLeaf = ({ certificates }: Entry): boolean => certificates[0]?.isCA === false;
-    const entries =
+    const hinted =
       member === undefined
         ? this.#hinted(component, `${file}.crt`, isLeaf)
         : (this.#files.get(id) ?? []).filter(isLeaf);
+    const entries = hinted.length > 0 ? hinted : this.#kept(id).filter(isLeaf);
     return entries.flatMap((entry) => leaf(entry.certificates, describePlace(entry.where)));
   }
 

@@ -1,10 +1,13 @@
 import type { ClusterStatus, Reason } from "../../report/report.js";
+import type { KeyRef } from "../../state/state.js";
 
 /** What to do where the source does not settle it. Each list may hold `missing`. */
 export interface AdoptChoices {
   readonly map: Readonly<Record<string, string>>;
   readonly newCa: readonly string[];
   readonly trustOnly: readonly string[];
+  /** CAs' keys that were found in a key store, by key id. */
+  readonly storedKeys?: ReadonlyMap<string, KeyRef>;
 }
 
 export interface AdoptedTrust {
@@ -37,5 +40,7 @@ export interface AdoptReport {
     readonly reasons: readonly Reason[];
   }[];
   readonly droppedNames: readonly DroppedNames[];
+  /** For an install that was migrated: the vars that were found in it. */
+  readonly vars: Readonly<Record<string, string>>;
   readonly clusters: readonly ClusterStatus[];
 }

@@ -3,7 +3,7 @@ import { fail, type Fault } from "../../errors.js";
 import { describeOrigin, isLocalCa, isSameOrigin, originOf } from "../../issuers/origin.js";
 import { trustersOf } from "../../state/history.js";
 import type { Stage } from "../../state/stage-names.js";
-import { expiryOf, hasKey, isPlanned, type State, trustIn } from "../../state/state.js";
+import { caOf, expiryOf, hasKey, isPlanned, type State, trustIn } from "../../state/state.js";
 import type { CommandLine } from "../../text/command-line.js";
 import type { Warn } from "../../text/logger.js";
 import { day } from "../../text/time.js";
@@ -190,18 +190,26 @@ export interface ActionOptions {
   /** It is `rotate-ca all`, which passes over an import that has no new CA yet, with a warning. */
   readonly all: boolean;
   readonly unattended: boolean;
+  /** By authority: another whose CAs it moves to, in place of a new one. */
+  readonly onto?: ReadonlyMap<string, string> | undefined;
+}
+
+function sharing(state: State, authority: string): Successor {
+  const { active, trusted } = trustOf(state, authority);
+  return { origin: { kind: "own" }, offer: { cas: [...new Set([active, ...trusted])].map((id) => caOf(state, id)) } };
 }
 
 export function afterAction(
   sources: Sources,
   state: State,
   name: string,
-  { move, all, unattended }: ActionOptions,
+  { move, all, unattended, onto }: ActionOptions,
   warn: Warn,
 ): State {
   switch (move) {
     case "trust": {
-      const successor = successorOf(sources, state, name, all);
+      const other = onto?.get(name);
+      const successor = other === undefined ? successorOf(sources, state, name, all) : sharing(state, other);
       if ("origin" in successor) {
         for (const ca of successor.offer?.cas ?? [])
           if (

@@ -1,4 +1,4 @@
-// What a rotation leaves to people: the kubeconfigs that they hold, and their installer's record of the old CA.
+// What a rotation leaves to people: the kubeconfigs that they hold.
 import type { Spec } from "../../profile/spec.js";
 import { some } from "../../text/words.js";
 
@@ -30,12 +30,4 @@ export function stageWarnings(spec: Spec, names: readonly string[], stage: strin
       ? "Kubeconfigs that people hold trust only the old CA, and"
       : "Client certificates that people hold";
   return [`${lost} stop working at the next stage. Hand out the new ${some(held)} that --cert-dir writes before then.`];
-}
-
-/** An installer remembers the caBundles of its last run. Under `patch` there is none that could write them again. */
-export function installerUpgradeAdvice({ rewiring, bundleTargets }: Spec, rotated: readonly string[]): string[] {
-  const isKept = rewiring.by !== undefined && rewiring.by !== "patch";
-  return isKept && bundleTargets.some(({ authority, key }) => !key && rotated.includes(authority))
-    ? ["Let the installer run once, as for an upgrade, so that a rollback cannot bring back the old caBundles."]
-    : [];
 }

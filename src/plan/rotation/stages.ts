@@ -115,8 +115,10 @@ function eraseUnusedKeys(state: State): State {
 export function drop(state: State, name: string, unfinished: boolean): State {
   const { rotation, trusted, retired = [] } = rotationOf(state, name);
   const { incoming, successor } = rotation;
+  const endsInherited = trusted.some((id) => state.inherited?.includes(id) && !incoming.includes(id));
+  const originals = endsInherited && state.originals ? { templates: state.originals.templates } : state.originals;
   return eraseUnusedKeys(
-    updated(state, name, {
+    updated({ ...state, originals }, name, {
       ...(successor && { kind: successor.kind, source: successor.source }),
       trusted: incoming,
       retired: [...new Set([...retired, ...trusted])].filter((id) => !incoming.includes(id)),

@@ -1,6 +1,7 @@
 // The part of the plan that is about clusters. diff prints it, and apply carries it out.
 import type { Inventory } from "../../inventory/inventory.js";
 import { mirrorsOf } from "../../issuers/mirror.js";
+import { isGivenBack } from "../../profile/spec.js";
 import { blockedBy, hasReason, KEEP } from "../../report/report.js";
 import type { State } from "../../state/state.js";
 import type { Draft } from "../draft.js";
@@ -10,7 +11,9 @@ import { guardObjects } from "../guards/objects.js";
 import { type Expected, expectedFromRecord } from "../trust/expected.js";
 import { inferExpected } from "../trust/infer.js";
 import { waitingVerdict } from "../trust/leaves.js";
-import { planWorkloads, type WorkloadPlan } from "../workloads/plan-rollouts.js";
+import { planUndo } from "../undo/objects.js";
+import { planWorkloads } from "../workloads/plan-rollouts.js";
+import type { WorkloadPlan } from "../workloads/rollout.js";
 import { changeFor, withheld } from "./changes.js";
 import { planCopiedFiles, planInstallerSecrets } from "./installer-secrets.js";
 import { judgeObjects, type PlannedObject, readSecrets } from "./objects.js";
@@ -58,9 +61,16 @@ export function installerObjects(
 ): PlannedObject[] {
   const view = inventory.clusters.get(spec.defaultCluster);
   if (view === undefined || spec.rewiring.by === undefined) return [];
-  const isEarly = spec.rewiring.by === "pending" || migration === "binding";
+  const isEarly = spec.rewiring.by === "pending" || migration === "binding" || migration === "rescuing";
   const keeping = { spec, now, state, view, issuing, retires: migration === "finishing" };
+  if (isGivenBack(spec)) return planUndo(keeping, inventory, migration);
   return [...planCopiedFiles(spec, view), ...(isEarly ? [] : planInstallerSecrets(keeping))];
+}
+
+/** An undo writes none of our own objects. Until its last step, it needs to know who mounts them. */
+export function unchanged(objects: readonly PlannedObject[], { migration }: ClusterPlanOptions): PlannedObject[] {
+  const outputs = migration === "releasing" ? [] : objects.filter(({ output, observed }) => output && observed);
+  return outputs.map((planned) => ({ ...planned, verdict: KEEP, change: undefined }));
 }
 
 function unlessContested(planned: PlannedObject, { isContested }: ClusterPlanOptions): PlannedObject {
@@ -83,7 +93,10 @@ export function planClusters(
   const judged = judgeObjects(spec, inventory, { expected, now, command, secrets });
   const guarded = withWaiting(guardObjects(facts, judged, expected, planOptions), material);
   const objects = [
-    ...guarded.map((planned) => ({ ...planned, change: changeFor(planned, planOptions) })),
+    ...(isGivenBack(spec) ? unchanged(guarded, planOptions) : guarded).map((planned) => ({
+      ...planned,
+      change: changeFor(planned, planOptions),
+    })),
     ...mirrorFaults(facts, expected),
     ...installerObjects(facts, inventory, material.state, issuing, planOptions),
     ...judgeLooseFiles(readLooseFiles(spec, inventory), expected, now),

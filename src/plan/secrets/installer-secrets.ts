@@ -12,7 +12,7 @@ import { sameSet } from "../../text/lists.js";
 import { some } from "../../text/words.js";
 import { programOf } from "../../workloads/analysis/programs.js";
 import { selects } from "../../workloads/analysis/rollout-status.js";
-import { sharedFileOf } from "../../workloads/rewiring/rewire.js";
+import { replacedFilesOf } from "../../workloads/rewiring/rewire.js";
 import {
   installerSecretNames,
   secretInDefaultNamespace,
@@ -48,7 +48,7 @@ function isWorking({ state, now }: InstallerSecretFacts, value: KeptValue, text:
   );
 }
 
-function isLeftAlone({ migration }: Spec, secret: KubeObject): boolean {
+export function isLeftAlone({ migration }: Spec, secret: KubeObject): boolean {
   const leaves = migration?.installer.leaves;
   return leaves !== undefined && selects({ matchLabels: leaves.labels }, secret.metadata.labels);
 }
@@ -79,7 +79,12 @@ function planKept(
     return value !== undefined && !retires && isWorking(keeping, value, present.get(key)?.toString() ?? "");
   };
   const staying = [...present.keys()].filter(stays);
-  const rendered = new Map([...data].filter(([key]) => !staying.includes(key)));
+  // Releases differ in what they call a kubeconfig. Of several names, the one that is there counts, or else the first.
+  const kubeconfigs = [...data].flatMap(([key, { kind }]) => (kind === "kubeconfig" ? key : []));
+  const unused = kubeconfigs.filter(
+    (key, index) => !present.has(key) && (index > 0 || kubeconfigs.some((each) => present.has(each))),
+  );
+  const rendered = new Map([...data].filter(([key]) => !staying.includes(key) && !unused.includes(key)));
   const extra = [...present.keys()].filter((key) => !staying.includes(key) && !data.has(key));
   const differing = [...rendered].filter(([key]) => present.get(key)?.toString() !== wanted.get(key));
   const keysOf = (empty: boolean): string[] =>
@@ -118,7 +123,9 @@ export function planInstallerSecrets(keeping: InstallerSecretFacts): PlannedObje
   return installerSecretNames(spec).flatMap((name): PlannedObject | never[] => {
     const ref = secretRef({ namespace: spec.defaultNamespace, name });
     const observed = view.get(ref);
-    const kept = spec.migration?.installer.keeps.find((each) => each.name === name);
+    const key = spec.rewiring.otherKubeconfigs.get(name);
+    const emptied = key ? { name, seed: false, data: new Map([[key, { kind: "empty" } as const]]) } : undefined;
+    const kept = spec.migration?.installer.keeps.find((each) => each.name === name) ?? emptied;
     const isMounted = holders.some(({ secrets }) => secrets.includes(name));
     const isOurs = spec.outputs.some(
       (output) => output.cluster === view.cluster && keyOf(secretRef(output)) === keyOf(ref),
@@ -159,11 +166,9 @@ export function planCopiedFiles(spec: Spec, view: ClusterView): PlannedObject[] 
   const { carry } = spec.rewiring;
   if (carry === undefined || secretInDefaultNamespace(spec, view, carry)) return [];
   const entries = sharedSecretUsersOf(spec, view).flatMap(({ workload, outcome }) => {
-    const program = outcome.kind === "movable" ? programOf(spec, workload) : undefined;
-    return [...(program?.rule.flags ?? [])].flatMap(([flag, { secret, file }]) => {
-      const source = secret === carry ? sharedFileOf(spec, workload, flag) : undefined;
-      const value = source && dig(secretInDefaultNamespace(spec, view, source.secret), "data", source.file);
-      return value ? [[file, value] as const] : [];
+    return (outcome.kind === "movable" ? replacedFilesOf(spec, workload) : []).flatMap(({ shared, own }) => {
+      const value = dig(secretInDefaultNamespace(spec, view, shared.secret), "data", shared.file);
+      return own.secret === carry && value ? [[own.file, value] as const] : [];
     });
   });
   const place = { cluster: view.cluster, ref: secretRef({ namespace: spec.defaultNamespace, name: carry }) };

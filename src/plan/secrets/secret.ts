@@ -70,7 +70,8 @@ function compareLeaf(wanted: CertificateSpec, contents: Contents, expected: Expe
 function compareCa(authority: string, { cert, key }: Contents, expected: Expected, now: number): Reason[] {
   const [ca] = cert ?? [];
   if (ca === undefined) return [];
-  const active = expected.authorities.get(authority)?.active;
+  const held = expected.authorities.get(authority);
+  const active = held?.successor ? held.successor.made : held?.active;
   const reasons = checkExpiryAndRenewal(ca, now).filter(({ code }) => code !== "expiring");
   if (active ? active.fingerprint !== ca.fingerprint : expected.install !== undefined)
     reasons.push(change("issuer", "the CA", ca.label, active?.label ?? "a new one"));

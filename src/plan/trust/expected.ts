@@ -11,6 +11,7 @@ import {
   hasKey,
   isPlanned,
   type Origin,
+  signerOf,
   type State,
   type StoredAuthority,
   type Trust,
@@ -23,6 +24,8 @@ import type { Snapshot } from "../facts.js";
 export interface ExpectedAuthority {
   /** Undefined if it is yet to be made, or could not be inferred. */
   readonly active: Certificate | undefined;
+  /** For a Secret that holds a CA with its key, if that is not the active one. `made` is undefined until it is. */
+  readonly successor?: { readonly made: Certificate | undefined } | undefined;
   readonly trusted: readonly Certificate[];
   /** A CA that is yet to be made is trusted too. */
   readonly gainsCa?: boolean;
@@ -108,10 +111,12 @@ export function expectedFromState(
   const authorities = [...state.authorities].map(([name, held]): [string, ExpectedAuthority] => {
     const wanted = spec.authorities.get(name);
     const planned = wanted?.source.kind === "own" ? lifetimeFrom(now, wanted.source.validity).notAfter : Infinity;
+    const signer = signerOf(state, name);
     return [
       name,
       {
         ...authorityOf(held, wanted?.source, (id) => caOf(state, id)),
+        successor: signer === held.active ? undefined : { made: isPlanned(signer) ? undefined : caOf(state, signer) },
         ends: isPlanned(held.active) ? planned : expiryOf(state, held.active),
         obstacle: wanted && obstacleOf(state, held, wanted, now, command),
       },

@@ -2,7 +2,7 @@
 import { createdAt, type Part, PARTS } from "../../inventory/change-times.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import { describeRef, keyOf, type KubeObject, refOf } from "../../kube/objects.js";
-import type { Spec } from "../../profile/spec.js";
+import { isGivenBack, type Spec } from "../../profile/spec.js";
 import type { Rendering } from "../../render/outputs.js";
 import { blockedBy, hasReason, isWrite } from "../../report/report.js";
 import type { Rendered } from "../../sinks/product.js";
@@ -16,7 +16,7 @@ import { dataLossReason, ephemeralDataPath } from "../../workloads/analysis/ephe
 import { isStamped, lastChange, overdueNeed, wasRestarted } from "../../workloads/analysis/freshness.js";
 import { greatest, type Need, type NeedContext, needOf, NOTHING } from "../../workloads/analysis/needs.js";
 import { changedParts, partsIn } from "../../workloads/analysis/parts.js";
-import { obsoleteFlagsOf } from "../../workloads/analysis/programs.js";
+import { obsoleteFlagsOf, programOf } from "../../workloads/analysis/programs.js";
 import { restartOrder } from "../../workloads/analysis/restart-order.js";
 import { isRolledOut, isScaledToZero, partitionOf, podsOf } from "../../workloads/analysis/rollout-status.js";
 import type { ClusterPlanOptions, IssuanceStep } from "../facts.js";
@@ -24,10 +24,11 @@ import { withheld } from "../secrets/changes.js";
 import { shapesOf } from "../secrets/contents.js";
 import type { PlannedObject } from "../secrets/objects.js";
 import { trustNameOf } from "../trust/authority-bindings.js";
+import { planUnwiring } from "../undo/workloads.js";
 import { heldForFlags, withFlagRemoval } from "./obsolete-flags.js";
 import { heldForPartialMounts } from "./partial-mounts.js";
 import { planRewiring } from "./rewiring.js";
-import type { Rollout } from "./rollout.js";
+import type { Rollout, WorkloadPlan } from "./rollout.js";
 
 export interface WorkloadFacts {
   readonly state: State;
@@ -183,14 +184,6 @@ function withTimes(
   return { ...mount, change: { ...change, unchanged: Object.fromEntries(times) } };
 }
 
-export interface WorkloadPlan {
-  /** The objects again, and after them the workloads that are blocked. */
-  readonly objects: readonly PlannedObject[];
-  readonly restarts: readonly Rollout[];
-  /** Every workload that mounts one of the objects, or is about to. */
-  readonly consumers: readonly Consumer[];
-}
-
 export async function planWorkloads(
   situation: WorkloadFacts,
   objects: readonly PlannedObject[],
@@ -211,6 +204,7 @@ export async function planWorkloads(
   }
   const { spec, inventory } = situation;
   const home = spec.rewiring.by && !planOptions.only && inventory.clusters.get(spec.defaultCluster);
+  if (home && isGivenBack(spec)) return planUnwiring(situation, home, objects, consumers, planOptions);
   const moving = home ? planRewiring(spec, home, objects, planOptions) : { moves: [], blocked: [] };
   const [due, blocked] = [[...moving.moves], [...moving.blocked]];
   const others = consumers.filter(
@@ -233,9 +227,10 @@ export async function planWorkloads(
       if (held) revised.set(mount, held);
     }
   }
+  const isServer = ({ workload }: Rollout): boolean => programOf(spec, workload)?.rule.endpoint !== undefined;
   return {
     objects: [...objects.map((item) => revised.get(item) ?? item), ...blocked],
-    restarts: restartOrder(due).flat(),
+    restarts: restartOrder(planOptions.migration === "rescuing" ? due.filter(isServer) : due).flat(),
     consumers: [...others, ...moving.moves],
   };
 }

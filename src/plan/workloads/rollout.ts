@@ -37,3 +37,11 @@ export function costOf(
       .map((each) => ({ ...workloadNameOf(each), reloaded: done.has(each) })),
   };
 }
+
+export interface WorkloadPlan {
+  /** The objects again, and after them the workloads that are blocked. */
+  readonly objects: readonly PlannedObject[];
+  readonly restarts: readonly Rollout[];
+  /** Every workload that mounts one of the objects, or is about to. */
+  readonly consumers: readonly Consumer[];
+}

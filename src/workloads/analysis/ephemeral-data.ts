@@ -5,7 +5,7 @@ import type { Spec, WorkloadRule } from "../../profile/spec.js";
 import type { Reason } from "../../report/report.js";
 import { dig, digList, digText } from "../../yaml/read.js";
 import { mountsOf, podSpecOf } from "./mounts.js";
-import { flagValue, programNameOf, programOf, wordsOf } from "./programs.js";
+import { configScriptOf, flagValue, programNameOf, programOf, wordsOf } from "./programs.js";
 
 const GOES_WITH_POD = ["emptyDir", "ephemeral"];
 const HOLDS_NO_DATA = ["secret", "configMap", "projected", "downwardAPI"];
@@ -39,11 +39,18 @@ function scriptOf(container: unknown): string[] {
 function placeOfData(
   workload: KubeObject,
   container: unknown,
-  data: NonNullable<WorkloadRule["data"]>,
+  rule: WorkloadRule,
   isSure: boolean,
 ): string | undefined {
-  const variable = digList(container, "env").find((each) => dig(each, "name") === data.variable);
-  const folder = flagValue({ command: scriptOf(container) }, data.flag) ?? digText(variable, "value") ?? data.path;
+  const { data } = rule;
+  const variable = digList(container, "env").find((each) => dig(each, "name") === data?.variable);
+  // In a configuration file, a setting is called as its flag is.
+  const configured = flagValue(
+    { command: configScriptOf(workload, { rule, container }).split(/[\s"']+/) },
+    data?.flag?.replace(/^-+(.*)/, "$1:"),
+  );
+  const folder =
+    configured ?? flagValue({ command: scriptOf(container) }, data?.flag) ?? digText(variable, "value") ?? data?.path;
   const writable = digList(container, "volumeMounts").flatMap((mount) => {
     const name = digText(mount, "name") ?? "";
     // One that the pod does not list is from a claim template.
@@ -72,7 +79,7 @@ export function ephemeralDataPath(spec: Rules, workload: KubeObject): string | u
     .flatMap((rule) =>
       digList(podSpecOf(workload), "containers").map((container) => {
         const evidence = rule.data && evidenceOf(spec, workload, container, rule);
-        return evidence && placeOfData(workload, container, rule.data, evidence === "runs");
+        return evidence && placeOfData(workload, container, rule, evidence === "runs");
       }),
     )
     .find(Boolean);

@@ -63,3 +63,15 @@ export function readsKey(workload: KubeObject, secret: string, key: string): boo
       digList(container, "envFrom").some((source) => names(dig(source, "secretRef"))),
   );
 }
+
+export const folderOf = (mount: unknown): string => `${digText(mount, "mountPath")?.replace(/\/$/, "") ?? ""}/`;
+
+/** The mount that a path lies on. Mounts can be nested, so it is the deepest. */
+export function mountAt(container: unknown, path: string): unknown {
+  const holders = digList(container, "volumeMounts").filter((mount) => `${path}/`.startsWith(folderOf(mount)));
+  return holders.sort((a, b) => folderOf(b).length - folderOf(a).length)[0];
+}
+
+export function volumeAt(container: unknown, path: string): string | undefined {
+  return digText(mountAt(container, path), "name");
+}

@@ -6,7 +6,7 @@ import { type OutputSpec, RELOADABLE, type Spec, type WorkloadRule } from "../..
 import { dig, digList } from "../../yaml/read.js";
 import type { Mountable } from "./consumers.js";
 import { namesReadBy, podSpecOf } from "./mounts.js";
-import { portOf, type Program, programOf, wordsOf } from "./programs.js";
+import { configScriptOf, portOf, type Program, programOf, wordsOf } from "./programs.js";
 
 /**
  * `refresh-volume`: the kubelet is asked to refresh the volume. The old file stays good, so nothing depends on when it does.
@@ -61,6 +61,7 @@ function isRefreshed(workload: KubeObject, { container }: Program, { ref, observ
 
 function whyUnseen(
   { view, hasProbeCertificates }: NeedContext,
+  workload: KubeObject,
   program: Program,
   output: OutputSpec,
   part: Part,
@@ -69,7 +70,7 @@ function whyUnseen(
   if (endpoint?.component !== output.entry || (part === "trust" && endpoint.health === undefined))
     return "there is no way to see that from outside";
   const plain = new RegExp(`http://(127\\.0\\.0\\.1|localhost):${portOf(program)}\\b`);
-  if (wordsOf(program.container).some((word) => plain.test(word)))
+  if ([...wordsOf(program.container), configScriptOf(workload, program)].some((word) => plain.test(word)))
     return "it speaks no TLS on the pod's loopback, where certgen would look";
   const denied = (["list", "patch", "portforward"] as const).find((verb) =>
     view?.denied.has(`${output.namespace} ${verb}`),
@@ -109,7 +110,10 @@ function partName({ ref }: Mountable, part: Part): string {
 export function needOf(around: NeedContext, workload: KubeObject, mount: Mountable, part: Part): Need {
   const [least, program] = [leastNeedOf(around.spec, workload, mount, part), programOf(around.spec, workload)];
   const unseen =
-    least.kind === "refresh-and-verify" && program && mount.output && whyUnseen(around, program, mount.output, part);
+    least.kind === "refresh-and-verify" &&
+    program &&
+    mount.output &&
+    whyUnseen(around, workload, program, mount.output, part);
   return unseen
     ? { kind: "restart", why: `must be known to have reread ${partName(mount, part)}, and ${unseen}` }
     : least;

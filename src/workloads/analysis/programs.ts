@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import type { KubeObject } from "../../kube/objects.js";
 import type { Spec, WorkloadRule } from "../../profile/spec.js";
 import { digList, digText } from "../../yaml/read.js";
-import { podSpecOf } from "./mounts.js";
+import { podSpecOf, volumeAt } from "./mounts.js";
 
 export interface Program {
   readonly rule: WorkloadRule;
@@ -33,11 +33,18 @@ export function apiRuleOf({ workloads }: Pick<Spec, "workloads">): WorkloadRule 
   return workloads.find(({ endpoint }) => endpoint?.cluster !== undefined);
 }
 
-/** The value of `--flag=value` or `--flag value`. The last one counts. */
+/** The value of each `--flag=value` or `--flag value`. */
+export function flagValues(container: unknown, flag: string | undefined): string[] {
+  const words = flag === undefined ? [] : wordsOf(container);
+  return words.flatMap((word, at) => {
+    if (word === flag) return words[at + 1] ?? [];
+    return word.startsWith(`${flag ?? ""}=`) ? word.replace(/^[^=]*=/, "") : [];
+  });
+}
+
+/** The last one counts. */
 export function flagValue(container: unknown, flag: string | undefined): string | undefined {
-  const words = wordsOf(container);
-  const at = flag === undefined ? -1 : words.findLastIndex((word) => word === flag || word.startsWith(`${flag}=`));
-  return words[at] === flag ? flag && words[at + 1] : words[at]?.replace(/^[^=]*=/, "");
+  return flagValues(container, flag).at(-1);
 }
 
 export function portOf({ rule: { endpoint }, container }: Program): number {
@@ -48,4 +55,14 @@ export function portOf({ rule: { endpoint }, container }: Program): number {
 export function obsoleteFlagsOf(spec: Pick<Spec, "workloads">, workload: KubeObject): string[] {
   const { rule, container } = programOf(spec, workload) ?? {};
   return rule?.dropped.filter((flag) => flagValue(container, flag) !== undefined) ?? [];
+}
+
+/** The scripts of the init containers that can write the program's configuration file. Empty if it is given none. */
+export function configScriptOf(workload: KubeObject, { rule, container }: Program): string {
+  const file = flagValue(container, rule.config?.flag);
+  const volume = file === undefined ? undefined : volumeAt(container, file);
+  return digList(podSpecOf(workload), "initContainers")
+    .filter((each) => volume && digList(each, "volumeMounts").some((mount) => digText(mount, "name") === volume))
+    .flatMap(wordsOf)
+    .join("\n");
 }

@@ -83,3 +83,13 @@ export function isReady(object: KubeObject): boolean {
     (each) => dig(each, "type") === "Ready" && dig(each, "status") === "True",
   );
 }
+
+export function crashesOf(pod: KubeObject): number {
+  const statuses = ["initContainerStatuses", "containerStatuses"].flatMap((field) => digList(pod, "status", field));
+  return statuses.reduce<number>((sum, status) => sum + Number(dig(status, "restartCount")), 0);
+}
+
+/** It serves nobody: it has crashed, or its containers have never started. */
+export function isStuck(pod: KubeObject): boolean {
+  return !isReady(pod) && (crashesOf(pod) > 0 || digText(pod, "status", "phase") === "Pending");
+}

@@ -5,7 +5,8 @@ import { digest } from "../../pki/digest.js";
 import type { OwnFile, Spec, WorkloadRule } from "../../profile/spec.js";
 import type { Mapping } from "../../yaml/read.js";
 import { RESTARTED_AT } from "../analysis/freshness.js";
-import { DEFAULT_MODE, OWN_FOLDER, ownSecretsOf, PATH, pathOf, PROBES, volumeNameOf } from "./rewire.js";
+import { ROLLED_BACK } from "./marks.js";
+import { DEFAULT_MODE, NO_OP, OWN_FOLDER, ownSecretsOf, PATH, pathOf, PROBES, volumeNameOf } from "./rewire.js";
 
 export const ADMISSION = "admissionregistration.k8s.io";
 
@@ -18,6 +19,7 @@ const variables = (all: Record<string, string>): Mapping[] =>
 
 const podOf = (object: string): string =>
   `(request.resource.resource == 'cronjobs' ? dyn(${object}).spec.jobTemplate.spec.template.spec : dyn(${object}).spec.template.spec)`;
+const NAME = "object.metadata.?name.orValue('')";
 const listAt = (object: string, field: string): string => `${object}.?${field}.orValue([])`;
 const programOfContainer = (container: string): string =>
   `(size(${listAt(container, "command")}) > 0 ? ${container}.command[0].find('[^/]*$') : ${container}.image.split('@')[0].find('[^/]*$').split(':')[0])`;
@@ -41,6 +43,13 @@ function isSpared({ workloads, rewiring }: Spec): string {
     && ${old}.containers.exists(c, ${programOfContainer("c")} in ${literal(keepers)}
       && (${listAt(old, "volumes")}.exists(v, (has(v.emptyDir) || has(v.ephemeral)) && ${listAt("c", "volumeMounts")}.exists(m, m.name == v.name))
         || ${listAt("c", "volumeMounts")}.all(m, ${listAt(old, "volumes")}.exists(v, v.name == m.name && (has(v.secret) || has(v.configMap) || has(v.projected))))))`;
+}
+
+/** Whether it is one of these Jobs, and would still do its work. */
+function isToSkip(names: readonly string[]): string {
+  const pod = podOf("object");
+  return `request.resource.resource == 'jobs' && ${NAME} in ${literal(names)}
+    && (has(${pod}.initContainers) || ${pod}.containers.exists(c, ${listAt("c", "command")} != ${literal(NO_OP)}))`;
 }
 
 /** One word of the command or arguments, as `[what comes before the path, the flag, the path's volume, its mount path]`. */
@@ -81,6 +90,9 @@ function mutationVariables(spec: Spec): Mapping[] {
     `variables.program == '' ? dyn(${literal(fallback)}) : dyn(${table(rules, valueOf)}[variables.program])`;
   const source = (own: OwnFile | undefined): string[] => (own ? [own.secret, own.file] : []);
   const secrets = rules.flatMap(ownSecretsOf);
+  const clients = [...rewiring.clients]
+    .map(([name, own]) => `variables.program == '' && ${NAME} == ${literal(name)} ? dyn(${literal(source(own))}) : `)
+    .join("");
   return variables({
     pod: podOf("object"),
     template: "request.resource.resource == 'cronjobs' ? '/spec/jobTemplate/spec/template' : '/spec/template'",
@@ -94,7 +106,7 @@ function mutationVariables(spec: Spec): Mapping[] {
     mounts: listAt("variables.main", "volumeMounts"),
     flags: lookUp(({ flags }) => Object.fromEntries([...flags].map(([flag, own]) => [flag, pathOf(own)])), {}),
     kubeconfig: lookUp(({ kubeconfig }) => (kubeconfig ? pathOf(kubeconfig) : ""), ""),
-    source: `variables.program == '' && request.resource.resource.endsWith('jobs') ? dyn(${literal(source(rewiring.jobs))}) : ${lookUp(({ kubeconfig }) => source(kubeconfig), [])}`,
+    source: `${clients}variables.program == '' && request.resource.resource.endsWith('jobs') ? dyn(${literal(source(rewiring.jobs))}) : ${lookUp(({ kubeconfig }) => source(kubeconfig), [])}`,
     volumeNames: literal(Object.fromEntries(secrets.map((secret) => [secret, volumeNameOf(secret)]))),
     commandParts: parsed("command"),
     argsParts: parsed("args"),
@@ -138,7 +150,7 @@ function mutationVariables(spec: Spec): Mapping[] {
 }
 
 /** As JSON patches. Items are removed from the end, so that the places of the others hold. */
-function mutations(): string[] {
+function mutations({ rewiring }: Spec): string[] {
   const patch = (op: string, path: string, value?: string): string =>
     `JSONPatch{op: '${op}', path: variables.template + ${path}${value === undefined ? "" : `, value: ${value}`}}`;
   const main = (rest: string): string => `'/spec/containers/' + string(variables.index) + ${rest}`;
@@ -150,7 +162,13 @@ function mutations(): string[] {
     (name: string): string =>
       `${name} in variables.kubeconfigs && variables.othersMount.exists(names, ${name} in names)`,
   ];
-  const item = `{'key': string(variables.source[1]), 'path': string(size(${listAt("v.secret", "items")}) > 0 ? v.secret.items[0].path : variables.kubeconfigKey)}`;
+  const otherKeys = [...rewiring.otherKubeconfigs]
+    .map(([secret, key]) => `v.secret.secretName == ${literal(secret)} ? ${literal(key)} : `)
+    .join("");
+  const skipping = `!(${isToSkip(rewiring.skipJobs)}) ? [] :
+    (has(variables.pod.initContainers) ? [${patch("remove", "'/spec/initContainers'")}] : [])
+    + variables.pod.containers.transformList(i, c, ${patch("add", "'/spec/containers/' + string(i) + '/command'", literal(NO_OP))})`;
+  const item = `{'key': string(variables.source[1]), 'path': string(size(${listAt("v.secret", "items")}) > 0 ? v.secret.items[0].path : ${otherKeys}variables.kubeconfigKey)}`;
   const replacedBySecret = `${volumes}.filter(old, variables.sources.exists(p, p[0] == old.name && p[1].contains(${literal(`${OWN_FOLDER}/`)} + s + '/')))`;
   const annotations = "dyn(object).spec.template.?metadata.?annotations";
   return [
@@ -167,6 +185,7 @@ function mutations(): string[] {
     `!variables.understood ? [] : [variables.stamps.filter(k, (k == ${literal(RESTARTED_AT)} || k.startsWith('certgen/')) && !(k in ${annotations}.orValue({})))].map(lost,
       (size(lost) > 0 && !${annotations}.hasValue() ? [${patch("add", "'/metadata/annotations'", "{}")}] : [])
       + lost.map(k, ${patch("add", "'/metadata/annotations/' + jsonpatch.escapeKey(k)", "variables.stamps[k]")}))[0]`,
+    ...(rewiring.skipJobs.length > 0 ? [skipping] : []),
   ];
 }
 
@@ -178,6 +197,9 @@ export function admissionScope(spec: Spec): {
   matchConditions: Mapping[];
 } {
   const { rewiring, defaultNamespace: namespace } = spec;
+  // The name must outlast a change to the rest, or the old policy would stay beside the new.
+  const usual = rewiring.shared.filter((name) => !rewiring.otherKubeconfigs.has(name));
+  const skips = rewiring.skipJobs.length > 0 ? ` || ${isToSkip(rewiring.skipJobs)}` : "";
   const writes = (apiGroups: string[], resources: string[], operations: string[]): Mapping => ({
     apiGroups,
     apiVersions: ["v1"],
@@ -185,7 +207,7 @@ export function admissionScope(spec: Spec): {
     operations,
   });
   return {
-    name: `certgen.${namespace}.${digest(rewiring.shared).slice(0, 10)}`,
+    name: `certgen.${namespace}.${digest(usual).slice(0, 10)}`,
     namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": namespace } },
     rules: [
       writes(["apps"], ["deployments", "statefulsets", "daemonsets"], ["CREATE", "UPDATE"]),
@@ -194,12 +216,14 @@ export function admissionScope(spec: Spec): {
       writes(["batch"], ["jobs"], ["CREATE"]),
     ],
     matchConditions: variables({
-      shares: `size(${sharedVolumes(podOf("object"), rewiring.shared)}) > 0`,
+      shares: `size(${sharedVolumes(podOf("object"), rewiring.shared)}) > 0${skips}`,
       "may-restart": `!(${isSpared(spec)})`,
       // The Jobs of a CronJob are named after it.
-      wanted: `!${literal(rewiring.except)}.exists(name, name == object.metadata.?name.orValue('')
+      wanted: `!${literal(rewiring.except)}.exists(name, name == ${NAME}
         || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'CronJob' && owner.name == name))`,
       stays: "!has(object.metadata.deletionTimestamp)",
+      // Under a GitOps controller the policy comes before the moves, and a move that fails must be put back.
+      ...(rewiring.managedBy && { moves: `!(${literal(ROLLED_BACK)} in object.metadata.?annotations.orValue({}))` }),
     }),
   };
 }
@@ -223,7 +247,7 @@ function withBinding(spec: Spec, kind: string, version: string, rules: Mapping, 
 
 /** `version` is that of the MutatingAdmissionPolicy API: v1 from Kubernetes 1.36, and v1beta1 in 1.34 and 1.35. */
 export function mutatingPolicy(spec: Spec, version: string): KubeObject[] {
-  const expression = mutations()
+  const expression = mutations(spec)
     .map((each) => `(${each})`)
     .join(" + ")
     .replace(/\s*\n\s*/g, " ");
@@ -236,11 +260,16 @@ export function mutatingPolicy(spec: Spec, version: string): KubeObject[] {
 
 export const GUARD_MESSAGE = "it mounts the installer's shared Secrets and was not rewired";
 
+const REMEDIES: Partial<Record<string, string>> = {
+  renderer:
+    "Pass it through certgen rewire, as Helm's post-renderer. A rollback to a revision from before that is refused too",
+  kustomize: "Commit the patches that certgen rewire --patches makes from this version of the chart",
+};
+
 export function guardPolicy(spec: Spec): KubeObject[] {
   const remedy =
-    spec.rewiring.by === "renderer"
-      ? "Pass it through certgen rewire, as Helm's post-renderer. A rollback to a revision from before that is refused too"
-      : "Run certgen rewire on it to see why, and certgen diff to see that the rewiring is in place";
+    REMEDIES[spec.rewiring.by ?? ""] ??
+    "Run certgen rewire on it to see why, and certgen diff to see that the rewiring is in place";
   const validations = [{ expression: "false", message: `${GUARD_MESSAGE}. ${remedy}` }];
   return withBinding(spec, "ValidatingAdmissionPolicy", "v1", { validations }, { validationActions: ["Deny"] });
 }

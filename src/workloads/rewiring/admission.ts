@@ -3,7 +3,7 @@ import { fail } from "../../errors.js";
 import type { KubeObject, ObjectRef } from "../../kube/objects.js";
 import { digest } from "../../pki/digest.js";
 import { hostOf } from "../../pki/names.js";
-import type { OutputContent, OutputSpec, Spec } from "../../profile/spec.js";
+import { isRewiringMethod, type OutputContent, type OutputSpec, type Spec } from "../../profile/spec.js";
 import { ADMISSION, admissionScope, guardPolicy, mutatingPolicy } from "./admission-policy.js";
 
 /** A workload with this label is never sent to the webhook, so certgen's own can be changed while it is down. */
@@ -86,7 +86,7 @@ export function admissionOutputs(spec: Spec): OutputSpec[] {
     );
   }
   // Where a patch comes after the write, a guard would refuse the write itself.
-  if (guard && (by === "policy" || by === "webhook" || by === "renderer"))
+  if (guard && isRewiringMethod(by) && by !== "patch")
     outputs.push(outputOf(spec, "rewiring-guard", guardPolicy(spec)));
   return outputs;
 }

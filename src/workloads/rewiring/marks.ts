@@ -14,3 +14,10 @@ export function isBeingRewired({ metadata }: KubeObject): boolean {
 export function wasRolledBack({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[ROLLED_BACK] !== undefined;
 }
+
+/** On a workload that a kustomize patch in Git has rewired. */
+export const PATCHED = "certgen/patched";
+
+export function isPatchedInGit({ metadata }: KubeObject): boolean {
+  return metadata.annotations?.[PATCHED] !== undefined;
+}

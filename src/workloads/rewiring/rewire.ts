@@ -1,15 +1,18 @@
 // Moving a workload off its installer's shared Secrets and onto its own. It is a function of the workload and the profile.
-// admission-policy.ts says the same in CEL, and a test holds the two to one result.
+// admission-policy.ts says the same in CEL, and a test holds the two to one result. The exception is a configuration
+// file, which only installers use that never write a workload twice.
 import { posix } from "node:path";
 import { type KubeObject, POD_OWNERS } from "../../kube/objects.js";
 import { digest } from "../../pki/digest.js";
 import type { OwnFile, Spec, WorkloadRule } from "../../profile/spec.js";
 import { dig, digList, digMapping, digText, type Mapping, withoutAliases } from "../../yaml/read.js";
-import { mountsOf, podSpecOf, podTemplateOf } from "../analysis/mounts.js";
-import { flagValue, obsoleteFlagsOf, type Program, programOf, wordsOf } from "../analysis/programs.js";
+import { folderOf, mountAt, mountsOf, podSpecOf, podTemplateOf, volumeAt } from "../analysis/mounts.js";
+import { configScriptOf, flagValues, obsoleteFlagsOf, type Program, programOf, wordsOf } from "../analysis/programs.js";
 
 export const OWN_FOLDER = "/etc/certgen";
 export const DEFAULT_MODE = 0o644;
+/** The command of a Job that is skipped. */
+export const NO_OP = ["/bin/sh", "-c", "true"];
 /** An absolute path in a script or a configuration file. */
 export const PATH = /[/][\w./-]+/g;
 
@@ -36,24 +39,12 @@ export function ownSecretsOf({ flags, kubeconfig }: WorkloadRule): string[] {
   return [...new Set([...flags.values(), ...(kubeconfig ? [kubeconfig] : [])].map(({ secret }) => secret))];
 }
 
-const nameOfItem = (item: unknown): string => digText(item, "name") ?? "";
+export const nameOfItem = (item: unknown): string => digText(item, "name") ?? "";
 
 export function volumesOf(pod: unknown, secrets: readonly string[]): string[] {
   return digList(pod, "volumes")
     .filter((volume) => secrets.includes(digText(volume, "secret", "secretName") ?? ""))
     .map(nameOfItem);
-}
-
-const folderOf = (mount: unknown): string => `${digText(mount, "mountPath")?.replace(/\/$/, "") ?? ""}/`;
-
-/** The mount that a path lies on. Mounts can be nested, so it is the deepest. */
-function mountAt(container: unknown, path: string): unknown {
-  const holders = digList(container, "volumeMounts").filter((mount) => `${path}/`.startsWith(folderOf(mount)));
-  return holders.sort((a, b) => folderOf(b).length - folderOf(a).length)[0];
-}
-
-function volumeAt(container: unknown, path: string): string | undefined {
-  return digText(mountAt(container, path), "name");
 }
 
 interface Shared {
@@ -85,11 +76,12 @@ function rewiredWords(
 
 export const PROBES = ["livenessProbe", "readinessProbe", "startupProbe"];
 
-const headOf = (word: string): string => (word.startsWith("-") ? word.slice(0, word.indexOf("=") + 1) : "");
-const tailOf = (word: string): string => word.slice(headOf(word).length);
+/** `--flag=`, if the word begins so. */
+export const headOf = (word: string): string => (word.startsWith("-") ? word.slice(0, word.indexOf("=") + 1) : "");
+export const tailOf = (word: string): string => word.slice(headOf(word).length);
 
 /** A probe that names the very file of a flag gets that flag's new file, if there is just one. */
-function withProbes(old: Mapping, next: Mapping): Mapping {
+export function withProbes(old: Mapping, next: Mapping): Mapping {
   const [before, after] = [old, next].map((each) => wordsOf(each).map(tailOf));
   const moved = (word: string): string => {
     const path = tailOf(word);
@@ -183,6 +175,43 @@ function modeOf(volumes: readonly unknown[]): { defaultMode?: number } {
   return lowest === Infinity || lowest === DEFAULT_MODE ? {} : { defaultMode: lowest };
 }
 
+/** A configuration file keeps its paths. The volume under them gets another Secret, whose files take the old names. */
+function rewireConfiguredFiles({ rewiring }: Rules, workload: KubeObject, program: Program): void {
+  const [pod, container] = [podSpecOf(workload), digMapping(program.container)];
+  const others = [...digList(pod, "initContainers"), ...digList(pod, "containers")].filter(
+    (each) => each !== container,
+  );
+  for (const volume of digList(pod, "volumes")) {
+    const name = nameOfItem(volume);
+    const configured = pathsIn(configScriptOf(workload, program), container, [name]);
+    const isAlone = !others.some((other) => digList(other, "volumeMounts").map(nameOfItem).includes(name));
+    if (configured.length === 0 || !isAlone || !volumesOf(pod, rewiring.secrets).includes(name)) continue;
+    const paths = [...new Set([...configured, ...pathsOn(container, [name])])];
+    const files = paths.flatMap((path) => {
+      const file = path.slice(folderOf(mountAt(container, path)).length);
+      const own = program.rule.config?.files.get(file);
+      return own ? { ...own, path: file } : [];
+    });
+    const [secretName, second] = new Set(files.map(({ secret }) => secret));
+    if (files.length < paths.length || second !== undefined) continue;
+    const items = files.map(({ file, path }) => ({ key: file, path }));
+    digMapping(volume).secret = { secretName, items, ...modeOf([volume]) };
+  }
+}
+
+/** The Job still runs, and ends well, since whoever made it waits for that. */
+function skipped(job: KubeObject): KubeObject {
+  const next = withoutAliases(job);
+  const pod = digMapping(podSpecOf(next));
+  delete pod.initContainers;
+  for (const container of digList(pod, "containers")) digMapping(container).command = [...NO_OP];
+  return next;
+}
+
+export function kubeconfigKeyOf({ otherKubeconfigs, kubeconfigKey }: Spec["rewiring"], secret: string): string {
+  return otherKubeconfigs.get(secret) ?? kubeconfigKey;
+}
+
 /** The shared Secrets that it reads in any way. */
 export function sharedSecretsOf({ rewiring }: Rules, workload: KubeObject): string[] {
   return mountsOf(workload, "Secret").filter((name) => rewiring.shared.includes(name));
@@ -210,6 +239,8 @@ export function buriedFlagsOf(spec: Pick<Spec, "workloads">, workload: KubeObjec
 
 export function rewire(spec: Rules, given: KubeObject): Rewired {
   if (!POD_OWNERS.includes(given.kind)) return { workload: given, problems: [] };
+  if (given.kind === "Job" && spec.rewiring.skipJobs.includes(given.metadata.name))
+    return { workload: skipped(given), problems: [] };
   const buried = buriedFlagsOf(spec, given).map(
     (flag) => `it has ${flag} where certgen cannot take it out, so do that yourself`,
   );
@@ -218,17 +249,19 @@ export function rewire(spec: Rules, given: KubeObject): Rewired {
   if (sharedSecretsOf(spec, workload).length === 0) return { workload, problems: [] };
   const next = withoutAliases(workload);
   const [pod, program, { rewiring }] = [digMapping(podSpecOf(next)), programOf(spec, next), spec];
+  if (program) rewireConfiguredFiles(spec, next, program);
   const shared = { certificates: volumesOf(pod, rewiring.secrets), kubeconfigs: volumesOf(pod, rewiring.kubeconfigs) };
   const problems: string[] = [];
   const [main, used] = program ? rewiredContainer(program, shared, problems) : [undefined, []];
 
-  // Init containers and Jobs have the kubeconfig's path in a script, so for them the volume stays and gets another Secret.
+  // Init containers, Jobs and other programs name the kubeconfig in ways of their own, so for them the volume stays and gets another Secret.
   const others = [...digList(pod, "initContainers"), ...digList(pod, "containers")].filter(
     (each) => each !== program?.container,
   );
   if (program && problems.length === 0)
-    problems.push(...others.flatMap((other) => handedPaths(other, program.container, shared.certificates)));
-  const own = program ? program.rule.kubeconfig : workload.kind.endsWith("Job") ? rewiring.jobs : undefined;
+    problems.push(...others.flatMap((each) => handedPaths(each, program.container, shared.certificates)));
+  const other = rewiring.clients.get(given.metadata.name) ?? (given.kind.endsWith("Job") ? rewiring.jobs : undefined);
+  const own = program ? program.rule.kubeconfig : other;
   const mounted = others.flatMap((container) =>
     digList(container, "volumeMounts").map((mount) => {
       const name = nameOfItem(mount);
@@ -242,7 +275,9 @@ export function rewire(spec: Rules, given: KubeObject): Rewired {
   const volumes = digList(pod, "volumes").flatMap((volume) => {
     const name = nameOfItem(volume);
     if (shared.kubeconfigs.includes(name) && mounted.includes(name) && own) {
-      const path = digText(volume, "secret", "items", 0, "path") ?? rewiring.kubeconfigKey;
+      const path =
+        digText(volume, "secret", "items", 0, "path") ??
+        kubeconfigKeyOf(rewiring, digText(volume, "secret", "secretName") ?? "");
       return { name, secret: { secretName: own.secret, items: [{ key: own.file, path }], ...modeOf([volume]) } };
     }
     return [...shared.certificates, ...shared.kubeconfigs, ...used.map(volumeNameOf)].includes(name) ? [] : volume;
@@ -263,11 +298,24 @@ export function rewire(spec: Rules, given: KubeObject): Rewired {
   return { workload: problems.length > 0 ? given : next, problems };
 }
 
-/** The file on a shared Secret that a flag names. */
-export function sharedFileOf(spec: Rules, workload: KubeObject, flag: string): OwnFile | undefined {
-  const container = programOf(spec, workload)?.container;
-  const path = flagValue(container, flag) ?? "";
-  const volume = digList(podSpecOf(workload), "volumes").find((each) => nameOfItem(each) === volumeAt(container, path));
-  const secret = digText(volume, "secret", "secretName") ?? "";
-  return spec.rewiring.shared.includes(secret) ? { secret, file: posix.basename(path) } : undefined;
+/** Each file on a shared Secret that the program is given, with the file of its own that takes its place. */
+export function replacedFilesOf(spec: Rules, workload: KubeObject): { shared: OwnFile; own: OwnFile }[] {
+  const program = programOf(spec, workload);
+  if (program === undefined) return [];
+  const { rule, container } = program;
+  const flagged = [...rule.flags].flatMap(([flag, own]) => flagValues(container, flag).map((path) => ({ path, own })));
+  const configured = (configScriptOf(workload, program).match(PATH) ?? []).map((path) => ({
+    path,
+    own: rule.config?.files.get(posix.basename(path)),
+  }));
+  return [...flagged, ...configured].flatMap(({ path, own }) => {
+    const mount = mountAt(container, path);
+    const volume = digList(podSpecOf(workload), "volumes").find((each) => nameOfItem(each) === nameOfItem(mount));
+    const secret = digText(volume, "secret", "secretName") ?? "";
+    const name = digText(mount, "subPath") ?? posix.basename(path);
+    const item = digList(volume, "secret", "items").find((each) => digText(each, "path") === name);
+    return own && spec.rewiring.shared.includes(secret)
+      ? { shared: { secret, file: digText(item, "key") ?? name }, own }
+      : [];
+  });
 }

@@ -96,3 +96,13 @@ export function checksOf(prober: Prober, consumer: Consumer): Check[] {
       : []),
   ];
 }
+
+/** All that can be asked of the install's servers. */
+export function installChecks(prober: Prober, consumers: readonly Consumer[]): Check[] {
+  return [...consumers.flatMap((each) => checksOf(prober, each)), ...apiChecks(prober)];
+}
+
+export async function passing(checks: readonly Check[]): Promise<Check[]> {
+  const passed = await Promise.all(checks.map(({ passes }) => passes()));
+  return checks.filter((_, index) => passed[index]);
+}

@@ -21,7 +21,7 @@ const REFRESH_EVERY = 3000;
 const LONGEST_WAIT = 150_000;
 const LONGEST_SILENCE = 10_000;
 
-async function refreshVolumes(api: Api, pods: readonly KubeObject[]): Promise<void> {
+export async function refreshVolumes(api: Api, pods: readonly KubeObject[]): Promise<void> {
   const metadata = { annotations: { [REFRESH]: new Date().toISOString() } };
   for (const pod of pods) await api.patch(refOf(pod), { metadata }).catch(undefinedOn(403, 404));
 }

@@ -1,27 +1,30 @@
-// Rewiring a running workload onto its own Secrets, with a rollback if it crash-loops or does not come up there.
+// Moving a running workload onto its own Secrets, or in an undo off them, with a rollback if it crash-loops or does not come up there.
 import { poll } from "../../clock.js";
 import { CertgenError, explain, fail } from "../../errors.js";
 import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import { type KubeObject, refOf } from "../../kube/objects.js";
+import { patchLatest } from "../../kube/patch-latest.js";
+import { isGivenBack } from "../../profile/spec.js";
 import { parseData } from "../../yaml/manifests.js";
-import { dig, digList, digMapping } from "../../yaml/read.js";
+import { dig, digList, digMapping, type Mapping } from "../../yaml/read.js";
 import { ORIGINAL_STRATEGY, originalStrategy } from "../analysis/availability.js";
 import { podSpecOf, podTemplateOf } from "../analysis/mounts.js";
 import { programOf } from "../analysis/programs.js";
-import { isReady, replicasOf } from "../analysis/rollout-status.js";
+import { crashesOf, isReady, isRolledOut, replicasOf } from "../analysis/rollout-status.js";
 import { ROLLBACK_SNAPSHOT, ROLLED_BACK } from "../rewiring/marks.js";
 import { rewire, sharedSecretsOf } from "../rewiring/rewire.js";
+import { ownMountsOf, unwire } from "../rewiring/unwire.js";
 import { livePods } from "./observe-pods.js";
-import { apiChecks, type Check, checksOf } from "./probe.js";
+import { type Check, installChecks, passing, type Prober } from "./probe.js";
 import {
   awaitHealthy,
-  patchLatest,
   releaseManagedFields,
   type Reshaping,
   type RestartRequest,
   rolloutRestart,
   whereOf,
 } from "./rolling-restart.js";
+
 const CRASH_LOOP_RESTARTS = 3;
 /** A pod with no readiness probe is ready as soon as it starts, so it must also last this long. */
 const STEADY_TIME = 5000;
@@ -31,17 +34,37 @@ function rollbackSnapshotOf(workload: KubeObject | undefined): unknown {
   return note === undefined ? undefined : parseData(note, `the annotation ${ROLLBACK_SNAPSHOT}`)[0];
 }
 
-async function rewiredPods({ prober: { api, spec }, consumer }: RestartRequest): Promise<KubeObject[]> {
-  const pods = (await livePods(api, consumer.workload).catch(undefinedOn(...UNAVAILABLE))) ?? [];
-  return pods.filter((pod) => sharedSecretsOf(spec, pod).length === 0);
+/** The merge patch that turns one mapping into another. */
+function replacing(old: Mapping = {}, next: Mapping = {}): Mapping {
+  return { ...Object.fromEntries(Object.keys(old).map((key) => [key, null])), ...next };
 }
 
-function crashesOf(pod: KubeObject): number {
-  const statuses = ["initContainerStatuses", "containerStatuses"].flatMap((field) => digList(pod, "status", field));
-  return statuses.reduce<number>((sum, status) => sum + Number(dig(status, "restartCount")), 0);
+/** A move, with the pods from before it, whose faults are not its own. */
+interface Moving extends RestartRequest {
+  readonly oldPods: readonly unknown[];
 }
 
-async function waitUntilStable(rolling: RestartRequest, checks: readonly Check[]): Promise<void> {
+function hasMoved({ spec, state }: Prober, workload: KubeObject): boolean {
+  return (isGivenBack(spec) ? ownMountsOf(spec, state, workload) : sharedSecretsOf(spec, workload)).length === 0;
+}
+
+async function newPods({ prober, consumer, oldPods }: Moving): Promise<KubeObject[]> {
+  const pods = (await livePods(prober.api, consumer.workload).catch(undefinedOn(...UNAVAILABLE))) ?? [];
+  return pods.filter((pod) => !oldPods.includes(pod.metadata.uid) && hasMoved(prober, pod));
+}
+
+/** A server that calls it keeps its connection to an old pod, so until those have gone, an answer proves nothing. */
+function oldPodsGone({ prober: { api, spec }, consumer: { workload }, oldPods }: Moving): Check[] {
+  const { service, endpoint } = programOf(spec, workload)?.rule ?? {};
+  const passes = async (): Promise<boolean> => {
+    const { namespace } = workload.metadata;
+    const pods = await api.list({ apiVersion: "v1", kind: "Pod", namespace }).catch(undefinedOn(...UNAVAILABLE));
+    return pods?.every(({ metadata }) => !oldPods.includes(metadata.uid)) === true;
+  };
+  return service && !endpoint ? [{ what: "Its old pod did not end, so the new one", passes }] : [];
+}
+
+async function waitUntilStable(rolling: Moving, checks: readonly Check[]): Promise<void> {
   const { prober, consumer, signal } = rolling;
   const isProbed = dig(programOf(prober.spec, consumer.workload)?.container, "readinessProbe") !== undefined;
   let last: string | undefined;
@@ -52,7 +75,7 @@ async function waitUntilStable(rolling: RestartRequest, checks: readonly Check[]
       if (last !== undefined && signal?.aborted) return false;
       await awaitHealthy(rolling, checks, "nothing after it was moved");
       const before = last;
-      last = (await rewiredPods(rolling)).map((pod) => `${pod.metadata.name} ${crashesOf(pod)}`).join();
+      last = (await newPods(rolling)).map((pod) => `${pod.metadata.name} ${crashesOf(pod)}`).join();
       return isProbed || last === before;
     },
     Boolean,
@@ -61,19 +84,15 @@ async function waitUntilStable(rolling: RestartRequest, checks: readonly Check[]
     fail("cluster", "This run was stopped before its new pod had proved steady.", "Run this again.", whereOf(consumer));
 }
 
-async function rollBack(rolling: RestartRequest, note: unknown): Promise<void> {
-  const {
-    prober: { api, spec },
-    consumer,
-    approach,
-  } = rolling;
+async function rollBack(rolling: Moving, note: unknown): Promise<void> {
+  const { prober, consumer, approach } = rolling;
+  const { api } = prober;
   const [ref, template] = [refOf(consumer.workload), digMapping(note, "template")];
   const restored = await patchLatest(api, ref, (workload) => {
-    const stamps = Object.keys(digMapping(podTemplateOf(workload), "metadata", "annotations"));
-    const annotations = {
-      ...Object.fromEntries(stamps.map((key) => [key, null])),
-      ...digMapping(template, "metadata", "annotations"),
-    };
+    const annotations = replacing(
+      digMapping(podTemplateOf(workload), "metadata", "annotations"),
+      digMapping(template, "metadata", "annotations"),
+    );
     // No well member may be restarted before the failed one is back.
     const frozen = approach.oneMemberAtATime && {
       updateStrategy: { rollingUpdate: { partition: replicasOf(workload) } },
@@ -84,7 +103,7 @@ async function rollBack(rolling: RestartRequest, note: unknown): Promise<void> {
       spec: { ...frozen, template: { metadata: { annotations }, spec: template.spec } },
     };
   });
-  if (restored && sharedSecretsOf(spec, restored).length === 0)
+  if (restored && hasMoved(prober, restored))
     fail(
       "cluster",
       "The host rewired it again.",
@@ -92,48 +111,64 @@ async function rollBack(rolling: RestartRequest, note: unknown): Promise<void> {
     );
   // A StatefulSet never replaces a pod that is not ready.
   const failed =
-    consumer.workload.kind === "StatefulSet" ? (await rewiredPods(rolling)).filter((pod) => !isReady(pod)) : [];
+    consumer.workload.kind === "StatefulSet" ? (await newPods(rolling)).filter((pod) => !isReady(pod)) : [];
   for (const { metadata, ...pod } of failed)
     await api.remove({ ...pod, metadata: { ...metadata, resourceVersion: undefined } });
   await rolloutRestart({ ...rolling, stamp: undefined });
   await releaseManagedFields(api, ref);
 }
 
-/** It also resumes the rewiring that an interrupted run began. */
-export async function rewireRunning(given: RestartRequest): Promise<void> {
+/** What must answer after the move: all that does now, or did when an interrupted run began it. */
+async function checksToKeep({ prober, neighbours }: RestartRequest, earlier: unknown): Promise<Check[]> {
+  const all = installChecks(prober, neighbours);
+  return earlier ? all.filter(({ what }) => digList(earlier, "checks").includes(what)) : passing(all);
+}
+
+/** It also resumes a move that an interrupted run began. In a rescue nothing else is asked, and nothing is put back. */
+export async function rewireRunning(given: RestartRequest, isRescue: boolean): Promise<void> {
   const { prober, consumer, signal } = given;
-  const [{ api, spec }, ref] = [prober, refOf(consumer.workload)];
+  const [{ api, spec, state }, ref] = [prober, refOf(consumer.workload)];
   const stored = await api.get(ref);
+  if (stored === undefined) return;
   const earlier = rollbackSnapshotOf(stored);
-  const all = [...given.neighbours.flatMap((each) => checksOf(prober, each)), ...apiChecks(prober)];
-  const passed = await Promise.all(
-    all.map(({ what, passes }) => (earlier ? Promise.resolve(digList(earlier, "checks").includes(what)) : passes())),
-  );
-  const checks = all.filter((_, index) => passed[index]);
+  const isMoved = hasMoved(prober, stored);
+  const checks = isRescue ? [] : await checksToKeep(given, earlier);
+  const oldPods = isMoved
+    ? digList(earlier, "pods")
+    : (await livePods(api, stored)).map(({ metadata }) => metadata.uid);
+  const wasUp = isMoved ? dig(earlier, "wasUp") !== false : !isRescue && isRolledOut(stored);
   const reshape = (workload: KubeObject): Reshaping => {
-    const note = { template: podTemplateOf(workload), checks: checks.map(({ what }) => what) };
-    const { workload: rewired, problems } = rewire(spec, workload);
+    const note = { template: podTemplateOf(workload), checks: checks.map(({ what }) => what), pods: oldPods, wasUp };
+    const { workload: moved, problems } = isGivenBack(spec) ? unwire(spec, state, workload) : rewire(spec, workload);
     if (problems.length > 0)
       fail("cluster", `It has changed: ${problems.join("; ")}.`, "Run this again.", whereOf(consumer));
-    return { annotations: { [ROLLBACK_SNAPSHOT]: JSON.stringify(note), [ROLLED_BACK]: null }, pod: podSpecOf(rewired) };
+    const [before, after] = [workload, moved].map((each) => digMapping(podTemplateOf(each), "metadata", "annotations"));
+    return {
+      annotations: { [ROLLBACK_SNAPSHOT]: JSON.stringify(note), [ROLLED_BACK]: null },
+      pod: podSpecOf(moved),
+      stamp: isGivenBack(spec) ? replacing(before, after) : undefined,
+    };
   };
+  const moving = { ...given, oldPods };
   const crashLoop = async (): Promise<string | undefined> => {
-    const pod = (await rewiredPods(given)).find((each) => crashesOf(each) >= CRASH_LOOP_RESTARTS && !isReady(each));
+    const pod = (await newPods(moving)).find((each) => crashesOf(each) >= CRASH_LOOP_RESTARTS && !isReady(each));
     return pod && `Its new pod ${pod.metadata.name} ended ${CRASH_LOOP_RESTARTS} times`;
   };
-  const isRewired = stored !== undefined && sharedSecretsOf(spec, stored).length === 0;
-  const rolling = { ...given, stamp: isRewired ? undefined : given.stamp, reshape, crashLoop };
+  const rolling = { ...moving, stamp: isMoved ? undefined : given.stamp, reshape, crashLoop };
   try {
     await rolloutRestart(rolling);
-    await waitUntilStable(rolling, checks);
+    await waitUntilStable(rolling, checks.length > 0 ? [...oldPodsGone(moving), ...checks] : []);
   } catch (error) {
     const note = error instanceof CertgenError && !signal?.aborted && rollbackSnapshotOf(await api.get(ref));
     if (!note) throw error;
-    const outcome = await rollBack(given, note).then(
-      () => "It was put back as it was, and runs again. Mend the cause, and run certgen migrate again.",
-      (fault: unknown) => `Putting it back FAILED too: ${explain(fault)}`,
-    );
-    throw new CertgenError({ code: "cluster", message: (error as Error).message, remedy: outcome });
+    const again = "Mend the cause, and run the same command again.";
+    const remedy = wasUp
+      ? await rollBack(moving, note).then(
+          () => `It was put back as it was, and runs again. ${again}`,
+          (fault: unknown) => `Putting it back FAILED too: ${explain(fault)}`,
+        )
+      : `It did not work before the move either, so it is not put back. Look at its pods' logs. ${again}`;
+    throw new CertgenError({ code: "cluster", message: (error as Error).message, remedy });
   }
   await releaseManagedFields(api, ref, { [ROLLBACK_SNAPSHOT]: null });
 }

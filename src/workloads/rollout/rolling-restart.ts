@@ -3,7 +3,8 @@ import { poll } from "../../clock.js";
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
 import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
-import { describeRef, type KubeObject, type ObjectRef, refOf } from "../../kube/objects.js";
+import { describeRef, type KubeObject, type ObjectRef, othersFields, refOf } from "../../kube/objects.js";
+import { patchLatest } from "../../kube/patch-latest.js";
 import { span } from "../../text/time.js";
 import { dig, digList, digMapping, digText, type Mapping } from "../../yaml/read.js";
 import {
@@ -20,19 +21,23 @@ import { podTemplateOf } from "../analysis/mounts.js";
 import { programOf } from "../analysis/programs.js";
 import {
   isPodOf,
+  isReady,
   isRolledOut,
   isScaledToZero,
+  isStuck,
   isUnrollable,
   partitionOf,
   replicasOf,
   statusOf,
 } from "../analysis/rollout-status.js";
 import { livePods } from "./observe-pods.js";
-import { type Check, checksOf, type Prober } from "./probe.js";
+import { type Check, checksOf, passing, type Prober } from "./probe.js";
 
 export interface Reshaping {
   readonly annotations: Record<string, string | null>;
   readonly pod: unknown;
+  /** For the pod template, in place of the stamp. */
+  readonly stamp?: Mapping | undefined;
 }
 
 export interface RestartRequest {
@@ -56,9 +61,7 @@ export const whereOf = ({ cluster, workload }: Consumer): string => `${describeR
 /** What did not answer before is not waited for: it may be out of our sight, or need a restart of its own. */
 async function checksToPass({ prober, consumer, neighbours }: RestartRequest): Promise<Check[]> {
   const { service, endpoint } = programOf(prober.spec, consumer.workload)?.rule ?? {};
-  const all = (service ?? endpoint) ? neighbours.flatMap((each) => checksOf(prober, each)) : [];
-  const passed = await Promise.all(all.map(({ passes }) => passes()));
-  return all.filter((_, index) => passed[index]);
+  return passing((service ?? endpoint) ? neighbours.flatMap((each) => checksOf(prober, each)) : []);
 }
 
 /** Says what is still awaited, if anything is. */
@@ -86,6 +89,29 @@ async function forceDeleteTerminatingPods({ prober: { api }, consumer: { workloa
   for (const pod of leaving) await api.remove(pod, 0).catch(undefinedOn(403, 409));
 }
 
+const ordinalOf = (pod: KubeObject): number => Number(/\d+$/.exec(pod.metadata.name)?.[0]);
+
+/** A StatefulSet never replaces a pod that is not ready, so one that crashes on its old template would hold it up for ever. */
+async function deleteStuckPods({ prober: { api, spec }, consumer }: RestartRequest): Promise<void> {
+  const workload = await api.get(refOf(consumer.workload)).catch(undefinedOn(...UNAVAILABLE));
+  const revision = digText(workload, "status", "updateRevision");
+  if (workload === undefined || revision === undefined || ephemeralDataPath(spec, workload)) return;
+  if (statusOf(workload, "observedGeneration") < Number(workload.metadata.generation)) return;
+  for (const pod of (await livePods(api, workload).catch(undefinedOn(...UNAVAILABLE))) ?? []) {
+    const isOutdated = pod.metadata.labels?.["controller-revision-hash"] !== revision;
+    const isDue = ordinalOf(pod) >= partitionOf(dig(workload, "spec", "updateStrategy"));
+    if (isOutdated && isDue && isStuck(pod)) await api.remove(pod).catch(undefinedOn(403, 409));
+  }
+}
+
+/** Only the last member is down, and that is the first to be restarted. */
+async function isOnlyLastDown(api: Api, workload: KubeObject): Promise<boolean> {
+  const last = replicasOf(workload) - 1;
+  const pods = await livePods(api, workload);
+  const isWell = (pod: KubeObject): boolean => (ordinalOf(pod) === last ? isStuck(pod) : isReady(pod));
+  return pods.length === last + 1 && pods.every(isWell);
+}
+
 export async function awaitHealthy(
   rolling: RestartRequest,
   checks: readonly Check[],
@@ -97,6 +123,7 @@ export async function awaitHealthy(
     async () => {
       if (rolling.approach.forceDeletesOldPods) await forceDeleteTerminatingPods(rolling);
       const unmet = await whyNotHealthy(rolling, checks);
+      if (unmet && consumer.workload.kind === "StatefulSet") await deleteStuckPods(rolling);
       const crash = unmet && (await rolling.crashLoop?.());
       if (crash) fail("cluster", `${crash}.`, "Look at that pod's log.", whereOf(consumer));
       return unmet;
@@ -129,37 +156,13 @@ function partitionSteps(
   return stamp && steps.length === 0 ? [undefined] : steps;
 }
 
-/** Patches a workload from its latest version, so that nobody else's change is undone. */
-export async function patchLatest(
-  api: Api,
-  ref: ObjectRef,
-  patchOf: (workload: KubeObject) => Mapping,
-): Promise<KubeObject | undefined> {
-  for (let attempt = 0; ; attempt++) {
-    const workload = await api.get(ref);
-    if (workload === undefined) return undefined;
-    const [patch, { resourceVersion }] = [patchOf(workload), workload.metadata];
-    const patched = await api
-      .patch(ref, { ...patch, metadata: { ...digMapping(patch, "metadata"), resourceVersion } })
-      .catch(attempt < MOST_CONFLICTS ? undefinedOn(409) : undefinedOn());
-    if (patched) return patched;
-  }
-}
-
-const MOST_CONFLICTS = 5;
-
-/** Gives up our claim on the fields that we wrote, or the installer's next server-side apply of them would conflict. */
+/** Gives up our claim on the fields that we wrote. */
 export async function releaseManagedFields(
   api: Api,
   ref: ObjectRef,
   annotations: Record<string, null> = {},
 ): Promise<void> {
-  await patchLatest(api, ref, (workload) => {
-    const managedFields = digList(workload, "metadata", "managedFields").filter(
-      (entry) => dig(entry, "manager") !== "certgen",
-    );
-    return { metadata: { annotations, managedFields } };
-  });
+  await patchLatest(api, ref, (workload) => ({ metadata: { annotations, managedFields: othersFields(workload) } }));
 }
 
 /** Another run, such as a watcher, has restarted it for the same contents since it was planned. */
@@ -206,7 +209,7 @@ export async function rolloutRestart(rolling: RestartRequest): Promise<void> {
         },
         spec: {
           [field]: strategy ?? restored,
-          template: annotations && { metadata: { annotations }, spec: reshaped?.pod },
+          template: annotations && { metadata: { annotations: reshaped?.stamp ?? annotations }, spec: reshaped?.pod },
         },
       };
     });
@@ -216,7 +219,7 @@ export async function rolloutRestart(rolling: RestartRequest): Promise<void> {
   // With its quorum lost already, there is nothing to keep, and a restart of all may be the cure.
   const hasQuorum = 2 * statusOf(workload, "readyReplicas") > replicasOf(workload);
   const steps = partitionSteps({ ...rolling, consumer: { ...consumer, workload } }, hasQuorum);
-  if (approach.oneMemberAtATime && hasQuorum)
+  if (approach.oneMemberAtATime && hasQuorum && !(stamp && (await isOnlyLastDown(prober.api, workload))))
     await awaitHealthy(rolling, [], "no further member was restarted, which could cost the quorum");
   const checks = await checksToPass(rolling);
   for (const [index, strategy] of steps.entries()) {

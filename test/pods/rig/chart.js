@@ -1,5 +1,5 @@
 // Karmada's Helm chart, from its checkout.
-import { cpSync } from "node:fs";
+import { cpSync, rmSync } from "node:fs";
 import { loadAll } from "js-yaml";
 import { KARMADA } from "../../support/workspace.js";
 import { SOURCE } from "./karmada.js";
@@ -7,8 +7,9 @@ import { NS } from "./manifests.js";
 import { IMAGE } from "./rig.js";
 
 /** Gives the words that name the release `karmada` and the chart to Helm. */
-export function copyChart(w) {
-  cpSync(`${SOURCE}/charts/karmada`, w.path("chart"), { recursive: true, dereference: true });
+export function copyChart(w, source = SOURCE) {
+  rmSync(w.path("chart"), { recursive: true, force: true });
+  cpSync(`${source}/charts/karmada`, w.path("chart"), { recursive: true, dereference: true });
   // Its one dependency only builds the names of images.
   w.write("chart/charts/common/Chart.yaml", { apiVersion: "v2", name: "common", type: "library", version: "2.0.0" });
   w.write(

@@ -96,6 +96,8 @@ export async function karmadactl({ w, rig }) {
   const all = [...images, ...COMPONENTS.slice(0, 4).map((name) => `karmada-${name}`)];
   const host = `--kubeconfig=${rig.kubeconfig}`;
   const crds = await packCrds(w);
+  // Up to v1.15, an init container writes etcd's configuration.
+  if ((await w.must("karmadactl", ["init", "--help"])).includes("--etcd-init-image")) all.push("etcd-init");
   return {
     install: () =>
       w.must("karmadactl", [

@@ -123,6 +123,14 @@ export class Rig {
     );
   }
 
+  /** Pods that start from now on find the programs of this folder, in place of those of the same names. */
+  replacePrograms(folder) {
+    for (const name of fs.readdirSync(folder).filter((each) => this.programs.includes(each))) {
+      fs.rmSync(join(this.dir, "bin", name));
+      fs.copyFileSync(join(folder, name), join(this.dir, "bin", name));
+    }
+  }
+
   /** Every image is the same one: its programs are mounted from the rig. */
   addImages = (...names) => this.importImage(imageArchive(names, this.programs));
 

@@ -3,17 +3,19 @@ import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
 import { undefinedOn } from "../../kube/errors.js";
 import { describeRef, type KubeObject, refOf, secretRef } from "../../kube/objects.js";
-import type { Install } from "../../pipeline/install.js";
+import type { Install } from "../install.js";
 import type { Snapshot } from "../../plan/facts.js";
-import { FINDINGS, type InstallerSpec, type MigrationSpec, type Spec } from "../../profile/spec.js";
+import { FINDINGS, type FoundVar, type InstallerSpec, type MigrationSpec, type Spec } from "../../profile/spec.js";
 import { describeVars, type VarValue } from "../../profile/vars.js";
 import { shellWord, some } from "../../text/words.js";
 import { mountsOf } from "../../workloads/analysis/mounts.js";
 import { apiRuleOf, programOf } from "../../workloads/analysis/programs.js";
 import { selects } from "../../workloads/analysis/rollout-status.js";
-import { ownSecretsOf } from "../../workloads/rewiring/rewire.js";
+import { ownSecretsOf, sharedSecretsOf } from "../../workloads/rewiring/rewire.js";
 import { dig } from "../../yaml/read.js";
-import type { Findings } from "./types.js";
+
+/** Values for the vars of `migration.vars`. */
+export type Findings = Partial<Record<FoundVar, string | undefined>>;
 
 export interface Located {
   /** With the vars that say so. */
@@ -98,6 +100,26 @@ async function findApiServers({ spec, vars }: Snapshot, api: Api): Promise<KubeO
     : ((await list().catch(undefinedOn(403))) ?? []);
 }
 
+async function recognizeAll(
+  install: Install,
+  snapshot: Snapshot,
+  api: Api,
+  anchors: readonly KubeObject[],
+): Promise<Located[]> {
+  const found = await Promise.all(anchors.map((anchor) => recognize(install, snapshot, api, anchor)));
+  return found.filter((each) => each !== undefined);
+}
+
+/** Undefined unless an install has been moved to Secrets whose names only its installer's vars give. */
+export async function locateMigrated(install: Install, snapshot: Snapshot, api: Api): Promise<Located | undefined> {
+  const anchors = (await findApiServers(snapshot, api).catch(undefinedOn(403))) ?? [];
+  const isMigrated = (await recognizeAll(install, snapshot, api, anchors)).some(({ install: found, anchor }) => {
+    const spec = found.specWith(undefined);
+    return spec.migration?.installer.keeps.length && sharedSecretsOf(spec, anchor).length === 0;
+  });
+  return isMigrated ? locate(install, snapshot, api) : undefined;
+}
+
 export async function locate(install: Install, snapshot: Snapshot, api: Api): Promise<Located> {
   const { spec, vars, before } = snapshot;
   const [anchors, names] = [await findApiServers(snapshot, api), migrationOf(spec).vars];
@@ -115,9 +137,7 @@ export async function locate(install: Install, snapshot: Snapshot, api: Api): Pr
       remedy.join("\n"),
     );
   }
-  const found = (await Promise.all(anchors.map((anchor) => recognize(install, snapshot, api, anchor)))).filter(
-    (each) => each !== undefined,
-  );
+  const found = await recognizeAll(install, snapshot, api, anchors);
   const [only, other] = found;
   if (only && !other) return only;
   if (other) {
@@ -125,7 +145,7 @@ export async function locate(install: Install, snapshot: Snapshot, api: Api): Pr
     fail(
       "adoption",
       `There are ${found.length} installs.`,
-      ["Migrate them one at a time, each with a --state of its own:", ...choices].join("\n"),
+      ["Take them one at a time, each with a --state of its own:", ...choices].join("\n"),
     );
   }
   const pinned = [...vars].filter(([name]) => [names.installer, names.instance].includes(name));

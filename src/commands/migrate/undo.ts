@@ -1,0 +1,156 @@
+// Giving an install back to its installer: its shared Secrets, its own pod templates, and nothing of ours.
+import { fail } from "../../errors.js";
+import { describeRef, refOf } from "../../kube/objects.js";
+import type { Install } from "../../pipeline/install.js";
+import { locate, migrationOf, varsFor } from "../../pipeline/migration/find.js";
+import { runAllStages } from "../../pipeline/rotation/run.js";
+import type { Settings } from "../../pipeline/settings.js";
+import {
+  costOfSteps,
+  dryRunFrom,
+  type Progress,
+  runSteps,
+  type Step,
+  takeStep,
+  titlesOf,
+} from "../../pipeline/steps.js";
+import type { MigrationStep } from "../../plan/facts.js";
+import { assumeApplied } from "../../plan/look-ahead.js";
+import { beginUndo, endUndo, hasUsableOriginals, refuseUndo, toShare } from "../../plan/undo/state.js";
+import { onOwnSecrets, whyNotUnwired } from "../../plan/undo/workloads.js";
+import { combined, mergeReports } from "../../report/merge.js";
+import { NO_REPORT, type Report } from "../../report/report.js";
+import { isPatchedInGit } from "../../workloads/rewiring/marks.js";
+import { Health } from "./health.js";
+import { openAtHome } from "./open.js";
+import { readOwnApi, requireOwnApi } from "./own-api.js";
+import { checkPermissions, refuse } from "./preflight.js";
+import { admissionGate } from "./rewiring-method.js";
+import { migrationStep } from "./steps.js";
+import type { MigrateReport, MigrateRequest } from "./types.js";
+import { afterUndo, undoWarnings } from "./undo-advice.js";
+
+/** It writes no file: the certificate folder and the manifests stay as they were last written. */
+function undoStep(title: string, install: Install, request: MigrateRequest, migration: MigrationStep): Step {
+  const step = migrationStep(title, install, request, { migration, restart: migration === "unwiring" });
+  return { ...step, job: { ...step.job, files: undefined } };
+}
+
+function blockedIn({ secrets, objects }: Report): string[] {
+  return [...secrets.map((each) => ({ ...each, apiVersion: "v1", kind: "Secret" })), ...objects]
+    .filter(({ action }) => action === "blocked")
+    .map((item) => `${describeRef(item)}: ${item.reasons[0]?.message ?? ""}.`);
+}
+
+export async function undo(settings: Settings, request: MigrateRequest): Promise<MigrateReport> {
+  const { install, snapshot, api } = await openAtHome(settings);
+  const { spec, before, now } = snapshot;
+  const { command, log } = install.settings;
+  const { installer } = migrationOf(spec);
+  if (before === undefined)
+    fail(
+      "state-missing",
+      "There is no state, and an undo needs its keys.",
+      `Check --state. If it is lost: ${command(["adopt", "--trust-only", "missing"], { needsSource: true })}`,
+      install.store.place,
+    );
+  if (spec.rewiring.by === undefined)
+    fail("usage", "This install was not migrated, so there is nothing to undo.", "Check --state.", install.store.place);
+  const isDone = spec.rewiring.by === "undone";
+  const isRebuilt = !isDone && !hasUsableOriginals(before, now);
+  const onto = isRebuilt ? toShare(spec, before) : new Map<string, string>();
+  if (!isDone) refuseUndo(snapshot, before, isRebuilt, command);
+  await checkPermissions(api, spec, "undo");
+
+  const sharing = isRebuilt ? "true" : undefined;
+  const undoing = install.setting(varsFor(spec, { way: "undoing", sharing })).within([spec.defaultCluster]);
+  const undone = install
+    .setting(varsFor(spec, { way: "undone", sharing: "false" }))
+    .within(spec.clusters.filter((name) => !spec.members.has(name)));
+  const health = new Health(
+    request,
+    `Look at the pods behind that. To take the install over again: ${command(["migrate"])}`,
+  );
+  const restore: Step = {
+    ...undoStep(
+      isRebuilt ? "Fill the installer's Secrets from today's CAs" : "Restore the installer's Secrets",
+      undoing,
+      request,
+      "restoring",
+    ),
+    next: (state, facts) => beginUndo(facts, state, isRebuilt),
+    afterwards: (run) => health.note(undoing, run),
+  };
+  const release: Step = {
+    ...undoStep("Delete certgen's Secrets and roles, and give up its fields", undone, request, "releasing"),
+    next: endUndo,
+  };
+  const opening = isDone ? release : restore;
+  const first = await takeStep({ ...opening, job: { ...opening.job, mode: "dry-run" }, afterwards: undefined });
+  const view = first.facts.survey?.inventory.clusters.get(spec.defaultCluster);
+  const due = view && !isDone ? onOwnSecrets(first.facts.spec, first.state, view) : [];
+  const stuck = due.flatMap((workload) => {
+    const reason = whyNotUnwired(first.facts.spec, first.state, workload);
+    return reason ? `${describeRef(refOf(workload))}: ${reason.message}` : [];
+  });
+  if (!isDone)
+    refuse(
+      "source",
+      "The install cannot be given back.",
+      [...blockedIn(first.report), ...stuck],
+      "Mend that, and run this again.",
+    );
+  if (onto.size > 0) requireOwnApi(install, spec, await readOwnApi(install, spec, before, false), true);
+  for (const warning of isDone ? [] : undoWarnings(snapshot, before, isRebuilt)) log.warn(warning);
+
+  const sources = { against: [], live: true };
+  const rotation =
+    onto.size > 0
+      ? await runAllStages(install, { ...request, name: "all", only: [...onto.keys()], onto, sources })
+      : undefined;
+  let progress: Progress = request.dryRun
+    ? dryRunFrom(rotation?.assumed ?? assumeApplied(first.facts, before))
+    : { state: before, taken: [] };
+  if (!isDone) {
+    const { anchor } = await locate(install, snapshot, api);
+    const moveBack: Step = {
+      ...undoStep("Move the workloads back onto them, one at a time", undoing, request, "unwiring"),
+      gate: admissionGate(api, first.facts.spec, anchor, request.timeout),
+      afterwards: (run) => health.confirm(undoing, run),
+    };
+    const unbind = undoStep("Stop keeping the workloads on their own Secrets", undoing, request, "unbinding");
+    progress = await runSteps([restore, unbind, moveBack], progress);
+  }
+  const isBack = progress.taken.every(({ report }) => blockedIn(report).length === 0);
+  if (isBack) progress = await runSteps([release], progress);
+
+  const reports = progress.taken.map(({ report }) => report);
+  const restarts = [...(rotation?.report.restarts ?? []), ...costOfSteps(progress).restarts];
+  const report = request.dryRun
+    ? { ...reports.reduce(mergeReports, NO_REPORT), clusters: first.report.clusters, restarts }
+    : combined(reports, restarts);
+  const blocked = blockedIn(report);
+  const again = command(["migrate", "--undo"]);
+  const inGit = due.some(isPatchedInGit);
+  return {
+    ...report,
+    installer: installer.name,
+    namespace: spec.defaultNamespace,
+    way: "none",
+    vars: {},
+    steps: [...(rotation?.steps ?? []), ...titlesOf(progress)],
+    droppedNames: [],
+    rotated: [...onto.keys()],
+    inherited: [],
+    inheritedCas: [],
+    commit: inGit
+      ? [
+          "Take certgen's kustomize patches out, once the installer's Secrets are back. Keep those for a Job that makes a CA.",
+        ]
+      : [],
+    voidedTokens: [],
+    finished: blocked.length === 0,
+    remains: blocked.length > 0 ? [...blocked, `After that: ${again}`] : [],
+    next: blocked.length > 0 ? [] : afterUndo(snapshot, install, view),
+  };
+}

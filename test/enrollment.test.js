@@ -88,6 +88,21 @@ describeLive()("the CSR API", () => {
       return member;
     }
 
+    it("that renews through the kubelets' signer, as older agents do, is signed for and not failed", async () => {
+      const member = await joined();
+      const ask = (cn) => submit(own(member), { signerName: KUBELET, cn, o: AGENTS });
+      const [renewal, stranger] = [await ask(agent("member1")), await ask(agent("member2"))];
+      await w.ok(["approve", ...live]);
+      const { certificate } = (await plane.get("csr", renewal.name)).status;
+      expect(verify(Buffer.from(certificate, "base64").toString(), w.ca("main").cert, "-purpose", "sslclient")).toBe(
+        "OK",
+      );
+      expect({ renewal: await conditions(renewal.name), stranger: await conditions(stranger.name) }).toEqual({
+        renewal: ["Approved"],
+        stranger: [],
+      });
+    });
+
     it("joins with a token, is itself, reaches only its own namespace, and renews with no token", async () => {
       const member = new Workspace();
       const made = await token("--member", "member1", "--ttl", "1h");

@@ -56,6 +56,17 @@ describe.each([
       );
     };
 
+    it("has its key found again after state is lost", async () => {
+      const w = workspaceFor(store, { "p.yaml": shop({ keyStore: store.uri }) });
+      await w.ok(P);
+      const key = refOf(w);
+      w.remove(".certgen");
+      await w.ok(["adopt", "--profile", "p.yaml", "--against", "out"]);
+      expect(refOf(w)).toEqual(key);
+      await w.ok([...P, "--renew", "web"]);
+      expect(issued(w)).toBe("OK");
+    });
+
     it("boots a control plane, and no CA's key is in state, output or logs", async () => {
       const w = workspaceFor(store);
       let plane, said;

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { dump, loadAll } from "js-yaml";
 import { expect, it, onTestFinished } from "vitest";
 import { call, freePort, until } from "./support/control-plane.js";
-import { etcdWithConfigFile, shaped } from "./support/installers.js";
+import { shaped } from "./support/installers.js";
 import { kubeconfig, LAYOUTS, secret } from "./support/layouts.js";
 import { hostWith, INSTALLERS, isRolled, pathOf, POLICIES, SECRETS } from "./support/migration-host.js";
 import { makeCa } from "./support/openssl.js";
@@ -194,8 +194,6 @@ describeLive()("on a host with admission policies", () => {
     );
     await w.run(["apply", ...way]);
     expect((await host.get("secret", "demo-karmada-cert")).data).toEqual(current.data);
-    const { next } = await w.json(["rotate-ca", "main", ...way, "--stage", "drop", "--state-only", "--force"]);
-    expect(next.at(-1)).toMatch("so that a rollback cannot bring back the old caBundles");
   });
 
   it("rotates main to revoke a component, although the operator's etcd cannot restart", async () => {
@@ -210,22 +208,6 @@ describeLive()("on a host with admission policies", () => {
       isTrusted: false,
       revocations: undefined,
     });
-  });
-
-  it("takes nothing from the Secret of an etcd that reads a configuration file", async () => {
-    const [, ...others] = INSTALLERS.init.workloads;
-    await host.install("init", [etcdWithConfigFile(), ...others]);
-    const before = await host.get("secret", "etcd-cert");
-    const done = await host.w.json(host.migrate, 1);
-    await host.w.run(["apply", ...host.way, "--restart", "--prune"]);
-    expect(await host.get("secret", "etcd-cert")).toEqual(before);
-    expect(host.rollouts.order).not.toContain("etcd");
-    expect(done.remains[0]).toMatch(/StatefulSet .*etcd: .*stays as it is.*no flag says what it reads/);
-  });
-
-  it("does not unmount that Secret where the etcd's data is known to be safe", async () => {
-    await host.install("init", [etcdWithConfigFile("--data-dir=/data"), ...INSTALLERS.init.workloads.slice(1)]);
-    await host.refuses(host.migrate, "no flag says what it reads there", "notRewired");
   });
 
   it("does not unmount a Secret whose files a ConfigMap names", async () => {
@@ -333,9 +315,13 @@ describeLive()("on a host with admission policies", () => {
     await host.install("init");
     await w.ok(migrate);
     const found = ["--state", "found"];
-    const vars = [`namespace=${ns}`, "installer=init", "apiserverSans=172.18.0.2"].flatMap((each) => ["--set", each]);
-    await w.ok(["adopt", ...way, ...found, ...vars, "--trust-only", "missing"]);
-    expect(await w.json([...migrate, ...found])).toMatchObject({ way: "policy", finished: true });
+    const { vars } = await w.json(["adopt", ...way, ...found, "--set", `namespace=${ns}`, "--trust-only", "missing"]);
+    expect(vars).toMatchObject({
+      installer: "init",
+      rewireBy: "policy",
+      apiserverSans: expect.stringMatching("172.18.0.2"),
+    });
+    expect(await w.json([...migrate, ...found])).toMatchObject({ way: "policy", finished: true, restarts: [] });
     await w.ok(["diff", ...way, ...found]);
   });
 

@@ -3,17 +3,20 @@ import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { pushTokens, watch } from "../src/index.ts";
 import { TestClock } from "./support/clock.js";
 import { ControlPlane, crd, memberCluster, until } from "./support/control-plane.js";
+import { shaped } from "./support/installers.js";
 import { secret } from "./support/layouts.js";
 import { startConnectProxy, startProxy } from "./support/proxy.js";
+import { runRollouts } from "./support/rollouts.js";
 import { describeLive } from "./support/tools.js";
-import { KARMADA, text, Workspace } from "./support/workspace.js";
+import { BIN, KARMADA, text, Workspace } from "./support/workspace.js";
 
 const NS = "karmada-cluster";
 const ACCOUNTS = { m1: "karmada-m1", "m1-impersonator": "karmada-impersonator" };
 
 describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
   const w = new Workspace();
-  let home, member, live;
+  let home, member, live, rollouts;
+  let onRestart = () => {};
   const tokens = () =>
     Promise.all(Object.keys(ACCOUNTS).map(async (name) => text(await home.get("secret", "-n", NS, name), "token")));
   const answers = (list) =>
@@ -48,6 +51,9 @@ describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
     live = [...KARMADA, "--kubeconfig", home.kubeconfig];
     await home.apply(crd("cluster.karmada.io", "clusters", "Cluster", "Cluster"));
     await Promise.all([home, member].map((plane) => plane.namespaces(NS)));
+    await home.namespaces("karmada-system");
+    await home.apply(shaped("manager", "karmada-controller-manager", {}), shaped("scheduler", "karmada-scheduler", {}));
+    rollouts = runRollouts(home, "karmada-system", () => onRestart());
     await member.kubectl([
       "create",
       "clusterrolebinding",
@@ -67,7 +73,7 @@ describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
       await home.apply(copy);
     }
   });
-  afterAll(() => Promise.all([home?.stop(), member?.stop()]));
+  afterAll(async () => (await rollouts?.stop(), Promise.all([home?.stop(), member?.stop()])));
 
   it("are reported, replaced on request with no credential for the member, and renewed by the watcher", async () => {
     const findings = async () =>
@@ -120,6 +126,30 @@ describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
     await home.patch(path[what], { [field]: values });
   }
 
+  it("end only once the workloads that keep them have restarted on the new ones, also after a kill", async () => {
+    const old = await tokens();
+    const anchors = async () => (await member.get("secrets", "-n", NS)).items.length;
+    const run = w.start(process.execPath, [BIN, ...renew(), ...live]);
+    onRestart = () => (run.child.kill("SIGKILL"), run.done);
+    await run.done;
+    expect({ old: await answers(old), anchors: await anchors() }).toEqual({ old: [200, 200], anchors: 4 });
+
+    onRestart = () => {};
+    rollouts.order.length = 0;
+    await w.ok(["token", "push", "--member", "m1", ...live]);
+    await w.ok(["token", "push", "--member", "m1", ...live]);
+    expect({ restarted: rollouts.order, anchors: await anchors() }).toEqual({ restarted: ["manager"], anchors: 2 });
+  });
+
+  it("stay as they are if those workloads cannot be restarted, unless the release needs no restart", async () => {
+    const old = await tokens();
+    const apiOnly = [...KARMADA, "--kubeconfig", home.kubeconfigFor(home.admin, "api-only", ["karmada-apiserver"])];
+    await w.refuses([...renew(), ...apiOnly], "must restart to take a new token up", "--context karmada-host=CONTEXT");
+    expect(await tokens()).toEqual(old);
+    await w.ok([...renew(), ...apiOnly, "--set", "restartForTokens=false"]);
+    expect(await tokens()).not.toEqual(old);
+  });
+
   it("get a warning when the member gives less life than was asked for", async () => {
     expect((await w.ok([...renew("24h"), ...live])).stderr).toMatch(/m1 gave a token that lasts 2h, and not 24h/);
     expect((await w.ok([...renew(), ...live])).stderr).not.toMatch("gave a token");
@@ -150,7 +180,10 @@ describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
     const anchors = async () => (await member.get("secrets", "-n", NS)).items.length;
     const proxy = await startProxy(home, ({ method }) => method === "PUT" && 403);
     onTestFinished(proxy.stop);
-    const [before, failing] = [await anchors(), w.write("failing", proxy.config(["karmada-apiserver"]))];
+    const [before, failing] = [
+      await anchors(),
+      w.write("failing", proxy.config(["karmada-apiserver", "karmada-host"])),
+    ];
     for (let round = 0; round < 3; round++)
       expect((await w.run([...renew(), ...KARMADA, "--kubeconfig", failing])).stdout).toMatch(/m1 .*error/);
     expect(await anchors()).toBe(before + 1);

@@ -4,7 +4,7 @@ import type { Role } from "./certificate.js";
 import type { Identity } from "./x509.js";
 
 export const API_CLIENT = "kubernetes.io/kube-apiserver-client";
-const KUBELET_CLIENT = "kubernetes.io/kube-apiserver-client-kubelet";
+export const KUBELET_CLIENT = "kubernetes.io/kube-apiserver-client-kubelet";
 const KUBELET_SERVING = "kubernetes.io/kubelet-serving";
 const OWN_CA =
   "Use an authority of your own with a caBundle (see webhook.yaml), or a signer name of your own that certgen approve signs for.";

@@ -1,5 +1,5 @@
 // How members join, and which requests may be approved.
-import { API_CLIENT, isBuiltIn } from "../pki/signers.js";
+import { API_CLIENT, isBuiltIn, KUBELET_CLIENT, refusalOf } from "../pki/signers.js";
 import { YEAR } from "../text/time.js";
 import { ROLE, SAN } from "./components.js";
 import type { Expansion } from "./expansion.js";
@@ -66,7 +66,10 @@ export function expandApproval(expansion: Expansion, authorities: ReadonlyMap<st
       authority: authority ?? undefined,
     };
     const signs = ["own", "import"].includes(authorities.get(authority ?? "")?.source.kind ?? "");
-    if (authority !== null && (isBuiltIn(rule.signer) || !signs)) {
+    // That signer would fail such a request, so nobody else signs it.
+    const stepsIn = rule.signer === KUBELET_CLIENT && refusalOf(rule.signer, rule) !== undefined;
+    if (authority !== null && stepsIn && !signs) return [];
+    if (authority !== null && !stepsIn && (isBuiltIn(rule.signer) || !signs)) {
       entry.fail(
         ["authority"],
         "certgen signs only for a signer name of your own, with a CA that it holds.",

@@ -3,11 +3,11 @@ import { chmodSync, copyFileSync, mkdirSync, readFileSync, symlinkSync } from "n
 import { basename } from "node:path";
 import { load } from "js-yaml";
 import { afterAll, beforeAll, expect, it } from "vitest";
-import { crd } from "../support/control-plane.js";
 import { blocksOf } from "../support/manual.js";
 import { layProgram } from "../support/system-root.js";
 import { which } from "../support/tools.js";
 import { KARMADA, ROOT, text, Workspace } from "../support/workspace.js";
+import { startArgo } from "./rig/argo.js";
 import { NS } from "./rig/manifests.js";
 import { describePods, Rig } from "./rig/rig.js";
 
@@ -101,74 +101,12 @@ describePods(
     );
     await inRepository("git commit -qam namespace --allow-empty");
 
-    const inArgo = { namespace: "argocd", labels: { "app.kubernetes.io/part-of": "argocd" } };
-    const kinds = { applications: "Application", appprojects: "AppProject" };
-    await rig.apply(
-      { apiVersion: "v1", kind: "Namespace", metadata: { name: "argocd" } },
-      ...Object.entries(kinds).map(([plural, kind]) => crd("argoproj.io", plural, kind)),
-      { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "argocd-cm", ...inArgo } },
-      {
-        apiVersion: "v1",
-        kind: "Secret",
-        metadata: { name: "argocd-secret", ...inArgo },
-        stringData: { "server.secretkey": "test" },
-      },
-    );
     const application = load(readFileSync(`${ROOT}/examples/argocd/application.yaml`, "utf8"));
     application.spec.source.repoURL = `file://${w.path("repository")}`;
     application.spec.destination.namespace = "synced";
-    const anything = {
-      sourceRepos: ["*"],
-      destinations: [{ server: "*", namespace: "*" }],
-      clusterResourceWhitelist: [{ group: "*", kind: "*" }],
-    };
-    await rig.wait("the kinds", () =>
-      rig.apply(
-        {
-          apiVersion: "argoproj.io/v1alpha1",
-          kind: "AppProject",
-          metadata: { name: "default", ...inArgo },
-          spec: anything,
-        },
-        application,
-      ),
-    );
-
-    mkdirSync(w.path("sockets"));
-    const env = {
-      ARGOCD_PLUGINSOCKFILEPATH: w.path("sockets"),
-      ARGOCD_GPG_ENABLED: "false",
-      ARGOCD_FAKE_IN_CLUSTER: "true",
-      TMPDIR: w.dir,
-    };
-    const argo = (name, flags, more) =>
-      w.start("argocd", flags.split(" "), { env: { ...env, ...more, ARGOCD_BINARY_NAME: `argocd-${name}` } });
-    const servers = [
-      w.start("redis-server", ["--bind", "127.0.0.1", "--save", ""]),
-      // As in the sidecar, only the plugin has the identity.
-      argo("cmp-server", `--config-dir-path ${ROOT}/examples/argocd`, {
-        HOME: "/absent",
-        CERTGEN_AGE_KEY_FILE: w.path(".config/sops/age/keys.txt"),
-      }),
-      argo("repo-server", "--redis 127.0.0.1:6379 --port 8091 --address 127.0.0.1 --metrics-address 127.0.0.1"),
-      argo("application-controller", "--redis 127.0.0.1:6379 --repo-server 127.0.0.1:8091 --namespace argocd"),
-    ];
+    const argo = await startArgo(rig, w, application, true);
     async function synced() {
-      const revision = (await inRepository("git rev-parse HEAD")).trim();
-      const name = ["application", "-n", "argocd", application.metadata.name];
-      await rig.wait("a sync", async () => {
-        const { status = {} } = await rig.get(...name);
-        if (status.sync?.status === "Synced" && status.sync.revision === revision) return;
-        if (status.sync?.revision !== revision)
-          await rig.kubectl(["annotate", "--overwrite", ...name, "argocd.argoproj.io/refresh=normal"]);
-        throw new Error(
-          JSON.stringify([
-            status.conditions,
-            status.operationState?.message,
-            servers.map(({ output }) => output.stderr.slice(-700)),
-          ]),
-        );
-      });
+      await argo.synced((await inRepository("git rev-parse HEAD")).trim());
       await w.ok(["diff", "--context", "karmada-host"], { cwd: "repository" });
       return (await rig.get("secrets", "-n", "synced")).items;
     }
@@ -184,7 +122,7 @@ describePods(
         ["etcd-cert", true],
       ]);
     } finally {
-      for (const { child } of servers) child.kill("SIGKILL");
+      argo.stop();
     }
   });
 });

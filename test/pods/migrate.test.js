@@ -8,37 +8,7 @@ import { Install } from "./rig/install.js";
 import { apiserver, controllerManager, etcd, NS } from "./rig/manifests.js";
 import { expectQuorumDuring } from "./rig/members.js";
 import { describePods } from "./rig/rig.js";
-
-/** What follows a flag's dashes, and its file in the shared Secret. */
-const FILES = {
-  "cert-file": "etcd-server.crt",
-  "key-file": "etcd-server.key",
-  "(trusted-ca-|etcd-ca)file": "etcd-ca.crt",
-  "etcd-certfile": "etcd-client.crt",
-  "etcd-keyfile": "etcd-client.key",
-  "service-account-.*key-file": "karmada.key",
-  "proxy-client-cert-file": "front-proxy-client.crt",
-  "proxy-client-key-file": "front-proxy-client.key",
-  "requestheader-client-ca-file": "front-proxy-ca.crt",
-  "tls-cert-file": "apiserver.crt",
-  "tls-private-key-file": "apiserver.key",
-  "(client-ca|root-ca|cluster-signing-cert)-file": "ca.crt",
-  "cluster-signing-key-file": "ca.key",
-};
-
-function onSharedSecret(object) {
-  const pod = object.spec.template?.spec;
-  if (pod === undefined) return object;
-  const [main] = pod.containers;
-  main.command = main.command.map((word) => {
-    const [, file] = Object.entries(FILES).find(([flag]) => new RegExp(`^--${flag}=`).test(word)) ?? [];
-    return file ? word.replace(/=.*/, `=/pki/${file}`) : word;
-  });
-  const stays = ({ name }) => name === "data" || name.endsWith("-config");
-  pod.volumes = [...pod.volumes.filter(stays), { name: "pki", secret: { secretName: "karmada-cert" } }];
-  main.volumeMounts = [...main.volumeMounts.filter(stays), { name: "pki", mountPath: "/pki" }];
-  return object;
-}
+import { onSharedSecret } from "./rig/shared-layout.js";
 
 describePods()("migrate, on real pods", { timeout: 1_200_000 }, () => {
   let install;

@@ -3,11 +3,12 @@
 import { describe, expect, it, onTestFinished } from "vitest";
 import { which } from "../support/tools.js";
 import { KARMADA, text } from "../support/workspace.js";
+import { startArgo } from "./rig/argo.js";
 import { copyChart } from "./rig/chart.js";
 import { ADMIN } from "./rig/install.js";
 import { helm, INSTALLER_PROGRAMS, karmadactl, operator } from "./rig/installers.js";
 import { NS } from "./rig/manifests.js";
-import { bare, expectSegregated, expectServing, migrated, ON_DISK, storeObjects } from "./rig/migration.js";
+import { bare, expectSegregated, expectServing, hostDiff, migrated, ON_DISK, storeObjects } from "./rig/migration.js";
 import { describePods } from "./rig/rig.js";
 
 /** A checkout of the next release, with its programs in bin/ beside it. */
@@ -111,6 +112,73 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
     await expectGivenBack(install, ADMIN);
   });
 
+  it.each(["policy", "kustomize"])(
+    "Argo CD by %s: is Synced after a migration, and segregated after another sync",
+    async (way) => {
+      const install = await bare(way === "policy");
+      const { rig, w } = install;
+      Object.assign(w.env, {
+        GIT_AUTHOR_NAME: "t",
+        GIT_COMMITTER_NAME: "t",
+        EMAIL: "t@example.com",
+        KUBECONFIG: rig.kubeconfig,
+      });
+      copyChart(w);
+      w.copy("chart", "git/charts/karmada");
+      // A Job that its ttl deletes is OutOfSync with or without certgen, and self-healing would run it for ever.
+      w.write("git/values.yaml", {
+        karmadaImageVersion: "test",
+        staticResourceJob: { ttlSecondsAfterFinished: 86_400 },
+      });
+      const chart = { name: "karmada", releaseName: "karmada", namespace: NS, valuesFile: "values.yaml" };
+      w.write("git/kustomization.yaml", { helmCharts: [chart] });
+      const commit = async () =>
+        (
+          await w.must("sh", ["-ec", "git init -q; git add .; git commit -qm change; git rev-parse HEAD"], {
+            cwd: "git",
+          })
+        ).trim();
+      let revision = await commit();
+      const asChart = { path: "charts/karmada", helm: { releaseName: "karmada", valueFiles: ["/values.yaml"] } };
+      await rig.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: NS } });
+      const argo = await startArgo(rig, w, {
+        apiVersion: "argoproj.io/v1alpha1",
+        kind: "Application",
+        metadata: { name: "karmada", namespace: "argocd" },
+        spec: {
+          project: "default",
+          source: { repoURL: `file://${w.path("git")}`, ...(way === "policy" ? asChart : { path: "." }) },
+          destination: { server: "https://kubernetes.default.svc", namespace: NS },
+          syncPolicy: { automated: { selfHeal: true } },
+        },
+      });
+      onTestFinished(argo.stop);
+      await argo.synced(revision, 400);
+      const old = await storeObjects(install, await kubeconfigIn(install, "karmada-kubeconfig"));
+
+      const command = ["migrate", ...install.hostOnly, "--rotate"];
+      if (way === "kustomize") {
+        const [rewire] = /certgen rewire .*/.exec((await w.json(command, 1)).commit[0]);
+        const patches = await w.must("sh", [
+          "-c",
+          `helm template karmada git/charts/karmada -n ${NS} --values git/values.yaml | ${rewire}`,
+        ]);
+        w.write("git/kustomization.yaml", w.read("git/kustomization.yaml") + patches);
+        await rig.kubectl(["delete", "job", "-n", NS, "karmada-static-resource"]);
+        await argo.synced((revision = await commit()), 400);
+        await install.rolledOut();
+      }
+      const done = await w.json(command);
+      expect(done).toMatchObject({ way, inherited: [] });
+      if (way === "policy")
+        await argo.annotate(/argocd\.argoproj\.io\/compare-options: .*/.exec(done.commit[0])[0].replace(": ", "="));
+      await argo.synced(revision, 200);
+      await argo.syncAgain();
+      await argo.synced(revision, 200);
+      await expectSegregated(install, { old });
+    },
+  );
+
   it.each(Object.keys(INSTALLERS))("%s: is given back as it was, and migrates again", async (name) => {
     const { install, kubeconfig, next } = await INSTALLERS[name]();
     await storeObjects(install, kubeconfig);
@@ -124,6 +192,8 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
     expect(await install.w.json(["migrate", ...install.hostOnly])).toMatchObject({ finished: true });
     await install.settled();
     await expectServing(install, install.karmada);
-    await install.w.ok(["diff", ...KARMADA, "--kubeconfig", install.rig.kubeconfig]);
+    const { summary } = JSON.parse((await install.w.run([...hostDiff(install), "-o", "json"])).stdout);
+    // The chart keeps no key for the front proxy's CA, so that certificate waits for a rotation.
+    expect(summary).toMatchObject({ create: 0, update: 0, reissue: 0, orphan: 0, blocked: Number(name === "helm") });
   });
 });

@@ -113,13 +113,19 @@ const [IN_FILE, IN_FOLDER] = [
 ];
 const disk = { hostPath: { path: "/var/lib/etcd" } };
 
+export const ETCD_SETTINGS = `client-transport-security:
+  trusted-ca-file: /pki/etcd-ca.crt
+  key-file: /pki/etcd-server.key
+  cert-file: /pki/etcd-server.crt
+data-dir: /data`;
+
 /** As karmadactl init makes it up to v1.15: an init container writes a file that names the certificates. */
-export function etcdWithConfigFile(flags = "") {
+export function etcdWithConfigFile(settings = ETCD_SETTINGS) {
   const config = { name: "config", mountPath: "/etc/etcd" };
-  const script = "echo 'cert-file: /pki/etcd-server.crt' >/etc/etcd/etcd.conf";
+  const script = `cat <<EOF | tee /etc/etcd/etcd.conf\n${settings}\n`;
   return shaped(
     "etcd",
-    `/usr/local/bin/etcd --config-file=/etc/etcd/etcd.conf ${flags}`,
+    "/usr/local/bin/etcd --config-file=/etc/etcd/etcd.conf",
     { "/pki": "etcd-cert" },
     {
       kind: "StatefulSet",

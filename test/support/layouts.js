@@ -108,8 +108,9 @@ function script() {
   ];
 }
 
-function sharedParts(cn) {
-  const [ca, etcd, proxy] = ["karmada", "etcd-ca", "front-proxy-ca"].map((name) => makeCa({ cn: cn ?? name }));
+/** `life` is for the CAs. */
+function sharedParts(cn, life) {
+  const [ca, etcd, proxy] = ["karmada", "etcd-ca", "front-proxy-ca"].map((name) => makeCa({ cn: cn ?? name, ...life }));
   const sans = [...WILD, "172.18.0.2"];
   return {
     ca,
@@ -133,8 +134,8 @@ function v111() {
   ];
 }
 
-function helm() {
-  const { ca, karmada, ...all } = sharedParts("ca");
+function helm(life) {
+  const { ca, karmada, ...all } = sharedParts("ca", life);
   const data = files({
     "server-ca": ca,
     karmada,
@@ -148,8 +149,8 @@ function helm() {
   ];
 }
 
-function operator(instance = "demo-karmada") {
-  const all = sharedParts();
+function operator(instance = "demo-karmada", life) {
+  const all = sharedParts(undefined, life);
   const config = kubeconfig(
     makeCertificate({ issuer: all.ca, cn: "system:admin", o: MASTERS, usages: ["clientAuth"] }),
     all.ca,
@@ -168,8 +169,8 @@ function operator(instance = "demo-karmada") {
   ];
 }
 
-function karmadactl() {
-  const all = sharedParts();
+function karmadactl(life) {
+  const all = sharedParts(undefined, life);
   return [
     secret("karmada-cert", files(all)),
     secret("etcd-cert", files({ "etcd-ca": all["etcd-ca"], "etcd-server": all["etcd-server"] })),

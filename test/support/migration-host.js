@@ -12,7 +12,7 @@ export const POLICIES = [
   "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 ];
 export const SECRETS = {
-  helm: () => JSON.parse(JSON.stringify(LAYOUTS.helm()).replaceAll('"karmada-', '"rel-')),
+  helm: (life) => JSON.parse(JSON.stringify(LAYOUTS.helm(life)).replaceAll('"karmada-', '"rel-')),
   operator: LAYOUTS.operator,
   init: LAYOUTS.karmadactl,
   script: LAYOUTS.v111,
@@ -47,12 +47,22 @@ export function hostWith(apiserverFlags) {
       migrate: ["migrate", ...way, "--set", `namespace=${ns}`],
       onRollout: () => {},
       rollouts: runRollouts(plane, ns, (...told) => host.onRollout(...told)),
-      install: (name, workloads = INSTALLERS[name].workloads.filter(isRolled), secrets = SECRETS[name]()) =>
-        plane.kubectl(
+      async install(name, workloads = INSTALLERS[name].workloads.filter(isRolled), secrets = SECRETS[name]()) {
+        await plane.kubectl(
           ["apply", "--server-side", "--field-manager=installer", "-f", "-"],
           placed([...secrets, ...workloads])
             .map((each) => dump(each))
             .join("---\n"),
+        );
+        await host.rollouts.caughtUp();
+      },
+      /** The data of each Secret and the template of each workload, by name. */
+      contents: async () =>
+        Object.fromEntries(
+          (await host.get("secrets,deployments,statefulsets")).items.map(({ kind, metadata, type, data, spec }) => [
+            `${kind}/${metadata.name}`,
+            spec?.template ?? { type, data },
+          ]),
         ),
       get: (...what) => plane.get("-n", ns, ...what),
       keysOf: async (name) =>

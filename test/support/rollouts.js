@@ -10,8 +10,9 @@ export function runRollouts(plane, namespace, restart = () => {}) {
   // A handshake for each look would cost more than all that the test does.
   const agent = new Agent({ keepAlive: true });
   let running = true;
+  let rounds = 0;
   const loop = (async () => {
-    for (; running; await sleep(100)) {
+    for (; running; rounds++, await sleep(100)) {
       for (const resource of ["statefulsets", "deployments"]) {
         const path = `/apis/apps/v1/namespaces/${namespace}/${resource}`;
         for (const { metadata, spec, status } of (await plane.api(path, { agent })).body.items ?? []) {
@@ -42,5 +43,9 @@ export function runRollouts(plane, namespace, restart = () => {}) {
       }
     }
   })().finally(() => agent.destroy());
-  return { order, stop: () => ((running = false), loop) };
+  /** Until a whole round has begun and ended, or for one that waits in `restart`, a second. */
+  async function caughtUp() {
+    for (let [left, target] = [20, rounds + 2]; rounds < target && left > 0; left--) await sleep(50);
+  }
+  return { order, caughtUp, stop: () => ((running = false), loop) };
 }

@@ -29,9 +29,14 @@ export function migrationStep(
   install: Install,
   request: MigrateRequest,
   options: Pick<ClusterPlanOptions, "migration" | "restart">,
+  then?: (run: Reconciled) => Promise<void> | void,
 ): Step {
   const job = applyJob(request, options);
-  return { title, install, job, stage: "move", afterwards: (run) => requireClusters(install, run) };
+  const afterwards = async (run: Reconciled): Promise<void> => {
+    requireClusters(install, run);
+    await then?.(run);
+  };
+  return { title, install, job, stage: "move", afterwards };
 }
 
 export interface Migration {
@@ -58,28 +63,22 @@ export function secretsStep({ inspection, request, cas, health }: Migration): St
   const install = onHost(inspection.moving, inspection);
   const names = [...cas.dead.keys(), ...cas.keyless];
   const first = names.length > 0 ? `Make new CAs for ${some(names)}, and write` : "Write";
-  const step = migrationStep(`${first} a Secret for each component`, install, request, { migration: "moving" });
+  const step = migrationStep(`${first} a Secret for each component`, install, request, { migration: "moving" }, (run) =>
+    health.note(install, run),
+  );
   return {
     ...step,
     job: { ...step.job, rotating: { begins: (name) => names.includes(name), names: () => [] } },
     next: (state, facts) => withUsableCas(facts, state, cas, install.log.warn),
-    async afterwards(run) {
-      await step.afterwards?.(run);
-      await health.note(install, run);
-    },
   };
 }
 
 function bindingStep({ inspection, request }: Migration): Step {
   const { bound, spec, way } = inspection;
   const title = `Keep the workloads on their own Secrets, by ${way}`;
-  return {
-    ...migrationStep(title, onHost(bound, inspection), request, { migration: "binding" }),
-    afterwards(run) {
-      requireClusters(bound, run);
-      if (way === "webhook") bound.log.tell(`Waiting for the webhook at ${spec.rewiring.webhook?.url ?? ""}.`);
-    },
-  };
+  return migrationStep(title, onHost(bound, inspection), request, { migration: "binding" }, () => {
+    if (way === "webhook") bound.log.tell(`Waiting for the webhook at ${spec.rewiring.webhook?.url ?? ""}.`);
+  });
 }
 
 function gateOf({ inspection: { spec, anchor }, api, request }: Migration): Pick<Step, "gate"> {
@@ -109,14 +108,12 @@ export function migrationSteps(migration: Migration): Step[] {
   const { moving, bound } = inspection;
   const step = (title: string, install: Install, kind: MigrationStep, restart = false): Step =>
     migrationStep(title, install, request, { migration: kind, restart });
-  const cut = step("Cut the installer's Secrets down to what it reads", onHost(bound, inspection), "finishing");
+  const cut = "Cut the installer's Secrets down to what it reads";
   const finish: Step = {
-    ...cut,
+    ...migrationStep(cut, onHost(bound, inspection), request, { migration: "finishing" }, (run) =>
+      health.confirm(bound, run),
+    ),
     ...gateOf(migration),
-    async afterwards(run) {
-      await cut.afterwards?.(run);
-      await health.confirm(bound, run);
-    },
   };
   if (request.isNew) return [bindingStep(migration), finish];
 

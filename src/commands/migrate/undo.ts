@@ -31,8 +31,14 @@ import type { MigrateReport, MigrateRequest } from "./types.js";
 import { afterUndo, undoWarnings } from "./undo-advice.js";
 
 /** It writes no file: the certificate folder and the manifests stay as they were last written. */
-function undoStep(title: string, install: Install, request: MigrateRequest, migration: MigrationStep): Step {
-  const step = migrationStep(title, install, request, { migration, restart: migration === "unwiring" });
+function undoStep(
+  title: string,
+  install: Install,
+  request: MigrateRequest,
+  migration: MigrationStep,
+  then?: Step["afterwards"],
+): Step {
+  const step = migrationStep(title, install, request, { migration, restart: migration === "unwiring" }, then);
   return { ...step, job: { ...step.job, files: undefined } };
 }
 
@@ -77,9 +83,9 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
       undoing,
       request,
       "restoring",
+      (run) => health.note(undoing, run),
     ),
     next: (state, facts) => beginUndo(facts, state, isRebuilt),
-    afterwards: (run) => health.note(undoing, run),
   };
   const release: Step = {
     ...undoStep("Delete certgen's Secrets and roles, and give up its fields", undone, request, "releasing"),
@@ -114,9 +120,10 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
   if (!isDone) {
     const { anchor } = await locate(install, snapshot, api);
     const moveBack: Step = {
-      ...undoStep("Move the workloads back onto them, one at a time", undoing, request, "unwiring"),
+      ...undoStep("Move the workloads back onto them, one at a time", undoing, request, "unwiring", (run) =>
+        health.confirm(undoing, run),
+      ),
       gate: admissionGate(api, first.facts.spec, anchor, request.timeout),
-      afterwards: (run) => health.confirm(undoing, run),
     };
     const unbind = undoStep("Stop keeping the workloads on their own Secrets", undoing, request, "unbinding");
     progress = await runSteps([restore, unbind, moveBack], progress);

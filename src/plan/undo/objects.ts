@@ -84,7 +84,9 @@ function released(spec: Spec, state: State, view: ClusterView): PlannedObject[] 
   const members = new Set(
     spec.outputs.flatMap((output) => (output.member === undefined ? [] : refsOf(output).map(keyOf))),
   );
-  const written = new Set(spec.outputs.flatMap(refsOf).map(keyOf));
+  const written = new Set(
+    spec.outputs.flatMap((output) => (output.cluster === cluster ? refsOf(output).map(keyOf) : [])),
+  );
   const isHome = cluster === spec.defaultCluster;
   const carried = isHome && state.originals?.returnsCarried ? spec.rewiring.carry : undefined;
   const users = [...view.objects.filter(isWorkload), ...view.pods.filter((pod) => !hasEnded(pod))];

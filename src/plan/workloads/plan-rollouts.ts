@@ -4,7 +4,7 @@ import type { Inventory } from "../../inventory/inventory.js";
 import { describeRef, keyOf, type KubeObject, refOf } from "../../kube/objects.js";
 import { isGivenBack, type Spec } from "../../profile/spec.js";
 import type { Rendering } from "../../render/outputs.js";
-import { blockedBy, hasReason, isWrite } from "../../report/report.js";
+import { blockedBy, hasReason, isWrite, type ReasonCode } from "../../report/report.js";
 import type { Rendered } from "../../sinks/product.js";
 import { probeCertificatesOf } from "../../state/probe-certificates.js";
 import { caOf, isPlanned, type State, trustIn } from "../../state/state.js";
@@ -50,9 +50,14 @@ function renderedAmong(mounts: readonly PlannedObject[], workload: KubeObject, {
   return mountedBy(workload, items);
 }
 
-/** What is blocked is not in the cluster as it was rendered, so a restart does not bring the pods onto it. */
+/** The faults of a borrowed certificate. Its Secret is blocked, and yet is just as it was rendered. */
+const BORROWED: ReasonCode[] = ["subject", "sans", "usage", "key-algorithm", "shared-key", "validity"];
+
+/** What else is blocked is not in the cluster as it was rendered, so a restart does not bring the pods onto it. */
 export function renderedFor({ workload, mounts }: Consumer<PlannedObject>, rendering: Rendering): Rendered[] {
-  const written = mounts.filter(({ verdict }) => verdict.action !== "blocked");
+  const written = mounts.filter(
+    ({ verdict }) => verdict.action !== "blocked" || verdict.reasons.every(({ code }) => BORROWED.includes(code)),
+  );
   return renderedAmong(written, workload, rendering);
 }
 

@@ -133,7 +133,9 @@ function mutationVariables(spec: Spec): Mapping[] {
     others: `(${listAt("variables.pod", "initContainers")} + variables.pod.containers).filter(c, variables.index < 0 || c.name != variables.main.name)`,
     othersMount: `variables.others.map(c, ${listAt("c", "volumeMounts")}.map(m, m.name))`,
     mountsAreNamed: `variables.mounts.all(m, !(m.name in variables.certificates + variables.kubeconfigs)
-      || (variables.commandParts + variables.argsParts).exists(p, p[3] == m.mountPath))`,
+      || (variables.commandParts + variables.argsParts).exists(p, p[3] == m.mountPath)
+      || m.name in variables.kubeconfigs && variables.kubeconfig == ''
+        && variables.mounts.all(n, n.name in variables.certificates + variables.kubeconfigs))`,
     pathsAreHanded: `variables.mounts.exists(m, m.name in variables.certificates && variables.others.exists(c,
       (${listAt("c", "command")} + ${listAt("c", "args")} + ${listAt("c", "env")}.map(e, e.?value.orValue(''))).exists(line,
         string(line).findAll(${literal(PATH.source)}).exists(path, (path + '/').startsWith(${folderOf("m")})

@@ -141,7 +141,10 @@ function rewiredContainer(program: Program, shared: Shared, problems: string[]):
     flagged[field] = rewiredWords(digList(container, field), program, shared, problems);
   const next = withProbes(container, flagged);
   if (problems.length === 0) problems.push(...strayPaths(next, leaving));
-  if (problems.length === 0) problems.push(...unexplainedMounts(container, leaving));
+  // A program that the profile gives no kubeconfig could learn of one only from a file, so with no other volume it reads none.
+  const isUnread =
+    !program.rule.kubeconfig && digList(container, "volumeMounts").every((each) => leaving.includes(nameOfItem(each)));
+  if (problems.length === 0) problems.push(...unexplainedMounts(container, isUnread ? shared.certificates : leaving));
   const used = ownSecretsOf(program.rule).filter((secret) =>
     wordsOf(next).some((word) => `${word}/`.includes(`${OWN_FOLDER}/${secret}/`)),
   );

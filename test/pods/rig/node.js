@@ -23,6 +23,7 @@ if [[ $* == *:2381* ]]; then
     busybox wget -qO /dev/null 127.0.0.1:2382/health && code=200 || code=503
     printf "HTTP/1.0 $code X\\r\\nContent-Length: 0\\r\\n\\r\\n"' &
 fi
+for word; do [[ $word != --config-file=* ]] || busybox sed -i /^cipher-suites:/d "\${word#*=}"; done
 words=()
 for word in "\${@/\\/\\/*:2381/\\/\\/127.0.0.1:2382}"; do [[ $word == --cipher-suites=* ]] || words+=("$word"); done
 exec etcd-real "\${words[@]}"

@@ -76,7 +76,7 @@ describeLive()("an install that is not fresh", () => {
   it("of the chart to v1.14 has the manifests of its Job follow a rotation", async () => {
     const secrets = SECRETS.helm();
     const manifest = (bundle) =>
-      `kind: APIService\nspec:\n  caBundle: ${bundle}\n  group: a\n---\nspec:\n  caBundle: ${bundle}`;
+      `kind: APIService\nspec:\n  caBundle: ${bundle}\n  group: a\n---\ndata:\n  kubeconfig: |\n    certificate-authority-data: ${bundle}`;
     const data = { "apis.yaml": manifest(secrets[0].data["server-ca.crt"]), "later.yaml": manifest("{{ ca_crt }}") };
     const kept = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "rel-static-resources" }, data };
     await host.install("helm", [...core("helm"), kept], secrets);

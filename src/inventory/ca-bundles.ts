@@ -41,11 +41,12 @@ function kubeconfigSlots(data: Mapping): BundleSlot[] {
 }
 
 /** Only those that are filled: an installer may leave a placeholder there for a moment. */
-const BUNDLE_LINE = /^( *caBundle: *)([A-Za-z0-9+/]+=*) *$/gm;
+const BUNDLE_LINE = /^( *(?:caBundle|certificate-authority-data): *)([A-Za-z0-9+/]+=*) *$/gm;
 
 /** Manifests that lie in a ConfigMap as text, for a Job to apply. */
 function manifestSlots(data: Mapping): BundleSlot[] {
-  return Object.entries(data).flatMap(([key, text]) =>
+  const manifests = Object.entries(data).filter(([, text]) => !parseKubeconfig(String(text)));
+  return manifests.flatMap(([key, text]) =>
     [...String(text).matchAll(BUNDLE_LINE)].map(([, , held = ""]) => ({
       field: `data.${key}`,
       pem: Buffer.from(held, "base64").toString(),

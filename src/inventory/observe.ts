@@ -102,3 +102,13 @@ export async function observeBindings(api: Api, view: ClusterView): Promise<void
   view.hasAllBindings = !lists.includes(undefined);
   if (!view.hasAllBindings) view.unseen.add("other people's bindings");
 }
+
+/** Notes each that is forbidden. */
+export async function observeIfAllowed(api: Api, view: ClusterView, refs: readonly ObjectRef[]): Promise<void> {
+  const found = await Promise.all(refs.map((ref) => api.get(ref).then((object) => ({ object }), undefinedOn(403))));
+  for (const [index, ref] of refs.entries()) {
+    const answer = found[index];
+    if (answer === undefined) view.forbidden.add(keyOf(ref));
+    else if (answer.object) view.add(answer.object);
+  }
+}

@@ -3,13 +3,13 @@ import { resolve } from "node:path";
 import { CertgenError, fail } from "../errors.js";
 import { readSources } from "../inventory/files.js";
 import { type ClusterView, Inventory, type Survey, unreachable } from "../inventory/inventory.js";
-import { observe, observeBindings } from "../inventory/observe.js";
+import { observe, observeBindings, observeIfAllowed } from "../inventory/observe.js";
 import { describePlace } from "../inventory/place.js";
 import { mirrorsOf } from "../issuers/mirror.js";
 import type { Api } from "../kube/api.js";
 import type { ClusterResult, Clusters } from "../kube/clusters.js";
 import type { ObjectRef } from "../kube/objects.js";
-import type { Spec } from "../profile/spec.js";
+import type { BundleTarget, Spec } from "../profile/spec.js";
 import type { ClusterStatus } from "../report/report.js";
 import { readLedger } from "../state/ledger.js";
 import { groupBy } from "../text/lists.js";
@@ -39,6 +39,11 @@ export function requireSource(sources: Sources): void {
     );
 }
 
+/** A user who may keep our Secrets current need not be allowed these, and is not to be stopped by that. */
+function isInstallersTarget({ migration, defaultCluster }: Spec, { cluster, kind }: BundleTarget): boolean {
+  return migration !== undefined && cluster === defaultCluster && kind === "ConfigMap";
+}
+
 /** Reads what the profile is about, and what else carries the id `install`. */
 export function observerOf(spec: Spec, install: string | undefined): Observer {
   const wanted = groupBy(spec.outputs, ({ cluster }) => cluster);
@@ -47,11 +52,8 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
     const outputs = wanted.get(cluster) ?? [];
     const own = outputs.flatMap(refsOf);
     const sources = mirrorsOf(spec).flatMap(({ source }) => (source.cluster === cluster ? source.ref : []));
-    const refs: ObjectRef[] = [
-      ...own,
-      ...sources,
-      ...spec.bundleTargets.filter((target) => target.cluster === cluster),
-    ];
+    const targets = spec.bundleTargets.filter((target) => target.cluster === cluster);
+    const refs: ObjectRef[] = [...own, ...sources, ...targets.filter((each) => !isInstallersTarget(spec, each))];
     const homes = [
       ...new Set(
         own.flatMap(({ kind, namespace }) => (kind === "Secret" || kind === "ConfigMap" ? (namespace ?? []) : [])),
@@ -59,6 +61,11 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
     ];
     const isRewired = isRewiredHome(spec, cluster);
     const view = await observe(api, cluster, { refs, install, homes, kinds: isRewired ? admissionKinds(spec) : [] });
+    await observeIfAllowed(
+      api,
+      view,
+      targets.filter((each) => isInstallersTarget(spec, each)),
+    );
     if (isRewired) await observeForRewiring(api, spec, view);
     await observeForWorkloads(api, spec, view);
     return view;

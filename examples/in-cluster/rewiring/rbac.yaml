@@ -25,6 +25,11 @@ metadata: { name: certgen-rewiring, namespace: karmada-system }
 rules:
   - { apiGroups: [apps], resources: [deployments], verbs: [watch] }
   - { apiGroups: [batch], resources: [cronjobs], verbs: [list] }
+  # Under Helm, these hold the caBundles that the chart's Job writes. Their names start with the release's.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [karmada-static-resources, karmada-crds-patches]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

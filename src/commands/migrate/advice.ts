@@ -50,7 +50,7 @@ export function rotationWarnings(inherited: readonly InheritedCa[], { dead }: Un
     ...[...dead].map(([name, why]) => `The CA of ${name} is replaced at once, with no stages: ${why}.`),
     ...inherited.flatMap(({ authorities, subject, foreign }) =>
       foreign
-        ? `The rotation ENDS THE TRUST of ${some(authorities)} in ${subject}, which may be your company's CA: ${foreign}. Every certificate from it stops working there. To stay under such a CA, import it first, as docs/reference/migrate.md says under "A company's CA".`
+        ? `The rotation ENDS THE TRUST of ${some(authorities)} in ${subject}, which may be your company's CA: ${foreign}. Every certificate from it stops working there. To stay under it, see "A company's CA" in docs/reference/migrate.md.`
         : [],
     ),
   ];

@@ -36,6 +36,9 @@ export async function checkPermissions(api: Api, spec: Spec, job: "new" | "move"
     ["secrets", `get list create update delete${job === "undo" ? " patch" : ""}`],
     ["deployments.apps", isNew ? "list create" : "get list patch update"],
     ["statefulsets.apps", isNew ? "list" : "get list patch"],
+    ...(spec.bundleTargets.some(({ cluster, kind }) => cluster === spec.defaultCluster && kind === "ConfigMap")
+      ? [["configmaps", `get update${job === "undo" ? " patch" : ""}`] as [string, string]]
+      : []),
     ["daemonsets.apps", "list"],
     ["cronjobs.batch", "list"],
     ["pods", isNew ? "list" : "list delete"],

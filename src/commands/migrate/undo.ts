@@ -1,46 +1,22 @@
 // Giving an install back to its installer: its shared Secrets, its own pod templates, and nothing of ours.
 import { fail } from "../../errors.js";
 import { describeRef, refOf } from "../../kube/objects.js";
-import type { Install } from "../../pipeline/install.js";
-import { locate, migrationOf, varsFor } from "../../pipeline/migration/find.js";
+import { locate, migrationOf } from "../../pipeline/migration/find.js";
 import { runAllStages } from "../../pipeline/rotation/run.js";
 import type { Settings } from "../../pipeline/settings.js";
-import {
-  costOfSteps,
-  dryRunFrom,
-  type Progress,
-  runSteps,
-  type Step,
-  takeStep,
-  titlesOf,
-} from "../../pipeline/steps.js";
-import type { MigrationStep } from "../../plan/facts.js";
+import { costOfSteps, dryRunFrom, type Progress, runSteps, takeStep, titlesOf } from "../../pipeline/steps.js";
 import { assumeApplied } from "../../plan/look-ahead.js";
-import { beginUndo, endUndo, hasUsableOriginals, refuseUndo, toShare } from "../../plan/undo/state.js";
+import { hasUsableOriginals, refuseUndo, toShare } from "../../plan/undo/state.js";
 import { onOwnSecrets, whyNotUnwired } from "../../plan/undo/workloads.js";
 import { combined, mergeReports } from "../../report/merge.js";
 import { NO_REPORT, type Report } from "../../report/report.js";
 import { isPatchedInGit } from "../../workloads/rewiring/marks.js";
-import { Health } from "./health.js";
 import { openAtHome } from "./open.js";
 import { readOwnApi, requireOwnApi } from "./own-api.js";
 import { checkPermissions, refuse } from "./preflight.js";
-import { admissionGate } from "./rewiring-method.js";
-import { migrationStep } from "./steps.js";
 import type { MigrateReport, MigrateRequest } from "./types.js";
 import { afterUndo, undoWarnings } from "./undo-advice.js";
-
-/** It writes no file: the certificate folder and the manifests stay as they were last written. */
-function undoStep(
-  title: string,
-  install: Install,
-  request: MigrateRequest,
-  migration: MigrationStep,
-  then?: Step["afterwards"],
-): Step {
-  const step = migrationStep(title, install, request, { migration, restart: migration === "unwiring" }, then);
-  return { ...step, job: { ...step.job, files: undefined } };
-}
+import { undoSteps } from "./undo-steps.js";
 
 function blockedIn({ secrets, objects }: Report): string[] {
   return [...secrets.map((each) => ({ ...each, apiVersion: "v1", kind: "Secret" })), ...objects]
@@ -68,29 +44,8 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
   if (!isDone) refuseUndo(snapshot, before, isRebuilt, command);
   await checkPermissions(api, spec, "undo");
 
-  const sharing = isRebuilt ? "true" : undefined;
-  const undoing = install.setting(varsFor(spec, { way: "undoing", sharing })).within([spec.defaultCluster]);
-  const undone = install
-    .setting(varsFor(spec, { way: "undone", sharing: "false" }))
-    .within(spec.clusters.filter((name) => !spec.members.has(name)));
-  const health = new Health(
-    request,
-    `Look at the pods behind that. To take the install over again: ${command(["migrate"])}`,
-  );
-  const restore: Step = {
-    ...undoStep(
-      isRebuilt ? "Fill the installer's Secrets from today's CAs" : "Restore the installer's Secrets",
-      undoing,
-      request,
-      "restoring",
-      (run) => health.note(undoing, run),
-    ),
-    next: (state, facts) => beginUndo(facts, state, isRebuilt),
-  };
-  const release: Step = {
-    ...undoStep("Delete certgen's Secrets and roles, and give up its fields", undone, request, "releasing"),
-    next: endUndo,
-  };
+  const { anchor } = await locate(install, snapshot, api);
+  const { restore, unbind, moveBack, release } = undoSteps(install, { spec, before, api, anchor, isRebuilt, request });
   const opening = isDone ? release : restore;
   const first = await takeStep({ ...opening, job: { ...opening.job, mode: "dry-run" }, afterwards: undefined });
   const view = first.facts.survey?.inventory.clusters.get(spec.defaultCluster);
@@ -117,17 +72,7 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
   let progress: Progress = request.dryRun
     ? dryRunFrom(rotation?.assumed ?? assumeApplied(first.facts, before))
     : { state: before, taken: [] };
-  if (!isDone) {
-    const { anchor } = await locate(install, snapshot, api);
-    const moveBack: Step = {
-      ...undoStep("Move the workloads back onto them, one at a time", undoing, request, "unwiring", (run) =>
-        health.confirm(undoing, run),
-      ),
-      gate: admissionGate(api, first.facts.spec, anchor, request.timeout),
-    };
-    const unbind = undoStep("Stop keeping the workloads on their own Secrets", undoing, request, "unbinding");
-    progress = await runSteps([restore, unbind, moveBack], progress);
-  }
+  if (!isDone) progress = await runSteps([restore, unbind, moveBack], progress);
   const isBack = progress.taken.every(({ report }) => blockedIn(report).length === 0);
   if (isBack) progress = await runSteps([release], progress);
 

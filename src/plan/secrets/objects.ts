@@ -46,6 +46,11 @@ export interface SecretReading {
   readonly contents: Contents;
 }
 
+const UNREAD = blockedBy({
+  code: "forbidden",
+  message: "this user may not read it, so its caBundle is not kept: grant get and update on it",
+});
+
 const manifestShapes = new WeakMap<OutputSpec, KubeObject[]>();
 
 /** For a manifest, which is asked about again and again. */
@@ -181,6 +186,7 @@ export function judgeObjects(
     const { cluster, authority, key, ...ref } = target;
     const part = byCluster.get(cluster);
     const observed = part?.view.get(ref);
+    if (part?.view.forbidden.has(keyOf(ref))) part.items.push({ cluster, ref, target, verdict: UNREAD });
     if (observed === undefined) continue;
     const verdict =
       key === undefined

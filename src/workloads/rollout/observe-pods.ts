@@ -1,8 +1,9 @@
 // What is read of a live cluster only because a workload there calls for it.
 import type { ClusterView, PodPermission } from "../../inventory/inventory.js";
+import { observeIfAllowed } from "../../inventory/observe.js";
 import type { Api } from "../../kube/api.js";
 import { hasStatus, undefinedOn } from "../../kube/errors.js";
-import { keyOf, type KubeObject, secretRef } from "../../kube/objects.js";
+import { type KubeObject, secretRef } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import { digMapping, type Mapping } from "../../yaml/read.js";
 import { isWorkload } from "../analysis/mounts.js";
@@ -40,18 +41,17 @@ export async function observeForRewiring(api: Api, spec: Spec, view: ClusterView
   const names = view.unseen.has("Secrets of other names") ? installerSecretNames(spec) : [];
   const holders = view.objects.filter((each) => programOf(spec, each) && sharedSecretsOf(spec, each).length > 0);
   const files = holders.flatMap((workload) => configurationRefs(spec, workload)).filter((ref) => !view.get(ref));
-  const orForbidden = (note: () => void) => (error: unknown) => {
-    if (!hasStatus(error, 403)) throw error;
-    note();
-  };
   const found = await Promise.all([
     api
       .list({ apiVersion: "batch/v1", kind: "CronJob", namespace })
       .catch(undefinedOn(404))
-      .catch(orForbidden(() => view.unseen.add("workloads"))),
+      .catch((error: unknown) => {
+        if (!hasStatus(error, 403)) throw error;
+        view.unseen.add("workloads");
+      }),
     ...names.map((name) => api.get(secretRef({ namespace, name }))),
-    ...files.map((ref) => api.get(ref).catch(orForbidden(() => view.forbidden.add(keyOf(ref))))),
   ]);
+  await observeIfAllowed(api, view, files);
   for (const object of found.flat()) if (object) view.add(object);
 }
 

@@ -8,7 +8,7 @@ import { copyChart } from "./rig/chart.js";
 import { ADMIN } from "./rig/install.js";
 import { helm, INSTALLER_PROGRAMS, karmadactl, operator } from "./rig/installers.js";
 import { NS } from "./rig/manifests.js";
-import { bare, expectSegregated, expectServing, hostDiff, migrated, ON_DISK, storeObjects } from "./rig/migration.js";
+import { bare, expectSegregated, expectServing, hostDiff, ON_DISK, storeObjects } from "./rig/migration.js";
 import { describePods } from "./rig/rig.js";
 
 /** A checkout of the next release, with its programs in bin/ beside it. */
@@ -93,7 +93,11 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
   it.each(Object.keys(INSTALLERS))("%s: migrates with a rotation, takes its next step, and restarts", async (name) => {
     const { install, kubeconfig, next, etcdClients, chart } = await INSTALLERS[name]();
     const old = await storeObjects(install, kubeconfig);
-    expect(await migrated(install, name)).toMatchObject({ installer: name, inherited: [], remains: [] });
+    expect(await install.w.json(["migrate", ...install.hostOnly, "--rotate"])).toMatchObject({
+      installer: name,
+      inherited: [],
+      remains: [],
+    });
     await next(ADMIN);
     await expectSegregated(install, { old, etcdClients });
     if (chart && NEXT) {

@@ -43,6 +43,9 @@ describeLive()("on a host with admission policies", () => {
     expect(way).toBe("policy");
     expect(steps.join()).toMatch(/by policy,Move the workloads/);
     expect(commit.join()).toMatch("compare-options: ServerSideDiff=true,IncludeMutationWebhook=true");
+    // Argo CD applies a Job that is still there again, and its template cannot change.
+    const job = INSTALLERS.helm.workloads.filter(({ kind }) => kind === "Job");
+    for (let times = 0; times < 2; times++) await host.install("helm", job, []);
     const { initContainers, containers } = (await storedHook(host)).spec.template.spec;
     expect({ initContainers, command: containers[0].command }).toEqual({
       initContainers: undefined,

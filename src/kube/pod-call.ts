@@ -43,7 +43,7 @@ export async function callPod(api: Api, { pod, port, path, client }: PodCall): P
     rejectUnauthorized: false,
     cert: client?.cert,
     key: client?.key,
-  });
+  }).on("error", () => undefined);
   try {
     return (await Promise.race([ask(socket, path), pause(TIMEOUT, done.signal)])) ?? "silent";
   } finally {

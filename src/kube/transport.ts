@@ -45,7 +45,10 @@ function leadThrough(agent: Agent, connect: Connect): void {
       (socket) =>
         done(
           null,
-          connectTls({ ...options, socket }).on("close", () => socket.destroy()),
+          connectTls({ ...options, socket })
+            // A request that gave up before it had this connection no longer listens to it.
+            .on("error", () => undefined)
+            .on("close", () => socket.destroy()),
         ),
       done,
     );

@@ -129,9 +129,10 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
       });
       copyChart(w);
       w.copy("chart", "git/charts/karmada");
-      // A Job that its ttl deletes is OutOfSync with or without certgen, and self-healing would run it for ever.
+      // With or without certgen, the chart is OutOfSync if its Job has no label, or is deleted by its ttl.
       w.write("git/values.yaml", {
         karmadaImageVersion: "test",
+        global: { commonLabels: { plane: "test" } },
         staticResourceJob: { ttlSecondsAfterFinished: 86_400 },
       });
       const chart = { name: "karmada", releaseName: "karmada", namespace: NS, valuesFile: "values.yaml" };
@@ -168,7 +169,6 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
           `helm template karmada git/charts/karmada -n ${NS} --values git/values.yaml | ${rewire}`,
         ]);
         w.write("git/kustomization.yaml", w.read("git/kustomization.yaml") + patches);
-        await rig.kubectl(["delete", "job", "-n", NS, "karmada-static-resource"]);
         await argo.synced((revision = await commit()), 400);
         await install.rolledOut();
       }

@@ -65,10 +65,11 @@ async function check(migration: Migration): Promise<Reconciled> {
 
   refuseUnfinishable(inspection, cas, run);
   health.isRescue = needsRescue(inspection, cas, run);
-  if (health.isRescue) return run;
-  if (!inspection.isResuming) requireOwnApi(moving, spec, ownApi, request.rotate === true);
-  if (inspection.before === undefined && cas.keyless.length === 0) checkRunning(spec, view);
-  if (!request.rotate || toRotate(state).length === 0) return run;
+  if (!health.isRescue && !inspection.isResuming) requireOwnApi(moving, spec, ownApi, request.rotate === true);
+  if (!health.isRescue && inspection.before === undefined && cas.keyless.length === 0) checkRunning(spec, view);
+  // What holds a certificate from a CA that has ended is cut off already.
+  const hasEnded = spec.fleetAuthorities.some((name) => cas.dead.has(name));
+  if (!request.rotate || hasEnded || toRotate(state).length === 0) return run;
   refuseEarlierRotation(state, moving.settings.command);
   if (![...stagesIn(state).values()].some((stage) => stage !== "none")) checkRotation(spec, state, view, naming);
   if (ownApi.agents.length > 0)

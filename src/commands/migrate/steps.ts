@@ -94,7 +94,8 @@ function bindsFirst({ spec, way }: Inspection): boolean {
 export function rescueSteps(migration: Migration): Step[] {
   const { inspection, request } = migration;
   if (awaitsCommit(inspection)) return [secretsStep(migration)];
-  const isEarly = bindsFirst(inspection);
+  // An installer that reconciles tries again and again while the API is down, and would take the moves back too.
+  const isEarly = inspection.way === "policy";
   const install = onHost(isEarly ? inspection.bound : inspection.moving, inspection);
   const title = "Restart the servers of its API on those, one at a time";
   const restart = migrationStep(title, install, request, { migration: "rescuing", restart: true });

@@ -48,7 +48,7 @@ function isSpared({ workloads, rewiring }: Spec): string {
 /** Whether it is one of these Jobs, and would still do its work. */
 function isToSkip(names: readonly string[]): string {
   const pod = podOf("object");
-  return `request.resource.resource == 'jobs' && ${NAME} in ${literal(names)}
+  return `request.resource.resource == 'jobs' && oldObject == null && ${NAME} in ${literal(names)}
     && (has(${pod}.initContainers) || ${pod}.containers.exists(c, ${listAt("c", "command")} != ${literal(NO_OP)}))`;
 }
 
@@ -213,13 +213,13 @@ export function admissionScope(spec: Spec): {
     namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": namespace } },
     rules: [
       writes(["apps"], ["deployments", "statefulsets", "daemonsets"], ["CREATE", "UPDATE"]),
-      writes(["batch"], ["cronjobs"], ["CREATE", "UPDATE"]),
-      // A Job's template cannot be changed.
-      writes(["batch"], ["jobs"], ["CREATE"]),
+      writes(["batch"], ["cronjobs", "jobs"], ["CREATE", "UPDATE"]),
     ],
     matchConditions: variables({
       shares: `size(${sharedVolumes(podOf("object"), rewiring.shared)}) > 0${skips}`,
       "may-restart": `!(${isSpared(spec)})`,
+      // A Job's template cannot change, so an update is rewired exactly if the Job was.
+      "as-created": `request.resource.resource != 'jobs' || oldObject == null || size(${sharedVolumes(podOf("oldObject"), rewiring.shared)}) == 0`,
       // The Jobs of a CronJob are named after it.
       wanted: `!${literal(rewiring.except)}.exists(name, name == ${NAME}
         || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'CronJob' && owner.name == name))`,

@@ -6,6 +6,9 @@ import { toYaml } from "../../yaml/write.js";
 import { podSpecOf } from "../analysis/mounts.js";
 import { PATCHED } from "./marks.js";
 
+/** A Job's template cannot change, so Argo CD must make one that is still there anew. */
+const REPLACE = { "argocd.argoproj.io/sync-options": "Force=true,Replace=true" };
+
 /** Each field is tested before it is replaced, so that a chart which has changed fails the build, and not the pod. */
 function operations(path: string, old: unknown, next: unknown): Mapping[] {
   const fields = new Set([old, next].flatMap((each) => Object.keys(digMapping(each))));
@@ -25,7 +28,8 @@ export function patchesFor(old: KubeObject, next: KubeObject): Mapping[] {
   const { apiVersion, kind, metadata } = old;
   const pod = kind === "CronJob" ? "/spec/jobTemplate/spec/template/spec" : "/spec/template/spec";
   const changes = operations(pod, podSpecOf(old), podSpecOf(next));
-  const mark = { apiVersion, kind, metadata: { name: metadata.name, annotations: { [PATCHED]: "true" } } };
+  const annotations = { [PATCHED]: "true", ...(kind === "Job" && REPLACE) };
+  const mark = { apiVersion, kind, metadata: { name: metadata.name, annotations } };
   // To kustomize, a target's name is a regular expression.
   const target = (): Mapping => ({ kind, name: metadata.name.replaceAll(".", "\\.") });
   return changes.length === 0 ? [] : [changes, mark].map((patch) => ({ target: target(), patch: toYaml([patch]) }));

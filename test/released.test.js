@@ -159,7 +159,7 @@ describeReleases("the release of format %i", { timeout: 400_000 }, (format, comm
     expect({ finished, granted: subjects.map(({ name }) => name) }).toEqual({ finished: true, granted: [successor] });
   });
 
-  it.runIf(format > 1)("left a migration in the middle of a move, which today's finishes", async () => {
+  it.runIf(format > 1)("left a migration in the middle of a move, which today's finishes and undoes", async () => {
     const [w, namespace] = [new Workspace(), "migrating"];
     const workloads = INSTALLERS.init.workloads.filter(isRolled);
     await plane.namespaces(namespace);
@@ -190,6 +190,10 @@ describeReleases("the release of format %i", { timeout: 400_000 }, (format, comm
       workloads.map(({ metadata }) => metadata.name).sort(),
     );
     expect(w.state().cas, "the CAs").toEqual(cas);
+
+    expect((await w.json([...args, "--undo"])).finished, "undone, with no originals").toBe(true);
+    const { items } = await plane.get("secrets,deployments,statefulsets", "-n", namespace);
+    expect(JSON.stringify(items), "what is left of ours").not.toMatch("certgen");
   });
 
   it("and today's give one script the same JSON and exit codes", async () => {

@@ -74,6 +74,7 @@ describeLive("vault")("an undo", () => {
       const before = await host.contents();
       await w.json([...migrate, ...vars], code);
 
+      w.copy(".certgen", "earlier");
       const versions = await host.versions();
       const plan = await w.json(undo("--dry-run"));
       expect(await host.versions()).toEqual(versions);
@@ -88,7 +89,9 @@ describeLive("vault")("an undo", () => {
       });
       expect(w.state().originals.secrets).toBeUndefined();
 
-      await host.refuses(["apply", ...way], "was given back to its installer");
+      for (const command of [["apply"], ["status"], ["revoke", "admin"]])
+        await host.refuses([...command, ...way], "was given back to its installer");
+      await host.refuses(["apply", ...way, "--state", "earlier"], "this is an old copy");
       await host.install(name, workloads, []);
       expect(await host.contents()).toEqual(before);
       expect((await w.json(migrate, code)).inherited).toEqual(["main", "etcd", "front-proxy", "service-account"]);
@@ -168,6 +171,12 @@ describeLive("vault")("an undo", () => {
     const { w, migrate, way, ns } = host;
     await host.install(name, core(name));
     await w.ok(migrate);
+    if (name === "init") {
+      // State is lost in the middle of an undo, too.
+      const run = w.start(process.execPath, [BIN, ...undo()]);
+      host.onRollout = (moved) => moved === apiserver && (run.child.kill("SIGKILL"), run.done);
+      await run.done;
+    }
     w.remove(".certgen");
     await w.ok(["adopt", ...way, "--set", `namespace=${ns}`, "--trust-only", "missing"]);
     await w.ok(undo());

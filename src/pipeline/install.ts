@@ -5,10 +5,11 @@ import { withMembersFrom } from "../fleet/members-from.js";
 import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
 import type { Snapshot } from "../plan/facts.js";
+import { givenBackFault } from "../plan/guards/given-back.js";
 import { expand, installName } from "../profile/expand.js";
 import { withGenerations } from "../profile/generations.js";
 import { loadProfile, type Profile } from "../profile/load.js";
-import type { Spec } from "../profile/spec.js";
+import { isGivenBack, type Spec } from "../profile/spec.js";
 import { declaredVars, describeVars, editVars, type SetVars, type VarEdits, type Vars } from "../profile/vars.js";
 import { IdReservingStore } from "../state/id-reserving-store.js";
 import { readRecord } from "../state/record.js";
@@ -163,9 +164,10 @@ export class Install {
     return { ...snapshot, record, spec: withGenerations(snapshot.spec, record.generations) };
   }
 
-  /** For a command that has nothing to do without state. */
+  /** For a command that has nothing to do without state, or after an undo. */
   async readExisting(): Promise<Snapshot & { readonly before: State }> {
     const { before, ...snapshot } = await this.read();
+    if (isGivenBack(snapshot.spec)) throw new CertgenError(givenBackFault(snapshot.spec, this.settings.command));
     const remedy = "Check --state. For a running install whose state is lost, run certgen adopt.";
     return { ...snapshot, before: before ?? fail("state-missing", "There is no state.", remedy, this.store.place) };
   }

@@ -9,6 +9,7 @@ import type { State } from "../state/state.js";
 import type { Consumer } from "../workloads/analysis/consumers.js";
 import { restartOrder } from "../workloads/analysis/restart-order.js";
 import { isPodOf } from "../workloads/analysis/rollout-status.js";
+import { asMoved } from "../workloads/rewiring/marks.js";
 import { withoutObsoleteFlags } from "../workloads/rewiring/rewire.js";
 import { dig } from "../yaml/read.js";
 import type { Plan } from "./draft.js";
@@ -48,7 +49,7 @@ function carriedOut(facts: Facts, { objects, restarts }: Outcome): Facts {
     if (change?.kind === "delete-shared") inventory.clusters.get(cluster)?.remove(ref);
   for (const { cluster, workload, kind } of restarts) {
     const view = inventory.clusters.get(cluster);
-    view?.add(withoutObsoleteFlags(facts.spec, workload));
+    view?.add(asMoved(withoutObsoleteFlags(facts.spec, workload)));
     for (const [index, pod] of (kind === "rewire" && view ? view.pods : []).entries())
       if (isPodOf(workload, pod))
         view?.pods.splice(index, 1, { ...pod, spec: { nodeName: dig(pod, "spec", "nodeName") } });

@@ -147,7 +147,7 @@ function mirrorWarnings({ spec, offers }: Facts, { objects }: Draft): string[] {
 
 function installerWarnings({ spec, now, survey, command }: Facts, { state }: Draft): string[] {
   const [{ by }, view] = [spec.rewiring, survey?.inventory.clusters.get(spec.defaultCluster)];
-  if (view === undefined || by === "pending" || isGivenBack(spec)) return [];
+  if (view === undefined || by === "pending") return [];
   if (by !== undefined) return leftAloneWarnings({ spec, now, state, view });
   const isEmpty = view.source === "live" && !view.unseen.has("workloads") && !view.objects.some(isWorkload);
   return isEmpty && spec.migration?.installer.install
@@ -193,6 +193,8 @@ function folderWarnings(_: Facts, { outDir, certDir }: Draft): string[] {
 }
 
 export function warningsOf(facts: Facts, draft: Draft): string[] {
+  // An undo has warnings of its own, and none of these would still hold after it.
+  if (isGivenBack(facts.spec)) return [];
   return [
     expiryWarnings,
     leafWarnings,

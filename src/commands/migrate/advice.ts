@@ -1,7 +1,10 @@
 // What a migration leaves to the user.
+import { CredentialIndex } from "../../inventory/credential-index.js";
+import { entriesOfObject } from "../../inventory/entries.js";
 import { describeRef, refOf } from "../../kube/objects.js";
 import { fileSinks } from "../../pipeline/job.js";
 import { migrationOf } from "../../pipeline/migration/find.js";
+import { caKeyPlacements } from "../../plan/guards/key-places.js";
 import type { UnusableCas } from "../../plan/rotation/rescue.js";
 import type { Spec } from "../../profile/spec.js";
 import { asList, nameOf, type Vars } from "../../profile/vars.js";
@@ -9,7 +12,7 @@ import type { Report } from "../../report/report.js";
 import { caOf, hasKey, type State } from "../../state/state.js";
 import { timestamp } from "../../text/time.js";
 import { shellWord, some } from "../../text/words.js";
-import { sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
+import { secretInDefaultNamespace, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import type { Inspection } from "./inspect.js";
 import { unknownKeyMounts } from "./preflight.js";
 import type { InheritedCa, MigrateRequest } from "./types.js";
@@ -42,6 +45,19 @@ export function inheritedCasOf(spec: Spec, state: State): InheritedCa[] {
       notAfter: timestamp(ca.notAfter),
       foreign: signs.find(([holds]) => holds)?.[1],
     };
+  });
+}
+
+/** For the run that first writes the Secrets. */
+export function newKeyWarnings({ spec, state, view }: Inspection): string[] {
+  const shared = spec.rewiring.shared.flatMap((name) => secretInDefaultNamespace(spec, view, name) ?? []);
+  const held = new CredentialIndex(shared.flatMap((object) => entriesOfObject(view.cluster, { object })));
+  return caKeyPlacements(spec).flatMap(({ authority, secret }) => {
+    const active = state?.authorities.get(authority)?.active ?? "";
+    const isNew = state?.inherited?.includes(active) && hasKey(state, active) && !held.keyOf(caOf(state, active));
+    return isNew && !secretInDefaultNamespace(spec, view, secret)
+      ? `The key of the CA of ${authority} is in no Secret of the install, and goes into ${secret}. With a Karmada profile, --set csrSigner=certgen keeps it out.`
+      : [];
   });
 }
 

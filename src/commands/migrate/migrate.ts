@@ -17,7 +17,14 @@ import { combined, mergeReports } from "../../report/merge.js";
 import { NO_REPORT, type Report } from "../../report/report.js";
 import type { State } from "../../state/state.js";
 import { some } from "../../text/words.js";
-import { inheritedCasOf, inheritedNames, nextSteps, remainingRisks, rotationWarnings } from "./advice.js";
+import {
+  inheritedCasOf,
+  inheritedNames,
+  newKeyWarnings,
+  nextSteps,
+  remainingRisks,
+  rotationWarnings,
+} from "./advice.js";
 import { commitAdvice } from "./gitops.js";
 import { Health } from "./health.js";
 import { type Inspection, inspectNewInstall, inspectRunningInstall } from "./inspect.js";
@@ -115,7 +122,8 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   const migration = { inspection, api, request, cas, health };
   const first = await check(migration);
   const inheritedCas = inspection.state ? inheritedCasOf(inspection.spec, inspection.state) : [];
-  for (const warning of request.rotate ? rotationWarnings(inheritedCas, cas) : []) settings.log.warn(warning);
+  const warnings = [...newKeyWarnings(inspection), ...(request.rotate ? rotationWarnings(inheritedCas, cas) : [])];
+  for (const warning of warnings) settings.log.warn(warning);
   if (!request.dryRun) {
     const verb = request.isNew ? "Preparing for" : health.isRescue ? "Bringing back" : "Migrating";
     settings.log.tell(`${verb} ${describeVars(Object.entries(inspection.vars))}`);

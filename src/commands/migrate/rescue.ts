@@ -27,7 +27,7 @@ export function findUnusableCas({ spec, state, view, moving }: Inspection, reque
       "ca-expired",
       "The workloads cannot move under the install's present CAs.",
       reasons.map(([name, why]) => `${name}: ${why}`),
-      `Replace those too: ${command(["migrate", "--rotate"])}`,
+      `Replace those too: ${command(["migrate", "--rotate"])}${dead.size > 0 ? "" : `\nOr supply the key, as docs/reference/migrate.md says under "A company's CA".`}`,
     );
   return cas;
 }

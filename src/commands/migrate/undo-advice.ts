@@ -7,11 +7,23 @@ import { isLeftAlone } from "../../plan/secrets/installer-secrets.js";
 import { originalCertificates, reusedCertificates } from "../../plan/undo/state.js";
 import { readCertificate } from "../../pki/certificate.js";
 import { namesHost } from "../../pki/names.js";
-import type { State } from "../../state/state.js";
+import type { Spec } from "../../profile/spec.js";
+import { caOf, hasKey, type State } from "../../state/state.js";
 import { day } from "../../text/time.js";
 import { some } from "../../text/words.js";
 import { apiRuleOf } from "../../workloads/analysis/programs.js";
 import { secretInDefaultNamespace } from "../../workloads/rewiring/shared-secret-users.js";
+
+function importedKeyWarnings(spec: Spec, state: State): string[] {
+  return (migrationOf(spec).installer.layout?.secrets ?? []).flatMap(({ name, data }) =>
+    [...data.values()].flatMap((value) => {
+      const held = value.kind === "key" ? state.authorities.get(value.authority) : undefined;
+      return held?.kind === "import" && hasKey(state, held.active)
+        ? `THE KEY OF YOUR IMPORTED CA ${caOf(state, held.active).label} goes into the Secret ${name}. To prevent that, first rotate to a CA of certgen's own.`
+        : [];
+    }),
+  );
+}
 
 export function undoWarnings({ spec }: Snapshot, state: State, isRebuilt: boolean): string[] {
   const originals = originalCertificates(state);
@@ -22,7 +34,8 @@ export function undoWarnings({ spec }: Snapshot, state: State, isRebuilt: boolea
   const served = spec.certificates.get(apiRuleOf(spec)?.endpoint?.component ?? "")?.sans ?? [];
   const lost = served.filter(({ value }) => !isRebuilt && !originals.some(({ sans }) => namesHost(sans, value)));
   return [
-    "After an undo, the components share an administrator's key again, and most pods can read the CA's.",
+    "After an undo, the components share an administrator's key again, and most pods can read the CA's key.",
+    ...(isRebuilt ? importedKeyWarnings(spec, state) : []),
     ...shared.map(
       ([name, other]) =>
         `Under this installer ${name} trusts the CA of ${other}, so EVERY CLIENT'S KEY OPENS ${name}, an agent's and a revoked one too.`,
@@ -65,6 +78,6 @@ export function afterUndo({ spec, before }: Snapshot, { store }: Install, view: 
           `Argo CD's next full sync runs the Job ${some(spec.rewiring.skipJobs)} again, if the chart has it, and that makes new CAs.`,
         ]
       : []),
-    `${store.place} still holds keys that work. Guard it for a later certgen migrate, or destroy it.`,
+    `${store.place} still holds keys that work. Guard it for a later certgen migrate, or destroy it. Destroy its backups from before the undo.`,
   ];
 }

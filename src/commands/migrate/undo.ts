@@ -62,6 +62,7 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
       "Mend that, and run this again.",
     );
   if (onto.size > 0) requireOwnApi(install, spec, await readOwnApi(install, spec, before, false), true);
+  if (isDone) log.tell("The install was given back before. This run only deletes what may be left of certgen's.");
   for (const warning of isDone ? [] : undoWarnings(snapshot, before, isRebuilt)) log.warn(warning);
 
   const sources = { against: [], live: true };

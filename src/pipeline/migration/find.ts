@@ -2,7 +2,7 @@
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
 import { undefinedOn } from "../../kube/errors.js";
-import { describeRef, type KubeObject, refOf, secretRef } from "../../kube/objects.js";
+import { describeRef, installOf, type KubeObject, refOf, secretRef } from "../../kube/objects.js";
 import type { Install } from "../install.js";
 import type { Snapshot } from "../../plan/facts.js";
 import { FINDINGS, type FoundVar, type InstallerSpec, type MigrationSpec, type Spec } from "../../profile/spec.js";
@@ -11,7 +11,7 @@ import { shellWord, some } from "../../text/words.js";
 import { mountsOf } from "../../workloads/analysis/mounts.js";
 import { apiRuleOf, programOf } from "../../workloads/analysis/programs.js";
 import { selects } from "../../workloads/analysis/rollout-status.js";
-import { ownSecretsOf, sharedSecretsOf } from "../../workloads/rewiring/rewire.js";
+import { ownSecretsOf } from "../../workloads/rewiring/rewire.js";
 import { dig } from "../../yaml/read.js";
 
 /** Values for the vars of `migration.vars`. */
@@ -110,13 +110,19 @@ async function recognizeAll(
   return found.filter((each) => each !== undefined);
 }
 
-/** Undefined unless an install has been moved to Secrets whose names only its installer's vars give. */
+/** Undefined unless an install has Secrets of ours whose names only its installer's vars give. */
 export async function locateMigrated(install: Install, snapshot: Snapshot, api: Api): Promise<Located | undefined> {
   const anchors = (await findApiServers(snapshot, api).catch(undefinedOn(403))) ?? [];
-  const isMigrated = (await recognizeAll(install, snapshot, api, anchors)).some(({ install: found, anchor }) => {
+  const hasOurSecret = async ({ install: found }: Located): Promise<boolean> => {
     const spec = found.specWith(undefined);
-    return spec.migration?.installer.keeps.length && sharedSecretsOf(spec, anchor).length === 0;
-  });
+    const rule = spec.migration?.installer.keeps.length ? apiRuleOf(spec) : undefined;
+    const [name] = rule ? ownSecretsOf(rule) : [];
+    const secret = name && (await api.get(secretRef({ namespace: spec.defaultNamespace, name })));
+    return Boolean(secret && installOf(secret));
+  };
+  const isMigrated = (
+    await Promise.all((await recognizeAll(install, snapshot, api, anchors)).map(hasOurSecret))
+  ).includes(true);
   return isMigrated ? locate(install, snapshot, api) : undefined;
 }
 

@@ -21,3 +21,9 @@ export const PATCHED = "certgen/patched";
 export function isPatchedInGit({ metadata }: KubeObject): boolean {
   return metadata.annotations?.[PATCHED] !== undefined;
 }
+
+/** For a dry run: the workload once its move is through. */
+export function asMoved(workload: KubeObject): KubeObject {
+  const annotations = Object.entries(workload.metadata.annotations ?? {}).filter(([key]) => key !== ROLLBACK_SNAPSHOT);
+  return { ...workload, metadata: { ...workload.metadata, annotations: Object.fromEntries(annotations) } };
+}

@@ -305,6 +305,13 @@ describeLive("vault")("Vault", () => {
       "permission denied",
     );
     await w.refuses(RENEW, "log in with the role other", { env: { CERTGEN_VAULT_ROLE: "other" } });
+
+    // The same policy lets adopt list the keys.
+    await rotate(w, "drop");
+    const held = refOf(w);
+    w.remove(".certgen");
+    await w.ok(["adopt", "--profile", "p.yaml", "--against", "out"]);
+    expect(refOf(w)).toEqual(held);
   });
 });
 

@@ -2,7 +2,7 @@
 import { X509Certificate } from "node:crypto";
 import { expect, it } from "vitest";
 import { ETCD_SETTINGS, etcdWithConfigFile, shaped } from "./support/installers.js";
-import { kubeconfig, LAYOUTS, secret } from "./support/layouts.js";
+import { LAYOUTS, secret } from "./support/layouts.js";
 import { hostWith, INSTALLERS, isRolled, POLICIES, SECRETS } from "./support/migration-host.js";
 import { makeCa, verify } from "./support/openssl.js";
 import { NEVER_READY } from "./support/rollouts.js";

@@ -8,7 +8,7 @@ import type { Settings } from "../../pipeline/settings.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { stageWarnings } from "../../plan/rotation/manual-steps.js";
 import { stageOf, trustOf } from "../../plan/rotation/stages.js";
-import { type State, trustIn, unneededKeys } from "../../state/state.js";
+import { type State, unneededKeys } from "../../state/state.js";
 import { nextSteps } from "./next.js";
 
 function statusOf(state: State, name: string): RotationStatus {
@@ -47,9 +47,6 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     auto || clears
       ? []
       : nextSteps(last, name, move, install.recalling(fileSinks(files, "always"), last.state), settings.command);
-  const dropped = last.names.filter((each) =>
-    trustIn(first, each)?.trusted.some((id) => !trustOf(last.state, each).trusted.includes(id)),
-  );
   return {
     ...report,
     rotations: last.names.map((each) => statusOf(last.state, each)),

@@ -2,6 +2,7 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { posix } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
+import { ControlPlane } from "./support/control-plane.js";
 import { etcdWithConfigFile } from "./support/installers.js";
 import { startVault } from "./support/key-stores.js";
 import { hostWith, INSTALLERS, isRolled, POLICIES } from "./support/migration-host.js";
@@ -156,7 +157,11 @@ describeLive("vault")("an undo", () => {
     // etcd would reload at the stage issue, which takes a pod.
     const withoutEtcd = (names) => names.filter((name) => name !== "etcd");
     expect(withoutEtcd(host.rollouts.order)).toEqual(withoutEtcd(plan.restarts.map(({ name }) => name)));
-    expect((await expectWorkingLinks("rel-apiserver"))["--service-account-signing-key-file"]).toBe(tokenKey);
+    const files = await expectWorkingLinks("rel-apiserver");
+    expect(createPrivateKey(files["--service-account-signing-key-file"]).equals(createPrivateKey(tokenKey))).toBe(true);
+    // An apiserver starts only if it can read that file as a public key too.
+    const apiserverFlags = [`--service-account-key-file=${w.write("sa", files["--service-account-key-file"])}`];
+    await (await ControlPlane.generated(undefined, { apiserverFlags })).stop();
     const after = await host.contents();
     expect(Object.keys(after)).toEqual(Object.keys(before));
     expect(after["Deployment/rel-apiserver"]).toEqual(before["Deployment/rel-apiserver"]);

@@ -1,4 +1,5 @@
 // What an installer's own Secret is to hold.
+import { readPrivateKey } from "../pki/keys.js";
 import type { KeptSecret, KeptValue } from "../profile/spec.js";
 import { type State, withAuthority } from "../state/state.js";
 import { kubeconfigText } from "./kubeconfig.js";
@@ -16,8 +17,12 @@ function valueOf(state: State, value: KeptValue, issuing?: ReadonlySet<string>):
       const trusted = held && [...new Set([held.active, ...held.trusted])];
       return trusted && trustBundle(withAuthority(state, value.authority, { ...held, trusted }), value.authority);
     }
-    case "leaf":
-      return leafOf(state, value.certificate, issuing)[value.part];
+    case "leaf": {
+      // An installer may give a leaf's key to --service-account-key-file, which reads an EC key only as SEC 1.
+      const pem = leafOf(state, value.certificate, issuing)[value.part];
+      const key = value.part === "key" ? readPrivateKey(pem ?? "") : undefined;
+      return key?.asymmetricKeyType === "ec" ? key.export({ type: "sec1", format: "pem" }).toString() : pem;
+    }
     case "kubeconfig": {
       const { cert, key } = leafOf(state, value.certificate, issuing);
       const ca = trustBundle(state, value.kubeconfig.trust);

@@ -16,6 +16,12 @@ vars:
   etcdSans: [] # with replicas: "*.etcd.karmada-system.svc.cluster.local"
   interpreterWebhookSans: []
   members: []
+  agents: [] # more members, whose agents a rotation has found and moved
+  # For an agent on a member whose API certgen has never reached. A member can have its own of these three.
+  agentServer: "" # the address that it dials
+  agentSecret: "" # register, chart, script or NAMESPACE/SECRET/KEY; by default certgen asks the agent
+  agentContext: "" # its --karmada-context, if it has that flag
+  agentRefresh: 90s # how long a member's kubelet takes to refresh a Secret's volume
   clients: [] # other workloads on the installer's kubeconfig, such as a dashboard. Each gets a user of its own
   clientRole: cluster-admin # the ClusterRole of those users
   key: ecdsa-p256
@@ -80,7 +86,32 @@ fleet:
   source:
     {cluster: karmada-apiserver, apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, pushField: spec.syncMode, pushValue: Push,
      endpointField: spec.apiEndpoint, proxyField: spec.proxyURL, proxyHeaderField: spec.proxyHeader,
-     insecureField: spec.insecureSkipTLSVerification, tokenFields: [spec.secretRef, spec.impersonatorSecretRef]}
+     insecureField: spec.insecureSkipTLSVerification, tokenFields: [spec.secretRef, spec.impersonatorSecretRef],
+     versionField: status.kubernetesVersion}
+  leftovers: >-
+    Its Cluster, the two tokens of that and its agent remain, and hold up no rotation. To end the tokens and the agent, delete
+    the namespace karmada-cluster and the agent's Deployment and Secret on the member. Its workloads stay there. Then, in the
+    Karmada API: kubectl delete cluster MEMBER. See "Remove one" in docs/how-to/add-a-member.md.
+  agents:
+    var: agents
+    component: agent
+    program: karmada-agent
+    flags: {member: --cluster-name, kubeconfig: --karmada-kubeconfig, context: --karmada-context}
+    lease: karmada-agent-*
+    heartbeats: karmada-cluster
+    server: ${agentServer}
+    secret: ${agentSecret}
+    context: ${agentContext}
+    refresh: ${agentRefresh}
+    secrets:
+      register: {name: karmada-kubeconfig, key: karmada-kubeconfig, ownRights: true}
+      chart: {name: "*-kubeconfig", key: kubeconfig, rewritten: true}
+      script: {name: karmada-agent-config, key: karmada.config, needsContext: true}
+    delivery:
+      template: karmada/work
+      condition: Applied
+      overwrite: {work.karmada.io/conflict-resolution: overwrite}
+      exists: [already exists in the cluster, field is immutable]
 
 authorities:
   main: {cn: karmada, file: ca, keyStore: "${keyStore}"}

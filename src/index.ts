@@ -38,7 +38,10 @@ export type {
 } from "./report/report.js";
 export type { Notice } from "./text/logger.js";
 export type { CryptoKeys, GivenCryptoKey } from "./keys/crypto-keys.js";
-export { history, pushTokens, revoke, status } from "./api/calls.js";
+export { history, pushTokens, readmit, revoke, status } from "./api/calls.js";
+export type { ReadmitReport } from "./commands/readmit.js";
+export type { MovedAgent } from "./plan/fleet/agents.js";
+export type { MemberStatus } from "./plan/fleet/status.js";
 export type { HistoryEntry, HistoryReport } from "./commands/history.js";
 export type { RevokeReport, Trial } from "./commands/revoke/types.js";
 export type { AuthorityStatus, StatusReport } from "./commands/status.js";

@@ -4,6 +4,7 @@ import type { AuditReport } from "../commands/audit/types.js";
 import type { HistoryReport } from "../commands/history.js";
 import type { MigrateReport } from "../commands/migrate/types.js";
 import type { NameKind } from "../commands/names.js";
+import type { ReadmitReport } from "../commands/readmit.js";
 import type { RevokeReport } from "../commands/revoke/types.js";
 import type { Backup } from "../commands/state-backup.js";
 import type { StatusReport } from "../commands/status.js";
@@ -139,6 +140,13 @@ export async function rotateCa(given: types.RotateOptions): Promise<RotateReport
 export async function revoke(given: types.RevokeOptions): Promise<RevokeReport> {
   return withProfile(checkOptions("revoke", given, tables.REVOKE), async (settings, options) =>
     (await import("../commands/revoke/revoke.js")).revoke(settings, requestOf(options)),
+  );
+}
+
+/** Brings one member's agent onto the present CAs, or with `print` gives the Secret that does. */
+export async function readmit(given: types.ReadmitOptions): Promise<ReadmitReport> {
+  return withProfile(checkOptions("readmit", given, tables.READMIT), async (settings, options) =>
+    (await import("../commands/readmit.js")).readmit(settings, options),
   );
 }
 

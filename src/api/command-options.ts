@@ -20,6 +20,11 @@ const LIVE = { ...WRITING, outDir: { ...FILES.outDir, help: "also write manifest
 
 const RENEW = { read: asNames, value: "<name>", help: "reissue a component, Secret or member now, or all" } as const;
 const CONFIRM = { read: asNames, alias: "confirmMembers", value: "<name>" } as const;
+const LEAVE = {
+  read: asNames,
+  value: "<name>",
+  help: "go on without this member, which certgen readmit brings back later",
+} as const;
 const MEMBER = { read: asText, value: "<name>" } as const;
 const DURATION = { read: asDuration, value: "<duration>" } as const;
 const RECORD = { read: asPlace, value: "<file>", heading: HEADINGS.state } as const;
@@ -85,6 +90,7 @@ export const MIGRATE = {
     ...CONFIRM,
     help: "in a rotation: confirm that a member which certgen cannot reach has the last stage",
   },
+  leaveBehind: LEAVE,
   timeout: { ...DURATION, help: "how long to wait for one workload before it is put back (default: 5m)" },
 } as const;
 
@@ -124,6 +130,7 @@ export const ROTATE_CA = {
   auto: { read: asSwitch, help: "run every stage on live clusters, applying and restarting" },
   abort: { read: asSwitch, help: "go back; possible until drop" },
   confirmMember: { ...CONFIRM, help: "confirm that a member which certgen cannot reach has the last stage" },
+  leaveBehind: LEAVE,
   force: { read: asSwitch, help: "go on although something lags" },
 } as const;
 
@@ -135,6 +142,15 @@ export const REVOKE = {
   auto: { read: asSwitch, help: "also run a rotation, if nothing less will do" },
   check: { read: asSwitch, help: "take no step, and only prove that the earlier credentials are locked out" },
   confirmMember: { ...CONFIRM, help: "confirm that a member which certgen cannot reach uses its new Secret" },
+  leaveBehind: LEAVE,
+} as const;
+
+export const READMIT = {
+  ...COMMON,
+  name: { read: asText, required: "Name a member." },
+  cluster: { ...COMMON.cluster, isHidden: true, read: asRefused("It finds its own clusters.") },
+  print: { read: asSwitch, help: "print the agent's Secret, with its key, for someone to apply on the member" },
+  timeout: { ...DURATION, help: "how long to wait for the agent (default: 5m)" },
 } as const;
 
 export const STATUS = { ...COMMON, ...SOURCES } as const;
@@ -172,6 +188,7 @@ export const TOKEN_PUSH = {
   ...COMMON,
   member: { ...MEMBER, help: "only this member" },
   ttl: { ...DURATION, help: "how long they last; needed to replace tokens that never expire" },
+  pull: { read: asSwitch, help: "also those of members that have an agent" },
   force: { read: asSwitch, help: "renew them although they are not due" },
   timeout: { ...DURATION, help: "how long to wait for one workload to restart (default: 5m)" },
   dryRun: DRY_RUN,
@@ -211,6 +228,7 @@ export const ADVISED: Readonly<Record<string, OptionTable | undefined>> = {
   apply: APPLY,
   diff: DIFF,
   migrate: MIGRATE,
+  readmit: READMIT,
   revoke: REVOKE,
   rewire: REWIRE,
   "rotate-ca": ROTATE_CA,

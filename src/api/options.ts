@@ -30,4 +30,5 @@ export type JoinOptions = Given<typeof tables.JOIN>;
 export type ApproveOptions = Given<typeof tables.APPROVE>;
 export type HistoryOptions = Given<typeof tables.HISTORY>;
 export type StatusOptions = Given<typeof tables.STATUS>;
+export type ReadmitOptions = Given<typeof tables.READMIT>;
 export type RevokeOptions = Given<typeof tables.REVOKE>;

@@ -24,6 +24,8 @@ const NAME_KINDS = new Map<string, NameKind[]>([
   ["--renew", ["components", "members"]],
   ["--cert-files", ["components", "members", "authorities", "files"]],
   ["--confirm-member", ["members"]],
+  ["--leave-behind", ["members"]],
+  ["readmit", ["members"]],
   ["history", ["components", "members"]],
   ["revoke", ["components", "members", "authorities"]],
   ["rotate-ca", ["authorities"]],

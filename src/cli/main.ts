@@ -20,6 +20,7 @@ const COMMANDS = new Map<string, () => Promise<{ declaration: Declaration }>>([
   ["status", () => import("./status.js")],
   ["history", () => import("./history.js")],
   ["revoke", () => import("./revoke.js")],
+  ["readmit", () => import("./readmit.js")],
   ["state", () => import("./state.js")],
   ["token", () => import("./token.js")],
   ["join", () => import("./join.js")],

@@ -27,6 +27,16 @@ function liveLines({ clusters, summary, restarts }: NonNullable<StatusReport["li
   ];
 }
 
+function fleetLines(fleet: NonNullable<StatusReport["fleet"]>): string[] {
+  const rows = fleet.map(({ name, mode, way = "", credential = "not seen", notAfter = "", ready }) =>
+    [name, mode, way, credential, notAfter.slice(0, 10), ready ? "yes" : "no"].map(printable),
+  );
+  const reasons = fleet.flatMap(({ name, why }) => (why ? printable(`${name} ${why.replace(/\.?$/, ".")}`) : []));
+  return rows.length > 0
+    ? [...table([["MEMBER", "MODE", "REACHED BY", "CREDENTIAL", "EXPIRES", "READY"], ...rows]), ...reasons, ""]
+    : [];
+}
+
 function statusText(report: StatusReport): string[] {
   const { authorities, rotations, revocations, certificates, members, superseded, openings, live } = report;
   const modes = Object.entries(members).map(([mode, names]) => `${names.length} ${mode} (${some(names, SHOWN)})`);
@@ -49,6 +59,7 @@ function statusText(report: StatusReport): string[] {
       ...certificates.slice(0, SHOWN).map(({ name, renews, notAfter }) => [name, renews, notAfter]),
     ]),
     "",
+    ...fleetLines(report.fleet ?? []),
     ...[
       `Rotations: ${some(rotations.map(({ name, stage }) => `${name} is at ${stage}`)) || "none"}.`,
       ...(revocations.length > 0
@@ -56,7 +67,7 @@ function statusText(report: StatusReport): string[] {
             `Unfinished revocations: ${some(revocations)}. Run certgen revoke again, or with --check if only the proof failed.`,
           ]
         : []),
-      `Members: ${modes.join(", ") || "none"}.`,
+      ...(report.fleet?.length ? [] : [`Members: ${modes.join(", ") || "none"}.`]),
       `Replaced certificates that may still work: ${some(replaced, SHOWN) || "none"}.`,
       ...openings.slice(0, SHOWN),
       ...(openings.length > SHOWN ? [`certgen audit lists ${openings.length - SHOWN} more of those.`] : []),

@@ -1,12 +1,20 @@
 // What there is now, from state. With a cluster named, also how that differs.
+import pMap from "p-map";
+import { listMembers } from "../fleet/list-members.js";
 import type { Mode } from "../fleet/modes.js";
+import { tokenRefs } from "../fleet/push-route.js";
 import { Inventory } from "../inventory/inventory.js";
+import { undefinedOn } from "../kube/errors.js";
+import { dataOf } from "../kube/objects.js";
+import { readServiceToken } from "../kube/service-tokens.js";
 import { Install } from "../pipeline/install.js";
 import type { Sources } from "../pipeline/job.js";
 import { reconcile } from "../pipeline/reconcile.js";
 import type { Settings } from "../pipeline/settings.js";
 import { hasSource } from "../pipeline/sources.js";
 import { renewalTime } from "../pki/certificate.js";
+import type { Facts } from "../plan/facts.js";
+import { type MemberStatus, memberStatuses } from "../plan/fleet/status.js";
 import { caKeyPlacements } from "../plan/guards/key-places.js";
 import { credentialStatusOf, describeOpening } from "../plan/revocation/openings.js";
 import type { Spec } from "../profile/spec.js";
@@ -39,6 +47,8 @@ export interface StatusReport {
   readonly superseded: readonly { readonly name: string; readonly count: number; readonly notAfter: string }[];
   /** What was seen in the clusters that lets a revoked credential in. */
   readonly openings: readonly string[];
+  /** Every member, if the control plane's API was read. */
+  readonly fleet?: readonly MemberStatus[];
   /** Only if a cluster was named. */
   readonly live?: Pick<Report, "clusters" | "summary" | "restarts">;
 }
@@ -59,14 +69,44 @@ function authoritiesOf(spec: Spec, state: State): AuthorityStatus[] {
     });
 }
 
+async function fleetStatus(
+  install: Install,
+  { spec, survey, command }: Facts,
+  state: State,
+): Promise<MemberStatus[] | undefined> {
+  if (survey?.fleet === undefined || spec.agents === undefined) return undefined;
+  const { members, fault } = survey.fleet;
+  if (fault !== undefined) return void install.log.warn(fault);
+  const { source } = spec.agents;
+  const clusters = await install.clusters(spec);
+  const tokenEnds = await pMap(
+    [...members.values()].filter(({ hasAgent }) => !hasAgent),
+    async ({ name, object }) => {
+      const [ref] = tokenRefs(source, object);
+      const secret = ref && (await clusters.api(source.cluster).get(ref).catch(undefinedOn(403)));
+      const token = secret && readServiceToken(dataOf(secret).get("token")?.toString() ?? "");
+      return token ? [[name, token.lifetime?.notAfter ?? Infinity] as const] : [];
+    },
+    { concurrency: 8 },
+  );
+  const memberList = await listMembers(spec, survey.inventory, clusters);
+  return memberStatuses({ spec, state, survey, memberList, command }, new Map(tokenEnds.flat()));
+}
+
 export async function status(settings: Settings, sources: Sources): Promise<StatusReport> {
   const install = await Install.open(settings);
   const { spec, before: state, now } = await install.readExisting();
   const readsBindings = state.generations !== undefined;
   const run = hasSource(sources)
-    ? await reconcile(install, { mode: "compare", sources: { ...sources, readsBindings }, clusters: {} })
+    ? await reconcile(install, {
+        mode: "compare",
+        sources: { ...sources, readsBindings },
+        clusters: {},
+        readsFleet: true,
+      })
     : undefined;
   const seen = run?.report;
+  const fleet = run && (await fleetStatus(install, run.facts, state));
   const { certificates: known, openings } = credentialStatusOf(
     { spec, now },
     state,
@@ -99,6 +139,7 @@ export async function status(settings: Settings, sources: Sources): Promise<Stat
       notAfter: timestamp(all.reduce((last, { notAfter }) => Math.max(last, notAfter), 0)),
     })),
     openings: openings.map(describeOpening),
+    ...(fleet && { fleet }),
     ...(seen && { live: { clusters: seen.clusters, summary: seen.summary, restarts: seen.restarts } }),
   };
 }

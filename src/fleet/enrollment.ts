@@ -4,6 +4,7 @@ import { expand } from "../profile/expand.js";
 import type { Profile } from "../profile/load.js";
 import type { EnrollmentSpec, Spec } from "../profile/spec.js";
 import { asList, declaredVars, nameOf, type Vars } from "../profile/vars.js";
+import { digText } from "../yaml/read.js";
 import type { Mode } from "./modes.js";
 
 /** On the RBAC of a member that joined by request, whether or not the vars list it. */
@@ -30,5 +31,6 @@ export function specForMember(
 ): Spec {
   const listed = asList(vars.get(list) ?? declaredVars(profile).get(list)).find((item) => nameOf(item) === name);
   const values = new Map(vars).set(list, [{ ...(typeof listed === "object" && listed), name, mode }]);
+  values.delete(digText(profile.data, "fleet", "agents", "var") ?? "");
   return expand(profile, { values, origins: new Map([[list, () => "--member"]]) });
 }

@@ -3,7 +3,7 @@
 interface Meaning {
   /** The sections whose `each` entries it gets, unless an entry lists its own `modes`. */
   readonly gets: readonly Section[];
-  /** certgen connects to its cluster. */
+  /** certgen needs a context for it, to write its Secrets. */
   readonly dialled: boolean;
   /** Who holds its agent's key: certgen, the member itself, or nobody, since it has no agent. */
   readonly keyHolder: "certgen" | "member" | "nobody";
@@ -13,6 +13,7 @@ export type Section = "components" | "secrets" | "manifests";
 
 const MEANINGS = {
   pull: { gets: ["components", "secrets", "manifests"], dialled: true, keyHolder: "certgen" },
+  attached: { gets: ["components", "secrets", "manifests"], dialled: false, keyHolder: "certgen" },
   offline: { gets: ["components", "secrets", "manifests"], dialled: false, keyHolder: "certgen" },
   joined: { gets: ["secrets", "manifests"], dialled: false, keyHolder: "member" },
   push: { gets: ["secrets"], dialled: false, keyHolder: "nobody" },
@@ -22,6 +23,8 @@ export type Mode = keyof typeof MEANINGS;
 export const MODES = Object.keys(MEANINGS) as [Mode, ...Mode[]];
 
 export const DEFAULT_MODE: Mode = "pull";
+/** Of a member whose agent certgen has found running, and keeps in the Secret that it already reads. */
+export const FOUND_MODE: Mode = "attached";
 /** Of a member that joins by request. */
 export const JOINING_MODE: Mode = "joined";
 /** Of a member whose object in the cluster says that it has no agent. */

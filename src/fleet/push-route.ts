@@ -1,14 +1,35 @@
-// The way to a member that has no agent, from its object and its Secret, as the control plane's own client takes it.
+// The way to a member's API, from its object and its Secret, as the control plane's own client takes it.
 import { fail } from "../errors.js";
-import { describeRef, type KubeObject, refOf } from "../kube/objects.js";
+import { describeRef, type KubeObject, type ObjectRef, refOf, secretRef } from "../kube/objects.js";
 import { proxyFor, proxyUrl } from "../kube/proxies.js";
 import type { Route } from "../kube/route.js";
 import { HTTPS_URL } from "../profile/fields.js";
 import type { FleetRules } from "../profile/spec.js";
-import { dig, digMapping, digText } from "../yaml/read.js";
+import { dig, digList, digMapping, digText, isMapping } from "../yaml/read.js";
 
 export function fieldOf(object: KubeObject, path: string | undefined): unknown {
   return path === undefined ? undefined : dig(object, ...path.split("."));
+}
+
+/** The Secrets that hold a member's tokens. */
+export function tokenRefs({ tokenFields }: NonNullable<FleetRules["source"]>, member: KubeObject): ObjectRef[] {
+  return tokenFields
+    .map((path) => fieldOf(member, path))
+    .filter(isMapping)
+    .map((ref) => secretRef({ namespace: String(ref.namespace), name: String(ref.name) }));
+}
+
+/** An agent can make a member's object, with its own address and another member's Secret. */
+export function ownSecret(member: KubeObject, ref: ObjectRef, secret: KubeObject | undefined): KubeObject {
+  const { name, uid } = member.metadata;
+  if (secret === undefined) fail("token", "It does not exist.", "Join the member again.", describeRef(ref));
+  if (digList(secret, "metadata", "ownerReferences").some((owner) => dig(owner, "uid") === uid)) return secret;
+  fail(
+    "token",
+    `It does not belong to ${name}, so its token is not sent there.`,
+    `Give it an owner reference to that ${member.kind}.`,
+    describeRef(ref),
+  );
 }
 
 export function pushRoute(

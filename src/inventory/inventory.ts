@@ -4,6 +4,7 @@ import type { Fault } from "../errors.js";
 import { isSecret, keyOf, type KubeObject, type ObjectRef, refOf } from "../kube/objects.js";
 import type { ClusterStatus } from "../report/report.js";
 import type { Ledger } from "../state/ledger.js";
+import type { FleetView } from "./fleet.js";
 import type { Place } from "./place.js";
 
 export interface Found {
@@ -110,6 +111,7 @@ export interface Survey {
   readonly inventory: Inventory;
   /** One for each cluster of the profile. */
   readonly statuses: readonly ClusterStatus[];
+  readonly fleet?: FleetView | undefined;
 }
 
 /** The error of a command that must not act on a part of the picture. */

@@ -191,8 +191,13 @@ export class Api {
     });
   }
 
-  patch(ref: ObjectRef, body: unknown): Promise<KubeObject> {
-    return this.#send("patch", "PATCH", ref, { body, headers: { "content-type": "application/merge-patch+json" } });
+  async patch(ref: ObjectRef, body: unknown, { dryRun = false } = {}): Promise<KubeObject> {
+    const path = `${(await this.route("patch", ref)).path}${dryRun ? "?dryRun=All" : ""}`;
+    return this.#send("patch", "PATCH", ref, {
+      path,
+      body,
+      headers: { "content-type": "application/merge-patch+json" },
+    });
   }
 
   /** Deletes this very version of the object. One that is already gone is fine. */

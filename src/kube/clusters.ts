@@ -67,7 +67,12 @@ export class Clusters {
       const context = text.slice(at + 1);
       if (!known.has(cluster) && partial) continue;
       if (!known.has(cluster))
-        fail("usage", `The profile has no cluster ${quote(cluster)}.`, suggest(cluster, known), "--context");
+        fail(
+          "usage",
+          `The profile has no cluster ${quote(cluster)}.`,
+          `${suggest(cluster, known)} A member must be in the vars first.`,
+          "--context",
+        );
       if (!kubeconfigs.has(context))
         fail(
           "cluster",

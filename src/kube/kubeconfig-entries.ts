@@ -35,7 +35,18 @@ export function namedFile(section: unknown, field: string): string | undefined {
   return digText(section, `${field}-data`) ? undefined : [digText(section, field)].find(Boolean);
 }
 
-/** The context of that name, or else the current one, or else the first. A path is looked up in `files` by its base name. */
+/** The context of that name, or else the current one, or else the first, with its two entries. */
+export function sectionsOf(config: unknown, preferred?: string): Record<"context" | "cluster" | "user", unknown> {
+  const named = (list: string, name: unknown): unknown =>
+    digList(config, list).find((item) => dig(item, "name") === name);
+  const context =
+    named("contexts", preferred) ?? named("contexts", dig(config, "current-context")) ?? dig(config, "contexts", 0);
+  const part = (kind: "cluster" | "user"): unknown =>
+    dig(context === undefined ? dig(config, `${kind}s`, 0) : named(`${kind}s`, dig(context, "context", kind)), kind);
+  return { context, cluster: part("cluster"), user: part("user") };
+}
+
+/** A path is looked up in `files` by its base name. */
 export function kubeconfigEntry(
   config: unknown,
   preferred?: string,
@@ -43,21 +54,13 @@ export function kubeconfigEntry(
 ): KubeconfigEntry {
   const held = (section: unknown, field: string): string | undefined =>
     embedded(section, field) ?? files?.get(posix.basename(namedFile(section, field) ?? ""))?.toString();
-  const named = (list: string, name: unknown): unknown =>
-    digList(config, list).find((item) => dig(item, "name") === name);
-  const context =
-    named("contexts", preferred) ?? named("contexts", dig(config, "current-context")) ?? dig(config, "contexts", 0);
-  const part = (kind: "cluster" | "user"): unknown =>
-    dig(context === undefined ? dig(config, `${kind}s`, 0) : named(`${kind}s`, dig(context, "context", kind)), kind);
+  const { context, cluster, user } = sectionsOf(config, preferred);
   return {
     context: digText(context, "name"),
-    server: digText(part("cluster"), "server"),
-    ca:
-      dig(part("cluster"), "insecure-skip-tls-verify") === true
-        ? undefined
-        : held(part("cluster"), "certificate-authority"),
-    cert: held(part("user"), "client-certificate"),
-    key: held(part("user"), "client-key"),
+    server: digText(cluster, "server"),
+    ca: dig(cluster, "insecure-skip-tls-verify") === true ? undefined : held(cluster, "certificate-authority"),
+    cert: held(user, "client-certificate"),
+    key: held(user, "client-key"),
   };
 }
 

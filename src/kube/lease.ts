@@ -8,7 +8,10 @@ import { dig, digMapping, digText } from "../yaml/read.js";
 import type { Api } from "./api.js";
 import { hasStatus } from "./errors.js";
 
-const microTime = (): string => new Date().toISOString().replace("Z", "000Z");
+/** As a Lease has its times. */
+export function microTime(time = Date.now()): string {
+  return new Date(time).toISOString().replace("Z", "000Z");
+}
 
 /** Stops a write by a process that no longer leads. */
 export class LeaseLost extends Error {

@@ -1,4 +1,8 @@
 // The last step for clusters: the plan's changes, and then its restarts.
+import { keepingMembersReady } from "../fleet/heartbeats.js";
+import type { Clusters } from "../kube/clusters.js";
+import type { Facts } from "../plan/facts.js";
+import type { AgentOutcomes } from "../plan/fleet/report.js";
 import type { Rollout } from "../plan/workloads/rollout.js";
 import { isGivenBack } from "../profile/spec.js";
 import type { Change } from "../sinks/changes.js";
@@ -6,18 +10,19 @@ import { writeClusters, type Written } from "../sinks/clusters.js";
 import { Conflict } from "../state/store.js";
 import type { Install } from "./install.js";
 import type { ClusterSink } from "./job.js";
-import { type RolloutInput, type RolloutResult, rollOutWorkloads } from "./run-rollouts.js";
+import { ROLLOUT_TIMEOUT, type RolloutInput, type RolloutResult, rollOutWorkloads } from "./run-rollouts.js";
 
-export type ClusterWrites = Written & RolloutResult;
+export type ClusterWrites = Written &
+  RolloutResult & { readonly agents: AgentOutcomes; readonly hasEndedUsers: boolean };
 
-export async function applyToClusters(
+async function writeAndRestart(
   install: Install,
+  clusters: Clusters,
   rolloutInput: RolloutInput,
   sink: ClusterSink,
   signal?: AbortSignal,
-): Promise<ClusterWrites> {
+): Promise<Written & RolloutResult> {
   const { spec, plan, product } = rolloutInput;
-  const clusters = await install.clusters(spec, product.state);
   for (const cluster of new Set(plan.clusterChanges.map((change) => change.cluster)))
     if (!spec.members.has(cluster)) install.log.note(`Writing to ${clusters.describe(cluster)}.`);
   // A run that was suspended must not put back what a later one took away.
@@ -47,4 +52,43 @@ export async function applyToClusters(
   const late = await writeClusters(clusters, plan.clusterChanges.filter(isLate), product, requireCurrent);
   const failures = [...new Map([...late.failures, ...rolled.failures].map((status) => [status.name, status])).values()];
   return { ...rolled, failures, undone: new Map([...written.undone, ...late.undone]) };
+}
+
+export async function applyToClusters(
+  install: Install,
+  { survey }: Facts,
+  rolloutInput: RolloutInput,
+  sink: ClusterSink,
+  signal?: AbortSignal,
+): Promise<ClusterWrites> {
+  const { spec, plan, product } = rolloutInput;
+  const clusters = await install.clusters(spec, product.state);
+  const { agents: rules } = spec;
+
+  async function carryOut(): Promise<ClusterWrites> {
+    const done = await writeAndRestart(install, clusters, rolloutInput, sink, signal);
+    // An agent needs its rights, and a server that takes its new certificate.
+    if (!rules || plan.agents.length === 0 || done.failures.some(({ name }) => !spec.members.has(name)))
+      return { ...done, agents: new Map(), hasEndedUsers: false };
+    const [{ moveAgents }, { Mover }] = await Promise.all([import("./fleet/move.js"), import("./fleet/mover.js")]);
+    const mover = new Mover(
+      install,
+      { ...spec, agents: rules },
+      product.state,
+      clusters,
+      sink.rolloutTimeout ?? ROLLOUT_TIMEOUT,
+      signal,
+    );
+    const how = { restarts: sink.restart === true, waits: sink.agents === "await" };
+    const { outcomes, hasEndedUsers } = await moveAgents(mover, plan.agents, how);
+    return { ...done, agents: outcomes, hasEndedUsers };
+  }
+
+  const restarts =
+    sink.restart &&
+    (plan.restarts.length > 0 || plan.agents.some(({ need }) => need === "deliver" || need === "restart"));
+  if (!rules || !restarts || survey?.inventory.clusters.get(rules.source.cluster)?.source !== "live") return carryOut();
+  const stage = product.state.authorities.get(rules.authority)?.rotation?.stage;
+  const changesSigner = (stage === "issue" || stage === "revert") && plan.restarts.length > 0;
+  return keepingMembersReady(clusters.api(rules.source.cluster), rules, changesSigner, carryOut);
 }

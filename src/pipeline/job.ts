@@ -58,6 +58,8 @@ export interface Job {
   readonly sources: Sources;
   /** Survey every cluster even if there is no cluster sink. Otherwise only what is needed is read. */
   readonly surveysAll?: boolean;
+  /** Also look at the agents of members that the vars do not list. */
+  readonly readsFleet?: boolean;
   /** For `compare`: read this record in place of state. */
   readonly record?: string | undefined;
   /** For `dry-run`: plan as if this state had been stored. */

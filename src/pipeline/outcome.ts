@@ -47,20 +47,28 @@ function outcomeOf(
 }
 
 /** With no `delivery`, it is the plan as diff and a dry run show it. */
-export function clustersReport({ spec, survey }: Facts, plan: Plan, delivery?: ClusterWrites): Report {
+export async function clustersReport(facts: Facts, plan: Plan, delivery?: ClusterWrites): Promise<Report> {
+  const { spec, survey } = facts;
+  const agents =
+    spec.agents && spec.members.size > 0
+      ? (await import("../plan/fleet/report.js")).agentReport(facts, plan, delivery?.agents)
+      : { lines: [], restarts: [], statuses: survey?.statuses ?? [] };
   const lines = plan.objects.map((planned): Line => {
     const verdict = outcomeOf(planned, plan, delivery);
     const { cluster, ref, notAfter } = planned;
     return { cluster, ref, verdict, notAfter: verdict.action === "keep" ? notAfter : undefined };
   });
+  lines.push(...agents.lines);
+  const { restarts, reloads } = costOf(plan.refusal ? [] : (delivery ?? plan).restarts, delivery?.restarted);
   const failed = new Map(delivery?.failures.map((status) => [status.name, status]));
   return makeReport({
     ...listLines(lines),
     clusters: withSummaries(
-      (survey?.statuses ?? []).map((status) => failed.get(status.name) ?? status),
+      agents.statuses.map((status) => failed.get(status.name) ?? status),
       lines,
     ),
-    ...costOf(plan.refusal ? [] : (delivery ?? plan).restarts, delivery?.restarted),
+    restarts: plan.refusal ? [] : [...restarts, ...agents.restarts],
+    reloads,
     certificates: certificatesOf(
       spec,
       plan.leaves.filter(({ action }) => action !== "keep"),

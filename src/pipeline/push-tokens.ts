@@ -1,10 +1,10 @@
-// The tokens with which the control plane reaches members that have no agent. A member's first token can make any
+// The tokens with which the control plane reaches its members. A member's first token can make any
 // token there, so certgen needs no credential of its own. Each new token is bound to a Secret on the member, its anchor,
 // and ends when that is deleted.
 import pMap from "p-map";
 import { explainOrRethrow, fail } from "../errors.js";
 import { hasAgent } from "../fleet/list-members.js";
-import { fieldOf, pushRoute } from "../fleet/push-route.js";
+import { ownSecret, pushRoute, tokenRefs } from "../fleet/push-route.js";
 import { Api } from "../kube/api.js";
 import { CLUSTERS_AT_ONCE } from "../kube/clusters.js";
 import { dataOf, describeRef, type KubeObject, refOf, secretRef } from "../kube/objects.js";
@@ -14,7 +14,7 @@ import { base64 } from "../pki/pem.js";
 import type { Warn } from "../text/logger.js";
 import { span, timestamp } from "../text/time.js";
 import { quote, some } from "../text/words.js";
-import { dig, digList, digMapping, digText, isMapping } from "../yaml/read.js";
+import { digMapping, digText } from "../yaml/read.js";
 import { Install } from "./install.js";
 import type { Settings } from "./settings.js";
 import { findTokenKeepers, type TokenKeepers } from "./token-keepers.js";
@@ -42,6 +42,8 @@ export interface PushRequest {
   /** With it, endless tokens are replaced too. Without, only those that certgen made are renewed. */
   readonly ttl?: number | undefined;
   readonly renew?: boolean | undefined;
+  /** Also replace those of members that have an agent. Once they are, they are renewed without this. */
+  readonly pull?: boolean | undefined;
   readonly dryRun?: boolean | undefined;
   /** How long to wait for one restart. */
   readonly timeout?: number | undefined;
@@ -184,15 +186,28 @@ export async function pushTokens(settings: Settings, request: PushRequest): Prom
     );
   const { connections } = install.settings;
   const [home, dial] = [await install.apiOf(source.cluster, snapshot), await connections.dialler()];
-  const objects = (await home.list(source)).filter(
-    (object) => !hasAgent(object, source) && (request.member ?? object.metadata.name) === object.metadata.name,
-  );
+  const all = (await home.list(source)).filter(({ metadata }) => (request.member ?? metadata.name) === metadata.name);
+  const isDue = async (object: KubeObject): Promise<boolean> => {
+    if (!hasAgent(object, source)) return true;
+    const [ref] = tokenRefs(source, object);
+    return ref !== undefined && (request.pull ?? (await home.get(ref))?.metadata.annotations?.[LIFE] !== undefined);
+  };
+  const due = await pMap(all, isDue, { concurrency: 8 });
+  const objects = all.filter((_, index) => due[index]);
   if (request.member !== undefined && objects.length === 0)
     fail(
       "usage",
       `${source.cluster} has no push member ${quote(request.member)}.`,
-      "Check its name, and its mode.",
+      "Check its name. For a member that has an agent, add --pull.",
       "--member",
+    );
+  const passed = all.filter((object, index) => !due[index] && tokenRefs(source, object).length > 0);
+  if (passed.length > 0 && request.ttl !== undefined)
+    install.log.warn(
+      `These members have an agent, and their tokens never expire: ${some(
+        passed.map(({ metadata }) => metadata.name),
+        200,
+      )}. To replace those too, add --pull.`,
     );
 
   const unseen = new Set<string>();
@@ -200,23 +215,8 @@ export async function pushTokens(settings: Settings, request: PushRequest): Prom
   const beforeReplacing = (): Promise<TokenKeepers> =>
     (keepers ??= findTokenKeepers(install, snapshot, request.timeout));
   const one = async (object: KubeObject): Promise<Kept> => {
-    const { name, uid } = object.metadata;
-    const refs = source.tokenFields
-      .map((path) => fieldOf(object, path))
-      .filter(isMapping)
-      .map((ref) => secretRef({ namespace: String(ref.namespace), name: String(ref.name) }));
-    const secrets = await pMap(refs, async (ref) => {
-      const secret =
-        (await home.get(ref)) ?? fail("token", "It does not exist.", "Join the member again.", describeRef(ref));
-      // An agent can make such an object, with its own address and another member's Secret.
-      if (digList(secret, "metadata", "ownerReferences").some((owner) => dig(owner, "uid") === uid)) return secret;
-      fail(
-        "token",
-        `It does not belong to ${name}, so its token is not sent there.`,
-        `Give it an owner reference to that ${source.kind}.`,
-        describeRef(ref),
-      );
-    });
+    const { name } = object.metadata;
+    const secrets = await pMap(tokenRefs(source, object), async (ref) => ownSecret(object, ref, await home.get(ref)));
     const [first = fail("token", "It names no Secret with a token.", "Join the member again.")] = secrets;
     const cluster = pushRoute(source, object, first);
     if (cluster.skipTLSVerify)

@@ -2,6 +2,7 @@
 import { basename } from "node:path";
 import { CertgenError, fail } from "../errors.js";
 import { followLinks, isInside } from "../files/read.js";
+import type { Survey } from "../inventory/inventory.js";
 import type { Plan } from "../plan/draft.js";
 import type { Facts, PlanOptions, PlanRefusal, Snapshot } from "../plan/facts.js";
 import { fileLines } from "../plan/files/report-lines.js";
@@ -12,7 +13,7 @@ import { renewedIds, returningMembers } from "../plan/trust/forced-renewals.js";
 import { whyIssued } from "../plan/trust/leaves.js";
 import { costOf } from "../plan/workloads/rollout.js";
 import { withGenerations } from "../profile/generations.js";
-import type { Spec } from "../profile/spec.js";
+import { isGivenBack, type Spec } from "../profile/spec.js";
 import { productOf, renderOutputs } from "../render/outputs.js";
 import { checkFileNames, listPemFiles } from "../render/pem-files.js";
 import { costLines } from "../report/cost.js";
@@ -40,6 +41,8 @@ export interface Reconciled {
   /** As stored. If the run stopped after the plan, as planned. */
   readonly state: State;
   readonly report: Report;
+  /** Since `state`, agents have left user names that the bindings still have. */
+  readonly hasEndedUsers?: boolean;
 }
 
 /** What lasts from one attempt to the next, when another run commits first. */
@@ -75,6 +78,23 @@ function outDirOf({ includes }: Install, files: FileSinks, { spec, before }: Sna
   return listing;
 }
 
+/** Only a job that is about agents, or has some to keep, asks for them. */
+async function withFleet(install: Install, { spec, before }: Snapshot, job: Job, seen: Survey): Promise<Survey> {
+  const { agents } = spec;
+  if (!agents || !before || job.clusters?.agents === "skip" || isGivenBack(spec)) return seen;
+  if (seen.inventory.clusters.get(agents.source.cluster)?.source !== "live") return seen;
+  const { keepsAgentOf } = await import("../plan/fleet/agents.js");
+  const isKept = (name: string): boolean => keepsAgentOf(spec, name) && install.includes(name);
+  const isWanted = job.surveysAll
+    ? before.authorities.get(agents.authority)?.rotation !== undefined
+    : [...spec.members.keys()].some(isKept);
+  if (!isWanted && !job.readsFleet) return seen;
+  const { readFleet } = await import("./fleet/read.js");
+  const looksAt = ({ name }: { name: string }): boolean =>
+    isKept(name) || (job.readsFleet === true && !spec.members.has(name));
+  return { ...seen, fleet: await readFleet(install, { ...spec, agents }, before, looksAt) };
+}
+
 async function readFacts(
   install: Install,
   snapshot: Snapshot,
@@ -98,7 +118,7 @@ async function readFacts(
     profile: basename(install.profile.file),
     bundled: install.profile.bundled,
     command: install.settings.command,
-    survey: seen,
+    survey: seen && whole ? await withFleet(install, snapshot, job, seen) : seen,
     lookout,
     offers: await new Issuers(install, snapshot, job, seen?.inventory).offers(start, renew),
     outDir: files && outDirOf(install, files, snapshot),
@@ -143,11 +163,8 @@ async function decide(
     includes: install.includes,
   };
   const compared = job.mode === "compare" && before === undefined ? facts.survey?.inventory : undefined;
-  return [
-    facts,
-    await (compared ? makeComparison(facts, compared, planOptions) : makePlan(facts, start, planOptions)),
-    planOptions,
-  ];
+  const plan = await (compared ? makeComparison(facts, compared, planOptions) : makePlan(facts, start, planOptions));
+  return [{ ...facts, spec: plan.spec }, plan, planOptions];
 }
 
 async function store(
@@ -189,9 +206,9 @@ async function attempt(
   for (const warning of plan.warnings) install.log.warn(warning);
   const lines =
     job.files && !job.clusters ? await fileLines(facts, plan, planOptions, job.files.listUnchanged ?? true) : [];
-  const reportOf = (delivery?: ClusterWrites): Report =>
+  const reportOf = async (delivery?: ClusterWrites): Promise<Report> =>
     job.clusters ? clustersReport(facts, plan, delivery) : filesReport(facts, plan, lines, install.includes);
-  if (job.mode !== "write") return { facts, plan, state: plan.state, report: reportOf() };
+  if (job.mode !== "write") return { facts, plan, state: plan.state, report: await reportOf() };
   if (job.clusters?.restart && !job.clusters.announced)
     for (const line of costLines(costOf(plan.restarts))) install.log.tell(line);
 
@@ -209,10 +226,10 @@ async function attempt(
     progress.issuanceCache.clear();
     job.onStored?.();
   });
-  if (job.clusters === undefined) return { facts, plan, state, report: reportOf() };
+  if (job.clusters === undefined) return { facts, plan, state, report: await reportOf() };
   const { applyToClusters } = await import("./apply-to-clusters.js");
-  const delivery = await applyToClusters(install, { spec, plan, product, rendering }, job.clusters, job.signal);
-  return { facts, plan, state, report: reportOf(delivery) };
+  const delivery = await applyToClusters(install, facts, { spec, plan, product, rendering }, job.clusters, job.signal);
+  return { facts, plan, state, report: await reportOf(delivery), hasEndedUsers: delivery.hasEndedUsers };
 }
 
 async function pass(install: Install, job: Job, answers: PlanOptions["answers"]): Promise<Reconciled> {
@@ -235,10 +252,22 @@ function warnOfStateInOutput({ store: { place }, log }: Install, { files }: Job)
     );
 }
 
+/** If agents have moved to new user names, a second pass takes the old ones out of the bindings. */
+async function passAndUnbind(install: Install, job: Job): Promise<Reconciled> {
+  const first = await pass(install, job, new Map());
+  const home = first.facts.spec.agents?.source.cluster;
+  if (!first.hasEndedUsers || home === undefined) return first;
+  const clusters = { only: job.clusters?.only, agents: "skip" } as const;
+  const { state, report } = await pass(install.within([home]), { ...followUp(job), clusters }, new Map());
+  const failed = report.clusters.find(({ name, status }) => name === home && status === "unreachable");
+  const statuses = first.report.clusters.map((each) => (each.name === home ? (failed ?? each) : each));
+  return { ...first, state, report: { ...first.report, clusters: statuses } };
+}
+
 /** If the first pass leaves requests with a cluster's signer, a second takes in the answers. A refusal is stored, then thrown. */
 export async function reconcile(install: Install, job: Job): Promise<Reconciled> {
   warnOfStateInOutput(install, job);
-  const first = await pass(install, job, new Map());
+  const first = await passAndUnbind(install, job);
   if (job.mode !== "write" || !job.asking || !first.plan.leaves.some(({ action }) => action === "pending"))
     return first;
   const answers = await collectAnswers(first.plan, first.state, new Issuers(install, first.facts, job), install.log);

@@ -31,7 +31,7 @@ import type { ClusterSink } from "./job.js";
 
 export const ROLLOUT_TIMEOUT = 5 * MINUTE;
 /** The server dates things in whole seconds, and a new pod must be seen to be younger than its Secret. */
-const TICK = 1100;
+export const TICK = 1100;
 
 export interface RolloutInput {
   readonly spec: Spec;

@@ -32,6 +32,7 @@ export class ClosedGate extends CertgenError {
   constructor(
     fault: Fault,
     readonly unmet: readonly string[],
+    readonly isFinal = false,
   ) {
     super(fault);
   }
@@ -75,9 +76,9 @@ export async function takeStep(step: Step): Promise<Reconciled> {
   const { install, job, gate } = step;
   const edit = async (facts: Facts, state: State): Promise<State> => {
     const seen = await gate?.read(facts, state);
-    const { unmet = [], warnings = [] } = (await gate?.judge(seen)) ?? {};
+    const { unmet = [], warnings = [], isFinal } = (await gate?.judge(seen)) ?? {};
     for (const warning of warnings) install.log.warn(warning);
-    if (gate && unmet.length > 0) throw new ClosedGate(gate.fault(unmet, seen), unmet);
+    if (gate && unmet.length > 0) throw new ClosedGate(gate.fault(unmet, seen), unmet, isFinal);
     await gate?.onOpen?.(seen);
     return step.next?.(state, facts) ?? state;
   };
@@ -86,7 +87,7 @@ export async function takeStep(step: Step): Promise<Reconciled> {
       (error: unknown) => (error instanceof ClosedGate ? error : Promise.reject(error as Error)),
     );
   const wait = { clock: install.settings.clock, timeout: gate?.timeout ?? 0, interval: 1000, signal: job.signal };
-  const run = await poll(wait, attempt, (each) => !(each instanceof ClosedGate));
+  const run = await poll(wait, attempt, (each) => !(each instanceof ClosedGate) || each.isFinal);
   if (run instanceof ClosedGate) throw run;
   await step.afterwards?.(run);
   return run;
@@ -97,7 +98,13 @@ async function foresee(step: Step, before: State, assumed: Assumed): Promise<Out
   if (step.job.clusters === undefined) return { state, report: NO_REPORT, assumed };
   const spec = withGenerations(step.install.specWith(state.vars), state.generations);
   const ahead = await planAhead(assumed, spec, state, step.job.clusters, step.install.includes);
-  const report = makeReport({ ...NO_REPORT, ...listLines(ahead.objects), ...costOf(ahead.restarts) });
+  const { restarts, reloads } = costOf(ahead.restarts);
+  const report = makeReport({
+    ...NO_REPORT,
+    ...listLines(ahead.objects),
+    restarts: [...restarts, ...ahead.agents],
+    reloads,
+  });
   return { state, report, assumed: ahead.assumed };
 }
 

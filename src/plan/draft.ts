@@ -1,4 +1,5 @@
 // What a plan comes to, before and after its guards have judged it.
+import type { Spec } from "../profile/spec.js";
 import type { Rendering } from "../render/outputs.js";
 import type { Change } from "../sinks/changes.js";
 import type { FileChange } from "../sinks/files.js";
@@ -7,6 +8,7 @@ import type { Consumer } from "../workloads/analysis/consumers.js";
 import type { Facts, IssuanceStep, PlanOptions, PlanRefusal } from "./facts.js";
 import type { CertDirPlan } from "./files/cert-dir.js";
 import type { OutDirPlan } from "./files/out-dir.js";
+import type { AgentPlan } from "./fleet/agents.js";
 import type { PlannedObject } from "./secrets/objects.js";
 import type { Expected } from "./trust/expected.js";
 import type { LeafStep } from "./trust/leaves.js";
@@ -25,6 +27,8 @@ export interface Draft {
 }
 
 export interface Plan extends Draft {
+  /** With the user names that the plan gives. */
+  readonly spec: Spec;
   /** The first of the guards that objects. */
   readonly refusal: PlanRefusal | undefined;
   readonly warnings: readonly string[];
@@ -32,6 +36,7 @@ export interface Plan extends Draft {
   readonly clusterChanges: readonly Change[];
   readonly restarts: readonly Rollout[];
   readonly consumers: readonly Consumer[];
+  readonly agents: readonly AgentPlan[];
 }
 
 export type Guard = (

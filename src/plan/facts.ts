@@ -84,6 +84,8 @@ export interface ClusterPlanOptions {
   readonly hadState?: boolean | undefined;
   /** An earlier round saw the install's own Secrets. */
   readonly installSeen?: boolean | undefined;
+  /** Members' agents are left as they are, or those that are down are waited for. */
+  readonly agents?: "skip" | "await" | undefined;
   /** Write only these objects, and restart only for them. */
   readonly only?: ((object: { ref: ObjectRef; output?: OutputSpec | undefined }) => boolean) | undefined;
   /** Whether a watcher has put this object right so often that someone else must be writing it. */
@@ -119,4 +121,6 @@ export interface GateResult {
   /** Each names something that lags. */
   readonly unmet: string[];
   readonly warnings: string[];
+  /** Waiting is of no use. */
+  readonly isFinal?: boolean;
 }

@@ -4,7 +4,7 @@ import { Inventory } from "../inventory/inventory.js";
 import { dataOf, keyOf, refOf } from "../kube/objects.js";
 import { isGivenBack, type OutputSpec, type Spec } from "../profile/spec.js";
 import { materialOf, SLOTS, standIn } from "../render/material.js";
-import { CREATE, isWrite, KEEP, type Verdict } from "../report/report.js";
+import { CREATE, isWrite, KEEP, type Verdict, type WorkloadName } from "../report/report.js";
 import type { State } from "../state/state.js";
 import type { Consumer } from "../workloads/analysis/consumers.js";
 import { restartOrder } from "../workloads/analysis/restart-order.js";
@@ -14,6 +14,8 @@ import { withoutObsoleteFlags } from "../workloads/rewiring/rewire.js";
 import { dig } from "../yaml/read.js";
 import type { Plan } from "./draft.js";
 import type { ClusterPlanOptions, Facts, IssuanceStep } from "./facts.js";
+import { agentWorkload, keptAgents } from "./fleet/agents.js";
+import { isLeftBehind } from "./fleet/readiness.js";
 import { changeFor } from "./secrets/changes.js";
 import { installerObjects, unchanged } from "./secrets/clusters.js";
 import { shapesOf } from "./secrets/contents.js";
@@ -54,7 +56,7 @@ function carriedOut(facts: Facts, { objects, restarts }: Outcome): Facts {
       if (isPodOf(workload, pod))
         view?.pods.splice(index, 1, { ...pod, spec: { nodeName: dig(pod, "spec", "nodeName") } });
   }
-  return { ...facts, survey: { statuses: facts.survey?.statuses ?? [], inventory } };
+  return { ...facts, survey: { statuses: [], ...facts.survey, inventory } };
 }
 
 /** `plan` is that of a run with no step, and `state` is what it would store. */
@@ -70,7 +72,11 @@ export function assumeApplied(facts: Facts, state: State, plan: Outcome = { obje
 }
 
 /** Undefined if the step leaves what the output holds as it is. */
-function changeOf({ state: before, facts }: Assumed, after: State, output: OutputSpec): Verdict | undefined {
+function changeOf(
+  { state: before, facts }: Assumed,
+  after: State,
+  output: OutputSpec | Pick<OutputSpec, "holds">,
+): Verdict | undefined {
   const { holds } = output;
   const [old, next] = [materialOf(before, holds), materialOf(after, holds)];
   const trusted = (state: State): string | undefined =>
@@ -83,7 +89,7 @@ function changeOf({ state: before, facts }: Assumed, after: State, output: Outpu
     if (hasNewIssuer || facts.spec.certificates.get(id)?.cn !== cn)
       return { action: "reissue", reasons: [...reasons, { code: "issuer", message: "gets another CA or user" }] };
   }
-  if (holds.kind !== "ca" && holds.kind !== "keyPair")
+  if ((holds.kind !== "ca" && holds.kind !== "keyPair") || !("template" in output))
     return reasons.length > 0 ? { action: "update", reasons } : undefined;
   // A template need not use all that it is given.
   const files = shapesOf(output).flatMap((shape) => [...dataOf(shape).values()]);
@@ -100,7 +106,7 @@ export async function planAhead(
   state: State,
   options: ClusterPlanOptions,
   includes: (cluster: string) => boolean,
-): Promise<Outcome & { assumed: Assumed }> {
+): Promise<Outcome & { assumed: Assumed; agents: WorkloadName[] }> {
   const facts = { ...assumed.facts, spec, before: assumed.state };
   const inventory = facts.survey?.inventory ?? new Inventory();
   const outputs = spec.outputs.flatMap((output): PlannedObject[] => {
@@ -132,7 +138,15 @@ export async function planAhead(
     restarts: options.restart ? withOverdue(planned, assumed.overdue.filter(isDue)) : [],
   };
   const overdue = assumed.overdue.filter((rollout) => !isDue(rollout));
-  return { ...outcome, assumed: { ...assumed, facts: carriedOut(facts, outcome), state, issuance, overdue } };
+  const kept = options.restart && options.agents !== "skip" ? keptAgents(spec, facts.survey?.fleet, includes) : [];
+  const moved = kept.filter(
+    ({ member, certificate }) =>
+      !isLeftBehind(state, member) &&
+      changeOf(assumed, state, { holds: { kind: "certificate", certificate, authority: certificate.authority } }),
+  );
+  const listed = new Set(outcome.restarts.map(({ cluster, workload }) => `${cluster} ${workload.metadata.name}`));
+  const agents = moved.map(agentWorkload).filter(({ cluster, name }) => !listed.has(`${cluster} ${name}`));
+  return { ...outcome, agents, assumed: { ...assumed, facts: carriedOut(facts, outcome), state, issuance, overdue } };
 }
 
 /** One rollout for each workload, in the order of a real run. A restart makes a reload needless. */

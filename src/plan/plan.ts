@@ -2,6 +2,7 @@
 // It is a function of its arguments. It is asynchronous only because the heavy libraries load on first use.
 import type { Inventory } from "../inventory/inventory.js";
 import { keyOf } from "../kube/objects.js";
+import { withGenerations } from "../profile/generations.js";
 import type { Vars } from "../profile/vars.js";
 import { type Rendering, renderOutputs } from "../render/outputs.js";
 import { pemFiles } from "../render/pem-files.js";
@@ -127,6 +128,12 @@ export async function makePlan(facts: Facts, start: State, planOptions: PlanOpti
   const known = expectedFromState(facts, next, command);
   const expected = { ...known, fingerprint: (id: string) => (issuing.has(id) ? undefined : known.fingerprint(id)) };
 
+  const fleet = planOptions.clusters && survey?.fleet && (await import("./fleet/plan.js"));
+  const agents = fleet ? fleet.planFleet(facts, next, issuing, planOptions) : [];
+  const renamed = fleet ? fleet.withDeliveryUsers(start, next, agents, issuing, planOptions) : start;
+  if (renamed !== start)
+    return makePlan({ ...facts, spec: withGenerations(spec, renamed.generations) }, renamed, planOptions);
+
   const material = { state: next, issuance, leaves, expected, rendering };
   const inventory = planOptions.clusters && survey?.inventory;
   const { objects, restarts, consumers } = inventory
@@ -153,8 +160,10 @@ export async function makePlan(facts: Facts, start: State, planOptions: PlanOpti
     clusterChanges: inventory
       ? [...draft.objects.flatMap(({ change }) => change ?? []), ...removalMarks(spec, state, inventory, draft.objects)]
       : [],
-    restarts,
+    restarts: fleet ? fleet.withoutAgents(restarts, agents) : restarts,
     consumers,
+    agents,
+    spec,
   };
 }
 
@@ -174,5 +183,7 @@ export async function makeComparison(facts: Facts, inventory: Inventory, planOpt
         : [],
     fileChanges: [],
     clusterChanges: [],
+    agents: [],
+    spec,
   };
 }

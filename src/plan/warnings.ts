@@ -4,6 +4,7 @@ import { isLocalCa } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
 import { isGivenBack } from "../profile/spec.js";
+import { asList, nameOf, type Vars } from "../profile/vars.js";
 import { expiryOfCertificate } from "../render/material.js";
 import { hasReason, type ReasonCode } from "../report/report.js";
 import { knownCertificates } from "../state/history.js";
@@ -88,6 +89,20 @@ function departureWarnings({ spec, now, command }: Facts, { state, certDir }: Dr
     : [
         `The certificate of ${some(ids, 4)} has left the profile, and still works. To lock it out: ${command(["revoke", ids.length > 1 ? "NAME" : ids.join()], { stored: true })}`,
       ];
+}
+
+function leftoverWarnings({ spec, before, vars }: Facts): string[] {
+  const { list, leftovers } = spec.fleet;
+  const namesIn = (held: Vars | undefined): string[] =>
+    [list, spec.agents?.list ?? list].flatMap((name) => asList(held?.get(name)).map(nameOf));
+  const staying = new Set([...namesIn(vars), ...spec.members.keys()]);
+  const gone = [...new Set(namesIn(before?.vars))].filter(
+    (name) => !staying.has(name) && before?.certificates.has(`${spec.agents?.component ?? ""}/${name}`),
+  );
+  const [first = "", second] = gone;
+  return leftovers && first
+    ? [`${some(gone)} ${second ? "are" : "is"} removed. ${leftovers.replaceAll("MEMBER", second ? "NAME" : first)}`]
+    : [];
 }
 
 /** Changing the namespace looks like a way to a second install, and is not. */
@@ -201,6 +216,7 @@ export function warningsOf(facts: Facts, draft: Draft): string[] {
     renewalWarnings,
     unwrittenWarnings,
     departureWarnings,
+    leftoverWarnings,
     moveWarnings,
     profileWarnings,
     startsAsWarnings,

@@ -1,5 +1,7 @@
 import { fail } from "../errors.js";
+import { FOUND_MODE } from "../fleet/modes.js";
 import { quote, suggest } from "../text/words.js";
+import { expandAgents } from "./agents.js";
 import { expandTrust } from "./authorities.js";
 import { type Component, expandComponent, expandKubeconfig } from "./components.js";
 import { expandApproval, expandEnrollment, expandSigners } from "./enrollment.js";
@@ -108,6 +110,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
           ...[...authorities.values()].flatMap(({ source }) => ("cluster" in source ? source : [])),
         ]
           .map(({ cluster }) => cluster)
+          .concat([...expansion.fleet.members.values()].flatMap(({ name, mode }) => (mode === FOUND_MODE ? name : [])))
           .sort(),
       ]),
     ],
@@ -128,6 +131,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
     access: expandAccess(expansion),
     accepted: expandAccepted(expansion),
     fleet: expansion.fleet.rules,
+    agents: expandAgents(expansion, outputs),
     enrollment,
     approval,
     signers,

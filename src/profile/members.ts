@@ -1,11 +1,11 @@
 // `each`: one copy of an entry for every member of a list var. `per` does the same for names that are not members.
 import { fail } from "../errors.js";
-import { DEFAULT_MODE, MODES, type Section, traitsOfMode } from "../fleet/modes.js";
+import { DEFAULT_MODE, FOUND_MODE, MODES, type Section, traitsOfMode } from "../fleet/modes.js";
 import { matches, quote, suggest } from "../text/words.js";
 import { CLUSTER, type Fields, NAMESPACE, NUMBER, OBJECT_NAME, oneOf, TEXT } from "./fields.js";
 import type { Scope } from "./scope.js";
 import type { FleetRules, Member } from "./spec.js";
-import { nameOf } from "./vars.js";
+import { asList, type ListItem, nameOf } from "./vars.js";
 
 const MAX_MEMBERS = 50_000;
 const MODE = oneOf("a mode", MODES);
@@ -35,6 +35,7 @@ export class Fleet {
   /** The vars for which some member has a value of its own. */
   readonly ownVars = new Set<string>();
   readonly rules: FleetRules;
+  readonly #scopes = new Map<string, Scope>();
   readonly #lists = new Map<string, { member: Member; vars: Scope }[]>();
 
   constructor(private readonly root: Fields) {
@@ -51,15 +52,33 @@ export class Fleet {
           proxyField: from.get("proxyField", TEXT),
           proxyHeaderField: from.get("proxyHeaderField", TEXT),
           insecureField: from.get("insecureField", TEXT),
+          versionField: from.get("versionField", TEXT),
           tokenFields: from.list("tokenFields", TEXT),
         }
       : undefined;
     this.rules = {
       list: fleet.get("var", TEXT) ?? "members",
+      leftovers: fleet.get("leftovers", TEXT),
       source,
       reservedNames: fleet.list("reservedNames", TEXT),
       maxNameLength: fleet.get("maxNameLength", NUMBER) ?? 63,
     };
+  }
+
+  /** With the member's own vars. */
+  scopeOf(member: string): Scope {
+    return this.#scopes.get(member) ?? this.root.scope;
+  }
+
+  /** The members that were found, unless the user lists them too. */
+  #found(listed: readonly ListItem[]): ListItem[] {
+    const agents = this.root.at("fleet").at("agents");
+    const name = agents.get("var", TEXT);
+    const found = name === undefined ? [] : this.root.scope.lookup(name, [...agents.path, "var"]);
+    const names = new Set(listed.map(nameOf));
+    return asList(found)
+      .filter((item) => !names.has(nameOf(item)))
+      .map((item) => ({ ...(typeof item === "object" && item), name: nameOf(item), mode: FOUND_MODE }));
   }
 
   copies(entry: Fields, section: Section): Copy[] {
@@ -109,9 +128,10 @@ export class Fleet {
     const name = listOf(entry.at("each").raw);
     const known = this.#lists.get(name);
     if (known) return known;
-    const items = scope.lookup(name, [...entry.path, "each"]);
-    if (typeof items === "string")
+    const listed = scope.lookup(name, [...entry.path, "each"]);
+    if (typeof listed === "string")
       entry.fail(["each"], `the var ${name} is not a list.`, `Give it a list as its default: "${name}: []".`);
+    const items = name === this.rules.list ? [...listed, ...this.#found(listed)] : listed;
     const where = (index: number): string =>
       scope.set.origins.get(name)?.(index) ?? this.root.where("vars", name, index);
     if (items.length > MAX_MEMBERS)
@@ -141,7 +161,8 @@ export class Fleet {
       }
       const member = { name: memberName, mode, context };
       this.members.set(memberName, member);
-      return { member, vars: own.size > 0 ? scope.with(own) : scope };
+      if (own.size > 0) this.#scopes.set(memberName, scope.with(own));
+      return { member, vars: own.size > 0 ? this.scopeOf(memberName) : scope };
     });
     this.#lists.set(name, list);
     return list;

@@ -1,6 +1,7 @@
 // The Secrets and other manifests that a profile asks for, and the path of each.
 import { bundledNames, bundledPath, isBundled, readBundled } from "../bundled.js";
 import { MIB, readTextIfPresent } from "../files/read.js";
+import { FOUND_MODE } from "../fleet/modes.js";
 import { RELOAD_TIME } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { span } from "../text/time.js";
@@ -48,7 +49,10 @@ export class Outputs {
   addComponent(component: Component, servers: readonly CertificateSpec[]): void {
     const { certificate } = component;
     const fields = component.fields.at("secret");
-    if (fields.raw === "false") return;
+    const { mode } = this.expansion.fleet.members.get(component.member ?? "") ?? {};
+    const isAgent = certificate.component === digText(this.expansion.root.raw, "fleet", "agents", "component");
+    // Such an agent goes on reading the Secret that its installer made.
+    if (fields.raw === "false" || (isAgent && mode === FOUND_MODE)) return;
     const dials = fields.has("server") || fields.get("template", TEXT) === "kubeconfig";
     const reload = fields.flag("reload", false);
     if (reload) checkReload(fields, certificate, dials);
@@ -147,6 +151,7 @@ export class Outputs {
       Object.values(digMapping(scope.profile.data, key)),
     );
     const lists = entries.flatMap((entry) => digText(entry, "each") ?? digText(entry, "per") ?? []).map(listOf);
+    lists.push(digText(scope.profile.data, "fleet", "agents", "var") ?? "");
     const vars = Object.fromEntries(
       scope.names
         .filter((name) => !lists.includes(name) && !(this.expansion.fleet.ownVars.has(name) && scope.lacks(name)))

@@ -420,16 +420,64 @@ export interface FleetRules {
   readonly maxNameLength: number;
   /** The var that --members-from fills. */
   readonly list: string;
+  /** What remains of a member that is removed. */
+  readonly leftovers: string | undefined;
   /** The objects that stand for members. One whose `pushField` is `pushValue` has no agent. */
   readonly source:
     | (Record<"cluster" | "apiVersion" | "kind", string> &
         Record<
-          "pushField" | "pushValue" | "endpointField" | "proxyField" | "proxyHeaderField" | "insecureField",
+          | "pushField"
+          | "pushValue"
+          | "endpointField"
+          | "proxyField"
+          | "proxyHeaderField"
+          | "insecureField"
+          | "versionField",
           string | undefined
         > & {
           readonly tokenFields: readonly string[];
         })
     | undefined;
+}
+
+/** Where one way of installing an agent puts its kubeconfig. */
+export interface KnownAgentSecret {
+  readonly installer: string;
+  /** A `*` stands for the name of the agent's workload. */
+  readonly name: string;
+  readonly key: string;
+  readonly ownRights: boolean;
+  readonly needsContext: boolean;
+  readonly rewritten: boolean;
+}
+
+/** What the user says of an agent that certgen cannot look at. */
+export type AgentHints = Readonly<Record<"server" | "secret" | "context", string | undefined>>;
+
+export interface DeliverySpec {
+  readonly template: Template;
+  readonly condition: string;
+  readonly overwrite: Readonly<Record<string, string>>;
+  readonly exists: readonly string[];
+}
+
+export interface AgentRules {
+  readonly source: NonNullable<FleetRules["source"]>;
+  /** The var that keeps the members which were found. */
+  readonly list: string;
+  readonly component: string;
+  readonly authority: string;
+  readonly program: string;
+  readonly flags: Readonly<Record<"member" | "kubeconfig" | "context", string | undefined>>;
+  /** A `*` stands for the member's name. */
+  readonly lease: string;
+  readonly heartbeats: string;
+  readonly refresh: number;
+  readonly secrets: readonly KnownAgentSecret[];
+  readonly delivery: DeliverySpec | undefined;
+  readonly hintsFor: (member: string) => AgentHints;
+  /** The var behind each hint. */
+  readonly hintVars: Readonly<Record<keyof AgentHints, string>>;
 }
 
 export interface Spec {
@@ -458,6 +506,7 @@ export interface Spec {
   readonly access: readonly ServerSpec[];
   readonly accepted: readonly AcceptedFinding[];
   readonly fleet: FleetRules;
+  readonly agents: AgentRules | undefined;
   readonly enrollment: EnrollmentSpec | undefined;
   readonly approval: readonly ApprovalRule[];
   readonly signers: readonly SignerSpec[];

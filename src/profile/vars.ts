@@ -138,11 +138,16 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits, warn?:
       }
     });
   }
+  // To the user, the members that were found are members like the others.
+  const foundList = digText(profile.data, "fleet", "agents", "var");
   for (const [name, removed] of Object.entries(edits.remove ?? {})) {
+    const found = foundList !== undefined && isFleet(name) ? items(foundList) : new Map<string, ListItem>();
     edit("--remove", name, (held) => {
       const leaving = new Set(removed.map((item) => (isFleet(name) ? item.replace(/:.*/s, "") : item)));
-      const absent = [...leaving].filter((item) => !held.has(item));
+      const absent = [...leaving].filter((item) => !held.has(item) && !found.has(item));
       for (const item of leaving) held.delete(item);
+      if (foundList !== undefined && found.size > 0)
+        edit("--remove", foundList, (others) => leaving.forEach((item) => others.delete(item)));
       // It is no error, since a script may run twice. But after a typo, the member that was meant keeps its access.
       if (absent[0] === undefined) return;
       const hint = held.size > 0 ? ` ${suggest(absent[0], held.keys())}` : "";

@@ -143,6 +143,36 @@ export interface Originals {
   readonly templates: Readonly<Record<string, Mapping>>;
 }
 
+/** Where an agent's kubeconfig lies on its member, and what of it must stay. */
+export interface AgentSite {
+  readonly namespace: string;
+  readonly secret: string;
+  readonly key: string;
+  readonly context: string;
+  /** The kubeconfig's entry for the cluster, without the CAs. */
+  readonly cluster: Mapping;
+  /** The Secret holds more than that kubeconfig. */
+  readonly hasOtherKeys?: true | undefined;
+}
+
+export type AgentWay = "context" | "token" | "work";
+
+/** What is known of an agent that certgen keeps. Each of `files` and `running` is a digest of CAs and a certificate. */
+export interface AgentRecord {
+  readonly site?: AgentSite | undefined;
+  /** A digest of the member's address and CA, when its token was first used. */
+  readonly endpoint?: string | undefined;
+  /** Stored before they go out. `isTelling`: no agent has run as this user on other files. */
+  readonly offered?:
+    { readonly user: string; readonly files: string; readonly isTelling: boolean; readonly byHand?: true } | undefined;
+  /** The files that it was last seen to run on. */
+  readonly running?: string | undefined;
+  /** The last user whose key went through the control plane's API, and how long it could be read there. */
+  readonly exposed?: { readonly user: string; readonly seconds?: number } | undefined;
+  /** Rotations go on without it, until it is seen to work again. */
+  readonly isLeft?: true | undefined;
+}
+
 export interface State {
   readonly name: string;
   readonly id: string;
@@ -181,6 +211,8 @@ export interface State {
   readonly generations?: Generations | undefined;
   /** By the name that was revoked. */
   readonly revocations?: Readonly<Record<string, Revocation>> | undefined;
+  /** By member. */
+  readonly agents?: Readonly<Record<string, AgentRecord>> | undefined;
 }
 
 export type Generations = Readonly<Record<string, Generation>>;

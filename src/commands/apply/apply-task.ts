@@ -2,6 +2,7 @@
 import type { Clusters } from "../../kube/clusters.js";
 import { LeaseLost } from "../../kube/lease.js";
 import { type Subscription, Subscriptions } from "../../kube/watch.js";
+import { withFoundAgents } from "../../pipeline/fleet/found.js";
 import { Install } from "../../pipeline/install.js";
 import type { Job } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
@@ -30,6 +31,9 @@ export class ApplyTask implements WatchTask {
   readonly #repairs: RepairCounter;
   readonly #health = new Map<string, Health>();
   #members: Spec["members"] = new Map();
+  /** The members with no context, whose agents the rounds of the control plane's API keep. */
+  #agents = new Set<string>();
+  #fleetSource: string | undefined;
   /** The clusters to work on. The first leads: it renews, and asks the signers. */
   #clusters: readonly string[] = [];
   /** The members wait for the lead's round, whose guards speak for the whole install. */
@@ -44,7 +48,8 @@ export class ApplyTask implements WatchTask {
     private readonly loop: WatchLoop,
     private readonly monitor: Monitor,
     readonly isPaused: () => boolean,
-    private readonly signs: boolean,
+    /** For a watcher that was not asked to sign: has it do so while a rotation lasts. */
+    private readonly signInRotation: (() => void) | undefined,
   ) {
     this.#subscriptions = new Subscriptions(settings.log.warn);
     this.#renewals = new RenewalScheduler(settings.clock);
@@ -79,8 +84,12 @@ export class ApplyTask implements WatchTask {
   async #follow(install: Install, spec: Spec): Promise<Clusters> {
     const clusters = await install.clusters(spec);
     this.#members = spec.members;
-    this.#clusters = spec.clusters.filter((name) => install.includes(name) && clusters.isDialled(name));
-    const kept = new Set([spec.defaultCluster, ...this.#clusters]);
+    this.#fleetSource = spec.agents?.source.cluster;
+    this.#clusters = spec.clusters.filter(
+      (name) =>
+        install.includes(name) && clusters.isDialled(name) && !(this.#agents.has(name) && !clusters.contextOf(name)),
+    );
+    const kept = new Set([spec.defaultCluster, ...this.#clusters, ...this.#agents]);
     for (const name of this.#health.keys()) if (!kept.has(name)) this.#health.delete(name);
     this.settings.connections.close((key) => !spec.clusters.includes(key.replace(/ as .*/, "")));
     this.monitor.keepClusters(kept);
@@ -89,8 +98,10 @@ export class ApplyTask implements WatchTask {
 
   async #sweep(install: Install): Promise<void> {
     const { spec } = await install.read();
-    if (spec.signers.length > 0 && !this.signs)
-      install.log.note("This process signs no certificate requests. Unless another one does, add --sign.");
+    if (spec.signers.length > 0 && this.signInRotation)
+      install.log.note(
+        "This process signs certificate requests only in a rotation. Unless another one does, add --sign.",
+      );
     await this.#follow(install, spec);
     const [lead] = this.#clusters;
     for (const name of this.#clusters) if (name === lead || !this.#members.has(name)) this.loop.schedule(name);
@@ -126,12 +137,19 @@ export class ApplyTask implements WatchTask {
 
   async #apply(install: Install, subjects: readonly string[]): Promise<void> {
     const leads = subjects.includes(this.#clusters[0] ?? SWEEP);
-    const run = await this.#reconcile(install, subjects, leads);
+    const hasFleet = subjects.includes(this.#fleetSource ?? SWEEP);
+    const run = await this.#reconcile(
+      hasFleet ? await withFoundAgents(install, this.job.signal) : install,
+      subjects,
+      leads,
+    );
     const { facts, plan, state, report } = run;
+    if (facts.survey?.fleet) this.#agents = new Set(plan.agents.map(({ member }) => member));
     this.loop.hasWorked = true;
     this.#installSeen ||= plan.objects.some((planned) => isOwnSecret(planned, plan.expected));
     logRound(report, this.settings.log);
     this.#subscribe(await this.#follow(install, facts.spec), run, subjects);
+    if (facts.spec.signers.some(({ authority }) => state.authorities.get(authority)?.rotation)) this.signInRotation?.();
     this.monitor.record(run);
     this.#repairs.record(run);
     for (const { name, status } of report.clusters.filter((cluster) => subjects.includes(cluster.name))) {

@@ -1,3 +1,4 @@
+import { withFoundAgents } from "../../pipeline/fleet/found.js";
 import { Install } from "../../pipeline/install.js";
 import { applyJob, type ClusterSink, modeOf, type RunRequest } from "../../pipeline/job.js";
 import { reconcile } from "../../pipeline/reconcile.js";
@@ -11,5 +12,6 @@ export interface ApplyRequest extends RunRequest {
 
 export async function apply(settings: Settings, request: ApplyRequest): Promise<Report> {
   const job = { ...applyJob(request, request.clusters), mode: modeOf(request.dryRun), renew: request.renew };
-  return (await reconcile(await Install.open(settings), job)).report;
+  const install = await withFoundAgents(await Install.open(settings), request.signal);
+  return (await reconcile(install, job)).report;
 }

@@ -1,6 +1,6 @@
 // Counting how often a watcher writes the same contents to the same object, so that it never fights another writer.
 import type { Clock } from "../../clock.js";
-import { keyOf, type ObjectRef } from "../../kube/objects.js";
+import { keyOf, type ObjectRef, refOf } from "../../kube/objects.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
 import { MINUTE } from "../../text/time.js";
 
@@ -25,7 +25,12 @@ export class RepairCounter {
     if (state.revision !== this.#revision) this.#times.clear();
     this.#revision = state.revision;
     const reached = new Set(report.clusters.filter(({ status }) => status === "ok").map(({ name }) => name));
-    for (const { cluster, ref } of plan.clusterChanges.filter((change) => reached.has(change.cluster))) {
+    const agents = plan.agents.flatMap(({ member, need, seen: { agent } }) =>
+      agent && need === "deliver" ? { cluster: member, ref: refOf(agent.secret) } : [],
+    );
+    for (const { cluster, ref } of [...plan.clusterChanges, ...agents].filter((change) =>
+      reached.has(change.cluster),
+    )) {
       const key = `${cluster} ${keyOf(ref)}`;
       this.#times.set(key, [...this.#recent(key), this.clock.now()]);
     }

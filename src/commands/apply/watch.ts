@@ -3,6 +3,7 @@ import { setMaxListeners } from "node:events";
 import type { Api } from "../../kube/api.js";
 import { Connections } from "../../kube/connections.js";
 import { Lease, LeaseLost } from "../../kube/lease.js";
+import { RequestTask } from "../../pipeline/csr/request-task.js";
 import type { RequestHandling } from "../../pipeline/csr/sessions.js";
 import { applyJob } from "../../pipeline/job.js";
 import type { Settings } from "../../pipeline/settings.js";
@@ -73,16 +74,14 @@ export async function watch(settings: Settings, applying: ApplyRequest, request:
     loop,
     monitor,
     isStandby,
-    request.requests !== undefined,
+    request.requests ? undefined : () => requestTask.start(),
   );
-  const requestTask =
-    request.requests &&
-    new (await import("../../pipeline/csr/request-task.js")).RequestTask(
-      settings,
-      request.requests,
-      isStandby,
-      (decision) => monitor.recordRequest(decision),
-    );
+  const requestTask = new RequestTask(
+    settings,
+    request.requests ?? { approves: false, onlyInRotation: true },
+    isStandby,
+    (decision) => monitor.recordRequest(decision),
+  );
   const tokens = request.pushTokens
     ? new PushTokenTask(settings, interval, isStandby, (all) => monitor.recordTokens(all))
     : undefined;
@@ -90,10 +89,8 @@ export async function watch(settings: Settings, applying: ApplyRequest, request:
   const onLease = (leading: boolean): void => {
     log.tell(leading ? `Leading, as ${lease?.identity ?? ""}.` : "Standing by.");
     if (leading) tokens?.start();
-    for (const task of [applyTask, requestTask]) {
-      if (leading) task?.start();
-      else task?.stop();
-    }
+    if (!leading) for (const task of [applyTask, requestTask]) task.stop();
+    else for (const task of request.requests ? [applyTask, requestTask] : [applyTask]) task.start();
   };
   const finished = new AbortController();
   const leasing = lease?.run(finished.signal, onLease, log.warn);
@@ -107,7 +104,7 @@ export async function watch(settings: Settings, applying: ApplyRequest, request:
     const runs = [
       loop.run(applyTask, either),
       readiness.run(either),
-      requestTask?.run(either) ?? [],
+      requestTask.run(either),
       tokens?.run(either) ?? [],
     ].flat();
     await Promise.all(runs).finally(() => (failed.abort(), Promise.allSettled(runs)));

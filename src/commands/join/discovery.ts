@@ -116,7 +116,7 @@ export async function discover(
 export async function currentTrust(
   endpoint: Endpoint,
   roots: readonly Certificate[],
-): Promise<{ cas: Certificate[]; serving: Certificate }> {
+): Promise<{ cas: Certificate[]; serving: Certificate; info: KubeObject }> {
   const api = connectTo(endpoint, "trust", roots);
   const info = await clusterInfo(api);
   // On a connection of its own: a resumed session does not show the certificate.
@@ -135,7 +135,7 @@ export async function currentTrust(
   const serving = cas.find((ca) => sent[0] && leadsTo(sent[0], sent, [ca]));
   // A bundle that would lock us out of the very server that sent it is wrong.
   return serving
-    ? { cas, serving }
+    ? { cas, serving, info }
     : fail(
         "discovery",
         "cluster-info does not hold the CA that signs the server.",

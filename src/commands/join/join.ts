@@ -3,12 +3,15 @@ import { join as joinPath } from "node:path";
 import type { Clock } from "../../clock.js";
 import { fail } from "../../errors.js";
 import { parseToken, type Token } from "../../fleet/bootstrap.js";
+import { isSignerRestarting } from "../../fleet/heartbeats.js";
+import { writeReceipt } from "../../fleet/receipts.js";
 import { originOf } from "../../issuers/origin.js";
-import { hasStatus } from "../../kube/errors.js";
+import { hasStatus, undefinedOn } from "../../kube/errors.js";
 import { Install } from "../../pipeline/install.js";
 import { applyJob, fileSinks, type Job, modeOf, NO_SOURCES, type RunRequest } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import { RenewalScheduler } from "../../pipeline/renewal-scheduler.js";
+import { ROLLOUT_TIMEOUT } from "../../pipeline/run-rollouts.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { WatchLoop } from "../../pipeline/watch-loop.js";
 import { type Certificate, readCertificates } from "../../pki/certificate.js";
@@ -77,8 +80,43 @@ function sinksOf(request: JoinRequest, live: boolean): Job {
   };
 }
 
-/** `wait` limits the wait for approval. */
-async function joinOnce(settings: Settings, request: JoinRequest, wait?: number): Promise<Reconciled> {
+interface Watching {
+  readonly interval: number;
+  /** Whether to ask for a certificate from this CA now. */
+  readonly mayAsk: (ca: Certificate) => boolean;
+}
+
+/** Only once its workloads have been seen to restart on these files. A control plane that takes no receipt needs none. */
+async function sendReceipt(
+  endpoint: Endpoint,
+  namespace: string | undefined,
+  { member, dryRun }: JoinRequest,
+  { facts: { spec }, plan, state, report }: Reconciled,
+  watching: Watching | undefined,
+): Promise<void> {
+  const [[{ id, authority } = { id: "", authority: "" }]] = [spec.certificates.values()];
+  const { cert, key } = state.certificates.get(id) ?? {};
+  const cas = (state.authorities.get(authority)?.trusted ?? []).map((each) => caOf(state, each));
+  const [own, ...chain] = readCertificates(cert ?? "") ?? [];
+  const issuer = own && cas.find((ca) => leadsTo(own, chain, [ca]));
+  const isRunning =
+    plan.consumers.length > 0 &&
+    report.clusters.every(({ status }) => status === "ok") &&
+    report.secrets.every(({ action }) => action !== "blocked") &&
+    report.restarts.every(({ restarted }) => restarted);
+  if (dryRun || !isRunning || !issuer || namespace === undefined) return;
+  const receipt = {
+    user: own.cn,
+    notAfter: own.notAfter,
+    issuer: issuer.fingerprint,
+    trusted: cas.map(({ fingerprint }) => fingerprint),
+  };
+  const api = connectTo(endpoint, "receipt", cas, { cert, key });
+  const nextWithin = watching && 2 * watching.interval + ROLLOUT_TIMEOUT;
+  await writeReceipt(api, { namespace, member }, receipt, nextWithin).catch(undefinedOn(403, 404, 409));
+}
+
+async function joinOnce(settings: Settings, request: JoinRequest, watching?: Watching): Promise<Reconciled> {
   const { member } = request;
   const token = request.token === undefined ? undefined : parseToken(request.token);
   const hashes = (request.caHash ?? []).map(parseHash);
@@ -104,7 +142,7 @@ async function joinOnce(settings: Settings, request: JoinRequest, wait?: number)
     );
   const endpoint = { server, dial: await settings.connections.dialler() };
   const known = before?.authorities.get(authority.name)?.trusted.map((fingerprint) => caOf(before, fingerprint)) ?? [];
-  const { cas, serving } = await learnTrust(endpoint, known, token, hashes, settings.clock);
+  const { cas, serving, info } = await learnTrust(endpoint, known, token, hashes, settings.clock);
 
   const { cert, key } = before?.certificates.get(id) ?? {};
   const [own, ...chain] = readCertificates(cert ?? "") ?? [];
@@ -128,13 +166,15 @@ async function joinOnce(settings: Settings, request: JoinRequest, wait?: number)
     const located = state.server === server ? state : { ...state, server };
     return trusting(located, authority.name, originOf(authority.source), { cas });
   };
-  return reconcile(asking(bearer?.id), {
+  // Once the server has moved to a new CA, the old one is about to go, and our certificate with it.
+  const isBehind = own !== undefined && !leadsTo(own, chain, [serving]);
+  const catchesUp = isBehind && (!watching || (!isSignerRestarting(info, Date.now()) && watching.mayAsk(serving)));
+  const run = await reconcile(asking(bearer?.id), {
     ...sinksOf(request, settings.connections.areNamed),
     mode: modeOf(request.dryRun),
     edit: (_, state) => learn(state),
-    // Once the server has moved to a new CA, the old one is about to go, and our certificate with it.
-    renew: own && (request.renew || !leadsTo(own, chain, [serving])) ? [id] : [],
-    asking: { timeouts: () => [request.timeout], wait, through },
+    renew: own && (request.renew || catchesUp) ? [id] : [],
+    asking: { timeouts: () => [request.timeout], wait: watching && ROUND_WAIT, through },
   }).catch((error: unknown) => {
     if (!hasStatus(error, 401) || !bearer || error.cluster !== server) throw error;
     fail(
@@ -143,6 +183,8 @@ async function joinOnce(settings: Settings, request: JoinRequest, wait?: number)
       "Make a new one with certgen token create.",
     );
   });
+  await sendReceipt(endpoint, whole.specWith(before?.vars).agents?.heartbeats, request, run, watching);
+  return run;
 }
 
 export async function join(settings: Settings, request: JoinRequest): Promise<Report> {
@@ -158,10 +200,18 @@ export async function joinAndWatch(
 ): Promise<void> {
   const { member } = request;
   const [loop, renewals] = [new WatchLoop(settings.clock, settings.log), new RenewalScheduler(settings.clock)];
+  // A signer that has yet to restart answers from the old CA, and each answer restarts the agent.
+  let asked = { ca: "", at: 0, times: 0 };
+  function mayAsk({ fingerprint: ca }: Certificate): boolean {
+    const now = settings.clock.now();
+    if (asked.ca === ca && now < asked.at + MINUTE * 2 ** Math.min(asked.times - 1, 5)) return false;
+    asked = { ca, at: now, times: asked.ca === ca ? asked.times + 1 : 1 };
+    return true;
+  }
   async function round(): Promise<void> {
     if (renewals.remaining > 0) return loop.schedule(member, renewals.remaining);
     const run = await renewals.withSignerBackoff(() =>
-      joinOnce(settings, { ...request, renew: request.renew && !loop.hasWorked }, ROUND_WAIT),
+      joinOnce(settings, { ...request, renew: request.renew && !loop.hasWorked }, { interval, mayAsk }),
     );
     loop.hasWorked = true;
     logRound(run.report, settings.log);

@@ -50,6 +50,7 @@ export function memberSpec(
     defaultCluster: member,
     clusters: [member],
     members: new Map(),
+    agents: undefined,
     authorities: new Map([
       [authority, { name: authority, file: "ca", startsAs: undefined, source, where: listed.where }],
     ]),

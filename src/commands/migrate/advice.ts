@@ -4,11 +4,13 @@ import { entriesOfObject } from "../../inventory/entries.js";
 import { describeRef, refOf } from "../../kube/objects.js";
 import { fileSinks } from "../../pipeline/job.js";
 import { migrationOf } from "../../pipeline/migration/find.js";
+import { isLeftBehind } from "../../plan/fleet/readiness.js";
+import { readmitAdvice } from "../../plan/fleet/report.js";
 import { caKeyPlacements } from "../../plan/guards/key-places.js";
 import type { UnusableCas } from "../../plan/rotation/rescue.js";
 import type { Spec } from "../../profile/spec.js";
 import { asList, nameOf, type Vars } from "../../profile/vars.js";
-import type { Report } from "../../report/report.js";
+import type { ClusterStatus, Report } from "../../report/report.js";
 import { caOf, hasKey, type State } from "../../state/state.js";
 import { timestamp } from "../../text/time.js";
 import { shellWord, some } from "../../text/words.js";
@@ -79,6 +81,8 @@ export interface MigrationResult {
   readonly inspection: Inspection;
   readonly state: State;
   readonly report: Report;
+  /** The members whose agents did not take the last stage. */
+  readonly lost: readonly ClusterStatus[];
   readonly rotated: readonly string[];
   readonly inherited: readonly string[];
   readonly request: MigrateRequest;
@@ -109,6 +113,9 @@ export function remainingRisks(result: MigrationResult): string[] {
   );
   return [
     ...held,
+    ...result.lost.map(
+      ({ name, message = "" }) => `${name}: ${message} Then: ${command(["apply", "--restart"], { stored: true })}`,
+    ),
     ...(inherited.length > 0
       ? [`${keys} ${then}: ${command(["migrate", "--rotate"], { stored: !request.dryRun })}`]
       : []),
@@ -149,7 +156,7 @@ function wayAdvice(inspection: Inspection, vars: Vars): string[] {
   ];
 }
 
-export function nextSteps({ inspection, state, rotated, request, cas }: MigrationResult): string[] {
+export function nextSteps({ inspection, state, rotated, request }: MigrationResult): string[] {
   const { spec, bound } = inspection;
   const { command } = bound.settings;
   const { installer, administrator = "" } = migrationOf(spec);
@@ -170,10 +177,18 @@ export function nextSteps({ inspection, state, rotated, request, cas }: Migratio
     const fresh = !certDir ? `Write a new one with: ${writeFiles}` : `Hand out ${certDir}/${kubeconfig}.`;
     steps.push(`Kubeconfigs that people hold have stopped working. ${fresh}`);
   }
-  if (spec.fleetAuthorities.some((name) => cas.dead.has(name)))
+  const { members } = inspection.ownApi;
+  if (members.length > 0) {
+    const words = ["token", "push", "--ttl", "24h", ...(members.some(({ hasAgent }) => hasAgent) ? ["--pull"] : [])];
+    const when = inheritedNames(state).includes(spec.agents?.authority ?? "")
+      ? "After the rotation, replace"
+      : "Replace";
     steps.push(
-      `An agent that is not in the var ${spec.fleet.list} still has a kubeconfig from the old CA. See "Agents" in docs/reference/migrate.md.`,
+      `The shared key could read an administrator's token for each of ${some(members.map(({ name }) => name))}. ${when} those, and keep apply --watch --push-tokens running: ${command(words, { bare: true })}`,
     );
+  }
+  for (const name of Object.keys(state.agents ?? {}).filter((each) => isLeftBehind(state, each)))
+    steps.push(`${name} is left behind. ${readmitAdvice(bound.settings, name)}`);
   return [
     ...steps,
     `Back up ${bound.store.place}: it holds the CAs' keys. To check the install at any time: ${command(["diff"], { stored: true, needsSource: true })}`,

@@ -35,7 +35,6 @@ import {
   checkVersion,
 } from "./preflight.js";
 import { chooseRewiringMethod } from "./rewiring-method.js";
-import type { MigrateRequest } from "./types.js";
 
 export interface Inspection {
   /** With every var that was found, and the way still pending. */
@@ -99,12 +98,7 @@ function kubeconfigsTrusting(state: State, view: ClusterView): KubeObject[] {
   );
 }
 
-export async function inspectRunningInstall(
-  start: Install,
-  snapshot: Snapshot,
-  api: Api,
-  request: MigrateRequest,
-): Promise<Inspection> {
+export async function inspectRunningInstall(start: Install, snapshot: Snapshot, api: Api): Promise<Inspection> {
   const { before, vars: given } = snapshot;
   const { install: located, vars: found, anchor } = await locate(start, snapshot, api);
   const names = migrationOf(snapshot.spec).vars;
@@ -162,7 +156,7 @@ export async function inspectRunningInstall(
   const evidence = { home, services, oldNames, kubeconfigs: kubeconfigsTrusting(known, view) };
   // The way in needs the cluster's domain, and its last resort the outside address, so the host is asked first.
   spec = learn(varsFor(spec, findAddresses({ ...evidence, spec, bundled: [] })));
-  const ownApi = await readOwnApi(start, spec, withOldAdministrator(spec, known, existing), request.rotate === true);
+  const ownApi = await readOwnApi(start, spec, withOldAdministrator(spec, known, existing));
   spec = learn(varsFor(spec, findAddresses({ ...evidence, spec, bundled: ownApi.bundled })));
   // Later on, a name that our certificate has and the vars lack is one that the user is taking out.
   const naming = findNames({ ...evidence, spec, bundled: ownApi.bundled, ...(isBound && { oldNames: () => [] }) });
@@ -226,7 +220,7 @@ export async function inspectNewInstall(start: Install, snapshot: Snapshot, api:
     anchor: undefined,
     view,
     naming: NO_NAMES,
-    ownApi: { cluster: "", bundled: [], agents: [] },
+    ownApi: { cluster: "", bundled: [], members: [] },
     isBound: false,
     isResuming: false,
   };

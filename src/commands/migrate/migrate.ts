@@ -1,11 +1,13 @@
 // From an installer's shared Secrets to a Secret for each component, in place.
 import { poll } from "../../clock.js";
 import { fail } from "../../errors.js";
+import { enlistAgents } from "../../pipeline/fleet/enlist.js";
 import type { Install } from "../../pipeline/install.js";
+import { applyJob } from "../../pipeline/job.js";
 import { migrationOf } from "../../pipeline/migration/find.js";
 import { withRecipients } from "../../pipeline/recipients.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
-import { runAllStages } from "../../pipeline/rotation/run.js";
+import { movesAgents, runAllStages } from "../../pipeline/rotation/run.js";
 import { ROLLOUT_TIMEOUT } from "../../pipeline/run-rollouts.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { costOfSteps, dryRunFrom, type Progress, runSteps, takeStep, titlesOf } from "../../pipeline/steps.js";
@@ -15,8 +17,7 @@ import { stagesIn } from "../../plan/rotation/stages.js";
 import { describeVars } from "../../profile/vars.js";
 import { combined, mergeReports } from "../../report/merge.js";
 import { NO_REPORT, type Report } from "../../report/report.js";
-import type { State } from "../../state/state.js";
-import { some } from "../../text/words.js";
+import { type State, trustIn } from "../../state/state.js";
 import {
   inheritedCasOf,
   inheritedNames,
@@ -79,10 +80,9 @@ async function check(migration: Migration): Promise<Reconciled> {
   if (!request.rotate || hasEnded || toRotate(state).length === 0) return run;
   refuseEarlierRotation(state, moving.settings.command);
   if (![...stagesIn(state).values()].some((stage) => stage !== "none")) checkRotation(spec, state, view, naming);
-  if (ownApi.agents.length > 0)
-    moving.log.warn(
-      `After each stage, the rotation waits for the agents of ${some(ownApi.agents)}. See "Agents" in docs/reference/migrate.md.`,
-    );
+  const begins = trustIn(state, spec.agents?.authority ?? "")?.rotation === undefined;
+  if (begins && !health.isRescue && !inspection.isResuming && movesAgents(spec, { name: "all", only: toRotate(state) }))
+    await enlistAgents(moving, ownApi.state ?? state, request, { onFault: "refuse", isCheck: true });
   return run;
 }
 
@@ -96,7 +96,7 @@ async function inspectAgain(install: Install, { api, request, inspection: earlie
   };
   const inspection = await poll(
     wait,
-    async () => inspectRunningInstall(install, await install.read(), api, { ...request, rotate: false }),
+    async () => inspectRunningInstall(install, await install.read(), api),
     ({ ownApi }) => ownApi.fault === undefined,
   );
   const { cluster, fault } = inspection.ownApi;
@@ -110,12 +110,20 @@ async function inspectAgain(install: Install, { api, request, inspection: earlie
   return { ...inspection, vars: { ...earlier.vars, ...inspection.vars } };
 }
 
+/** A CA that was replaced at once has left every agent behind. Those that certgen can reach come back now. */
+async function bringAgentsBack({ bound }: Inspection, request: MigrateRequest, moves: Progress): Promise<Progress> {
+  const { install, fleet } = await enlistAgents(bound, moves.state, request, { onFault: "leave" });
+  if (!fleet?.members.size) return moves;
+  const job = applyJob(request, { restart: true, announced: true });
+  return runSteps([{ title: "Bring back the members' agents", install, job, stage: "move" }], moves);
+}
+
 export async function migrate(settings: Settings, request: MigrateRequest): Promise<MigrateReport> {
   if (request.isNew && request.rotate)
     fail("usage", "A new install has nothing to rotate.", "Choose --new or --rotate.");
   const { install, snapshot, api } = await openAtHome(settings);
   migrationOf(snapshot.spec);
-  let inspection = await (request.isNew ? inspectNewInstall : inspectRunningInstall)(install, snapshot, api, request);
+  let inspection = await (request.isNew ? inspectNewInstall : inspectRunningInstall)(install, snapshot, api);
   const cas = findUnusableCas(inspection, request);
   const way = `Look at the pods behind that. To go back: ${install.settings.command(["migrate", "--undo"], { stored: true })}`;
   const health = new Health(request, way);
@@ -141,13 +149,19 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
     ? { ...migration, inspection, cas: { dead: new Map<string, string>(), keyless: [] } }
     : migration;
   moves = await runSteps(migrationSteps(rest), moves);
+  if (inspection.spec.fleetAuthorities.some((name) => cas.dead.has(name)) && !request.dryRun && !isWaiting)
+    moves = await bringAgentsBack(inspection, request, moves);
   const reports = moves.taken.map(({ report }) => report);
   const only = request.rotate && !holdsUpRotation(reports.at(-1) ?? NO_REPORT) ? toRotate(moves.state) : [];
   const sources = { against: [], live: true };
   const rotation =
     only.length > 0
-      ? await runAllStages(inspection.bound, { ...request, name: "all", only, sources }, moves.assumed)
-      : { state: moves.state, moved: [], steps: [], report: NO_REPORT, voidedTokens: [] };
+      ? await runAllStages(
+          inspection.bound,
+          { ...request, name: "all", only, sources, isPatient: !request.dryRun },
+          moves.assumed,
+        )
+      : { state: moves.state, moved: [], steps: [], report: NO_REPORT, voidedTokens: [], agents: [] };
   const { state, voidedTokens } = rotation;
   const staged = request.dryRun ? rotation.moved : only.filter((name) => !inheritedNames(state).includes(name));
   const rotated = [...cas.dead.keys(), ...staged];
@@ -157,7 +171,10 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
     ? { ...reports.reduce(mergeReports, first.report), clusters, restarts, reloads: rotation.report.reloads }
     : combined(rotation.report.clusters.length > 0 ? [...reports, rotation.report] : reports, restarts);
   const inherited = inheritedNames(state).filter((name) => !rotated.includes(name));
-  const result = { state, report, rotated, inspection, inherited, request, cas, isWaiting };
+  const lost = rotation.report.clusters.filter(
+    ({ name, status }) => status === "unreachable" && rotation.agents.some(({ member }) => member === name),
+  );
+  const result = { state, report, lost, rotated, inspection, inherited, request, cas, isWaiting };
   const { spec, vars, naming } = inspection;
   const isBlocked = isWaiting || report.objects.some(({ action }) => action === "blocked");
   return {
@@ -175,7 +192,8 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
     inheritedCas,
     commit: commitAdvice(inspection, state.vars),
     voidedTokens,
-    finished: !isBlocked && !(request.rotate && inherited.length > 0),
+    agents: rotation.agents,
+    finished: !isBlocked && lost.length === 0 && !(request.rotate && inherited.length > 0),
     remains: remainingRisks(result),
     next: request.dryRun || isWaiting ? [] : nextSteps(result),
   };

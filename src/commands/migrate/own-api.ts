@@ -1,6 +1,7 @@
 // What a migration reads in the install's own API: what it calls, and its members.
 import { fail } from "../../errors.js";
 import { hasAgent } from "../../fleet/list-members.js";
+import { tokenRefs } from "../../fleet/push-route.js";
 import type { Api } from "../../kube/api.js";
 import { undefinedOn } from "../../kube/errors.js";
 import { keyOf, type KubeObject, refOf } from "../../kube/objects.js";
@@ -17,8 +18,10 @@ export interface OwnApi {
   readonly cluster: string;
   /** The objects with a caBundle, and the Services that those name. */
   readonly bundled: readonly KubeObject[];
-  /** The members that have an agent. */
-  readonly agents: readonly string[];
+  /** The members whose tokens lie there. */
+  readonly members: readonly { readonly name: string; readonly hasAgent: boolean }[];
+  /** With a way in, which is the installer's administrator until ours is issued. */
+  readonly state?: State;
   /** Why it could not be read. */
   readonly fault?: string;
 }
@@ -37,18 +40,20 @@ async function readCallers(api: Api, spec: Spec, cluster: string): Promise<KubeO
   return [...new Map(all.map((object) => [keyOf(refOf(object)), object])).values()];
 }
 
-export async function readOwnApi(install: Install, spec: Spec, state: State, listsMembers: boolean): Promise<OwnApi> {
+export async function readOwnApi(install: Install, spec: Spec, state: State): Promise<OwnApi> {
   const [cluster, { source }] = [apiRuleOf(spec)?.endpoint?.cluster ?? "", spec.fleet];
   const clusters = await install.clusters(spec, state);
   const [visit] = await clusters.each([cluster], async (api) => {
     const bundled = await readCallers(api, spec, cluster);
-    const members = listsMembers && source?.cluster === cluster ? await api.list(source).catch(undefinedOn(404)) : [];
-    const agents = (members ?? []).flatMap((member) =>
-      source && hasAgent(member, source) ? member.metadata.name : [],
+    const listed = source?.cluster === cluster ? await api.list(source).catch(undefinedOn(403, 404, 503)) : [];
+    const members = (listed ?? []).flatMap((member) =>
+      source && tokenRefs(source, member).length > 0
+        ? { name: member.metadata.name, hasAgent: hasAgent(member, source) }
+        : [],
     );
-    return { cluster, bundled, agents };
+    return { cluster, bundled, members, state };
   });
-  return visit?.result ?? { cluster, bundled: [], agents: [], fault: visit?.message ?? "" };
+  return visit?.result ?? { cluster, bundled: [], members: [], fault: visit?.message ?? "" };
 }
 
 /** It can be done without if nothing is to be written there. */

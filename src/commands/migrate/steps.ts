@@ -31,7 +31,7 @@ export function migrationStep(
   options: Pick<ClusterPlanOptions, "migration" | "restart">,
   then?: (run: Reconciled) => Promise<void> | void,
 ): Step {
-  const job = applyJob(request, options);
+  const job = applyJob(request, { ...options, agents: "skip" });
   const afterwards = async (run: Reconciled): Promise<void> => {
     requireClusters(install, run);
     await then?.(run);

@@ -1,5 +1,6 @@
 import type { RunRequest } from "../../pipeline/job.js";
 import type { VoidedToken } from "../../pipeline/rotation/types.js";
+import type { MovedAgent } from "../../plan/fleet/agents.js";
 import type { RewiringMethod } from "../../profile/spec.js";
 import type { VarValue } from "../../profile/vars.js";
 import type { Report } from "../../report/report.js";
@@ -9,6 +10,7 @@ export interface MigrateRequest extends RunRequest {
   readonly isNew: boolean | undefined;
   readonly rotate: boolean | undefined;
   readonly confirmed: readonly string[];
+  readonly leaveBehind: readonly string[] | undefined;
 }
 
 export interface InheritedCa {
@@ -41,6 +43,8 @@ export interface MigrateReport extends Report {
   /** What to put in Git, where Argo CD or Flux manages the install. */
   readonly commit: readonly string[];
   readonly voidedTokens: readonly VoidedToken[];
+  /** The members' agents that its rotation moves. */
+  readonly agents: readonly MovedAgent[];
   /** Whether every workload is on its own Secrets, and with `rotate`, nothing is inherited any more. In an undo, whether all are back. */
   readonly finished: boolean;
   /** What is not done, each with how to finish it. */

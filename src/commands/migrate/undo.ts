@@ -61,7 +61,7 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
       [...blockedIn(first.report), ...stuck],
       "Mend that, and run this again.",
     );
-  if (onto.size > 0) requireOwnApi(install, spec, await readOwnApi(install, spec, before, false), true);
+  if (onto.size > 0) requireOwnApi(install, spec, await readOwnApi(install, spec, before), true);
   if (isDone) log.tell("The install was given back before. This run only deletes what may be left of certgen's.");
   for (const warning of isDone ? [] : undoWarnings(snapshot, before, isRebuilt)) log.warn(warning);
 
@@ -102,6 +102,7 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
         ]
       : [],
     voidedTokens: [],
+    agents: [],
     finished: blocked.length === 0,
     remains: blocked.length > 0 ? [...blocked, `After that: ${again}`] : [],
     next: blocked.length > 0 ? [] : afterUndo(snapshot, install, view),

@@ -1,4 +1,5 @@
 // The evidence that a name's earlier credentials open nothing. Whatever is not shown counts against it.
+import { deliveryKind } from "../../fleet/delivery.js";
 import { Inventory } from "../../inventory/inventory.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
 import { requireReachable } from "../../pipeline/sources.js";
@@ -15,6 +16,7 @@ import {
 import { laggingObjects } from "../../plan/rotation/gate.js";
 import { trustNameOf } from "../../plan/trust/authority-bindings.js";
 import { baseOf, isRetired } from "../../profile/generations.js";
+import { agentRecord } from "../../state/agents.js";
 import { keyPairOf, type KnownCertificate, knownCertificates, trustersOf, whyNoBinding } from "../../state/history.js";
 import type { KeyAndCertificate, State } from "../../state/state.js";
 import { day } from "../../text/time.js";
@@ -163,6 +165,21 @@ async function trustEvidence(
   };
 }
 
+/** A delivery through the API that the old key worked in proves nothing against whoever held that key. */
+function agentEvidence({ install, target }: RevokeContext, { facts: { spec }, state }: Reconciled): Evidence {
+  const { member = "", cn } = spec.certificates.get(target.name) ?? {};
+  const { delivery, component } = spec.agents ?? {};
+  if (target.name !== `${component ?? ""}/${member}`) return NONE;
+  const { exposed, running } = agentRecord(state, member);
+  const command = (...words: string[]): string => install.settings.command(words, { bare: true });
+  const tokens = `The old key could read ${member}'s own administrator token, which can read the new key there. To replace it: ${command("token", "push", "--member", member, "--pull", "--ttl", "24h", "--force")}`;
+  const caveats = running === undefined ? [] : [tokens];
+  if (delivery === undefined || exposed === undefined || exposed.user !== cn) return { ...NONE, caveats };
+  const window = exposed.seconds === undefined ? "until a later run" : `for ${exposed.seconds} s`;
+  const doubt = `Its new key went in a ${deliveryKind(delivery)}, which the old key could read ${window}, so a thief may have the new one too. To avoid that, revoke it again with --context ${member}=CONTEXT. Or revoke it with --leave-behind ${member}, and carry its Secret there: ${command("readmit", member, "--print")}`;
+  return { trials: [], doubts: [doubt], caveats };
+}
+
 async function evidenceFromClusters(given: RevokeContext, claim: Claim): Promise<[Evidence[], JudgedCertificate[]]> {
   const { install, spec, before, target } = given;
   const { rename, covers, old } = claim;
@@ -204,7 +221,7 @@ async function evidenceFromClusters(given: RevokeContext, claim: Claim): Promise
     doubts: workingCertificates(given, state, earlier),
   };
   const judged = certificates.filter((each) => users.has(baseOf(each.cn)) && trustersOf(state, each.ca).length > 0);
-  return [[user, trust, found], judged];
+  return [[user, trust, found, agentEvidence(given, run)], judged];
 }
 
 /** Hosts outside Kubernetes cannot be asked, so the evidence is the gates that their rotation has passed. */

@@ -1,5 +1,6 @@
 // Revoking by name: grant a new one, move its holders onto it, and only then take the old one's grants away.
 import { fail } from "../../errors.js";
+import { FOUND_MODE } from "../../fleet/modes.js";
 import { describeRef, keyOf, refOf } from "../../kube/objects.js";
 import { boundUsers } from "../../kube/rbac.js";
 import { bootstrapTokens } from "../../pipeline/csr/bootstrap-tokens.js";
@@ -34,7 +35,12 @@ export function consumersOf(rename: Rename, { plan }: Reconciled): Consumer[] {
 export function clustersOf(spec: Spec, rename: Rename): { granting: string[]; holding: string[] } {
   return {
     granting: [...new Set(rename.grants.map(({ cluster }) => cluster))],
-    holding: [...new Set(spec.outputs.flatMap((output) => (isHolder(rename, output) ? output.cluster : [])))],
+    holding: [
+      ...new Set([
+        ...spec.outputs.flatMap((output) => (isHolder(rename, output) ? output.cluster : [])),
+        ...rename.holders.flatMap(({ member = "" }) => (spec.members.get(member)?.mode === FOUND_MODE ? member : [])),
+      ]),
+    ],
   };
 }
 
@@ -52,7 +58,7 @@ function stepOf(
   const [isJoined, base] = [target.keyHolder === "member", baseOf(rename.certificate.cn)];
   return {
     install,
-    job: applyJob(request, { restart: true, prune: !isJoined, only: isOurs }),
+    job: applyJob(request, { restart: true, prune: !isJoined, only: isOurs, agents: "await" }),
     next(state) {
       const held = state.generations?.[base] ?? { current: base };
       const wanted = change(held);
@@ -153,7 +159,7 @@ export function renameSteps(
     ];
 
   const unseen = first.report.clusters.flatMap(({ name, status }) =>
-    holding.includes(name) && status === "skipped" ? name : [],
+    holding.includes(name) && status === "skipped" && !given.request.leaveBehind?.includes(name) ? name : [],
   );
   const gate: Gate<State> = {
     read: (_, state) => state,

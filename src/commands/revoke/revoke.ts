@@ -1,5 +1,6 @@
 // Locking out every earlier credential of one name: a new user, new CAs, or both, and then the proof.
 import { CertgenError, explain, fail } from "../../errors.js";
+import { checkMemberNames, leaveBehind } from "../../pipeline/fleet/enlist.js";
 import { Install } from "../../pipeline/install.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { requireReachable } from "../../pipeline/sources.js";
@@ -107,11 +108,17 @@ async function takeSteps(
   }
 
   const own = rename && rotations.length === 0 ? clustersOf(spec, rename) : undefined;
+  const leaving = own ? (request.leaveBehind ?? []) : [];
+  checkMemberNames(leaving, own?.holding ?? [], "--leave-behind");
+  await leaveBehind(install, leaving, request.dryRun);
   const first = await readClusters(
     own ? install.within([...own.granting, ...own.holding]) : install,
     rename !== undefined,
   );
-  requireReachable(first.report.clusters.filter(({ name }) => own ?? name === spec.defaultCluster));
+  requireReachable(
+    first.report.clusters.filter(({ name }) => (own ? !leaving.includes(name) : name === spec.defaultCluster)),
+    own && "Nothing was written.",
+  );
   // A confirmation that was meant for an earlier attempt is not about the Secret that this one makes.
   const confirmed = before.revocations?.[target.name] && !begun ? [] : request.confirmed;
   const stepsTo = (user: string): Step[] => (rename ? renameSteps(given, rename, user, first, confirmed) : []);
@@ -147,7 +154,11 @@ async function takeSteps(
   await rotateUntilDistrusted(given, distrusted);
 
   const { unproved = [], next = [], ...proof } = await prove(given, { covers, rename, distrusted, old });
-  const isUnused = rename && rename.holders.length > 0 && consumersOf(rename, first).length === 0;
+  const isUnused =
+    rename &&
+    rename.holders.length > 0 &&
+    consumersOf(rename, first).length === 0 &&
+    !first.plan.agents.some(({ certificate }) => certificate.id === target.name);
   const handouts = peoplesKubeconfigs(spec, rotations);
   return {
     ...proof,

@@ -8,6 +8,7 @@ export interface RevokeRequest extends RunRequest {
   readonly check: boolean | undefined;
   /** Members that certgen cannot see, and that have taken their new Secret up. */
   readonly confirmed: readonly string[];
+  readonly leaveBehind: readonly string[] | undefined;
 }
 
 /** What a live server did with the old credential. */

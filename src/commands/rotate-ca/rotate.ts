@@ -53,6 +53,7 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     voidedTokens: last.voidedTokens,
     unneededKeys: dryRun && (auto || move) ? [] : unneededKeys(last.state),
     steps: last.steps,
+    agents: last.agents,
     next: steps,
   };
 }

@@ -43,7 +43,8 @@ export class RequestTask implements WatchTask {
   }
 
   /** Beside a watcher that applies, the signer's own certificate and role may be yet to come. */
-  readonly canPass = (code: ErrorCode): boolean => !this.handling.isAlone && code !== "profile";
+  readonly canPass = (code: ErrorCode): boolean =>
+    this.handling.onlyInRotation ?? (!this.handling.isAlone && code !== "profile");
 
   #subscribe(sessions: readonly Session[]): void {
     const wanted = sessions.map((session): Subscription => {
@@ -89,11 +90,11 @@ export class RequestTask implements WatchTask {
       say(`${decision} ${name} from ${requester}${rule ? ` by ${rule}` : ""}: ${reason}`);
     }
     loop.succeeded(ALL);
-    loop.schedule(ALL, RESYNC);
+    if (sessions.length > 0) loop.schedule(ALL, RESYNC);
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    this.start();
+    if (!this.handling.onlyInRotation) this.start();
     await this.loop.run(this, signal).finally(() => this.stop());
   }
 }

@@ -15,6 +15,8 @@ export interface RequestHandling {
   /** Whether it applies the approval rules too, or only signs what others have approved. */
   readonly approves: boolean;
   readonly dryRun?: boolean | undefined;
+  /** Nobody asked it to sign, so it does only while a rotation waits for members to renew. */
+  readonly onlyInRotation?: boolean;
 }
 
 export interface ConnectedSigner extends SignerSpec {
@@ -50,10 +52,11 @@ function apiOfSigner({ spec, before }: Snapshot, clusters: Clusters, { cluster, 
 
 export async function openSessions(
   install: Install,
-  { approves, isAlone, dryRun = false }: RequestHandling,
+  { approves, isAlone, onlyInRotation, dryRun = false }: RequestHandling,
 ): Promise<Session[]> {
   const snapshot = await install.read();
   const { spec, before } = snapshot;
+  if (onlyInRotation && !spec.signers.some(({ authority }) => before?.authorities.get(authority)?.rotation)) return [];
   const rules = approves ? spec.approval : [];
   const names = [...new Set([...rules, ...spec.signers].map(({ cluster }) => cluster))].filter(
     (name) => !isAlone || install.includes(name),

@@ -2,12 +2,14 @@
 import { listMembers, NO_MEMBERS } from "../../fleet/list-members.js";
 import type { Facts } from "../../plan/facts.js";
 import { needsGate, type RotationAction } from "../../plan/rotation/actions.js";
-import { checkGate, signsForMembers } from "../../plan/rotation/gate.js";
+import { checkGate } from "../../plan/rotation/gate.js";
 import type { GateFacts } from "../../plan/rotation/gate-facts.js";
+import { signsForMembers } from "../../plan/rotation/members.js";
 import { movedBetween, stageOf } from "../../plan/rotation/stages.js";
 import { keyOfItem } from "../../report/merge.js";
 import type { State } from "../../state/state.js";
-import { count } from "../../text/words.js";
+import { count, some } from "../../text/words.js";
+import { ROLLOUT_TIMEOUT } from "../run-rollouts.js";
 import type { Gate } from "../steps.js";
 import { voidedTokens } from "./tokens.js";
 import type { RotationRun } from "./types.js";
@@ -23,11 +25,15 @@ export function stageGate(
 ): Gate<Omit<GateFacts, "survey"> & Pick<Facts, "survey">> {
   const { install, sources, force } = rotation;
   return {
+    timeout: rotation.isUnattended ? (rotation.timeout ?? ROLLOUT_TIMEOUT) : 0,
     async read(facts, state) {
       const { spec, survey } = facts;
       const names = due(facts, state).filter((name) => needsGate(action, state, name));
       const clusters = sources.live && names.length > 0 ? await install.clusters(spec) : undefined;
       const live = [...(survey?.inventory.clusters.values() ?? [])].filter(({ source }) => source === "live");
+      const hasJoined = [...(survey?.fleet?.members.values() ?? [])].some(({ receipt }) => receipt?.isWatched);
+      if (rotation.isUnattended && hasJoined && signsForMembers(spec, names))
+        await (await import("../csr/renewals.js")).answerRenewals(install);
       return {
         ...facts,
         state,
@@ -44,8 +50,15 @@ export function stageGate(
     },
     async judge({ survey, ...seen }) {
       if (seen.names.length === 0) return { unmet: [], warnings: [] };
-      const { unmet, warnings } = survey ? await checkGate({ ...seen, survey }) : { unmet: [UNCHECKED], warnings: [] };
-      if (!force || unmet.length === 0) return { unmet, warnings };
+      const result = survey
+        ? await checkGate({ ...seen, survey })
+        : { unmet: [UNCHECKED], warnings: [], isFinal: true };
+      const { unmet, warnings, isFinal } = result;
+      if (unmet.length > 0 && !isFinal && !force && rotation.isUnattended)
+        install.log.note(
+          `Waiting for ${some(unmet.map((line) => line.replace(/ .*/s, "")))} to take the last stage up.`,
+        );
+      if (!force || unmet.length === 0) return result;
       const forced = `--force: continuing although ${count(unmet.length, "check")} failed: ${unmet.slice(0, 3).join("; ")}`;
       return { unmet: [], warnings: [...warnings, forced] };
     },

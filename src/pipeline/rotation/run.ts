@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { describeRef } from "../../kube/objects.js";
 import type { Facts } from "../../plan/facts.js";
+import type { MovedAgent } from "../../plan/fleet/agents.js";
 import { assumeApplied, type Assumed } from "../../plan/look-ahead.js";
 import { namesFor } from "../../plan/rotation/actions.js";
 import { blockersOf } from "../../plan/rotation/data-loss.js";
@@ -16,6 +17,7 @@ import { lastOfEach } from "../../report/merge.js";
 import { hasReason, makeReport, NO_REPORT, type Report } from "../../report/report.js";
 import type { Stage } from "../../state/stage-names.js";
 import { type State, trustIn } from "../../state/state.js";
+import type { Enlisted } from "../fleet/enlist.js";
 import type { Install } from "../install.js";
 import { modeOf } from "../job.js";
 import { reconcile } from "../reconcile.js";
@@ -34,6 +36,7 @@ export interface RotationResult {
   readonly steps: readonly string[];
   readonly report: Report;
   readonly voidedTokens: readonly VoidedToken[];
+  readonly agents: readonly MovedAgent[];
   /** After a dry run of all the stages: where a longer one goes on. */
   readonly assumed?: Assumed;
 }
@@ -54,7 +57,38 @@ export async function rotationStatus(install: Install, name: string): Promise<Ro
   // Whether a signer shows another CA is known only once it has been asked, which the first stage does.
   const isSigner = spec.authorities.get(name)?.source.kind === "signer";
   const names = isSigner ? [name] : namesFor({ spec, before, offers: new Map() }, state, name);
-  return { spec, state, names, moved: [], steps: [], report: NO_REPORT, voidedTokens: [] };
+  return { spec, state, names, moved: [], steps: [], report: NO_REPORT, voidedTokens: [], agents: [] };
+}
+
+export function movesAgents({ agents }: Spec, { name, only }: Pick<RotationOptions, "name" | "only">): boolean {
+  return (
+    agents !== undefined && (name === "all" ? (only?.includes(agents.authority) ?? true) : name === agents.authority)
+  );
+}
+
+/** Before its first change, a rotation refuses if it would cut a member off. Later on that is for its gates to say. */
+async function runOf(
+  start: Install,
+  state: State,
+  options: RotationOptions,
+  isUnattended: boolean,
+): Promise<[RotationRun, Omit<Enlisted, "install">]> {
+  const spec = start.specWith(state.vars);
+  const run = {
+    ...options,
+    start: state,
+    isUnattended,
+    movesAgents: movesAgents(spec, options),
+    voidedTokens: new Map(),
+  };
+  if (!run.movesAgents || !options.sources.live) return [{ ...run, install: start }, { agents: [] }];
+  const hasBegun = options.abort === true || trustIn(state, spec.agents?.authority ?? "")?.rotation !== undefined;
+  const how = {
+    onFault: hasBegun ? "pass" : options.force ? "leave" : "refuse",
+    isPatient: options.isPatient,
+  } as const;
+  const { install, ...found } = await (await import("../fleet/enlist.js")).enlistAgents(start, state, options, how);
+  return [{ ...run, install }, found];
 }
 
 /** One stage, which a person then applies. Its report says what that will restart. */
@@ -64,7 +98,7 @@ export async function runStage(
   action: Stage | "abort",
   options: RotationOptions,
 ): Promise<RotationResult> {
-  const rotation: RotationRun = { ...options, install, start, isUnattended: false, voidedTokens: new Map() };
+  const [rotation, { agents }] = await runOf(install, start, options, false);
   const step = stageStep(rotation, action);
   const { facts, state, report } = await takeStep({ ...step, job: { ...step.job, mode: modeOf(options.dryRun) } });
   const [names, moved] = [rotating(rotation, action).names(facts, start), movedBetween(start, state)];
@@ -82,23 +116,31 @@ export async function runStage(
     steps: [step.title],
     report: withBlocked({ ...report, ...cost, clusters, certificates }, blocked),
     voidedTokens: [...rotation.voidedTokens.values()],
+    agents,
   };
 }
 
 /** Reads the clusters, for a dry run to begin with. */
-async function readClusters(rotation: RotationRun, steps: readonly Step[]): Promise<Assumed> {
+async function readClusters(
+  rotation: RotationRun,
+  steps: readonly Step[],
+  reached: readonly MovedAgent[],
+): Promise<Assumed> {
   const { install, start, abort, sources } = rotation;
   // Going back may undo what the clusters never got. It makes no key, so its first step can be planned in full.
   const back = abort ? steps.find((step) => step.isDue?.(start) !== false) : undefined;
   const { facts, plan, report } = await reconcile(install, {
     mode: "compare",
     sources,
-    clusters: { restart: true },
+    clusters: { restart: true, agents: "skip" },
     rotating: rotating(rotation, abort ? "abort" : "trust"),
     edit: back && ((seen, state) => back.next?.(state, seen) ?? state),
   });
   requireReachable(report.clusters.filter(({ name }) => name === facts.spec.defaultCluster));
-  for (const { name, message = "" } of report.clusters.filter(({ status }) => status === "unreachable"))
+  const lost = report.clusters.filter(
+    ({ name, status }) => status === "unreachable" && !reached.some(({ member }) => member === name),
+  );
+  for (const { name, message = "" } of lost)
     install.log.warn(`cluster ${name}: ${message} Its restarts are not listed, and a gate that needs it stays shut.`);
   return assumeApplied(facts, plan.state, plan);
 }
@@ -111,9 +153,11 @@ export async function runAllStages(
 ): Promise<RotationResult> {
   const { log } = install;
   const start = earlier?.state ?? (await rotationStatus(install, options.name)).state;
-  const rotation: RotationRun = { ...options, install, start, isUnattended: true, voidedTokens: new Map() };
+  const [rotation, { agents, fleet }] = await runOf(install, start, options, true);
   const all = allSteps(rotation);
-  const assumed = earlier ?? (await readClusters(rotation, all));
+  const read = earlier ?? (await readClusters(rotation, all, agents));
+  const { survey } = read.facts;
+  const assumed = { ...read, facts: { ...read.facts, survey: survey && { ...survey, fleet: fleet ?? survey.fleet } } };
   const { spec } = assumed.facts;
   const names = rotating(rotation, "trust").names(assumed.facts, start);
   const blocked = options.abort ? [] : blockersAmong(assumed.facts, start, names);
@@ -124,7 +168,16 @@ export async function runAllStages(
   const moved = names.filter((name) => !isDeepStrictEqual(trustIn(start, name), trustIn(foreseen.state, name)));
   const stuck = [...assumed.blocked.values()].filter(({ verdict }) => hasReason(verdict, "data"));
   const cost = withBlocked({ ...NO_REPORT, ...costOfSteps(foreseen) }, [...stuck, ...blocked]);
-  const result = { spec, state: start, names, moved, steps: titlesOf(foreseen), report: cost, voidedTokens: [] };
+  const result = {
+    spec,
+    state: start,
+    names,
+    moved,
+    steps: titlesOf(foreseen),
+    report: cost,
+    voidedTokens: [],
+    agents,
+  };
   if (options.dryRun) return { ...result, assumed: { ...(foreseen.assumed ?? assumed), state: foreseen.state } };
   if (steps.length === 0) return result;
 

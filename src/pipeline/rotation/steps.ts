@@ -76,7 +76,7 @@ export function stageStep(rotation: RotationRun, action: RotationAction): Step {
 
 export function applyStep(rotation: RotationRun, stage: Stage): Step {
   const { install } = rotation;
-  const job = applyJob(rotation, { restart: true, announced: true });
+  const job = applyJob(rotation, { restart: true, announced: true, agents: rotation.movesAgents ? "await" : "skip" });
   return { title: "Write the Secrets, and reload or restart what reads them", install, job, converges: true, stage };
 }
 

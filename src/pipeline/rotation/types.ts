@@ -1,3 +1,4 @@
+import type { MovedAgent } from "../../plan/fleet/agents.js";
 import type { Report } from "../../report/report.js";
 import type { Stage } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
@@ -23,6 +24,8 @@ export interface RotateReport extends Report {
   readonly unneededKeys: readonly string[];
   /** The steps that were taken, or in a dry run would be. */
   readonly steps: readonly string[];
+  /** The members' agents that it moves. */
+  readonly agents: readonly MovedAgent[];
   /** What to do now. */
   readonly next: readonly string[];
 }
@@ -45,6 +48,9 @@ export interface RotationOptions extends RunRequest {
   /** Undefined for a command that has no such flag. */
   readonly force?: boolean | undefined;
   readonly confirmed: readonly string[];
+  readonly leaveBehind?: readonly string[] | undefined;
+  /** A run that has restarted the control plane already gives agents time to come back. */
+  readonly isPatient?: boolean;
   readonly sources: Sources;
 }
 
@@ -53,6 +59,8 @@ export interface RotationRun extends RotationOptions {
   /** As this run found it. */
   readonly start: State;
   readonly isUnattended: boolean;
+  /** It is of the authority that signs members' agents. */
+  readonly movesAgents: boolean;
   /** The gates note them here before the old key goes. They are keyed, since a step may be tried twice. */
   readonly voidedTokens: Map<string, VoidedToken>;
 }

@@ -1,5 +1,6 @@
 // Which name each user goes by, where state alone cannot say: after an adoption, and for a member that comes back.
 import { JOINED_LABEL } from "../../fleet/enrollment.js";
+import { FOUND_MODE } from "../../fleet/modes.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import { installOf, refOf, revisionOf } from "../../kube/objects.js";
 import { boundUsers } from "../../kube/rbac.js";
@@ -124,5 +125,12 @@ export function withUsers(facts: Facts, start: State, returning: readonly Certif
   const { spec, survey } = facts;
   const observedUsers = survey && start.adopted !== undefined ? usersInBindings(start, survey.inventory) : [];
   const observed = withObservedUsers(facts, start, observedUsers);
-  return withFreshNames(spec, observed, [...new Set([...returning, ...membersOfUnknownHistory(facts, observed)])]);
+  // A running agent that still has its rights would lose them before it got the new name, and no old key comes back with it.
+  const hasRights = (certificate: CertificateSpec): boolean =>
+    spec.members.get(certificate.member ?? "")?.mode === FOUND_MODE &&
+    grantsOf(spec, certificate).some(({ cluster, binding }) =>
+      survey?.inventory.clusters.get(cluster)?.get(refOf(binding)),
+    );
+  const back = returning.filter((certificate) => !hasRights(certificate));
+  return withFreshNames(spec, observed, [...new Set([...back, ...membersOfUnknownHistory(facts, observed)])]);
 }

@@ -1,15 +1,12 @@
 // Whether the last stage has taken effect everywhere. The next one is safe only then.
-import { fail } from "../../errors.js";
-import { traitsOfMode } from "../../fleet/modes.js";
 import { describeRef, refOf } from "../../kube/objects.js";
-import type { Spec } from "../../profile/spec.js";
 import { renderOutputs } from "../../render/outputs.js";
 import { hasReason, type ReasonCode } from "../../report/report.js";
-import { quote, shellWord, suggest } from "../../text/words.js";
 import { consumersOf } from "../../workloads/analysis/consumers.js";
 import { authoritiesUnder, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import type { GateResult } from "../facts.js";
 import { type FileReading, judgeLooseFiles } from "../files/loose-files.js";
+import { isLeftBehind } from "../fleet/readiness.js";
 import { planInstallerSecrets } from "../secrets/installer-secrets.js";
 import { judgeObjects, type PlannedObject, readSecrets } from "../secrets/objects.js";
 import { dependsOn } from "../trust/authority-bindings.js";
@@ -20,6 +17,7 @@ import type { Rollout } from "../workloads/rollout.js";
 import type { GateFacts } from "./gate-facts.js";
 import { hostFiles, unseenHosts } from "./hosts.js";
 import { laggingKubeconfigs, lagsOf } from "./kubeconfigs.js";
+import { judgedAgents, laggingMembers, signsForMembers } from "./members.js";
 
 const LAGGING: ReasonCode[] = ["missing", "missing-key", "unreadable", "trust", "issuer", "key-mismatch", "old-layout"];
 
@@ -59,7 +57,11 @@ function laggingInstaller({ spec, state, names, now, survey }: GateFacts): strin
   );
 }
 
-function unseenClusters({ spec, names, survey, confirmed, unattended }: GateFacts): GateResult {
+/** `judged` are the members whose agents were seen by another way. */
+function unseenClusters(
+  { spec, state, names, survey, confirmed, unattended }: GateFacts,
+  judged: ReadonlyMap<string, unknown>,
+): GateResult {
   const holding = new Set(spec.outputs.filter(({ holds }) => dependsOn(holds, names)).map(({ cluster }) => cluster));
   const bundling = new Set(
     spec.bundleTargets.filter(({ authority }) => names.includes(authority)).map(({ cluster }) => cluster),
@@ -67,8 +69,8 @@ function unseenClusters({ spec, names, survey, confirmed, unattended }: GateFact
   const listing = signsForMembers(spec, names) ? spec.fleet.source?.cluster : undefined;
   const gate: GateResult = { unmet: [], warnings: [] };
   for (const { name, status, message = "" } of survey.statuses) {
-    if (status === "ok" || confirmed.includes(name) || !(holding.has(name) || bundling.has(name) || name === listing))
-      continue;
+    const isExcused = confirmed.includes(name) || judged.has(name) || isLeftBehind(state, name);
+    if (status === "ok" || isExcused || !(holding.has(name) || bundling.has(name) || name === listing)) continue;
     if (holding.has(name) || unattended || status === "unreachable") {
       const remedy = spec.members.has(name)
         ? ` If it has the last stage, pass --confirm-member ${name}`
@@ -90,40 +92,6 @@ function unseenClusters({ spec, names, survey, confirmed, unattended }: GateFact
   return gate;
 }
 
-export function signsForMembers({ fleetAuthorities }: Spec, names: readonly string[]): boolean {
-  return fleetAuthorities.some((name) => names.includes(name));
-}
-
-/** Members whose credential certgen does not write, and so cannot check. */
-function uncheckedMembers({ spec, names, confirmed, memberList }: GateFacts): string[] {
-  const holderOf = (name: string): string | undefined =>
-    spec.members.has(name) ? traitsOfMode(spec.members.get(name)?.mode).keyHolder : undefined;
-  const listed = signsForMembers(spec, names)
-    ? [...spec.members.keys()].filter((name) => holderOf(name) === "member")
-    : [];
-  const joined = new Set([...listed, ...memberList.joined.filter((name) => holderOf(name) === undefined)]);
-  const unknown = memberList.withAgents.filter((name) => holderOf(name) !== "certgen" && !joined.has(name));
-  for (const name of confirmed) {
-    const members = [...spec.members.keys(), ...joined, ...unknown];
-    if (!members.includes(name))
-      fail("usage", `There is no member ${quote(name)}.`, suggest(name, members), "--confirm-member");
-  }
-  const isOpen = (name: string): boolean => !confirmed.includes(name);
-  const confirm = (name: string): string => `pass --confirm-member ${shellWord(name)}`;
-  return [
-    ...memberList.faults,
-    ...[...joined]
-      .filter(isOpen)
-      .map((name) => `${name} holds its own key. Once certgen join has run there, ${confirm(name)}`),
-    ...unknown
-      .filter(isOpen)
-      .map(
-        (name) =>
-          `${name} is a member with an agent, and the vars give it no certificate. List it in ${spec.fleet.list}, or once its agent has this stage, ${confirm(name)}`,
-      ),
-  ];
-}
-
 export async function laggingObjects(
   facts: Pick<GateFacts, "spec" | "now" | "command" | "state" | "survey" | "names">,
 ): Promise<string[]> {
@@ -132,6 +100,7 @@ export async function laggingObjects(
   const expected = expectedFromState(facts, state, command);
   const objects = judgeObjects(spec, inventory, { expected, now, command, secrets: readSecrets(spec, inventory) });
   const isRelated = ({ cluster, output, target }: PlannedObject): boolean => {
+    if (isLeftBehind(state, cluster)) return false;
     if (output) return dependsOn(output.holds, names);
     // A member's agent on an older layout is judged by the kubeconfig that it has.
     return target
@@ -172,18 +141,20 @@ function laggingFiles(facts: GateFacts, files: readonly FileReading[]): string[]
 
 export async function checkGate(facts: GateFacts): Promise<GateResult> {
   const files = hostFiles(facts.spec, facts.survey.inventory, facts.names);
-  const [clusters, hosts] = [unseenClusters(facts), unseenHosts(facts, files)];
-  return {
-    unmet: [
-      ...clusters.unmet,
-      ...hosts.unmet,
-      ...ownKubeconfigs(facts),
-      ...uncheckedMembers(facts),
-      ...laggingInstaller(facts),
-      ...laggingKubeconfigs(facts),
-      ...laggingFiles(facts, files),
-      ...(await laggingObjects(facts)),
-    ],
-    warnings: [...clusters.warnings, ...hosts.warnings],
-  };
+  const agents = judgedAgents(facts);
+  const [clusters, hosts] = [unseenClusters(facts, agents), unseenHosts(facts, files)];
+  const members = laggingMembers(facts, agents);
+  const unmet = [
+    ...clusters.unmet,
+    ...hosts.unmet,
+    ...ownKubeconfigs(facts),
+    ...facts.memberList.faults,
+    ...members.map(({ line }) => line),
+    ...laggingInstaller(facts),
+    ...laggingKubeconfigs(facts),
+    ...laggingFiles(facts, files),
+    ...(await laggingObjects(facts)),
+  ];
+  const isFinal = unmet.length > members.filter(({ mayPass }) => mayPass).length;
+  return { unmet, warnings: [...clusters.warnings, ...hosts.warnings], isFinal };
 }

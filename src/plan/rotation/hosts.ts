@@ -1,5 +1,6 @@
 // What the gate sees of hosts outside Kubernetes. Their certificates are in no Secret, so only copies of their files show them.
 import { dirname } from "node:path";
+import { FOUND_MODE } from "../../fleet/modes.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import type { CertificateSpec, Spec } from "../../profile/spec.js";
 import { groupBy } from "../../text/lists.js";
@@ -9,9 +10,12 @@ import { type FileReading, readAllFiles } from "../files/loose-files.js";
 import { dependsOn } from "../trust/authority-bindings.js";
 import type { GateFacts } from "./gate-facts.js";
 
-function unhousedUnder({ certificates, outputs }: Spec, names: readonly string[]): CertificateSpec[] {
+function unhousedUnder({ certificates, outputs, members }: Spec, names: readonly string[]): CertificateSpec[] {
   const housed = new Set(outputs.flatMap(({ holds }) => (holds.kind === "certificate" ? holds.certificate.id : [])));
-  return [...certificates.values()].filter(({ id, authority }) => names.includes(authority) && !housed.has(id));
+  return [...certificates.values()].filter(
+    ({ id, authority, member = "" }) =>
+      names.includes(authority) && !housed.has(id) && members.get(member)?.mode !== FOUND_MODE,
+  );
 }
 
 /** The files that the rotation concerns. Beside Secrets, a folder with no ledger counts if it has a host's certificate. */

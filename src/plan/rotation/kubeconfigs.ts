@@ -9,6 +9,7 @@ import { caOf, type State } from "../../state/state.js";
 import { shellWord } from "../../text/words.js";
 import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
 import { isScaledToZero, podsOf } from "../../workloads/analysis/rollout-status.js";
+import { isLeftBehind } from "../fleet/readiness.js";
 import type { GateFacts } from "./gate-facts.js";
 import { trustOf } from "./stages.js";
 
@@ -73,7 +74,7 @@ function lagsIn(facts: GateFacts, view: ClusterView): string[] {
 
 export function laggingKubeconfigs(facts: GateFacts): string[] {
   const views = [...facts.survey.inventory.clusters.values()].filter(
-    ({ cluster }) => !facts.confirmed.includes(cluster),
+    ({ cluster }) => !facts.confirmed.includes(cluster) && !isLeftBehind(facts.state, cluster),
   );
   return views.flatMap((view) => lagsIn(facts, view));
 }

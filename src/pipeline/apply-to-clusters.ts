@@ -2,7 +2,7 @@
 import { keepingMembersReady } from "../fleet/heartbeats.js";
 import type { Clusters } from "../kube/clusters.js";
 import type { Facts } from "../plan/facts.js";
-import type { AgentOutcomes } from "../plan/fleet/report.js";
+import type { AgentMoves } from "../plan/fleet/report.js";
 import type { Rollout } from "../plan/workloads/rollout.js";
 import { isGivenBack } from "../profile/spec.js";
 import type { Change } from "../sinks/changes.js";
@@ -12,8 +12,7 @@ import type { Install } from "./install.js";
 import type { ClusterSink } from "./job.js";
 import { ROLLOUT_TIMEOUT, type RolloutInput, type RolloutResult, rollOutWorkloads } from "./run-rollouts.js";
 
-export type ClusterWrites = Written &
-  RolloutResult & { readonly agents: AgentOutcomes; readonly hasEndedUsers: boolean };
+export type ClusterWrites = Written & RolloutResult & { readonly moves: AgentMoves };
 
 async function writeAndRestart(
   install: Install,
@@ -69,7 +68,7 @@ export async function applyToClusters(
     const done = await writeAndRestart(install, clusters, rolloutInput, sink, signal);
     // An agent needs its rights, and a server that takes its new certificate.
     if (!rules || plan.agents.length === 0 || done.failures.some(({ name }) => !spec.members.has(name)))
-      return { ...done, agents: new Map(), hasEndedUsers: false };
+      return { ...done, moves: { outcomes: new Map(), hasEndedUsers: false } };
     const [{ moveAgents }, { Mover }] = await Promise.all([import("./fleet/move.js"), import("./fleet/mover.js")]);
     const mover = new Mover(
       install,
@@ -80,8 +79,7 @@ export async function applyToClusters(
       signal,
     );
     const how = { restarts: sink.restart === true, waits: sink.agents === "await" };
-    const { outcomes, hasEndedUsers } = await moveAgents(mover, plan.agents, how);
-    return { ...done, agents: outcomes, hasEndedUsers };
+    return { ...done, moves: await moveAgents(mover, plan.agents, how) };
   }
 
   const restarts =

@@ -51,7 +51,7 @@ export async function clustersReport(facts: Facts, plan: Plan, delivery?: Cluste
   const { spec, survey } = facts;
   const agents =
     spec.agents && spec.members.size > 0
-      ? (await import("../plan/fleet/report.js")).agentReport(facts, plan, delivery?.agents)
+      ? (await import("../plan/fleet/report.js")).agentReport(facts, plan, delivery?.moves.outcomes)
       : { lines: [], restarts: [], statuses: survey?.statuses ?? [] };
   const lines = plan.objects.map((planned): Line => {
     const verdict = outcomeOf(planned, plan, delivery);

@@ -6,6 +6,7 @@ import type { Survey } from "../inventory/inventory.js";
 import type { Plan } from "../plan/draft.js";
 import type { Facts, PlanOptions, PlanRefusal, Snapshot } from "../plan/facts.js";
 import { fileLines } from "../plan/files/report-lines.js";
+import type { AgentMoves } from "../plan/fleet/report.js";
 import { staleState } from "../plan/guards/stale-state.js";
 import { makeComparison, makePlan, withVars } from "../plan/plan.js";
 import { withInheritedTrust } from "../plan/trust/authority-bindings.js";
@@ -41,8 +42,7 @@ export interface Reconciled {
   /** As stored. If the run stopped after the plan, as planned. */
   readonly state: State;
   readonly report: Report;
-  /** Since `state`, agents have left user names that the bindings still have. */
-  readonly hasEndedUsers?: boolean;
+  readonly moves?: AgentMoves;
 }
 
 /** What lasts from one attempt to the next, when another run commits first. */
@@ -229,7 +229,7 @@ async function attempt(
   if (job.clusters === undefined) return { facts, plan, state, report: await reportOf() };
   const { applyToClusters } = await import("./apply-to-clusters.js");
   const delivery = await applyToClusters(install, facts, { spec, plan, product, rendering }, job.clusters, job.signal);
-  return { facts, plan, state, report: await reportOf(delivery), hasEndedUsers: delivery.hasEndedUsers };
+  return { facts, plan, state, report: await reportOf(delivery), moves: delivery.moves };
 }
 
 async function pass(install: Install, job: Job, answers: PlanOptions["answers"]): Promise<Reconciled> {
@@ -256,7 +256,7 @@ function warnOfStateInOutput({ store: { place }, log }: Install, { files }: Job)
 async function passAndUnbind(install: Install, job: Job): Promise<Reconciled> {
   const first = await pass(install, job, new Map());
   const home = first.facts.spec.agents?.source.cluster;
-  if (!first.hasEndedUsers || home === undefined) return first;
+  if (!first.moves?.hasEndedUsers || home === undefined) return first;
   const clusters = { only: job.clusters?.only, agents: "skip" } as const;
   const { state, report } = await pass(install.within([home]), { ...followUp(job), clusters }, new Map());
   const failed = report.clusters.find(({ name, status }) => name === home && status === "unreachable");

@@ -34,6 +34,8 @@ import { courierOf } from "./move-by-delivery.js";
 import { Mover } from "./mover.js";
 import { AGENTS_AT_ONCE, hasAgentRules, readFleet } from "./read.js";
 
+const MOST_EXPLAINED = 5;
+
 type FleetSpec = Spec & { readonly agents: AgentRules };
 
 export interface FleetRequest {
@@ -239,6 +241,12 @@ export async function enlistAgents(
   const fleet = await readFleet(install, spec, state, ({ name }) => keepsAgentOf(spec, name));
   const agents = planAgents(spec, state, keptAgents(spec, fleet, install.includes));
   const moving = agents.filter(({ member }) => !isExcused(member));
+
+  const far = moving.flatMap(({ member, seen: { whyUnseen } }) =>
+    whyUnseen ? `${member} is out of reach: ${whyUnseen}` : [],
+  );
+  for (const line of far.slice(0, MOST_EXPLAINED)) install.log.note(line);
+  if (far.length > MOST_EXPLAINED) install.log.note(`So are ${far.length - MOST_EXPLAINED} more members.`);
 
   const faults = new Map<string, string>();
   const holdsOwnKey = (name: string): boolean =>

@@ -6,7 +6,7 @@ import { deliveryKind, discardLeftovers } from "../../fleet/delivery.js";
 import { withHandoverPolicy } from "../../fleet/handover.js";
 import { Lease, LeaseLost } from "../../kube/lease.js";
 import { type AgentPlan, isWorkable } from "../../plan/fleet/agents.js";
-import type { AgentOutcome } from "../../plan/fleet/report.js";
+import type { AgentMoves, AgentOutcome } from "../../plan/fleet/report.js";
 import { withoutEarlierUsers } from "../../plan/fleet/users.js";
 import { agentRecord, filesOf, userTellsFiles, withAgentRecords } from "../../state/agents.js";
 import { type AgentRecord, damaged, type State } from "../../state/state.js";
@@ -20,12 +20,6 @@ import { AGENTS_AT_ONCE } from "./read.js";
 
 const LOCK = { namespace: "kube-system", name: "certgen-agents" };
 const LOCK_TIME = 15_000;
-
-export interface Moves {
-  readonly outcomes: ReadonlyMap<string, AgentOutcome>;
-  /** The state has let go of user names that the bindings still have. */
-  readonly hasEndedUsers: boolean;
-}
 
 const changes = ({ need }: AgentPlan): boolean => need === "deliver" || need === "restart";
 
@@ -138,7 +132,7 @@ export async function moveAgents(
   mover: Mover,
   agents: readonly AgentPlan[],
   { restarts, waits }: { restarts: boolean; waits: boolean },
-): Promise<Moves> {
+): Promise<AgentMoves> {
   const outcomes = new Map<string, AgentOutcome>();
   const isAsked = ({ need, way }: AgentPlan): boolean =>
     restarts || need === "see" || (need === "deliver" && way !== "work");

@@ -1,4 +1,5 @@
 // A rotation as steps. Each stage changes the state behind a gate, and an apply then brings the clusters along.
+import { fail } from "../../errors.js";
 import type { Facts } from "../../plan/facts.js";
 import {
   affectedBy,
@@ -12,7 +13,10 @@ import { blockersOf } from "../../plan/rotation/data-loss.js";
 import { isWithdrawn, movedBetween, type RotationStage, stagesIn } from "../../plan/rotation/stages.js";
 import type { Stage } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
+import { groupBy } from "../../text/lists.js";
+import { some } from "../../text/words.js";
 import { applyJob, fileSinks, NO_SOURCES, type Rotating } from "../job.js";
+import type { Reconciled } from "../reconcile.js";
 import type { Step } from "../steps.js";
 import { stageGate } from "./gate.js";
 import type { RotationRun } from "./types.js";
@@ -74,10 +78,35 @@ export function stageStep(rotation: RotationRun, action: RotationAction): Step {
   };
 }
 
+function requireAgents({ force, confirmed }: RotationRun, { moves }: Reconciled): void {
+  const failed = [...(moves?.outcomes ?? [])].filter(([member, { fault }]) => fault && !confirmed.includes(member));
+  if (failed.length === 0 || force) return;
+  const lines = [...groupBy(failed, ([, { fault = "" }]) => fault)].map(
+    ([fault, same]) =>
+      `- ${some(
+        same.map(([member]) => member),
+        30,
+      )}: ${fault}`,
+  );
+  const remedy = "Mend that, and run the same command to resume. To go on without a member, add --leave-behind NAME.";
+  fail(
+    "rotation",
+    "The rotation has stopped, since not every agent has taken this stage:",
+    [...lines, remedy].join("\n"),
+  );
+}
+
 export function applyStep(rotation: RotationRun, stage: Stage): Step {
   const { install } = rotation;
   const job = applyJob(rotation, { restart: true, announced: true, agents: rotation.movesAgents ? "await" : "skip" });
-  return { title: "Write the Secrets, and reload or restart what reads them", install, job, converges: true, stage };
+  return {
+    title: "Write the Secrets, and reload or restart what reads them",
+    install,
+    job,
+    converges: true,
+    stage,
+    afterwards: (run) => requireAgents(rotation, run),
+  };
 }
 
 /** From any stage to the end, or with `abort`, back to the old CA. */

@@ -138,14 +138,12 @@ function assessSeen(
   return { need: leads && isOnRecord ? "nothing" : "see", verdict, obstacle: undefined };
 }
 
-function whyUndeliverable(rules: AgentRules, { member, seen }: KeptAgent, { site }: AgentRecord): string | undefined {
-  const unreached = `certgen cannot look at its agent: ${seen.whyUnseen ?? ""}`;
-  const context = `Pass --add ${rules.list}=${member} --context ${member}=CONTEXT`;
-  if (rules.delivery === undefined) return `${unreached} ${context}.`;
-  if (site?.hasOtherKeys)
-    return `${unreached} The Secret ${site.secret} has other files, which a delivery would drop. ${context}.`;
+function whyUndeliverable(rules: AgentRules, member: string, { site }: AgentRecord): string | undefined {
+  const unreached = `certgen cannot reach its API. Pass --add ${rules.list}=NAME --context NAME=CONTEXT`;
+  if (rules.delivery === undefined) return `${unreached}.`;
+  if (site?.hasOtherKeys) return `${unreached}, since a delivery would drop the other files of ${site.secret}.`;
   if (site ?? rules.hintsFor(member).server) return undefined;
-  return `${unreached} ${context}, or say which address the agent dials: --set ${rules.hintVars.server}=https://HOST:PORT`;
+  return `${unreached}, or say which address its agent dials: --set ${rules.hintVars.server}=https://HOST:PORT`;
 }
 
 function assessUnseen(
@@ -162,7 +160,11 @@ function assessUnseen(
   if (offered?.byHand && offered.isTelling && offered.files === files)
     return { need: "restart", verdict: KEEP, obstacle: undefined };
   const reasons: Reason[] = [{ code: "stale", message: "has yet to get its agent's present CAs and certificate" }];
-  return { need: "deliver", verdict: { action: "reissue", reasons }, obstacle: whyUndeliverable(rules, kept, record) };
+  return {
+    need: "deliver",
+    verdict: { action: "reissue", reasons },
+    obstacle: whyUndeliverable(rules, kept.member, record),
+  };
 }
 
 /** `issuing` are the ids of the certificates that the plan is about to issue. */

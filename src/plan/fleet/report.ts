@@ -18,6 +18,12 @@ export interface AgentOutcome {
 
 export type AgentOutcomes = ReadonlyMap<string, AgentOutcome>;
 
+export interface AgentMoves {
+  readonly outcomes: AgentOutcomes;
+  /** The state has let go of user names that the bindings still have. */
+  readonly hasEndedUsers: boolean;
+}
+
 export function readmitAdvice({ command }: Pick<Facts, "command">, member: string): string {
   return `Once it is back: ${command(["readmit", member], { bare: true })}`;
 }
@@ -69,7 +75,7 @@ export function agentReport(
   const { spec, survey } = facts;
   const agents = new Map(plan.agents.map((agent) => [agent.member, agent]));
   const active = plan.agents.filter(
-    (agent) => !agent.isLeft || outcomes?.has(agent.member) === true || isWorkable(agent, false),
+    (agent) => !agent.isLeft || (outcomes ? outcomes.get(agent.member)?.isWritten === true : isWorkable(agent, false)),
   );
   const listed = new Set(plan.objects.map(({ cluster, ref }) => `${cluster} ${keyOf(ref)}`));
   const lines = active.flatMap((agent) => {

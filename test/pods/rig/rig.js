@@ -3,7 +3,7 @@
 import { execFileSync, spawn } from "node:child_process";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { dump } from "js-yaml";
 import { describe } from "vitest";
 import { until } from "../../support/control-plane.js";
@@ -97,14 +97,31 @@ export class Rig {
     return spawn("nsenter", ["--target", this.#pid, "--all", "env", "-C", HOME, ...command], { env, stdio });
   }
 
+  /** Starts a program that ends with the rig. */
+  launch(command, name = command[0]) {
+    const log = fs.openSync(join(this.dir, "log", `${name}.log`), "w");
+    this.#inside(command, ["ignore", log, log]);
+    fs.closeSync(log);
+  }
+
+  async exec(command, input) {
+    const child = this.#inside(command, ["pipe", "ignore", "inherit"]);
+    child.stdin.end(input);
+    if ((await new Promise((settle) => child.on("close", settle))) !== 0)
+      throw new Error(`${command.join(" ")} failed.`);
+  }
+
+  /** Writes files below the rig's folder, for its root to read. */
+  addFiles(folder, files) {
+    for (const [name, content] of Object.entries(files)) {
+      fs.mkdirSync(dirname(join(this.dir, folder, name)), { recursive: true });
+      fs.writeFileSync(join(this.dir, folder, name), content);
+    }
+    execFileSync("chown", ["-R", `${OUTSIDE_ID}:${OUTSIDE_ID}`, join(this.dir, folder)]);
+  }
+
   async #boot(programs, { first, then }) {
-    const launch = (commands) => {
-      for (const command of commands) {
-        const log = fs.openSync(join(this.dir, "log", `${command[0]}.log`), "w");
-        this.#inside(command, ["ignore", log, log]);
-        fs.closeSync(log);
-      }
-    };
+    const launch = (commands) => commands.forEach((command) => this.launch(command));
     this.work = this.workspace();
     launch(first);
     await this.wait("the apiserver", () => this.kubectl(["get", "--raw", "/readyz"]));
@@ -134,11 +151,7 @@ export class Rig {
   /** Every image is the same one: its programs are mounted from the rig. */
   addImages = (...names) => this.importImage(imageArchive(names, this.programs));
 
-  async importImage(archive) {
-    const importing = this.#inside(["ctr", "-n", "k8s.io", "images", "import", "-"], ["pipe", "ignore", "inherit"]);
-    importing.stdin.end(archive);
-    if ((await new Promise((settle) => importing.on("close", settle))) !== 0) throw new Error("ctr import failed.");
-  }
+  importImage = (archive, ...flags) => this.exec(["ctr", ...flags, "-n", "k8s.io", "images", "import", "-"], archive);
 
   /** A folder whose commands run in the rig's network, and see its DNS. */
   workspace(files) {

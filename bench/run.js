@@ -118,6 +118,13 @@ async function year() {
   row(`Rerun after a year (${megabytes} MB of state)`, await rerun(365), "on the first day", first);
 }
 
+async function agents() {
+  if (!has("kube-apiserver")) return console.error("Not measured: kube-apiserver is not on PATH.");
+  const { rotationOf } = await import("./agents.js");
+  for (const [way, isFar] of Object.entries({ token: false, Work: true }))
+    row(`Rotation of 200 agents, by ${way}`, await rotationOf(200, isFar), "5 agents", await rotationOf(5, isFar));
+}
+
 function dumps() {
   const [small, large] = [1000, 10_000].map((count) =>
     measured(["diff", ...KARMADA, "--against", writeDump(cwd, count)], { cwd }),
@@ -133,5 +140,5 @@ function dumps() {
 console.log(`Node ${process.version}, ${availableParallelism()} cores, ${cpus()[0].model}\n`);
 console.log("| Work | Time | Beside | Time | Ratio |\n| --- | --- | --- | --- | --- |");
 const asked = process.argv.slice(2);
-for (const section of [start, peers, fleet, vault, year, dumps])
+for (const section of [start, peers, fleet, vault, year, dumps, agents])
   if (asked.length === 0 || asked.includes(section.name)) await section();

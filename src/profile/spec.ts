@@ -512,3 +512,9 @@ export interface Spec {
   readonly signers: readonly SignerSpec[];
   readonly warnings: readonly string[];
 }
+
+export type FleetSpec = Spec & { readonly agents: AgentRules };
+
+export function hasAgentRules(spec: Spec): spec is FleetSpec {
+  return spec.agents !== undefined;
+}

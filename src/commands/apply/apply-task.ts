@@ -66,6 +66,8 @@ export class ApplyTask implements WatchTask {
   }
 
   laneOf(subject: string): string {
+    // Its rounds wait for agents, which must not keep the lead from renewing.
+    if (subject === this.#fleetSource && this.#members.size > 0) return subject;
     return subject === SWEEP
       ? SWEEP
       : `${this.#members.has(subject) ? "member" : "home"} ${this.#health.get(subject) ?? "well"}`;

@@ -67,6 +67,11 @@ export function afterUndo({ spec, before }: Snapshot, { store }: Install, view: 
     ...(agents.length > 0
       ? [`These agents keep their Secret and their rights, and nothing renews their certificates: ${some(agents)}.`]
       : []),
+    ...(Object.values(before?.agents ?? {}).some(({ exposed }) => exposed)
+      ? [
+          'On a member that certgen could not reach, a policy may guard that Secret. See "Upgrade an agent" in docs/reference/agents.md.',
+        ]
+      : []),
     ...(mayRender
       ? [
           "Upgrade without the post-renderer from now on, and do not roll back to a revision that had it: its Secrets are gone.",

@@ -6,7 +6,7 @@ import type { Api } from "../../kube/api.js";
 import { refOf } from "../../kube/objects.js";
 import type { KeptAgent } from "../../plan/fleet/agents.js";
 import { grantsOf } from "../../plan/revocation/grants.js";
-import type { AgentRules, KnownAgentSecret, Spec } from "../../profile/spec.js";
+import type { AgentRules, FleetSpec, KnownAgentSecret, Spec } from "../../profile/spec.js";
 import type { AgentSite } from "../../state/state.js";
 import { some } from "../../text/words.js";
 import { digList, digText } from "../../yaml/read.js";
@@ -67,11 +67,7 @@ async function hasOwnRights(api: Api, spec: Spec, { certificate }: KeptAgent): P
   );
 }
 
-export async function findSite(
-  courier: Courier,
-  spec: Spec & { readonly agents: AgentRules },
-  agent: KeptAgent,
-): Promise<AgentSite> {
+export async function findSite(courier: Courier, spec: FleetSpec, agent: KeptAgent): Promise<AgentSite> {
   const { agents: rules } = spec;
   const { member } = agent;
   const all = candidatesFor(rules, agent);

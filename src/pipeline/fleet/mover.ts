@@ -7,7 +7,7 @@ import type { Clusters } from "../../kube/clusters.js";
 import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { KeptAgent } from "../../plan/fleet/agents.js";
-import type { AgentRules, Spec } from "../../profile/spec.js";
+import type { FleetSpec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";
 import { span } from "../../text/time.js";
 import { digText } from "../../yaml/read.js";
@@ -23,7 +23,7 @@ export class Mover {
 
   constructor(
     readonly install: Install,
-    readonly spec: Spec & { readonly agents: AgentRules },
+    readonly spec: FleetSpec,
     readonly state: State,
     readonly clusters: Clusters,
     readonly timeout: number,

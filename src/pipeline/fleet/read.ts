@@ -14,7 +14,7 @@ import { dataOf, describeRef, type KubeObject, refOf, secretRef, WORKLOAD_KINDS 
 import type { Route } from "../../kube/route.js";
 import { readCertificates } from "../../pki/certificate.js";
 import { digest } from "../../pki/digest.js";
-import type { AgentRules, Spec } from "../../profile/spec.js";
+import type { AgentRules, FleetSpec } from "../../profile/spec.js";
 import { agentRecord } from "../../state/agents.js";
 import type { State } from "../../state/state.js";
 import { MINUTE } from "../../text/time.js";
@@ -47,7 +47,6 @@ async function requireAnswer({ install: { settings } }: Reader, { transport }: A
   const silent = SILENT_UNTIL.get(settings.connections) ?? new Map<string, number>();
   SILENT_UNTIL.set(settings.connections, silent);
   const until = silent.get(transport.server);
-  if (until === 0) return;
   const silence = (): never => fail("cluster", `${transport.server} does not answer.`, "");
   if (until !== undefined && settings.clock.now() < until) silence();
   const deadline = AbortSignal.timeout(Math.min(FIRST_ANSWER, transport.timeout));
@@ -59,7 +58,6 @@ async function requireAnswer({ install: { settings } }: Reader, { transport }: A
       return silence();
     });
   reply.resume();
-  silent.set(transport.server, 0);
 }
 
 async function findWorkloads(api: Api, rules: AgentRules, { name, lease }: SeenMember): Promise<KubeObject[]> {
@@ -180,7 +178,7 @@ async function listFleet(api: Api, rules: AgentRules): Promise<SeenMember[]> {
 /** `looksAt` says whose agents to read from their members. */
 export async function readFleet(
   install: Install,
-  spec: Spec & { readonly agents: AgentRules },
+  spec: FleetSpec,
   state: State,
   looksAt: (member: SeenMember) => boolean,
 ): Promise<FleetView> {
@@ -214,8 +212,4 @@ export async function readFleet(
       fault: `${rules.source.cluster} did not show its members and their Leases: ${explain(error)}`,
     };
   }
-}
-
-export function hasAgentRules(spec: Spec): spec is Spec & { readonly agents: AgentRules } {
-  return spec.agents !== undefined;
 }

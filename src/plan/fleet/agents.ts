@@ -1,6 +1,6 @@
 // What each agent that certgen keeps needs in order to run on the state's CAs and on its own certificate.
 import { holdingWorkload, isHeldBy } from "../../fleet/leases.js";
-import { traitsOfMode, FOUND_MODE } from "../../fleet/modes.js";
+import { FOUND_MODE, traitsOfMode } from "../../fleet/modes.js";
 import { createdAt, writtenAt } from "../../inventory/change-times.js";
 import type { FleetView, SeenAgent, SeenMember } from "../../inventory/fleet.js";
 import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";

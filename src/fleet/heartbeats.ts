@@ -4,7 +4,7 @@ import { CertgenError } from "../errors.js";
 import { timeAt } from "../inventory/change-times.js";
 import type { Api } from "../kube/api.js";
 import { undefinedOn } from "../kube/errors.js";
-import { microTime } from "../kube/lease.js";
+import { LeaseLost, microTime } from "../kube/lease.js";
 import { type KubeObject, refOf } from "../kube/objects.js";
 import type { AgentRules } from "../profile/spec.js";
 import { MINUTE, timestamp } from "../text/time.js";
@@ -27,7 +27,7 @@ function holdRequests(api: Api, until: number | undefined): Promise<unknown> {
 
 /** The API may be the very thing that restarts. */
 function unlessAway(error: unknown): undefined {
-  if (!(error instanceof CertgenError)) throw error;
+  if (!(error instanceof CertgenError || error instanceof LeaseLost)) throw error;
   return undefined;
 }
 

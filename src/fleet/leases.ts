@@ -52,6 +52,7 @@ export function holdingWorkload(lease: KubeObject | undefined): string {
 
 export function isHeldBy(lease: KubeObject | undefined, pod: KubeObject): boolean {
   const own = dig(pod, "spec", "hostNetwork") ? digText(pod, "spec", "nodeName") : digText(pod, "spec", "hostname");
-  // A host may go by its short name or by its full one.
-  return hostOf(lease).split(".")[0] === (own ?? pod.metadata.name).split(".")[0];
+  // A host may go by its short name or by its full one, and the kubelet cuts a long one.
+  const short = (name: string): string => name.replace(/\..*/, "").slice(0, 63).replace(/-+$/, "");
+  return short(hostOf(lease)) === short(own ?? pod.metadata.name);
 }

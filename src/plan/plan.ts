@@ -14,6 +14,7 @@ import type { Draft, Guard, Plan } from "./draft.js";
 import type { Facts, IssuanceStep, PlanOptions, PlanRefusal } from "./facts.js";
 import { planCertDir } from "./files/cert-dir.js";
 import { planOutDir, writeFile } from "./files/out-dir.js";
+import { withRemovedMembers } from "./fleet/removal.js";
 import { exceptedAfterRewiring } from "./guards/excepted.js";
 import { foreignFile, foreignInstall } from "./guards/foreign.js";
 import { givenBack } from "./guards/given-back.js";
@@ -113,7 +114,7 @@ function planRecord({ before, recordFile }: Facts, state: State): FileChange[] {
 /** `start` is the state as it was read, with the vars and whatever else the command itself changes. */
 export async function makePlan(facts: Facts, start: State, planOptions: PlanOptions): Promise<Plan> {
   const { spec, survey, command } = facts;
-  const trusting = planAuthorities(facts, start);
+  const trusting = planAuthorities(facts, withRemovedMembers(facts, start));
   const leaves = planLeaves(facts, trusting, expectedFromState(facts, trusting, command), planOptions);
   const issuance: IssuanceStep[] = [
     ...plannedKeys(spec, trusting),

@@ -4,7 +4,6 @@ import { isLocalCa } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
 import { isGivenBack } from "../profile/spec.js";
-import { asList, nameOf, type Vars } from "../profile/vars.js";
 import { expiryOfCertificate } from "../render/material.js";
 import { hasReason, type ReasonCode } from "../report/report.js";
 import { knownCertificates } from "../state/history.js";
@@ -15,6 +14,7 @@ import { count, some } from "../text/words.js";
 import { isWorkload } from "../workloads/analysis/mounts.js";
 import type { Draft } from "./draft.js";
 import type { Facts } from "./facts.js";
+import { leavingMembers } from "./fleet/removal.js";
 import { caKeyPlacements } from "./guards/key-places.js";
 import { mastersRegained } from "./guards/masters.js";
 import { leftAloneWarnings } from "./secrets/installer-secrets.js";
@@ -91,14 +91,8 @@ function departureWarnings({ spec, now, command }: Facts, { state, certDir }: Dr
       ];
 }
 
-function leftoverWarnings({ spec, before, vars }: Facts): string[] {
-  const { list, leftovers } = spec.fleet;
-  const namesIn = (held: Vars | undefined): string[] =>
-    [list, spec.agents?.list ?? list].flatMap((name) => asList(held?.get(name)).map(nameOf));
-  const staying = new Set([...namesIn(vars), ...spec.members.keys()]);
-  const gone = [...new Set(namesIn(before?.vars))].filter(
-    (name) => !staying.has(name) && before?.certificates.has(`${spec.agents?.component ?? ""}/${name}`),
-  );
+function leftoverWarnings(facts: Facts): string[] {
+  const [gone, { leftovers }] = [leavingMembers(facts), facts.spec.fleet];
   const [first = "", second] = gone;
   return leftovers && first
     ? [`${some(gone)} ${second ? "are" : "is"} removed. ${leftovers.replaceAll("MEMBER", second ? "NAME" : first)}`]

@@ -171,6 +171,8 @@ export interface AgentRecord {
   readonly exposed?: { readonly user: string; readonly seconds?: number } | undefined;
   /** Rotations go on without it, until it is seen to work again. */
   readonly isLeft?: true | undefined;
+  /** It held its own key, and has been taken off the list. */
+  readonly isRemoved?: true | undefined;
 }
 
 export interface State {

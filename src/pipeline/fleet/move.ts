@@ -11,7 +11,6 @@ import { withoutEarlierUsers } from "../../plan/fleet/users.js";
 import { agentRecord, filesOf, userTellsFiles, withAgentRecords } from "../../state/agents.js";
 import { type AgentRecord, damaged, type State } from "../../state/state.js";
 import { Conflict } from "../../state/store.js";
-import { span } from "../../text/time.js";
 import { count, some } from "../../text/words.js";
 import { courierOf, moveByDelivery } from "./move-by-delivery.js";
 import { moveDirectly } from "./move-directly.js";
@@ -43,11 +42,12 @@ async function alone<T>({ install, home, timeout, signal }: Mover, work: () => P
   const running = lock.run(done.signal, waiting, install.log.warn);
   try {
     const wait = { clock: SYSTEM_CLOCK, timeout: 3 * timeout + 2 * LOCK_TIME, interval: 20, signal };
-    if (!(await poll(wait, () => Promise.resolve(lock.leading), Boolean)))
+    await poll(wait, () => Promise.resolve(lock.leading || lock.isCutOff), Boolean);
+    if (!lock.leading)
       fail(
         "state-busy",
-        `Another run has been moving agents for ${span(wait.timeout)}.`,
-        "Wait for it, and run this again.",
+        `No agent was moved, since this run could not take the Lease ${LOCK.namespace}/${LOCK.name}.`,
+        "Wait for the run that holds it, or grant get, create and update on it. Then run this again.",
       );
     return await work();
   } finally {
@@ -61,17 +61,20 @@ function store({ install }: Mover, change: (state: State) => State): Promise<Sta
 }
 
 /** Notes what is about to go out, so that no later run takes the agent's user for a sign of other files. */
-function offer(mover: Mover, wave: readonly AgentPlan[]): Promise<State> {
-  return store(mover, (state) => {
-    const records = wave.flatMap(({ member, certificate, way, need }): [string, AgentRecord][] => {
-      const [record, user, files] = [agentRecord(state, member), certificate.cn, filesOf(mover.state, certificate)];
-      if (filesOf(state, certificate) !== files) throw new Conflict();
+async function offer(mover: Mover, wave: readonly AgentPlan[]): Promise<State> {
+  const isCurrent = (state: State): boolean =>
+    wave.every(({ certificate }) => filesOf(state, certificate) === filesOf(mover.state, certificate));
+  const offers = (state: State): [string, AgentRecord][] =>
+    wave.flatMap(({ member, certificate, way, need }) => {
+      const [record, user, files] = [agentRecord(state, member), certificate.cn, filesOf(state, certificate)];
       if (need !== "deliver" || record.running === files) return [];
       const offered = { user, files, isTelling: way === "work" || userTellsFiles(record, user, files) };
       return [[member, way === "work" ? { offered, exposed: { user } } : { offered }]];
     });
-    return withAgentRecords(state, records);
-  });
+  const stored = await store(mover, (state) => (isCurrent(state) ? withAgentRecords(state, offers(state)) : state));
+  // A run that was suspended must not put back what a later one took away.
+  if (!isCurrent(stored)) throw new Conflict();
+  return stored;
 }
 
 async function moveWave(

@@ -8,7 +8,7 @@ import type { FleetView, SeenMember } from "../../inventory/fleet.js";
 import { undefinedOn } from "../../kube/errors.js";
 import { hostOf, namesHost } from "../../pki/names.js";
 import { type AgentPlan, keepsAgentOf, planAgents } from "../../plan/fleet/agents.js";
-import { wasRemoved } from "../../plan/fleet/readiness.js";
+import { wasRemoved } from "../../plan/fleet/removal.js";
 import { grantsOf } from "../../plan/revocation/grants.js";
 import type { FleetSpec, Spec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";

@@ -57,8 +57,3 @@ export function lagOfJoined(
 export function isLeftBehind(state: State, member: string): boolean {
   return agentRecord(state, member).isLeft === true;
 }
-
-/** certgen once kept its key, and it has been taken off the list since. */
-export function wasRemoved({ members, agents }: Spec, state: State, member: string): boolean {
-  return !members.has(member) && state.certificates.has(`${agents?.component ?? ""}/${member}`);
-}

@@ -10,7 +10,8 @@ import { kubeconfigAt } from "../../workloads/analysis/agents.js";
 import type { GateFacts } from "../rotation/gate-facts.js";
 import { judgedAgents, lagsOfMembers } from "../rotation/members.js";
 import { wayTo } from "./agents.js";
-import { downLag, isLeftBehind, wasRemoved } from "./readiness.js";
+import { downLag, isLeftBehind } from "./readiness.js";
+import { wasRemoved } from "./removal.js";
 
 export interface MemberStatus {
   readonly name: string;

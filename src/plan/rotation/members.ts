@@ -4,7 +4,8 @@ import { FOUND_MODE, traitsOfMode } from "../../fleet/modes.js";
 import type { Spec } from "../../profile/spec.js";
 import { quote, shellWord, suggest } from "../../text/words.js";
 import { type AgentPlan, keptAgents, planAgents } from "../fleet/agents.js";
-import { isLeftBehind, type Lag, lagOfJoined, lagOfKept, wasRemoved } from "../fleet/readiness.js";
+import { isLeftBehind, type Lag, lagOfJoined, lagOfKept } from "../fleet/readiness.js";
+import { wasRemoved } from "../fleet/removal.js";
 import type { GateFacts } from "./gate-facts.js";
 
 export function signsForMembers({ fleetAuthorities }: Spec, names: readonly string[]): boolean {

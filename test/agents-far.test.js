@@ -148,7 +148,7 @@ describeLive()("agents out of reach", { timeout: 400_000 }, () => {
     await w.ok(certgen("revoke", "a", "--check"));
   });
 
-  it("have their heartbeats sent for them while they restart, and only then", async () => {
+  it("have their heartbeats sent for them while they restart", async () => {
     await start();
     const [member] = await fleet.attach({ a: {} });
     const beat = async () => (await fleet.karmada.get("lease", "-n", "karmada-cluster", "a")).spec.renewTime;

@@ -41,7 +41,7 @@ export async function runAgent({
   onLead,
   signal: killed,
 }) {
-  const config = load(kubeconfig ?? "");
+  const config = kubeconfig ? load(kubeconfig) : undefined;
   if (!config?.contexts.some(({ name }) => name === (context ?? config["current-context"]))) return;
   const [port, credential] = [new URL(config.clusters[0].cluster.server).port, kubeconfigCredential(kubeconfig)];
   const agent = new Agent({ keepAlive: true });

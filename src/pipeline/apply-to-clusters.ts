@@ -10,7 +10,7 @@ import { writeClusters, type Written } from "../sinks/clusters.js";
 import { Conflict } from "../state/store.js";
 import type { Install } from "./install.js";
 import type { ClusterSink } from "./job.js";
-import { ROLLOUT_TIMEOUT, type RolloutInput, type RolloutResult, rollOutWorkloads } from "./run-rollouts.js";
+import { type RolloutInput, type RolloutResult, rollOutWorkloads } from "./run-rollouts.js";
 
 export type ClusterWrites = Written & RolloutResult & { readonly moves: AgentMoves };
 
@@ -70,14 +70,7 @@ export async function applyToClusters(
     if (!rules || plan.agents.length === 0 || done.failures.some(({ name }) => !spec.members.has(name)))
       return { ...done, moves: { outcomes: new Map(), hasEndedUsers: false } };
     const [{ moveAgents }, { Mover }] = await Promise.all([import("./fleet/move.js"), import("./fleet/mover.js")]);
-    const mover = new Mover(
-      install,
-      { ...spec, agents: rules },
-      product.state,
-      clusters,
-      sink.rolloutTimeout ?? ROLLOUT_TIMEOUT,
-      signal,
-    );
+    const mover = new Mover(install, { ...spec, agents: rules }, product.state, clusters, sink.rolloutTimeout, signal);
     const how = { restarts: sink.restart === true, waits: sink.agents === "await" };
     return { ...done, moves: await moveAgents(mover, plan.agents, how) };
   }

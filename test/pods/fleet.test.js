@@ -13,7 +13,7 @@ import { NODE } from "./rig/node.js";
 import { describePods } from "./rig/rig.js";
 
 const AGENTS = ["reg1", "chart1"];
-/** Without it, the members' kubelets refresh volumes sooner than by default. */
+/** With it, the members' kubelets have their default timings. */
 const LONG = process.env.CERTGEN_TEST_LONG;
 const HOURS = 7_200_000;
 const ready = INSTALLER_PROGRAMS.length > 0 && which("helm") && which("karmada-agent");
@@ -46,7 +46,7 @@ for (const isFar of [false, true])
       }
 
       beforeAll(async () => {
-        await fleet.start(LONG ? "1m" : "5s");
+        await fleet.start(!LONG);
         ({ w, rig } = fleet.install);
         host = [...KARMADA, "--kubeconfig", rig.kubeconfig];
         const hints = isFar ? ["--set", `agentServer=${API}`, "--set", `agentRefresh=${LONG ? 90 : 10}s`] : [];

@@ -3,6 +3,7 @@ import pMap from "p-map";
 import { poll } from "../../clock.js";
 import { fail } from "../../errors.js";
 import { JOINED_LABEL } from "../../fleet/enrollment.js";
+import { keepingMembersReady } from "../../fleet/heartbeats.js";
 import { durationOf } from "../../fleet/leases.js";
 import { FOUND_MODE, JOINING_MODE } from "../../fleet/modes.js";
 import type { FleetView, SeenMember } from "../../inventory/fleet.js";
@@ -23,8 +24,7 @@ import { quote, some, suggest } from "../../text/words.js";
 import { digText } from "../../yaml/read.js";
 import { memberOfUser } from "../csr/recognize.js";
 import type { Install } from "../install.js";
-import { ROLLOUT_TIMEOUT } from "../run-rollouts.js";
-import { Mover } from "./mover.js";
+import { BACK_OFF_TIMEOUT, Mover } from "./mover.js";
 import { explainReach, findFaults, movedByHand, refuse } from "./preflight.js";
 import { readFleet } from "./read.js";
 
@@ -136,22 +136,27 @@ export async function enlistAgents(
   request: FleetRequest,
   how: Enlisting,
 ): Promise<Enlisted> {
-  const { confirmed, leaveBehind: leaving = [], dryRun = false, timeout = ROLLOUT_TIMEOUT, signal } = request;
+  const { confirmed, leaveBehind: leaving = [], dryRun = false, timeout, signal } = request;
   const specOf = (install: Install): Spec => withGenerations(install.specWith(state.vars), state.generations);
   const listed = specOf(start);
   const untouched = { install: start, agents: [] };
   if (!hasAgentRules(listed) || !start.includes(listed.agents.source.cluster)) return untouched;
   const { agents: rules } = listed;
-  if ((await start.clusters(listed, state)).contextOf(rules.source.cluster) === undefined) return untouched;
+  const clusters = await start.clusters(listed, state);
+  if (clusters.contextOf(rules.source.cluster) === undefined) return untouched;
   const isExcused = (name: string): boolean =>
     confirmed.includes(name) || leaving.includes(name) || isLeftBehind(state, name);
   const isAwaited = ({ name, lease, isUp }: SeenMember): boolean =>
     lease !== undefined && !isUp && !isExcused(name) && !wasRemoved(listed, state, name);
-  const bare = await poll(
-    { clock: start.settings.clock, timeout: how.isPatient ? timeout : 0, interval: 2000, signal },
-    () => readFleet(start, listed, state, () => false),
-    ({ members, fault }) => fault === undefined && ![...members.values()].some(isAwaited),
-  );
+  const look = (patience: number): Promise<FleetView> =>
+    poll(
+      { clock: start.settings.clock, timeout: patience, interval: 2000, signal },
+      () => readFleet(start, listed, state, () => false),
+      ({ members, fault }) => fault === undefined && ![...members.values()].some(isAwaited),
+    );
+  const bare = await (how.isPatient
+    ? keepingMembersReady(clusters.api(rules.source.cluster), rules, false, () => look(timeout ?? BACK_OFF_TIMEOUT))
+    : look(0));
   // The gates say so.
   if (bare.fault !== undefined) return untouched;
   checkMemberNames(leaving, [...new Set([...bare.members.keys(), ...listed.members.keys()])], "--leave-behind");

@@ -11,7 +11,7 @@ import { agentSecret } from "../../render/agent-secret.js";
 import { approachFor } from "../../workloads/analysis/availability.js";
 import { crashesOf, isPodOf, podsOf } from "../../workloads/analysis/rollout-status.js";
 import { rolloutRestart } from "../../workloads/rollout/rolling-restart.js";
-import { TICK } from "../run-rollouts.js";
+import { ROLLOUT_TIMEOUT, TICK } from "../run-rollouts.js";
 import type { Mover } from "./mover.js";
 import { memberApi } from "./read.js";
 
@@ -29,7 +29,7 @@ async function allPods(api: Api, workload: KubeObject): Promise<KubeObject[]> {
 }
 
 async function restart(mover: Mover, api: Api, member: string, planned: KubeObject): Promise<void> {
-  const { install, spec, state, timeout, signal } = mover;
+  const { install, spec, state, timeout = ROLLOUT_TIMEOUT, signal } = mover;
   const { clock } = install.settings;
   await clock.sleep(TICK, signal);
   const workload = (await api.get(refOf(planned))) ?? planned;

@@ -14,7 +14,7 @@ import { Conflict } from "../../state/store.js";
 import { count, some } from "../../text/words.js";
 import { courierOf, moveByDelivery } from "./move-by-delivery.js";
 import { moveDirectly } from "./move-directly.js";
-import type { Mover } from "./mover.js";
+import { BACK_OFF_TIMEOUT, type Mover } from "./mover.js";
 import { AGENTS_AT_ONCE } from "./read.js";
 
 const LOCK = { namespace: "kube-system", name: "certgen-agents" };
@@ -34,7 +34,10 @@ function wavesOf(agents: readonly AgentPlan[]): AgentPlan[][] {
 }
 
 /** Two runs, such as a rotation and a watcher, must not restart one agent by turns. */
-async function alone<T>({ install, home, timeout, signal }: Mover, work: () => Promise<T>): Promise<T> {
+async function alone<T>(
+  { install, home, timeout = BACK_OFF_TIMEOUT, signal }: Mover,
+  work: () => Promise<T>,
+): Promise<T> {
   const lock = new Lease(() => Promise.resolve(home), LOCK, LOCK_TIME);
   const done = new AbortController();
   const waiting = (leads: boolean): void =>

@@ -9,12 +9,16 @@ import type { KubeObject } from "../../kube/objects.js";
 import type { KeptAgent } from "../../plan/fleet/agents.js";
 import type { FleetSpec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";
-import { span } from "../../text/time.js";
+import { MINUTE, span } from "../../text/time.js";
 import { digText } from "../../yaml/read.js";
 import type { Install } from "../install.js";
+import { ROLLOUT_TIMEOUT } from "../run-rollouts.js";
 
 /** As often as a short Lease needs, and no more than a large fleet's API can bear. */
 const [SHORTEST_LOOK, LONGEST_LOOK] = [100, 1000];
+
+/** A kubelet holds a container that keeps ending back for up to five minutes, and an agent ends with each outage of its API. */
+export const BACK_OFF_TIMEOUT = ROLLOUT_TIMEOUT + 6 * MINUTE;
 
 export class Mover {
   /** The control plane's API. */
@@ -26,7 +30,8 @@ export class Mover {
     readonly spec: FleetSpec,
     readonly state: State,
     readonly clusters: Clusters,
-    readonly timeout: number,
+    /** As the user gave it. */
+    readonly timeout: number | undefined,
     readonly signal: AbortSignal | undefined,
   ) {
     this.home = clusters.api(spec.agents.source.cluster);
@@ -34,7 +39,8 @@ export class Mover {
 
   waitFor({ seen }: KeptAgent): Wait {
     const interval = Math.max(Math.min(durationOf(seen.lease) / 15, LONGEST_LOOK), SHORTEST_LOOK);
-    return { clock: this.install.settings.clock, timeout: this.timeout, interval, signal: this.signal };
+    const timeout = this.timeout ?? (seen.agent ? ROLLOUT_TIMEOUT : BACK_OFF_TIMEOUT);
+    return { clock: this.install.settings.clock, timeout, interval, signal: this.signal };
   }
 
   /** One list serves all who ask at about the same time. Undefined while the API is away. */
@@ -60,7 +66,8 @@ export class Mover {
       const renewal = digText(lease, "spec", "renewTime");
       return (first ??= renewal) === renewal ? undefined : lease;
     };
-    const when = (): string => (this.signal?.aborted ? "before this run was stopped" : `in ${span(this.timeout)}`);
+    const when = (): string =>
+      this.signal?.aborted ? "before this run was stopped" : `in ${span(this.waitFor(agent).timeout)}`;
     return (
       (await poll(this.waitFor(agent), look, Boolean)) ??
       fail("cluster", `Its agent was not seen to lead ${when()}.`, "Look at its log on the member.")

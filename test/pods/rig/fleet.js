@@ -13,10 +13,16 @@ import { IMAGE } from "./rig.js";
 
 export const API = `https://${NODE}:32443`;
 export const MEMBERS = ["push1", "reg1", "chart1"];
+/** Settings for a kubelet that refreshes volumes, and restarts containers, sooner than by default. */
+const HURRIED = {
+  syncFrequency: "5s",
+  featureGates: { KubeletInUserNamespace: true, KubeletCrashLoopBackOffMax: true },
+  crashLoopBackOff: { maxContainerRestartPeriod: "10s" },
+};
 const words = (line) => line.trim().split(/\s+/);
 
 /** Its apiserver listens on the address of its own Service, so it needs no proxy. The range is that of RFC 2544. */
-async function startMember({ rig, w }, name, syncFrequency) {
+async function startMember({ rig, w }, name, isHurried) {
   const number = MEMBERS.indexOf(name) + 1;
   const [address, home, socket] = [`198.18.${number}.1`, `${HOME}/${name}`, `/run/${name}/containerd.sock`];
   const ca = makeCa({ cn: name });
@@ -46,7 +52,7 @@ async function startMember({ rig, w }, name, syncFrequency) {
       healthzPort: 0,
       podLogsDir: `/var/log/${name}-pods`,
       makeIPTablesUtilChains: false,
-      syncFrequency,
+      ...(isHurried && HURRIED),
     }),
   });
   const file = w.write(`${name}.kubeconfig`, config);
@@ -87,7 +93,7 @@ export class Fleet {
   on = {};
 
   /** Karmada's chart, a push member, a registered agent, and the chart's agent with two replicas on the shared key. */
-  async start(syncFrequency) {
+  async start(isHurried) {
     const install = (this.install = await Install.bare({
       programs: [...INSTALLER_PROGRAMS, "karmada-agent"],
       policies: true,
@@ -104,7 +110,7 @@ export class Fleet {
     ];
     w.write("values.yaml", { apiServer: { serviceType: "NodePort", nodePort: 32443 }, certs: { auto: { hosts } } });
     const installing = helm(install, "helm").install("-f", "values.yaml");
-    for (const name of MEMBERS) this.on[name] = await startMember(install, name, syncFrequency);
+    for (const name of MEMBERS) this.on[name] = await startMember(install, name, isHurried);
     await installing;
     const shared = text(await rig.get("secret", "-n", NS, "karmada-kubeconfig"), "kubeconfig").replace(
       /server: .*/,

@@ -67,7 +67,7 @@ export async function readmit(
     restart: !print,
     announced: true,
     only: ({ output }) => output?.member === member,
-    ...(print && { agents: "skip" }),
+    agents: print ? "skip" : "readmit",
   });
   const run = await reconcile(install, job);
   requireReachable(

@@ -71,8 +71,7 @@ export async function applyToClusters(
       return { ...done, moves: { outcomes: new Map(), hasEndedUsers: false } };
     const [{ moveAgents }, { Mover }] = await Promise.all([import("./fleet/move.js"), import("./fleet/mover.js")]);
     const mover = new Mover(install, { ...spec, agents: rules }, product.state, clusters, sink.rolloutTimeout, signal);
-    const how = { restarts: sink.restart === true, waits: sink.agents === "await" };
-    return { ...done, moves: await moveAgents(mover, plan.agents, how) };
+    return { ...done, moves: await moveAgents(mover, plan.agents, sink) };
   }
 
   const restarts =

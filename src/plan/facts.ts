@@ -84,8 +84,8 @@ export interface ClusterPlanOptions {
   readonly hadState?: boolean | undefined;
   /** An earlier round saw the install's own Secrets. */
   readonly installSeen?: boolean | undefined;
-  /** Members' agents are left as they are, or those that are down are waited for. */
-  readonly agents?: "skip" | "await" | undefined;
+  /** `skip` leaves members' agents as they are. `await` waits for those that are down, and `readmit` for those left behind too. */
+  readonly agents?: "skip" | "await" | "readmit" | undefined;
   /** Write only these objects, and restart only for them. */
   readonly only?: ((object: { ref: ObjectRef; output?: OutputSpec | undefined }) => boolean) | undefined;
   /** Whether a watcher has put this object right so often that someone else must be writing it. */

@@ -9,7 +9,7 @@ import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
 import { type AgentPlan, hasStalePods, judgeAgentSecret } from "../../plan/fleet/agents.js";
 import { agentSecret } from "../../render/agent-secret.js";
 import { approachFor } from "../../workloads/analysis/availability.js";
-import { crashesOf, isPodOf, podsOf } from "../../workloads/analysis/rollout-status.js";
+import { crashesOf, isPodOf, isScaledToZero, podsOf } from "../../workloads/analysis/rollout-status.js";
 import { rolloutRestart } from "../../workloads/rollout/rolling-restart.js";
 import { ROLLOUT_TIMEOUT, TICK } from "../run-rollouts.js";
 import type { Mover } from "./mover.js";
@@ -100,6 +100,8 @@ export async function moveDirectly(
   const secret =
     action === "keep" ? held : await api.replace(agentSecret(state, certificate, site, held, action === "update"));
   progress.isWritten = true;
+  if (isScaledToZero(workload))
+    fail("cluster", `${describeRef(refOf(workload))} is scaled to zero.`, "Its Secret is current. Scale it up.");
   const pods = await allPods(api, workload);
   if (action === "keep" && !hasStalePods({ workload, pods, secret }))
     return awaitLeader(mover, api, agent, workload, [], undefined);

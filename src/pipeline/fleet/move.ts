@@ -5,6 +5,7 @@ import { explainOrRethrow, fail } from "../../errors.js";
 import { deliveryKind, discardLeftovers } from "../../fleet/delivery.js";
 import { withHandoverPolicy } from "../../fleet/handover.js";
 import { Lease, LeaseLost } from "../../kube/lease.js";
+import type { ClusterPlanOptions } from "../../plan/facts.js";
 import { type AgentPlan, isWorkable } from "../../plan/fleet/agents.js";
 import type { AgentMoves, AgentOutcome } from "../../plan/fleet/report.js";
 import { withoutEarlierUsers } from "../../plan/fleet/users.js";
@@ -116,6 +117,8 @@ async function moveWave(
       working.push(agent);
     } catch (error) {
       if (error instanceof LeaseLost) throw error;
+      // If nothing went out, nothing more was exposed.
+      if (!records.get(member)?.exposed) learnt({ exposed: agentRecord(mover.state, member).exposed });
       outcomes.set(member, { ...progress, fault: explainOrRethrow(error) });
     }
   }
@@ -123,7 +126,7 @@ async function moveWave(
 
   const after = await store(mover, (state) => withoutEarlierUsers(withAgentRecords(state, records), working));
   const windows = [...records].flatMap(([member, { exposed }]) =>
-    exposed ? `${member} (${exposed.seconds ?? 0} s)` : [],
+    exposed && exposed !== agentRecord(mover.state, member).exposed ? `${member} (${exposed.seconds ?? 0} s)` : [],
   );
   const { delivery } = mover.spec.agents;
   if (delivery && windows.length > 0)
@@ -133,16 +136,16 @@ async function moveWave(
   return JSON.stringify(after.generations) !== JSON.stringify(before.generations);
 }
 
-/** `waits`: an agent that is down is waited for. Without `restarts`, Secrets that can be reached are written, and no more. */
+/** Without `restart`, Secrets that can be reached are written, and no more. */
 export async function moveAgents(
   mover: Mover,
   agents: readonly AgentPlan[],
-  { restarts, waits }: { restarts: boolean; waits: boolean },
+  { restart: restarts = false, agents: how }: ClusterPlanOptions,
 ): Promise<AgentMoves> {
   const outcomes = new Map<string, AgentOutcome>();
   const isAsked = ({ need, way }: AgentPlan): boolean =>
     restarts || need === "see" || (need === "deliver" && way !== "work");
-  const due = agents.filter((agent) => isWorkable(agent, waits) && isAsked(agent));
+  const due = agents.filter((agent) => isWorkable(agent, how) && isAsked(agent));
   const [unsettled] = agents.filter(({ need }) => need !== "nothing");
   if (unsettled === undefined) return { outcomes, hasEndedUsers: false };
 

@@ -12,6 +12,7 @@ import { agentRecord, filesOf } from "../../state/agents.js";
 import { type AgentRecord, type AgentSite, type AgentWay, caOf, isPlanned, type State } from "../../state/state.js";
 import { kubeconfigAt } from "../../workloads/analysis/agents.js";
 import { isUnrollable, podsOf } from "../../workloads/analysis/rollout-status.js";
+import type { ClusterPlanOptions } from "../facts.js";
 
 export interface KeptAgent {
   readonly member: string;
@@ -193,8 +194,12 @@ export function planAgents(
 }
 
 /** Whether the run is to work on it. One that is down can only be mended through its member's API, or be waited for. */
-export function isWorkable({ need, obstacle, seen, way, isLeft }: AgentPlan, waits: boolean): boolean {
+export function isWorkable(
+  { need, obstacle, seen, way, isLeft }: AgentPlan,
+  how?: ClusterPlanOptions["agents"],
+): boolean {
   if (need === "nothing" || obstacle !== undefined) return false;
-  if (waits) return !isLeft;
+  if (how === "await") return !isLeft;
+  if (how === "readmit") return seen.isUp || way !== "work" || need !== "deliver";
   return seen.isUp || (way !== "work" && need !== "see");
 }

@@ -30,7 +30,7 @@ export function withDeliveryUsers(
   issuing: ReadonlySet<string>,
   { clusters }: PlanOptions,
 ): State {
-  const due = clusters?.restart ? agents.filter((agent) => isWorkable(agent, clusters.agents === "await")) : [];
+  const due = clusters?.restart ? agents.filter((agent) => isWorkable(agent, clusters.agents)) : [];
   return withNewUsers(start, planned, due, issuing);
 }
 

@@ -43,7 +43,7 @@ function verdictOf(
 
 function statusOf(facts: Facts, agent: AgentPlan, outcome: AgentOutcome | undefined): ClusterStatus {
   const { member: name, seen, isLeft, obstacle, need } = agent;
-  if (outcome?.fault === undefined && (outcome !== undefined || need === "nothing" || isWorkable(agent, false)))
+  if (outcome?.fault === undefined && (outcome !== undefined || need === "nothing" || isWorkable(agent)))
     return { name, status: "ok" };
   const down = `Its agent is down: it does not renew its Lease. To go on without it, give a rotation or a revocation --leave-behind ${shellWord(name)}.`;
   if (isLeft) return { name, status: "skipped", message: outcome?.fault ?? "left behind" };
@@ -75,7 +75,7 @@ export function agentReport(
   const { spec, survey } = facts;
   const agents = new Map(plan.agents.map((agent) => [agent.member, agent]));
   const active = plan.agents.filter(
-    (agent) => !agent.isLeft || (outcomes ? outcomes.get(agent.member)?.isWritten === true : isWorkable(agent, false)),
+    (agent) => !agent.isLeft || (outcomes ? outcomes.get(agent.member)?.isWritten === true : isWorkable(agent)),
   );
   const listed = new Set(plan.objects.map(({ cluster, ref }) => `${cluster} ${keyOf(ref)}`));
   const lines = active.flatMap((agent) => {

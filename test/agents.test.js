@@ -164,14 +164,22 @@ describeLive()("agents in reach", { timeout: 300_000 }, () => {
     await w.ok(
       certgen("adopt", "--profile", "karmada.yaml", "--set", `apiserverUrl=${fleet.url}`, "--trust-only", "missing"),
     );
-    await w.run(certgen("apply", "--restart", "--prune", "--cert-dir", "certs"));
-    expect((await rows()).map(({ mode, ready }) => `${mode} ${ready}`)).toEqual(["attached true", "attached true"]);
+    expect(w.state().vars.agents).toEqual(["a"]);
+    await w.run(certgen("apply", "--restart", "--prune", "--cert-dir", "certs", "--add", "members=b"));
+    const { certificates } = await w.json(certgen("history", "a"));
+    expect(
+      certificates
+        .filter(({ cn }) => cn === user)
+        .map(({ state }) => state)
+        .sort(),
+    ).toEqual(["current", "superseded"]);
+    expect((await rows()).map(({ mode, ready }) => `${mode} ${ready}`)).toEqual(["attached true", "pull true"]);
     expect(userOf(await a.credential())).toBe(user);
 
     const removal = await w.run(certgen("apply", "--remove", "members=a", "--prune"));
     expect(removal.stderr).toMatch(/a is removed\. Its Cluster.*kubectl delete cluster a\./);
     await w.ok(rotate());
-    expect((await rows()).map(({ mode }) => mode)).toEqual(["removed", "attached"]);
+    expect((await rows()).map(({ mode }) => mode)).toEqual(["removed", "pull"]);
     expect(
       (await fleet.karmada.api("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/system:karmada:a:agent")).status,
     ).toBe(404);
@@ -179,6 +187,7 @@ describeLive()("agents in reach", { timeout: 300_000 }, () => {
 
   it("get no key at an address that their Cluster did not have at first", async () => {
     await fleet.attach({ a: {} });
+    await w.refuses(certgen("apply", "--add", "agents=nobody"), 'has no member "nobody" with an agent');
     await w.ok(certgen("apply", "--restart", "--add", "agents=a"));
     await fleet.karmada.patch("/apis/cluster.karmada.io/v1alpha1/clusters/a", {
       spec: { apiEndpoint: fleet.host.url.replace("127.0.0.1", "localhost") },

@@ -28,8 +28,11 @@ function liveLines({ clusters, summary, restarts }: NonNullable<StatusReport["li
 }
 
 function fleetLines(fleet: NonNullable<StatusReport["fleet"]>): string[] {
-  const rows = fleet.map(({ name, mode, way = "", credential = "not seen", notAfter = "", ready }) =>
-    [name, mode, way, credential, notAfter.slice(0, 10), ready ? "yes" : "no"].map(printable),
+  const rows = fleet.map(
+    ({ name, mode, way = "", credential = mode === "removed" ? "" : "not seen", notAfter = "", ready }) =>
+      [name, mode, way, credential, notAfter.slice(0, 10), mode === "removed" ? "" : ready ? "yes" : "no"].map(
+        printable,
+      ),
   );
   const reasons = fleet.flatMap(({ name, why }) => (why ? printable(`${name} ${why.replace(/\.?$/, ".")}`) : []));
   return rows.length > 0

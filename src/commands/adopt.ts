@@ -1,8 +1,9 @@
 // Moves an Inventory into state. It writes nothing else, and nothing to a cluster.
 import { CertgenError, explain, fail } from "../errors.js";
-import { Inventory } from "../inventory/inventory.js";
+import { FOUND_ANNOTATION } from "../fleet/modes.js";
+import { Inventory, type Survey } from "../inventory/inventory.js";
 import { namedFilesOf, parseKubeconfig } from "../kube/kubeconfig-entries.js";
-import { dataOf, secretRef } from "../kube/objects.js";
+import { dataOf, installOf, secretRef } from "../kube/objects.js";
 import { Install } from "../pipeline/install.js";
 import type { Sources } from "../pipeline/job.js";
 import { findMigrationVars } from "../pipeline/migration/recover.js";
@@ -79,6 +80,14 @@ function adoptionWarnings(snapshot: Snapshot, inventory: Inventory, state: State
   ];
 }
 
+function attachedMembers({ members }: Spec, { clusters }: Inventory, { id }: State): string[] {
+  const ours = [...clusters.values()].flatMap(({ objects }) => objects).filter((object) => installOf(object) === id);
+  const names = ours.flatMap(({ kind, metadata }) =>
+    kind === "Namespace" ? [] : (metadata.annotations?.[FOUND_ANNOTATION] ?? []),
+  );
+  return [...new Set(names)].filter((name) => !members.has(name));
+}
+
 async function migrationVars(install: Install, snapshot: Snapshot): Promise<Record<string, string> | undefined> {
   const { spec } = snapshot;
   const clusters = await install.clusters(spec);
@@ -129,17 +138,32 @@ export async function adopt(
   if (await store.changedSince(undefined)) exists();
   const given = await install.read(record);
   const vars = sources.live && record === undefined ? await migrationVars(install, given) : undefined;
-  const found = install.setting(vars ?? {});
+  let found = install.setting(vars ?? {});
   let snapshot = vars ? found.snapshot(undefined) : given;
   const { spec } = snapshot;
   checkNames(spec, choices);
-  const seen = await survey(found, spec, { ...sources, readsBindings: true }, observerOf(spec, undefined));
+  const look = (): Promise<Survey> =>
+    survey(found, spec, { ...sources, readsBindings: true }, observerOf(spec, undefined));
+  let seen = await look();
   requireReachable(seen.statuses);
   warnOfUnread(seen.inventory, install.log.warn);
   const storedKeys = await findStoredKeys(install, spec, seen.inventory, choices);
   const plan = (): Adoption =>
     planAdoption(snapshot, seen.inventory, { ...choices, storedKeys }, declaredVars(install.profile));
   let { state, report } = plan();
+  if (vars && seen.statuses.some(({ name, status }) => status === "skipped" && !spec.members.has(name))) {
+    // What was adopted has a way into the install's own API, whose bindings know later revisions and who was revoked.
+    found.snapshot(state);
+    const wider = await look();
+    if (wider.statuses.every(({ status }) => status !== "unreachable")) seen = wider;
+    ({ state, report } = plan());
+  }
+  const attached = attachedMembers(spec, seen.inventory, state);
+  if (spec.agents && attached.length > 0) {
+    found = found.setting({}, { [spec.agents.list]: attached });
+    snapshot = found.snapshot(undefined);
+    ({ state, report } = plan());
+  }
   if (vars) {
     // These certificates are ours, so each of their names was once in a var.
     const names = Object.fromEntries(

@@ -33,3 +33,6 @@ export const AGENTLESS_MODE: Mode = "push";
 export function traitsOfMode(mode: Mode = DEFAULT_MODE): Meaning {
   return MEANINGS[mode];
 }
+
+/** On the manifests of a member whose mode is `FOUND_MODE`, so that it is found again after state is lost. */
+export const FOUND_ANNOTATION = "certgen/attached";

@@ -198,7 +198,7 @@ export async function pushTokens(settings: Settings, request: PushRequest): Prom
     fail(
       "usage",
       `${source.cluster} has no push member ${quote(request.member)}.`,
-      "Check its name. For a member that has an agent, add --pull.",
+      all.length > 0 && !request.pull ? "It has an agent, so add --pull." : "Check its name, and that it has tokens.",
       "--member",
     );
   const passed = all.filter((object, index) => !due[index] && tokenRefs(source, object).length > 0);

@@ -83,7 +83,7 @@ async function withFleet(install: Install, { spec, before }: Snapshot, job: Job,
   const { agents } = spec;
   if (!agents || !before || job.clusters?.agents === "skip" || isGivenBack(spec)) return seen;
   if (seen.inventory.clusters.get(agents.source.cluster)?.source !== "live") return seen;
-  const { keepsAgentOf } = await import("../plan/fleet/agents.js");
+  const { checkAttached, keepsAgentOf } = await import("../plan/fleet/agents.js");
   const isKept = (name: string): boolean => keepsAgentOf(spec, name) && install.includes(name);
   const isWanted = job.surveysAll
     ? before.authorities.get(agents.authority)?.rotation !== undefined
@@ -92,7 +92,9 @@ async function withFleet(install: Install, { spec, before }: Snapshot, job: Job,
   const { readFleet } = await import("./fleet/read.js");
   const looksAt = ({ name }: { name: string }): boolean =>
     isKept(name) || (job.readsFleet === true && !spec.members.has(name));
-  return { ...seen, fleet: await readFleet(install, { ...spec, agents }, before, looksAt) };
+  const fleet = await readFleet(install, { ...spec, agents }, before, looksAt);
+  checkAttached({ ...spec, agents }, before, fleet);
+  return { ...seen, fleet };
 }
 
 async function readFacts(

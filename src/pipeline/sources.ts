@@ -1,6 +1,7 @@
 // Reading what exists, from --against and from live clusters.
 import { resolve } from "node:path";
 import { CertgenError, fail } from "../errors.js";
+import { FOUND_MODE } from "../fleet/modes.js";
 import { readSources } from "../inventory/files.js";
 import { type ClusterView, Inventory, type Survey, unreachable } from "../inventory/inventory.js";
 import { observe, observeBindings, observeIfAllowed } from "../inventory/observe.js";
@@ -153,7 +154,12 @@ export async function survey(
     if (!install.includes(name) || round?.clusters.has(name) === false) return skipped("not asked for");
     if (inventory.clusters.has(name)) return { name, status: "ok" };
     if (live === undefined) return skipped("not in the source");
-    if (!live.isDialled(name)) return skipped("its mode is not pull");
+    if (!live.isDialled(name))
+      return skipped(
+        spec.members.get(name)?.mode === FOUND_MODE
+          ? "certgen keeps only its agent's Secret, which status shows"
+          : "its mode is not pull",
+      );
     if (live.contextOf(name) !== undefined) return undefined;
     const message = `The kubeconfig has no context for it. Pass --context ${name}=CONTEXT, or give a member the mode offline.`;
     return served.has(name) ? { name, status: "unreachable", message } : skipped("no context");

@@ -1,7 +1,7 @@
 // The Secrets and other manifests that a profile asks for, and the path of each.
 import { bundledNames, bundledPath, isBundled, readBundled } from "../bundled.js";
 import { MIB, readTextIfPresent } from "../files/read.js";
-import { FOUND_MODE } from "../fleet/modes.js";
+import { FOUND_ANNOTATION, FOUND_MODE } from "../fleet/modes.js";
 import { RELOAD_TIME } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { span } from "../text/time.js";
@@ -93,7 +93,18 @@ export class Outputs {
       const name = copy.item === undefined ? entry.name : `${entry.name}.${copy.item}`;
       const file = copy.member === undefined ? `_manifests/${name}` : `_members/${copy.member}.${entry.name}`;
       const path = `${shared.cluster}/${file}.yaml`;
-      this.#add(copy.fields, { ...shared, kind: "manifest", path, name: entry.name, holds, kubeconfig: undefined });
+      const { mode, name: member } = this.expansion.fleet.members.get(copy.member ?? "") ?? {};
+      const annotations =
+        mode === FOUND_MODE ? { ...shared.annotations, [FOUND_ANNOTATION]: member ?? "" } : shared.annotations;
+      this.#add(copy.fields, {
+        ...shared,
+        annotations,
+        kind: "manifest",
+        path,
+        name: entry.name,
+        holds,
+        kubeconfig: undefined,
+      });
     }
   }
 

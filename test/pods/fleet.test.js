@@ -80,6 +80,16 @@ for (const isFar of [false, true])
         await fleet.expectUndisturbed();
       });
 
+      it.skipIf(isFar)("are found again after a revocation and the loss of state", async () => {
+        await timed(["revoke", "reg1", ...host]);
+        const elsewhere = [...host, "--state", "adopted"];
+        await timed(["adopt", ...elsewhere, "--trust-only", "missing"]);
+        const { objects } = JSON.parse((await w.run(["apply", "--dry-run", ...elsewhere, "-o", "json"])).stdout);
+        expect(objects.filter(({ name }) => name.includes("reg1:agent")).map(({ action }) => action)).toEqual(
+          Array(6).fill("keep"),
+        );
+      });
+
       it("stay Ready while the watcher renews every agent", async () => {
         const [before, recorded] = [await serials(), w.state().agents];
         const watcher = w.start(process.execPath, [BIN, "apply", ...host, "--watch", "--restart", "--renew", "agent"], {

@@ -172,7 +172,7 @@ function agentEvidence({ install, target }: RevokeContext, { facts: { spec }, st
   if (target.name !== `${component ?? ""}/${member}`) return NONE;
   const { exposed, running } = agentRecord(state, member);
   const command = (...words: string[]): string => install.settings.command(words, { bare: true });
-  const tokens = `The old key could read ${member}'s own administrator token, which can read the new key there. To replace it: ${command("token", "push", "--member", member, "--pull", "--ttl", "24h", "--force")}`;
+  const tokens = `The old key could read ${member}'s own administrator token, which can read the new key there. To replace it, from a machine that reaches that member: ${command("token", "push", "--member", member, "--pull", "--ttl", "24h", "--force")}`;
   const caveats = running === undefined ? [] : [tokens];
   if (delivery === undefined || exposed === undefined || exposed.user !== cn) return { ...NONE, caveats };
   const window = exposed.seconds === undefined ? "until a later run" : `for ${exposed.seconds} s`;

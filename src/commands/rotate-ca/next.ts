@@ -4,6 +4,7 @@ import type { FileSinks } from "../../pipeline/job.js";
 import type { RotationResult } from "../../pipeline/rotation/run.js";
 import type { RotationAction } from "../../plan/rotation/actions.js";
 import { isWithdrawn, type RotationStage, stageOf } from "../../plan/rotation/stages.js";
+import { asList } from "../../profile/vars.js";
 import type { CommandLine } from "../../text/command-line.js";
 import { shellWord, some } from "../../text/words.js";
 
@@ -51,6 +52,14 @@ export function nextSteps(
   else if (changed || then)
     steps.push(`Apply and restart${move ? "" : ", if you have not"}: ${command(["apply", "--restart"], { stored })}`);
   if (changed && files.manifests) steps.push(...byHand(stepped, files, bundles));
+  if (
+    changed &&
+    files.manifests &&
+    names.includes(spec.agents?.authority ?? "") &&
+    spec.agents &&
+    asList(state.vars.get(spec.agents.list)).length > 0
+  )
+    steps.push("Only apply --restart moves the agents of attached members.");
   if (changed && !files.certDir)
     steps.push("If you keep files from --cert-dir, pass that flag to bring them up to date.");
   const source = spec.outputs.length > 0 ? true : "files";

@@ -5,7 +5,7 @@ import { fail } from "../../errors.js";
 import { JOINED_LABEL } from "../../fleet/enrollment.js";
 import { keepingMembersReady } from "../../fleet/heartbeats.js";
 import { durationOf } from "../../fleet/leases.js";
-import { FOUND_MODE, JOINING_MODE } from "../../fleet/modes.js";
+import { AGENTLESS_MODE, FOUND_ANNOTATION, FOUND_MODE, JOINING_MODE } from "../../fleet/modes.js";
 import type { FleetView, SeenMember } from "../../inventory/fleet.js";
 import type { Api } from "../../kube/api.js";
 import { installOf, type KubeObject, refOf } from "../../kube/objects.js";
@@ -66,7 +66,13 @@ interface Unlisted {
   readonly joined: readonly string[];
 }
 
-async function sortUnlisted(install: Install, spec: FleetSpec, state: State, fleet: FleetView): Promise<Unlisted> {
+async function sortUnlisted(
+  install: Install,
+  spec: FleetSpec,
+  state: State,
+  fleet: FleetView,
+  how: Enlisting,
+): Promise<Unlisted> {
   const unlisted = [...fleet.members.values()].filter(
     ({ name, lease }) => lease && !spec.members.has(name) && !nameFault(name, spec.fleet),
   );
@@ -75,13 +81,14 @@ async function sortUnlisted(install: Install, spec: FleetSpec, state: State, fle
   const bindings = await bindingsOf(api, spec);
   const has = (name: string, test: (binding: KubeObject) => unknown): boolean =>
     bindings.get(name)?.some(test) === true;
-  const isJoined = (name: string): boolean => has(name, ({ metadata }) => metadata.labels?.[JOINED_LABEL]);
+  const isJoined = (name: string): boolean =>
+    has(name, ({ metadata }) => metadata.labels?.[JOINED_LABEL]) || fleet.members.get(name)?.receipt !== undefined;
   const isOurs = (name: string): boolean => has(name, (binding) => installOf(binding) === state.id);
   const found = await pMap(unlisted, async (member) => {
     const { name, isUp } = member;
     if (isJoined(name)) return [];
     if (!wasRemoved(spec, state, name)) return [name];
-    if (isUp && isOurs(name))
+    if (isUp && isOurs(name) && how.onFault !== "pass")
       install.log.warn(
         `${name} was removed, and its agent still works. A rotation cuts that off, unless you pass --add ${spec.agents.list}=${name}`,
       );
@@ -90,7 +97,11 @@ async function sortUnlisted(install: Install, spec: FleetSpec, state: State, fle
   });
   return {
     found: found.flat(),
-    ours: found.flat().filter(isOurs),
+    ours: found
+      .flat()
+      .filter((name) =>
+        has(name, (each) => installOf(each) === state.id && each.metadata.annotations?.[FOUND_ANNOTATION]),
+      ),
     joined: unlisted.map(({ name }) => name).filter(isJoined),
   };
 }
@@ -159,9 +170,11 @@ export async function enlistAgents(
     : look(0));
   // The gates say so.
   if (bare.fault !== undefined) return untouched;
-  checkMemberNames(leaving, [...new Set([...bare.members.keys(), ...listed.members.keys()])], "--leave-behind");
+  const withAgents = [...bare.members.values()].flatMap(({ name, hasAgent }) => (hasAgent ? name : []));
+  const keyed = [...listed.members.values()].flatMap(({ name, mode }) => (mode === AGENTLESS_MODE ? [] : name));
+  checkMemberNames(leaving, [...new Set([...withAgents, ...keyed])], "--leave-behind");
 
-  const unlisted = await sortUnlisted(start, listed, state, bare);
+  const unlisted = await sortUnlisted(start, listed, state, bare, how);
   const found = (how.onlyOurs ? unlisted.ours : unlisted.found).filter(
     (name) => !confirmed.includes(name) && start.includes(name),
   );

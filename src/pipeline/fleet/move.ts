@@ -8,7 +8,7 @@ import { Lease, LeaseLost } from "../../kube/lease.js";
 import type { ClusterPlanOptions } from "../../plan/facts.js";
 import { type AgentPlan, isWorkable } from "../../plan/fleet/agents.js";
 import type { AgentMoves, AgentOutcome } from "../../plan/fleet/report.js";
-import { withoutEarlierUsers } from "../../plan/fleet/users.js";
+import { withoutEarlierUsers, withReplacedKeys } from "../../plan/fleet/users.js";
 import { agentRecord, filesOf, userTellsFiles, withAgentRecords } from "../../state/agents.js";
 import { type AgentRecord, damaged, type State } from "../../state/state.js";
 import { Conflict } from "../../state/store.js";
@@ -75,7 +75,10 @@ async function offer(mover: Mover, wave: readonly AgentPlan[]): Promise<State> {
       const offered = { user, files, isTelling: way === "work" || userTellsFiles(record, user, files) };
       return [[member, way === "work" ? { offered, exposed: { user } } : { offered }]];
     });
-  const stored = await store(mover, (state) => (isCurrent(state) ? withAgentRecords(state, offers(state)) : state));
+  const now = mover.install.settings.clock.now();
+  const stored = await store(mover, (state) =>
+    isCurrent(state) ? withReplacedKeys(withAgentRecords(state, offers(state)), wave, now) : state,
+  );
   // A run that was suspended must not put back what a later one took away.
   if (!isCurrent(stored)) throw new Conflict();
   return stored;
@@ -90,7 +93,9 @@ async function moveWave(
   const { install, signal } = mover;
   const { log, connections } = install.settings;
   const before = await offer(mover, wave);
-  const moving = wave.filter(changes).map(({ member, way }) => `${member} (by ${way})`);
+  const moving = wave
+    .filter(changes)
+    .map(({ member, way, need }) => `${member} (${need === "restart" ? "only a restart" : `by ${way}`})`);
   if (restarts && moving.length > 0) log.tell(`Moving ${count(moving.length, "agent")}: ${some(moving)}.`);
   const records = new Map<string, AgentRecord>();
   const working: AgentPlan[] = [];

@@ -1,15 +1,18 @@
 // What each agent that certgen keeps needs in order to run on the state's CAs and on its own certificate.
+import { fail } from "../../errors.js";
 import { holdingWorkload, isHeldBy } from "../../fleet/leases.js";
 import { FOUND_MODE, traitsOfMode } from "../../fleet/modes.js";
 import { createdAt, writtenAt } from "../../inventory/change-times.js";
 import type { FleetView, SeenAgent, SeenMember } from "../../inventory/fleet.js";
 import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
 import { readCertificate, readCertificates } from "../../pki/certificate.js";
-import type { AgentRules, CertificateSpec, Spec } from "../../profile/spec.js";
+import type { AgentRules, CertificateSpec, FleetSpec, Spec } from "../../profile/spec.js";
+import { asList, nameOf } from "../../profile/vars.js";
 import { CERTIFICATE_ANNOTATION } from "../../render/agent-secret.js";
 import { KEEP, type Reason, type Verdict, type WorkloadName } from "../../report/report.js";
 import { agentRecord, filesOf } from "../../state/agents.js";
 import { type AgentRecord, type AgentSite, type AgentWay, caOf, isPlanned, type State } from "../../state/state.js";
+import { quote, suggest } from "../../text/words.js";
 import { kubeconfigAt } from "../../workloads/analysis/agents.js";
 import { isUnrollable, podsOf } from "../../workloads/analysis/rollout-status.js";
 import type { ClusterPlanOptions } from "../facts.js";
@@ -44,6 +47,26 @@ export interface MovedAgent {
 export function keepsAgentOf({ members }: Pick<Spec, "members">, name: string): boolean {
   const { mode } = members.get(name) ?? {};
   return mode === FOUND_MODE || (mode !== undefined && traitsOfMode(mode).dialled);
+}
+
+/** A member that is new to the vars must have an agent to take over. */
+export function checkAttached({ members, agents }: FleetSpec, { certificates, vars }: State, fleet: FleetView): void {
+  const known = [...fleet.members.values()].flatMap(({ name, hasAgent }) => (hasAgent ? name : []));
+  const stored = new Set(asList(vars.get(agents.list)).map(nameOf));
+  const stranger = [...members.values()].find(
+    ({ name, mode }) =>
+      mode === FOUND_MODE &&
+      !stored.has(name) &&
+      !certificates.has(`${agents.component}/${name}`) &&
+      !known.includes(name),
+  );
+  if (stranger && fleet.fault === undefined)
+    fail(
+      "var",
+      `${agents.source.cluster} has no member ${quote(stranger.name)} with an agent.`,
+      suggest(stranger.name, known),
+      agents.list,
+    );
 }
 
 export function keptAgents(spec: Spec, fleet: FleetView | undefined, includes: (name: string) => boolean): KeptAgent[] {

@@ -65,7 +65,12 @@ export function memberStatuses(facts: StatusFacts, tokenEnds: ReadonlyMap<string
         notAfter: ends === undefined ? undefined : ends === Infinity ? "never" : timestamp(ends),
         ready: true,
       };
-    const other = memberList.joined.includes(name) ? "joined" : wasRemoved(spec, state, name) ? "removed" : "unlisted";
+    const other =
+      memberList.joined.includes(name) || member.receipt
+        ? "joined"
+        : wasRemoved(spec, state, name)
+          ? "removed"
+          : "unlisted";
     const mode = spec.members.get(name)?.mode ?? other;
     if (mode === "removed") return { name, mode, ready: true };
     // Outside a rotation, the next stage is its first, which only needs an agent that works.

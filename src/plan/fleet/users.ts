@@ -1,8 +1,11 @@
 // An agent that certgen cannot look at gets a new user name with each delivery. Whoever then holds its Lease under that
 // name must have the new files, and the key before loses its rights as soon as that is seen.
+import { readCertificate } from "../../pki/certificate.js";
 import { baseOf, nextGeneration } from "../../profile/generations.js";
 import { agentRecord, filesOf, userTellsFiles, withAgentRecords } from "../../state/agents.js";
+import { pastOf, withPast } from "../../state/history.js";
 import type { State } from "../../state/state.js";
+import { kubeconfigAt } from "../../workloads/analysis/agents.js";
 import type { AgentPlan } from "./agents.js";
 
 /** A revocation has given it a new name already, and takes the old one away itself. */
@@ -45,4 +48,21 @@ export function withoutEarlierUsers(state: State, agents: readonly AgentPlan[]):
       : [];
   });
   return ended.length > 0 ? { ...state, generations: { ...state.generations, ...Object.fromEntries(ended) } } : state;
+}
+
+/** A certificate of its own that an agent had goes on working beside ours, so the history must have it. */
+export function withReplacedKeys(state: State, agents: readonly AgentPlan[], now: number): State {
+  const past = agents.flatMap(({ verdict, certificate: { id, cn, authority }, seen: { agent } }) => {
+    const held =
+      agent && verdict.action === "reissue"
+        ? readCertificate(kubeconfigAt(agent.secret, agent.site).cert ?? "")
+        : undefined;
+    const isKnown = held?.serial === readCertificate(state.certificates.get(id)?.cert ?? "")?.serial;
+    return held && !isKnown && baseOf(held.cn) === baseOf(cn) ? pastOf(state, id, authority, held, "adopted") : [];
+  });
+  return withPast(
+    state,
+    past.filter(({ ca }) => ca !== ""),
+    now,
+  );
 }

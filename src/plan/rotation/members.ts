@@ -32,9 +32,10 @@ export function lagsOfMembers(facts: MemberFacts, agents = judgedAgents(facts)):
   const lags = new Map<string, Lag | undefined>();
   const confirm = (name: string): string => `pass --confirm-member ${shellWord(name)}`;
   const listed = signsForMembers(spec, names) ? [...spec.members.values()] : [];
+  const reporting = memberList.withAgents.filter((name) => fleet?.members.get(name)?.receipt);
   const joined = [
     ...listed.filter(({ mode }) => traitsOfMode(mode).keyHolder === "member").map(({ name }) => name),
-    ...memberList.joined.filter((name) => !spec.members.has(name)),
+    ...[...memberList.joined, ...reporting].filter((name) => !spec.members.has(name)),
   ];
   for (const name of joined) lags.set(name, lagOfJoined(spec, state, name, fleet?.members.get(name)));
   for (const [name, agent] of agents) lags.set(name, lagOfKept(agent));

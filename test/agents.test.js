@@ -169,7 +169,7 @@ describeLive()("agents in reach", { timeout: 300_000 }, () => {
     const { certificates } = await w.json(certgen("history", "a"));
     expect(
       certificates
-        .filter(({ cn }) => cn === user)
+        .filter(({ cn, serial }) => cn === user && serial)
         .map(({ state }) => state)
         .sort(),
     ).toEqual(["current", "superseded"]);

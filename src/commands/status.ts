@@ -76,7 +76,10 @@ async function fleetStatus(
 ): Promise<MemberStatus[] | undefined> {
   if (survey?.fleet === undefined || spec.agents === undefined) return undefined;
   const { members, fault } = survey.fleet;
-  if (fault !== undefined) return void install.log.warn(fault);
+  if (fault !== undefined) {
+    install.log.warn(fault);
+    return undefined;
+  }
   const { source } = spec.agents;
   const clusters = await install.clusters(spec);
   const tokenEnds = await pMap(

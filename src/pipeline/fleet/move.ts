@@ -41,8 +41,9 @@ async function alone<T>(
 ): Promise<T> {
   const lock = new Lease(() => Promise.resolve(home), LOCK, LOCK_TIME);
   const done = new AbortController();
-  const waiting = (leads: boolean): void =>
-    void (leads || install.log.tell("Waiting for another run that moves agents."));
+  const waiting = (leads: boolean): void => {
+    if (!leads) install.log.tell("Waiting for another run that moves agents.");
+  };
   const running = lock.run(done.signal, waiting, install.log.warn);
   try {
     const wait = { clock: SYSTEM_CLOCK, timeout: 3 * timeout + 2 * LOCK_TIME, interval: 20, signal };

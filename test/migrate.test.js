@@ -6,7 +6,7 @@ import { dump, loadAll } from "js-yaml";
 import { expect, it, onTestFinished } from "vitest";
 import { call, freePort, until } from "./support/control-plane.js";
 import { shaped } from "./support/installers.js";
-import { kubeconfig, LAYOUTS, secret } from "./support/layouts.js";
+import { LAYOUTS, tlsSecret } from "./support/layouts.js";
 import { hostWith, INSTALLERS, isRolled, pathOf, POLICIES, SECRETS } from "./support/migration-host.js";
 import { makeCa } from "./support/openssl.js";
 import { NEVER_READY } from "./support/rollouts.js";
@@ -424,13 +424,9 @@ describeLive()("on a host with admission policies", () => {
     await host.install("init");
     const shared = await host.get("secret", "karmada-cert");
     const held = { cert: text(shared, "karmada.crt"), key: text(shared, "karmada.key") };
-    const older = shaped("older", "karmada-descheduler --kubeconfig=/c/kubeconfig", { "/c": "kubeconfig" });
-    await host.install(
-      "init",
-      [older],
-      [secret("kubeconfig", { kubeconfig: kubeconfig(held, { cert: text(shared, "ca.crt") }) })],
-    );
-    await host.refuses(migrate, /version of init is not recognised.*older mounts kubeconfig/s);
+    const older = shaped("older", "karmada-descheduler --scheduler-estimator-key-file=/c/tls.key", { "/c": "older" });
+    await host.install("init", [older], [tlsSecret("older", held)]);
+    await host.refuses(migrate, /version of init is not recognised.*older mounts older/s);
   });
 
   it("moves past a workload that it cannot rewire only if told to, and then rotates nothing", async () => {

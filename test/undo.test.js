@@ -12,6 +12,8 @@ import { describeLive } from "./support/tools.js";
 import { BIN, kubeconfigCredential, text } from "./support/workspace.js";
 
 const core = (name) => INSTALLERS[name].workloads.slice(0, 3);
+const orphansOf = ({ secrets, objects }) =>
+  [...secrets, ...objects].flatMap(({ action, kind, name }) => (action === "orphan" ? `${kind} ${name}` : [])).sort();
 
 describeLive("vault")("an undo", () => {
   const host = hostWith(POLICIES);
@@ -84,10 +86,8 @@ describeLive("vault")("an undo", () => {
       expect(await host.contents()).toEqual(before);
       await expectNothingOfOurs();
       expect(rollouts.order).toEqual(plan.restarts.map((each) => each.name));
-      expect({ steps: done.steps, summary: done.summary.orphan }).toEqual({
-        steps: plan.steps,
-        summary: plan.summary.orphan,
-      });
+      expect(done.steps).toEqual(plan.steps);
+      expect(orphansOf(done)).toEqual(orphansOf(plan));
       expect(w.state().originals.secrets).toBeUndefined();
 
       for (const command of [["apply"], ["status"], ["revoke", "admin"]])

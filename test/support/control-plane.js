@@ -156,7 +156,8 @@ export class ControlPlane {
       ? `--cluster-signing-cert-file=${ca}/tls.crt --cluster-signing-key-file=${ca}/tls.key`
       : "";
     return {
-      etcd: `etcd --name=etcd0 --data-dir=data --listen-peer-urls=http://127.0.0.1:${peer} --initial-advertise-peer-urls=http://127.0.0.1:${peer}
+      etcd: `etcd --name=etcd0 --data-dir=data --unsafe-no-fsync
+        --listen-peer-urls=http://127.0.0.1:${peer} --initial-advertise-peer-urls=http://127.0.0.1:${peer}
         --initial-cluster=etcd0=http://127.0.0.1:${peer} --listen-client-urls=https://127.0.0.1:${etcd} --advertise-client-urls=https://127.0.0.1:${etcd}
         --client-cert-auth=true --cert-file=etcd-cert/tls.crt --key-file=etcd-cert/tls.key --trusted-ca-file=etcd-cert/ca.crt`,
       apiserver: `kube-apiserver ${this.apiserverFlags.join(" ")} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port=${api} --endpoint-reconciler-type=none

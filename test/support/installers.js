@@ -78,7 +78,8 @@ function controlPlane({ prefix, labels, cert, etcdCert, webhookCert, config, con
       `${prefix}-apiserver`,
       `kube-apiserver ${store} ${serving} --client-ca-file=/pki/ca.crt --oidc-ca-file=/pki/oidc/ca.crt --secure-port=5443
         --service-account-key-file=/pki/karmada.key --service-account-signing-key-file=/pki/karmada.key
-        --proxy-client-cert-file=/pki/proxy.crt --proxy-client-key-file=/pki/proxy.key --requestheader-client-ca-file=/pki/proxy-ca.crt`,
+        --proxy-client-cert-file=/pki/front-proxy-client.crt --proxy-client-key-file=/pki/front-proxy-client.key
+        --requestheader-client-ca-file=/pki/front-proxy-ca.crt`,
       { ...both, "/pki/oidc": "a-users-own" },
       { labels },
     ),
@@ -111,6 +112,13 @@ const [IN_FILE, IN_FOLDER] = [
   { mount: "/etc/kubeconfig#kubeconfig", file: "/etc/kubeconfig" },
   { mount: "/config", file: "/config/karmada.config" },
 ];
+/** The chart has one CA and one pair for the API and etcd alike. */
+const withChartsFiles = (workloads) =>
+  JSON.parse(
+    JSON.stringify(workloads)
+      .replace(/(\/pki(?:\/store)?)\/(?:etcd-)?ca\./g, "$1/server-ca.")
+      .replace(/\/etcd-(?:server|client)\./g, "/karmada."),
+  );
 const disk = { hostPath: { path: "/var/lib/etcd" } };
 
 export const ETCD_SETTINGS = `client-transport-security:
@@ -145,7 +153,7 @@ export function etcdWithConfigFile(settings = ETCD_SETTINGS) {
 export const INSTALLERS = {
   helm: {
     set: { installer: "helm", instance: "rel" },
-    workloads: [
+    workloads: withChartsFiles([
       ...controlPlane({
         prefix: "rel",
         cert: "rel-cert",
@@ -160,7 +168,7 @@ export const INSTALLERS = {
       shaped("agent", "/bin/karmada-agent --karmada-kubeconfig=/etc/kubeconfig/kubeconfig", {
         "/etc/kubeconfig": "rel-kubeconfig",
       }),
-    ],
+    ]),
   },
   operator: {
     set: { installer: "operator", instance: "demo" },

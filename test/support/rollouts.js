@@ -1,7 +1,22 @@
-import { Agent } from "node:https";
+import { Agent, request } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export const NEVER_READY = Symbol();
+const RESOURCES = ["statefulsets", "deployments"];
+
+/** Calls `onChange` at each event, and whenever the watch has to begin anew. */
+async function watch(plane, path, onChange, signal) {
+  while (!signal.aborted) {
+    await new Promise((settle) => {
+      const options = { host: "127.0.0.1", port: plane.ports.api, path: `${path}?watch=1`, ...plane.admin, signal };
+      request(options, (reply) => reply.on("data", onChange).on("error", settle).on("close", settle))
+        .on("error", settle)
+        .end();
+    });
+    onChange();
+    await sleep(100);
+  }
+}
 
 /** Stands in for the workload controllers and the kubelet: calls `restart` for each changed workload, then reports it ready. */
 export function runRollouts(plane, namespace, restart = () => {}) {
@@ -9,12 +24,16 @@ export function runRollouts(plane, namespace, restart = () => {}) {
   const [templates, stuck] = [new Map(), new Set()];
   // A handshake for each look would cost more than all that the test does.
   const agent = new Agent({ keepAlive: true });
-  let running = true;
-  let rounds = 0;
+  const stopping = new AbortController();
+  const pathOf = (resource) => `/apis/apps/v1/namespaces/${namespace}/${resource}`;
+  let [rounds, isDue] = [0, true];
+  for (const resource of RESOURCES) void watch(plane, pathOf(resource), () => (isDue = true), stopping.signal);
   const loop = (async () => {
-    for (; running; rounds++, await sleep(100)) {
-      for (const resource of ["statefulsets", "deployments"]) {
-        const path = `/apis/apps/v1/namespaces/${namespace}/${resource}`;
+    for (let looked = 0; !stopping.signal.aborted; await sleep(20)) {
+      // A request may have failed, after which no event need come.
+      if (!isDue && Date.now() - looked < 1000) continue;
+      [isDue, looked] = [false, Date.now()];
+      for (const path of RESOURCES.map(pathOf)) {
         for (const { metadata, spec, status } of (await plane.api(path, { agent })).body.items ?? []) {
           if (status.observedGeneration === metadata.generation) continue;
           // A Deployment's generation also counts changes to its annotations.
@@ -24,7 +43,7 @@ export function runRollouts(plane, namespace, restart = () => {}) {
             order.push(metadata.name);
             const outcome = await restart(
               metadata.name,
-              spec.template.spec.volumes.flatMap(({ secret }) => secret?.secretName ?? []),
+              spec.template.spec.volumes?.flatMap(({ secret }) => secret?.secretName ?? []) ?? [],
             );
             if (outcome === NEVER_READY) stuck.add(metadata.name);
             else stuck.delete(metadata.name);
@@ -41,11 +60,15 @@ export function runRollouts(plane, namespace, restart = () => {}) {
           await plane.patch(`${path}/${metadata.name}/status`, { status: ready });
         }
       }
+      rounds++;
     }
   })().finally(() => agent.destroy());
   /** Until a whole round has begun and ended, or for one that waits in `restart`, a second. */
   async function caughtUp() {
-    for (let [left, target] = [20, rounds + 2]; rounds < target && left > 0; left--) await sleep(50);
+    for (let [left, target] = [20, rounds + 2]; rounds < target && left > 0; left--) {
+      isDue = true;
+      await sleep(50);
+    }
   }
-  return { order, caughtUp, stop: () => ((running = false), loop) };
+  return { order, caughtUp, stop: () => (stopping.abort(), loop) };
 }

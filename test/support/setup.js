@@ -53,4 +53,6 @@ export default async function setup() {
     );
   }
   process.env.PATH = folders.join(delimiter);
+  // The suite is short of CPU and not of memory, so the many programs that it starts collect garbage less often.
+  process.env.GOGC ??= "400";
 }

@@ -27,12 +27,12 @@ interface Undo {
 export function undoSteps(
   install: Install,
   { spec, before, api, anchor, isRebuilt, request }: Undo,
-): Record<"restore" | "unbind" | "moveBack" | "release", Step> {
+): Record<"look" | "restore" | "unbind" | "moveBack" | "release", Step> {
   const sharing = isRebuilt ? "true" : undefined;
-  const undoing = install.setting(varsFor(spec, { way: "undoing", sharing })).within([spec.defaultCluster]);
-  const undone = install
-    .setting(varsFor(spec, { way: "undone", sharing: "false" }))
-    .within(spec.clusters.filter((name) => !spec.members.has(name)));
+  const notMembers = spec.clusters.filter((name) => !spec.members.has(name));
+  const leaving = install.setting(varsFor(spec, { way: "undoing", sharing }));
+  const undoing = leaving.within([spec.defaultCluster]);
+  const undone = install.setting(varsFor(spec, { way: "undone", sharing: "false" })).within(notMembers);
   const again = install.settings.command(["migrate"]);
   const health = new Health(request, `Look at the pods behind that. To take the install over again: ${again}`);
   // None writes a file: the certificate folder and the manifests stay as they were last written.
@@ -42,16 +42,24 @@ export function undoSteps(
     return { ...rest, job: { ...job, files: undefined } };
   };
   const first = isRebuilt ? "Fill the installer's Secrets from today's CAs" : "Restore the installer's Secrets";
+  const restore: Step = {
+    ...step(first, "restoring", (run) => health.note(undoing, run)),
+    next: (state, facts) => beginUndo(facts, state, isRebuilt),
+  };
+  const release = { ...step("Delete certgen's Secrets and roles, and give up its fields", "releasing"), next: endUndo };
+  // A dry run foresees every step from this one look, so it must see the clusters of the last step too.
+  const opening =
+    spec.rewiring.by === "undone"
+      ? release
+      : { ...restore, install: request.dryRun ? leaving.within(notMembers) : undoing };
   return {
-    restore: {
-      ...step(first, "restoring", (run) => health.note(undoing, run)),
-      next: (state, facts) => beginUndo(facts, state, isRebuilt),
-    },
+    look: { ...opening, job: { ...opening.job, mode: "dry-run" }, afterwards: undefined },
+    restore,
     unbind: step("Stop keeping the workloads on their own Secrets", "unbinding"),
     moveBack: {
       ...step("Move the workloads back onto them, one at a time", "unwiring", (run) => health.confirm(undoing, run)),
       gate: admissionGate(api, undoing.specWith(before.vars), anchor, request.timeout),
     },
-    release: { ...step("Delete certgen's Secrets and roles, and give up its fields", "releasing"), next: endUndo },
+    release,
   };
 }

@@ -45,9 +45,15 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
   await checkPermissions(api, spec, "undo");
 
   const { anchor } = await locate(install, snapshot, api);
-  const { restore, unbind, moveBack, release } = undoSteps(install, { spec, before, api, anchor, isRebuilt, request });
-  const opening = isDone ? release : restore;
-  const first = await takeStep({ ...opening, job: { ...opening.job, mode: "dry-run" }, afterwards: undefined });
+  const { look, restore, unbind, moveBack, release } = undoSteps(install, {
+    spec,
+    before,
+    api,
+    anchor,
+    isRebuilt,
+    request,
+  });
+  const first = await takeStep(look);
   const view = first.facts.survey?.inventory.clusters.get(spec.defaultCluster);
   const due = view && !isDone ? onOwnSecrets(first.facts.spec, first.state, view) : [];
   const stuck = due.flatMap((workload) => {

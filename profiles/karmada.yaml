@@ -24,6 +24,7 @@ vars:
   agentRefresh: 90s # how long a member's kubelet takes to refresh a Secret's volume
   clients: [] # other workloads on the installer's kubeconfig, such as a dashboard. Each gets a user of its own
   clientRole: cluster-admin # the ClusterRole of those users
+  dailyAdmin: false # true gives an administrator who can be revoked. A new migration under Helm sets it
   key: ecdsa-p256
   validity: 5y
   agentValidity: 365d
@@ -41,7 +42,8 @@ vars:
   rewireGuard: true # false if the host has no ValidatingAdmissionPolicy
   rewireWebhookUrl: https://certgen.certgen.svc:9443
 
-# Those are all the settings. To change anything below, extend this profile: certgen init --extends karmada.yaml
+# Those are all the settings, beside the list users, which every profile has.
+# To change anything below, extend this profile: certgen init --extends karmada.yaml
 
 derived:
   # These follow from the installer. Each one's own values are under migration.installers.
@@ -63,7 +65,8 @@ derived:
   searchSans: []
   metricsAdapterSans: []
   sharesCertificate: false
-  # These follow from managedBy, rewireBy and csrSigner.
+  # These follow from dailyAdmin, managedBy, rewireBy and csrSigner.
+  keptAdmin: admin
   skippedJobs: []
   servesWebhook: false
   managerSigns: true
@@ -71,6 +74,7 @@ derived:
   signingFlags: []
 
 variants:
+  dailyAdmin: {"false": {}, "true": {keptAdmin: daily-admin}}
   csrSigner:
     controller-manager: {}
     certgen: {managerSigns: false, certgenSigns: true, signingFlags: [--cluster-signing-cert-file, --cluster-signing-key-file]}
@@ -112,6 +116,8 @@ fleet:
       condition: Applied
       overwrite: {work.karmada.io/conflict-resolution: overwrite}
       exists: [already exists in the cluster, field is immutable]
+
+users: {authority: main, cluster: karmada-apiserver, context: karmada-apiserver, server: "${apiserverUrl}", servedBy: karmada-apiserver}
 
 authorities:
   main: {cn: karmada, file: ca, keyStore: "${keyStore}"}
@@ -194,7 +200,7 @@ components:
     secret: false
     kubeconfig: *inside
 
-  admin: # in no Secret: --cert-dir writes client.crt, client.key and admin.kubeconfig
+  admin: # for emergencies, and in no Secret: --cert-dir writes client.crt, client.key and admin.kubeconfig
     role: client
     authority: main
     cn: system:admin
@@ -202,6 +208,8 @@ components:
     secret: false
     file: client
     kubeconfig: &outside {context: karmada-apiserver, server: "${apiserverUrl}", servedBy: karmada-apiserver}
+  daily-admin: # in no group, so that its binding alone gives it rights
+    {role: client, authority: main, cn: "system:karmada:daily-admin", secret: false, kubeconfig: *outside, enabled: "${dailyAdmin}"}
   signer: # certgen itself, where it signs requests. It takes this straight from state.
     {role: client, authority: main, cn: "certgen:signer", secret: false, kubeconfig: *outside, enabled: "${certgenSigns}"}
   agent: # one for each member, in that member's cluster
@@ -251,6 +259,8 @@ manifests:
   cluster-namespace: {enabled: "${members}", cluster: karmada-apiserver, namespace: karmada-cluster, template: namespace}
   agent-access: {each: members, cluster: karmada-apiserver, template: karmada/agent-access}
   client-access: {per: clients, cluster: karmada-apiserver, template: karmada/client-access}
+  daily-admin-access: {enabled: "${dailyAdmin}", cluster: karmada-apiserver, template: karmada/daily-admin}
+  daily-admin-members: {enabled: "${dailyAdmin}", cluster: karmada-apiserver, template: karmada/daily-admin-members, optional: true}
   signer-access: {enabled: "${certgenSigns}", cluster: karmada-apiserver, template: karmada/signer}
 
 # Everything below is about the install's life. Of it, only the installers' vars change what is issued.
@@ -418,7 +428,7 @@ migration: # what certgen migrate needs to know
   vars: {installer: installer, instance: instance, namespace: namespace, domain: clusterDomain, address: apiserverUrl,
          serviceNamespace: apiNamespace, way: rewireBy, policyVersion: policyVersion, guard: rewireGuard,
          webhookUrl: rewireWebhookUrl, except: notRewired, manager: managedBy, clients: clients,
-         kubeconfigs: otherKubeconfigs, context: kubeconfigContext, sharing: sharesCertificate}
+         kubeconfigs: otherKubeconfigs, context: kubeconfigContext, sharing: sharesCertificate, boundAdministrator: dailyAdmin}
   installers: # all that is known of each. migrate takes the first that fits
     operator:
       vars:
@@ -436,6 +446,9 @@ migration: # what certgen migrate needs to know
       formerKubeconfigs: ["${prefix}-admin-config/kubeconfig"] # in v1.12
       ways: [policy, webhook]
       install: Create the Karmada resource ${instance} in ${namespace}, with etcd on a volumeClaim or a hostPath.
+      afterwards: >-
+        The operator writes a new administrator's kubeconfig into the Secret ${prefix}-admin-config at each reconcile. That one is in
+        system:masters and cannot be revoked, so limit who can read the Secret.
       keeps:
         cert: # it signs its own administrator with this CA, and panics if one of the other pairs is missing
           name: ${prefix}-cert
@@ -486,7 +499,7 @@ migration: # what certgen migrate needs to know
         undoAdvice: Helm writes it from the values under certs.custom. Before the next upgrade, copy its files into those.
       keeps:
         cert: {name: "${prefix}-cert", trust: {server-ca.crt: main}} # each upgrade fills the caBundles from it
-        admin: {name: "${prefix}-kubeconfig", kubeconfig: {kubeconfig: admin}} # where people fetch their own
+        admin: {name: "${prefix}-kubeconfig", kubeconfig: {kubeconfig: "${keptAdmin}"}} # where people fetch their own
       undo:
         certificate: installer
         sharesCa: {etcd: main}
@@ -553,7 +566,7 @@ adopt: # the v1.11 script, Helm, the operator and karmadactl init
 
 access: # each server, and the callers that it is meant for
   etcd: {authority: etcd, component: etcd, callers: [etcd, "*-etcd-client"]}
-  apiserver: {authority: main, component: karmada-apiserver, callers: ["*-config", client, admin, agent, signer], tokens: service-account}
+  apiserver: {authority: main, component: karmada-apiserver, callers: ["*-config", client, admin, daily-admin, agent, signer], tokens: service-account}
   front-proxy:
     authority: front-proxy
     component: karmada-apiserver-front-proxy-client # the apiserver reads this CA from its client's Secret

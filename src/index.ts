@@ -46,3 +46,8 @@ export type { HistoryEntry, HistoryReport } from "./commands/history.js";
 export type { RevokeReport, Trial } from "./commands/revoke/types.js";
 export type { AuthorityStatus, StatusReport } from "./commands/status.js";
 export type { PushToken } from "./pipeline/push-tokens.js";
+export { addUser, listUsers, removeUser, userKubeconfig } from "./api/calls.js";
+export type { AddUserReport } from "./commands/user/add.js";
+export type { UserKubeconfig } from "./commands/user/show.js";
+export type { UserStatus } from "./plan/users/status.js";
+export type { Holder, Holders } from "./report/holders.js";

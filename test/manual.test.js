@@ -154,6 +154,19 @@ const PAGES = {
     expect(await opens(plane.admin, await held("etcd-etcd-client-cert"))).toEqual([expect.anything(), true]);
   },
 
+  async "how-to/users"(page) {
+    const { w, plane } = await install();
+    await follow(page, w);
+    const answer = async (file) => {
+      const { cert, key } = kubeconfigCredential(w.read(file));
+      return (await plane.api("/api/v1/configmaps", { cert, key })).status;
+    };
+    expect({ dev: await answer("dev.kubeconfig"), nightly: await answer("nightly.kubeconfig") }).toEqual({
+      dev: 401,
+      nightly: 200,
+    });
+  },
+
   async "how-to/recover"(page) {
     const { w, secrets, host } = await emptyHost();
     await generate(w.options({ set: { validity: "1d" }, at: new Date(Date.now() - 2 * 86_400_000) }));

@@ -203,7 +203,7 @@ describeLive("vault")("an undo", () => {
     w.remove(".certgen");
     const adopted = await w.json(["adopt", ...way, ...stored, "--set", `namespace=${ns}`]);
     expect(adopted.authorities.map(({ action }) => action)).toEqual(["adopt", "adopt", "adopt", "adopt"]);
-    expect(w.state().certificates.admin.key).toBe(certificates.admin.key);
+    expect(w.state().certificates["daily-admin"].key).toBe(certificates["daily-admin"].key);
     expect(await w.json([...migrate, "--rotate"])).toMatchObject({ rotated: [], restarts: [], remains: [] });
     expect(w.state().authorities.main.active).toBe(authorities.main.active);
 

@@ -9,6 +9,8 @@ import type { RevokeReport } from "../commands/revoke/types.js";
 import type { Backup } from "../commands/state-backup.js";
 import type { StatusReport } from "../commands/status.js";
 import type { CreatedToken } from "../commands/token.js";
+import type { AddUserReport } from "../commands/user/add.js";
+import type { UserKubeconfig } from "../commands/user/show.js";
 import { fail } from "../errors.js";
 import type { ListedToken } from "../pipeline/csr/bootstrap-tokens.js";
 import type { Decision } from "../pipeline/csr/decision.js";
@@ -16,6 +18,7 @@ import type { FileFlags, Sources } from "../pipeline/job.js";
 import type { PushToken } from "../pipeline/push-tokens.js";
 import type { RotateReport } from "../pipeline/rotation/types.js";
 import type { AdoptReport } from "../plan/adoption/types.js";
+import type { UserStatus } from "../plan/users/status.js";
 import type { GenerateReport, Report } from "../report/report.js";
 import { MINUTE, span } from "../text/time.js";
 import { type Checked, checkOptions, type Given } from "./check-options.js";
@@ -140,6 +143,36 @@ export async function rotateCa(given: types.RotateOptions): Promise<RotateReport
 export async function revoke(given: types.RevokeOptions): Promise<RevokeReport> {
   return withProfile(checkOptions("revoke", given, tables.REVOKE), async (settings, options) =>
     (await import("../commands/revoke/revoke.js")).revoke(settings, requestOf(options)),
+  );
+}
+
+/** Gives a person or a CI system a certificate and a binding, or renews them. */
+export async function addUser(given: types.AddUserOptions): Promise<AddUserReport> {
+  return withProfile(checkOptions("addUser", given, tables.USER_ADD), async (settings, options) =>
+    (await import("../commands/user/add.js")).addUser(settings, options),
+  );
+}
+
+/** Revokes a user, and takes it off the list. */
+export async function removeUser(given: types.RemoveUserOptions): Promise<RevokeReport> {
+  const fixed = { removesUser: true, auto: false, check: undefined, leaveBehind: [], timeout: undefined };
+  return withProfile(checkOptions("removeUser", given, tables.USER_REMOVE), async (settings, options) =>
+    (await import("../commands/revoke/revoke.js")).revoke(settings, { ...requestOf(options), ...fixed }),
+  );
+}
+
+export async function listUsers(given: types.InstallOptions): Promise<UserStatus[]> {
+  return withProfile(checkOptions("listUsers", given, tables.USER_LIST), async (settings) =>
+    (await import("../commands/user/show.js")).listUsers(settings),
+  );
+}
+
+/** A user's current kubeconfig. */
+export async function userKubeconfig(given: types.UserKubeconfigOptions): Promise<UserKubeconfig> {
+  return withProfile(
+    checkOptions("userKubeconfig", given, tables.USER_KUBECONFIG),
+    async (settings, { name, server }) =>
+      (await import("../commands/user/show.js")).userKubeconfig(settings, name, server),
   );
 }
 

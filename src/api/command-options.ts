@@ -25,6 +25,10 @@ const LEAVE = {
   value: "<name>",
   help: "go on without this member, which certgen readmit brings back later",
 } as const;
+const WAIT = {
+  read: asSwitch,
+  help: "stop once the users have new kubeconfigs to hand out, and their old ones still work",
+} as const;
 const MEMBER = { read: asText, value: "<name>" } as const;
 const DURATION = { read: asDuration, value: "<duration>" } as const;
 const RECORD = { read: asPlace, value: "<file>", heading: HEADINGS.state } as const;
@@ -84,6 +88,7 @@ export const MIGRATE = {
   ...LIVE,
   cluster: { ...COMMON.cluster, isHidden: true, read: asRefused("A migration is of the whole install.") },
   rotate: { read: asSwitch, help: "then replace the installer's CAs and keys, so that its shared key stops working" },
+  waitForUsers: WAIT,
   undo: { read: asSwitch, help: "give the install back to its installer, on its shared Secrets" },
   new: { read: asSwitch, help: "nothing is installed yet: prepare for the installer that the vars name" },
   confirmMember: {
@@ -128,6 +133,7 @@ export const ROTATE_CA = {
   name: { read: asText, required: "Name an authority, a key pair, or all." },
   stage: { read: asStage, value: "<stage>", help: "run one stage, and render its output" },
   auto: { read: asSwitch, help: "run every stage on live clusters, applying and restarting" },
+  waitForUsers: WAIT,
   abort: { read: asSwitch, help: "go back; possible until drop" },
   confirmMember: { ...CONFIRM, help: "confirm that a member which certgen cannot reach has the last stage" },
   leaveBehind: LEAVE,
@@ -136,7 +142,7 @@ export const ROTATE_CA = {
 
 export const REVOKE = {
   ...LIVE,
-  /** A component, a member, a Secret, an authority or a key pair. */
+  /** A component, a member, a user, a Secret, an authority or a key pair. */
   name: { read: asText, required: "Name a component or a member." },
   cluster: { ...COMMON.cluster, isHidden: true, read: asRefused("A revocation finds its own clusters.") },
   auto: { read: asSwitch, help: "also run a rotation, if nothing less will do" },
@@ -152,6 +158,30 @@ export const READMIT = {
   print: { read: asSwitch, help: "print the agent's Secret, with its key, for someone to apply on the member" },
   timeout: { ...DURATION, help: "how long to wait for the agent (default: 5m)" },
 } as const;
+
+export const USER_LIST = {
+  ...COMMON,
+  cluster: { ...COMMON.cluster, isHidden: true, read: asRefused("The profile says where its users belong.") },
+} as const;
+const ONE_USER = { ...USER_LIST, name: { read: asText, required: "Name a user." } } as const;
+
+export const USER_ADD = {
+  ...ONE_USER,
+  role: { read: asText, value: "<name>", help: "the ClusterRole to bind; without it, the user is renewed as it is" },
+  namespace: { ...AUDIT.namespace, help: "bind it only here (default: in the whole cluster)" },
+  ttl: { read: asText, value: "<duration>", help: "how long the certificate lasts (default: 90d)" },
+  csr: { read: asText, value: "<file>", help: "sign the key of this request, which stays with its owner" },
+  autoRenew: { read: asSwitch, help: "have apply renew it, like a component's" },
+  timeout: GENERATE.timeout,
+  dryRun: DRY_RUN,
+} as const;
+
+export const USER_KUBECONFIG = {
+  ...ONE_USER,
+  server: { read: asText, value: "<url>", help: "the address to dial, in place of the profile's" },
+} as const;
+
+export const USER_REMOVE = { ...ONE_USER, dryRun: DRY_RUN } as const;
 
 export const STATUS = { ...COMMON, ...SOURCES } as const;
 

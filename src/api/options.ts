@@ -32,3 +32,6 @@ export type HistoryOptions = Given<typeof tables.HISTORY>;
 export type StatusOptions = Given<typeof tables.STATUS>;
 export type ReadmitOptions = Given<typeof tables.READMIT>;
 export type RevokeOptions = Given<typeof tables.REVOKE>;
+export type AddUserOptions = Given<typeof tables.USER_ADD>;
+export type UserKubeconfigOptions = Given<typeof tables.USER_KUBECONFIG>;
+export type RemoveUserOptions = Given<typeof tables.USER_REMOVE>;

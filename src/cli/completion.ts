@@ -26,8 +26,8 @@ const NAME_KINDS = new Map<string, NameKind[]>([
   ["--confirm-member", ["members"]],
   ["--leave-behind", ["members"]],
   ["readmit", ["members"]],
-  ["history", ["components", "members"]],
-  ["revoke", ["components", "members", "authorities"]],
+  ["history", ["components", "members", "users"]],
+  ["revoke", ["components", "members", "users", "authorities"]],
   ["rotate-ca", ["authorities"]],
 ]);
 

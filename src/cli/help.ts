@@ -8,6 +8,7 @@ const COMMAND_GROUPS = {
   "Set up:": ["generate", "init", "migrate", "adopt"],
   "Look:": ["status", "diff", "audit", "history"],
   "Change live clusters:": ["apply", "rotate-ca", "revoke"],
+  "People:": ["user"],
   "Members:": ["token", "join", "approve", "readmit"],
   "GitOps:": ["kustomize", "rewire"],
 };

@@ -21,6 +21,7 @@ const COMMANDS = new Map<string, () => Promise<{ declaration: Declaration }>>([
   ["history", () => import("./history.js")],
   ["revoke", () => import("./revoke.js")],
   ["readmit", () => import("./readmit.js")],
+  ["user", () => import("./user.js")],
   ["state", () => import("./state.js")],
   ["token", () => import("./token.js")],
   ["join", () => import("./join.js")],

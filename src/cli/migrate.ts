@@ -5,6 +5,7 @@ import type { MigrateReport } from "../commands/migrate/types.js";
 import { describeRef } from "../kube/objects.js";
 import { describeVars } from "../profile/vars.js";
 import { costLines } from "../report/cost.js";
+import { lockoutLines } from "../report/holders.js";
 import { type Action, hasReason } from "../report/report.js";
 import { count, printable, some } from "../text/words.js";
 import { type Declaration, type Flags, optionsOf } from "./flags.js";
@@ -56,7 +57,7 @@ function migrationText(report: MigrateReport, { dryRun, undo }: MigrateOptions):
       ),
     ),
     ...section("Steps:", dryRun ? report.steps.map((title, index) => `${index + 1}. ${title}`) : []),
-    ...(dryRun ? ["", ...costLines(report).map(printable)] : []),
+    ...(dryRun ? ["", ...costLines(report), ...lockoutLines(report.lockouts)].map(printable) : []),
     ...voidedTokenLines(voidedTokens),
     ...section(dryRun ? "What would remain:" : "What remains:", remains),
     ...section("To commit:", report.commit),

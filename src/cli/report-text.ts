@@ -50,7 +50,9 @@ export function section(title: string, items: readonly string[]): string[] {
 }
 
 export function voidedTokenLines(tokens: readonly VoidedToken[]): string[] {
-  const lines = tokens.map(({ cluster, namespace, name }) => printable(`${cluster}: ${namespace}/${name}`));
+  const lines = tokens.map(({ cluster, namespace, name, serviceAccount }) =>
+    printable(`${cluster}: ${namespace}/${name}, of the service account ${serviceAccount}`),
+  );
   return section("These tokens are void. Make them anew, and hand them to their users:", lines);
 }
 

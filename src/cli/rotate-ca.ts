@@ -4,6 +4,7 @@ import { ROTATE_CA } from "../api/command-options.js";
 import type { RotateOptions } from "../api/options.js";
 import type { RotateReport } from "../pipeline/rotation/types.js";
 import { costLines } from "../report/cost.js";
+import { lockoutLines } from "../report/holders.js";
 import { isUnfinished } from "../report/report.js";
 import { printable } from "../text/words.js";
 import { type Declaration, type Flags, optionsOf } from "./flags.js";
@@ -13,7 +14,8 @@ import { printAs, table, warnIfInterrupted } from "./terminal.js";
 function rotationText(report: RotateReport, { dryRun, auto }: Omit<RotateOptions, "name">): string[] {
   const { rotations, steps, voidedTokens, unneededKeys, next, secrets, objects, certificates } = report;
   // A real run of --auto has said it at its start.
-  const cost = auto && !dryRun ? [] : costLines(report).map(printable);
+  const cost = auto && !dryRun ? [] : [...costLines(report), ...lockoutLines(report.lockouts)].map(printable);
+  const isDone = next.length === 0 || (auto && rotations.every(({ stage }) => stage === "none"));
   const short = (id: string): string => id.slice(0, 12);
   return [
     ...table([
@@ -42,7 +44,7 @@ function rotationText(report: RotateReport, { dryRun, auto }: Omit<RotateOptions
       unneededKeys,
     ),
     "",
-    ...(dryRun ? ["Dry run: nothing was written."] : next.length > 0 ? next.map(printable) : ["Done."]),
+    ...(dryRun ? ["Dry run: nothing was written."] : [...(isDone ? ["Done."] : []), ...next.map(printable)]),
   ];
 }
 

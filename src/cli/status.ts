@@ -3,7 +3,8 @@ import { STATUS } from "../api/command-options.js";
 import type { StatusOptions } from "../api/options.js";
 import type { StatusReport } from "../commands/status.js";
 import { hasDifferences } from "../report/report.js";
-import { printable, some } from "../text/words.js";
+import { groupBy } from "../text/lists.js";
+import { byText, printable, some } from "../text/words.js";
 import { type Declaration, type Flags, optionsOf } from "./flags.js";
 import { summaryText } from "./plan-text.js";
 import { exitCodeOf } from "./report-text.js";
@@ -40,6 +41,15 @@ function fleetLines(fleet: NonNullable<StatusReport["fleet"]>): string[] {
     : [];
 }
 
+function userLines(users: StatusReport["users"]): string[] {
+  const states = [...groupBy(users, ({ state }) => state)].map(([state, all]) => `${all.length} ${state}`);
+  const [next] = users
+    .filter(({ state }) => state === "active")
+    .sort((a, b) => byText(a.notAfter ?? "", b.notAfter ?? ""));
+  const ending = next ? ` The first to expire is ${next.name}, on ${next.notAfter?.slice(0, 10) ?? ""}.` : "";
+  return users.length > 0 ? [`Users: ${states.join(", ")}.${ending}`] : [];
+}
+
 function statusText(report: StatusReport): string[] {
   const { authorities, rotations, revocations, certificates, members, superseded, openings, live } = report;
   const modes = Object.entries(members).map(([mode, names]) => `${names.length} ${mode} (${some(names, SHOWN)})`);
@@ -71,6 +81,7 @@ function statusText(report: StatusReport): string[] {
           ]
         : []),
       ...(report.fleet?.length ? [] : [`Members: ${modes.join(", ") || "none"}.`]),
+      ...userLines(report.users),
       `Replaced certificates that may still work: ${some(replaced, SHOWN) || "none"}.`,
       ...openings.slice(0, SHOWN),
       ...(openings.length > SHOWN ? [`certgen audit lists ${openings.length - SHOWN} more of those.`] : []),

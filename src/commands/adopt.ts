@@ -19,8 +19,9 @@ import type { Snapshot } from "../plan/facts.js";
 import { regainsMasters } from "../plan/guards/masters.js";
 import { bindingClusters } from "../plan/revocation/grants.js";
 import { credentialStatusOf, describeOpening } from "../plan/revocation/openings.js";
+import { usersIn } from "../plan/users/bindings.js";
 import type { Spec } from "../profile/spec.js";
-import { declaredVars } from "../profile/vars.js";
+import { declaredVars, nameOf } from "../profile/vars.js";
 import type { KeyRef, State } from "../state/state.js";
 import { onConflict } from "../state/store.js";
 import { some } from "../text/words.js";
@@ -158,9 +159,14 @@ export async function adopt(
     if (wider.statuses.every(({ status }) => status !== "unreachable")) seen = wider;
     ({ state, report } = plan());
   }
-  const attached = attachedMembers(spec, seen.inventory, state);
-  if (spec.agents && attached.length > 0) {
-    found = found.setting({}, { [spec.agents.list]: attached });
+  const users = usersIn(seen.inventory.clusters.get(spec.users.cluster)?.objects ?? [], state);
+  const lists = [
+    [spec.agents?.list, attachedMembers(spec, seen.inventory, state)],
+    [spec.users.list, users.filter((user) => !spec.users.listed.has(nameOf(user)))],
+  ] as const;
+  const added = lists.flatMap(([list, items]) => (list && items.length > 0 ? [[list, items] as const] : []));
+  if (added.length > 0) {
+    found = found.setting({}, Object.fromEntries(added));
     snapshot = found.snapshot(undefined);
     ({ state, report } = plan());
   }

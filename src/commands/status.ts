@@ -17,7 +17,8 @@ import type { Facts } from "../plan/facts.js";
 import { type MemberStatus, memberStatuses } from "../plan/fleet/status.js";
 import { caKeyPlacements } from "../plan/guards/key-places.js";
 import { credentialStatusOf, describeOpening } from "../plan/revocation/openings.js";
-import type { Spec } from "../profile/spec.js";
+import { type UserStatus, userStatuses } from "../plan/users/status.js";
+import { renewedIdsOf, type Spec } from "../profile/spec.js";
 import type { Report } from "../report/report.js";
 import { caOf, expiryOf, NO_KEY, type State } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
@@ -40,8 +41,9 @@ export interface StatusReport {
   readonly rotations: readonly { readonly name: string; readonly stage: string }[];
   /** The names whose revocation has begun and not ended. */
   readonly revocations: readonly string[];
-  /** Every certificate in the profile, the first to expire first. */
+  /** Every certificate in the profile that renews by itself, the first to expire first. */
   readonly certificates: readonly { readonly name: string; readonly renews: string; readonly notAfter: string }[];
+  readonly users: readonly UserStatus[];
   readonly members: Readonly<Partial<Record<Mode, readonly string[]>>>;
   /** Replaced certificates that were not shown to be locked out, by name. */
   readonly superseded: readonly { readonly name: string; readonly count: number; readonly notAfter: string }[];
@@ -115,8 +117,9 @@ export async function status(settings: Settings, sources: Sources): Promise<Stat
     state,
     run?.facts.survey?.inventory ?? new Inventory(),
   );
+  const renewing = new Set(renewedIdsOf(spec));
   const inUse = new Map(
-    known.filter(({ name, serial }) => spec.certificates.has(name) && serial).map((each) => [each.name, each]),
+    known.filter(({ name, serial }) => renewing.has(name) && serial).map((each) => [each.name, each]),
   );
   return {
     revision: state.revision,
@@ -128,6 +131,7 @@ export async function status(settings: Settings, sources: Sources): Promise<Stat
     certificates: [...inUse.values()]
       .sort((a, b) => a.notAfter - b.notAfter)
       .map((each) => ({ name: each.name, renews: timestamp(renewalTime(each)), notAfter: timestamp(each.notAfter) })),
+    users: userStatuses(spec, state, now),
     members: Object.fromEntries(
       [...groupBy(spec.members.values(), ({ mode }) => mode)].map(([mode, all]) => [mode, all.map(({ name }) => name)]),
     ),

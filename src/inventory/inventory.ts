@@ -37,6 +37,8 @@ export class ClusterView {
   nodes: KubeObject[] | undefined;
   readonly #byKey = new Map<string, KubeObject>();
   readonly #kinds = new Set<string>();
+  /** The keys of optional objects whose kind the cluster does not serve. */
+  readonly unserved = new Set<string>();
 
   /** A `layout` is a folder that certgen wrote; a `dump` is any other file. */
   constructor(
@@ -59,8 +61,8 @@ export class ClusterView {
   copy(): ClusterView {
     const copy = new ClusterView(this.cluster, this.source);
     for (const object of this.objects) copy.add(object);
-    const { unseen, hasAllBindings, forbidden, denied, nodes } = this;
-    return Object.assign(copy, { unseen, hasAllBindings, forbidden, denied, nodes, pods: [...this.pods] });
+    const { unseen, hasAllBindings, forbidden, unserved, denied, nodes } = this;
+    return Object.assign(copy, { unseen, hasAllBindings, forbidden, unserved, denied, nodes, pods: [...this.pods] });
   }
 
   /** For a dry run, which goes on as if it had been deleted. */
@@ -78,6 +80,7 @@ export class ClusterView {
 
   /** Whether an object's absence here means that it does not exist. A dump of Secrets says nothing of RBAC. */
   covers(ref: ObjectRef): boolean {
+    if (this.unserved.has(keyOf(ref))) return false;
     return this.source !== "dump" || this.#kinds.has(ref.kind) || (isSecret(ref) && this.#kinds.size === 0);
   }
 }

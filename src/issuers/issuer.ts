@@ -18,6 +18,8 @@ export interface OfferedCas {
 export interface LeafRequest {
   readonly wanted: Omit<WantedCertificate, "byRequest">;
   readonly publicKey: KeyObject;
+  /** For a CA of ours: it ends no later than this. */
+  readonly endsBy?: number | undefined;
   /** What state holds of a request to a cluster's signer. */
   readonly pending?: PendingRequest | undefined;
 }

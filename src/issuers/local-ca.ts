@@ -80,11 +80,12 @@ async function openCa(keys: KeyStores, state: State, authority: string, now: num
     await keys.open(state.cas.get(active)?.key ?? NO_KEY, ca.publicKey, `the CA of ${authority}`),
   );
   const restriction = await restrictionsOf(state, active);
-  return async ({ wanted, publicKey }) => {
+  return async ({ wanted, publicKey, endsBy = Infinity }) => {
     const forbidden = restriction(wanted);
     if (forbidden)
       return { kind: "refused", message: `${forbidden}.`, remedy: "Ask for something else, or use another CA." };
-    return { kind: "issued", pem: (await sign(wanted, publicKey, lifetimeFrom(now, wanted.validity, ends))) + chain };
+    const lifetime = lifetimeFrom(now, wanted.validity, Math.min(ends, endsBy));
+    return { kind: "issued", pem: (await sign(wanted, publicKey, lifetime)) + chain };
   };
 }
 

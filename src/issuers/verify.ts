@@ -16,16 +16,17 @@ const COMPARISON = 1;
 
 /** Proof that these bytes passed the comparison with this entry of the profile, under these CAs. */
 export function checkedDigest(
-  { role, cn, o, sans, key, validity }: CertificateSpec,
+  { role, cn, o, sans, key, validity, user }: CertificateSpec,
   issuers: readonly Certificate[],
   stored: StoredCertificate,
   { notBefore, notAfter }: Lifetime,
 ): string {
   const cas = issuers.map(({ fingerprint }) => fingerprint).join();
   const asked = JSON.stringify([COMPARISON, role, cn, o, sans, key, validity, cas, notBefore, notAfter]);
-  return digest(`${asked}${stored.cert ?? ""}${stored.key ?? ""}`);
+  return digest(`${asked}${stored.cert ?? ""}${stored.key ?? ""}${user?.publicKey ?? ""}`);
 }
 
+/** `key` is the public half if the private one is with its user. */
 export function verified(
   wanted: CertificateSpec & WantedCertificate,
   pem: string,
@@ -40,7 +41,7 @@ export function verified(
     const message = `The new certificate of ${wanted.id} is wrong: ${faults.map((fault) => fault.message).join("; ")}.`;
     fail("verification", message, "It was not stored.");
   }
-  const stored = { cert: pem, key: privatePem(key) };
+  const stored = { cert: pem, key: key.type === "private" ? privatePem(key) : undefined };
   const { notBefore, notAfter } = certificate;
   return { ...stored, checked: { digest: checkedDigest(wanted, issuers, stored, certificate), notBefore, notAfter } };
 }

@@ -28,6 +28,8 @@ export const PROFILE_LABEL = "certgen/profile";
 export const REVISION_ANNOTATION = "certgen/revision";
 /** The last removal that was pruned, on objects that outlast it. */
 export const REMOVAL_ANNOTATION = "certgen/removal";
+/** On a user's bindings: its entry in the list of users, as JSON. */
+export const USER_ANNOTATION = "certgen/user";
 export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
 export function isObject(value: unknown): value is KubeObject {

@@ -105,6 +105,10 @@ export class Install {
     return this.#with({ edits });
   }
 
+  editing(change: (edits: VarEdits) => VarEdits): Install {
+    return this.#with({ edits: change(this.edits) });
+  }
+
   /** The same install, with no work outside these clusters. */
   within(only: readonly string[]): Install {
     return this.#with({ settings: { ...this.settings, only } });

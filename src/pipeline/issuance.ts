@@ -11,6 +11,7 @@ import { digest } from "../pki/digest.js";
 import { generateKey, keyId, privatePem, publicPem, readPrivateKey } from "../pki/keys.js";
 import type { Plan } from "../plan/draft.js";
 import type { LeafIssuance, TrustIssuance } from "../plan/facts.js";
+import { asSeenByUsers } from "../plan/rotation/stages.js";
 import type { LeafStep } from "../plan/trust/leaves.js";
 import type { CertificateSpec } from "../profile/spec.js";
 import { materialOf } from "../render/material.js";
@@ -81,7 +82,12 @@ async function withProbeCertificates(start: State, name: string, issuers: Issuer
   return state;
 }
 
-function activeKeyOf(state: State, keyPair: string): { publicKey: KeyObject; privateKey: KeyObject } {
+async function keyFor(
+  { user, keyPair, key }: CertificateSpec,
+  state: State,
+): Promise<{ publicKey: KeyObject; privateKey?: KeyObject }> {
+  if (user?.publicKey !== undefined) return { publicKey: createPublicKey(user.publicKey) };
+  if (keyPair === undefined) return generateKey(key);
   const privateKey =
     readPrivateKey(materialOf(state, { kind: "keyPair", keyPair })?.key ?? "") ??
     damaged(`the key of ${keyPair} cannot be read`);
@@ -135,18 +141,17 @@ export class IssuanceCache {
   }
 
   async #leaf(
-    wanted: CertificateSpec,
+    { certificate: wanted, endsBy }: LeafIssuance,
     issue: Issuer["issue"],
     state: State,
     ca: Certificate,
     now: number,
   ): Promise<StoredCertificate> {
-    const { publicKey, privateKey } =
-      wanted.keyPair === undefined ? await generateKey(wanted.key) : activeKeyOf(state, wanted.keyPair);
-    const outcome = await issue({ wanted, publicKey });
+    const { publicKey, privateKey } = await keyFor(wanted, state);
+    const outcome = await issue({ wanted, publicKey, endsBy });
     if (outcome.kind !== "issued")
       fail("verification", `${wanted.id} was not issued. ${outcome.message}`, outcome.remedy);
-    return verified({ ...wanted, byRequest: false }, outcome.pem, privateKey, [ca], now);
+    return verified({ ...wanted, byRequest: false }, outcome.pem, privateKey ?? publicKey, [ca], now);
   }
 
   /** The plan's state, with everything made. The same object if there was nothing to make. */
@@ -159,16 +164,20 @@ export class IssuanceCache {
     let state = anchors.reduce((next, add) => add(next), planned);
     for (const each of issuance)
       if (each.kind === "probe-certificates") state = await withProbeCertificates(state, each.authority, issuers);
-    const issuerOf = issuers.issuing(state);
-    const one = async ({ kind, certificate: wanted }: LeafIssuance): Promise<[string, StoredCertificate]> => {
-      const { id, authority } = wanted;
+    const ahead = asSeenByUsers(state);
+    const forComponents = { view: state, issuerOf: issuers.issuing(state) };
+    const forUsers = ahead === state ? forComponents : { view: ahead, issuerOf: issuers.issuing(ahead) };
+    const one = async (leaf: LeafIssuance): Promise<[string, StoredCertificate]> => {
+      const { kind, certificate: wanted, endsBy } = leaf;
+      const { id, authority, user } = wanted;
       if (kind === "request")
         return [id, { ...state.certificates.get(id), pending: await newRequest(state.name, wanted) }];
-      const ca = caOf(state, state.authorities.get(authority)?.active ?? "");
+      const { view, issuerOf } = user ? forUsers : forComponents;
+      const ca = caOf(state, view.authorities.get(authority)?.active ?? "");
       return [
         id,
-        await this.#once([id, requestDigest(wanted), ca.fingerprint], () =>
-          this.#leaf(wanted, issuerOf(authority), state, ca, now),
+        await this.#once([id, requestDigest(wanted), ca.fingerprint, endsBy, user?.publicKey], () =>
+          this.#leaf(leaf, issuerOf(authority), state, ca, now),
         ),
       ];
     };

@@ -9,7 +9,7 @@ import { undefinedOn } from "../kube/errors.js";
 import type { Route } from "../kube/route.js";
 import { hostOf } from "../pki/names.js";
 import { base64 } from "../pki/pem.js";
-import type { KubeconfigSpec, Spec, WorkloadRule } from "../profile/spec.js";
+import { keptSecretsOf, type KubeconfigSpec, type Spec, type WorkloadRule } from "../profile/spec.js";
 import { leafOf, trustBundle } from "../render/material.js";
 import type { State } from "../state/state.js";
 import { mountsOf } from "../workloads/analysis/mounts.js";
@@ -64,7 +64,11 @@ export function ownRoute(spec: Spec, state: State | undefined): OwnRoute | undef
   if (!spec.rewiring.by || !state || !rule || !cluster || !administrator || !outside) return undefined;
   // Every certificate that the server has had must name what its own components dial.
   const inside = spec.outputs.find((output) => output.cluster === spec.defaultCluster && output.kubeconfig)?.kubeconfig;
-  const route = routeFromState(state, administrator.id, { ...outside, server: (inside ?? outside).server });
+  // Adopted state may have only the one that the installer's Secret held.
+  const id = state.certificates.has(administrator.id)
+    ? administrator.id
+    : [...spec.certificates.keys()].find((each) => keptSecretsOf(spec, each).length > 0);
+  const route = routeFromState(state, id ?? "", { ...outside, server: (inside ?? outside).server });
   return (
     route && {
       cluster,

@@ -10,7 +10,7 @@ import type { AgentMoves } from "../plan/fleet/report.js";
 import { staleState } from "../plan/guards/stale-state.js";
 import { makeComparison, makePlan, withVars } from "../plan/plan.js";
 import { withInheritedTrust } from "../plan/trust/authority-bindings.js";
-import { renewedIds, returningMembers } from "../plan/trust/forced-renewals.js";
+import { renewedIds, returningOwners } from "../plan/trust/forced-renewals.js";
 import { whyIssued } from "../plan/trust/leaves.js";
 import { costOf } from "../plan/workloads/rollout.js";
 import { withGenerations } from "../profile/generations.js";
@@ -146,7 +146,7 @@ async function decide(
     withInheritedTrust(spec, withVars(before ?? emptyState(spec.name), vars)),
   );
   let facts = await readFacts(install, snapshot, job, start, renew);
-  const returning = returningMembers(spec, before);
+  const returning = returningOwners(spec, before);
   if (returning.length > 0 || start.adopted !== undefined)
     start = (await import("../plan/revocation/users.js")).withUsers(facts, start, returning);
   const rotating = job.rotating?.names(facts, start) ?? [];

@@ -2,6 +2,7 @@
 import type { Clock } from "../clock.js";
 import { CertgenError } from "../errors.js";
 import { readCertificate, renewalTime } from "../pki/certificate.js";
+import { renewedIdsOf } from "../profile/spec.js";
 import { MINUTE } from "../text/time.js";
 import type { Reconciled } from "./reconcile.js";
 
@@ -35,7 +36,7 @@ export class RenewalScheduler {
 
   /** How long until a certificate falls due, or a pending request should be looked at again. */
   untilDue({ facts: { spec, now }, state }: Reconciled): number {
-    return [...spec.certificates.keys()].reduce((soonest, id) => {
+    return renewedIdsOf(spec).reduce((soonest, id) => {
       const stored = state.certificates.get(id);
       if (stored?.pending) return Math.min(soonest, Math.max(POLL_PENDING, this.remaining));
       const lifetime = stored?.checked ?? readCertificate(stored?.cert ?? "");

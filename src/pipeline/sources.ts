@@ -9,7 +9,7 @@ import { describePlace } from "../inventory/place.js";
 import { mirrorsOf } from "../issuers/mirror.js";
 import type { Api } from "../kube/api.js";
 import type { ClusterResult, Clusters } from "../kube/clusters.js";
-import type { ObjectRef } from "../kube/objects.js";
+import { keyOf, type ObjectRef } from "../kube/objects.js";
 import type { BundleTarget, Spec } from "../profile/spec.js";
 import type { ClusterStatus } from "../report/report.js";
 import { readLedger } from "../state/ledger.js";
@@ -51,7 +51,10 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
   return async (api, cluster) => {
     const { refsOf } = await import("../plan/secrets/objects.js");
     const outputs = wanted.get(cluster) ?? [];
-    const own = outputs.flatMap(refsOf);
+    const optional = outputs.filter(({ isOptional }) => isOptional).flatMap(refsOf);
+    const served = await Promise.all(optional.map((ref) => api.serves(ref)));
+    const unserved = optional.filter((_, index) => !served[index]).map(keyOf);
+    const own = outputs.flatMap(refsOf).filter((ref) => !unserved.includes(keyOf(ref)));
     const sources = mirrorsOf(spec).flatMap(({ source }) => (source.cluster === cluster ? source.ref : []));
     const targets = spec.bundleTargets.filter((target) => target.cluster === cluster);
     const refs: ObjectRef[] = [...own, ...sources, ...targets.filter((each) => !isInstallersTarget(spec, each))];
@@ -62,6 +65,7 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
     ];
     const isRewired = isRewiredHome(spec, cluster);
     const view = await observe(api, cluster, { refs, install, homes, kinds: isRewired ? admissionKinds(spec) : [] });
+    for (const key of unserved) view.unserved.add(key);
     await observeIfAllowed(
       api,
       view,

@@ -142,8 +142,8 @@ export class Certificate implements Lifetime {
     return signed;
   }
 
-  matchesKey(privateKey: KeyObject): boolean {
-    return this.#x509.checkPrivateKey(privateKey);
+  matchesKey(key: KeyObject): boolean {
+    return key.type === "private" ? this.#x509.checkPrivateKey(key) : this.publicKey.equals(key);
   }
 }
 

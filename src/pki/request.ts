@@ -6,10 +6,13 @@ import { AsnConvert } from "@peculiar/asn1-schema";
 import * as asn1 from "@peculiar/asn1-x509";
 import { Crypto } from "@peculiar/webcrypto";
 import { cryptoProvider, Pkcs10CertificateRequest } from "@peculiar/x509";
+import { fail } from "../errors.js";
+import { decodeText, readBytes } from "../files/read.js";
 import { strictBlocks } from "./go/pem.js";
 import { publicDer, readDerPublicKey, type SigningKey } from "./keys.js";
+import { looksLikeDer } from "./lenient-input.js";
 import { canonicalSan, type San } from "./names.js";
-import { derOf, toPem } from "./pem.js";
+import { derOf, isPrivateKeyBlock, scanPem, toPem } from "./pem.js";
 import {
   COMMON_NAME,
   distinguishedName,
@@ -120,4 +123,20 @@ export async function readApprovedRequest(text: string): Promise<SigningRequest 
   return typeof parsed === "string"
     ? parsed
     : { ...parsed[0], sans: parsed[0].sans.filter(({ type }) => type !== "other") };
+}
+
+/** The key of a request in a file that someone made, if its signature shows that they hold it. The rest is passed over. */
+export async function readRequestedKey(file: string): Promise<KeyObject> {
+  const bytes = readBytes(file, MAX_REQUEST_BYTES);
+  const blocks = looksLikeDer(bytes) ? undefined : scanPem(decodeText(bytes, file)).blocks;
+  const make =
+    "Its owner makes one with: openssl req -new -newkey rsa:3072 -nodes -subj / -keyout user.key -out user.csr";
+  if (blocks?.some(isPrivateKeyBlock))
+    fail("file", "It holds a private key, which must stay with its owner.", make, file);
+  const [block, second] = blocks?.filter(({ label }) => label.endsWith("CERTIFICATE REQUEST")) ?? [];
+  if (blocks && (block === undefined || second)) fail("file", "It is not one certificate request.", make, file);
+  const parsed = await tryParsing(block ? derOf(block.pem) : bytes);
+  return typeof parsed === "string"
+    ? fail("file", `The request is refused: ${parsed}.`, make, file)
+    : parsed[0].publicKey;
 }

@@ -104,6 +104,8 @@ export type TrustIssuance = CaIssuance | { readonly kind: "key-pair"; readonly n
 export interface LeafIssuance {
   readonly kind: "leaf" | "request";
   readonly certificate: CertificateSpec;
+  /** It ends no later than this. */
+  readonly endsBy?: number | undefined;
 }
 
 /** Something to be made. These are the only steps that make a key or sign. */

@@ -115,11 +115,11 @@ function planRecord({ before, recordFile }: Facts, state: State): FileChange[] {
 export async function makePlan(facts: Facts, start: State, planOptions: PlanOptions): Promise<Plan> {
   const { spec, survey, command } = facts;
   const trusting = planAuthorities(facts, withRemovedMembers(facts, start));
-  const leaves = planLeaves(facts, trusting, expectedFromState(facts, trusting, command), planOptions);
+  const leaves = planLeaves(facts, trusting, planOptions);
   const issuance: IssuanceStep[] = [
     ...plannedKeys(spec, trusting),
     ...plannedProbeCertificates(facts, trusting),
-    ...leaves.flatMap(({ makes, certificate }) => (makes ? { kind: makes, certificate } : [])),
+    ...leaves.flatMap(({ makes, certificate, endsBy }) => (makes ? { kind: makes, certificate, endsBy } : [])),
   ];
   const issuing = new Set(leaves.flatMap(({ makes, certificate }) => (makes === "leaf" ? certificate.id : [])));
   const answered = withAnswers(trusting, leaves);

@@ -3,7 +3,7 @@ import { mirrorsOf } from "../issuers/mirror.js";
 import { isLocalCa } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
-import { isGivenBack } from "../profile/spec.js";
+import { isForHosts, isGivenBack } from "../profile/spec.js";
 import { expiryOfCertificate } from "../render/material.js";
 import { hasReason, type ReasonCode } from "../report/report.js";
 import { knownCertificates } from "../state/history.js";
@@ -19,6 +19,7 @@ import { caKeyPlacements } from "./guards/key-places.js";
 import { mastersRegained } from "./guards/masters.js";
 import { leftAloneWarnings } from "./secrets/installer-secrets.js";
 import type { LeafStep } from "./trust/leaves.js";
+import { userWarnings } from "./users/warnings.js";
 
 const SHORTEST_NOTICE = 30 * DAY;
 const URGENT: ReasonCode[] = ["missing", "expiring", "expired", "requested"];
@@ -81,7 +82,7 @@ function unwrittenWarnings({ before, certDir }: Facts, { leaves }: Draft): strin
 
 /** Outside Kubernetes there is no binding to delete, so taking a host off the list locks nothing out. */
 function departureWarnings({ spec, now, command }: Facts, { state, certDir }: Draft): string[] {
-  if (spec.outputs.length > 0 || !certDir?.counts.removed) return [];
+  if (!isForHosts(spec) || !certDir?.counts.removed) return [];
   const left = knownCertificates(state, spec, now, (id) => !spec.certificates.has(id));
   const ids = [...new Set(left.flatMap((each) => (each.state === "superseded" ? each.name : [])))];
   return ids.length === 0
@@ -211,6 +212,7 @@ export function warningsOf(facts: Facts, draft: Draft): string[] {
     unwrittenWarnings,
     departureWarnings,
     leftoverWarnings,
+    userWarnings,
     moveWarnings,
     profileWarnings,
     startsAsWarnings,

@@ -82,7 +82,7 @@ export function expandComponent(
 export function expandKubeconfig(
   expansion: Expansion,
   fields: Fields,
-  client: CertificateSpec,
+  client: Pick<CertificateSpec, "role" | "authority" | "component" | "member">,
   servers: readonly CertificateSpec[],
 ): KubeconfigSpec {
   if (client.role === "server")

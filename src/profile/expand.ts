@@ -14,6 +14,7 @@ import { Outputs } from "./outputs.js";
 import { expandMigration, expandRewiring } from "./rewiring.js";
 import { Scope } from "./scope.js";
 import type { CertificateSpec, FleetRules, Spec } from "./spec.js";
+import { expandUsers } from "./users.js";
 import type { SetVars } from "./vars.js";
 import { expandWorkloads } from "./workloads.js";
 
@@ -81,6 +82,12 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
   }
   for (const entry of root.entries("secrets")) outputs.addSecret(entry);
   for (const entry of root.entries("manifests")) outputs.addManifest(entry);
+  const { rules: users, certificates: ofUsers } = expandUsers(
+    expansion,
+    { authorities, keyPairs, certificates },
+    outputs,
+  );
+  for (const certificate of ofUsers) certificates.set(certificate.id, certificate);
 
   const defaults = root.at("defaults");
   const defaultCluster = defaults.get("cluster", CLUSTER) ?? "default";
@@ -106,6 +113,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
           ...bundleTargets,
           ...approval,
           ...signers,
+          ...(users.isUsed ? [users] : []),
           ...[enrollment, expansion.fleet.rules.source].filter((part) => part !== undefined),
           ...[...authorities.values()].flatMap(({ source }) => ("cluster" in source ? source : [])),
         ]
@@ -128,10 +136,11 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
     rewiring,
     migration: expandMigration(expansion, certificates),
     adoption: expandAdoption(expansion),
-    access: expandAccess(expansion),
+    access: expandAccess(expansion, ofUsers),
     accepted: expandAccepted(expansion),
     fleet: expansion.fleet.rules,
     agents: expandAgents(expansion, outputs),
+    users,
     enrollment,
     approval,
     signers,

@@ -3,6 +3,7 @@
 import { randomBytes } from "node:crypto";
 import { digest } from "../pki/digest.js";
 import type { Generation, Generations, State } from "../state/state.js";
+import { dig } from "../yaml/read.js";
 import type { OutputSpec, Spec } from "./spec.js";
 
 const MARK = /:g[0-9a-f]{6}$/;
@@ -27,7 +28,11 @@ export function withGeneration(state: State, generation: Generation): State {
   return { ...state, generations: { ...state.generations, [baseOf(generation.current)]: generation } };
 }
 
-/** The same object if there are none. */
+export function isRevokedUser(generations: Generations | undefined, name: string | undefined): boolean {
+  return name !== undefined && dig(generations, name, "isRevoked") === true;
+}
+
+/** The same object if there are none. A revoked user is left out, even if a values file still lists it. */
 export function withGenerations(spec: Spec, generations: Generations | undefined): Spec {
   if (generations === undefined) return spec;
   const users = new Map(
@@ -35,13 +40,17 @@ export function withGenerations(spec: Spec, generations: Generations | undefined
   );
   const grants = { users, digest: digest([...users]) };
   const certificates = new Map(
-    [...spec.certificates].map(([id, each]) => [id, { ...each, cn: users.get(baseOf(each.cn))?.[0] ?? each.cn }]),
+    [...spec.certificates]
+      .filter(([, { user }]) => !isRevokedUser(generations, user?.name))
+      .map(([id, each]) => [id, { ...each, cn: users.get(baseOf(each.cn))?.[0] ?? each.cn }]),
   );
-  const outputs = spec.outputs.map((output): OutputSpec => {
-    const { holds } = output;
-    if (output.kind === "manifest") return { ...output, grants };
-    const certificate = holds.kind === "certificate" ? certificates.get(holds.certificate.id) : undefined;
-    return holds.kind === "certificate" && certificate ? { ...output, holds: { ...holds, certificate } } : output;
-  });
+  const outputs = spec.outputs
+    .filter(({ user }) => !isRevokedUser(generations, user))
+    .map((output): OutputSpec => {
+      const { holds } = output;
+      if (output.kind === "manifest") return { ...output, grants };
+      const certificate = holds.kind === "certificate" ? certificates.get(holds.certificate.id) : undefined;
+      return holds.kind === "certificate" && certificate ? { ...output, holds: { ...holds, certificate } } : output;
+    });
   return { ...spec, certificates, outputs };
 }

@@ -8,6 +8,7 @@ import {
   AUDIT_RULES,
   type AuditRule,
   type BundleTarget,
+  type CertificateSpec,
   type ServerSpec,
   type Spec,
 } from "./spec.js";
@@ -57,7 +58,7 @@ function componentPatterns({ root }: Expansion, entry: Fields, key: string): str
   return entry.list(key, { what: "a component of this profile", parse, remedy: (text) => suggest(text, names) });
 }
 
-export function expandAccess(expansion: Expansion): ServerSpec[] {
+export function expandAccess(expansion: Expansion, users: readonly CertificateSpec[]): ServerSpec[] {
   const { root } = expansion;
   return root.entries("access").flatMap((entry) => {
     const authority = expansion.reference(entry, "authority", "authorities");
@@ -76,7 +77,7 @@ export function expandAccess(expansion: Expansion): ServerSpec[] {
       name: entry.name,
       authority,
       component: entry.has("component") ? expansion.reference(entry, "component", "components") : undefined,
-      callers,
+      callers: [...callers, ...users.filter((user) => user.authority === authority)],
       names: entry.list("names", TEXT),
       tokens: entry.has("tokens") ? expansion.reference(entry, "tokens", "keyPairs") : undefined,
       formerly: entry.list("formerly", TEXT),

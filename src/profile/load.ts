@@ -3,12 +3,13 @@ import { bundledNames, bundledPath, isBundled, readBundled } from "../bundled.js
 import { fail } from "../errors.js";
 import { followLinks, MIB, readTextIfPresent } from "../files/read.js";
 import { quote, suggest } from "../text/words.js";
-import { dig, digMapping, isMapping, lineOf, type Mapping, parseMapping, type Path } from "../yaml/read.js";
+import { dig, digMapping, digText, isMapping, lineOf, type Mapping, parseMapping, type Path } from "../yaml/read.js";
 import { checkShape } from "../yaml/shape.js";
 import { profileSchema } from "./schema.js";
 
 export const MAX_PROFILE_BYTES = 8 * MIB;
 const MAX_EXTENDS = 16;
+const USERS = "users";
 
 interface Layer {
   readonly file: string;
@@ -24,13 +25,18 @@ export class Profile {
   readonly data: Mapping;
   readonly file: string;
   readonly bundled: boolean;
+  /** The list var of its users. Undefined if it has a var of the usual name for something else. */
+  readonly usersVar: string | undefined;
   readonly #layers: readonly [Layer, ...Layer[]];
 
   constructor(layers: readonly [Layer, ...Layer[]]) {
     this.#layers = layers;
     this.file = layers[0].file;
     this.bundled = layers[0].bundled;
-    this.data = layers.map((layer) => layer.data).reduceRight(merge);
+    const written = layers.map((layer) => layer.data).reduceRight(merge);
+    const isTaken = dig(written, "vars", USERS) !== undefined;
+    this.usersVar = digText(written, "users", "var") ?? (isTaken ? undefined : USERS);
+    this.data = this.usersVar === undefined ? written : merge({ vars: { [this.usersVar]: [] } }, written);
   }
 
   #origin(path: Path): Layer {

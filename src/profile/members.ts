@@ -143,7 +143,10 @@ export class Fleet {
         mode = DEFAULT_MODE,
         context,
         vars = {},
+        ...others
       } = typeof item === "string" ? { name: item } : item;
+      for (const field of Object.keys(others))
+        fail("var", `A member has no field ${field}.`, "It takes name, mode, context and vars.", where(index));
       const fault = nameFault(memberName, this.rules);
       if (fault) fail("var", fault.message, fault.remedy, where(index));
       if (seen.has(memberName)) fail("var", `The member ${memberName} is listed twice.`, "List it once.", where(index));

@@ -2,6 +2,7 @@
 import { bundledNames, bundledPath, isBundled, readBundled } from "../bundled.js";
 import { MIB, readTextIfPresent } from "../files/read.js";
 import { FOUND_ANNOTATION, FOUND_MODE } from "../fleet/modes.js";
+import { USER_ANNOTATION } from "../kube/objects.js";
 import { RELOAD_TIME } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { span } from "../text/time.js";
@@ -12,7 +13,7 @@ import type { Expansion } from "./expansion.js";
 import { ANY, CLUSTER, DATA_KEY, type Fields, LABEL_VALUE, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";
 import { type Copy, listOf } from "./members.js";
 import type { Scope } from "./scope.js";
-import type { CertificateSpec, OutputContent, OutputSpec, Template } from "./spec.js";
+import type { CertificateSpec, OutputContent, OutputSpec, Template, UserSpec, Where } from "./spec.js";
 import { nameOf } from "./vars.js";
 
 const SECRET_TEMPLATES = { ca: "ca", trust: "trust", keyPair: "key-pair" };
@@ -104,8 +105,30 @@ export class Outputs {
         name: entry.name,
         holds,
         kubeconfig: undefined,
+        isOptional: entry.flag("optional", false),
       });
     }
+  }
+
+  /** `annotation` is what an adoption learns the user from. */
+  addUser(section: Fields, { name, role, namespaces }: UserSpec, annotation: string, where: Where): void {
+    const copy = { fields: section, member: undefined, item: name, vars: section.scope };
+    const shared = this.#shared(copy, "user-access");
+    // Names may differ in case alone, or have letters that a file system would change.
+    const stem = /^[a-z0-9@._-]+$/.test(name) ? name : digest(name);
+    this.#add(section, {
+      ...shared,
+      kind: "manifest",
+      path: `${shared.cluster}/_manifests/user-access@${stem}.yaml`,
+      name: "user-access",
+      entry: "user-access",
+      user: name,
+      holds: { kind: "nothing" },
+      kubeconfig: undefined,
+      annotations: { ...shared.annotations, [USER_ANNOTATION]: annotation },
+      vars: { role, namespaces },
+      where,
+    });
   }
 
   #addSecret(
@@ -154,7 +177,7 @@ export class Outputs {
     };
   }
 
-  /** Lists of members are left out, so that a new member changes no other member's manifests. So is what only members set. */
+  /** Lists of members and users are left out, so that a new member changes no other member's manifests. So is what only members set. */
   #varsOf(scope: Scope): OutputSpec["vars"] {
     const known = this.#vars.get(scope);
     if (known) return known;
@@ -162,7 +185,7 @@ export class Outputs {
       Object.values(digMapping(scope.profile.data, key)),
     );
     const lists = entries.flatMap((entry) => digText(entry, "each") ?? digText(entry, "per") ?? []).map(listOf);
-    lists.push(digText(scope.profile.data, "fleet", "agents", "var") ?? "");
+    lists.push(digText(scope.profile.data, "fleet", "agents", "var") ?? "", scope.profile.usersVar ?? "");
     const vars = Object.fromEntries(
       scope.names
         .filter((name) => !lists.includes(name) && !(this.expansion.fleet.ownVars.has(name) && scope.lacks(name)))

@@ -146,6 +146,7 @@ function expandInstaller(expansion: Expansion, entry: Fields, certificates: Cert
     instanceSuffix: entry.get("instanceSuffix", TEXT),
     ways: entry.list("ways", oneOf("a way of rewiring", REWIRING_METHODS)),
     install: entry.get("install", TEXT),
+    afterwards: entry.get("afterwards", TEXT),
     formerKubeconfigs: new Map(entry.list("formerKubeconfigs", SECRET_AND_KEY)),
     layout: entry.has("undo") ? expandLayout(expansion, entry.at("undo"), certificates) : undefined,
     leaves: entry.has("leaves")

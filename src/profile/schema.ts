@@ -53,11 +53,17 @@ const dialled = {
 const dataKey = text("The data key of a kubeconfig or of a trust bundle.");
 const secret = { name: text("The Secret's name."), dataKey, cluster, namespace, template, ...metadata };
 
+/** A member or a user. Which fields go with which is checked as the profile is expanded. */
 const member = z.strictObject({
   name: z.string(),
   mode: doc(z.enum(MODES), "How the member gets its identity."),
   context: text("Its kubeconfig context, if that is not its name."),
   vars: named(textOrList, "Vars that differ for this member."),
+  role: text("For a user: the ClusterRole that is bound to it."),
+  namespace: list("For a user: where that role is bound. Default: in the whole cluster."),
+  ttl: text("For a user: how long its certificate lasts. Default: 90d."),
+  autoRenew: doc(flag, "For a user: renew its certificate like a component's."),
+  publicKey: text("For a user who holds the key: the public half, as PEM."),
 });
 
 export const varsSchema = z.record(z.string(), z.nullable(z.union([flag, z.array(z.union([z.string(), member]))])));
@@ -143,6 +149,7 @@ const installer = z.strictObject({
   formerKubeconfigs: list("SECRET/KEY of the kubeconfig that some of its releases share in place of the usual ones."),
   ways: list("The ways of rewiring that suit it, the best first."),
   install: text("What to do once a new install is prepared. Without it, the installer must run before migrate."),
+  afterwards: text("What to tell the user after each migration."),
   leaves: group("Shared Secrets that the installer would put back, and that are therefore left alone.", {
     labels: doc(pairs, "Their labels."),
     advice: text("How to change them instead."),
@@ -226,6 +233,12 @@ export const profileSchema = z.strictObject({
     reservedNames: list("Names that no member may have."),
     maxNameLength: doc(z.union([z.string(), z.number()]), "The longest name that a member may have."),
   }),
+  users: group("How people and CI systems get a certificate and a binding.", {
+    var: text("The list var that holds them. Default: users, which needs no declaration."),
+    authority: text("The authority that signs them. Default: the only one."),
+    cluster: text("The cluster that gets their bindings."),
+    ...dialled,
+  }),
   authorities: named(z.nullable(authority), "The CAs."),
   components: named(component, "One key and certificate each."),
   keyPairs: named(
@@ -256,6 +269,7 @@ export const profileSchema = z.strictObject({
     template,
     dataKey,
     trust: text("The authority whose trusted certificates the template gets as {{ca}}."),
+    optional: doc(flag, "Leave it out where the cluster does not serve its kinds, and go on if it is refused."),
     ...metadata,
   }),
   caBundles: entries("Other people's objects whose caBundle is kept filled.", {

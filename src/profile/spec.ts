@@ -77,11 +77,40 @@ export interface KubeconfigSpec {
   readonly reload?: true;
 }
 
+/** A person or a CI system. */
+export interface UserSpec {
+  readonly name: string;
+  /** A ClusterRole. */
+  readonly role: string;
+  /** With none, the role is bound in the whole cluster. */
+  readonly namespaces: readonly string[];
+  /** As it was written. */
+  readonly ttl: string | undefined;
+  readonly renews: boolean;
+  /** Set if the user holds the key. */
+  readonly publicKey: string | undefined;
+}
+
+export interface UserRules {
+  /** The list var. Undefined if the profile uses the usual name for something else. */
+  readonly list: string | undefined;
+  /** Undefined if the profile has several, and does not say. */
+  readonly authority: string | undefined;
+  readonly cluster: string;
+  /** Undefined if the profile does not say what people dial. */
+  readonly kubeconfig: KubeconfigSpec | undefined;
+  /** The list is set, so there are or were users. */
+  readonly isUsed: boolean;
+  /** By name. A revoked one is here too, and has neither a certificate nor an output in the Spec. */
+  readonly listed: ReadonlyMap<string, UserSpec>;
+}
+
 export interface CertificateSpec {
   /** The component's name, or `component/member`, or `component/item`. */
   readonly id: string;
   readonly component: string;
   readonly member: string | undefined;
+  readonly user?: UserSpec | undefined;
   readonly authority: string;
   /** Who asks, where that can change. A request that another made is not resumed. */
   readonly requester?: string | undefined;
@@ -124,6 +153,8 @@ export interface OutputSpec {
   /** The component, or the entry of `secrets` or `manifests`, that asks for it. */
   readonly entry: string;
   readonly member: string | undefined;
+  /** The user whose bindings it holds. */
+  readonly user?: string | undefined;
   /** For an entry with `per`. */
   readonly item?: string | undefined;
   readonly holds: OutputContent;
@@ -138,6 +169,8 @@ export interface OutputSpec {
   readonly grants?: { readonly users: ReadonlyMap<string, readonly string[]>; readonly digest: string };
   /** It keeps workloads rewired in the host. Few users may write it, so a refusal must hold up nothing else. */
   readonly isAdmission?: boolean;
+  /** It is left out where the cluster does not serve its kinds, and a refusal holds up nothing else. */
+  readonly isOptional?: boolean;
   readonly where: Where;
 }
 
@@ -242,6 +275,8 @@ export interface InstallerSpec {
   readonly instanceSuffix: string | undefined;
   readonly ways: readonly RewiringMethod[];
   readonly install: string | undefined;
+  /** What to tell the user after each migration. */
+  readonly afterwards: string | undefined;
   /** By Secret: the data key of the kubeconfig that some of its releases share. */
   readonly formerKubeconfigs: ReadonlyMap<string, string>;
   readonly leaves:
@@ -272,6 +307,7 @@ export const FINDINGS = [
   "kubeconfigs",
   "context",
   "sharing",
+  "boundAdministrator",
 ] as const;
 export type FoundVar = (typeof FINDINGS)[number];
 
@@ -507,6 +543,7 @@ export interface Spec {
   readonly accepted: readonly AcceptedFinding[];
   readonly fleet: FleetRules;
   readonly agents: AgentRules | undefined;
+  readonly users: UserRules;
   readonly enrollment: EnrollmentSpec | undefined;
   readonly approval: readonly ApprovalRule[];
   readonly signers: readonly SignerSpec[];
@@ -517,4 +554,33 @@ export type FleetSpec = Spec & { readonly agents: AgentRules };
 
 export function hasAgentRules(spec: Spec): spec is FleetSpec {
   return spec.agents !== undefined;
+}
+
+/** Its certificates go to hosts outside Kubernetes, as files. */
+export function isForHosts({ outputs }: Spec): boolean {
+  return outputs.every(({ user }) => user !== undefined);
+}
+
+/** What tells one member's or user's certificates and outputs from all others. */
+export function ownerOf({ member, user }: CertificateSpec | OutputSpec): string | undefined {
+  return user === undefined ? member : userId(typeof user === "string" ? user : user.name);
+}
+
+export const USER_COMPONENT = "user";
+
+export function userId(name: string): string {
+  return `${USER_COMPONENT}/${name}`;
+}
+
+/** The installer's Secrets in which people find this component's kubeconfig. */
+export function keptSecretsOf({ migration, rewiring }: Spec, id: string): string[] {
+  const keeps = rewiring.by === undefined ? [] : (migration?.installer.keeps ?? []);
+  return keeps.flatMap(({ name, data }) =>
+    [...data.values()].some((value) => value.kind === "kubeconfig" && value.certificate === id) ? name : [],
+  );
+}
+
+/** The certificates that renew by themselves. */
+export function renewedIdsOf({ certificates }: Spec): string[] {
+  return [...certificates.values()].flatMap(({ id, user }) => (user?.renews === false ? [] : id));
 }

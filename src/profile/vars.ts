@@ -16,9 +16,18 @@ export interface MemberData {
   readonly vars?: Readonly<Record<string, string | readonly string[]>> | undefined;
 }
 
+export interface UserData {
+  readonly name: string;
+  readonly role?: string | undefined;
+  readonly namespace?: string | readonly string[] | undefined;
+  readonly ttl?: string | undefined;
+  readonly autoRenew?: string | boolean | undefined;
+  readonly publicKey?: string | undefined;
+}
+
 export type VarValue = string | readonly ListItem[];
 export type Vars = ReadonlyMap<string, VarValue>;
-export type ListItem = string | MemberData;
+export type ListItem = string | (MemberData & UserData);
 
 /** It changes a member's mode, and leaves the rest. With `unless`, it only takes the member out of that mode. */
 export interface ModeChange extends MemberData {
@@ -54,6 +63,8 @@ export interface VarEdits {
   /** What errors call the source of `set`. Default `--set`. */
   readonly setBy?: string;
   readonly add?: Readonly<Record<string, readonly ListItem[]>>;
+  /** What errors call the source of `add`. Default `--add NAME`. */
+  readonly addBy?: string;
   readonly remove?: Readonly<Record<string, readonly string[]>>;
 }
 
@@ -112,7 +123,7 @@ export function editVars(profile: Profile, stored: Vars, edits: VarEdits, warn?:
     origins.set(name, where);
   };
   const edit = (flag: string, name: string, change: (held: Map<string, ListItem>) => void): void => {
-    const where = (): string => `${flag} ${name}`;
+    const where = (): string => (flag === "--add" && edits.addBy) || `${flag} ${name}`;
     if (!isList(name, where)) fail("var", `${name} is not a list.`, `Use --set ${name}=VALUE.`, where());
     const held = items(name);
     const before = JSON.stringify([...held.values()]);

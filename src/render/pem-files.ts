@@ -76,7 +76,7 @@ export function listPemFiles(spec: Spec, { only, layout }: FolderChoice): PemFil
       ];
     }),
     ...[...spec.certificates.values()]
-      .filter(({ member }) => member === undefined || layout !== "members")
+      .filter(({ member, user }) => !user && (member === undefined || layout !== "members"))
       .flatMap((each) => leafFiles(each, each.file, each.kubeconfig)),
     ...(layout === "members" ? memberFiles(spec) : []),
   ];

@@ -1,9 +1,10 @@
 // Each kind of change to a cluster, and how it is carried out.
 import { pause } from "../clock.js";
+import { explain } from "../errors.js";
 import { bundleSlots, splitRetired } from "../inventory/ca-bundles.js";
 import type { PartTimes } from "../inventory/change-times.js";
 import type { Api } from "../kube/api.js";
-import { undefinedOn } from "../kube/errors.js";
+import { hasStatus, undefinedOn } from "../kube/errors.js";
 import { keyOf, type KubeObject, type ObjectRef, othersFields, refOf, REMOVAL_ANNOTATION } from "../kube/objects.js";
 import { patchLatest } from "../kube/patch-latest.js";
 import { base64 } from "../pki/pem.js";
@@ -69,11 +70,20 @@ async function putObject(
 ): Promise<Reason | undefined> {
   const wanted = (await product.rendered(output).objects()).find((object) => keyOf(refOf(object)) === keyOf(ref));
   if (wanted === undefined) return undefined;
-  const written = await put(api, wanted, observed, unchanged).catch(
-    output.isAdmission ? undefinedOn(403) : undefinedOn(),
-  );
-  const message = "this user may not write it: run certgen migrate as the host's administrator";
-  return written ? undefined : { code: "forbidden", message };
+  try {
+    await put(api, wanted, observed, unchanged);
+    return undefined;
+  } catch (error) {
+    if (output.isAdmission && hasStatus(error, 403))
+      return {
+        code: "forbidden",
+        message: "this user may not write it: run certgen migrate as the host's administrator",
+      };
+    // An admission webhook that is down answers 500.
+    if (output.isOptional && hasStatus(error, 400, 403, 422, 500))
+      return { code: "not-applied", message: `was refused, so run certgen apply later: ${explain(error)}` };
+    throw error;
+  }
 }
 
 async function fillSecret(

@@ -7,7 +7,7 @@ import type { CertificateSpec, Spec } from "../profile/spec.js";
 import { groupBy } from "../text/lists.js";
 import { YEAR } from "../text/time.js";
 import { byText, some } from "../text/words.js";
-import { caOf, expiryOf, type PastCertificate, type State } from "./state.js";
+import { caOf, expiryOf, isCopyId, type PastCertificate, type State } from "./state.js";
 
 /** An expired certificate opens nothing, so only a few of each name are remembered, and not for ever. */
 const [MOST_EXPIRED, LONGEST_MEMORY] = [10, 2 * YEAR];
@@ -72,8 +72,7 @@ export function withPast(state: State, added: readonly PastCertificate[], now: n
 function heldIn(state: State, spec: Spec, id: string): PastCertificate[] {
   const { cert, reason } = state.certificates.get(id) ?? {};
   const certificate = cert === undefined ? undefined : readCertificate(cert);
-  // A rotation keeps copies under ID@CA, for an abort.
-  return certificate && !id.includes("@")
+  return certificate && !isCopyId(id)
     ? [pastOf(state, id, spec.certificates.get(id)?.authority, certificate, reason)]
     : [];
 }

@@ -60,6 +60,8 @@ export interface Rotation {
   readonly successor?: Origin | undefined;
   /** It was begun by `rotate-ca all`. */
   readonly all?: boolean | undefined;
+  /** Every server trusts `to`, which signs the users ahead of the stage `issue`. */
+  readonly signsUsers?: true | undefined;
 }
 
 /** An authority or a key pair: what signs, and what is believed. The values are keys of `cas` or of `keys`. */
@@ -106,6 +108,8 @@ export interface Generation {
   readonly also?: readonly string[] | undefined;
   /** If this state did not choose the name: the revision of the object in which it was seen. */
   readonly seenAt?: number | undefined;
+  /** For a person or a CI system: it gets nothing under any name, until it is added again. */
+  readonly isRevoked?: true | undefined;
 }
 
 /** A revocation that has begun. */
@@ -259,6 +263,15 @@ export function aboveOf(state: State, fingerprint: string): Certificate[] {
 /** The last moment at which the CA and all above it are valid. */
 export function expiryOf(state: State, fingerprint: string): number {
   return Math.min(caOf(state, fingerprint).notAfter, ...aboveOf(state, fingerprint).map(({ notAfter }) => notAfter));
+}
+
+/** A rotation keeps a copy of a certificate under this id, for an abort. */
+export function copyIdOf(id: string, ca: string): string {
+  return `${id}@${ca.slice(0, 16)}`;
+}
+
+export function isCopyId(id: string): boolean {
+  return /@[0-9a-f]{16}$/.test(id);
 }
 
 export function withEntry<V>(map: ReadonlyMap<string, V>, key: string, value: V): ReadonlyMap<string, V> {

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { until } from "../support/control-plane.js";
 import { which } from "../support/tools.js";
-import { BIN, KARMADA } from "../support/workspace.js";
+import { BIN, KARMADA, kubeconfigCredential, text } from "../support/workspace.js";
 import { API, Fleet } from "./rig/fleet.js";
 import { INSTALLER_PROGRAMS } from "./rig/installers.js";
 import { NS } from "./rig/manifests.js";
@@ -65,6 +65,45 @@ for (const isFar of [false, true])
           ["reg1", "attached", true],
         ]);
       });
+
+      it.skipIf(isFar)(
+        "give their logs and a shell to the daily administrator, until that key is revoked",
+        async () => {
+          const fetched = async (file) => {
+            const config = text(await rig.get("secret", "-n", NS, "karmada-kubeconfig"), "kubeconfig");
+            return w.write(file, config.replace(/server: .*/, `server: ${API}`));
+          };
+          const pod = await fleet.on.chart1(["-n", NS, "get", "pods", "-o", "jsonpath={.items[0].metadata.name}"]);
+          const on = (file) => ["--kubeconfig", file, "--cluster", "chart1", "-n", NS];
+          const exec = (file) => [
+            "exec",
+            ...on(file),
+            "--operation-scope=members",
+            pod,
+            "--",
+            "sh",
+            "-c",
+            "echo inside",
+          ];
+          async function expectAccess(file) {
+            await rig.wait("the logs", async () =>
+              (await w.must("karmadactl", ["logs", ...on(file), pod])).includes("karmada-agent"),
+            );
+            expect(await w.must("karmadactl", exec(file))).toBe("inside\n");
+          }
+          const first = await fetched("first.kubeconfig");
+          expect(new X509Certificate(kubeconfigCredential(w.read(first)).cert).subject).toBe(
+            "CN=system:karmada:daily-admin",
+          );
+          await expectAccess(first);
+          await timed(["audit", ...host, "--fail-on", "high"]);
+          await timed(["diff", ...host]);
+          const { leftovers } = await timed(["revoke", "daily-admin", ...host]);
+          process.stderr.write(`${leftovers.found.map(({ kind, name }) => `${kind} ${name}`).join("\n")}\n`);
+          expect((await w.exec("karmadactl", exec(first))).stderr).toMatch(/forbidden/i);
+          await expectAccess(await fetched("second.kubeconfig"));
+        },
+      );
 
       it("stay Ready through rotate-ca", async () => {
         const before = await fleet.credentialOf("reg1");

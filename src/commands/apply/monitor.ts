@@ -5,6 +5,7 @@ import type { Clock } from "../../clock.js";
 import type { PushToken } from "../../pipeline/push-tokens.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
 import { renewalTime } from "../../pki/certificate.js";
+import { renewedIdsOf } from "../../profile/spec.js";
 import { expiryOfCertificate } from "../../render/material.js";
 import { ACTIONS } from "../../report/report.js";
 import { expiryOf } from "../../state/state.js";
@@ -35,6 +36,7 @@ export class Monitor {
     "name",
     "ca",
   );
+  readonly #userExpiry = this.#gauge("user_not_after_timestamp_seconds", "When a user's access ends.", "user");
   readonly #due = this.#gauge("next_renewal_timestamp_seconds", "When the first certificate in state falls due.");
   readonly #tokens = this.#gauge("push_token_errors", "Push members whose tokens could not be checked or renewed.");
   /** Whether each cluster could be read, when it was last tried. */
@@ -77,13 +79,16 @@ export class Monitor {
     for (const { name, status } of report.clusters) if (status !== "skipped") this.#reached.set(name, status === "ok");
     if ([...this.#reached.values()].every(Boolean)) this.#success.set(this.clock.now() / 1000);
     for (const action of ACTIONS) if (action !== "keep") this.#actions.labels(action).inc(report.summary[action]);
-    const lifetimes = [...facts.spec.certificates.keys()].flatMap((id) => state.certificates.get(id)?.checked ?? []);
+    const lifetimes = renewedIdsOf(facts.spec).flatMap((id) => state.certificates.get(id)?.checked ?? []);
     this.#due.set(lifetimes.reduce((first, each) => Math.min(first, renewalTime(each)), Infinity) / 1000);
     this.#expiry.reset();
     for (const [name, { active }] of state.authorities)
       this.#expiry.labels(name, "true").set(expiryOf(state, active) / 1000);
-    for (const id of facts.spec.certificates.keys())
+    for (const id of renewedIdsOf(facts.spec))
       this.#expiry.labels(id, "false").set((expiryOfCertificate(state, id) ?? 0) / 1000);
+    this.#userExpiry.reset();
+    for (const { id, user } of facts.spec.certificates.values())
+      if (user) this.#userExpiry.labels(user.name).set((expiryOfCertificate(state, id) ?? 0) / 1000);
   }
 
   #metrics(): Promise<string> {

@@ -51,6 +51,7 @@ export function memberSpec(
     clusters: [member],
     members: new Map(),
     agents: undefined,
+    users: { ...whole.users, authority: undefined, isUsed: false, listed: new Map() },
     authorities: new Map([
       [authority, { name: authority, file: "ca", startsAs: undefined, source, where: listed.where }],
     ]),

@@ -7,6 +7,7 @@ import { migrationOf } from "../../pipeline/migration/find.js";
 import { isLeftBehind } from "../../plan/fleet/readiness.js";
 import { readmitAdvice } from "../../plan/fleet/report.js";
 import { caKeyPlacements } from "../../plan/guards/key-places.js";
+import { handOutSteps, waitingSteps } from "../../plan/rotation/people.js";
 import type { UnusableCas } from "../../plan/rotation/rescue.js";
 import type { Spec } from "../../profile/spec.js";
 import { asList, nameOf, type Vars } from "../../profile/vars.js";
@@ -78,6 +79,8 @@ export interface MigrationResult {
   readonly cas: UnusableCas;
   /** The workloads move once the user has committed patches. */
   readonly isWaiting: boolean;
+  /** Its rotation has stopped for the users. */
+  readonly awaitsUsers: boolean;
   readonly inspection: Inspection;
   readonly state: State;
   readonly report: Report;
@@ -106,7 +109,7 @@ export function remainingRisks(result: MigrationResult): string[] {
   const keys = isAdministrator
     ? `THE SHARED KEY IS STILL AN ADMINISTRATOR, and whoever has read the installer's Secrets can sign more, until ${some(inherited)} are replaced.`
     : `The installer's keys under ${some(inherited)} still work.`;
-  const then = request.rotate ? "After the above" : "To replace them";
+  const then = request.rotate && !result.awaitsUsers ? "After the above" : "To replace them";
   const strays = unknownKeyMounts(spec, state, view).map(
     ({ workload, secret, isKubeconfig }) =>
       `${describeRef(refOf(workload))} mounts ${secret}, which certgen does not write, with a key from the install's CAs. ${isKubeconfig ? `A rotation waits for it, unless you pass --add ${migrationOf(spec).vars.clients ?? "clients"}=${workload.metadata.name}` : "A rotation ends that certificate"}.`,
@@ -156,7 +159,7 @@ function wayAdvice(inspection: Inspection, vars: Vars): string[] {
   ];
 }
 
-export function nextSteps({ inspection, state, rotated, request }: MigrationResult): string[] {
+export function nextSteps({ inspection, state, rotated, request, awaitsUsers }: MigrationResult): string[] {
   const { spec, bound } = inspection;
   const { command } = bound.settings;
   const { installer, administrator = "" } = migrationOf(spec);
@@ -173,10 +176,18 @@ export function nextSteps({ inspection, state, rotated, request }: MigrationResu
         `As soon as its API answers, since components wait for their roles: ${command(["apply"], { stored: true })}`,
       );
   }
-  if (rotated.length > 0) {
-    const fresh = !certDir ? `Write a new one with: ${writeFiles}` : `Hand out ${certDir}/${kubeconfig}.`;
-    steps.push(`Kubeconfigs that people hold have stopped working. ${fresh}`);
+  const people = { spec, state, now: bound.settings.clock.now(), command };
+  if (awaitsUsers) steps.push(...waitingSteps(people, command(["migrate", "--rotate"], { stored: true })));
+  else if (rotated.length > 0) {
+    const emergency = certDir
+      ? `Keep ${certDir}/${kubeconfig} for emergencies.`
+      : `Write one for emergencies with: ${writeFiles}`;
+    steps.push(
+      `Kubeconfigs from before the rotation have stopped working. ${emergency}`,
+      ...handOutSteps(people, rotated),
+    );
   }
+  if (installer.afterwards) steps.push(installer.afterwards);
   const { members } = inspection.ownApi;
   if (members.length > 0) {
     const words = ["token", "push", "--ttl", "24h", ...(members.some(({ hasAgent }) => hasAgent) ? ["--pull"] : [])];

@@ -6,7 +6,13 @@ import type { Api } from "../../kube/api.js";
 import { describeRef, isSecret, type KubeObject, refOf } from "../../kube/objects.js";
 import type { Install } from "../../pipeline/install.js";
 import { locate, migrationOf, varsFor } from "../../pipeline/migration/find.js";
-import { hostVars, managerOf, narrowed, otherKubeconfigs } from "../../pipeline/migration/host-vars.js";
+import {
+  boundKubeconfigs,
+  hostVars,
+  managerOf,
+  narrowed,
+  otherKubeconfigs,
+} from "../../pipeline/migration/host-vars.js";
 import { findAddresses, findNames, type Naming } from "../../pipeline/migration/names.js";
 import { observerOf } from "../../pipeline/sources.js";
 import { privatePem } from "../../pki/keys.js";
@@ -87,6 +93,19 @@ function withOriginals(
   return { ...state, inherited: [...new Set(inherited)] };
 }
 
+/** A migration that begins now gives people an administrator who can be revoked, if the installer keeps one for them. */
+function boundAdministratorVars(
+  install: Install,
+  view: ClusterView,
+  before: State | undefined,
+): Record<string, string> {
+  const spec = install.specWith(before?.vars);
+  const vars = varsFor(spec, { boundAdministrator: "true" });
+  const isNew = before?.vars.get(migrationOf(spec).vars.way ?? "") !== "pending";
+  const [secret] = boundKubeconfigs(install.setting(vars).specWith(before?.vars), view);
+  return isNew && secret ? vars : {};
+}
+
 /** Another program's kubeconfig shows a name that is dialled, too. */
 function kubeconfigsTrusting(state: State, view: ClusterView): KubeObject[] {
   return view.objects.filter(
@@ -123,6 +142,7 @@ export async function inspectRunningInstall(start: Install, snapshot: Snapshot, 
   const others = otherKubeconfigs(learn({}), view);
   if (names.kubeconfigs && others.length > 0) add[names.kubeconfigs] = others;
   let spec = learn(hostVars(learn({}), view, anchor));
+  if (!isBound) spec = learn(boundAdministratorVars(current(), view, before));
   const whole = current().setting(way).specWith(before?.vars);
   await checkPermissions(api, whole, "move");
   await checkAdmission(api, whole);

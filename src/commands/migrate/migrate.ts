@@ -15,6 +15,7 @@ import { assumeApplied } from "../../plan/look-ahead.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { stagesIn } from "../../plan/rotation/stages.js";
 import { describeVars } from "../../profile/vars.js";
+import { NO_HOLDERS } from "../../report/holders.js";
 import { combined, mergeReports } from "../../report/merge.js";
 import { NO_REPORT, type Report } from "../../report/report.js";
 import { type State, trustIn } from "../../state/state.js";
@@ -121,6 +122,7 @@ async function bringAgentsBack({ bound }: Inspection, request: MigrateRequest, m
 export async function migrate(settings: Settings, request: MigrateRequest): Promise<MigrateReport> {
   if (request.isNew && request.rotate)
     fail("usage", "A new install has nothing to rotate.", "Choose --new or --rotate.");
+  if (request.waitForUsers && !request.rotate) fail("usage", "--wait-for-users stops a rotation.", "Add --rotate.");
   const { install, snapshot, api } = await openAtHome(settings);
   migrationOf(snapshot.spec);
   let inspection = await (request.isNew ? inspectNewInstall : inspectRunningInstall)(install, snapshot, api);
@@ -158,12 +160,29 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
     only.length > 0
       ? await runAllStages(
           inspection.bound,
-          { ...request, name: "all", only, sources, isPatient: !request.dryRun },
+          {
+            ...request,
+            name: "all",
+            only,
+            sources,
+            isPatient: !request.dryRun,
+            wayIn: request.dryRun ? inspection.ownApi.state : undefined,
+          },
           moves.assumed,
         )
-      : { state: moves.state, moved: [], steps: [], report: NO_REPORT, voidedTokens: [], agents: [] };
-  const { state, voidedTokens } = rotation;
-  const staged = request.dryRun ? rotation.moved : only.filter((name) => !inheritedNames(state).includes(name));
+      : {
+          state: moves.state,
+          moved: [],
+          steps: [],
+          report: NO_REPORT,
+          lockouts: NO_HOLDERS,
+          isWaiting: false,
+          voidedTokens: [],
+          agents: [],
+        };
+  const { state, lockouts, voidedTokens, isWaiting: awaitsUsers = false } = rotation;
+  const staged =
+    request.dryRun && !awaitsUsers ? rotation.moved : only.filter((name) => !inheritedNames(state).includes(name));
   const rotated = [...cas.dead.keys(), ...staged];
   const restarts = [...costOfSteps(moves).restarts, ...rotation.report.restarts];
   const { clusters } = first.report;
@@ -174,7 +193,7 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   const lost = rotation.report.clusters.filter(
     ({ name, status }) => status === "unreachable" && rotation.agents.some(({ member }) => member === name),
   );
-  const result = { state, report, lost, rotated, inspection, inherited, request, cas, isWaiting };
+  const result = { state, report, lost, rotated, inspection, inherited, request, cas, isWaiting, awaitsUsers };
   const { spec, vars, naming } = inspection;
   const isBlocked = isWaiting || report.objects.some(({ action }) => action === "blocked");
   return {
@@ -191,9 +210,10 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
     inherited,
     inheritedCas,
     commit: commitAdvice(inspection, state.vars),
+    lockouts,
     voidedTokens,
     agents: rotation.agents,
-    finished: !isBlocked && lost.length === 0 && !(request.rotate && inherited.length > 0),
+    finished: !isBlocked && lost.length === 0 && !(request.rotate && !awaitsUsers && inherited.length > 0),
     remains: remainingRisks(result),
     next: request.dryRun || isWaiting ? [] : nextSteps(result),
   };

@@ -3,12 +3,14 @@ import type { VoidedToken } from "../../pipeline/rotation/types.js";
 import type { MovedAgent } from "../../plan/fleet/agents.js";
 import type { RewiringMethod } from "../../profile/spec.js";
 import type { VarValue } from "../../profile/vars.js";
+import type { Holders } from "../../report/holders.js";
 import type { Report } from "../../report/report.js";
 
 export interface MigrateRequest extends RunRequest {
   /** Nothing is installed yet: prepare for the installer. */
   readonly isNew: boolean | undefined;
   readonly rotate: boolean | undefined;
+  readonly waitForUsers: boolean | undefined;
   readonly confirmed: readonly string[];
   readonly leaveBehind: readonly string[] | undefined;
 }
@@ -42,6 +44,8 @@ export interface MigrateReport extends Report {
   readonly inheritedCas: readonly InheritedCa[];
   /** What to put in Git, where Argo CD or Flux manages the install. */
   readonly commit: readonly string[];
+  /** Whom its rotation locks out. */
+  readonly lockouts: Holders;
   readonly voidedTokens: readonly VoidedToken[];
   /** The members' agents that its rotation moves. */
   readonly agents: readonly MovedAgent[];

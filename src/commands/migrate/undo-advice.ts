@@ -7,7 +7,7 @@ import { isLeftAlone } from "../../plan/secrets/installer-secrets.js";
 import { originalCertificates, reusedCertificates } from "../../plan/undo/state.js";
 import { readCertificate } from "../../pki/certificate.js";
 import { namesHost } from "../../pki/names.js";
-import type { Spec } from "../../profile/spec.js";
+import { keptSecretsOf, type Spec } from "../../profile/spec.js";
 import { caOf, hasKey, type State } from "../../state/state.js";
 import { day } from "../../text/time.js";
 import { some } from "../../text/words.js";
@@ -56,6 +56,9 @@ export function afterUndo({ spec, before }: Snapshot, { store }: Install, view: 
     const certificate = member === undefined ? undefined : readCertificate(before?.certificates.get(id)?.cert ?? "");
     return member && certificate ? `${member} (${day(certificate.notAfter)})` : [];
   });
+  const all = [...spec.certificates.values()];
+  const users = all.flatMap(({ user }) => user?.name ?? []);
+  const unbound = all.flatMap(({ id, o }) => (o.length === 0 && keptSecretsOf(spec, id).length > 0 ? id : []));
   const [written] = shared.filter((name) => {
     const secret = view && secretInDefaultNamespace(spec, view, name);
     return secret && isLeftAlone(spec, secret);
@@ -64,6 +67,16 @@ export function afterUndo({ spec, before }: Snapshot, { store }: Install, view: 
   return [
     "Stop any certgen apply --watch on this state. It refuses to write from now on, and one from an earlier release fails.",
     "People's kubeconfigs and all tokens go on working, since the CA that signs them and the token key stay. So do the certificates that certgen gave the components.",
+    ...(unbound.length > 0
+      ? [
+          `The kubeconfig of ${some(unbound)} is the exception: its binding is gone. Fetch the installer's from its Secret again.`,
+        ]
+      : []),
+    ...(users.length > 0
+      ? [
+          `These users keep their rights, and certgen can no longer revoke them: ${some(users)}. To lock one out, delete the bindings certgen:user:NAME.`,
+        ]
+      : []),
     ...(agents.length > 0
       ? [`These agents keep their Secret and their rights, and nothing renews their certificates: ${some(agents)}.`]
       : []),

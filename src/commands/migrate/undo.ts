@@ -8,6 +8,7 @@ import { costOfSteps, dryRunFrom, type Progress, runSteps, takeStep, titlesOf } 
 import { assumeApplied } from "../../plan/look-ahead.js";
 import { hasUsableOriginals, refuseUndo, toShare } from "../../plan/undo/state.js";
 import { onOwnSecrets, whyNotUnwired } from "../../plan/undo/workloads.js";
+import { NO_HOLDERS } from "../../report/holders.js";
 import { combined, mergeReports } from "../../report/merge.js";
 import { NO_REPORT, type Report } from "../../report/report.js";
 import { isPatchedInGit } from "../../workloads/rewiring/marks.js";
@@ -107,6 +108,7 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
           "Take certgen's kustomize patches out, once the installer's Secrets are back. Keep those for a Job that makes a CA.",
         ]
       : [],
+    lockouts: NO_HOLDERS,
     voidedTokens: [],
     agents: [],
     finished: blocked.length === 0,

@@ -4,7 +4,7 @@ import { LIVE_SOURCES } from "../../pipeline/job.js";
 import { reconcile, type Reconciled } from "../../pipeline/reconcile.js";
 import type { Target } from "../../plan/revocation/method.js";
 import type { Spec } from "../../profile/spec.js";
-import type { State } from "../../state/state.js";
+import type { KeyAndCertificate, State } from "../../state/state.js";
 import type { RevokeReport, RevokeRequest } from "./types.js";
 
 /** Where a revocation stands before this run takes a step. */
@@ -17,8 +17,15 @@ export interface RevokeContext {
   readonly request: RevokeRequest;
 }
 
-export type RevokeOutcome = Partial<Pick<RevokeReport, "plan" | "finished" | "trials" | "unproved" | "next">>;
+export type RevokeOutcome = Partial<
+  Pick<RevokeReport, "plan" | "finished" | "trials" | "unproved" | "leftovers" | "next" | "way" | "rotations">
+>;
 
 export function readClusters(install: Install, readsBindings = false): Promise<Reconciled> {
   return reconcile(install, { mode: "dry-run", sources: { ...LIVE_SOURCES, readsBindings }, clusters: {} });
+}
+
+export function heldCredential({ before, target }: RevokeContext): KeyAndCertificate | undefined {
+  const { cert, key } = before.certificates.get(target.name) ?? {};
+  return cert && key && target.certificate?.role !== "server" ? { cert, key } : undefined;
 }

@@ -1,6 +1,7 @@
 // What state keeps of a revocation that has begun, so that a later run can finish it.
 import { rotationsFor } from "../../plan/revocation/method.js";
 import { baseOf } from "../../profile/generations.js";
+import { isForHosts } from "../../profile/spec.js";
 import { type Proofs, withProofs } from "../../state/history.js";
 import { damaged, type Revocation, type State } from "../../state/state.js";
 import type { RevokeContext } from "./context.js";
@@ -13,7 +14,7 @@ function hasStepsLeft(
 ): boolean {
   const generation = successor === undefined ? undefined : state.generations?.[baseOf(successor)];
   const isRenaming = successor !== undefined && (generation?.current !== successor || generation.also !== undefined);
-  return isOpen ?? (isRenaming || spec.outputs.length === 0 || rotationsFor(state, distrusted).length > 0);
+  return isOpen ?? (isRenaming || isForHosts(spec) || rotationsFor(state, distrusted).length > 0);
 }
 
 /**

@@ -4,7 +4,7 @@ import { Inventory } from "../../inventory/inventory.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
 import { requireReachable } from "../../pipeline/sources.js";
 import { readCertificate } from "../../pki/certificate.js";
-import { bindingClusters } from "../../plan/revocation/grants.js";
+import { bindingClusters, type Grant } from "../../plan/revocation/grants.js";
 import { type Rename, rotationsFor, undocumentedCas } from "../../plan/revocation/method.js";
 import {
   credentialStatusOf,
@@ -16,12 +16,15 @@ import {
 import { laggingObjects } from "../../plan/rotation/gate.js";
 import { trustNameOf } from "../../plan/trust/authority-bindings.js";
 import { baseOf, isRetired } from "../../profile/generations.js";
+import { isForHosts } from "../../profile/spec.js";
+import { NO_HOLDERS } from "../../report/holders.js";
 import { agentRecord } from "../../state/agents.js";
 import { keyPairOf, type KnownCertificate, knownCertificates, trustersOf, whyNoBinding } from "../../state/history.js";
 import type { KeyAndCertificate, State } from "../../state/state.js";
 import { day } from "../../text/time.js";
 import { some } from "../../text/words.js";
 import { readClusters, type RevokeContext, type RevokeOutcome } from "./context.js";
+import { findLeftovers } from "./leftovers.js";
 import { concludeRevocation } from "./progress.js";
 import { clustersOf } from "./rename.js";
 import { type Review, type TrialContext, tryDistrusted, tryRetiredUser } from "./trials.js";
@@ -32,7 +35,9 @@ const PAST = "What was read or changed with the old credential is not undone.";
 export interface Claim {
   /** Whether this is one of the certificates that are to be locked out. */
   readonly covers: (certificate: KnownCertificate) => boolean;
-  readonly rename: Rename | undefined;
+  readonly rename?: Rename | undefined;
+  /** For a user, who gets no new name: the bindings that it had. */
+  readonly grants?: readonly Grant[];
   /** The CAs or keys that were dropped for it. */
   readonly distrusted: readonly string[];
   readonly old: KeyAndCertificate | undefined;
@@ -68,7 +73,7 @@ function workingCertificates(
 async function userEvidence(
   given: RevokeContext,
   context: TrialContext,
-  { rename, old }: Claim,
+  { rename, old, grants = rename?.grants }: Claim,
   earlier: readonly JudgedCertificate[],
 ): Promise<Evidence> {
   const { facts, state } = context.run;
@@ -80,12 +85,12 @@ async function userEvidence(
   if (identity === undefined) return NONE;
   const reviews = bindingClusters(spec)
     .filter(given.install.includes)
-    .filter((cluster) => rename?.grants.some((grant) => grant.cluster === cluster) ?? true)
+    .filter((cluster) => !grants?.length || grants.some((grant) => grant.cluster === cluster))
     .map((cluster) =>
       tryRetiredUser(context, cluster, {
         identity,
         old: tried && old,
-        grants: rename?.grants.filter((grant) => grant.cluster === cluster) ?? [],
+        grants: grants?.filter((grant) => grant.cluster === cluster) ?? [],
         limits: harmlessRules(spec, identity),
       }),
     );
@@ -187,8 +192,9 @@ async function evidenceFromClusters(given: RevokeContext, claim: Claim): Promise
   const known = knownCertificates(before, spec, given.now, (name) => name === target.name);
   const isByName =
     known.every((each) => !covers(each)) || known.some((each) => covers(each) && logsIn(given, before, each));
-  const own = rename && isByName && claim.distrusted.length === 0 ? clustersOf(spec, rename) : undefined;
-  const concerned = own ? install.within([...bindingClusters(spec), ...own.holding]) : install;
+  const holding = rename ? clustersOf(spec, rename).holding : claim.grants && [];
+  const isNarrow = holding && (isByName || !rename) && claim.distrusted.length === 0;
+  const concerned = isNarrow ? install.within([...bindingClusters(spec), ...holding]) : install;
   const run = await readClusters(concerned, true);
   const { facts, state, report } = run;
   requireReachable(report.clusters.filter(({ name }) => !spec.members.has(name)));
@@ -244,7 +250,9 @@ function evidenceFromState(given: RevokeContext, { covers, distrusted }: Claim):
 export async function prove(given: RevokeContext, claim: Claim): Promise<RevokeOutcome> {
   const { install, spec, target, request } = given;
   const [evidence, judged] =
-    spec.outputs.length > 0 ? await evidenceFromClusters(given, claim) : [[evidenceFromState(given, claim)], []];
+    !isForHosts(spec) || target.user
+      ? await evidenceFromClusters(given, claim)
+      : [[evidenceFromState(given, claim)], []];
   const trials = evidence
     .flatMap((each) => each.trials)
     .map(({ server, refused, answer }) => ({ server, refused, answer }));
@@ -260,6 +268,10 @@ export async function prove(given: RevokeContext, claim: Claim): Promise<RevokeO
     finished,
     trials,
     unproved: [...evidence.flatMap(({ caveats }) => caveats), PAST],
+    leftovers:
+      isForHosts(spec) && !target.user
+        ? NO_HOLDERS
+        : await findLeftovers(given, claim.grants ?? claim.rename?.grants ?? []),
     next: finished ? [] : [...doubts, again],
   };
 }

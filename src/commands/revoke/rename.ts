@@ -1,7 +1,7 @@
 // Revoking by name: grant a new one, move its holders onto it, and only then take the old one's grants away.
 import { fail } from "../../errors.js";
 import { FOUND_MODE } from "../../fleet/modes.js";
-import { describeRef, keyOf, refOf } from "../../kube/objects.js";
+import { describeRef, keyOf, refOf, secretRef } from "../../kube/objects.js";
 import { boundUsers } from "../../kube/rbac.js";
 import { bootstrapTokens } from "../../pipeline/csr/bootstrap-tokens.js";
 import { grantMember } from "../../pipeline/csr/grant.js";
@@ -13,7 +13,7 @@ import { assumeApplied } from "../../plan/look-ahead.js";
 import type { Rename } from "../../plan/revocation/method.js";
 import type { PlannedObject } from "../../plan/secrets/objects.js";
 import { baseOf, withGeneration } from "../../profile/generations.js";
-import type { OutputSpec, Spec } from "../../profile/spec.js";
+import { keptSecretsOf, type OutputSpec, type Spec } from "../../profile/spec.js";
 import type { WorkloadName } from "../../report/report.js";
 import { unrecorded, withPast } from "../../state/history.js";
 import type { Generation, State } from "../../state/state.js";
@@ -38,6 +38,7 @@ export function clustersOf(spec: Spec, rename: Rename): { granting: string[]; ho
     holding: [
       ...new Set([
         ...spec.outputs.flatMap((output) => (isHolder(rename, output) ? output.cluster : [])),
+        ...(keptSecretsOf(spec, rename.certificate.id).length > 0 ? [spec.defaultCluster] : []),
         ...rename.holders.flatMap(({ member = "" }) => (spec.members.get(member)?.mode === FOUND_MODE ? member : [])),
       ]),
     ],
@@ -52,9 +53,10 @@ function stepOf(
   change: (held: Generation) => Generation,
 ): Omit<Step, "title"> {
   const install = whole.within(clusters);
-  const bindings = new Set(rename.grants.map(({ binding }) => keyOf(refOf(binding))));
+  const kept = keptSecretsOf(spec, target.name).map((name) => secretRef({ namespace: spec.defaultNamespace, name }));
+  const keys = new Set([...rename.grants.map(({ binding }) => refOf(binding)), ...kept].map(keyOf));
   const isOurs = ({ output, ref }: Pick<PlannedObject, "output" | "ref">): boolean =>
-    bindings.has(keyOf(ref)) || isHolder(rename, output);
+    keys.has(keyOf(ref)) || isHolder(rename, output);
   const [isJoined, base] = [target.keyHolder === "member", baseOf(rename.certificate.cn)];
   return {
     install,

@@ -11,28 +11,26 @@ import {
   rotationsFor,
   undocumentedCas,
 } from "../../plan/revocation/method.js";
-import { peoplesKubeconfigs, peopleWarnings } from "../../plan/rotation/manual-steps.js";
+import { handOutSteps, peoplesKubeconfigs } from "../../plan/rotation/people.js";
 import { baseOf, nextGeneration } from "../../profile/generations.js";
+import { isForHosts, keptSecretsOf } from "../../profile/spec.js";
+import { NO_HOLDERS } from "../../report/holders.js";
 import { isSameCertificate, type KnownCertificate, knownCertificates } from "../../state/history.js";
-import { type KeyAndCertificate, type Revocation, trustIn } from "../../state/state.js";
-import { some } from "../../text/words.js";
-import { readClusters, type RevokeContext, type RevokeOutcome } from "./context.js";
+import { type Revocation, trustIn } from "../../state/state.js";
+import { heldCredential, readClusters, type RevokeContext, type RevokeOutcome } from "./context.js";
 import { beginRevocation, unfinishedRevocation } from "./progress.js";
 import { prove } from "./proof.js";
 import { clustersOf, consumersOf, deleteJoinTokens, renamePlan, renameSteps } from "./rename.js";
 import { rotateUntilDistrusted, rotationAdvice, stepsByHand } from "./rotate.js";
-import { findTarget } from "./target.js";
+import { findTarget, findUser } from "./target.js";
 import type { RevokeReport, RevokeRequest } from "./types.js";
+import { revokeUser } from "./user.js";
 
+const ENDS_KUBECONFIGS = "Kubeconfigs that people hold stop working during this rotation.";
 const RESUMES = "This finishes an earlier revocation. If its new certificate has leaked too, revoke again afterwards.";
 
 function certificatesOf({ before, spec, now, target }: RevokeContext): KnownCertificate[] {
   return knownCertificates(before, spec, now, (name) => name === target.name);
-}
-
-function heldCredential({ before, target }: RevokeContext): KeyAndCertificate | undefined {
-  const { cert, key } = before.certificates.get(target.name) ?? {};
-  return cert && key && target.certificate?.role !== "server" ? { cert, key } : undefined;
 }
 
 /** Takes no step, and leaves the certificate that is in use alone. */
@@ -83,14 +81,14 @@ async function takeSteps(
   const { rename, why } = way;
   const opening = begun ? [RESUMES] : [];
   const rotating = why !== undefined && rotations.length > 0 ? rotationPlan(given, why, rotations) : [];
-  const people = peopleWarnings(spec, rotations);
+  const people = peoplesKubeconfigs(spec, rotations).length > 0 ? [ENDS_KUBECONFIGS] : [];
   const known = certificatesOf(given);
   // What this revocation issues is not what it revokes.
   const earlier = known.filter(({ state }) => state !== "current" || !begun);
   const covers = (each: KnownCertificate): boolean =>
     each.reason === "unrecorded" || earlier.some((other) => isSameCertificate(each, other));
 
-  if (rotations.length > 0 && spec.outputs.length === 0) {
+  if (rotations.length > 0 && isForHosts(spec)) {
     if (!request.dryRun) await beginRevocation(given, { distrusted: way.distrusted });
     return { plan: [...opening, ...rotating, ...people], next: stepsByHand(given, rotations) };
   }
@@ -142,7 +140,7 @@ async function takeSteps(
   if (rename && !begun) await deleteJoinTokens(given, rename);
   const { old, successor = "", distrusted = [] } = await beginRevocation(given, wanted);
   const announced = await planFor(successor);
-  // The rotation itself warns about people's kubeconfigs.
+  // The rotation itself says whom it locks out.
   for (const line of announced) install.log.tell(line);
   const plan = [...announced, ...people];
   try {
@@ -154,12 +152,14 @@ async function takeSteps(
   await rotateUntilDistrusted(given, distrusted);
 
   const { unproved = [], next = [], ...proof } = await prove(given, { covers, rename, distrusted, old });
+  const kept = rename ? keptSecretsOf(spec, target.name) : [];
   const isUnused =
     rename &&
+    kept.length === 0 &&
     rename.holders.length > 0 &&
     consumersOf(rename, first).length === 0 &&
     !first.plan.agents.some(({ certificate }) => certificate.id === target.name);
-  const handouts = peoplesKubeconfigs(spec, rotations);
+  const after = await install.readExisting();
   return {
     ...proof,
     plan,
@@ -169,8 +169,25 @@ async function takeSteps(
         : []),
       ...unproved,
     ],
-    next: [...next, ...(handouts.length > 0 ? [`Hand out the new ${some(handouts)} that --cert-dir writes.`] : [])],
+    next: [
+      ...next,
+      ...kept.map((secret) => `The Secret ${secret} has the new kubeconfig.`),
+      ...handOutSteps({ ...after, state: after.before, command: install.settings.command }, rotations),
+    ],
   };
+}
+
+async function revokeComponent(given: RevokeContext): Promise<RevokeOutcome> {
+  const { before, target, request } = given;
+  const begun = unfinishedRevocation(given, before);
+  const least = revocationMethodOf(given, before, target, begun);
+  const doubted =
+    request.auto && !least.why && !target.name.includes("/") ? undocumentedCas(given, before, target.name) : [];
+  const way =
+    doubted.length > 0 ? { ...least, distrusted: doubted, why: "the history may lack a certificate of it" } : least;
+  const rotations = request.check ? [] : rotationsFor(before, way.distrusted);
+  const outcome = await (request.check ? check(given, way) : takeSteps(given, way, rotations, begun));
+  return { way: way.why === undefined ? "binding" : "rotation", rotations, ...outcome };
 }
 
 export async function revoke(settings: Settings, request: RevokeRequest): Promise<RevokeReport> {
@@ -178,24 +195,20 @@ export async function revoke(settings: Settings, request: RevokeRequest): Promis
   const install = await Install.open(settings);
   const snapshot = await install.readExisting();
   const { spec, before, now } = snapshot;
-  const target = await findTarget(install, snapshot, before, request.name);
+  const target = request.removesUser
+    ? findUser(spec, before, request.name)
+    : await findTarget(install, snapshot, before, request.name);
   const given = { install, spec, before, now, target, request };
-  const begun = unfinishedRevocation(given, before);
-  const least = revocationMethodOf(snapshot, before, target, begun);
-  const doubted =
-    request.auto && !least.why && !target.name.includes("/") ? undocumentedCas(snapshot, before, target.name) : [];
-  const way =
-    doubted.length > 0 ? { ...least, distrusted: doubted, why: "the history may lack a certificate of it" } : least;
-  const rotations = request.check ? [] : rotationsFor(before, way.distrusted);
-  const outcome = await (request.check ? check(given, way) : takeSteps(given, way, rotations, begun));
+  const outcome = await (target.user === undefined ? revokeComponent(given) : revokeUser(given, target.user));
   return {
     name: target.name,
-    way: way.why === undefined ? "binding" : "rotation",
-    rotations,
+    way: "binding",
+    rotations: [],
     plan: [],
     finished: false,
     trials: [],
     unproved: [],
+    leftovers: NO_HOLDERS,
     next: [],
     ...outcome,
   };

@@ -7,6 +7,7 @@ import type { Assumed } from "../../plan/look-ahead.js";
 import { rotationsFor } from "../../plan/revocation/method.js";
 import { stageOf } from "../../plan/rotation/stages.js";
 import { costLines } from "../../report/cost.js";
+import { lockoutLines } from "../../report/holders.js";
 import { hasReason } from "../../report/report.js";
 import { count } from "../../text/words.js";
 import type { RevokeContext } from "./context.js";
@@ -30,6 +31,7 @@ export async function rotateUntilDistrusted(
       costs.push(
         `${round > 0 ? "A second" : "The"} rotation of ${name} takes ${count(run.steps.length, "step")}.`,
         ...costLines(run.report),
+        ...lockoutLines(run.lockouts),
       );
       assumed = run.assumed;
     }

@@ -14,8 +14,9 @@ import type { Target } from "../../plan/revocation/method.js";
 import { meantBy, refuseName, refusePushMember } from "../../plan/revocation/names.js";
 import { baseOf, withGenerations } from "../../profile/generations.js";
 import { nameFault } from "../../profile/members.js";
-import type { EnrollmentSpec, Spec } from "../../profile/spec.js";
-import type { State } from "../../state/state.js";
+import { type EnrollmentSpec, type Spec, USER_COMPONENT, userId } from "../../profile/spec.js";
+import { isCopyId, type State } from "../../state/state.js";
+import { quote, suggest } from "../../text/words.js";
 
 /** The member as it would be if certgen held its key. */
 function asListed(install: Install, { spec, vars }: Snapshot, state: State, id: string, member: string): Target {
@@ -80,6 +81,20 @@ async function findUnlisted(
   refuseName(spec, state, name);
 }
 
+/** Also one that has left the list, or has been revoked. */
+export function findUser(spec: Spec, state: State, user: string): Target {
+  const names = knownUsers(spec, state);
+  if (!names.has(user))
+    fail("usage", `There is no user ${quote(user)}.`, names.size > 0 ? suggest(user, names) : "None has been added.");
+  return { name: userId(user), user, spec, keyHolder: "nobody" };
+}
+
+function knownUsers({ users }: Spec, { certificates, history = [] }: State): Set<string> {
+  const ids = users.isUsed ? [...certificates.keys(), ...history.map(({ name }) => name)] : [];
+  const former = ids.flatMap((id) => (id.startsWith(userId("")) && !isCopyId(id) ? id.slice(userId("").length) : []));
+  return new Set([...users.listed.keys(), ...former]);
+}
+
 export async function findTarget(install: Install, snapshot: Snapshot, state: State, given: string): Promise<Target> {
   const { spec } = snapshot;
   const { enrollment } = spec;
@@ -88,6 +103,8 @@ export async function findTarget(install: Install, snapshot: Snapshot, state: St
     return enrollment ? findUnlisted(install, snapshot, state, given, enrollment) : refuseName(spec, state, given);
   const [component, member] = name.split("/");
   const certificate = spec.certificates.get(name);
+  if (component === USER_COMPONENT && member && spec.users.isUsed && (certificate?.user ?? !certificate))
+    return findUser(spec, state, member);
   if (certificate || member === undefined || nameFault(member, spec.fleet))
     return { name, spec, certificate, keyHolder: "certgen" };
   const canJoin = component === enrollment?.component;

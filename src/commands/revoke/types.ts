@@ -1,4 +1,5 @@
 import type { RunRequest } from "../../pipeline/job.js";
+import type { Holders } from "../../report/holders.js";
 
 export interface RevokeRequest extends RunRequest {
   readonly name: string;
@@ -8,6 +9,8 @@ export interface RevokeRequest extends RunRequest {
   readonly check: boolean | undefined;
   /** Members that certgen cannot see, and that have taken their new Secret up. */
   readonly confirmed: readonly string[];
+  /** It is a user, who is also to leave the list. */
+  readonly removesUser?: boolean;
   readonly leaveBehind: readonly string[] | undefined;
 }
 
@@ -30,6 +33,8 @@ export interface RevokeReport {
   readonly trials: readonly Trial[];
   /** What was not shown. */
   readonly unproved: readonly string[];
+  /** For an administrator's key: what it could have made, and that outlasts it. */
+  readonly leftovers: Holders;
   /** What to do now. */
   readonly next: readonly string[];
 }

@@ -4,6 +4,7 @@ import type { FileSinks } from "../../pipeline/job.js";
 import type { RotationResult } from "../../pipeline/rotation/run.js";
 import type { RotationAction } from "../../plan/rotation/actions.js";
 import { isWithdrawn, type RotationStage, stageOf } from "../../plan/rotation/stages.js";
+import { isForHosts } from "../../profile/spec.js";
 import { asList } from "../../profile/vars.js";
 import type { CommandLine } from "../../text/command-line.js";
 import { shellWord, some } from "../../text/words.js";
@@ -45,7 +46,7 @@ export function nextSteps(
   const stored = move !== undefined;
 
   const steps: string[] = [];
-  if (spec.outputs.length === 0 && (move ?? then))
+  if (isForHosts(spec) && (move ?? then))
     steps.push(
       `Copy the files${files.certDir ? ` in ${files.certDir}` : ""} to their hosts, and restart what reads them, servers first.`,
     );
@@ -62,7 +63,7 @@ export function nextSteps(
     steps.push("Only apply --restart moves the agents of attached members.");
   if (changed && !files.certDir)
     steps.push("If you keep files from --cert-dir, pass that flag to bring them up to date.");
-  const source = spec.outputs.length > 0 ? true : "files";
+  const source = isForHosts(spec) ? "files" : true;
   if (then) steps.push(`Then: ${command(["rotate-ca", target, ...then], { stored, needsSource: source })}`);
   else if (move === undefined) steps.push(`To begin: ${command(["rotate-ca", target, "--stage", "trust"])}`);
   else if (lingering.size > 0)

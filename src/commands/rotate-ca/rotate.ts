@@ -6,7 +6,7 @@ import { rotationStatus, runAllStages, runStage } from "../../pipeline/rotation/
 import type { RotateReport, RotateRequest, RotationStatus } from "../../pipeline/rotation/types.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
-import { stageWarnings } from "../../plan/rotation/manual-steps.js";
+import { handOutSteps, stageWarnings, waitingSteps } from "../../plan/rotation/people.js";
 import { stageOf, trustOf } from "../../plan/rotation/stages.js";
 import { type State, unneededKeys } from "../../state/state.js";
 import { nextSteps } from "./next.js";
@@ -28,6 +28,12 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     fail("usage", "--stage runs one stage, so it does not go with --auto or --abort.", "Choose one.");
   if (auto && given.sources.against.length > 0)
     fail("usage", "--auto works on live clusters.", "Leave out --against, or use --stage.");
+  if (given.waitForUsers && (abort || (!auto && stage !== "issue")))
+    fail(
+      "usage",
+      "--wait-for-users stops a rotation before the stage issue.",
+      "Use it with --auto, or with --stage issue.",
+    );
   const sources = auto ? { ...given.sources, live: true } : given.sources;
   const request = { ...given, sources, force: given.force === true };
   const install = await Install.open(settings);
@@ -37,7 +43,8 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
   if (name === "all" && !abort && (auto || stage === "trust")) refuseEarlierRotation(last.state, settings.command);
   if (auto) last = await runAllStages(install, request);
   else if (move) last = await runStage(install, first, move, request);
-  for (const warning of auto ? [] : stageWarnings(last.spec, last.moved, move)) install.log.warn(warning);
+  const people = { spec: last.spec, state: last.state, now: settings.clock.now(), command: settings.command };
+  for (const warning of auto ? [] : stageWarnings(people, last.moved, move)) install.log.warn(warning);
 
   // Run again once the servers have restarted, drop clears what they had published.
   const clears = !auto && move === "drop" && last.moved.length === 0 && request.sources.live;
@@ -47,13 +54,18 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     auto || clears
       ? []
       : nextSteps(last, name, move, install.recalling(fileSinks(files, "always"), last.state), settings.command);
+  const again = settings.command(["rotate-ca", name, ...(auto ? ["--auto"] : ["--stage", "issue"])], { stored: true });
+  const isSigned = !abort && (auto ?? stage === "issue");
   return {
     ...report,
+    lockouts: last.lockouts,
     rotations: last.names.map((each) => statusOf(last.state, each)),
     voidedTokens: last.voidedTokens,
     unneededKeys: dryRun && (auto || move) ? [] : unneededKeys(last.state),
     steps: last.steps,
     agents: last.agents,
-    next: steps,
+    next: last.isWaiting
+      ? waitingSteps(people, again)
+      : [...(isSigned ? handOutSteps(people, last.moved) : []), ...steps],
   };
 }

@@ -4,7 +4,8 @@ import { entriesOfObject } from "../../inventory/entries.js";
 import { type ClusterView, Inventory } from "../../inventory/inventory.js";
 import { parseKubeconfig } from "../../kube/kubeconfig-entries.js";
 import { dataOf, isSecret, type KubeObject } from "../../kube/objects.js";
-import type { Manager, Spec } from "../../profile/spec.js";
+import { isLeftAlone } from "../../plan/secrets/installer-secrets.js";
+import { keptSecretsOf, type Manager, type Spec } from "../../profile/spec.js";
 import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
 import { programOf } from "../../workloads/analysis/programs.js";
 import { installerSecretNames, secretInDefaultNamespace } from "../../workloads/rewiring/shared-secret-users.js";
@@ -87,4 +88,14 @@ export function hostVars(spec: Spec, view: ClusterView, anchor: KubeObject): Rec
     ...Object.fromEntries(absent.map(([, name]) => [name, "false"])),
     ...varsFor(spec, { manager: managerOf(anchor), context: clientKubeconfigs(spec, view)[0]?.context }),
   };
+}
+
+/** The installer's Secrets that are to hold the kubeconfig of a user whom only a binding gives rights. */
+export function boundKubeconfigs(spec: Spec, view: ClusterView): { secret: KubeObject; cn: string }[] {
+  return [...spec.certificates.values()].flatMap(({ id, cn, o }) =>
+    (o.length === 0 ? keptSecretsOf(spec, id) : []).flatMap((name) => {
+      const secret = secretInDefaultNamespace(spec, view, name);
+      return secret && !isLeftAlone(spec, secret) ? { secret, cn } : [];
+    }),
+  );
 }

@@ -1,10 +1,12 @@
 // For an install that was migrated and has lost its state: the vars that the migration had found, from the host alone.
+import { entriesOfObject } from "../../inventory/entries.js";
 import type { ClusterView } from "../../inventory/inventory.js";
 import type { Api } from "../../kube/api.js";
 import { undefinedOn } from "../../kube/errors.js";
 import { dataOf, hasOurFields, installOf, isSecret, type KubeObject } from "../../kube/objects.js";
 import { Existing } from "../../plan/adoption/existing.js";
 import type { Snapshot } from "../../plan/facts.js";
+import { baseOf } from "../../profile/generations.js";
 import { POLICY_VERSIONS, type Spec } from "../../profile/spec.js";
 import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
 import { apiRuleOf, programOf } from "../../workloads/analysis/programs.js";
@@ -15,7 +17,7 @@ import { digMapping, digText } from "../../yaml/read.js";
 import type { Install } from "../install.js";
 import { observerOf } from "../sources.js";
 import { type Findings, locateMigrated, migrationOf, varsFor } from "./find.js";
-import { hostVars, narrowed, otherKubeconfigs } from "./host-vars.js";
+import { boundKubeconfigs, hostVars, narrowed, otherKubeconfigs } from "./host-vars.js";
 import { findAddresses } from "./names.js";
 
 function urlOf(configuration: KubeObject): string | undefined {
@@ -82,6 +84,13 @@ export async function findMigrationVars(
   );
   spec = learn(hostVars(spec, view, located.anchor));
   spec = learn(varsFor(spec, await wayOf(api, spec, view, located.anchor)));
+  const bound = varsFor(spec, { boundAdministrator: "true" });
+  const holds = ({ secret, cn }: { secret: KubeObject; cn: string }): boolean =>
+    entriesOfObject(view.cluster, { object: secret }).some(
+      ({ certificates }) => baseOf(certificates[0]?.cn ?? "") === cn,
+    );
+  if (boundKubeconfigs(install.setting({ ...vars, ...bound }).specWith(undefined), view).some(holds))
+    spec = learn(bound);
 
   const inventory = narrowed(spec, view);
   const server = spec.certificates.get(apiRuleOf(spec)?.endpoint?.component ?? "");

@@ -6,6 +6,7 @@ import { checkGate } from "../../plan/rotation/gate.js";
 import type { GateFacts } from "../../plan/rotation/gate-facts.js";
 import { signsForMembers } from "../../plan/rotation/members.js";
 import { movedBetween, stageOf } from "../../plan/rotation/stages.js";
+import { isForHosts } from "../../profile/spec.js";
 import { keyOfItem } from "../../report/merge.js";
 import type { State } from "../../state/state.js";
 import { count, some } from "../../text/words.js";
@@ -63,7 +64,9 @@ export function stageGate(
       return { unmet: [], warnings: [...warnings, forced] };
     },
     async onOpen(seen) {
-      for (const token of action === "issue" ? [] : await voidedTokens(install, seen, seen.state, seen.names))
+      for (const token of action === "issue" || action === "users"
+        ? []
+        : await voidedTokens(install, seen, seen.state, seen.names))
         rotation.voidedTokens.set(keyOfItem(token), token);
     },
     fault: (unmet, { spec, state, names: [name = ""], command }) => ({
@@ -73,7 +76,7 @@ export function stageGate(
         ...unmet.slice(0, MOST_NAMED).map((line) => `- ${line}`),
         ...(unmet.length > MOST_NAMED ? [`- and ${unmet.length - MOST_NAMED} more`] : []),
         `Update those and run this again${force === undefined ? "" : ", or continue regardless with --force"}.`,
-        ...(spec.outputs.length > 0 ? ["To apply and restart:", command(["apply", "--restart"])] : []),
+        ...(isForHosts(spec) ? [] : ["To apply and restart:", command(["apply", "--restart"])]),
       ].join("\n"),
     }),
   };

@@ -1,17 +1,18 @@
 // Running a rotation's steps, one or all, and what that comes to.
 import { isDeepStrictEqual } from "node:util";
+import { fail } from "../../errors.js";
 import { describeRef } from "../../kube/objects.js";
 import type { Facts } from "../../plan/facts.js";
 import type { MovedAgent } from "../../plan/fleet/agents.js";
 import { assumeApplied, type Assumed } from "../../plan/look-ahead.js";
 import { namesFor } from "../../plan/rotation/actions.js";
 import { blockersOf } from "../../plan/rotation/data-loss.js";
-import { peopleWarnings } from "../../plan/rotation/manual-steps.js";
-import { movedBetween, stageOf } from "../../plan/rotation/stages.js";
+import { isWithdrawn, movedBetween, stageOf } from "../../plan/rotation/stages.js";
 import type { PlannedObject } from "../../plan/secrets/objects.js";
 import { withInheritedTrust } from "../../plan/trust/authority-bindings.js";
 import type { Spec } from "../../profile/spec.js";
 import { costLines } from "../../report/cost.js";
+import { type Holders, lockoutLines, NO_HOLDERS } from "../../report/holders.js";
 import { listLines } from "../../report/lines.js";
 import { lastOfEach } from "../../report/merge.js";
 import { hasReason, makeReport, NO_REPORT, type Report } from "../../report/report.js";
@@ -23,6 +24,7 @@ import { modeOf } from "../job.js";
 import { reconcile } from "../reconcile.js";
 import { requireReachable } from "../sources.js";
 import { costOfSteps, dryRunFrom, runSteps, type Step, takeStep, titlesOf } from "../steps.js";
+import { lockoutsOf } from "./lockouts.js";
 import { allSteps, applyStep, rotating, stageStep } from "./steps.js";
 import type { RotationOptions, RotationRun, VoidedToken } from "./types.js";
 
@@ -35,6 +37,9 @@ export interface RotationResult {
   readonly moved: readonly string[];
   readonly steps: readonly string[];
   readonly report: Report;
+  readonly lockouts: Holders;
+  /** It has stopped for the users, or in a dry run would. */
+  readonly isWaiting?: boolean;
   readonly voidedTokens: readonly VoidedToken[];
   readonly agents: readonly MovedAgent[];
   /** After a dry run of all the stages: where a longer one goes on. */
@@ -57,13 +62,39 @@ export async function rotationStatus(install: Install, name: string): Promise<Ro
   // Whether a signer shows another CA is known only once it has been asked, which the first stage does.
   const isSigner = spec.authorities.get(name)?.source.kind === "signer";
   const names = isSigner ? [name] : namesFor({ spec, before, offers: new Map() }, state, name);
-  return { spec, state, names, moved: [], steps: [], report: NO_REPORT, voidedTokens: [], agents: [] };
+  return {
+    spec,
+    state,
+    names,
+    moved: [],
+    steps: [],
+    report: NO_REPORT,
+    lockouts: NO_HOLDERS,
+    voidedTokens: [],
+    agents: [],
+  };
 }
 
-export function movesAgents({ agents }: Spec, { name, only }: Pick<RotationOptions, "name" | "only">): boolean {
-  return (
-    agents !== undefined && (name === "all" ? (only?.includes(agents.authority) ?? true) : name === agents.authority)
-  );
+function isRotated(authority: string | undefined, { name, only }: Pick<RotationOptions, "name" | "only">): boolean {
+  return authority !== undefined && (name === "all" ? (only?.includes(authority) ?? true) : name === authority);
+}
+
+export function movesAgents({ agents }: Spec, options: Pick<RotationOptions, "name" | "only">): boolean {
+  return isRotated(agents?.authority, options);
+}
+
+/** A rotation of something else has no users to wait for. */
+function waitsForUsers({ users: { authority = "" } }: Spec, state: State, options: RotationOptions): boolean {
+  if (!options.waitForUsers || !state.authorities.has(authority) || !isRotated(authority, options)) return false;
+  const stage = stageOf(state, authority);
+  if (stage === "issue" || (stage === "drop" && !isWithdrawn(state, authority)))
+    fail(
+      "rotation",
+      `${authority} is at the stage ${stage}, so the users have their new certificates already.`,
+      "Give them their kubeconfigs, and leave the flag out.",
+      "--wait-for-users",
+    );
+  return true;
 }
 
 /** Before its first change, a rotation refuses if it would cut a member off. Later on that is for its gates to say. */
@@ -78,6 +109,7 @@ async function runOf(
     ...options,
     start: state,
     isUnattended,
+    waitForUsers: waitsForUsers(spec, state, options),
     movesAgents: movesAgents(spec, options),
     voidedTokens: new Map(),
   };
@@ -99,7 +131,7 @@ export async function runStage(
   options: RotationOptions,
 ): Promise<RotationResult> {
   const [rotation, { agents }] = await runOf(install, start, options, false);
-  const step = stageStep(rotation, action);
+  const step = stageStep(rotation, rotation.waitForUsers ? "users" : action);
   const { facts, state, report } = await takeStep({ ...step, job: { ...step.job, mode: modeOf(options.dryRun) } });
   const [names, moved] = [rotating(rotation, action).names(facts, start), movedBetween(start, state)];
   const undone = moved.some((name) => stageOf(state, name) === "revert") ? "issue" : "drop";
@@ -107,6 +139,7 @@ export async function runStage(
   const cost = costOfSteps(await runSteps([apply], dryRunFrom(assumeApplied(facts, start), state)));
   const clusters = facts.survey?.statuses ?? report.clusters;
   const certificates = report.certificates.filter((each) => each.action !== "keep");
+  const lockouts = action === "trust" ? await lockoutsOf(rotation, facts.spec, moved) : NO_HOLDERS;
   const blocked = action === "trust" ? blockersAmong(facts, state, names) : [];
   return {
     spec: facts.spec,
@@ -115,6 +148,8 @@ export async function runStage(
     moved,
     steps: [step.title],
     report: withBlocked({ ...report, ...cost, clusters, certificates }, blocked),
+    lockouts,
+    isWaiting: rotation.waitForUsers === true,
     voidedTokens: [...rotation.voidedTokens.values()],
     agents,
   };
@@ -161,7 +196,6 @@ export async function runAllStages(
   const { spec } = assumed.facts;
   const names = rotating(rotation, "trust").names(assumed.facts, start);
   const blocked = options.abort ? [] : blockersAmong(assumed.facts, start, names);
-  for (const warning of options.abort ? [] : peopleWarnings(spec, names)) log.warn(warning);
 
   const steps = blocked.length > 0 && names.length === 1 ? [] : all;
   const foreseen = await runSteps(steps, dryRunFrom(assumed, options.abort ? start : assumed.state));
@@ -175,6 +209,8 @@ export async function runAllStages(
     moved,
     steps: titlesOf(foreseen),
     report: cost,
+    lockouts: await lockoutsOf(rotation, spec, steps.length > 0 ? names : []),
+    isWaiting: rotation.waitForUsers === true && steps.length > 0,
     voidedTokens: [],
     agents,
   };
@@ -182,7 +218,7 @@ export async function runAllStages(
   if (steps.length === 0) return result;
 
   for (const { ref, verdict } of blocked) log.warn(`${describeRef(ref)}: ${verdict.reasons[0]?.message ?? ""}.`);
-  for (const line of costLines(cost)) log.tell(line);
+  for (const line of [...costLines(cost), ...lockoutLines(result.lockouts)]) log.tell(line);
   const done = await runSteps(steps, { state: start, taken: [] });
   const last = done.taken.findLast(({ step }) => step.converges)?.report ?? NO_REPORT;
   const report = withBlocked({ ...last, ...costOfSteps(done) }, blocked);

@@ -23,6 +23,7 @@ import type { RotationRun } from "./types.js";
 
 const TITLES: Record<RotationAction, string> = {
   trust: "Stage trust: trust the new CA or key beside the old one",
+  users: "Sign the users with the new CA, and wait until they have their kubeconfigs",
   issue: "Stage issue: sign with the new one",
   drop: "Stage drop: stop trusting the old one",
   abort: "Go back one stage",
@@ -109,7 +110,7 @@ export function applyStep(rotation: RotationRun, stage: Stage): Step {
   };
 }
 
-/** From any stage to the end, or with `abort`, back to the old CA. */
+/** From any stage to the end, or to the wait for users, or with `abort`, back to the old CA. */
 export function allSteps(rotation: RotationRun): Step[] {
   const { name: target, only } = rotation;
   const isOurs = (name: string): boolean => (target === "all" ? (only?.includes(name) ?? true) : name === target);
@@ -129,11 +130,15 @@ export function allSteps(rotation: RotationRun): Step[] {
       apply("drop"),
       { ...take("close"), isDue: at("drop") },
     ];
-  return [
+  const trusting = [
     { ...apply("drop"), isDue: isAborting },
     { ...take("close"), isDue: isAborting },
-    { ...take("trust"), isDue: (state) => at("none")(state) && !at("drop")(state) },
+    { ...take("trust"), isDue: (state: State) => at("none")(state) && !at("drop")(state) },
     { ...apply("trust"), isDue: at("trust", "revert") },
+  ];
+  if (rotation.waitForUsers) return [...trusting, { ...take("users"), isDue: at("trust", "revert") }];
+  return [
+    ...trusting,
     { ...take("issue"), isDue: at("trust", "revert") },
     { ...apply("issue"), isDue: at("issue") },
     { ...take("drop"), isDue: at("issue") },

@@ -1,4 +1,5 @@
 import type { MovedAgent } from "../../plan/fleet/agents.js";
+import type { Holders } from "../../report/holders.js";
 import type { Report } from "../../report/report.js";
 import type { Stage } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
@@ -18,6 +19,8 @@ export interface RotationStatus {
 /** `secrets` and `objects` are what the stage changed. */
 export interface RotateReport extends Report {
   readonly rotations: readonly RotationStatus[];
+  /** Whom the rotation locks out. Empty for a stage after the first. */
+  readonly lockouts: Holders;
   /** Token Secrets that the dropped key had signed. */
   readonly voidedTokens: readonly VoidedToken[];
   /** The URIs of keys in stores that no CA has any more. certgen never deletes them. */
@@ -34,6 +37,7 @@ export interface VoidedToken {
   readonly cluster: string;
   readonly namespace: string;
   readonly name: string;
+  readonly serviceAccount: string;
 }
 
 /** A rotation, as rotate-ca, migrate or revoke asks for it. */
@@ -51,6 +55,10 @@ export interface RotationOptions extends RunRequest {
   readonly leaveBehind?: readonly string[] | undefined;
   /** A run that has restarted the control plane already gives agents time to come back. */
   readonly isPatient?: boolean;
+  /** Stop once the users have kubeconfigs that outlast the rotation, and their old ones still work. */
+  readonly waitForUsers?: boolean | undefined;
+  /** For a dry run that begins before state is stored: a state with which the install's own API can be read. */
+  readonly wayIn?: State | undefined;
   readonly sources: Sources;
 }
 

@@ -111,27 +111,30 @@ function adoptLeaves(
     return { wanted, ca, leaf: existing.leavesOf(wanted).find(({ certificate }) => ca && certificate.isSignedBy(ca)) };
   });
   const holders = groupBy(old, ({ leaf }) => leaf?.certificate.keyId);
-  const report = old.map(({ wanted, ca, leaf }): AdoptReport["certificates"][number] => {
-    const { id } = wanted;
-    const key = leaf && existing.keyOf(leaf.certificate);
-    if (!ca || !leaf || !key)
-      return { id, action: "issue", reasons: [{ code: "missing", message: "the source has none with its key" }] };
-    const reasons = compareCertificate(
-      { ...wanted, byRequest: false },
-      { certificate: leaf.certificate, chain: chainIn(leaf.pem), key },
-      [ca],
-      now,
-    );
-    const unloadable = whyUnloadable(privatePem(key), "key");
-    if (leaf.damage.length > 0) reasons.push(...leaf.damage);
-    else if (unloadable) reasons.push({ code: "unusable", message: `Go cannot load the key: its file ${unloadable}` });
-    if (holders.get(leaf.certificate.keyId)?.length !== 1 || state.keys.has(leaf.certificate.keyId))
-      reasons.push({ code: "shared-key", message: "its key is also used elsewhere" });
-    const keyless = !hasKey(state, ca.fingerprint);
-    const action = reasons.length === 0 ? "keep" : keyless ? "borrow" : "issue";
-    if (action !== "issue") stored.set(id, { cert: leaf.pem, key: privatePem(key), reason: "adopted" });
-    return { id, action, from: leaf.from, reasons };
-  });
+  const report = old
+    .filter(({ wanted }) => !wanted.user)
+    .map(({ wanted, ca, leaf }): AdoptReport["certificates"][number] => {
+      const { id } = wanted;
+      const key = leaf && existing.keyOf(leaf.certificate);
+      if (!ca || !leaf || !key)
+        return { id, action: "issue", reasons: [{ code: "missing", message: "the source has none with its key" }] };
+      const reasons = compareCertificate(
+        { ...wanted, byRequest: false },
+        { certificate: leaf.certificate, chain: chainIn(leaf.pem), key },
+        [ca],
+        now,
+      );
+      const unloadable = whyUnloadable(privatePem(key), "key");
+      if (leaf.damage.length > 0) reasons.push(...leaf.damage);
+      else if (unloadable)
+        reasons.push({ code: "unusable", message: `Go cannot load the key: its file ${unloadable}` });
+      if (holders.get(leaf.certificate.keyId)?.length !== 1 || state.keys.has(leaf.certificate.keyId))
+        reasons.push({ code: "shared-key", message: "its key is also used elsewhere" });
+      const keyless = !hasKey(state, ca.fingerprint);
+      const action = reasons.length === 0 ? "keep" : keyless ? "borrow" : "issue";
+      if (action !== "issue") stored.set(id, { cert: leaf.pem, key: privatePem(key), reason: "adopted" });
+      return { id, action, from: leaf.from, reasons };
+    });
   const left = old.flatMap(({ wanted, leaf }) => {
     // An earlier state of ours issued one, though the source does not show it.
     if (leaf === undefined) return state.revision > 1 ? unrecorded(state, wanted) : [];

@@ -95,7 +95,9 @@ export class Existing extends CredentialIndex {
   }
 
   /** More than one means that the source holds more than one install. */
-  leavesOf({ id, component, member, file }: CertificateSpec): OldLeaf[] {
+  leavesOf({ id, component, member, user, file }: CertificateSpec): OldLeaf[] {
+    // No cluster holds a user's certificate.
+    if (user) return [];
     const leaf = (chain: readonly Certificate[], from: string, damage: readonly Reason[] = []): OldLeaf[] =>
       chain[0] ? [{ certificate: chain[0], pem: chain.map(({ pem }) => pem).join(""), from, damage }] : [];
     const own = this.#own.get(id);

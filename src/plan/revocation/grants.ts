@@ -1,7 +1,7 @@
 // What the profile's own bindings give a user.
 import type { KubeObject } from "../../kube/objects.js";
 import { boundUsers, isBinding } from "../../kube/rbac.js";
-import type { CertificateSpec, OutputSpec, Spec } from "../../profile/spec.js";
+import { type CertificateSpec, type OutputSpec, ownerOf, type Spec } from "../../profile/spec.js";
 import { groupBy } from "../../text/lists.js";
 import { dig } from "../../yaml/read.js";
 import { cachedShapes } from "../secrets/objects.js";
@@ -15,20 +15,23 @@ export interface Grant {
 
 const manifests = new WeakMap<Spec, Map<string | undefined, OutputSpec[]>>();
 
-/** By member. */
+/** By member or user. */
 function manifestsOf(spec: Spec): Map<string | undefined, OutputSpec[]> {
   const known =
     manifests.get(spec) ??
     groupBy(
       spec.outputs.filter(({ kind }) => kind === "manifest"),
-      ({ member }) => member,
+      ownerOf,
     );
   manifests.set(spec, known);
   return known;
 }
 
-export function grantsOf(spec: Spec, { cn, member }: CertificateSpec): Grant[] {
-  const outputs = [...new Set([undefined, member])].flatMap((owner) => manifestsOf(spec).get(owner) ?? []);
+export function grantsOf(spec: Spec, certificate: CertificateSpec): Grant[] {
+  const { cn } = certificate;
+  const outputs = [...new Set([undefined, ownerOf(certificate)])].flatMap(
+    (owner) => manifestsOf(spec).get(owner) ?? [],
+  );
   return outputs.flatMap((output) => {
     const objects = cachedShapes(output);
     const roleOf = (binding: KubeObject): KubeObject | undefined =>
@@ -48,5 +51,8 @@ export function bindingClusters(spec: Spec): string[] {
   const granting = [...kinds.values()].flatMap(([output]) =>
     output && cachedShapes(output).some(isBinding) ? output.cluster : [],
   );
-  return [...new Set([...granting, ...(spec.enrollment ? [spec.enrollment.cluster] : [])])];
+  const { enrollment, users } = spec;
+  return [
+    ...new Set([...granting, ...(enrollment ? [enrollment.cluster] : []), ...(users.isUsed ? [users.cluster] : [])]),
+  ];
 }

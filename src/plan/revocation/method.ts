@@ -15,6 +15,8 @@ export interface Target {
   readonly name: string;
   /** Undefined for a CA, a key pair, and a name that the profile cannot describe. */
   readonly certificate?: CertificateSpec | undefined;
+  /** The name of a person or a CI system. */
+  readonly user?: string;
   /** The Spec that has that certificate and its bindings. */
   readonly spec: Spec;
   /** Who has the key that is in use. A member that has left has none. */

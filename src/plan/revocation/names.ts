@@ -2,21 +2,19 @@
 import { fail } from "../../errors.js";
 import { AGENTLESS_MODE, JOINING_MODE } from "../../fleet/modes.js";
 import { baseOf } from "../../profile/generations.js";
-import type { Spec } from "../../profile/spec.js";
-import { type State, trustIn } from "../../state/state.js";
+import { keptSecretsOf, type Spec, userId } from "../../profile/spec.js";
+import { isCopyId, type State, trustIn } from "../../state/state.js";
 import { quote, some, suggest } from "../../text/words.js";
 import { trustNameOf } from "../trust/authority-bindings.js";
 
 /** With the members that hold their own key, of whose certificates state may have none. */
-function knownIds({ certificates, members, enrollment }: Spec, state: State): string[] {
+function knownIds({ certificates, members, enrollment, users }: Spec, state: State): string[] {
   const joined = [...members.values()].flatMap(({ name, mode }) =>
     enrollment && mode === JOINING_MODE ? `${enrollment.component}/${name}` : [],
   );
   const past = (state.history ?? []).map((each) => each.name);
-  return [...new Set([...certificates.keys(), ...joined, ...state.certificates.keys(), ...past])].filter(
-    // A rotation keeps copies under ID@CA. A name in the history may be an e-mail address.
-    (id) => !id.includes("@") || past.includes(id),
-  );
+  const ids = [...certificates.keys(), ...[...users.listed.keys()].map(userId), ...state.certificates.keys()];
+  return [...new Set([...ids, ...joined, ...past])].filter((id) => !isCopyId(id));
 }
 
 /** The ids that a name stands for: a component, `component/member`, a member, a Secret, a name in the history, or a CN. */
@@ -41,11 +39,21 @@ export function refuseName(spec: Spec, state: State, name: string, more = ""): n
   const authority = holds && trustNameOf(holds);
   if (authority)
     fail("usage", `${name} holds no key.`, `If an earlier copy held the CA's and has leaked, revoke ${authority}.`);
+  const kept = [...spec.certificates.values()].find(
+    ({ id, o }) => o.length === 0 && keptSecretsOf(spec, id).includes(name),
+  );
   if (spec.rewiring.shared.includes(name))
     fail(
       "usage",
       `${name} is the installer's Secret, whose keys served many components.`,
-      "Only new CAs stop them all. See what that interrupts with: certgen rotate-ca all --auto --dry-run",
+      [
+        ...(kept
+          ? [
+              `If the copy that has leaked is for ${baseOf(kept.cn)}, revoke ${kept.id}. An earlier copy has another key.`,
+            ]
+          : []),
+        "Only new CAs stop them all. See what that interrupts with: certgen rotate-ca all --auto --dry-run",
+      ].join("\n"),
     );
   fail("usage", `There is no component or member ${quote(name)}.`, suggest(name, knownIds(spec, state)) + more);
 }

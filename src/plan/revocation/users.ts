@@ -5,7 +5,7 @@ import type { Inventory } from "../../inventory/inventory.js";
 import { installOf, refOf, revisionOf } from "../../kube/objects.js";
 import { boundUsers } from "../../kube/rbac.js";
 import { baseOf, nextGeneration, withGeneration } from "../../profile/generations.js";
-import type { CertificateSpec, Spec } from "../../profile/spec.js";
+import { type CertificateSpec, ownerOf, type Spec } from "../../profile/spec.js";
 import { asList, nameOf } from "../../profile/vars.js";
 import { trustersOf, unrecorded, withPast } from "../../state/history.js";
 import type { State } from "../../state/state.js";
@@ -89,16 +89,19 @@ function hasLostHistory(spec: Spec, state: State): boolean {
   );
 }
 
-/** After state was lost, a member that has no rights now may be one that was removed or revoked. */
-function membersOfUnknownHistory({ spec, before, vars, survey }: Facts, state: State): CertificateSpec[] {
+/** After state was lost, a member or user that has no rights now may be one that was removed or revoked. */
+function ownersOfUnknownHistory({ spec, before, vars, survey }: Facts, state: State): CertificateSpec[] {
   if (before === undefined || !hasLostHistory(spec, state)) return [];
   const { list } = spec.fleet;
   const listed = new Set(asList(before.vars.get(list)).map(nameOf));
-  const isNew = ({ id, member = "" }: CertificateSpec): boolean =>
-    !state.certificates.has(id) && (before.outputs.size > 0 || (vars.has(list) && !listed.has(member)));
+  const users = new Set(asList(before.vars.get(spec.users.list ?? "")).map(nameOf));
+  const isNew = ({ id, member = "", user }: CertificateSpec): boolean =>
+    user
+      ? !users.has(user.name)
+      : !state.certificates.has(id) && (before.outputs.size > 0 || (vars.has(list) && !listed.has(member)));
   return [...spec.certificates.values()].filter((certificate) => {
     const generation = state.generations?.[baseOf(certificate.cn)];
-    if (certificate.member === undefined || (generation && generation.seenAt === undefined)) return false;
+    if (ownerOf(certificate) === undefined || (generation && generation.seenAt === undefined)) return false;
     if (survey === undefined) return isNew(certificate);
     const seen = grantsOf(spec, certificate).flatMap(({ cluster, binding }) => {
       const view = survey.inventory.clusters.get(cluster);
@@ -120,7 +123,7 @@ function withFreshNames(spec: Spec, start: State, certificates: readonly Certifi
     .reduce((state, { cn }) => withGeneration(state, { current: nextGeneration(cn) }), start);
 }
 
-/** The state with the names that this run goes by. `returning` are the certificates of members that are back. */
+/** The state with the names that this run goes by. `returning` are the certificates of members and users that are back. */
 export function withUsers(facts: Facts, start: State, returning: readonly CertificateSpec[]): State {
   const { spec, survey } = facts;
   const observedUsers = survey && start.adopted !== undefined ? usersInBindings(start, survey.inventory) : [];
@@ -132,5 +135,5 @@ export function withUsers(facts: Facts, start: State, returning: readonly Certif
       survey?.inventory.clusters.get(cluster)?.get(refOf(binding)),
     );
   const back = returning.filter((certificate) => !hasRights(certificate));
-  return withFreshNames(spec, observed, [...new Set([...back, ...membersOfUnknownHistory(facts, observed)])]);
+  return withFreshNames(spec, observed, [...new Set([...back, ...ownersOfUnknownHistory(facts, observed)])]);
 }

@@ -18,17 +18,20 @@ import {
   isWithdrawn,
   revert,
   type RotationStage,
+  signUsers,
   stageOf,
   type Successor,
   trustOf,
   withdraw,
 } from "./stages.js";
 
-export type RotationAction = Stage | "abort" | "close";
+/** `users` is the stage `issue` for the users' certificates alone. */
+export type RotationAction = Stage | "users" | "abort" | "close";
 
 /** The stages that each move starts from. In any other, it has been done or is not due. */
 const FROM: Record<RotationAction, RotationStage[]> = {
   trust: ["none"],
+  users: ["trust", "revert"],
   issue: ["trust", "revert"],
   drop: ["issue"],
   abort: ["trust", "issue", "revert"],
@@ -76,7 +79,9 @@ export function affectedBy(move: RotationAction, state: State, names: readonly s
 
 /** Going back from `issue` is safe at once, since both CAs are still trusted. Taking the new one out again is not. */
 export function needsGate(move: RotationAction, state: State, name: string): boolean {
-  return move === "issue" || move === "drop" || (move === "abort" && stageOf(state, name) === "revert");
+  return (
+    move === "users" || move === "issue" || move === "drop" || (move === "abort" && stageOf(state, name) === "revert")
+  );
 }
 
 function checkAbort({ spec, now, command }: Facts, state: State, names: readonly string[], target: string): void {
@@ -121,7 +126,7 @@ export function checkOrder(
     const first = command(["rotate-ca", target, "--stage", "issue"], { needsSource: true });
     fail("rotation", `${early} does not sign with its successor yet.`, `First: ${first}`);
   }
-  for (const name of move === "issue" ? affectedBy(move, state, names) : []) {
+  for (const name of move === "issue" || move === "users" ? affectedBy(move, state, names) : []) {
     const to = state.authorities.get(name)?.rotation?.to;
     if (to !== undefined && !isPlanned(to) && facts.now >= expiryOf(state, to))
       fail(
@@ -223,11 +228,17 @@ export function afterAction(
       warn(`${successor.message} It is NOT rotated. ${successor.remedy}`);
       return state;
     }
+    case "users":
+      return name === sources.spec.users.authority ? signUsers(state, name) : state;
     case "issue":
       return issue(sources.spec, state, name);
     case "drop":
       return drop(state, name, unattended);
     case "abort":
+      if (name === sources.spec.users.authority && sources.spec.users.listed.size > 0)
+        warn(
+          "A kubeconfig that a user got from the new CA stops working with that. Give them one from the old CA again.",
+        );
       return stageOf(state, name) === "issue" ? revert(sources.spec, state, name) : withdraw(state, name, unattended);
     case "close":
       return close(state, name);

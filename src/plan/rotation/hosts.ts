@@ -2,7 +2,7 @@
 import { dirname } from "node:path";
 import { FOUND_MODE } from "../../fleet/modes.js";
 import type { Inventory } from "../../inventory/inventory.js";
-import type { CertificateSpec, Spec } from "../../profile/spec.js";
+import { type CertificateSpec, isForHosts, type Spec } from "../../profile/spec.js";
 import { groupBy } from "../../text/lists.js";
 import { shellWord, some } from "../../text/words.js";
 import type { GateResult } from "../facts.js";
@@ -60,7 +60,7 @@ export function unseenHosts({ spec, names, confirmed }: GateFacts, files: readon
   const unchecked = `The files of ${some(others)} were not checked: --against lacks the certificate, or the CA's file beside it`;
   if (others.length === 0) return { unmet: hosts, warnings: [] };
   // With no Secret and no confirmed member, nothing at all would have been checked.
-  return spec.outputs.length === 0 && seen.size + confirmed.length === 0
+  return isForHosts(spec) && seen.size + confirmed.length === 0
     ? { unmet: [...hosts, unchecked], warnings: [] }
     : { unmet: hosts, warnings: [`${unchecked}. Their holders must have the last stage too.`] };
 }

@@ -5,6 +5,7 @@ import type { OfferedCas } from "../../issuers/issuer.js";
 import { isLocalCa } from "../../issuers/origin.js";
 import type { Spec } from "../../profile/spec.js";
 import {
+  copyIdOf,
   hasKey,
   type KeyRef,
   madeUriOf,
@@ -75,11 +76,28 @@ function copyLeaves(spec: Spec, state: State, name: string, from: string, direct
   if (held === undefined || (isLocalCa(held) && hasKey(state, from))) return state;
   const certificates = new Map(state.certificates);
   for (const { id } of [...spec.certificates.values()].filter(({ authority }) => authority === name)) {
-    const saved = `${id}@${from.slice(0, 16)}`;
+    const saved = copyIdOf(id, from);
     const leaf = state.certificates.get(direction === "save" ? id : saved);
     if (leaf) certificates.set(direction === "save" ? saved : id, leaf);
   }
   return { ...state, certificates };
+}
+
+/** The users' kubeconfigs must be in their hands before the servers change, so they can take the next stage early. */
+export function signUsers(state: State, name: string): State {
+  const { rotation } = rotationOf(state, name);
+  return rotation.signsUsers ? state : updated(state, name, { rotation: { ...rotation, signsUsers: true } });
+}
+
+/** The state by which users' certificates are judged and signed. The same object unless they are a stage ahead. */
+export function asSeenByUsers(state: State): State {
+  return [...state.authorities].reduce(
+    (next, [name, { rotation }]) =>
+      rotation?.signsUsers && rotation.stage !== "drop"
+        ? updated(next, name, { active: rotation.to, rotation: { ...rotation, stage: "issue" } })
+        : next,
+    state,
+  );
 }
 
 export function issue(spec: Spec, state: State, name: string): State {
@@ -91,7 +109,10 @@ export function issue(spec: Spec, state: State, name: string): State {
 export function revert(spec: Spec, state: State, name: string): State {
   const { rotation } = rotationOf(state, name);
   const restored = copyLeaves(spec, state, name, rotation.from, "restore");
-  return updated(restored, name, { active: rotation.from, rotation: { ...rotation, stage: "revert" } });
+  return updated(restored, name, {
+    active: rotation.from,
+    rotation: { ...rotation, stage: "revert", signsUsers: undefined },
+  });
 }
 
 /** A key that nothing uses can only be stolen: some cluster that lags, or some old kubeconfig, may still trust it. */

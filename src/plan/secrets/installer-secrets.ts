@@ -3,6 +3,7 @@ import { entriesOfObject } from "../../inventory/entries.js";
 import type { ClusterView } from "../../inventory/inventory.js";
 import { kubeconfigEntry, parseKubeconfig } from "../../kube/kubeconfig-entries.js";
 import { dataOf, describeRef, keyOf, type KubeObject, refOf, secretRef } from "../../kube/objects.js";
+import { MASTERS } from "../../kube/rbac.js";
 import { readCertificates, renewalTime } from "../../pki/certificate.js";
 import type { KeptSecret, KeptValue, Spec } from "../../profile/spec.js";
 import { keptData } from "../../render/kept.js";
@@ -31,14 +32,16 @@ export interface InstallerSecretFacts extends Pick<Facts, "spec" | "now"> {
   readonly retires?: boolean;
 }
 
-/** An installer may mint kubeconfigs of its own. One that works under the present CAs is as good as ours. */
-function isWorking({ state, now }: InstallerSecretFacts, value: KeptValue, text: string): boolean {
+/** An installer may mint kubeconfigs of its own. One that has the same rights under the present CAs is as good as ours. */
+function isWorking({ spec, state, now }: InstallerSecretFacts, value: KeptValue, text: string): boolean {
   if (value.kind !== "kubeconfig") return false;
   const { ca = "", cert = "" } = kubeconfigEntry(parseKubeconfig(text));
   const [[client] = [], roots = []] = [readCertificates(cert), readCertificates(ca)];
   const { active = "", trusted = [] } = state.authorities.get(value.kubeconfig.trust) ?? {};
+  const { cn, o = [] } = spec.certificates.get(value.certificate) ?? {};
   return (
     client !== undefined &&
+    (o.includes(MASTERS) ? client.o.includes(MASTERS) : client.cn === cn) &&
     now < renewalTime(client) &&
     sameSet(
       roots.map(({ fingerprint }) => fingerprint),

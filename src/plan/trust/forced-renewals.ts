@@ -1,11 +1,11 @@
 // The certificates that are reissued although they are not due: those of --renew, and of members that return.
 import { fail } from "../../errors.js";
-import type { CertificateSpec, Spec } from "../../profile/spec.js";
+import { type CertificateSpec, ownerOf, type Spec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";
 import type { CommandLine } from "../../text/command-line.js";
 import { quote, suggest } from "../../text/words.js";
 
-/** The ids that `--renew` names: by component, `component/member`, member or Secret. */
+/** The ids that `--renew` names: by component, `component/member`, member, user or Secret. */
 export function renewedIds(spec: Spec, names: readonly string[], command: CommandLine): Set<string> {
   const ids = new Set<string>();
   const certificates = [...spec.certificates.values()];
@@ -14,9 +14,9 @@ export function renewedIds(spec: Spec, names: readonly string[], command: Comman
   );
   for (const name of names) {
     const found = [
-      certificates.filter(({ id, component }) => name === "all" || name === id || name === component),
+      certificates.filter(({ id, component, user }) => (name === "all" && !user) || name === id || name === component),
       secrets.filter((secret) => secret.name === name),
-      certificates.filter(({ member }) => member === name),
+      certificates.filter(({ member, user }) => (member ?? user?.name) === name),
     ].find((list) => list.length > 0);
     if (found === undefined && name !== "all") {
       const ca = spec.authorities.has(name) || spec.keyPairs.has(name);
@@ -30,14 +30,14 @@ export function renewedIds(spec: Spec, names: readonly string[], command: Comman
   return ids;
 }
 
-/** The certificates of members that had left, and are back. Whoever had the old key must not come back with them. */
-export function returningMembers(spec: Spec, before: State | undefined): CertificateSpec[] {
-  // State that was adopted has no outputs yet.
-  if (before === undefined || before.outputs.size === 0) return [];
-  const housed = spec.outputs.filter(({ member }) => member !== undefined);
-  const stayed = new Set(housed.filter(({ path }) => before.outputs.has(path)).map(({ member }) => member));
-  const absent = new Set(housed.map(({ member }) => member).filter((member) => !stayed.has(member)));
+/** The certificates of members and users that had left, and are back. Whoever had the old key must not come back with them. */
+export function returningOwners(spec: Spec, before: State | undefined): CertificateSpec[] {
+  if (before === undefined) return [];
+  // State that was adopted has no outputs yet, and no user's certificate.
+  const housed = spec.outputs.filter(({ member, user }) => user ?? (member && before.outputs.size > 0));
+  const stayed = new Set(housed.filter(({ path }) => before.outputs.has(path)).map(ownerOf));
+  const absent = new Set(housed.map(ownerOf).filter((owner) => !stayed.has(owner)));
   return [...spec.certificates.values()].filter(
-    ({ id, member }) => absent.has(member) && before.certificates.get(id)?.cert !== undefined,
+    (each) => absent.has(ownerOf(each)) && before.certificates.get(each.id)?.cert !== undefined,
   );
 }

@@ -5,15 +5,17 @@ import { acceptAnswer, checkedDigest, requestDigest } from "../../issuers/verify
 import { type Certificate, chainIn, lifetimeFrom, readCertificate } from "../../pki/certificate.js";
 import type { Lifetime } from "../../pki/go/parse.js";
 import { whyUnusable } from "../../pki/judge.js";
-import { readPrivateKey } from "../../pki/keys.js";
+import { readPrivateKey, readPublicKey } from "../../pki/keys.js";
 import type { CertificateSpec } from "../../profile/spec.js";
 import { expiryOfCertificate } from "../../render/material.js";
 import { blockedBy, CREATE, KEEP, type Reason, type Verdict } from "../../report/report.js";
 import { damaged, type State, type StoredCertificate } from "../../state/state.js";
-import type { PlanOptions, Snapshot } from "../facts.js";
-import type { Expected, ExpectedAuthority } from "./expected.js";
+import type { Facts, PlanOptions } from "../facts.js";
+import { asSeenByUsers } from "../rotation/stages.js";
+import { type Expected, type ExpectedAuthority, expectedFromState } from "./expected.js";
+import { UserLeaves, type UserVerdict } from "./user-leaves.js";
 
-export interface LeafStep extends Verdict {
+export interface LeafStep extends UserVerdict {
   readonly certificate: CertificateSpec;
   /** When it ends, once the step is carried out. Undefined if a signer has yet to say. */
   readonly notAfter: number | undefined;
@@ -41,7 +43,10 @@ function reasonsToReissue(
     stored.checked?.digest !== checkedDigest(wanted, issuers, stored, lifetime)
   ) {
     const certificate = readCertificate(stored.cert ?? "") ?? damaged(`the certificate of ${wanted.id} cannot be read`);
-    const key = readPrivateKey(stored.key ?? "") ?? damaged(`the key of ${wanted.id} cannot be read`);
+    const publicKey = wanted.user?.publicKey;
+    const key = publicKey === undefined ? readPrivateKey(stored.key ?? "") : readPublicKey(publicKey);
+    if (key === undefined && wanted.user === undefined) damaged(`the key of ${wanted.id} cannot be read`);
+    if (key === undefined) reasons.push({ code: "missing-key", message: "its owner is no longer to hold the key" });
     reasons.push(
       ...compareContent({ ...wanted, byRequest }, { certificate, chain: chainIn(stored.cert ?? ""), key }, issuers),
     );
@@ -61,7 +66,8 @@ export function judgeLeaf(
   now: number,
 ): Verdict {
   const [stored, authority] = [state.certificates.get(wanted.id), expected.authorities.get(wanted.authority)];
-  if (stored?.cert === undefined || authority === undefined) return CREATE;
+  if (stored?.cert === undefined || authority === undefined)
+    return wanted.user && renew.has(wanted.id) ? { ...CREATE, reasons: [...CREATE.reasons, REQUESTED] } : CREATE;
   const reasons = reasonsToReissue(wanted, stored, authority, now);
   if (renew.has(wanted.id) || (stored.pending && authority.byRequest && reasons.length === 0)) reasons.push(REQUESTED);
   return reasons.length > 0 ? { action: "reissue", reasons } : KEEP;
@@ -88,26 +94,32 @@ function askSigner(
     : { ...step, action: "pending", reasons };
 }
 
-export function planLeaves(
-  { spec, now }: Snapshot,
-  state: State,
-  expected: Expected,
-  { renew, answers, rotating }: PlanOptions,
-): LeafStep[] {
+export function planLeaves(facts: Facts, state: State, { renew, answers, rotating }: PlanOptions): LeafStep[] {
+  const { spec, now, command } = facts;
+  const ofComponents = expectedFromState(facts, state, command);
+  const ahead = asSeenByUsers(state);
+  const ofUsers = ahead === state ? ofComponents : expectedFromState(facts, ahead, command);
+  const users = new UserLeaves(facts, ahead);
   return [...spec.certificates.values()].map((certificate): LeafStep => {
-    const { id, authority: name, validity } = certificate;
-    const step = {
+    const { id, authority: name, validity, user } = certificate;
+    const expected = user ? ofUsers : ofComponents;
+    const verdict = judgeLeaf(certificate, state, expected, renew, now);
+    const step: LeafStep = {
       certificate,
-      ...judgeLeaf(certificate, state, expected, renew, now),
+      ...(user ? users.judge(certificate, user, verdict) : verdict),
       notAfter: expiryOfCertificate(state, id),
     };
-    if (step.action === "keep") return step;
+    if (step.action === "keep" || step.action === "blocked") return step;
     const authority = expected.authorities.get(name);
     if (authority?.obstacle !== undefined)
       return rotating.includes(name) ? { ...step, ...KEEP } : { ...step, action: "blocked" };
-    if (authority?.byRequest ?? spec.authorities.get(name)?.source.kind === "signer")
+    if (authority?.byRequest ?? spec.authorities.get(name)?.source.kind === "signer") {
+      // A signer chooses the lifetime itself, so it could prolong a user's access.
+      if (step.endsBy !== undefined || user?.publicKey !== undefined) return { ...step, ...KEEP };
       return askSigner(step, state.certificates.get(id) ?? {}, authority?.issuers ?? [], answers.get(id), now);
-    return { ...step, makes: "leaf", notAfter: lifetimeFrom(now, validity, authority?.ends).notAfter };
+    }
+    const ends = Math.min(authority?.ends ?? Infinity, step.endsBy ?? Infinity);
+    return { ...step, makes: "leaf", notAfter: lifetimeFrom(now, validity, ends).notAfter };
   });
 }
 

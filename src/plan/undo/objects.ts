@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { ClusterView, Inventory } from "../../inventory/inventory.js";
 import { hasOurFields, installOf, keyOf, type KubeObject, refOf, secretRef } from "../../kube/objects.js";
 import { base64 } from "../../pki/pem.js";
-import type { KeptSecret, KeptValue, Spec } from "../../profile/spec.js";
+import { type KeptSecret, type KeptValue, ownerOf, type Spec } from "../../profile/spec.js";
 import { keptData } from "../../render/kept.js";
 import { blockedBy, CREATE, IMMUTABLE, KEEP, ORPHAN, type Verdict } from "../../report/report.js";
 import type { State } from "../../state/state.js";
@@ -78,11 +78,11 @@ function deleting(cluster: string, observed: KubeObject): PlannedObject {
   return { ...place, verdict: ORPHAN, change: { ...place, phase: "cleanup", kind: "delete-shared" } };
 }
 
-/** Members keep their Secrets and their rights, since their agents go on running on them. */
+/** Members keep their Secrets and their rights, since their agents go on running on them. Users keep their rights too. */
 function released(spec: Spec, state: State, view: ClusterView): PlannedObject[] {
   const { cluster } = view;
   const members = new Set(
-    spec.outputs.flatMap((output) => (output.member === undefined ? [] : refsOf(output).map(keyOf))),
+    spec.outputs.flatMap((output) => (ownerOf(output) === undefined ? [] : refsOf(output).map(keyOf))),
   );
   const written = new Set(
     spec.outputs.flatMap((output) => (output.cluster === cluster ? refsOf(output).map(keyOf) : [])),

@@ -62,6 +62,7 @@ async function startMember({ rig, w }, name, isHurried) {
   launch(`kube-apiserver --etcd-servers=http://127.0.0.1:4379 --etcd-prefix=/${name} --etcd-compaction-interval=0
     --bind-address=${address} --advertise-address=${address} --secure-port=443 --service-cluster-ip-range=198.18.${number}.0/25
     --authorization-mode=RBAC --client-ca-file=ca.pem --tls-cert-file=all.pem --tls-private-key-file=all.pem
+    --kubelet-client-certificate=all.pem --kubelet-client-key=all.pem --kubelet-preferred-address-types=InternalIP
     --service-account-issuer=${name} --service-account-key-file=all.pem --service-account-signing-key-file=all.pem`);
   await rig.wait(name, () => kubectl(["get", "--raw", "/readyz"]));
   const asAdmin = "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false";

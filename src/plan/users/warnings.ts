@@ -1,0 +1,34 @@
+// What a run says about users although it goes on.
+import { isRevokedUser } from "../../profile/generations.js";
+import { USER_COMPONENT, userId } from "../../profile/spec.js";
+import { asList, nameOf } from "../../profile/vars.js";
+import { some } from "../../text/words.js";
+import type { Draft } from "../draft.js";
+import type { Facts } from "../facts.js";
+
+export function userWarnings({ spec, before, command }: Facts, { state, leaves, objects }: Draft): string[] {
+  const { list = "", listed } = spec.users;
+  const about = (verb: string, names: readonly string[]): string =>
+    command([USER_COMPONENT, verb, names.length > 1 ? "NAME" : names.join()], { bare: true });
+  const isRevoked = (name: string): boolean => isRevokedUser(state.generations, name);
+  const earlier = new Set(asList(before?.vars.get(list)).map(nameOf));
+  const isPruned = objects.some(({ change }) => change?.kind === "delete-orphan");
+  const left = [...earlier].filter((name) => !listed.has(name) && !isRevoked(name) && !isPruned);
+  const relisted = [...listed.keys()].filter((name) => isRevoked(name) && !earlier.has(name));
+  const lost = leaves.flatMap(({ action, certificate: { user } }) =>
+    user && action === "keep" && !state.certificates.has(userId(user.name)) ? user.name : [],
+  );
+  return [
+    ...(left.length > 0
+      ? [`The users no longer include ${some(left)}, whose rights last until the bindings go: ${about("remove", left)}`]
+      : []),
+    ...(relisted.length > 0
+      ? [`A list does not undo the revocation of ${some(relisted)}. To let them in again: ${about("add", relisted)}`]
+      : []),
+    ...(lost.length > 0
+      ? [
+          `The certificate of ${some(lost)} was lost with the state, and no rotation will replace it. For a new one: ${about("add", lost)}`,
+        ]
+      : []),
+  ];
+}

@@ -3,10 +3,10 @@ import type { Api, Collection } from "../kube/api.js";
 import { undefinedOn } from "../kube/errors.js";
 import type { KubeObject } from "../kube/objects.js";
 import { isBinding, RBAC_KINDS } from "../kube/rbac.js";
+import { ACCOUNT_TOKEN } from "../kube/service-tokens.js";
 import { type Certificate, readCertificates } from "../pki/certificate.js";
 import { digText } from "../yaml/read.js";
 
-export const ACCOUNT_TOKEN = "kubernetes.io/service-account-token";
 const BOOTSTRAP_TOKEN = "bootstrap.kubernetes.io/token";
 
 export interface ClusterAccess {
@@ -35,8 +35,4 @@ export async function readAccess(api: Api): Promise<ClusterAccess> {
     return readCertificates(pem)?.[0] ?? [];
   });
   return { bindings: bindings.flat(), tokens: tokens.flat(), signed, forbidden: [...forbidden].sort() };
-}
-
-export function accountOf({ metadata }: KubeObject): string {
-  return metadata.annotations?.["kubernetes.io/service-account.name"] ?? "";
 }

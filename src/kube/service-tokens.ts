@@ -2,6 +2,7 @@
 import type { Lifetime } from "../pki/go/parse.js";
 import { attempt } from "../text/attempt.js";
 import { dig, digText } from "../yaml/read.js";
+import type { KubeObject } from "./objects.js";
 
 export interface ServiceToken {
   readonly namespace: string;
@@ -25,4 +26,11 @@ export function readServiceToken(text: string): ServiceToken | undefined {
       digText(claims, "kubernetes.io", "secret", "name") ?? digText(claims, "kubernetes.io/serviceaccount/secret.name"),
     lifetime: typeof ends === "number" ? { notBefore: Number(issued ?? 0) * 1000, notAfter: ends * 1000 } : undefined,
   };
+}
+
+export const ACCOUNT_TOKEN = "kubernetes.io/service-account-token";
+
+/** Whose token a Secret of that type holds. */
+export function accountOf({ metadata }: KubeObject): string {
+  return metadata.annotations?.["kubernetes.io/service-account.name"] ?? "";
 }

@@ -2,7 +2,7 @@
 import { placeOf } from "../../inventory/entries.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import { dataOf, isSecret } from "../../kube/objects.js";
-import { readServiceToken } from "../../kube/service-tokens.js";
+import { ACCOUNT_TOKEN, readServiceToken } from "../../kube/service-tokens.js";
 import type { Snapshot } from "../../plan/facts.js";
 import { credentialStatusOf } from "../../plan/revocation/openings.js";
 import { dig } from "../../yaml/read.js";
@@ -13,10 +13,7 @@ export function endlessTokens(inventory: Inventory): Violation[] {
   return [...inventory.clusters.values()].flatMap(({ cluster, found }) =>
     found
       .filter(
-        ({ object }) =>
-          isSecret(object) &&
-          object.type !== "kubernetes.io/service-account-token" &&
-          dig(object, "data", "token") !== undefined,
+        ({ object }) => isSecret(object) && object.type !== ACCOUNT_TOKEN && dig(object, "data", "token") !== undefined,
       )
       .flatMap((each): Violation[] => {
         const token = readServiceToken(dataOf(each.object).get("token")?.toString() ?? "");

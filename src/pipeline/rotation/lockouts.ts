@@ -1,6 +1,7 @@
 // Whom a rotation will lock out, which it says before its first change.
-import { ACCOUNT_TOKEN, type ClusterAccess, readAccess } from "../../inventory/access.js";
+import { type ClusterAccess, readAccess } from "../../inventory/access.js";
 import { boundUsers } from "../../kube/rbac.js";
+import { ACCOUNT_TOKEN } from "../../kube/service-tokens.js";
 import { peoplesKubeconfigs } from "../../plan/rotation/people.js";
 import { stageOf, trustOf } from "../../plan/rotation/stages.js";
 import {

@@ -1,6 +1,6 @@
 // The token Secrets that dropping a key voids.
-import { ACCOUNT_TOKEN, accountOf } from "../../inventory/access.js";
 import { dataOf, isSecret, type KubeObject } from "../../kube/objects.js";
+import { ACCOUNT_TOKEN, accountOf } from "../../kube/service-tokens.js";
 import { readPublicKey } from "../../pki/keys.js";
 import type { Facts } from "../../plan/facts.js";
 import { trustOf } from "../../plan/rotation/stages.js";

@@ -1,7 +1,8 @@
 // Who else gets in, by what a cluster and the history show.
 import { JOINED_LABEL } from "../../fleet/enrollment.js";
-import { ACCOUNT_TOKEN, accountOf, type ClusterAccess } from "../../inventory/access.js";
+import type { ClusterAccess } from "../../inventory/access.js";
 import { describeRef, installOf, type KubeObject, refOf } from "../../kube/objects.js";
+import { ACCOUNT_TOKEN, accountOf } from "../../kube/service-tokens.js";
 import type { Holder } from "../../report/holders.js";
 import { pastOf } from "../../state/history.js";
 import type { PastCertificate, State } from "../../state/state.js";

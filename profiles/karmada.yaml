@@ -165,6 +165,7 @@ components:
       template: kubeconfig
       dataKey: karmada.config
       reload: ${reload}
+      standalone: ${installerJobs} # the chart's init containers and Jobs mount the kubeconfig alone
       context: karmada-apiserver
       server: https://${prefix}-apiserver.${namespace}.svc.${clusterDomain}:5443
       servedBy: karmada-apiserver
@@ -371,6 +372,7 @@ workloads: # by the base name of their command. What is not listed here is read 
 
   kube-controller-manager:
     rereads: {kube-controller-manager-config: certificate}
+    ignores: {kube-controller-manager-service-account-key-pair: trust} # it signs tokens, and checks none
     kubeconfig: kube-controller-manager-config
     dropFlags: ${signingFlags}
     flags:

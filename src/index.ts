@@ -36,7 +36,7 @@ export type {
   Restart,
   SecretPlan,
 } from "./report/report.js";
-export type { Notice } from "./text/logger.js";
+export type { Activity, Notice } from "./text/logger.js";
 export type { CryptoKeys, GivenCryptoKey } from "./keys/crypto-keys.js";
 export { history, pushTokens, readmit, revoke, status } from "./api/calls.js";
 export type { ReadmitReport } from "./commands/readmit.js";

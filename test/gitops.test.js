@@ -86,7 +86,11 @@ describeLive("kustomize")("on a host without them", () => {
         built.filter((each) => each !== hook),
         [],
       );
-      expect(await w.json(migrate)).toMatchObject({ finished: true, remains: [expect.stringMatching("--rotate")] });
+      expect(await host.withPods(() => w.json(migrate))).toMatchObject({
+        finished: true,
+        restarts: [],
+        remains: [expect.stringMatching("--rotate")],
+      });
       expect(await host.keysOf("rel-cert")).toEqual(["server-ca.crt"]);
       expect((await host.tried(host.placed(workloads)[1])).body.message).toMatch("certgen rewire --patches");
       expect({ asShipped: (await storedHook(host)).kind, patched: (await storedHook(host, hook)).kind }).toEqual({

@@ -153,6 +153,60 @@ describeLive()("on a host with admission policies", () => {
     });
   });
 
+  it("switches reload on and off under Helm, where init containers keep a kubeconfig that needs no other file", async () => {
+    const { w, migrate, way } = host;
+    await host.install("helm");
+    await w.ok(migrate);
+    const NAME = "certgen-rel-kube-controller-manager-config";
+    const seen = async () => {
+      const { containers, volumes } = (await host.get("deployment", "kube-controller-manager")).spec.template.spec;
+      const secret = await host.get("secret", NAME);
+      const userIn = (key) => Object.keys(loadAll(text(secret, key))[0].users[0].user);
+      const [{ key }] = volumes.flatMap((volume) => volume.secret?.items ?? []);
+      return {
+        program: userIn(/--kubeconfig=\S*\/([\w.]+)/.exec(containers[0].command.join(" "))[1]),
+        init: userIn(key),
+      };
+    };
+    const EMBEDDED = ["client-certificate-data", "client-key-data"];
+    // The fixture has none of the chart's ConfigMaps, which diff and apply report.
+    const apply = async (...flags) => JSON.parse((await w.run(["apply", ...way, ...flags, "-o", "json"])).stdout);
+    const names = (list) => list.map(({ name }) => name);
+
+    await apply("--set", "reload=true", "--restart");
+    expect(await seen()).toEqual({ program: ["client-certificate", "client-key"], init: EMBEDDED });
+    const { patched, admitted, filtered } = await templates(host, "helm");
+    expect(admitted).toEqual(patched);
+    expect(filtered).toEqual(patched);
+    const renewal = await host.withPods(() => apply("--renew", "kube-controller-manager-config", "--dry-run"));
+    expect([names(renewal.restarts), names(renewal.reloads)]).toEqual([[], ["kube-controller-manager"]]);
+    const rules = async () =>
+      JSON.parse((await w.run(["audit", ...way, "-o", "json"])).stdout)
+        .findings.map(({ rule }) => rule)
+        .sort();
+    const found = await rules();
+
+    const held = await apply("--set", "reload=false");
+    expect(held.secrets.find(({ name }) => name === NAME).action).toBe("blocked");
+    expect((await seen()).program).toEqual(["client-certificate", "client-key"]);
+    await apply("--restart");
+    expect(await seen()).toEqual({ program: EMBEDDED, init: EMBEDDED });
+    expect(await host.keysOf(NAME)).toEqual(["karmada.config"]);
+    expect(found, "audit's findings with reload").toEqual(await rules());
+  });
+
+  it("is undone in one command after a move that failed in migrate --rotate", async () => {
+    const { w, migrate, way } = host;
+    await host.install("init");
+    const before = await host.contents();
+    let tries = 0;
+    host.onRollout = (name) => (name === "karmada-scheduler" && tries++ === 0 ? NEVER_READY : undefined);
+    expect((await w.run([...migrate, "--rotate", "--timeout=5s"])).stderr).toMatch("put back as it was");
+    expect((await w.json(["status", ...KARMADA])).rotations).toContainEqual({ name: "main", stage: "trust" });
+    await w.ok(["migrate", ...way, "--undo", "--timeout=20s"]);
+    expect(await host.contents()).toEqual(before);
+  });
+
   it("leaves the operator's etcd on emptyDir, and keeps the operator's Secret current through a rotation", async () => {
     const { w, migrate, way, plane } = host;
     await host.install("operator");

@@ -377,7 +377,9 @@ describe("reload", () => {
   it("renews ten minutes before the end at the latest, and is refused where it cannot work", async () => {
     const w = new Workspace();
     await w.refuses([...RELOAD, "--set", "validity=19m"], "at least 20m");
-    await w.refuses([...RELOAD, "--set", "installer=helm"], "Leave reload off");
+    const bare = { "karmada-scheduler-config": { secret: { standalone: false } } };
+    const own = w.write("own.yaml", { extends: "karmada.yaml", components: bare });
+    await w.refuses(["--profile", own, "--set", "reload=true", "--set", "installer=helm"], "Set standalone");
     await w.ok([...RELOAD, "--set", "validity=20m"]);
     const [{ renews, notAfter }] = (await w.json(["status", ...HARDENED])).certificates;
     expect(Date.parse(notAfter) - Date.parse(renews)).toBe(600_000);

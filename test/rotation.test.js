@@ -154,7 +154,7 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     const run = w.start(process.execPath, [BIN, "rotate-ca", "all", ...args, "--auto"]);
     await until("the first restart", () => run.output.stderr.includes("Restarting"));
     run.child.kill("SIGKILL");
-    expect(run.output.stderr).toMatch("Kubeconfigs that people hold");
+    expect(run.output.stderr).toMatch(/This rotation locks out:[^]*kubeconfig admin.kubeconfig: every copy/);
     await w.refuses(
       ["rotate-ca", "all", "--kubeconfig", "stale.kubeconfig", ...args, "--stage", "issue"],
       "our own kubeconfig for karmada-apiserver trusts only the old CA",
@@ -296,7 +296,7 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
       expect(await karmada.whoami({}, headers)).toBeDefined();
     }
     expect((await w.json(["rotate-ca", "service-account", ...args, "--auto"])).voidedTokens).toEqual([
-      { cluster: "karmada-apiserver", namespace: "default", name: "robot" },
+      { cluster: "karmada-apiserver", namespace: "default", name: "robot", serviceAccount: "robot" },
     ]);
     expect(await karmada.whoami({}, headers)).toBe(undefined);
     expect(faults).toEqual([]);

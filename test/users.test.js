@@ -8,7 +8,17 @@ import { deployment, secret } from "./support/layouts.js";
 import { makeRequest, newKey, verify } from "./support/openssl.js";
 import { runRollouts } from "./support/rollouts.js";
 import { describeLive } from "./support/tools.js";
-import { BIN, encode, KARMADA, kubeconfigCredential, profile, text, WEB, Workspace } from "./support/workspace.js";
+import {
+  BIN,
+  codes,
+  encode,
+  KARMADA,
+  kubeconfigCredential,
+  profile,
+  text,
+  WEB,
+  Workspace,
+} from "./support/workspace.js";
 
 const [NS, DAY] = ["karmada-system", 86_400_000];
 const [DEV, CI] = ["dev.o'neil+1@example.com", "deploy"];
@@ -128,6 +138,38 @@ describeLive()("users", () => {
       bank: 403,
       shop: 201,
     });
+  });
+
+  it("lose the rights that a list takes away, keep them if it mistypes a role, and are shown once off it", async () => {
+    const { w } = the;
+    const others = w.state().vars.users;
+    const list = (...users) => ["apply", "--values", w.write("list.yaml", { users: [...others, ...users] })];
+    await w.ok(list({ name: "listed", role: "view" }));
+    const held = await credentialOf("listed");
+    expect(await answer(held, inBank)).toBe(200);
+    await w.ok(list({ name: "listed", role: "view", namespace: ["shop"] }));
+    await until("the old binding to go", async () => (await answer(held, inBank)) === 403, 5);
+    const { objects } = await w.json(list({ name: "listed", role: "veiw", namespace: ["shop"] }), 1);
+    expect(objects.filter(({ action }) => action === "blocked").flatMap(codes)).toContain("role");
+    await w.run(list());
+    expect(await answer(held)).toBe(200);
+    const standing = async () => (await w.json(["user", "list"])).users.find(({ name }) => name === "listed")?.state;
+    expect(await standing()).toBe("unlisted");
+    const { lockouts } = await w.json(["rotate-ca", "main", "--auto", "--dry-run"]);
+    expect(lockouts.found.map(({ name }) => name)).toContain("listed");
+    await w.ok(["user", "remove", "listed"]);
+    expect(await standing()).toBe(undefined);
+  });
+
+  it("show an earlier certificate that outlasts a shorter one, and cannot share a key", async () => {
+    const { w } = the;
+    const request = w.write("short.csr", makeRequest({ cn: "x" }));
+    const { notAfter } = await add("short", "--role", "view", "--csr", request);
+    for (const flags of [["--ttl", "1d"], []])
+      expect((await w.ok(["user", "add", "short", ...flags])).stderr).toMatch(`still works, until ${notAfter}`);
+    const { users } = await w.json(["user", "list"]);
+    expect(users.find(({ name }) => name === "short").earlierNotAfter).toBe(notAfter);
+    await w.refuses(["user", "add", "twin", "--role", "view", "--csr", request], "the same key as short");
   });
 
   it("are not called revoked while someone else's binding names them", async () => {
@@ -271,6 +313,17 @@ describeLive()("users of a whole install", () => {
     expect(await answers()).toEqual([403, 403, 200]);
     expect(await answer(await credentialOf("b"))).toBe(200);
 
+    await w.ok(["apply", "--record", "record.json"]);
+    const knowing = ["--state", "knowing"];
+    const sources = ["--context", "karmada-host", "--trust-only", "missing"];
+    await w.ok(["adopt", ...KARMADA, ...knowing, ...sources, "--record", "record.json"]);
+    const planned = await w.run(["apply", ...KARMADA, ...knowing, ...values("a", "b", "c"), "--dry-run"]);
+    expect(planned.stdout, "the plan of a state that was adopted with the record").not.toMatch("user:a");
+    expect((await w.json(["user", "list", ...KARMADA, ...knowing])).users[0]).toMatchObject({
+      name: "a",
+      state: "revoked",
+    });
+
     w.remove(".certgen");
     await w.ok([
       "adopt",
@@ -286,7 +339,9 @@ describeLive()("users of a whole install", () => {
       "b missing",
       "c missing",
     ]);
-    expect((await w.run(["apply", "--prune", ...values("a", "b", "c")])).stderr).toMatch("was lost with the state");
+    expect((await w.run(["apply", "--prune", ...values("a", "b", "c")])).stderr).toMatch(
+      /The list lets a in[^]*was lost with the state/,
+    );
     expect(await answers()).toEqual([403, 403, 200]);
     await w.ok(["user", "remove", "c"]);
     await add("c", "--role", "view");

@@ -31,6 +31,10 @@ rules:
   # With these two, a pod that rereads its files is prompted and checked instead of restarted.
   - { apiGroups: [""], resources: [pods], verbs: [list, patch] }
   - { apiGroups: [""], resources: [pods/portforward], verbs: [get, create] }
+  # With these three, a lone server's old pod serves until the new one does, and a lone etcd's clients only wait.
+  - { apiGroups: [""], resources: [pods], verbs: [delete] }
+  - { apiGroups: [""], resources: [services], verbs: [get, list, patch] }
+  - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -26,7 +26,7 @@ export function settingsOf(options: SharedOptions, command = commandLineFor(opti
     only: options.cluster ?? [],
     at,
     clock,
-    log: loggerOf(options.onNotice, clock),
+    log: loggerOf(options, clock),
     connections: new Connections({
       kubeconfigs: kubeconfig,
       contexts: context,
@@ -51,6 +51,7 @@ export async function withSettings<T>(
   try {
     return await work(settings);
   } finally {
+    settings.log.step();
     options.signal?.removeEventListener("abort", closeKeys);
     settings.connections.close();
     await settings.keys.close();

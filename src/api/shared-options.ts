@@ -1,5 +1,5 @@
 // The options that several commands share. A printed command repeats those of the run that prints it, in this order.
-import type { Notice } from "../text/logger.js";
+import type { Activity, Notice } from "../text/logger.js";
 import type { Checked } from "./check-options.js";
 import {
   asCallback,
@@ -160,6 +160,8 @@ export const COMMON = {
   currentContext: { read: asSwitch },
   /** Receives what the command prints on stderr. */
   onNotice: { read: asCallback<(notice: Notice) => void>() },
+  /** Receives each step of a long run, and what it waits for. */
+  onActivity: { read: asCallback<(activity: Activity) => void>() },
   onProgress: { read: asCallback<(done: number, total: number) => void>() },
   /** Ends waiting. */
   signal: { read: asSignal },

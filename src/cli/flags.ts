@@ -1,7 +1,8 @@
 // A command and its flags, from its declaration and its table of options.
 import { type Argument, type Command, type CommandOptions, Option } from "commander";
 import { flagOf, type OptionTable } from "../api/check-options.js";
-import { logNotice, printNotice, printProgress } from "./terminal.js";
+import { progressListeners } from "./progress.js";
+import { logNotice } from "./terminal.js";
 
 /** What commander gives: each flag under its name in camel case, which is also its name as an option of the library. */
 export type Flags<Options> = Options & { readonly output: string; readonly watch?: boolean; readonly failOn?: string };
@@ -22,7 +23,7 @@ export interface Declaration extends Pick<CommandOptions, "isDefault" | "hidden"
 
 /** The flags as a call's options, without those that only the command line has. */
 export function optionsOf<Options>(flags: Flags<Options>): Options {
-  const messages = flags.watch ? { onNotice: logNotice } : { onNotice: printNotice, onProgress: printProgress };
+  const messages = flags.watch ? { onNotice: logNotice } : progressListeners();
   return { ...flags, ...messages, output: undefined, watch: undefined, failOn: undefined };
 }
 

@@ -1,10 +1,9 @@
 import type { FileOptions } from "../api/options.js";
 import { type Action, ACTIONS, type GenerateReport, type Report } from "../report/report.js";
-import { groupBy } from "../text/lists.js";
+import { groupBy, MOST_ROWS, summedUp } from "../text/lists.js";
 import { count, printable } from "../text/words.js";
 import { type Cell, type Colour, leftOut, table } from "./terminal.js";
 
-const MAX_ROWS = 40;
 export const ACTION_COLOURS: Record<Action, Colour> = {
   keep: "dim",
   create: "green",
@@ -24,11 +23,14 @@ export function summaryText(summary: Report["summary"]): string {
 }
 
 /** One row for all that have the same action, place, end and cause. */
-function summarized(rows: readonly Cell[][]): Cell[][] {
-  return [...groupBy(rows, ([action, , ...rest]) => JSON.stringify([action, rest])).values()].map((group) => {
-    const [action = "", name = "", ...rest] = group[0] ?? [];
-    return [action, group.length > 1 ? `${String(name)} and ${group.length - 1} more` : name, ...rest];
-  });
+function summarized(rows: readonly Cell[][], room: number): Cell[][] {
+  return summedUp(rows, ([action, , ...rest]) => [action, rest], room).map(
+    ([[action = "", name = "", ...rest], ...others]) => [
+      action,
+      others.length > 0 ? `${String(name)} and ${others.length} more` : name,
+      ...rest,
+    ],
+  );
 }
 
 /** What was made, where, and until when. */
@@ -81,8 +83,8 @@ export function generateText(report: GenerateReport, { dryRun }: FileOptions): s
   ];
   // Room is left for the header, the messages above it, and the prompt.
   const room = process.stdout.isTTY
-    ? Math.min(MAX_ROWS, Math.max(5, process.stdout.rows - ending.length - 5))
-    : MAX_ROWS;
-  const shown = process.stdout.isTTY && rows.length > room ? summarized(rows) : rows;
+    ? Math.min(MOST_ROWS, Math.max(5, process.stdout.rows - ending.length - 5))
+    : MOST_ROWS;
+  const shown = summarized(rows, room);
   return [...table([header, ...shown.slice(0, room)]), ...leftOut(shown, room), ...ending];
 }

@@ -3,7 +3,7 @@ import { describeRef } from "../kube/objects.js";
 import type { VoidedToken } from "../pipeline/rotation/types.js";
 import { costLines } from "../report/cost.js";
 import { type Action, type ClusterStatus, isUnfinished, type Reason, type Report } from "../report/report.js";
-import { groupBy } from "../text/lists.js";
+import { groupBy, summedUp } from "../text/lists.js";
 import { count, printable, some } from "../text/words.js";
 import { ACTION_COLOURS, summaryText } from "./plan-text.js";
 import { leftOut, paint, print, printJson, table } from "./terminal.js";
@@ -61,6 +61,7 @@ function reportText(report: Report, title: string): string[] {
     ...report.secrets.map((item) => ({ ...item, label: `${item.namespace}/${item.name}` })),
     ...report.objects.map((item) => ({ ...item, label: describeRef(item) })),
   ].filter(({ action }) => action !== "keep");
+  const groups = summedUp(items, ({ action, reasons, pruned }) => [action, reasons, pruned]);
   const unhoused = report.certificates.filter(({ secret, action }) => !secret && action !== "keep");
   const untidy = [...report.secrets, ...report.objects].flatMap(({ action, reasons }) =>
     action === "keep" ? reasons : [],
@@ -69,10 +70,12 @@ function reportText(report: Report, title: string): string[] {
   const changing = compared.filter(({ name }) => items.some(({ cluster }) => cluster === name));
   const cost = costLines(report).map(printable);
   return [
-    ...items
-      .slice(0, MAX_ITEMS)
-      .flatMap((item) => itemLines(item, `${item.cluster}: ${item.label}${item.pruned ? " (deleted)" : ""}`)),
-    ...leftOut(items, MAX_ITEMS),
+    ...groups.slice(0, MAX_ITEMS).flatMap((same) => {
+      const labels = same.map(({ cluster, label }) => `${cluster}: ${label}`);
+      return itemLines(same[0], `${some(labels, 3)}${same[0].pruned ? " (deleted)" : ""}`);
+    }),
+    ...leftOut(groups, MAX_ITEMS),
+    ...(groups.length < items.length && groups.length <= MAX_ITEMS ? ["-o json lists them all"] : []),
     ...unhoused.slice(0, MAX_ITEMS).flatMap((item) => itemLines(item, `${item.id} (in no Secret)`)),
     ...[...groupBy(untidy, ({ message }) => message)].map(
       ([message, all]) => `  keep ${count(all.length, "object")}: under apply, each ${message}`,
@@ -80,7 +83,15 @@ function reportText(report: Report, title: string): string[] {
     ...(items.length + unhoused.length + untidy.length > 0 ? [""] : []),
     ...(cost.length > 0 ? [...cost, ""] : []),
     ...(compared.length > 1
-      ? table(changing.slice(0, MAX_ITEMS).map(({ name, summary }) => [name, summary ? summaryText(summary) : ""]))
+      ? table(
+          summedUp(changing, ({ summary }) => summary).map((same) => [
+            some(
+              same.map(({ name }) => name),
+              3,
+            ),
+            same[0].summary ? summaryText(same[0].summary) : "",
+          ]),
+        )
       : []),
     ...skippedLines(report.clusters),
     `${title}: ${summaryText(report.summary)}, in ${compared.length} of ${report.clusters.length} clusters.`,

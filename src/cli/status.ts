@@ -2,8 +2,9 @@ import { status } from "../api/calls.js";
 import { STATUS } from "../api/command-options.js";
 import type { StatusOptions } from "../api/options.js";
 import type { StatusReport } from "../commands/status.js";
+import { describeVars } from "../profile/vars.js";
 import { hasDifferences } from "../report/report.js";
-import { groupBy } from "../text/lists.js";
+import { groupBy, MOST_ROWS, summedUp } from "../text/lists.js";
 import { byText, printable, some } from "../text/words.js";
 import { type Declaration, type Flags, optionsOf } from "./flags.js";
 import { summaryText } from "./plan-text.js";
@@ -29,13 +30,20 @@ function liveLines({ clusters, summary, restarts }: NonNullable<StatusReport["li
 }
 
 function fleetLines(fleet: NonNullable<StatusReport["fleet"]>): string[] {
-  const rows = fleet.map(
-    ({ name, mode, way = "", credential = mode === "removed" ? "" : "not seen", notAfter = "", ready }) =>
-      [name, mode, way, credential, notAfter.slice(0, 10), mode === "removed" ? "" : ready ? "yes" : "no"].map(
-        printable,
-      ),
-  );
-  const reasons = fleet.flatMap(({ name, why }) => (why ? printable(`${name} ${why.replace(/\.?$/, ".")}`) : []));
+  const byEnd = fleet.toSorted((a, b) => byText(a.notAfter ?? "~", b.notAfter ?? "~"));
+  const groups = summedUp(fleet.length > MOST_ROWS ? byEnd : fleet, ({ mode, way, ready }) => [mode, way, ready]);
+  const rows = groups.map((same) => {
+    const [{ mode, way = "", credential = mode === "removed" ? "" : "not seen", notAfter = "", ready }] = same;
+    const names = some(
+      same.map(({ name }) => name),
+      1,
+    );
+    return [names, mode, way, credential, notAfter.slice(0, 10), mode === "removed" ? "" : ready ? "yes" : "no"];
+  });
+  const reasons = summedUp(
+    fleet.filter(({ why }) => why),
+    ({ why }) => why,
+  ).map((same) => printable(`${some(same.map(({ name }) => name))} ${same[0].why?.replace(/\.?$/, ".") ?? ""}`));
   return rows.length > 0
     ? [...table([["MEMBER", "MODE", "REACHED BY", "CREDENTIAL", "EXPIRES", "READY"], ...rows]), ...reasons, ""]
     : [];
@@ -53,6 +61,7 @@ function userLines(users: StatusReport["users"]): string[] {
 function statusText(report: StatusReport): string[] {
   const { authorities, rotations, revocations, certificates, members, superseded, openings, live } = report;
   const modes = Object.entries(members).map(([mode, names]) => `${names.length} ${mode} (${some(names, SHOWN)})`);
+  const vars = describeVars(Object.entries(report.vars));
   const replaced = superseded.map(
     ({ name, count: number, notAfter }) => `${name} (${number}, until ${notAfter.slice(0, 10)})`,
   );
@@ -74,7 +83,8 @@ function statusText(report: StatusReport): string[] {
     "",
     ...fleetLines(report.fleet ?? []),
     ...[
-      `Rotations: ${some(rotations.map(({ name, stage }) => `${name} is at ${stage}`)) || "none"}.`,
+      `Profile: ${report.profile}${vars && `, with ${vars}`}`,
+      `Rotations: ${some(rotations.map(({ name, stage, waitsForUsers }) => `${name} is at ${stage}${waitsForUsers ? ", and waits for the users" : ""}`)) || "none"}.`,
       ...(revocations.length > 0
         ? [
             `Unfinished revocations: ${some(revocations)}. Run certgen revoke again, or with --check if only the proof failed.`,

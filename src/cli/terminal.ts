@@ -51,11 +51,6 @@ export function leftOut({ length }: readonly unknown[], shown: number): string[]
   return length > shown ? [`and ${length - shown} more; -o json lists them all`] : [];
 }
 
-export function printProgress(done: number, total: number): void {
-  if (process.stderr.isTTY && total > 1)
-    process.stderr.write(`\r\x1b[K${done < total ? `${done} of ${total} clusters\r` : ""}`);
-}
-
 export function logNotice(notice: Notice): void {
   process.stderr.write(`${new Date().toISOString()} `);
   printNotice(notice);

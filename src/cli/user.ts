@@ -49,7 +49,7 @@ const list: Declaration = {
         user.name,
         describeRights(user),
         user.state,
-        user.notAfter ?? "",
+        [user.notAfter, user.earlierNotAfter && `(an earlier one: ${user.earlierNotAfter})`].filter(Boolean).join(" "),
         user.autoRenew ? "yes" : "no",
         user.keyHolder,
       ].map(printable),

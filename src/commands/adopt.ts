@@ -20,8 +20,10 @@ import { regainsMasters } from "../plan/guards/masters.js";
 import { bindingClusters } from "../plan/revocation/grants.js";
 import { credentialStatusOf, describeOpening } from "../plan/revocation/openings.js";
 import { usersIn } from "../plan/users/bindings.js";
+import { withGeneration } from "../profile/generations.js";
 import type { Spec } from "../profile/spec.js";
 import { declaredVars, nameOf } from "../profile/vars.js";
+import type { InstallRecord } from "../state/record.js";
 import type { KeyRef, State } from "../state/state.js";
 import { onConflict } from "../state/store.js";
 import { some } from "../text/words.js";
@@ -87,6 +89,13 @@ function attachedMembers({ members }: Spec, { clusters }: Inventory, { id }: Sta
     kind === "Namespace" ? [] : (metadata.annotations?.[FOUND_ANNOTATION] ?? []),
   );
   return [...new Set(names)].filter((name) => !members.has(name));
+}
+
+/** A revoked user has no binding to be found by. One that has, was let in again after the record was written. */
+function withRevokedUsers(state: State, record: InstallRecord | undefined, bound: readonly string[]): State {
+  return Object.entries(record?.generations ?? {})
+    .filter(([name, { isRevoked }]) => isRevoked && !bound.includes(name))
+    .reduce((next, [, generation]) => withGeneration(next, generation), state);
 }
 
 async function migrationVars(install: Install, snapshot: Snapshot): Promise<Record<string, string> | undefined> {
@@ -179,6 +188,7 @@ export async function adopt(
     ({ state, report } = plan());
     state = { ...state, inherited: notMadeHere(snapshot.spec, state) };
   }
+  state = withRevokedUsers(state, given.record, users.map(nameOf));
   for (const warning of adoptionWarnings(snapshot, seen.inventory, state)) install.log.warn(warning);
   const remember = (): Promise<void> => Promise.resolve(install.rememberedFlags?.keep({ host: install.contexts.host }));
   if (!dryRun) await store.commit(undefined, await withRecipients(settings, state), remember).catch(onConflict(exists));

@@ -1,4 +1,5 @@
 // What there is now, from state. With a cluster named, also how that differs.
+import { basename } from "node:path";
 import pMap from "p-map";
 import { listMembers } from "../fleet/list-members.js";
 import type { Mode } from "../fleet/modes.js";
@@ -17,8 +18,10 @@ import type { Facts } from "../plan/facts.js";
 import { type MemberStatus, memberStatuses } from "../plan/fleet/status.js";
 import { caKeyPlacements } from "../plan/guards/key-places.js";
 import { credentialStatusOf, describeOpening } from "../plan/revocation/openings.js";
+import { isWaitingForUsers } from "../plan/rotation/stages.js";
 import { type UserStatus, userStatuses } from "../plan/users/status.js";
 import { renewedIdsOf, type Spec } from "../profile/spec.js";
+import type { VarValue } from "../profile/vars.js";
 import type { Report } from "../report/report.js";
 import { caOf, expiryOf, NO_KEY, type State } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
@@ -37,8 +40,11 @@ export interface AuthorityStatus {
 
 export interface StatusReport {
   readonly revision: number;
+  /** The profile's file, and the vars that state holds for it. */
+  readonly profile: string;
+  readonly vars: Readonly<Record<string, VarValue>>;
   readonly authorities: readonly AuthorityStatus[];
-  readonly rotations: readonly { readonly name: string; readonly stage: string }[];
+  readonly rotations: readonly { readonly name: string; readonly stage: string; readonly waitsForUsers?: true }[];
   /** The names whose revocation has begun and not ended. */
   readonly revocations: readonly string[];
   /** Every certificate in the profile that renews by itself, the first to expire first. */
@@ -123,9 +129,11 @@ export async function status(settings: Settings, sources: Sources): Promise<Stat
   );
   return {
     revision: state.revision,
+    profile: install.profile.bundled ? basename(install.profile.file) : install.profile.file,
+    vars: Object.fromEntries(state.vars),
     authorities: authoritiesOf(spec, state),
     rotations: [...state.authorities, ...state.keyPairs].flatMap(([name, { rotation }]) =>
-      rotation ? { name, stage: rotation.stage } : [],
+      rotation ? { name, stage: rotation.stage, ...(isWaitingForUsers(state, name) && { waitsForUsers: true }) } : [],
     ),
     revocations: Object.keys(state.revocations ?? {}),
     certificates: [...inUse.values()]

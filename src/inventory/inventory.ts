@@ -12,7 +12,7 @@ export interface Found {
   readonly file?: string | undefined;
 }
 
-export type PodPermission = "list" | "patch" | "portforward";
+export type PodPermission = "list" | "patch" | "delete" | "portforward" | "binding" | "services";
 
 const essenceOf = ({ metadata: { uid, annotations }, ...rest }: KubeObject): unknown => [
   uid,
@@ -31,10 +31,14 @@ export class ClusterView {
   readonly forbidden = new Set<string>();
   /** The pods beside its workloads, where they could be listed. */
   readonly pods: KubeObject[] = [];
-  /** `NAMESPACE PERMISSION` for what we were told we may not do to pods. */
+  /** `NAMESPACE PERMISSION` for what we were told we may not do to pods, or for `services`, patch. */
   readonly denied = new Set<`${string} ${PodPermission}`>();
   /** Some of its nodes, if a workload needs room on one and they could be listed. */
   nodes: KubeObject[] | undefined;
+  /** By node: all of its pods, if a second pod may have to be bound there and they could be listed. */
+  readonly nodePods = new Map<string, KubeObject[]>();
+  /** The Services beside the profile's programs, where they could be listed. */
+  readonly services: KubeObject[] = [];
   readonly #byKey = new Map<string, KubeObject>();
   readonly #kinds = new Set<string>();
   /** The keys of optional objects whose kind the cluster does not serve. */
@@ -61,8 +65,9 @@ export class ClusterView {
   copy(): ClusterView {
     const copy = new ClusterView(this.cluster, this.source);
     for (const object of this.objects) copy.add(object);
-    const { unseen, hasAllBindings, forbidden, unserved, denied, nodes } = this;
-    return Object.assign(copy, { unseen, hasAllBindings, forbidden, unserved, denied, nodes, pods: [...this.pods] });
+    const { unseen, hasAllBindings, forbidden, unserved, denied, nodes, nodePods, services } = this;
+    const shared = { unseen, hasAllBindings, forbidden, unserved, denied, nodes, nodePods, services };
+    return Object.assign(copy, { ...shared, pods: [...this.pods] });
   }
 
   /** For a dry run, which goes on as if it had been deleted. */

@@ -15,7 +15,7 @@ export interface Listing {
 const BUILT_IN =
   /^(v1|(apps|(rbac\.authorization|authorization|authentication|coordination|certificates|admissionregistration|apiregistration|apiextensions)\.k8s\.io)\/v1)$/;
 const REGULAR =
-  /^(Secret|ConfigMap|Namespace|Node|Pod|ServiceAccount|Lease|Deployment|APIService|CustomResourceDefinition|CertificateSigningRequest|\w*(Set|Role|Binding|Review|WebhookConfiguration))$/;
+  /^(Secret|ConfigMap|Namespace|Node|Pod|Service|ServiceAccount|Lease|Deployment|APIService|CustomResourceDefinition|CertificateSigningRequest|\w*(Set|Role|Binding|Review|WebhookConfiguration))$/;
 /** A Secret or a ConfigMap may hold a mebibyte, and a page must stay within the limit of a reply. */
 const pageOf = ({ kind }: Collection): number => (kind === "Secret" || kind === "ConfigMap" ? 100 : 500);
 
@@ -134,6 +134,14 @@ export class Api {
   create(object: KubeObject): Promise<KubeObject> {
     const { apiVersion, kind, namespace } = refOf(object);
     return this.#send("create", "POST", { apiVersion, kind, namespace }, { body: object });
+  }
+
+  /** Puts a pending pod on a node, as a scheduler does. */
+  async bind(pod: KubeObject, node: string): Promise<void> {
+    const { name, namespace, uid } = pod.metadata;
+    const target = { apiVersion: "v1", kind: "Node", name: node };
+    const body = { apiVersion: "v1", kind: "Binding", metadata: { name, namespace, uid }, target };
+    await this.#send("create", "POST", refOf(pod), { body }, "binding");
   }
 
   /** What the server would store, once every admission check has had its say. */

@@ -2,9 +2,13 @@
 import { groupBy } from "../text/lists.js";
 import { some } from "../text/words.js";
 import { dig, digList, digText } from "../yaml/read.js";
-import { keyOf, type KubeObject, refOf } from "./objects.js";
+import { keyOf, type KubeObject, type ObjectRef, refOf } from "./objects.js";
 
 const RBAC = "rbac.authorization.k8s.io/v1";
+
+export function clusterRoleRef(name: string): ObjectRef {
+  return { apiVersion: RBAC, kind: "ClusterRole", name };
+}
 
 export const RBAC_KINDS = ["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"].map((kind) => ({
   apiVersion: RBAC,

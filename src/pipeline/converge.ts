@@ -42,6 +42,9 @@ export async function applyUntilConverged(install: Install, job: Job): Promise<R
     const isWaiting = clock.now() - (awaySince ?? -Infinity) < Math.min(RETURN_TIME, patience) && !job.signal?.aborted;
     const gone = lost.filter(({ name }) => !isWaiting || !runsApiOf(run, name));
     requireReachable(gone, "The stage is recorded in state. Run the same command to resume it.");
+    const name = lost[0]?.name;
+    if (name !== undefined) install.log.waiting(`the API of ${name}`);
+    else if (lingering(run)) install.log.waiting("the apiserver to stop publishing the old CA");
     return { run, lost };
   };
   const deadline = clock.now() + patience;

@@ -10,7 +10,7 @@ import { expand, installName } from "../profile/expand.js";
 import { withGenerations } from "../profile/generations.js";
 import { loadProfile, type Profile } from "../profile/load.js";
 import { isGivenBack, type Spec } from "../profile/spec.js";
-import { declaredVars, describeVars, editVars, type SetVars, type VarEdits, type Vars } from "../profile/vars.js";
+import { declaredVars, editVars, type SetVars, type VarEdits, type Vars } from "../profile/vars.js";
 import { IdReservingStore } from "../state/id-reserving-store.js";
 import { readRecord } from "../state/record.js";
 import type { State } from "../state/state.js";
@@ -46,7 +46,6 @@ export class Install {
     const { membersFrom, edits, log } = settings;
     const file = (await settings.findProfile?.()) ?? settings.profile;
     const profile = loadProfile(file);
-    if (profile.bundled) log.note(`Using the bundled profile ${file}.`);
     const store = await openStore(settings, profile, settings.state ?? DEFAULT_STATE, nameIn(profile));
     const install = new Install(settings, profile, store, edits, (vars) => withAdmission(expand(profile, vars)));
     if (membersFrom === undefined) return install;
@@ -138,9 +137,10 @@ export class Install {
     // A later snapshot may already show this run's own edits.
     const vars = editVars(this.profile, stored ?? new Map(), this.edits, this.#snapshot ? undefined : log.warn);
     const declared = declaredVars(this.profile);
-    const inherited = [...vars.values].filter(([name]) => declared.has(name) && !vars.origins.has(name));
-    if (stored === undefined) log.note(`No state in ${source}, so vars that are not set here have their defaults.`);
-    else if (inherited.length > 0) log.note(`Vars from ${source}: ${describeVars(inherited)}`);
+    if (stored === undefined) {
+      if (this.profile.bundled) log.note(`Using the bundled profile ${basename(this.profile.file)}.`);
+      log.note(`No state in ${source}, so vars that are not set here have their defaults.`);
+    }
     for (const name of vars.values.keys()) {
       if (!declared.has(name)) log.warn(`The stored var ${name} is not in this profile. Drop it with --unset ${name}.`);
     }

@@ -5,6 +5,7 @@ import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
 import { refOf } from "../kube/objects.js";
 import type { Plan } from "../plan/draft.js";
+import { hasOutdatedFlags } from "../plan/workloads/obsolete-flags.js";
 import { renderedFor } from "../plan/workloads/plan-rollouts.js";
 import type { Rollout } from "../plan/workloads/rollout.js";
 import type { Spec } from "../profile/spec.js";
@@ -18,10 +19,9 @@ import { originalStrategy } from "../workloads/analysis/availability.js";
 import { annotationFor, checksumOf } from "../workloads/analysis/checksum.js";
 import { adviceUnlessDataLoss } from "../workloads/analysis/ephemeral-data.js";
 import { podSpecOf } from "../workloads/analysis/mounts.js";
-import { obsoleteFlagsOf } from "../workloads/analysis/programs.js";
 import { restartOrder } from "../workloads/analysis/restart-order.js";
 import { partitionOf } from "../workloads/analysis/rollout-status.js";
-import { withoutObsoleteFlags } from "../workloads/rewiring/rewire.js";
+import { withCurrentFlags } from "../workloads/rewiring/rewire.js";
 import type { Prober } from "../workloads/rollout/probe.js";
 import { reload } from "../workloads/rollout/reload.js";
 import { rewireRunning } from "../workloads/rollout/rewire-running.js";
@@ -73,12 +73,14 @@ export async function rollOutWorkloads(
     let rollout = planned;
     if (rollout.kind === "refresh-volume" || rollout.kind === "refresh-and-verify") {
       log.tell(`Reloading ${name}.`);
+      log.waiting(`${workload.metadata.name} to show its new files`);
       const why = await reload(prober, rollout, rollout.kind === "refresh-and-verify", timeout, signal);
       if (why === undefined) return rollout;
       rollout = { ...rollout, kind: "restart", why };
       // The restart was not announced, so it is not made if it would take a service down.
-      if (approach.interrupts) {
-        const remedy = `Restarting it interrupts ${approach.interrupts.service}. To accept that, restart it yourself and run this again.`;
+      const cost = approach.interrupts ?? approach.delays;
+      if (cost) {
+        const remedy = `Restarting it interrupts ${cost.service}. To accept that, restart it yourself and run this again.`;
         fail("cluster", `It ${why}.`, adviceUnlessDataLoss(spec, workload, remedy), name);
       }
       log.warn(`${name} ${why}, so it is restarted instead.`);
@@ -87,19 +89,20 @@ export async function rollOutWorkloads(
       const checksum = rollout.kind === "await" ? undefined : await checksumOf(renderedFor(rollout, rendering));
       log.tell(`${rollout.kind === "rewire" ? "Moving" : checksum ? "Restarting" : "Waiting for"} ${name}.`);
       const stamp = checksum === undefined ? undefined : { [annotationFor(spec.name, "checksum")]: checksum };
-      const isTrimmed = rollout.kind !== "rewire" && obsoleteFlagsOf(spec, workload).length > 0;
+      const isTrimmed = rollout.kind !== "rewire" && hasOutdatedFlags(spec, workload);
       const request: RestartRequest = {
         prober,
         consumer: rollout,
         approach,
         stamp,
         reshape: isTrimmed
-          ? (latest) => ({ annotations: {}, pod: podSpecOf(withoutObsoleteFlags(spec, latest)) })
+          ? (latest) => ({ annotations: {}, pod: podSpecOf(withCurrentFlags(spec, latest)) })
           : undefined,
         // In a rescue, what still answers does so on old connections, and stops until its own turn.
         neighbours: isRescue ? [] : (byCluster.get(cluster) ?? []),
         timeout,
         signal,
+        onWait: log.waiting,
       };
       await (rollout.kind === "rewire" ? rewireRunning(request, isRescue) : rolloutRestart(request));
       if (isTrimmed) await releaseManagedFields(api, refOf(workload));

@@ -10,6 +10,7 @@ import { mirrorsOf } from "../issuers/mirror.js";
 import type { Api } from "../kube/api.js";
 import type { ClusterResult, Clusters } from "../kube/clusters.js";
 import { keyOf, type ObjectRef } from "../kube/objects.js";
+import { clusterRoleRef } from "../kube/rbac.js";
 import type { BundleTarget, Spec } from "../profile/spec.js";
 import type { ClusterStatus } from "../report/report.js";
 import { readLedger } from "../state/ledger.js";
@@ -66,11 +67,11 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
     const isRewired = isRewiredHome(spec, cluster);
     const view = await observe(api, cluster, { refs, install, homes, kinds: isRewired ? admissionKinds(spec) : [] });
     for (const key of unserved) view.unserved.add(key);
-    await observeIfAllowed(
-      api,
-      view,
-      targets.filter((each) => isInstallersTarget(spec, each)),
-    );
+    const roles = cluster === spec.users.cluster ? [...spec.users.listed.values()].map(({ role }) => role) : [];
+    await observeIfAllowed(api, view, [
+      ...targets.filter((each) => isInstallersTarget(spec, each)),
+      ...[...new Set(roles)].map(clusterRoleRef),
+    ]);
     if (isRewired) await observeForRewiring(api, spec, view);
     await observeForWorkloads(api, spec, view);
     return view;

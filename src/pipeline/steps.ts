@@ -6,10 +6,13 @@ import type { Facts, GateResult } from "../plan/facts.js";
 import { type Assumed, planAhead } from "../plan/look-ahead.js";
 import { costOf } from "../plan/workloads/rollout.js";
 import { withGenerations } from "../profile/generations.js";
+import { costLines } from "../report/cost.js";
 import { listLines } from "../report/lines.js";
 import { lastOfEach } from "../report/merge.js";
 import { makeReport, NO_REPORT, type Report } from "../report/report.js";
 import type { State } from "../state/state.js";
+import type { Logger } from "../text/logger.js";
+import { some } from "../text/words.js";
 import { applyUntilConverged } from "./converge.js";
 import type { Install } from "./install.js";
 import type { Job } from "./job.js";
@@ -78,6 +81,7 @@ export async function takeStep(step: Step): Promise<Reconciled> {
     const seen = await gate?.read(facts, state);
     const { unmet = [], warnings = [], isFinal } = (await gate?.judge(seen)) ?? {};
     for (const warning of warnings) install.log.warn(warning);
+    if (unmet.length > 0) install.log.waiting(`this to change: ${some(unmet, 1)}`);
     if (gate && unmet.length > 0) throw new ClosedGate(gate.fault(unmet, seen), unmet, isFinal);
     await gate?.onOpen?.(seen);
     return step.next?.(state, facts) ?? state;
@@ -113,6 +117,7 @@ export async function runSteps(steps: readonly Step[], from: Progress): Promise<
   for (const step of steps) {
     const { state, taken, assumed } = progress;
     if (step.isDue?.(state) === false) continue;
+    if (!assumed) step.install.log.step(step.title);
     const done: Outcome = await (assumed ? foresee(step, state, assumed) : takeStep(step));
     progress = { state: done.state, assumed: done.assumed, taken: [...taken, { step, report: done.report }] };
   }
@@ -129,4 +134,10 @@ export function costOfSteps({ taken }: Progress): Pick<Report, "restarts" | "rel
     restarts: taken.flatMap(({ step: { stage }, report }) => report.restarts.map((each) => ({ ...each, stage }))),
     reloads: lastOfEach(taken.flatMap(({ report }) => report.reloads)),
   };
+}
+
+/** Says once what the foreseen steps will cost, before the first is taken. */
+export function announce(log: Logger, foreseen: Progress): void {
+  log.expect(foreseen.taken.length);
+  for (const line of costLines(costOfSteps(foreseen))) log.tell(line);
 }

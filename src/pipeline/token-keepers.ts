@@ -74,6 +74,7 @@ export async function findTokenKeepers(
           stamp: {},
           neighbours: [],
           timeout,
+          onWait: install.log.waiting,
         });
       }
     },

@@ -10,8 +10,8 @@ import type { Consumer } from "../workloads/analysis/consumers.js";
 import { restartOrder } from "../workloads/analysis/restart-order.js";
 import { isPodOf } from "../workloads/analysis/rollout-status.js";
 import { asMoved } from "../workloads/rewiring/marks.js";
-import { withoutObsoleteFlags } from "../workloads/rewiring/rewire.js";
-import { dig } from "../yaml/read.js";
+import { withCurrentFlags } from "../workloads/rewiring/rewire.js";
+import { digMapping } from "../yaml/read.js";
 import type { Plan } from "./draft.js";
 import type { ClusterPlanOptions, Facts, IssuanceStep } from "./facts.js";
 import { agentWorkload, keptAgents } from "./fleet/agents.js";
@@ -51,10 +51,10 @@ function carriedOut(facts: Facts, { objects, restarts }: Outcome): Facts {
     if (change?.kind === "delete-shared") inventory.clusters.get(cluster)?.remove(ref);
   for (const { cluster, workload, kind } of restarts) {
     const view = inventory.clusters.get(cluster);
-    view?.add(asMoved(withoutObsoleteFlags(facts.spec, workload)));
+    view?.add(asMoved(withCurrentFlags(facts.spec, workload)));
     for (const [index, pod] of (kind === "rewire" && view ? view.pods : []).entries())
       if (isPodOf(workload, pod))
-        view?.pods.splice(index, 1, { ...pod, spec: { nodeName: dig(pod, "spec", "nodeName") } });
+        view?.pods.splice(index, 1, { ...pod, spec: { ...digMapping(pod, "spec"), volumes: [] } });
   }
   return { ...facts, survey: { statuses: [], ...facts.survey, inventory } };
 }
@@ -94,8 +94,13 @@ function changeOf(
   // A template need not use all that it is given.
   const files = shapesOf(output).flatMap((shape) => [...dataOf(shape).values()]);
   const changed = SLOTS.filter((slot) => old?.[slot] !== next?.[slot]);
-  return changed.some((slot) => files.some((bytes) => bytes?.includes(standIn(slot))))
-    ? { action: "update", reasons: [{ code: "stale", message: "has other keys than it is to" }] }
+  const written = changed.filter((slot) => files.some((bytes) => bytes?.includes(standIn(slot))));
+  const message = "has other keys than it is to";
+  return written.length > 0
+    ? {
+        action: "update",
+        reasons: written.map((slot) => ({ code: slot === "publicKey" ? "trust" : "stale", message })),
+      }
     : undefined;
 }
 

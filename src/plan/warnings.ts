@@ -6,6 +6,7 @@ import { renewalTime } from "../pki/certificate.js";
 import { isForHosts, isGivenBack } from "../profile/spec.js";
 import { expiryOfCertificate } from "../render/material.js";
 import { hasReason, type ReasonCode } from "../report/report.js";
+import { trustersOf } from "../state/history.js";
 import { knownCertificates } from "../state/history.js";
 import { hasKey, trustIn } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
@@ -57,12 +58,21 @@ function leafWarnings({ now, spec }: Facts, { leaves, expected, state }: Draft):
 }
 
 function renewalWarnings({ before, now, command }: Facts, { leaves }: Draft): string[] {
-  const asked = leaves.filter(({ makes, reasons }) => makes && reasons[0]?.code === "requested");
-  const ends = asked.reduce(
-    (last, { certificate }) => Math.max(last, (before && expiryOfCertificate(before, certificate.id)) ?? 0),
-    0,
+  const asked = leaves.filter(
+    (step) =>
+      step.makes && (step.certificate.user ? hasReason(step, "requested") : step.reasons[0]?.code === "requested"),
   );
   const ids = asked.map(({ certificate }) => certificate.id);
+  if (before === undefined || ids.length === 0) return [];
+  // With a shorter life than before, the last certificate is not the last to end.
+  const named = new Set(asked.map(({ certificate: { id, cn } }) => `${id} ${cn}`));
+  const earlier = (before.history ?? []).filter(
+    ({ name, cn, ca, serial }) => serial && named.has(`${name} ${cn}`) && trustersOf(before, ca).length > 0,
+  );
+  const ends = [
+    ...ids.map((id) => expiryOfCertificate(before, id) ?? 0),
+    ...earlier.map(({ notAfter }) => notAfter),
+  ].reduce((last, end) => Math.max(last, end));
   if (ends <= now) return [];
   return [
     `The old certificate of ${some(ids, 4)} still works, until ${timestamp(ends)}. If it has leaked: ${command(["revoke", ids.length > 1 ? "NAME" : ids.join()])}`,

@@ -95,11 +95,11 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
   const [enrollment, approval] = [expandEnrollment(expansion, outputs), expandApproval(expansion, authorities)];
   const signers = expandSigners(expansion, { authorities, certificates });
   const [bundleTargets, rewiring] = [expandBundleTargets(expansion), expandRewiring(expansion, all)];
-  if (rewiring.jobs && all.some(({ kubeconfig }) => kubeconfig?.reload))
+  if (rewiring.jobs && all.some(({ kubeconfig }) => kubeconfig?.reload && !kubeconfig.standalone))
     root.fail(
       ["rewiring", "jobs"],
       "this installer's init containers and Jobs mount a kubeconfig as a single file, so it cannot name others beside it.",
-      "Leave reload off.",
+      "Set standalone beside reload.",
     );
   return {
     name,

@@ -56,9 +56,14 @@ export class Outputs {
     if (fields.raw === "false" || (isAgent && mode === FOUND_MODE)) return;
     const dials = fields.has("server") || fields.get("template", TEXT) === "kubeconfig";
     const reload = fields.flag("reload", false);
+    const standalone = fields.flag("standalone", false) && reload;
     if (reload) checkReload(fields, certificate, dials);
     const kubeconfig = dials
-      ? { ...expandKubeconfig(this.expansion, fields, certificate, servers), ...(reload && { reload }) }
+      ? {
+          ...expandKubeconfig(this.expansion, fields, certificate, servers),
+          ...(reload && { reload }),
+          ...(standalone && { standalone }),
+        }
       : undefined;
     const holds = { kind: "certificate", certificate, authority: kubeconfig?.trust ?? certificate.authority } as const;
     this.#addSecret(
@@ -140,7 +145,8 @@ export class Outputs {
   ): void {
     const name = copy.fields.get("name", OBJECT_NAME) ?? copy.fields.check([], fallback, OBJECT_NAME);
     const shared = this.#shared(copy, template);
-    if (kubeconfig?.reload) Object.assign(shared, { template: this.template(copy.fields, "kubeconfig-files") });
+    const withFiles = kubeconfig?.standalone ? "kubeconfig-standalone" : "kubeconfig-files";
+    if (kubeconfig?.reload) Object.assign(shared, { template: this.template(copy.fields, withFiles) });
     const path = secretPath(shared.cluster, shared.namespace, name);
     this.#add(copy.fields, { ...shared, kind: "secret", path, name, holds, kubeconfig });
   }

@@ -121,6 +121,7 @@ const component = z.strictObject({
         ...secret,
         ...dialled,
         reload: doc(flag, "The kubeconfig names tls.crt, tls.key and ca.crt beside it, which client-go rereads."),
+        standalone: doc(flag, "With reload: that kubeconfig is reload.config, and dataKey keeps one that embeds all."),
       }),
       z.literal([false, "false"]),
     ]),

@@ -75,7 +75,11 @@ export interface KubeconfigSpec {
   readonly trust: string;
   /** It names files beside it, which client-go rereads, in place of embedding them. */
   readonly reload?: true;
+  /** That one is under `RELOAD_KEY`, and the Secret's own data key keeps one that embeds them. */
+  readonly standalone?: true;
 }
+
+export const RELOAD_KEY = "reload.config";
 
 /** A person or a CI system. */
 export interface UserSpec {
@@ -190,6 +194,8 @@ export type Reloadable = (typeof RELOADABLE)[number];
 export interface OwnFile {
   readonly secret: string;
   readonly file: string;
+  /** Of a kubeconfig: the data key for a container that is given this one file alone. */
+  readonly standalone?: string;
 }
 
 /** The Secrets that an installer's workloads share, which rewiring moves them off. */

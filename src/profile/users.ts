@@ -156,6 +156,7 @@ export function expandUsers(
 
   const taken = items.length > 0 ? takenNames(expansion, declared) : new Set<string>();
   const listed = new Map<string, UserSpec>();
+  const holders = new Map<string, string>();
   const certificates = items.map((item, index) => {
     const where = whereOf(index);
     const source = declared.authorities.get(authority ?? "")?.source;
@@ -177,6 +178,9 @@ export function expandUsers(
         "Let certgen make the key.",
         where(),
       );
+    const twin = holders.get(publicKey ?? "");
+    if (twin) fail("var", `${name} has the same key as ${twin}.`, "Have its owner make another key.", where());
+    if (publicKey !== undefined) holders.set(publicKey, name);
     listed.set(name, certificate.user);
     outputs.addUser(section, certificate.user, JSON.stringify(item), where);
     return certificate;

@@ -1,7 +1,7 @@
 // The profile's section on the programs that mount its Secrets.
 import type { Expansion } from "./expansion.js";
 import { CLUSTER, DATA_KEY, type Fields, FILE_NAME, type Form, OBJECT_NAME, oneOf, pattern, TEXT } from "./fields.js";
-import { type OwnFile, RELOADABLE, type Reloadable, type RewiringSpec, type WorkloadRule } from "./spec.js";
+import { type OwnFile, RELOAD_KEY, RELOADABLE, type Reloadable, type RewiringSpec, type WorkloadRule } from "./spec.js";
 
 const PART = oneOf("a part of a Secret", RELOADABLE);
 const FLAG = pattern("a flag", /^--?[\w.-]+$/, "Write it with its dashes, and without a value.");
@@ -48,10 +48,12 @@ export function ownFileAt(expansion: Expansion, from: Fields, key: string): OwnF
   const isOff =
     !entry.flag("enabled", true) || (isComponent && !expansion.reference(entry, "authority", "authorities"));
   if (isOff || secret.raw === "false") return undefined;
-  return {
+  const own = {
     secret: secret.get("name", OBJECT_NAME) ?? (isComponent ? `${name}-cert` : name),
     file: file ? from.check([key], file, DATA_KEY) : (file ?? secret.get("dataKey", DATA_KEY) ?? "kubeconfig"),
   };
+  if (file !== undefined || !isComponent || !secret.flag("standalone", false)) return own;
+  return { ...own, file: secret.flag("reload", false) ? RELOAD_KEY : own.file, standalone: own.file };
 }
 
 function flagsOf(expansion: Expansion, section: Fields, carry: string | undefined): Map<string, OwnFile> {

@@ -26,6 +26,7 @@ function contextOf(output: OutputSpec, material: Material): object {
       server: kubeconfig.server,
       context: kubeconfig.context,
       kubeconfig: kubeconfigText(kubeconfig, material, kubeconfig.reload),
+      ...(kubeconfig.standalone && { standalone: kubeconfigText(kubeconfig, material) }),
     });
   }
   return context;

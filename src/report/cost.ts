@@ -1,11 +1,12 @@
 // What restarts will cost, in the same words before a run and in its report.
-import { groupBy } from "../text/lists.js";
+import { groupBy, summedUp } from "../text/lists.js";
+import { some } from "../text/words.js";
 import type { Report, WorkloadName } from "./report.js";
 
 const MOST_LISTED = 200;
 
-function label({ cluster, kind, namespace, name }: WorkloadName): string {
-  return `${cluster}: ${kind} ${namespace}/${name}`;
+function label({ cluster, kind, namespace, name }: WorkloadName, clusters = [cluster]): string {
+  return `${some(clusters, 3)}: ${kind} ${namespace}/${name}`;
 }
 
 function section(title: string, items: readonly string[][]): string[] {
@@ -17,17 +18,26 @@ export function costLines({ restarts, reloads }: Pick<Report, "restarts" | "relo
   // One that interrupts is never among those left off.
   const ordered =
     restarts.length > MOST_LISTED
-      ? restarts.toSorted((a, b) => Number(!a.interrupts) - Number(!b.interrupts))
+      ? restarts.toSorted((a, b) => Number(!(a.interrupts ?? a.delays)) - Number(!(b.interrupts ?? b.delays)))
       : restarts;
-  const lines = [...groupBy(ordered, label)].map(([name, all]) => {
-    const [stages, { interrupts, restarted, why } = {}] = [all.flatMap(({ stage }) => stage ?? []), all[0]];
+  const workloads = [...groupBy(ordered, (each) => label(each)).values()];
+  const lines = summedUp(workloads, (all) => all.map((each) => ({ ...each, cluster: "" }))).map((same) => {
+    const [all] = same;
+    const name = all[0]
+      ? label(
+          all[0],
+          same.map(([first]) => first?.cluster ?? ""),
+        )
+      : "";
+    const [stages, { interrupts, delays, restarted, why } = {}] = [all.flatMap(({ stage }) => stage ?? []), all[0]];
+    const cost = interrupts ?? delays;
     return [
       `  ${name}${stages.length > 0 ? `, at ${stages.join(", ")}` : ""}${restarted ? " (restarted)" : ""}`,
-      ...(interrupts
+      ...(cost
         ? [
-            `    INTERRUPTS ${interrupts.service}: ${interrupts.why}.`,
+            `    ${interrupts ? "INTERRUPTS" : "DELAYS"} ${cost.service}: ${cost.why}.`,
             ...(why ? [`    It must restart because it ${why}.`] : []),
-            `    To avoid it: ${interrupts.avoid}.`,
+            `    To avoid it: ${cost.avoid}.`,
           ]
         : []),
     ];

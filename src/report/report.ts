@@ -10,6 +10,7 @@ export type ReasonCode =
   | "unusable"
   | "encrypted"
   | "contested"
+  | "role"
   | "subject"
   | "sans"
   | "usage"
@@ -95,6 +96,8 @@ export interface Restart extends WorkloadName {
   /** What it cannot take up while it runs. */
   readonly why?: string | undefined;
   readonly interrupts?: Interruption | undefined;
+  /** The service is away for some seconds, and its clients wait. */
+  readonly delays?: Interruption | undefined;
   /** The stage of a rotation that calls for it. */
   readonly stage?: string | undefined;
 }

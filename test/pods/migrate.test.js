@@ -2,13 +2,12 @@
 import { readFileSync } from "node:fs";
 import { load } from "js-yaml";
 import { afterAll, beforeAll, expect, it } from "vitest";
-import { kubeconfig, LAYOUTS } from "../support/layouts.js";
 import { KARMADA, kubeconfigCredential, ROOT, text } from "../support/workspace.js";
 import { Install } from "./rig/install.js";
-import { apiserver, controllerManager, etcd, NS } from "./rig/manifests.js";
+import { apiserver, controllerManager, etcd } from "./rig/manifests.js";
 import { expectQuorumDuring } from "./rig/members.js";
 import { describePods } from "./rig/rig.js";
-import { onSharedSecret } from "./rig/shared-layout.js";
+import { installShared } from "./rig/shared-layout.js";
 
 describePods()("migrate, on real pods", { timeout: 1_200_000 }, () => {
   let install;
@@ -17,21 +16,9 @@ describePods()("migrate, on real pods", { timeout: 1_200_000 }, () => {
 
   it("puts back an etcd member and an apiserver that do not come up, and then goes the whole way", async () => {
     const { w, rig, hostOnly } = install;
-    const secrets = LAYOUTS.karmadactl();
-    const [shared] = secrets;
+    const shared = await installShared(install, [...etcd({ replicas: 3 }), ...apiserver(), controllerManager()]);
     const old = { cert: text(shared, "karmada.crt"), key: text(shared, "karmada.key") };
-    w.write("old.kubeconfig", kubeconfig(old, { cert: text(shared, "ca.crt") }));
     for (const file of ["etcd-client.crt", "etcd-client.key"]) w.write(file, text(shared, file));
-    const workloads = [...etcd({ replicas: 3 }), ...apiserver(), controllerManager()].map(onSharedSecret);
-    await rig.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: NS } }, ...secrets, ...workloads);
-    await install.rolledOut();
-    await w.must("kubectl", [
-      "--kubeconfig=old.kubeconfig",
-      "create",
-      "configmap",
-      "kept",
-      "--from-literal=since=before",
-    ]);
 
     for (const [name, program, flag, component] of [
       ["etcd", "etcd", "--key-file", "etcd-etcd-client"],

@@ -3,12 +3,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, beforeEach, expect, it } from "vitest";
 import { until } from "../support/control-plane.js";
 import { BIN, codes, HOST } from "../support/workspace.js";
+import { settingsOf } from "./rig/downtime.js";
 import { Install } from "./rig/install.js";
-import { NS } from "./rig/manifests.js";
+import { NS, withChartDefaults } from "./rig/manifests.js";
 import { expectQuorumDuring } from "./rig/members.js";
 import { describePods } from "./rig/rig.js";
 
-const SERVERS = ["etcd", "karmada-apiserver"];
 const names = (list) => list.map(({ name }) => name);
 
 describePods()("on real pods", { timeout: 900_000 }, () => {
@@ -75,36 +75,47 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     await install.expectIntact();
   });
 
-  it("says what a lone etcd will cost, finishes after a kill in each restart, and puts the strategy back", async () => {
-    await install.create();
-    const [oldClient, { spec }] = [
-      await install.held("karmada-apiserver-etcd-client-cert"),
-      await install.workload("karmada-apiserver"),
-    ];
+  it("says what a lone etcd will cost, finishes after a kill in each kind of restart, and puts all back", async () => {
+    await install.create({ shape: withChartDefaults });
+    const { rig } = install;
+    const [oldClient, before] = [await install.held("karmada-apiserver-etcd-client-cert"), await settingsOf(install)];
     const command = ["rotate-ca", "etcd", ...args, "--auto"];
     const { restarts } = await w.json([...command, "--dry-run"]);
-    expect(restarts.filter(({ interrupts }) => interrupts).map(({ name, stage }) => [name, stage])).toEqual([
+    expect(restarts.filter(({ interrupts }) => interrupts)).toEqual([]);
+    expect(restarts.filter(({ delays }) => delays).map(({ name, stage }) => [name, stage])).toEqual([
       ["etcd", "trust"],
       ["etcd", "drop"],
     ]);
-    for (const name of SERVERS) {
-      const { generation } = (await install.workload(name)).metadata;
+    const isPublished = async () => (await rig.get("-n", NS, "service/etcd-client")).spec.publishNotReadyAddresses;
+    const hasPod = async (labels) => (await rig.get("-n", NS, "pods", "-l", labels)).items.length > 0;
+    const start = (moment) => {
       const run = w.start(process.execPath, [BIN, ...command]);
-      await until(
-        () => run.output.stderr,
-        async () => (await install.workload(name)).metadata.generation > generation,
-        120,
-      );
-      run.child.kill("SIGKILL");
-      expect(run.output.stderr).toMatch(/INTERRUPTS the Karmada API: it has one replica[^]*run three members/);
+      return until(() => run.output.stderr, moment, 120).then(() => run);
+    };
+
+    // With the old etcd out of its Service, and then with the new one on its way.
+    (await start(() => hasPod("app=etcd,!apps.kubernetes.io/pod-index"))).child.kill("SIGKILL");
+    expect((await install.workload("etcd")).metadata.generation).toBe(1);
+    await install.expectIntact();
+    const first = await start(async () => (await install.workload("etcd")).metadata.generation > 1);
+    // As the operator's reconcile does.
+    const reset = { metadata: { annotations: null }, spec: { publishNotReadyAddresses: null } };
+    await rig.kubectl(["patch", "-n", NS, "service/etcd-client", "-p", JSON.stringify(reset)]);
+    await until("the Service to be published again", isPublished, 5);
+    first.child.kill("SIGKILL");
+    expect(first.output.stderr).toMatch(/DELAYS the Karmada API: it has one replica[^]*run three members/);
+    expect(await settingsOf(install)).not.toEqual(before);
+
+    // With the old apiserver out of its ReplicaSet, and then out of its Service too.
+    for (const labels of ["certgen/outgoing", "certgen/outgoing,!app"]) {
+      (await start(() => hasPod(labels))).child.kill("SIGKILL");
+      expect(await hasPod(labels)).toBe(true);
+      await install.expectIntact();
     }
-    expect((await install.workload("karmada-apiserver")).spec.strategy).not.toEqual(spec.strategy);
     // The run that resumes may find no apiserver at all.
-    await install.rig.kubectl(["delete", "pods", "-n", NS, "-l", "app=karmada-apiserver", "--force"]);
+    await rig.kubectl(["delete", "pods", "-n", NS, "-l", "app=karmada-apiserver", "--force"]);
     await w.ok(command);
-    const after = await install.workload("karmada-apiserver");
-    expect(after.spec.strategy).toEqual(spec.strategy);
-    expect(after.metadata.annotations["certgen/own-strategy"]).toBe(undefined);
+    expect(await settingsOf(install)).toEqual(before);
     expect((await install.workload("etcd")).metadata.generation).toBe(3);
     expect(await install.admits("etcd", oldClient)).toBe(false);
     await install.expectIntact();
@@ -143,7 +154,7 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
       "StatefulSet karmada-system/etcd in karmada-host has not restarted",
     );
     const { restarts } = await w.json(["rotate-ca", "main", ...args, "--auto", "--dry-run"]);
-    expect(names(restarts.filter(({ interrupts }) => interrupts))).toEqual(["etcd"]);
+    expect(names(restarts.filter(({ delays }) => delays))).toEqual(["etcd"]);
   });
 
   it("stops at a partition, holds the rotation there, and takes no member from a cluster that has one down", async () => {

@@ -76,16 +76,69 @@ describe("a restart", () => {
     ["does not wait for a place that cannot come", { pod: { hostNetwork: true } }, one, 1, "host port"],
     ["assumes the worst of unknown nodes", { spec: hasty, pod: apart }, undefined, undefined, "not known"],
     ["interrupts with no readiness probe", { container: { readinessProbe: undefined } }, one, undefined, "readiness"],
-    ["interrupts a lone member", { kind: "StatefulSet" }, one, undefined, "one replica"],
     ["interrupts two members", { kind: "StatefulSet", spec: { replicas: 2 } }, one, undefined, "no quorum"],
     ["spares three", { kind: "StatefulSet", spec: { replicas: 3 } }, one, undefined, undefined],
   ])("%s", (_, shape, nodes, maxUnavailable, why) => {
     const view = Object.assign(new ClusterView("c", "live"), { nodes });
     view.pods.push({ metadata: { name: "p", namespace: "default", labels: { app: "app" } }, spec: { nodeName: "a" } });
-    const spec = { workloads: [{ program: "server", service: "the shop", quorum: true }] };
-    const { strategy, interrupts } = approachFor(spec, { workload: app(shape), mounts: [] }, view);
+    const { strategy, interrupts } = approachFor(shop, { workload: app(shape), mounts: [] }, view);
     expect(strategy?.rollingUpdate.maxUnavailable).toEqual(maxUnavailable);
     expect(interrupts?.why).toEqual(why && expect.stringMatching(why));
+  });
+
+  const shop = { workloads: [{ program: "server", service: "the shop", quorum: true }] };
+  const asking = (requests, more) => ({ containers: [{ resources: { requests } }], ...more });
+  /** One node, with the workload's ready pod, which asks for 500m and 1Gi, and `others`. */
+  function crowded({ denied = [], others = [], nodeSpec, allocatable } = {}) {
+    const only = node("a", nodeSpec);
+    only.status.allocatable = { cpu: "2", memory: "4Gi", pods: "110", ...allocatable };
+    const view = Object.assign(new ClusterView("c", "live"), { nodes: [only] });
+    view.pods.push({
+      metadata: { name: "p", namespace: "default", labels: { app: "app" } },
+      spec: asking({ cpu: "500m", memory: "1Gi" }, { nodeName: "a" }),
+      status: only.status,
+    });
+    if (others) view.nodePods.set("a", [...view.pods, ...others.map((spec) => ({ metadata: {}, spec }))]);
+    for (const permission of denied) view.denied.add(`default ${permission}`);
+    return view;
+  }
+  const first = (restartPolicy) => ({ initContainers: [{ restartPolicy, resources: { requests: { cpu: "0.6" } } }] });
+
+  it.each([
+    ["an empty node", {}, undefined],
+    ["a node that it just fills", { others: [asking({ cpu: "1", memory: "2147483648" })] }, undefined],
+    ["a node that lacks 1m", { others: [asking({ cpu: "1001m" })] }, "no room for it (cpu)"],
+    ["a node that lacks memory", { others: [asking({ memory: "2.2G" })] }, "no room for it (memory)"],
+    ["a node that lacks it by an exponent", { others: [asking({ memory: "22e8" })] }, "no room for it (memory)"],
+    ["a node with all its pods", { allocatable: { pods: "1" } }, "no room for it (pods)"],
+    ["a neighbour's init container", { others: [asking({ cpu: "0.5" }, first())] }, undefined],
+    ["a neighbour's sidecar", { others: [asking({ cpu: "0.5" }, first("Always"))] }, "no room for it (cpu)"],
+    ["a neighbour's overhead", { others: [asking({ cpu: "1" }, { overhead: { cpu: "1m" } })] }, "no room"],
+    ["a cordoned node", { nodeSpec: { unschedulable: true } }, "takes no new pods"],
+    ["no right to bind", { denied: ["binding"] }, "may not bind"],
+    ["no right to delete", { denied: ["delete"] }, "may not bind"],
+    ["no sight of the node's pods", { others: null }, "may not bind"],
+  ])("binds a second pod beside the first, or says why not, with %s", (_, situation, why) => {
+    const consumer = { workload: app({ spec: hasty, pod: apart }), mounts: [] };
+    const { surges, interrupts } = approachFor(shop, consumer, crowded(situation));
+    expect(surges === true).toBe(why === undefined);
+    expect(interrupts?.why).toEqual(why && expect.stringContaining(why));
+  });
+
+  it("binds no second pod to a host port", () => {
+    const consumer = { workload: app({ spec: hasty, pod: { hostNetwork: true } }), mounts: [] };
+    expect(approachFor(shop, consumer, crowded()).interrupts.why).toMatch("host port");
+  });
+
+  it("only delays the clients of a lone member, given the right to patch Services", () => {
+    const consumer = { workload: app({ kind: "StatefulSet" }), mounts: [] };
+    expect(approachFor(shop, consumer, crowded())).toEqual({
+      publishesNotReady: true,
+      delays: expect.objectContaining({ service: "the shop" }),
+    });
+    expect(approachFor(shop, consumer, crowded({ denied: ["services"] }))).toEqual({
+      interrupts: expect.objectContaining({ avoid: expect.stringMatching("patch Services") }),
+    });
   });
 
   it("is through at a StatefulSet's partition", () => {
@@ -151,6 +204,25 @@ describe("a change to a Secret", () => {
     const witnesses = Object.values(w.state("shop").cas).filter(({ witness }) => witness);
     expect(witnesses.length).toEqual(wanted === "reload" ? 2 : 0);
     expect(w.read("record").includes("PRIVATE")).toBe(false);
+  });
+
+  it.each([
+    ["signs only", { ignores: { pair: "trust" } }, ["issue"]],
+    ["also checks", {}, ["trust", "issue", "drop"]],
+  ])("in the rotation of a key pair restarts a program that %s", async (_, rule, stages) => {
+    const more = { keyPairs: { tokens: {} }, secrets: { pair: { keyPair: "tokens" } } };
+    const w = new Workspace({ "p.yaml": body(rule, more) });
+    await generate(w.options());
+    const restarted = [];
+    for (const stage of ["trust", "issue", "drop"]) {
+      const signer = app({ pod: { volumes: [{ name: "pair", secret: { secretName: "pair" } }] } });
+      const against = w.path(w.write("dump.yaml", list([...w.objects("out"), signer])));
+      const { restarts } = await rotateCa(w.options({ name: "tokens", stage, against, force: true }));
+      const real = await diff(w.options({ outDir: undefined, against }));
+      expect(real.restarts.length, stage).toBe(restarts.length);
+      if (restarts.length > 0) restarted.push(stage);
+    }
+    expect(restarted).toEqual(stages);
   });
 
   it.each([

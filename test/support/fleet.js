@@ -22,7 +22,7 @@ const SHAPES = {
 class Member {
   /** By name: how to end each. */
   pods = new Map();
-  /** The credential with which each pod last led. */
+  /** The credential with which each pod last led, the latest leader last. */
   led = new Map();
   /** How often a process has started. */
   starts = 0;
@@ -70,6 +70,7 @@ class Member {
   async #keepRunning(pod, signal) {
     const { fleet, name: member, namespace, context } = this;
     const onLead = (credential) => {
+      this.led.delete(pod);
       this.led.set(pod, credential);
       this.lastLed = Date.now();
     };

@@ -36,6 +36,8 @@ export function hostWith(apiserverFlags) {
     const { plane } = host;
     const ns = `k${++namespaces}`;
     await plane.namespaces(ns);
+    // A real Karmada API has one install, and this one has had those of the earlier tests.
+    await plane.api("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/certgen-daily-admin", { method: "DELETE" });
     const placed = (objects) =>
       objects.map((object) => ({ ...object, metadata: { ...object.metadata, namespace: ns } }));
     const way = [...KARMADA, "--kubeconfig", plane.kubeconfig, "--context", "karmada-apiserver=karmada-apiserver"];
@@ -64,6 +66,25 @@ export function hostWith(apiserverFlags) {
             spec?.template ?? { type, data },
           ]),
         ),
+      /** During `work`, each workload has a pod of its present template. It never runs, and says how old its files are. */
+      async withPods(work) {
+        const { items } = await host.get("deployments,statefulsets");
+        await plane.api(`/api/v1/namespaces/${ns}/serviceaccounts`, {
+          method: "POST",
+          body: { metadata: { name: "default" } },
+        });
+        for (const {
+          metadata: { name },
+          spec: { template },
+        } of items)
+          await plane.apply({
+            apiVersion: "v1",
+            kind: "Pod",
+            metadata: { ...template.metadata, name, namespace: ns },
+            spec: template.spec,
+          });
+        return work().finally(() => plane.kubectl(["delete", "pods", "-n", ns, "--all"]));
+      },
       get: (...what) => plane.get("-n", ns, ...what),
       keysOf: async (name) =>
         Object.entries((await host.get("secret", name)).data).flatMap(([key, value]) => (value ? key : [])),

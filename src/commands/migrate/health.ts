@@ -63,7 +63,9 @@ export class Health {
       { clock, timeout, interval: 1000, signal },
       async () => {
         const passed = await passing(checks);
-        return checks.filter((check) => !passed.includes(check));
+        const failed = checks.filter((check) => !passed.includes(check));
+        if (failed[0]) install.log.waiting(`an answer: ${failed[0].what}`);
+        return failed;
       },
       (failed) => failed.length === 0,
     );

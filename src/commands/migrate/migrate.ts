@@ -7,17 +7,27 @@ import { applyJob } from "../../pipeline/job.js";
 import { migrationOf } from "../../pipeline/migration/find.js";
 import { withRecipients } from "../../pipeline/recipients.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
-import { movesAgents, runAllStages } from "../../pipeline/rotation/run.js";
+import { movesAgents, rotationRun, runAllStages } from "../../pipeline/rotation/run.js";
+import { allSteps, stageStep } from "../../pipeline/rotation/steps.js";
+import type { RotationOptions, RotationRun } from "../../pipeline/rotation/types.js";
 import { ROLLOUT_TIMEOUT } from "../../pipeline/run-rollouts.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { costOfSteps, dryRunFrom, type Progress, runSteps, takeStep, titlesOf } from "../../pipeline/steps.js";
+import {
+  announce,
+  costOfSteps,
+  dryRunFrom,
+  type Progress,
+  runSteps,
+  type Step,
+  takeStep,
+  titlesOf,
+} from "../../pipeline/steps.js";
 import { assumeApplied } from "../../plan/look-ahead.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { stagesIn } from "../../plan/rotation/stages.js";
-import { describeVars } from "../../profile/vars.js";
 import { NO_HOLDERS } from "../../report/holders.js";
 import { combined, mergeReports } from "../../report/merge.js";
-import { NO_REPORT, type Report } from "../../report/report.js";
+import { hasReason, NO_REPORT } from "../../report/report.js";
 import { type State, trustIn } from "../../state/state.js";
 import {
   inheritedCasOf,
@@ -45,8 +55,15 @@ function toRotate(state: State): string[] {
   return [...new Set([...inheritedNames(state), ...begun])];
 }
 
-function holdsUpRotation({ objects }: Report): boolean {
-  return objects.some(({ reasons }) => reasons.some(({ code }) => code === "old-layout"));
+/** Not while a workload is left on the installer's Secrets. */
+function goesOnToRotate({ rotate }: MigrateRequest, { taken, state }: Progress): boolean {
+  const isHeldUp = taken.at(-1)?.report.objects.some((object) => hasReason(object, "old-layout"));
+  return rotate === true && !isHeldUp && toRotate(state).length > 0;
+}
+
+/** What a rescue has replaced is sound by then. */
+function afterRescue(migration: Migration): Migration {
+  return migration.health.isRescue ? { ...migration, cas: { dead: new Map(), keyless: [] } } : migration;
 }
 
 /** Adopted state is stored before the first step, so that nothing is issued under CAs that are not on record. */
@@ -119,6 +136,33 @@ async function bringAgentsBack({ bound }: Inspection, request: MigrateRequest, m
   return runSteps([{ title: "Bring back the members' agents", install, job, stage: "move" }], moves);
 }
 
+function rotationOptions(request: MigrateRequest, state: State): RotationOptions {
+  return { ...request, name: "all", only: toRotate(state), sources: { against: [], live: true }, announced: true };
+}
+
+/** Gives the step that begins the rotation, if the moves can bring that stage to the pods too, and the whole run. */
+async function foresee(
+  migration: Migration,
+  first: Reconciled,
+): Promise<{ trust: ((install: Install) => Step) | undefined; whole: Progress }> {
+  const { inspection, request, health } = migration;
+  const fold = (trust?: (install: Install) => Step): Promise<Progress> =>
+    runSteps(
+      [...(health.isRescue ? rescueSteps(migration) : []), ...migrationSteps(afterRescue(migration), trust)],
+      dryRunFrom(assumeApplied(first.facts, first.state, first.plan)),
+    );
+  const moves = await fold();
+  if (!goesOnToRotate(request, moves)) return { trust: undefined, whole: moves };
+  const rotationOf = (install: Install): RotationRun =>
+    rotationRun(install, moves.state, rotationOptions(request, moves.state));
+  const isUnbegun = [...stagesIn(moves.state).values()].every((stage) => stage === "none");
+  const trust =
+    isUnbegun && !health.isRescue && costOfSteps(moves).restarts.length > 0
+      ? (install: Install): Step => stageStep(rotationOf(install), "trust")
+      : undefined;
+  return { trust, whole: await runSteps(allSteps(rotationOf(inspection.bound)), trust ? await fold(trust) : moves) };
+}
+
 export async function migrate(settings: Settings, request: MigrateRequest): Promise<MigrateReport> {
   if (request.isNew && request.rotate)
     fail("usage", "A new install has nothing to rotate.", "Choose --new or --rotate.");
@@ -134,9 +178,11 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   const inheritedCas = inspection.state ? inheritedCasOf(inspection.spec, inspection.state) : [];
   const warnings = [...newKeyWarnings(inspection), ...(request.rotate ? rotationWarnings(inheritedCas, cas) : [])];
   for (const warning of warnings) settings.log.warn(warning);
+  const { trust, whole } = await foresee(migration, first);
   if (!request.dryRun) {
     const verb = request.isNew ? "Preparing for" : health.isRescue ? "Bringing back" : "Migrating";
-    settings.log.tell(`${verb} ${describeVars(Object.entries(inspection.vars))}`);
+    settings.log.tell(`${verb} the install in ${inspection.spec.defaultNamespace}.`);
+    announce(settings.log, whole);
     await storeAdopted(inspection);
   }
 
@@ -146,25 +192,18 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   const isWaiting = awaitsCommit(inspection);
   if (health.isRescue) moves = await runSteps(rescueSteps(migration), moves);
   if (health.isRescue && !request.dryRun && !isWaiting) inspection = await inspectAgain(install, migration);
-  // What the rescue has replaced is sound by now.
-  const rest = health.isRescue
-    ? { ...migration, inspection, cas: { dead: new Map<string, string>(), keyless: [] } }
-    : migration;
-  moves = await runSteps(migrationSteps(rest), moves);
+  moves = await runSteps(migrationSteps(afterRescue({ ...migration, inspection }), trust), moves);
   if (inspection.spec.fleetAuthorities.some((name) => cas.dead.has(name)) && !request.dryRun && !isWaiting)
     moves = await bringAgentsBack(inspection, request, moves);
   const reports = moves.taken.map(({ report }) => report);
-  const only = request.rotate && !holdsUpRotation(reports.at(-1) ?? NO_REPORT) ? toRotate(moves.state) : [];
-  const sources = { against: [], live: true };
+  const only = goesOnToRotate(request, moves) ? toRotate(moves.state) : [];
   const rotation =
     only.length > 0
       ? await runAllStages(
           inspection.bound,
           {
-            ...request,
-            name: "all",
-            only,
-            sources,
+            ...rotationOptions(request, moves.state),
+            isJustBegun: trust !== undefined,
             isPatient: !request.dryRun,
             wayIn: request.dryRun ? inspection.ownApi.state : undefined,
           },

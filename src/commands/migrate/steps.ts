@@ -31,7 +31,7 @@ export function migrationStep(
   options: Pick<ClusterPlanOptions, "migration" | "restart">,
   then?: (run: Reconciled) => Promise<void> | void,
 ): Step {
-  const job = applyJob(request, { ...options, agents: "skip" });
+  const job = applyJob(request, { ...options, agents: "skip", announced: true });
   const afterwards = async (run: Reconciled): Promise<void> => {
     requireClusters(install, run);
     await then?.(run);
@@ -104,7 +104,8 @@ export function rescueSteps(migration: Migration): Step[] {
     : [secretsStep(migration), restart];
 }
 
-export function migrationSteps(migration: Migration): Step[] {
+/** With `trust`, a rotation's first stage comes before the moves, so that one restart serves both. */
+export function migrationSteps(migration: Migration, trust?: (install: Install) => Step): Step[] {
   const { inspection, request, health } = migration;
   const { moving, bound } = inspection;
   const step = (title: string, install: Install, kind: MigrationStep, restart = false): Step =>
@@ -124,9 +125,12 @@ export function migrationSteps(migration: Migration): Step[] {
   if (awaitsCommit(inspection)) return health.isRescue ? [] : [...start, rights];
   const title = "Move the workloads onto them, one at a time";
   const again = (text: string): Step => ({ ...step(text, bound, "binding", true), ...gateOf(migration) });
-  if (bindsFirst(inspection)) return [...start, rights, bindingStep(migration), again(title), finish];
+  const trusting = (install: Install): Step[] => (trust ? [trust(install)] : []);
+  if (bindsFirst(inspection))
+    return [...start, rights, bindingStep(migration), ...trusting(bound), again(title), finish];
   return [
     ...start,
+    ...trusting(moving),
     step(title, moving, "moving", true),
     bindingStep(migration),
     again("Move again whatever the installer has put back meanwhile"),

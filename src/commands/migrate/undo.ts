@@ -2,11 +2,21 @@
 import { fail } from "../../errors.js";
 import { describeRef, refOf } from "../../kube/objects.js";
 import { locate, migrationOf } from "../../pipeline/migration/find.js";
-import { runAllStages } from "../../pipeline/rotation/run.js";
+import { rotationRun, runAllStages } from "../../pipeline/rotation/run.js";
+import { allSteps } from "../../pipeline/rotation/steps.js";
+import type { RotationOptions } from "../../pipeline/rotation/types.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { costOfSteps, dryRunFrom, type Progress, runSteps, takeStep, titlesOf } from "../../pipeline/steps.js";
+import {
+  announce,
+  costOfSteps,
+  dryRunFrom,
+  type Progress,
+  runSteps,
+  takeStep,
+  titlesOf,
+} from "../../pipeline/steps.js";
 import { assumeApplied } from "../../plan/look-ahead.js";
-import { hasUsableOriginals, refuseUndo, toShare } from "../../plan/undo/state.js";
+import { begunBeforeMoves, hasUsableOriginals, refuseUndo, toShare } from "../../plan/undo/state.js";
 import { onOwnSecrets, whyNotUnwired } from "../../plan/undo/workloads.js";
 import { NO_HOLDERS } from "../../report/holders.js";
 import { combined, mergeReports } from "../../report/merge.js";
@@ -42,6 +52,7 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
   const isDone = spec.rewiring.by === "undone";
   const isRebuilt = !isDone && !hasUsableOriginals(before, now);
   const onto = isRebuilt ? toShare(spec, before) : new Map<string, string>();
+  const begun = begunBeforeMoves(spec, before);
   if (!isDone) refuseUndo(snapshot, before, isRebuilt, command);
   await checkPermissions(api, spec, "undo");
 
@@ -72,14 +83,21 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
   if (isDone) log.tell("The install was given back before. This run only deletes what may be left of certgen's.");
   for (const warning of isDone ? [] : undoWarnings(snapshot, before, isRebuilt)) log.warn(warning);
 
-  const sources = { against: [], live: true };
-  const rotation =
-    onto.size > 0
-      ? await runAllStages(install, { ...request, name: "all", only: [...onto.keys()], onto, sources })
-      : undefined;
-  let progress: Progress = request.dryRun
-    ? dryRunFrom(rotation?.assumed ?? assumeApplied(first.facts, before))
-    : { state: before, taken: [] };
+  const common = { ...request, name: "all", sources: { against: [], live: true }, announced: true };
+  const turn: RotationOptions | undefined =
+    begun.length > 0
+      ? { ...common, only: begun, abort: true }
+      : onto.size > 0
+        ? { ...common, only: [...onto.keys()], onto }
+        : undefined;
+  const start = dryRunFrom(assumeApplied(first.facts, before));
+  if (!request.dryRun) {
+    const stages = turn ? allSteps(rotationRun(install, before, turn)) : [];
+    announce(log, await runSteps([...stages, ...(isDone ? [] : [restore, unbind, moveBack]), release], start));
+  }
+  const rotation = turn && (await runAllStages(install, turn));
+  const foreseen = rotation?.assumed ? dryRunFrom(rotation.assumed) : start;
+  let progress: Progress = request.dryRun ? foreseen : { state: before, taken: [] };
   if (!isDone) progress = await runSteps([restore, unbind, moveBack], progress);
   const isBack = progress.taken.every(({ report }) => blockedIn(report).length === 0);
   if (isBack) progress = await runSteps([release], progress);

@@ -7,7 +7,7 @@ import type { RotateReport, RotateRequest, RotationStatus } from "../../pipeline
 import type { Settings } from "../../pipeline/settings.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { handOutSteps, stageWarnings, waitingSteps } from "../../plan/rotation/people.js";
-import { stageOf, trustOf } from "../../plan/rotation/stages.js";
+import { isWaitingForUsers, stageOf, trustOf } from "../../plan/rotation/stages.js";
 import { type State, unneededKeys } from "../../state/state.js";
 import { nextSteps } from "./next.js";
 
@@ -64,8 +64,9 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     unneededKeys: dryRun && (auto || move) ? [] : unneededKeys(last.state),
     steps: last.steps,
     agents: last.agents,
-    next: last.isWaiting
-      ? waitingSteps(people, again)
-      : [...(isSigned ? handOutSteps(people, last.moved) : []), ...steps],
+    next:
+      last.isWaiting || (!auto && !move && last.names.some((each) => isWaitingForUsers(last.state, each)))
+        ? waitingSteps(people, again)
+        : [...(isSigned ? handOutSteps(people, last.moved) : []), ...steps],
   };
 }

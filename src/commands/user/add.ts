@@ -147,9 +147,10 @@ export async function addUser(settings: Settings, request: AddUserRequest): Prom
   };
   const sources = { ...LIVE_SOURCES, readsBindings: true };
   const planned = await reconcile(install, { ...job, mode: "dry-run", sources, assumed: readmitted(before, name) });
-  requireUnblocked(planned, name, "Nothing was written.");
+  requireReachable(planned.report.clusters, "Nothing was written.");
   const user = planned.facts.spec.users.listed.get(name) ?? damaged("the user is missing from its vars");
   await checkRights(install, await install.apiOf(cluster, planned.facts), planned, user);
+  requireUnblocked(planned, name, "Nothing was written.");
   if (dryRun) {
     const { certificate, notAfter } = planned.plan.leaves.find((leaf) => leaf.certificate.id === userId(name)) ?? {};
     const marked = certificate?.cn === name ? name : `${name}:g…`;

@@ -12,7 +12,7 @@ import {
   signedOnRequest,
   tokenHolder,
 } from "../../plan/users/holders.js";
-import { describeRights, userStatuses } from "../../plan/users/status.js";
+import { describeRights, type UserStatus, userStatuses } from "../../plan/users/status.js";
 import { baseOf } from "../../profile/generations.js";
 import type { Spec } from "../../profile/spec.js";
 import type { Holder, Holders } from "../../report/holders.js";
@@ -22,6 +22,12 @@ import { some } from "../../text/words.js";
 import { memberOfUser } from "../csr/recognize.js";
 import { signedBy } from "./tokens.js";
 import type { RotationRun } from "./types.js";
+
+const FATES: Partial<Record<UserStatus["state"], string>> = {
+  active: "gets a new kubeconfig",
+  missing: "gets none, since state lacks its certificate",
+  unlisted: "gets none, since it has left the list",
+};
 
 /** The CAs or keys that go at the last stage. */
 function leaving(state: State, name: string): string[] {
@@ -41,10 +47,8 @@ function certificateLockouts(spec: Spec, state: State, access: ClusterAccess | u
   );
   return [
     ...userStatuses(spec, state, now).flatMap((user): Holder | never[] => {
-      const fate = { active: "gets a new kubeconfig", missing: "gets none, since state lacks its certificate" };
-      return user.state === "active" || user.state === "missing"
-        ? { kind: "user", name: user.name, detail: `${describeRights(user)}; ${fate[user.state]}` }
-        : [];
+      const fate = FATES[user.state];
+      return fate ? { kind: "user", name: user.name, detail: `${describeRights(user)}; ${fate}` } : [];
     }),
     ...signed.map(certificateHolder),
     ...[...groupBy(bound, ({ user }) => user)].flatMap(([name, all]): Holder | never[] => {

@@ -97,6 +97,25 @@ function waitsForUsers({ users: { authority = "" } }: Spec, state: State, option
   return true;
 }
 
+/** Before any agent has been looked for. */
+export function rotationRun(
+  install: Install,
+  state: State,
+  options: RotationOptions,
+  isUnattended = true,
+): RotationRun {
+  const spec = install.specWith(state.vars);
+  return {
+    ...options,
+    install,
+    start: state,
+    isUnattended,
+    waitForUsers: waitsForUsers(spec, state, options),
+    movesAgents: movesAgents(spec, options),
+    voidedTokens: new Map(),
+  };
+}
+
 /** Before its first change, a rotation refuses if it would cut a member off. Later on that is for its gates to say. */
 async function runOf(
   start: Install,
@@ -104,17 +123,10 @@ async function runOf(
   options: RotationOptions,
   isUnattended: boolean,
 ): Promise<[RotationRun, Omit<Enlisted, "install">]> {
-  const spec = start.specWith(state.vars);
-  const run = {
-    ...options,
-    start: state,
-    isUnattended,
-    waitForUsers: waitsForUsers(spec, state, options),
-    movesAgents: movesAgents(spec, options),
-    voidedTokens: new Map(),
-  };
-  if (!run.movesAgents || !options.sources.live) return [{ ...run, install: start }, { agents: [] }];
-  const hasBegun = options.abort === true || trustIn(state, spec.agents?.authority ?? "")?.rotation !== undefined;
+  const run = rotationRun(start, state, options, isUnattended);
+  if (!run.movesAgents || !options.sources.live) return [run, { agents: [] }];
+  const isRotating = trustIn(state, start.specWith(state.vars).agents?.authority ?? "")?.rotation !== undefined;
+  const hasBegun = options.abort === true || (isRotating && !options.isJustBegun);
   const how = {
     onFault: hasBegun ? "pass" : options.force ? "leave" : "refuse",
     isPatient: options.isPatient,
@@ -218,7 +230,10 @@ export async function runAllStages(
   if (steps.length === 0) return result;
 
   for (const { ref, verdict } of blocked) log.warn(`${describeRef(ref)}: ${verdict.reasons[0]?.message ?? ""}.`);
-  for (const line of [...costLines(cost), ...lockoutLines(result.lockouts)]) log.tell(line);
+  const ofAgents = { restarts: cost.restarts.filter(({ cluster }) => spec.members.has(cluster)), reloads: [] };
+  if (!options.announced) log.expect(foreseen.taken.length);
+  for (const line of [...costLines(options.announced ? ofAgents : cost), ...lockoutLines(result.lockouts)])
+    log.tell(line);
   const done = await runSteps(steps, { state: start, taken: [] });
   const last = done.taken.findLast(({ step }) => step.converges)?.report ?? NO_REPORT;
   const report = withBlocked({ ...last, ...costOfSteps(done) }, blocked);

@@ -55,6 +55,10 @@ export interface RotationOptions extends RunRequest {
   readonly leaveBehind?: readonly string[] | undefined;
   /** A run that has restarted the control plane already gives agents time to come back. */
   readonly isPatient?: boolean;
+  /** A longer run has said what this one restarts in the control plane. */
+  readonly announced?: boolean;
+  /** That run has also taken the stage `trust`, which no agent has yet. */
+  readonly isJustBegun?: boolean;
   /** Stop once the users have kubeconfigs that outlast the rotation, and their old ones still work. */
   readonly waitForUsers?: boolean | undefined;
   /** For a dry run that begins before state is stored: a state with which the install's own API can be read. */

@@ -56,7 +56,9 @@ export function unseenHosts({ spec, names, confirmed }: GateFacts, files: readon
     return `${member} was not seen: --against has no folder with its certificate (${lacking}) and that CA's file. If it has the last stage, pass --confirm-member ${shellWord(member)}`;
   });
   // Whoever holds a kubeconfig is warned at each stage.
-  const others = unseen.flatMap(({ id, member, kubeconfig }) => (member === undefined && !kubeconfig ? id : []));
+  const others = unseen.flatMap(({ id, member, kubeconfig, user }) =>
+    member === undefined && !kubeconfig && !user ? id : [],
+  );
   const unchecked = `The files of ${some(others)} were not checked: --against lacks the certificate, or the CA's file beside it`;
   if (others.length === 0) return { unmet: hosts, warnings: [] };
   // With no Secret and no confirmed member, nothing at all would have been checked.

@@ -41,9 +41,13 @@ export function handOutSteps({ spec, state, now, command }: People, names: reado
 
 /** For a rotation that has stopped for the users. `again` goes on with it. */
 export function waitingSteps(people: People, again: string): string[] {
+  const files = peoplesKubeconfigs(people.spec, [people.spec.users.authority ?? ""]);
   return [
     "The rotation waits, and every old kubeconfig still works. Those that certgen user kubeconfig prints from now on outlast it.",
     ...handOutSteps(people, [people.spec.users.authority ?? ""]),
+    ...(files.length > 0
+      ? [`The wait does not cover ${some(files)}. Each is replaced when the rotation goes on.`]
+      : []),
     `Once they have them: ${again}`,
   ];
 }

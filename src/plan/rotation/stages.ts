@@ -89,6 +89,10 @@ export function signUsers(state: State, name: string): State {
   return rotation.signsUsers ? state : updated(state, name, { rotation: { ...rotation, signsUsers: true } });
 }
 
+export function isWaitingForUsers(state: State, name: string): boolean {
+  return state.authorities.get(name)?.rotation?.signsUsers === true && stageOf(state, name) === "trust";
+}
+
 /** The state by which users' certificates are judged and signed. The same object unless they are a stage ahead. */
 export function asSeenByUsers(state: State): State {
   return [...state.authorities].reduce(

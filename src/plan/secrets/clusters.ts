@@ -12,6 +12,7 @@ import { type Expected, expectedFromRecord } from "../trust/expected.js";
 import { inferExpected } from "../trust/infer.js";
 import { waitingVerdict } from "../trust/leaves.js";
 import { planUndo } from "../undo/objects.js";
+import { withUserRules } from "../users/bindings.js";
 import { planWorkloads } from "../workloads/plan-rollouts.js";
 import type { WorkloadPlan } from "../workloads/rollout.js";
 import { changeFor, withheld } from "./changes.js";
@@ -92,11 +93,12 @@ export function planClusters(
   const secrets = unchangedSecrets(material, inventory, now) ?? readSecrets(spec, inventory);
   const judged = judgeObjects(spec, inventory, { expected, now, command, secrets });
   const guarded = withWaiting(guardObjects(facts, judged, expected, planOptions), material);
+  const own = (isGivenBack(spec) ? unchanged(guarded, planOptions) : guarded).map((planned) => ({
+    ...planned,
+    change: changeFor(planned, planOptions),
+  }));
   const objects = [
-    ...(isGivenBack(spec) ? unchanged(guarded, planOptions) : guarded).map((planned) => ({
-      ...planned,
-      change: changeFor(planned, planOptions),
-    })),
+    ...withUserRules(spec, inventory, own),
     ...mirrorFaults(facts, expected),
     ...installerObjects(facts, inventory, material.state, issuing, planOptions),
     ...judgeLooseFiles(readLooseFiles(spec, inventory), expected, now),

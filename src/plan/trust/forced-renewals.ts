@@ -18,6 +18,8 @@ export function renewedIds(spec: Spec, names: readonly string[], command: Comman
       secrets.filter((secret) => secret.name === name),
       certificates.filter(({ member, user }) => (member ?? user?.name) === name),
     ].find((list) => list.length > 0);
+    if (found === undefined && spec.users.listed.has(name))
+      fail("usage", `${name} is revoked.`, `To let that user in again: ${command(["user", "add", name])}`, "--renew");
     if (found === undefined && name !== "all") {
       const ca = spec.authorities.has(name) || spec.keyPairs.has(name);
       const remedy = ca

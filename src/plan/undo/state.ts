@@ -12,7 +12,7 @@ import { some } from "../../text/words.js";
 import { secretInDefaultNamespace } from "../../workloads/rewiring/shared-secret-users.js";
 import { digMapping } from "../../yaml/read.js";
 import type { Facts, Snapshot } from "../facts.js";
-import { stagesIn } from "../rotation/stages.js";
+import { isWithdrawn, stagesIn } from "../rotation/stages.js";
 
 /** Nothing renews what an undo gives back, so it must last at least this long. */
 const SHORTEST_LIFE = 30 * DAY;
@@ -55,6 +55,13 @@ export function toShare({ migration }: Spec, { authorities }: State): Map<string
   return new Map(pairs);
 }
 
+/** What `migrate --rotate` took to its first stage for moves that did not finish. An undo takes that back itself. */
+export function begunBeforeMoves({ rewiring }: Spec, state: State): string[] {
+  const begun = [...stagesIn(state)].filter(([, stage]) => stage !== "none");
+  const isEarly = begun.every(([name, stage]) => stage === "trust" || isWithdrawn(state, name));
+  return rewiring.by === "pending" && isEarly ? begun.map(([name]) => name) : [];
+}
+
 export function refuseUndo({ spec, now }: Snapshot, state: State, isRebuilt: boolean, command: CommandLine): void {
   const { installer, administrator = "" } = spec.migration ?? {};
   const isOwnRotation = (name: string): boolean =>
@@ -63,7 +70,7 @@ export function refuseUndo({ spec, now }: Snapshot, state: State, isRebuilt: boo
   const rotating = [...stagesIn(state)].flatMap(([name, stage]) =>
     stage === "none" || (state.authorities.has(name) && isOwnRotation(name)) ? [] : name,
   );
-  if (rotating.length > 0) {
+  if (rotating.length > 0 && begunBeforeMoves(spec, state).length === 0) {
     const target = rotating.length > 1 ? "all" : rotating.join();
     const remedy = `Finish it: ${command(["rotate-ca", target, "--auto"])}\nOr, before its stage drop, take it back: ${command(["rotate-ca", target, "--abort", "--auto"])}`;
     fail("rotation", `${some(rotating)} is in a rotation. Nothing was written.`, remedy);

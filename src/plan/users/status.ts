@@ -1,8 +1,8 @@
 // Where each user stands, by the state.
 import { readCertificate } from "../../pki/certificate.js";
-import { isRetired, isRevokedUser } from "../../profile/generations.js";
+import { baseOf, isRetired, isRevokedUser } from "../../profile/generations.js";
 import { type Spec, userId, type UserSpec } from "../../profile/spec.js";
-import { pastOf, trustersOf } from "../../state/history.js";
+import { knownCertificates, pastOf, trustersOf } from "../../state/history.js";
 import type { State } from "../../state/state.js";
 import { timestamp } from "../../text/time.js";
 import { byText, some } from "../../text/words.js";
@@ -16,9 +16,14 @@ export interface UserStatus {
   readonly namespaces: readonly string[];
   readonly keyHolder: "certgen" | "user";
   readonly autoRenew: boolean;
-  /** `missing`: state has no certificate that works, as after it was lost. One that the user holds may still do. */
-  readonly state: "active" | "expired" | "revoked" | "missing";
+  /**
+   * `missing`: state has no certificate that works, as after it was lost. One that the user holds may still do.
+   * `unlisted`: it has left the list, and nothing has shown that it is locked out. Its rights are not known.
+   */
+  readonly state: "active" | "expired" | "revoked" | "missing" | "unlisted";
   readonly notAfter?: string | undefined;
+  /** The end of an earlier certificate, if that outlasts this one. */
+  readonly earlierNotAfter?: string | undefined;
 }
 
 export function userStatus(
@@ -48,10 +53,26 @@ export function userStatus(
   };
 }
 
-export function userStatuses({ users }: Spec, state: State, now: number): UserStatus[] {
-  return [...users.listed.values()].map((user) => userStatus(state, user, now)).sort((a, b) => byText(a.name, b.name));
+export function userStatuses(spec: Spec, state: State, now: number): UserStatus[] {
+  const working = knownCertificates(state, spec, now, (id) => id.startsWith(userId(""))).filter(
+    (each) => each.serial && /^(current|superseded)$/.test(each.state),
+  );
+  const lastOf = new Map(working.sort((a, b) => a.notAfter - b.notAfter).map((each) => [each.name, each]));
+  const listed = [...spec.users.listed.values()].map((user): UserStatus => {
+    const [status, last] = [userStatus(state, user, now), lastOf.get(userId(user.name))];
+    const end = last && !isRetired(state.generations, last.cn) ? timestamp(last.notAfter) : "";
+    return end > (status.notAfter ?? "") ? { ...status, earlierNotAfter: end } : status;
+  });
+  const unlisted = [...lastOf].flatMap(([id, { cn, notAfter }]): UserStatus | never[] => {
+    const name = id.slice(userId("").length);
+    if (spec.users.listed.has(name) || baseOf(cn) !== name) return [];
+    const keyHolder = state.certificates.get(id)?.key === undefined ? "user" : "certgen";
+    const rights = { role: "", namespaces: [], autoRenew: false };
+    return { name, user: cn, ...rights, keyHolder, state: "unlisted", notAfter: timestamp(notAfter) };
+  });
+  return [...listed, ...unlisted].sort((a, b) => byText(a.name, b.name));
 }
 
 export function describeRights({ role, namespaces }: Pick<UserSpec, "role" | "namespaces">): string {
-  return `${role} in ${some(namespaces, 4) || "the whole cluster"}`;
+  return role === "" ? "whatever its bindings give" : `${role} in ${some(namespaces, 4) || "the whole cluster"}`;
 }

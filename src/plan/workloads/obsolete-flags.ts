@@ -1,22 +1,48 @@
-// A workload that still has a flag which the profile drops. The file that the flag names is about to go.
+// A workload whose flags the profile has outdated: one that it drops, or one that names a kubeconfig from before `reload`
+// was switched. The file that such a flag names may be about to go.
 import { Inventory } from "../../inventory/inventory.js";
-import { describeRef, refOf } from "../../kube/objects.js";
-import type { Spec } from "../../profile/spec.js";
+import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
+import { RELOAD_KEY, type Spec } from "../../profile/spec.js";
 import { approachFor } from "../../workloads/analysis/availability.js";
 import type { Consumer } from "../../workloads/analysis/consumers.js";
 import { obsoleteFlagsOf } from "../../workloads/analysis/programs.js";
-import { buriedFlagsOf } from "../../workloads/rewiring/rewire.js";
+import { isPatchedInGit } from "../../workloads/rewiring/marks.js";
+import { buriedFlagsOf, outdatedKubeconfigOf } from "../../workloads/rewiring/rewire.js";
 import { withheld } from "../secrets/changes.js";
 import type { PlannedObject } from "../secrets/objects.js";
 import type { Rollout } from "./rollout.js";
 
-export function withFlagRemoval(
+/** A patch in Git would put its kubeconfig back, so there the change must be committed. */
+export function hasOutdatedFlags(spec: Spec, workload: KubeObject): boolean {
+  const isRepointed = outdatedKubeconfigOf(spec, workload) !== undefined && !isPatchedInGit(workload);
+  return isRepointed || obsoleteFlagsOf(spec, workload).length > 0;
+}
+
+export function withFlagChange(
   { spec, inventory }: { spec: Spec; inventory: Inventory },
   consumer: Consumer<PlannedObject>,
-  flags: readonly string[],
 ): Rollout {
   const approach = approachFor(spec, consumer, inventory.clusters.get(consumer.cluster));
-  return { ...consumer, kind: "restart", why: `loses ${flags.join(" and ")}`, approach };
+  const flags = obsoleteFlagsOf(spec, consumer.workload);
+  const why = flags.length > 0 ? `loses ${flags.join(" and ")}` : "is given another kubeconfig";
+  return { ...consumer, kind: "restart", why, approach };
+}
+
+/** With `reload` switched off, that kubeconfig leaves its Secret. */
+export function heldForKubeconfig(
+  spec: Spec,
+  { workload, mounts }: Consumer<PlannedObject>,
+  restarts: boolean,
+): [PlannedObject, PlannedObject][] {
+  const outdated = outdatedKubeconfigOf(spec, workload);
+  if (outdated?.file !== RELOAD_KEY || (restarts && !isPatchedInGit(workload))) return [];
+  const remedy = isPatchedInGit(workload)
+    ? "first commit the patches that certgen rewire --patches makes now"
+    : "apply --restart changes that as it writes this";
+  const message = `${describeRef(refOf(workload))} still reads its ${RELOAD_KEY}; ${remedy}`;
+  return mounts
+    .filter(({ ref, change }) => change && ref.name === outdated.secret)
+    .map((mount) => [mount, withheld(mount, { code: "old-layout", message })]);
 }
 
 /** Until the flags are gone, their Secrets stay as they are: the next pod could not start. */

@@ -24,6 +24,9 @@ function mountsInPart(workload: KubeObject, secret: string): boolean {
 export function heldForPartialMounts({ workload, mounts }: Consumer<PlannedObject>): [PlannedObject, PlannedObject][] {
   const message = `${describeRef(refOf(workload))} mounts only a part of it, and with reload its kubeconfig needs the files beside it; mount the whole Secret`;
   return mounts
-    .filter(({ output, change, ref }) => change && output?.kubeconfig?.reload && mountsInPart(workload, ref.name))
+    .filter(
+      ({ output, change, ref }) =>
+        change && output?.kubeconfig?.reload && !output.kubeconfig.standalone && mountsInPart(workload, ref.name),
+    )
     .map((mount) => [mount, withheld(mount, { code: "old-layout", message })]);
 }

@@ -9,14 +9,14 @@ import type { Rendered } from "../../sinks/product.js";
 import { probeCertificatesOf } from "../../state/probe-certificates.js";
 import { caOf, isPlanned, type State, trustIn } from "../../state/state.js";
 import { groupBy } from "../../text/lists.js";
-import { approachFor, originalStrategy, savedStrategy } from "../../workloads/analysis/availability.js";
+import { approachFor, isMidRestart, originalStrategy } from "../../workloads/analysis/availability.js";
 import { checksumAsHeld, checksumOf, checksumWithMetadata, mountedBy } from "../../workloads/analysis/checksum.js";
 import { type Consumer, consumersOf } from "../../workloads/analysis/consumers.js";
 import { dataLossReason, ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
 import { isStamped, lastChange, overdueNeed, wasRestarted } from "../../workloads/analysis/freshness.js";
 import { greatest, type Need, type NeedContext, needOf, NOTHING } from "../../workloads/analysis/needs.js";
 import { changedParts, partsIn } from "../../workloads/analysis/parts.js";
-import { obsoleteFlagsOf, programOf } from "../../workloads/analysis/programs.js";
+import { programOf } from "../../workloads/analysis/programs.js";
 import { restartOrder } from "../../workloads/analysis/restart-order.js";
 import { isRolledOut, isScaledToZero, partitionOf, podsOf } from "../../workloads/analysis/rollout-status.js";
 import type { ClusterPlanOptions, IssuanceStep } from "../facts.js";
@@ -25,7 +25,7 @@ import { shapesOf } from "../secrets/contents.js";
 import type { PlannedObject } from "../secrets/objects.js";
 import { trustNameOf } from "../trust/authority-bindings.js";
 import { planUnwiring } from "../undo/workloads.js";
-import { heldForFlags, withFlagRemoval } from "./obsolete-flags.js";
+import { hasOutdatedFlags, heldForFlags, heldForKubeconfig, withFlagChange } from "./obsolete-flags.js";
 import { heldForPartialMounts } from "./partial-mounts.js";
 import { planRewiring } from "./rewiring.js";
 import type { Rollout, WorkloadPlan } from "./rollout.js";
@@ -108,7 +108,8 @@ async function overdue(
   if (!restarted && need.kind !== "nothing") return need;
   const strategy = originalStrategy(workload);
   // With OnDelete, no rollout is under way to wait for.
-  if (savedStrategy(workload) || (!isRolledOut(workload) && strategy.type !== "OnDelete")) return { kind: "await" };
+  if (isMidRestart(workload, around.view) || (!isRolledOut(workload) && strategy.type !== "OnDelete"))
+    return { kind: "await" };
   return partitionOf(strategy) > 0 && need.kind !== "nothing" ? { kind: "partitioned" } : need;
 }
 
@@ -149,7 +150,7 @@ async function partsWritten({ rendering, state }: WorkloadFacts, mount: PlannedO
     certificate: verdict.action === "reissue",
     issuer: hasReason(verdict, "issuer"),
     trust: hasReason(verdict, "trust"),
-    rest: true,
+    rest: output.holds.kind !== "keyPair" || verdict.reasons.some(({ code }) => code !== "trust"),
   };
   return partsIn(output, observed).filter((part) => observed === undefined || likely[part]);
 }
@@ -217,12 +218,15 @@ export async function planWorkloads(
       !due.some((move) => move.cluster === cluster && keyOf(refOf(move.workload)) === keyOf(refOf(workload))),
   );
   for (const consumer of others.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
-    const stray = obsoleteFlagsOf(spec, consumer.workload);
-    const waiting = [...heldForFlags(spec, consumer, planOptions.restart === true), ...heldForPartialMounts(consumer)];
+    const waiting = [
+      ...[heldForFlags, heldForKubeconfig].flatMap((held) => held(spec, consumer, planOptions.restart === true)),
+      ...heldForPartialMounts(consumer),
+    ];
     for (const [mount, held] of waiting) revised.set(mount, held);
     if (waiting.length > 0 && planOptions.restart) continue;
-    const rollout =
-      stray.length > 0 ? withFlagRemoval(situation, consumer, stray) : await rolloutOf(situation, consumer, changed);
+    const rollout = hasOutdatedFlags(spec, consumer.workload)
+      ? withFlagChange(situation, consumer)
+      : await rolloutOf(situation, consumer, changed);
     const ephemeral = rollout?.kind === "restart" ? ephemeralDataPath(spec, consumer.workload) : undefined;
     if (rollout && ephemeral === undefined) due.push(rollout);
     if (ephemeral === undefined) continue;

@@ -30,6 +30,7 @@ export function costOf(
         ...workloadNameOf(each),
         why: each.why,
         interrupts: each.approach.interrupts,
+        delays: each.approach.delays,
         restarted: done.has(each),
       })),
     reloads: rollouts

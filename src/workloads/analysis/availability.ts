@@ -1,5 +1,5 @@
 // How to roll a workload so that it goes on serving, or why that cannot be.
-import type { ClusterView } from "../../inventory/inventory.js";
+import type { ClusterView, PodPermission } from "../../inventory/inventory.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { Spec, WorkloadRule } from "../../profile/spec.js";
 import type { Interruption } from "../../report/report.js";
@@ -8,8 +8,9 @@ import { dig, digList, digMapping, type Mapping } from "../../yaml/read.js";
 import type { Consumer } from "./consumers.js";
 import { podSpecOf } from "./mounts.js";
 import { programOf } from "./programs.js";
-import { replicasOf } from "./rollout-status.js";
-import { exclusionOf, hasRoom } from "./scheduling.js";
+import { hasEnded, isOutgoing, isReady, podsOf, replicasOf } from "./rollout-status.js";
+import { exclusionOf, hasRoom, nodeOf, whyNotBound } from "./scheduling.js";
+import { changesFor } from "./services.js";
 
 export interface Approach {
   /** For a Deployment: the strategy to roll with, in place of its own. */
@@ -18,7 +19,12 @@ export interface Approach {
   readonly oneMemberAtATime?: boolean;
   /** The service is down until the old pod is gone, and that pod holds no data and no port of its node. */
   readonly forceDeletesOldPods?: boolean;
+  /** For a lone server with no data: the old pod serves until a second one does, and then leaves its Services. */
+  readonly surges?: boolean;
+  /** For a lone member, such as etcd: its Services lead to the new pod before that is ready. */
+  readonly publishesNotReady?: boolean;
   readonly interrupts?: Interruption | undefined;
+  readonly delays?: Interruption | undefined;
 }
 
 /** While certgen rolls a workload with another strategy, this holds the workload's own, so that a later run can put it back. */
@@ -30,6 +36,15 @@ export function strategyField({ kind }: KubeObject): string {
 
 export function savedStrategy({ metadata }: KubeObject): Mapping | undefined {
   return attempt(() => digMapping(JSON.parse(metadata.annotations?.[ORIGINAL_STRATEGY] ?? "")));
+}
+
+/** Whether a run that was cut short has left a change that it made for the restart. */
+export function isMidRestart(workload: KubeObject, view: ClusterView | undefined): boolean {
+  return (
+    savedStrategy(workload) !== undefined ||
+    podsOf(workload, view?.pods ?? []).some((pod) => isOutgoing(workload, pod)) ||
+    (view?.services ?? []).some((service) => changesFor(workload, service).length > 0)
+  );
 }
 
 export function originalStrategy(workload: KubeObject): Mapping {
@@ -62,10 +77,41 @@ function unstuck(workload: KubeObject, view: ClusterView | undefined): Mapping |
 
 type Obstacle = Omit<Interruption, "service">;
 
+const ALONE = "it has one replica, which must end before the next can start";
+
+function deniedAmong(workload: KubeObject, view: ClusterView, permissions: readonly PodPermission[]): boolean {
+  return permissions.some((each) => view.denied.has(`${workload.metadata.namespace ?? ""} ${each}`));
+}
+
+/** Why a second pod cannot be bound beside the first, where the scheduler has no node for it. */
+function obstacleToBinding(workload: KubeObject, view: ClusterView, old: KubeObject): Obstacle | undefined {
+  const node = view.nodes?.find(({ metadata }) => metadata.name === nodeOf(old));
+  const others = view.nodePods.get(nodeOf(old) ?? "")?.filter((pod) => !hasEnded(pod));
+  if (!node || !others || deniedAmong(workload, view, ["patch", "delete", "binding"]))
+    return {
+      why: "certgen may not bind one there",
+      avoid: "let certgen list all pods, patch and delete these, and create pods/binding",
+    };
+  const why = whyNotBound(old, node, others);
+  return why === undefined ? undefined : { why: `that node ${why}`, avoid: "make room on that node, or add another" };
+}
+
+/** For a lone server with no data. An obstacle is given only if it is what keeps a second pod from running. */
+function surgeOf(workload: KubeObject, view: ClusterView | undefined): { surges: boolean; obstacle?: Obstacle } {
+  const old = podsOf(workload, view?.pods ?? []).find(isReady);
+  const room = hasRoom(workload, view);
+  if (!view || !old || room === undefined) return { surges: false };
+  if (room) return { surges: !deniedAmong(workload, view, ["patch", "delete"]) };
+  if (exclusionOf(workload)?.onHost) return { surges: false };
+  const obstacle = obstacleToBinding(workload, view, old);
+  return obstacle ? { surges: false, obstacle } : { surges: true };
+}
+
 function forDeployment(
   workload: KubeObject,
   rule: WorkloadRule | undefined,
   view: ClusterView | undefined,
+  unbound: Obstacle | undefined,
 ): [Mapping | undefined, Obstacle?] {
   const [own, replicas, room] = [originalStrategy(workload), replicasOf(workload), hasRoom(workload, view)];
   const ends = mayEnd(own, replicas);
@@ -85,7 +131,10 @@ function forDeployment(
   if (room === false)
     return [
       unstuck(workload, view),
-      { why: `${cause}, with no other node free`, avoid: "add a node that it can run on, and a second replica" },
+      {
+        why: `${cause}, with no other node free${unbound ? `, and ${unbound.why}` : ""}`,
+        avoid: unbound?.avoid ?? "add a node that it can run on, and a second replica",
+      },
     ];
   return [
     undefined,
@@ -100,9 +149,17 @@ function forDeployment(
 
 function obstacleOfSet(workload: KubeObject, quorum: boolean): Obstacle | undefined {
   const replicas = replicasOf(workload);
-  const avoid = quorum ? "run three members" : "run two replicas";
-  if (replicas === 1) return { why: "it has one replica, which must end before the next can start", avoid };
-  return quorum && replicas === 2 ? { why: "one of two members is no quorum", avoid } : undefined;
+  if (replicas === 1) return { why: ALONE, avoid: "run two replicas" };
+  return quorum && replicas === 2 ? { why: "one of two members is no quorum", avoid: "run three members" } : undefined;
+}
+
+/** Its clients hold their requests while it is away, and it serves long before its readiness probe says so. */
+function forLoneMember(service: string, workload: KubeObject, view: ClusterView | undefined): Approach {
+  const avoid = "run three members";
+  if (view?.source === "live" && !deniedAmong(workload, view, ["list", "services"]))
+    return { publishesNotReady: true, delays: { service, why: `${ALONE}. Requests wait for some seconds`, avoid } };
+  const shorter = `${avoid}, or let certgen list pods, and list and patch Services, so that requests only wait`;
+  return { interrupts: { service, why: ALONE, avoid: shorter } };
 }
 
 export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: ClusterView | undefined): Approach {
@@ -113,14 +170,20 @@ export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: Cl
   const service = program?.rule.service ?? (isServer ? `what ${workload.metadata.name} serves` : undefined);
   if (service === undefined) return workload.kind === "Deployment" ? { strategy: unstuck(workload, view) } : {};
   const quorum = program?.rule.quorum === true;
-  const oneMemberAtATime = quorum && workload.kind === "StatefulSet" && replicasOf(workload) > 1;
-  const [strategy, obstacle] =
-    workload.kind === "Deployment"
-      ? forDeployment(workload, program?.rule, view)
-      : [undefined, obstacleOfSet(workload, quorum)];
+  const isAlone = replicasOf(workload) === 1;
+  if (quorum && isAlone && workload.kind === "StatefulSet") return forLoneMember(service, workload, view);
+  const isStateless = program !== undefined && program.rule.data === undefined && workload.kind === "Deployment";
   const probed = digList(podSpecOf(workload), "containers").some(
     (each) => dig(each, "readinessProbe") ?? dig(each, "startupProbe"),
   );
+  const surge = isStateless && isAlone && probed ? surgeOf(workload, view) : undefined;
+  // The old pod's ReplicaSet replaces it at once, and the rollout must be free to end that spare.
+  if (surge?.surges) return { surges: true, strategy: mayEnd(originalStrategy(workload), 1) ? undefined : rolling(1) };
+  const oneMemberAtATime = quorum && workload.kind === "StatefulSet" && replicasOf(workload) > 1;
+  const [strategy, obstacle] =
+    workload.kind === "Deployment"
+      ? forDeployment(workload, program?.rule, view, surge?.obstacle)
+      : [undefined, obstacleOfSet(workload, quorum)];
   const hasty =
     probed || oneMemberAtATime
       ? undefined
@@ -129,7 +192,6 @@ export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: Cl
           avoid: "give it a readiness probe",
         };
   const found = obstacle ?? hasty;
-  const isStateless = program !== undefined && program.rule.data === undefined && workload.kind === "Deployment";
   const forceDeletesOldPods =
     isStateless &&
     obstacle !== undefined &&

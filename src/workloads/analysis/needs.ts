@@ -2,7 +2,7 @@
 import type { Part } from "../../inventory/change-times.js";
 import type { ClusterView } from "../../inventory/inventory.js";
 import type { KubeObject } from "../../kube/objects.js";
-import { type OutputSpec, RELOADABLE, type Spec, type WorkloadRule } from "../../profile/spec.js";
+import { type OutputSpec, RELOAD_KEY, RELOADABLE, type Spec, type WorkloadRule } from "../../profile/spec.js";
 import { dig, digList } from "../../yaml/read.js";
 import type { Mountable } from "./consumers.js";
 import { namesReadBy, podSpecOf } from "./mounts.js";
@@ -93,6 +93,8 @@ export function leastNeedOf(spec: Spec, workload: KubeObject, mount: Mountable, 
   if (lists(program?.rule.ignores)) return NOTHING;
   if (!program || !output || !lists(program.rule.rereads))
     return { kind: "restart", why: `reads ${partName(mount, part)} only at start` };
+  if (output.kubeconfig?.standalone && !wordsOf(program.container).some((word) => word.endsWith(`/${RELOAD_KEY}`)))
+    return { kind: "restart", why: `reads the kubeconfig in ${ref.name} that embeds its certificate` };
   if (!isRefreshed(workload, program, mount))
     return {
       kind: "restart",
@@ -103,7 +105,8 @@ export function leastNeedOf(spec: Spec, workload: KubeObject, mount: Mountable, 
   return { kind: part === "certificate" || isMirrored ? "refresh-volume" : "refresh-and-verify" };
 }
 
-function partName({ ref }: Mountable, part: Part): string {
+function partName({ ref, output }: Mountable, part: Part): string {
+  if (output?.holds.kind === "keyPair") return ref.name;
   return `${WORDS[part]} ${ref.name}`.trim();
 }
 

@@ -12,6 +12,7 @@ function partOfFile({ holds }: OutputSpec, bytes: Buffer | undefined): Part {
   const text = bytes?.toString() ?? "";
   const { blocks } = scanPem(text);
   const isPem = blocks.length > 0 && text.trimStart().startsWith("-----BEGIN");
+  if (isPem && holds.kind === "keyPair" && !blocks.some(isPrivateKeyBlock)) return "trust";
   if (!isPem || (holds.kind !== "certificate" && holds.kind !== "trust")) return "rest";
   if (text === standIn("ca")) return "trust";
   const [first] = blocks.filter(isCertificateBlock);
@@ -20,16 +21,22 @@ function partOfFile({ holds }: OutputSpec, bytes: Buffer | undefined): Part {
     : "certificate";
 }
 
+/** A kubeconfig for init containers and Jobs is read by nothing that goes on running. */
+function filesOf({ kubeconfig, dataKey }: OutputSpec, object: KubeObject): ReturnType<typeof dataOf> {
+  return new Map([...dataOf(object)].filter(([key]) => !kubeconfig?.standalone || key !== dataKey));
+}
+
 export function partsIn(output: OutputSpec, object: KubeObject | undefined): Part[] {
   if (object === undefined) return [...PARTS];
-  const found = [...dataOf(object).values()].map((bytes) => partOfFile(output, bytes));
+  const found = [...filesOf(output, object).values()].map((bytes) => partOfFile(output, bytes));
   return PARTS.filter((part) => found.includes(part === "issuer" ? "certificate" : part));
 }
 
 function isSameFile(part: Part, old: Buffer | undefined, next: Buffer | undefined): boolean {
   const ids = (bytes: Buffer | undefined): string[] =>
-    readCertificates(bytes?.toString() ?? "")?.map(({ fingerprint }) => fingerprint) ?? ["?"];
-  return next !== undefined && (old?.equals(next) === true || (part === "trust" && sameSet(ids(old), ids(next))));
+    readCertificates(bytes?.toString() ?? "")?.map(({ fingerprint }) => fingerprint) ?? [];
+  const hasSameCas = (): boolean => part === "trust" && ids(old).length > 0 && sameSet(ids(old), ids(next));
+  return next !== undefined && (old?.equals(next) === true || hasSameCas());
 }
 
 /** `wanted` has stand-ins for what is yet to be made, and they equal nothing. `ca` is who signs its certificate. */
@@ -39,7 +46,7 @@ export function changedParts(
   wanted: KubeObject,
   ca: Certificate | undefined,
 ): Part[] {
-  const [old, next] = [dataOf(observed), dataOf(wanted)];
+  const [old, next] = [filesOf(output, observed), filesOf(output, wanted)];
   // Others may keep keys of their own in a ConfigMap.
   const keys = isSecret(wanted) ? new Set([...old.keys(), ...next.keys()]) : next.keys();
   const changed = new Set<Part>();

@@ -10,6 +10,10 @@ function linksOf({ mounts }: Consumer): { serves: string[]; calls: string[] } {
   return { serves: under("client"), calls: under("server") };
 }
 
+export function isClientOf(client: Consumer, server: Consumer): boolean {
+  return linksOf(client).calls.some((authority) => linksOf(server).serves.includes(authority));
+}
+
 /** Waves, each of which calls only earlier ones. Two that call each other go together. */
 export function restartOrder<T extends Consumer>(consumers: readonly T[]): T[][] {
   // The kinds are listed side by side and arrive in any order, but a run must keep to the order of its dry run.

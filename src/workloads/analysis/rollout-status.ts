@@ -51,8 +51,17 @@ export function selects(selector: unknown, labels: Mapping = {}): boolean {
   );
 }
 
+/** On an old pod that certgen has taken from its ReplicaSet, to serve until its successor does: the Deployment's uid. */
+export const OUTGOING = "certgen/outgoing";
+
+export function isOutgoing({ metadata }: KubeObject, pod: KubeObject): boolean {
+  return metadata.uid !== undefined && pod.metadata.labels?.[OUTGOING] === metadata.uid;
+}
+
 /** Selectors may overlap, so the owner's name must fit as well. */
-export function isPodOf({ metadata, spec }: KubeObject, pod: KubeObject): boolean {
+export function isPodOf(workload: KubeObject, pod: KubeObject): boolean {
+  if (isOutgoing(workload, pod)) return true;
+  const { metadata, spec } = workload;
   const isOwner = (owner: unknown): boolean =>
     digText(owner, "name")?.replace(digText(owner, "kind") === "ReplicaSet" ? /-[^-]+$/ : /$/, "") === metadata.name;
   return (

@@ -3,6 +3,7 @@ import type { ClusterView } from "../../inventory/inventory.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { dig, digList, digMapping, digText } from "../../yaml/read.js";
 import { podSpecOf, podTemplateOf } from "./mounts.js";
+import { lackingResources } from "./resources.js";
 import { isReady, podsOf, selects } from "./rollout-status.js";
 
 const HOSTNAME = "kubernetes.io/hostname";
@@ -52,15 +53,26 @@ function accepts(node: KubeObject, pod: unknown): boolean {
   );
 }
 
+export function nodeOf(pod: KubeObject): string | undefined {
+  return digText(pod, "spec", "nodeName");
+}
+
 /** Undefined if the nodes are not known. CPU and memory are not counted. */
 export function hasRoom(workload: KubeObject, view: ClusterView | undefined): boolean | undefined {
   const keys = exclusionOf(workload)?.keys;
   if (keys === undefined) return true;
-  const hosts = podsOf(workload, view?.pods ?? []).map((pod) => digText(pod, "spec", "nodeName"));
+  const hosts = podsOf(workload, view?.pods ?? []).map(nodeOf);
   if (view?.nodes === undefined || hosts.length === 0) return undefined;
   const taken = view.nodes.filter(({ metadata }) => hosts.includes(metadata.name));
   const isApart = (a: KubeObject, b: KubeObject): boolean =>
     a !== b &&
     keys.every((key) => a.metadata.labels?.[key] === undefined || a.metadata.labels[key] !== b.metadata.labels?.[key]);
   return view.nodes.some((node) => accepts(node, podSpecOf(workload)) && taken.every((other) => isApart(node, other)));
+}
+
+/** Why a pod cannot be bound to a node that holds these others, its own anti-affinity apart. It continues "that node …". */
+export function whyNotBound(pod: KubeObject, node: KubeObject, others: readonly KubeObject[]): string | undefined {
+  if (!accepts(node, pod.spec)) return "takes no new pods";
+  const lacking = lackingResources(pod, node, others);
+  return lacking.length > 0 ? `has no room for it (${lacking.join(", ")})` : undefined;
 }

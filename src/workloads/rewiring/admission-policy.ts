@@ -88,7 +88,7 @@ function mutationVariables(spec: Spec): Mapping[] {
   const { workloads: rules, rewiring } = spec;
   const lookUp = (valueOf: (rule: WorkloadRule) => unknown, fallback: unknown): string =>
     `variables.program == '' ? dyn(${literal(fallback)}) : dyn(${table(rules, valueOf)}[variables.program])`;
-  const source = (own: OwnFile | undefined): string[] => (own ? [own.secret, own.file] : []);
+  const source = (own: OwnFile | undefined): string[] => (own ? [own.secret, own.standalone ?? own.file] : []);
   const secrets = rules.flatMap(ownSecretsOf);
   const clients = [...rewiring.clients]
     .map(([name, own]) => `variables.program == '' && ${NAME} == ${literal(name)} ? dyn(${literal(source(own))}) : `)

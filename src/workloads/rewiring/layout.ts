@@ -69,7 +69,7 @@ export function layoutTemplateOf(spec: Spec, workload: KubeObject, secrets: read
     volumeMounts.push({ name: mount.volume, mountPath: mount.path, readOnly: true });
   }
   const dialling = wordsOf(program?.container).flatMap((word, at, words) =>
-    own && tailOf(word) === pathOf(own) ? headOf(word) || `${words[at - 1] ?? ""}=` : [],
+    own && posix.dirname(tailOf(word)) === posix.dirname(pathOf(own)) ? headOf(word) || `${words[at - 1] ?? ""}=` : [],
   );
   if (dialling.length > 0) {
     volumes.set(layout.kubeconfigVolume, { secretName: kubeconfig });

@@ -4,7 +4,7 @@
 import { posix } from "node:path";
 import { type KubeObject, POD_OWNERS } from "../../kube/objects.js";
 import { digest } from "../../pki/digest.js";
-import type { OwnFile, Spec, WorkloadRule } from "../../profile/spec.js";
+import { type OwnFile, RELOAD_KEY, type Spec, type WorkloadRule } from "../../profile/spec.js";
 import { dig, digList, digMapping, digText, type Mapping, withoutAliases } from "../../yaml/read.js";
 import { folderOf, mountAt, mountsOf, podSpecOf, podTemplateOf, volumeAt } from "../analysis/mounts.js";
 import { configScriptOf, flagValues, obsoleteFlagsOf, type Program, programOf, wordsOf } from "../analysis/programs.js";
@@ -220,23 +220,39 @@ export function sharedSecretsOf({ rewiring }: Rules, workload: KubeObject): stri
   return mountsOf(workload, "Secret").filter((name) => rewiring.shared.includes(name));
 }
 
-/** The very object that was given, if it has none of the flags that the profile drops. */
-export function withoutObsoleteFlags(spec: Pick<Spec, "workloads">, workload: KubeObject): KubeObject {
-  const stray = obsoleteFlagsOf(spec, workload);
-  if (stray.length === 0) return workload;
+/** The data key that a rewired program reads its kubeconfig from, if `reload` has been switched since. */
+export function outdatedKubeconfigOf(spec: Pick<Spec, "workloads">, workload: KubeObject): OwnFile | undefined {
+  const { rule, container } = programOf(spec, workload) ?? {};
+  const own = rule?.kubeconfig;
+  if (own?.standalone === undefined) return undefined;
+  const other = { secret: own.secret, file: own.file === RELOAD_KEY ? own.standalone : RELOAD_KEY };
+  return wordsOf(container).map(tailOf).includes(pathOf(other)) ? other : undefined;
+}
+
+/** Without the flags that the profile drops, and on today's kubeconfig. The very object that was given, if it is so. */
+export function withCurrentFlags(spec: Pick<Spec, "workloads">, workload: KubeObject): KubeObject {
+  const [stray, outdated] = [obsoleteFlagsOf(spec, workload), outdatedKubeconfigOf(spec, workload)];
+  if (stray.length === 0 && outdated === undefined) return workload;
+  const current = programOf(spec, workload)?.rule.kubeconfig;
+  const repointed = (word: unknown): unknown =>
+    typeof word === "string" && outdated && current && tailOf(word) === pathOf(outdated)
+      ? headOf(word) + pathOf(current)
+      : word;
   const next = withoutAliases(workload);
   const container = digMapping(programOf(spec, next)?.container);
   const isStray = (word: unknown, index: number, words: readonly unknown[]): boolean =>
     stray.includes(String(word).replace(/=.*/s, "")) || stray.includes(String(words[index - 1]));
   for (const field of ["command", "args"].filter((each) => each in container))
-    container[field] = digList(container, field).filter((...at) => !isStray(...at));
+    container[field] = digList(container, field)
+      .filter((...at) => !isStray(...at))
+      .map(repointed);
   return next;
 }
 
 /** The dropped flags that stand where they cannot be taken out, as in a shell's script. */
 export function buriedFlagsOf(spec: Pick<Spec, "workloads">, workload: KubeObject): string[] {
   const dropped = spec.workloads.flatMap((rule) => rule.dropped);
-  const text = dropped.length > 0 ? JSON.stringify(podSpecOf(withoutObsoleteFlags(spec, workload)) ?? "") : "";
+  const text = dropped.length > 0 ? JSON.stringify(podSpecOf(withCurrentFlags(spec, workload)) ?? "") : "";
   return dropped.filter((flag) => text.includes(`${flag}=`) || text.includes(`${flag} `) || text.includes(`${flag}"`));
 }
 
@@ -248,7 +264,7 @@ export function rewire(spec: Rules, given: KubeObject): Rewired {
     (flag) => `it has ${flag} where certgen cannot take it out, so do that yourself`,
   );
   if (buried.length > 0) return { workload: given, problems: buried };
-  const workload = withoutObsoleteFlags(spec, given);
+  const workload = withCurrentFlags(spec, given);
   if (sharedSecretsOf(spec, workload).length === 0) return { workload, problems: [] };
   const next = withoutAliases(workload);
   const [pod, program, { rewiring }] = [digMapping(podSpecOf(next)), programOf(spec, next), spec];
@@ -281,7 +297,10 @@ export function rewire(spec: Rules, given: KubeObject): Rewired {
       const path =
         digText(volume, "secret", "items", 0, "path") ??
         kubeconfigKeyOf(rewiring, digText(volume, "secret", "secretName") ?? "");
-      return { name, secret: { secretName: own.secret, items: [{ key: own.file, path }], ...modeOf([volume]) } };
+      return {
+        name,
+        secret: { secretName: own.secret, items: [{ key: own.standalone ?? own.file, path }], ...modeOf([volume]) },
+      };
     }
     return [...shared.certificates, ...shared.kubeconfigs, ...used.map(volumeNameOf)].includes(name) ? [] : volume;
   });

@@ -1,7 +1,7 @@
 // The way back from rewire.ts: a workload as it is today, on the installer's shared Secrets again. Only what rewiring
 // changed is reversed, so an upgrade since then stays.
 import type { KubeObject } from "../../kube/objects.js";
-import type { OwnFile, Spec } from "../../profile/spec.js";
+import { type OwnFile, RELOAD_KEY, type Spec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";
 import { digList, digMapping, digText, type Mapping, withoutAliases } from "../../yaml/read.js";
 import { RESTARTED_AT } from "../analysis/freshness.js";
@@ -41,7 +41,9 @@ function interleaved(
 
 /** Undefined if `old` does not say what one of today's flags named. */
 function unwiredContainer({ rule, container }: Program, old: unknown, secrets: readonly string[]): Mapping | undefined {
-  const files = [...rule.flags.values(), rule.kubeconfig].filter((own): own is OwnFile =>
+  const own = rule.kubeconfig;
+  const kubeconfigs = own?.standalone ? [own.standalone, RELOAD_KEY].map((file) => ({ ...own, file })) : [own];
+  const files = [...rule.flags.values(), ...kubeconfigs].filter((own): own is OwnFile =>
     secrets.includes(own?.secret ?? ""),
   );
   const oldValues = new Map<string, string[]>();

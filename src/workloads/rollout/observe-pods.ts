@@ -2,14 +2,14 @@
 import type { ClusterView, PodPermission } from "../../inventory/inventory.js";
 import { observeIfAllowed } from "../../inventory/observe.js";
 import type { Api } from "../../kube/api.js";
-import { hasStatus, undefinedOn } from "../../kube/errors.js";
+import { hasStatus, UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import { type KubeObject, secretRef } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import { digMapping, type Mapping } from "../../yaml/read.js";
 import { isWorkload } from "../analysis/mounts.js";
 import { programOf } from "../analysis/programs.js";
 import { podsOf } from "../analysis/rollout-status.js";
-import { exclusionOf } from "../analysis/scheduling.js";
+import { exclusionOf, hasRoom, nodeOf } from "../analysis/scheduling.js";
 import { sharedSecretsOf } from "../rewiring/rewire.js";
 import { configurationRefs, installerSecretNames } from "../rewiring/shared-secret-users.js";
 
@@ -17,6 +17,9 @@ import { configurationRefs, installerSecretNames } from "../rewiring/shared-secr
 const MOST_NODES = 100;
 const ASKED: [PodPermission, Mapping][] = [
   ["patch", { verb: "patch" }],
+  ["delete", { verb: "delete" }],
+  ["binding", { verb: "create", subresource: "binding" }],
+  ["services", { verb: "patch", resource: "services" }],
   ["portforward", { verb: "get", subresource: "portforward" }],
   ["portforward", { verb: "create", subresource: "portforward" }],
 ];
@@ -28,11 +31,35 @@ export async function observeForWorkloads(api: Api, spec: Spec, view: ClusterVie
     const allowed = await Promise.all(ASKED.map(([, asked]) => api.allows({ namespace, resource: "pods", ...asked })));
     for (const [index, [permission]] of ASKED.entries())
       if (!allowed[index]) view.denied.add(`${namespace} ${permission}`);
+    const services = await servicesIn(api, namespace);
+    if (services) view.services.push(...services);
+    else view.denied.add(`${namespace} services`);
   }
-  if (workloads.some((workload) => workload.kind === "Deployment" && exclusionOf(workload)))
-    view.nodes = (
-      await api.listing({ apiVersion: "v1", kind: "Node" }, {}, { limit: MOST_NODES }).catch(undefinedOn(403))
-    )?.items;
+  const deployments = workloads.filter((workload) => workload.kind === "Deployment" && exclusionOf(workload));
+  if (deployments.length === 0) return;
+  view.nodes = (
+    await api.listing({ apiVersion: "v1", kind: "Node" }, {}, { limit: MOST_NODES }).catch(undefinedOn(403))
+  )?.items;
+  const crowded = deployments.filter((each) => programOf(spec, each)?.rule.service && hasRoom(each, view) === false);
+  for (const node of new Set(crowded.flatMap((each) => podsOf(each, view.pods).flatMap((pod) => nodeOf(pod) ?? [])))) {
+    const pods = await podsOnNode(api, node);
+    if (pods) view.nodePods.set(node, pods);
+  }
+}
+
+export function servicesIn(api: Api, namespace: string | undefined): Promise<KubeObject[] | undefined> {
+  return api.list({ apiVersion: "v1", kind: "Service", namespace }).catch(undefinedOn(403));
+}
+
+/** Those of all namespaces that hold some of its resources. */
+export function podsOnNode(api: Api, node: string): Promise<KubeObject[] | undefined> {
+  const fieldSelector = `spec.nodeName=${node},status.phase!=Succeeded,status.phase!=Failed`;
+  return api.list({ apiVersion: "v1", kind: "Pod" }, { fieldSelector }).catch(undefinedOn(403));
+}
+
+/** Those that are terminating too. Undefined if they cannot be listed now. */
+export function podsBeside(api: Api, { metadata: { namespace } }: KubeObject): Promise<KubeObject[] | undefined> {
+  return api.list({ apiVersion: "v1", kind: "Pod", namespace }).catch(undefinedOn(403, ...UNAVAILABLE));
 }
 
 /** What else may read the installer's Secrets, those Secrets if they could not be listed, and files that may name them. */

@@ -14,7 +14,7 @@ import { crashesOf, isReady, isRolledOut, replicasOf } from "../analysis/rollout
 import { ROLLBACK_SNAPSHOT, ROLLED_BACK } from "../rewiring/marks.js";
 import { rewire, sharedSecretsOf } from "../rewiring/rewire.js";
 import { ownMountsOf, unwire } from "../rewiring/unwire.js";
-import { livePods } from "./observe-pods.js";
+import { livePods, podsBeside } from "./observe-pods.js";
 import { type Check, installChecks, passing, type Prober } from "./probe.js";
 import {
   awaitHealthy,
@@ -57,8 +57,7 @@ async function newPods({ prober, consumer, oldPods }: Moving): Promise<KubeObjec
 function oldPodsGone({ prober: { api, spec }, consumer: { workload }, oldPods }: Moving): Check[] {
   const { service, endpoint } = programOf(spec, workload)?.rule ?? {};
   const passes = async (): Promise<boolean> => {
-    const { namespace } = workload.metadata;
-    const pods = await api.list({ apiVersion: "v1", kind: "Pod", namespace }).catch(undefinedOn(...UNAVAILABLE));
+    const pods = await podsBeside(api, workload);
     return pods?.every(({ metadata }) => !oldPods.includes(metadata.uid)) === true;
   };
   return service && !endpoint ? [{ what: "Its old pod did not end, so the new one", passes }] : [];

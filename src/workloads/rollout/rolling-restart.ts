@@ -6,7 +6,7 @@ import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import { describeRef, type KubeObject, type ObjectRef, othersFields, refOf } from "../../kube/objects.js";
 import { patchLatest } from "../../kube/patch-latest.js";
 import { span } from "../../text/time.js";
-import { dig, digList, digMapping, digText, type Mapping } from "../../yaml/read.js";
+import { dig, digMapping, digText, type Mapping } from "../../yaml/read.js";
 import {
   type Approach,
   ORIGINAL_STRATEGY,
@@ -20,6 +20,7 @@ import { RESTARTED_AT } from "../analysis/freshness.js";
 import { podTemplateOf } from "../analysis/mounts.js";
 import { programOf } from "../analysis/programs.js";
 import {
+  isOutgoing,
   isPodOf,
   isReady,
   isRolledOut,
@@ -30,8 +31,10 @@ import {
   replicasOf,
   statusOf,
 } from "../analysis/rollout-status.js";
-import { livePods } from "./observe-pods.js";
+import { leaveServices, publishNotReady, restoreServices, servicesToPublish } from "./lone-member.js";
+import { livePods, podsBeside } from "./observe-pods.js";
 import { type Check, checksOf, passing, type Prober } from "./probe.js";
+import { advanceSurge, detachPods, unschedulableCondition } from "./surge.js";
 
 export interface Reshaping {
   readonly annotations: Record<string, string | null>;
@@ -54,6 +57,9 @@ export interface RestartRequest {
   readonly neighbours: readonly Consumer[];
   readonly timeout: number;
   readonly signal?: AbortSignal | undefined;
+  readonly onWait?: (what: string) => void;
+  /** The Services that publish pods which are not ready, for as long as it takes. */
+  readonly published?: readonly string[];
 }
 
 export const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;
@@ -64,16 +70,23 @@ async function checksToPass({ prober, consumer, neighbours }: RestartRequest): P
   return passing((service ?? endpoint) ? neighbours.flatMap((each) => checksOf(prober, each)) : []);
 }
 
-/** Says what is still awaited, if anything is. */
+interface Unmet {
+  readonly awaited: string;
+  readonly fault: string;
+}
+
 async function whyNotHealthy(
-  { prober: { api }, consumer }: RestartRequest,
+  { prober: { api, clock }, consumer }: RestartRequest,
   checks: readonly Check[],
-): Promise<string | undefined> {
+): Promise<Unmet | undefined> {
   // What is restarting may be the very server that is being asked.
   const current = await api.get(refOf(consumer.workload)).then((found) => found ?? null, undefinedOn(...UNAVAILABLE));
+  const isSurging = current?.kind === "Deployment" && (await advanceSurge(api, clock, current));
   if (current === null || (current && isScaledToZero(current))) return undefined;
-  if (current === undefined || !isRolledOut(current)) return "Its rollout did not finish";
-  for (const { what, passes } of checks) if ((await passes()) === false) return `${what} did not answer`;
+  if (current === undefined || isSurging || !isRolledOut(current))
+    return { awaited: `the rollout of ${consumer.workload.metadata.name}`, fault: "Its rollout did not finish" };
+  for (const { what, passes } of checks)
+    if ((await passes()) === false) return { awaited: `an answer: ${what}`, fault: `${what} did not answer` };
   return undefined;
 }
 
@@ -82,9 +95,7 @@ async function whyNotHealthy(
  * shorten that. Removing the pod's object frees its place for the scheduler, while the kubelet goes on ending it.
  */
 async function forceDeleteTerminatingPods({ prober: { api }, consumer: { workload } }: RestartRequest): Promise<void> {
-  const pods = await api
-    .list({ apiVersion: "v1", kind: "Pod", namespace: workload.metadata.namespace })
-    .catch(undefinedOn(403, ...UNAVAILABLE));
+  const pods = await podsBeside(api, workload);
   const leaving = (pods ?? []).filter((pod) => isPodOf(workload, pod) && pod.metadata.deletionTimestamp !== undefined);
   for (const pod of leaving) await api.remove(pod, 0).catch(undefinedOn(403, 409));
 }
@@ -122,7 +133,9 @@ export async function awaitHealthy(
     { clock: prober.clock, timeout, interval: 500, signal },
     async () => {
       if (rolling.approach.forceDeletesOldPods) await forceDeleteTerminatingPods(rolling);
+      await publishNotReady(prober.api, consumer.workload, rolling.published ?? []);
       const unmet = await whyNotHealthy(rolling, checks);
+      if (unmet) rolling.onWait?.(unmet.awaited);
       if (unmet && consumer.workload.kind === "StatefulSet") await deleteStuckPods(rolling);
       const crash = unmet && (await rolling.crashLoop?.());
       if (crash) fail("cluster", `${crash}.`, "Look at that pod's log.", whereOf(consumer));
@@ -132,16 +145,18 @@ export async function awaitHealthy(
   );
   if (open === undefined) return;
   const pods = (await livePods(prober.api, consumer.workload).catch(undefinedOn(...UNAVAILABLE))) ?? [];
-  const unplaced = pods
-    .flatMap((pod) => digList(pod, "status", "conditions"))
-    .find((each) => dig(each, "reason") === "Unschedulable");
+  const unplaced = pods.map(unschedulableCondition).find(Boolean);
   const remedy = unplaced
     ? `A new pod has no place (${digText(unplaced, "message") ?? ""}). Make room, and run this again. ${adviceUnlessDataLoss(prober.spec, consumer.workload, "Or delete an old pod, and accept the interruption.")}`
     : "Look at its pods, and run this again.";
   const borrowed = rolling.approach.strategy !== undefined || rolling.approach.oneMemberAtATime === true;
-  const note = borrowed ? " Until then it may have an update strategy of certgen's in place of its own." : "";
+  const old = pods.find((pod) => isOutgoing(consumer.workload, pod))?.metadata.name;
+  const notes = [
+    ...(borrowed ? ["Until then it may have an update strategy of certgen's in place of its own."] : []),
+    ...(old ? [`Its old pod ${old} goes on serving outside its ReplicaSet, until that run deletes it.`] : []),
+  ];
   const when = signal?.aborted ? "before this run was stopped" : `in ${span(timeout)}`;
-  fail("cluster", `${open} ${when}, so ${consequence}.`, remedy + note, whereOf(consumer));
+  fail("cluster", `${open.fault} ${when}, so ${consequence}.`, [remedy, ...notes].join(" "), whereOf(consumer));
 }
 
 /** The strategies to roll with, one after the other. Undefined is the workload's own. */
@@ -174,7 +189,7 @@ function isRolledSince(planned: KubeObject, latest: KubeObject, stamp: RestartRe
   );
 }
 
-export async function rolloutRestart(rolling: RestartRequest): Promise<void> {
+async function roll(rolling: RestartRequest): Promise<void> {
   const { prober, consumer, approach, stamp } = rolling;
   const ref = refOf(consumer.workload);
   const workload = await prober.api.get(ref);
@@ -222,6 +237,9 @@ export async function rolloutRestart(rolling: RestartRequest): Promise<void> {
   if (approach.oneMemberAtATime && hasQuorum && !(stamp && (await isOnlyLastDown(prober.api, workload))))
     await awaitHealthy(rolling, [], "no further member was restarted, which could cost the quorum");
   const checks = await checksToPass(rolling);
+  await publishNotReady(prober.api, workload, rolling.published ?? []);
+  if (approach.publishesNotReady && stamp) await leaveServices(prober.api, prober.clock, workload);
+  if (approach.surges && stamp && replicasOf(workload) === 1) await detachPods(prober.api, workload);
   for (const [index, strategy] of steps.entries()) {
     await patch(strategy, stamp && index === 0 ? { ...stamp, [RESTARTED_AT]: new Date().toISOString() } : undefined);
     await awaitHealthy(rolling, checks, "its clients were not restarted");
@@ -232,4 +250,18 @@ export async function rolloutRestart(rolling: RestartRequest): Promise<void> {
   await patch(undefined);
   await releaseManagedFields(prober.api, ref);
   await awaitHealthy(rolling, checks, "its clients were not restarted");
+}
+
+export async function rolloutRestart(rolling: RestartRequest): Promise<void> {
+  const { prober, consumer, approach, neighbours } = rolling;
+  if (consumer.workload.kind !== "StatefulSet") return roll(rolling);
+  const published = approach.publishesNotReady ? await servicesToPublish(prober.api, consumer, neighbours) : [];
+  const restore = (waits: boolean): Promise<void> =>
+    restoreServices(prober.api, prober.clock, consumer.workload, waits);
+  await roll({ ...rolling, published }).catch(async (error: unknown) => {
+    // If the host is what failed, the next run finds the Services by their annotation.
+    await restore(false).catch(undefinedOn(...UNAVAILABLE));
+    throw error;
+  });
+  await restore(true);
 }

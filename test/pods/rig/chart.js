@@ -1,7 +1,5 @@
 // Karmada's Helm chart, from its checkout.
 import { cpSync, rmSync } from "node:fs";
-import { loadAll } from "js-yaml";
-import { KARMADA } from "../../support/workspace.js";
 import { SOURCE } from "./karmada.js";
 import { NS } from "./manifests.js";
 import { IMAGE } from "./rig.js";
@@ -17,12 +15,4 @@ export function copyChart(w, source = SOURCE) {
     `{{ define "common.images.image" }}${IMAGE}{{ end }}{{ define "common.images.pullSecrets" }}{{ end }}`,
   );
   return ["karmada", "chart", "-n", NS, "--set", "karmadaImageVersion=test"];
-}
-
-/** Its workloads with the default values, on the Secrets of karmada.yaml. */
-export async function chartObjects(w) {
-  const input = await w.must("helm", ["template", ...copyChart(w), "--no-hooks"]);
-  const vars = ["--set=installer=helm", "--set=secretPrefix=", "--set=installerJobs=true"];
-  const { stdout } = await w.ok(["rewire", ...KARMADA, ...vars], { input });
-  return loadAll(stdout).filter((object) => ["Service", "Deployment", "StatefulSet"].includes(object?.kind));
 }

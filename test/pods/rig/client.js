@@ -1,36 +1,61 @@
-// node client.js PATH KUBECONFIG...: asks for PATH five times a second, each time on a new connection and with the first
-// kubeconfig that there then is. A failed request is tried once more. When its input closes, it prints what failed.
+// node client.js SETTINGS KUBECONFIG...: five times a second it makes one request to each API of the settings, on a new
+// connection and with the first kubeconfig that there then is. It takes each API's requests in turn, and tries a failed
+// one once more. When its input closes, it prints what failed.
 import { existsSync, readFileSync } from "node:fs";
-import { get } from "node:https";
+import { request } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
+import { createSecureContext } from "node:tls";
 import { load } from "js-yaml";
 
-const [path, ...files] = process.argv.slice(2);
-const [PERIOD, RETRY_AFTER, TIMEOUT] = [200, 1000, 5000];
+const [settings, ...files] = process.argv.slice(2);
+const { apis, timeout } = JSON.parse(settings);
+const [PERIOD, RETRY_AFTER] = [200, 1000];
+const logins = new Map();
 
-/** Gives what went wrong, if anything. */
-function ask() {
-  const { clusters, users } = load(readFileSync(files.find(existsSync), "utf8"));
-  const data = { ...clusters[0].cluster, ...users[0].user };
-  const [ca, cert, key] = ["certificate-authority", "client-certificate", "client-key"].map((field) =>
-    Buffer.from(data[`${field}-data`], "base64"),
-  );
+function login() {
+  const text = readFileSync(files.find(existsSync), "utf8");
+  if (!logins.has(text)) {
+    const { clusters, users } = load(text);
+    const data = { ...clusters[0].cluster, ...users[0].user };
+    const [ca, cert, key] = ["certificate-authority", "client-certificate", "client-key"].map((field) =>
+      Buffer.from(data[`${field}-data`], "base64"),
+    );
+    logins.set(text, { server: data.server, secureContext: createSecureContext({ ca, cert, key }) });
+  }
+  return logins.get(text);
+}
+
+/** Gives what went wrong, if anything. NOW in a body makes each write a change. */
+function ask({ method = "GET", path, body }) {
+  const { server, secureContext } = login();
+  const headers = { "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json" };
+  const options = { method, headers, secureContext, agent: false, signal: AbortSignal.timeout(timeout) };
   return new Promise((settle) =>
-    get(data.server + path, { ca, cert, key, agent: false, signal: AbortSignal.timeout(TIMEOUT) }, (reply) =>
-      settle(reply.resume().statusCode === 200 ? undefined : `status ${reply.statusCode}`),
-    ).on("error", (error) => settle(error.code)),
+    request(server + path, options, (reply) =>
+      settle(reply.resume().statusCode < 300 ? undefined : `status ${reply.statusCode}`),
+    )
+      .on("error", (error) => settle(error.code))
+      .end(body && JSON.stringify(body).replace("NOW", Date.now())),
   );
 }
 
-async function askTwice() {
-  const [at, fault] = [new Date().toISOString(), await ask()];
-  return fault && { at, fault, again: await sleep(RETRY_AFTER).then(ask) };
+let longest = { wait: 0 };
+async function askTwice(asked) {
+  const [at, start] = [new Date().toISOString(), performance.now()];
+  const fault = await ask(asked);
+  const again = fault && (await sleep(RETRY_AFTER).then(() => ask(asked)));
+  const wait = Math.round((performance.now() - start) / 100) / 10;
+  if (wait > longest.wait) longest = { wait, at, path: asked.path };
+  return fault && { at, path: asked.path, fault, again };
 }
 
 const requests = [];
-const timer = setInterval(() => requests.push(askTwice()), PERIOD);
+let ticks = 0;
+const timer = setInterval(() => {
+  requests.push(...apis.map((each) => askTwice(each[ticks % each.length])));
+  ticks++;
+}, PERIOD);
 await process.stdin.toArray();
 clearInterval(timer);
 const failed = (await Promise.all(requests)).filter(Boolean);
-const seconds = (list) => (list.length * PERIOD) / 1000;
-console.log(JSON.stringify({ seconds: seconds(requests), secondsDown: seconds(failed), failed }));
+console.log(JSON.stringify({ seconds: (ticks * PERIOD) / 1000, requests: requests.length, longest, failed }));

@@ -7,6 +7,7 @@ import { apiserver, controllerManager, etcd, NS } from "./manifests.js";
 import { Rig } from "./rig.js";
 
 export const ADMIN = "certs/admin.kubeconfig";
+const READER = { apis: [[{ path: "/api/v1/namespaces/default" }]], timeout: 5000 };
 
 export class Install {
   addresses = { etcd: `etcd-client.${NS}.svc:2379`, api: `karmada-apiserver.${NS}.svc:5443` };
@@ -22,9 +23,9 @@ export class Install {
   }
 
   /** With Karmada's own components too, if they are at hand. */
-  async create({ store, api } = {}) {
+  async create({ store, api, shape = (object) => object } = {}) {
     await this.w.ok(["apply", ...this.hostOnly, "--cluster", "karmada-host"]);
-    await this.rig.apply(...etcd(store), ...apiserver(api));
+    await this.rig.apply(...[...etcd(store), ...apiserver(api)].map(shape));
     await this.settled();
     if (this.hostOnly.includes("karmada-hardened.yaml")) await this.w.ok(["apply", ...this.args]);
     await this.rig.apply(controllerManager());
@@ -77,12 +78,12 @@ export class Install {
   }
 
   /** Runs `work` under a client of the Karmada API. It uses the kubeconfig `before` until there is ours. Gives the client's findings, and the result as `run`. */
-  async watched(title, work, before = ADMIN) {
+  async watched(title, work, before = ADMIN, settings = READER) {
     const command = [
       ...this.w.wrapper,
       process.execPath,
       `${import.meta.dirname}/client.js`,
-      "/api/v1/namespaces/default",
+      JSON.stringify(settings),
       this.w.path(ADMIN),
       this.w.path(before),
     ];
@@ -92,7 +93,7 @@ export class Install {
     const found = JSON.parse(Buffer.concat(await printed));
     const twice = found.failed.filter(({ again }) => again);
     process.stderr.write(
-      `${title}: ${found.seconds} s, ${found.failed.length} requests failed (${found.secondsDown} s), ${twice.length} of them twice\n`,
+      `${title}: ${found.seconds} s, ${found.failed.length} of ${found.requests} requests failed, ${twice.length} of them twice; the longest wait was ${found.longest.wait} s, at ${found.longest.at}\n`,
     );
     return { ...found, twice, run };
   }

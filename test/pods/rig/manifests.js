@@ -103,3 +103,16 @@ export function controllerManager() {
     secrets,
   });
 }
+
+/** As Karmada's chart has them: etcd's probe begins late, and no two apiservers share a node. */
+export function withChartDefaults(object) {
+  const { metadata, spec } = object;
+  const pod = spec.template?.spec;
+  if (pod && metadata.name === "etcd")
+    Object.assign(pod.containers[0].readinessProbe, { initialDelaySeconds: 10, periodSeconds: 5 });
+  if (pod && metadata.name === "karmada-apiserver") {
+    const apart = { labelSelector: spec.selector, topologyKey: "kubernetes.io/hostname" };
+    pod.affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } };
+  }
+  return object;
+}

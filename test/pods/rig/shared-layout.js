@@ -1,4 +1,7 @@
 // Our own workloads, on the shared Secrets of karmadactl init.
+import { kubeconfig, LAYOUTS } from "../../support/layouts.js";
+import { text } from "../../support/workspace.js";
+import { NS } from "./manifests.js";
 
 /** What follows a flag's dashes, and its file in the shared Secret. */
 const FILES = {
@@ -52,4 +55,19 @@ export function withConfigFile(object) {
   main.command = ["etcd", "--config-file=/etc/etcd/etcd.conf"];
   main.volumeMounts.push(config);
   return object;
+}
+
+/** Writes the administrator's `old.kubeconfig`, and gives the shared Secret. */
+export async function installShared(install, workloads) {
+  const { w, rig } = install;
+  const secrets = LAYOUTS.karmadactl();
+  const [shared] = secrets;
+  const old = { cert: text(shared, "karmada.crt"), key: text(shared, "karmada.key") };
+  w.write("old.kubeconfig", kubeconfig(old, { cert: text(shared, "ca.crt") }));
+  const namespace = { apiVersion: "v1", kind: "Namespace", metadata: { name: NS } };
+  await rig.apply(namespace, ...secrets, ...workloads.map(onSharedSecret));
+  await install.rolledOut();
+  const create = ["--kubeconfig=old.kubeconfig", "create", "configmap", "kept", "--from-literal=since=before"];
+  await rig.wait("the Karmada API", () => w.must("kubectl", create));
+  return shared;
 }

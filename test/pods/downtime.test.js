@@ -1,0 +1,75 @@
+// No request fails while a control plane with one replica of each workload, on one node, is migrated or rotated.
+import { describe, expect, it, onTestFinished } from "vitest";
+import { which } from "../support/tools.js";
+import { CLUSTER_API, expectNoFailure, KARMADA_API, KEPT_POLICY, WEBHOOK } from "./rig/downtime.js";
+import { Install } from "./rig/install.js";
+import { helm, INSTALLER_PROGRAMS, karmadactl, operator } from "./rig/installers.js";
+import { apiserver, controllerManager, etcd, withChartDefaults } from "./rig/manifests.js";
+import { bare, ON_DISK, storeObjects, valueOf } from "./rig/migration.js";
+import { describePods } from "./rig/rig.js";
+import { installShared } from "./rig/shared-layout.js";
+
+const stagesOf = ({ restarts }, workload) =>
+  restarts.filter(({ name }) => name.endsWith(workload)).map(({ stage }) => stage);
+
+describePods()("with the chart's defaults on workloads of our own", { timeout: 900_000 }, () => {
+  it("migrate --rotate fails no request, loses no lease, and restarts etcd twice", async () => {
+    const install = await Install.bare({ programs: [] });
+    onTestFinished(() => install.rig.stop());
+    await installShared(install, [...etcd(), ...apiserver(), controllerManager()].map(withChartDefaults));
+    const command = ["migrate", ...install.hostOnly, "--rotate"];
+    const report = await expectNoFailure(install, [KARMADA_API], command, "old.kubeconfig");
+    expect(stagesOf(report, "etcd")).toEqual(["move", "drop"]);
+    for (const name of ["karmada-apiserver", "kube-controller-manager"])
+      expect(stagesOf(report, name)).toEqual(["move", "issue", "drop"]);
+    expect(report.stderr.match(/Workloads to restart/g), "plans printed").toHaveLength(1);
+    const steps = [...report.stderr.matchAll(/^Step (\d+) of (\d+): .*\.$/gm)];
+    expect(steps.map(([, number, total]) => `${number}/${total}`)).toEqual(
+      report.steps.map((_, index, { length }) => `${index + 1}/${length}`),
+    );
+  });
+});
+
+const INSTALLERS = {
+  async Helm() {
+    const install = await bare(true);
+    await helm(install, "helm").install();
+    return [install, await valueOf(install, "karmada-kubeconfig", "kubeconfig")];
+  },
+  async "the operator"() {
+    const install = await bare(true, "demo-karmada", "demo-karmada-etcd-client");
+    const karmada = await operator(install, ON_DISK);
+    onTestFinished(karmada.stop);
+    await karmada.install();
+    return [install, await valueOf(install, "demo-karmada-admin-config", "karmada.config")];
+  },
+  async "karmadactl init"() {
+    const install = await bare(true, "karmada", "etcd-0.etcd");
+    await (await karmadactl(install)).install();
+    return [install, install.w.read("init/karmada-apiserver.config")];
+  },
+};
+
+const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
+(ready ? describePods() : describe.skip)("with Karmada's installers and programs", { timeout: 2_400_000 }, () => {
+  async function migrated(installer) {
+    const [install, kubeconfig] = await INSTALLERS[installer]();
+    await storeObjects(install, kubeconfig);
+    const apply = ["--kubeconfig=old.kubeconfig", "apply", "-f", "-"];
+    await install.rig.wait("the webhook", () => install.w.must("kubectl", apply, { input: KEPT_POLICY }));
+    const run = (...words) =>
+      expectNoFailure(install, [KARMADA_API, CLUSTER_API, WEBHOOK], [...words, ...install.hostOnly], "old.kubeconfig");
+    const report = await run("migrate", "--rotate");
+    expect(stagesOf(report, "etcd")).toEqual(["move", "drop"]);
+    expect(report.restarts.length).toBeLessThanOrEqual(20);
+    return run;
+  }
+
+  it.each(Object.keys(INSTALLERS))("migrate --rotate fails no request under %s", migrated);
+
+  it("rotate-ca all and migrate --undo fail no request", async () => {
+    const run = await migrated("Helm");
+    await run("rotate-ca", "all", "--auto");
+    await run("migrate", "--undo");
+  });
+});

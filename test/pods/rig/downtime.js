@@ -1,0 +1,68 @@
+// What a run must not cost a control plane that has one replica of each workload.
+import { expect } from "vitest";
+import { NS } from "./manifests.js";
+
+const touch = (path) => ({ method: "PATCH", path, body: { metadata: { annotations: { touched: "NOW" } } } });
+const KEPT = "/api/v1/namespaces/default/configmaps/kept";
+const CLUSTERS = "/apis/cluster.karmada.io/v1alpha1/clusters";
+const POLICY = "/apis/policy.karmada.io/v1alpha1/namespaces/default/propagationpolicies/kept";
+const CLUSTER = { metadata: { name: "none" }, spec: { syncMode: "Pull" } };
+
+export const KARMADA_API = [{ path: KEPT }, touch(KEPT)];
+export const CLUSTER_API = [{ path: CLUSTERS }, { method: "POST", path: `${CLUSTERS}?dryRun=All`, body: CLUSTER }];
+export const WEBHOOK = [{ path: POLICY }, touch(POLICY)];
+export const KEPT_POLICY = JSON.stringify({
+  apiVersion: "policy.karmada.io/v1alpha1",
+  kind: "PropagationPolicy",
+  metadata: { name: "kept", namespace: "default" },
+  spec: { resourceSelectors: [{ apiVersion: "v1", kind: "ConfigMap", name: "none" }] },
+});
+
+/** All that a restart may change for a while, and must put back. */
+export async function settingsOf({ rig }) {
+  const { items } = await rig.get("-n", NS, "services,deployments,statefulsets,pods");
+  const running = items.filter(({ metadata, status }) => !metadata.deletionTimestamp && status.phase !== "Succeeded");
+  return running
+    .map(({ kind, metadata: { name, annotations = {}, ownerReferences }, spec }) => {
+      if (kind === "Pod") return { kind, owner: ownerReferences[0].kind };
+      const notes = Object.keys(annotations).filter((key) => key.startsWith("certgen/"));
+      return { kind, name, notes, spec: { ...spec, template: undefined } };
+    })
+    .sort((a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b)));
+}
+
+/** Runs certgen under a client of `apis` that waits 15 s and tries once more. Gives the report. */
+export async function expectNoFailure(install, apis, command, kubeconfig) {
+  const { w, rig } = install;
+  const before = await settingsOf(install);
+  // A controller that loses its lease ends, and the kubelet starts it again.
+  const line = `{.metadata.name} {.status.containerStatuses[*].restartCount}{"\\n"}`;
+  const watch = w.start("kubectl", [
+    "--kubeconfig",
+    rig.kubeconfig,
+    "get",
+    "pods",
+    "-n",
+    NS,
+    "-w",
+    `-ojsonpath=${line}`,
+  ]);
+  const title = command.filter((word) => /^(migrate|rotate-ca|--rotate|--undo)$/.test(word)).join(" ");
+  const work = () => w.run([...command, "-o", "json"]);
+  const { run, twice } = await install
+    .watched(title, work, kubeconfig, { apis, timeout: 15_000 })
+    .finally(() => watch.child.kill());
+  expect(run.code, run.stderr).toBe(0);
+  expect(twice.slice(0, 10), run.stderr).toEqual([]);
+  const counts = new Map();
+  for (const [name, count] of watch.output.stdout.split("\n").map((each) => each.split(" ")))
+    if (count) counts.set(name, [...(counts.get(name) ?? []), Number(count)]);
+  const ended = [...counts].filter(([, seen]) => seen.some((count, index) => count > (seen[index - 1] ?? count)));
+  expect(counts.size, "pods that were watched").toBeGreaterThan(before.filter(({ kind }) => kind === "Pod").length);
+  expect(ended, "pods whose container ended").toEqual([]);
+  expect(await settingsOf(install)).toEqual(before);
+  const report = JSON.parse(run.stdout);
+  expect(report.restarts.filter(({ interrupts }) => interrupts)).toEqual([]);
+  process.stderr.write(`${title}: ${report.restarts.length} restarts\n`);
+  return { ...report, stderr: run.stderr };
+}

@@ -88,7 +88,7 @@ describeLive("kustomize")("on a host without them", () => {
       );
       expect(await host.withPods(() => w.json(migrate))).toMatchObject({
         finished: true,
-        restarts: [],
+        restarts: [{ name: "rel-apiserver" }],
         remains: [expect.stringMatching("--rotate")],
       });
       expect(await host.keysOf("rel-cert")).toEqual(["server-ca.crt"]);
@@ -108,6 +108,11 @@ describeLive("kustomize")("on a host without them", () => {
       );
       await host.install("helm", workloads, []);
       await w.ok(["migrate", "--undo", ...way]);
+      // Git has moved it back, and taking the stamp of our restart away would be one more.
+      before["Deployment/rel-apiserver"].metadata.annotations = {
+        "certgen/checksum-karmada": expect.any(String),
+        "kubectl.kubernetes.io/restartedAt": expect.any(String),
+      };
       expect(await host.contents()).toEqual(before);
     },
   );

@@ -12,6 +12,10 @@ import { installShared } from "./rig/shared-layout.js";
 const stagesOf = ({ restarts }, workload) =>
   restarts.filter(({ name }) => name.endsWith(workload)).map(({ stage }) => stage);
 
+const interrupting = ({ restarts }) => [
+  ...new Set(restarts.filter(({ interrupts }) => interrupts).map(({ name }) => name)),
+];
+
 describePods()("with the chart's defaults on workloads of our own", { timeout: 900_000 }, () => {
   it("migrate --rotate fails no request, loses no lease, and restarts etcd twice", async () => {
     const install = await Install.bare({ programs: [] });
@@ -20,6 +24,7 @@ describePods()("with the chart's defaults on workloads of our own", { timeout: 9
     const command = ["migrate", ...install.hostOnly, "--rotate"];
     const report = await expectNoFailure(install, [KARMADA_API], command, "old.kubeconfig");
     expect(stagesOf(report, "etcd")).toEqual(["move", "drop"]);
+    expect(interrupting(report)).toEqual([]);
     for (const name of ["karmada-apiserver", "kube-controller-manager"])
       expect(stagesOf(report, name)).toEqual(["move", "issue", "drop"]);
     expect(report.stderr.match(/Workloads to restart/g), "plans printed").toHaveLength(1);
@@ -60,8 +65,12 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
     const run = (...words) =>
       expectNoFailure(install, [KARMADA_API, CLUSTER_API, WEBHOOK], [...words, ...install.hostOnly], "old.kubeconfig");
     const report = await run("migrate", "--rotate");
-    expect(stagesOf(report, "etcd")).toEqual(["move", "drop"]);
-    expect(report.restarts.length).toBeLessThanOrEqual(20);
+    // Under init, etcd speaks no TLS on its loopback, so its reload cannot be seen.
+    const stages = installer === "karmadactl init" ? ["move", "issue", "drop"] : ["move", "drop"];
+    expect(stagesOf(report, "etcd")).toEqual(stages);
+    expect(report.restarts.length - stages.length, "restarts beside etcd's").toBeLessThanOrEqual(18);
+    // The operator gives it no readiness probe.
+    expect(interrupting(report)).toEqual(installer === "the operator" ? ["demo-karmada-aggregated-apiserver"] : []);
     return run;
   }
 

@@ -66,7 +66,10 @@ export function hostWith(apiserverFlags) {
             spec?.template ?? { type, data },
           ]),
         ),
-      /** During `work`, each workload has a pod of its present template. It never runs, and says how old its files are. */
+      /**
+       * During `work`, each workload has a pod of its present template, which never runs and says how old its files are.
+       * The apiserver has none, or certgen would see that this server is not the Karmada API.
+       */
       async withPods(work) {
         const { items } = await host.get("deployments,statefulsets");
         await plane.api(`/api/v1/namespaces/${ns}/serviceaccounts`, {
@@ -76,7 +79,7 @@ export function hostWith(apiserverFlags) {
         for (const {
           metadata: { name },
           spec: { template },
-        } of items)
+        } of items.filter(({ metadata }) => metadata.name !== "rel-apiserver"))
           await plane.apply({
             apiVersion: "v1",
             kind: "Pod",

@@ -65,7 +65,8 @@ export function userStatuses(spec: Spec, state: State, now: number): UserStatus[
   });
   const unlisted = [...lastOf].flatMap(([id, { cn, notAfter }]): UserStatus | never[] => {
     const name = id.slice(userId("").length);
-    if (spec.users.listed.has(name) || baseOf(cn) !== name) return [];
+    // A profile may have a component of that name.
+    if (spec.users.listed.has(name) || spec.certificates.has(id) || baseOf(cn) !== name) return [];
     const keyHolder = state.certificates.get(id)?.key === undefined ? "user" : "certgen";
     const rights = { role: "", namespaces: [], autoRenew: false };
     return { name, user: cn, ...rights, keyHolder, state: "unlisted", notAfter: timestamp(notAfter) };

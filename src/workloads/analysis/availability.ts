@@ -78,6 +78,10 @@ function unstuck(workload: KubeObject, view: ClusterView | undefined): Mapping |
 type Obstacle = Omit<Interruption, "service">;
 
 const ALONE = "it has one replica, which must end before the next can start";
+const UNPROBED: Obstacle = {
+  why: "it has no readiness probe, so the new pod gets requests before it serves",
+  avoid: "give it a readiness probe",
+};
 
 function deniedAmong(workload: KubeObject, view: ClusterView, permissions: readonly PodPermission[]): boolean {
   return permissions.some((each) => view.denied.has(`${workload.metadata.namespace ?? ""} ${each}`));
@@ -173,24 +177,21 @@ export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: Cl
   const isAlone = replicasOf(workload) === 1;
   if (quorum && isAlone && workload.kind === "StatefulSet") return forLoneMember(service, workload, view);
   const isStateless = program !== undefined && program.rule.data === undefined && workload.kind === "Deployment";
+  const oneMemberAtATime = quorum && workload.kind === "StatefulSet" && replicasOf(workload) > 1;
   const probed = digList(podSpecOf(workload), "containers").some(
     (each) => dig(each, "readinessProbe") ?? dig(each, "startupProbe"),
   );
-  const surge = isStateless && isAlone && probed ? surgeOf(workload, view) : undefined;
-  // The old pod's ReplicaSet replaces it at once, and the rollout must be free to end that spare.
-  if (surge?.surges) return { surges: true, strategy: mayEnd(originalStrategy(workload), 1) ? undefined : rolling(1) };
-  const oneMemberAtATime = quorum && workload.kind === "StatefulSet" && replicasOf(workload) > 1;
+  const hasty = probed || oneMemberAtATime ? undefined : UNPROBED;
+  const surge = isStateless && isAlone ? surgeOf(workload, view) : undefined;
+  if (surge?.surges) {
+    // The old pod's ReplicaSet replaces it at once, and the rollout must be free to end that spare.
+    const strategy = mayEnd(originalStrategy(workload), 1) > 0 ? undefined : rolling(1);
+    return { surges: true, strategy, interrupts: hasty && { service, ...hasty } };
+  }
   const [strategy, obstacle] =
     workload.kind === "Deployment"
       ? forDeployment(workload, program?.rule, view, surge?.obstacle)
       : [undefined, obstacleOfSet(workload, quorum)];
-  const hasty =
-    probed || oneMemberAtATime
-      ? undefined
-      : {
-          why: "it has no readiness probe, so the old pod ends before the new one serves",
-          avoid: "give it a readiness probe",
-        };
   const found = obstacle ?? hasty;
   const forceDeletesOldPods =
     isStateless &&

@@ -62,7 +62,6 @@ export async function expectNoFailure(install, apis, command, kubeconfig) {
   expect(ended, "pods whose container ended").toEqual([]);
   expect(await settingsOf(install)).toEqual(before);
   const report = JSON.parse(run.stdout);
-  expect(report.restarts.filter(({ interrupts }) => interrupts)).toEqual([]);
   process.stderr.write(`${title}: ${report.restarts.length} restarts\n`);
   return { ...report, stderr: run.stderr };
 }

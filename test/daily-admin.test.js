@@ -46,7 +46,11 @@ describeLive()("a migration", () => {
     expect([second]).toEqual(await granted());
 
     w.remove(".certgen");
-    await w.ok(["adopt", ...way, "--set", `namespace=${ns}`, "--trust-only", "missing"]);
+    const adopt = ["adopt", ...way, "--set", `namespace=${ns}`, "--trust-only", "missing"];
+    // With the host alone, this certificate is the only way into the Karmada API.
+    const { certificates } = await w.json([...adopt, "--cluster", "karmada-host", "--dry-run"]);
+    expect(certificates.find(({ id }) => id === "daily-admin").action).toBe("keep");
+    await w.ok(adopt);
     await w.ok(["apply", ...way]);
     expect([await subjectIn("rel-kubeconfig"), ...(await granted())]).toEqual([second, second]);
     await w.ok(["apply", ...way, "--set", "dailyAdmin=false", "--prune"]);

@@ -99,7 +99,8 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     await install.expectIntact();
     const first = await start(async () => (await install.workload("etcd")).metadata.generation > 1);
     // As the operator's reconcile does.
-    const reset = { metadata: { annotations: null }, spec: { publishNotReadyAddresses: null } };
+    const spec = { publishNotReadyAddresses: null, selector: { "apps.kubernetes.io/pod-index": null } };
+    const reset = { metadata: { annotations: null }, spec };
     await rig.kubectl(["patch", "-n", NS, "service/etcd-client", "-p", JSON.stringify(reset)]);
     await until("the Service to be published again", isPublished, 5);
     first.child.kill("SIGKILL");

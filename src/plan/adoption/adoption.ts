@@ -19,7 +19,7 @@ import { whyUnloadable } from "../../pki/judge.js";
 import { privatePem } from "../../pki/keys.js";
 import { namesHost, sansMissing } from "../../pki/names.js";
 import { withGenerations } from "../../profile/generations.js";
-import type { Spec } from "../../profile/spec.js";
+import { keptSecretsOf, type Spec } from "../../profile/spec.js";
 import { asList, type declaredVars, nameOf, type VarValue } from "../../profile/vars.js";
 import { pastOf, unrecorded, withPast } from "../../state/history.js";
 import { revisionOfRemoval } from "../../state/removals.js";
@@ -83,7 +83,7 @@ function startingState(spec: Spec, inventory: Inventory): State {
 
 /** Wherever the name that a user goes by is written down. */
 function observedUsersIn(
-  { record }: Snapshot,
+  { record, spec }: Snapshot,
   state: State,
   existing: Existing,
   inventory: Inventory,
@@ -95,7 +95,11 @@ function observedUsersIn(
   const inSecrets = existing.readings.flatMap(({ contents, observed }) =>
     contents.cert?.[0] ? { users: [contents.cert[0].cn], revision: revisionOf(observed) } : [],
   );
-  return [...usersInBindings(state, inventory), ...recorded, ...inSecrets];
+  // An installer's Secret has no revision of ours, so any other source overrules it.
+  const kept = [...spec.certificates.values()]
+    .filter(({ id }) => keptSecretsOf(spec, id).length > 0)
+    .flatMap((each) => existing.leavesOf(each).map(({ certificate }) => ({ users: [certificate.cn], revision: 0 })));
+  return [...usersInBindings(state, inventory), ...recorded, ...inSecrets, ...kept];
 }
 
 function adoptLeaves(

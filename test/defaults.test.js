@@ -39,7 +39,7 @@ describe("with no --profile", () => {
     w.write(".certgen/karmada/paths.json", mine);
     expect((await w.ok(["generate"])).stdout).toMatch("Nothing to do: 25 Secrets");
     w.remove(".certgen/karmada/paths.json");
-    expect((await w.ok(["status"])).stderr).toMatch("karmada-hardened.yaml");
+    expect((await w.ok(["status"])).stdout).toMatch("Profile: karmada-hardened.yaml");
   });
 
   it.each([true, false])(

@@ -27,10 +27,11 @@ async function filesChangedBy(w, args) {
 }
 
 describe("a rerun", () => {
-  it("with nothing to do changes no byte and no time, and names the stored vars", async () => {
+  it("with nothing to do changes no byte and no time, and leaves the stored vars to status", async () => {
     const w = await installed("--set", "members=a");
     const before = w.snapshot();
-    expect((await w.ok(ALL)).stderr).toMatch("members=[a]");
+    expect((await w.ok(ALL)).stderr).not.toMatch(/members=|profile/);
+    expect((await w.ok(["status"])).stdout).toMatch("members=[a]");
     await w.ok([...ALL, "--add", "members=a", "--remove", "members=z", "--unset", "key"]);
     expect((await w.json(ALL)).summary).toEqual({
       keep: 36,

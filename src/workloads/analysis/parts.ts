@@ -32,11 +32,11 @@ export function partsIn(output: OutputSpec, object: KubeObject | undefined): Par
   return PARTS.filter((part) => found.includes(part === "issuer" ? "certificate" : part));
 }
 
-function isSameFile(part: Part, old: Buffer | undefined, next: Buffer | undefined): boolean {
+/** A file with no CA in it, such as the key of one that has left the Secret, counts as none. */
+function isSameFile(isBundle: boolean, old: Buffer | undefined, next: Buffer | undefined): boolean {
   const ids = (bytes: Buffer | undefined): string[] =>
     readCertificates(bytes?.toString() ?? "")?.map(({ fingerprint }) => fingerprint) ?? [];
-  const hasSameCas = (): boolean => part === "trust" && ids(old).length > 0 && sameSet(ids(old), ids(next));
-  return next !== undefined && (old?.equals(next) === true || hasSameCas());
+  return next !== undefined && (old?.equals(next) === true || (isBundle && sameSet(ids(old), ids(next))));
 }
 
 /** `wanted` has stand-ins for what is yet to be made, and they equal nothing. `ca` is who signs its certificate. */
@@ -52,7 +52,7 @@ export function changedParts(
   const changed = new Set<Part>();
   for (const key of keys) {
     const part = partOfFile(output, old.get(key));
-    if (isSameFile(part, old.get(key), next.get(key))) continue;
+    if (isSameFile(part === "trust" && output.holds.kind !== "keyPair", old.get(key), next.get(key))) continue;
     changed.add(part);
     const [leaf] =
       part === "certificate" ? scanPem(old.get(key)?.toString() ?? "").blocks.filter(isCertificateBlock) : [];

@@ -88,7 +88,7 @@ describe("the installed package", { timeout: 400_000 }, () => {
       expect(await run(command, ...KARMADA)).toMatchObject({ code: 0, stderr: expect.not.stringMatching(/node:/) });
       expect(await run(command, "diff", ...KARMADA, "--kubeconfig", "closed")).toMatchObject({
         code: 2,
-        stderr: expect.stringMatching(/^Using.*\nerror: .*Cannot reach.*\n$/),
+        stderr: expect.stringMatching(/^error: .*Cannot reach.*\n$/),
       });
     }
   });

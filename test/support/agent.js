@@ -51,17 +51,18 @@ export async function runAgent({
   const [identity, duration] = [`${pod}_${randomUUID()}`, leaseSeconds * 1000];
   const works = `/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-${member}/works`;
 
+  /** As a controller does, it comes back to a Work whose status it failed to write. */
   async function watchWorks() {
     while (!signal.aborted) {
       const reply = await new Promise((settle) =>
-        request({ host: "127.0.0.1", port, path: `${works}?watch=1`, ...credential, signal }, settle)
+        request({ host: "127.0.0.1", port, path: `${works}?watch=1&timeoutSeconds=10`, ...credential, signal }, settle)
           .on("error", () => settle())
           .end(),
       );
       try {
         for await (const line of reply ? createInterface(reply.on("error", () => {})) : []) {
           const { type, object } = JSON.parse(line);
-          if (type !== "ADDED") continue;
+          if (type !== "ADDED" || object.status) continue;
           const faults = [];
           for (const manifest of object.spec.workload.manifests) faults.push(await applyManifest(onMember, manifest));
           const message = faults.filter(Boolean).join();

@@ -98,6 +98,7 @@ async function moveWave(
     .filter(changes)
     .map(({ member, way, need }) => `${member} (${need === "restart" ? "only a restart" : `by ${way}`})`);
   if (restarts && moving.length > 0) log.tell(`Moving ${count(moving.length, "agent")}: ${some(moving)}.`);
+  log.waiting(`the agents of ${some(wave.map(({ member }) => member))}`);
   const records = new Map<string, AgentRecord>();
   const working: AgentPlan[] = [];
 

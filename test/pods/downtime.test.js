@@ -68,7 +68,9 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
     // Under init, etcd speaks no TLS on its loopback, so its reload cannot be seen.
     const stages = installer === "karmadactl init" ? ["move", "issue", "drop"] : ["move", "drop"];
     expect(stagesOf(report, "etcd")).toEqual(stages);
-    expect(report.restarts.length - stages.length, "restarts beside etcd's").toBeLessThanOrEqual(18);
+    // The operator also has a metrics adapter, which moves although it has no pod.
+    const most = installer === "the operator" ? 19 : 18;
+    expect(report.restarts.length - stages.length, "restarts beside etcd's").toBeLessThanOrEqual(most);
     // The operator gives it no readiness probe.
     expect(interrupting(report)).toEqual(installer === "the operator" ? ["demo-karmada-aggregated-apiserver"] : []);
     return run;

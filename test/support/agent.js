@@ -51,11 +51,11 @@ export async function runAgent({
   const [identity, duration] = [`${pod}_${randomUUID()}`, leaseSeconds * 1000];
   const works = `/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-${member}/works`;
 
-  /** As a controller does, it comes back to a Work whose status it failed to write. */
+  /** With no resourceVersion, the server first waits for its cache to catch up with etcd, which 3.4 cannot show. */
   async function watchWorks() {
     while (!signal.aborted) {
       const reply = await new Promise((settle) =>
-        request({ host: "127.0.0.1", port, path: `${works}?watch=1&timeoutSeconds=10`, ...credential, signal }, settle)
+        request({ host: "127.0.0.1", port, path: `${works}?watch=1&resourceVersion=0`, ...credential, signal }, settle)
           .on("error", () => settle())
           .end(),
       );

@@ -215,4 +215,9 @@ export class Api {
       body: { preconditions: { uid, resourceVersion }, gracePeriodSeconds },
     }).catch(undefinedOn(404));
   }
+
+  /** Whatever was written on it since it was read. Another object that has taken its name stays. */
+  removeAnyVersion(object: KubeObject): Promise<void> {
+    return this.remove({ ...object, metadata: { ...object.metadata, resourceVersion: undefined } });
+  }
 }

@@ -1,7 +1,7 @@
 import { digMapping, type Mapping } from "../yaml/read.js";
 import type { Api } from "./api.js";
 import { undefinedOn } from "./errors.js";
-import type { KubeObject, ObjectRef } from "./objects.js";
+import { type KubeObject, type ObjectRef, othersFields } from "./objects.js";
 
 const MOST_CONFLICTS = 5;
 
@@ -20,4 +20,13 @@ export async function patchLatest(
       .catch(attempt < MOST_CONFLICTS ? undefinedOn(409) : undefinedOn());
     if (patched) return patched;
   }
+}
+
+/** Gives up our claim on the fields that we wrote. */
+export async function releaseManagedFields(
+  api: Api,
+  ref: ObjectRef,
+  annotations: Record<string, null> = {},
+): Promise<void> {
+  await patchLatest(api, ref, (object) => ({ metadata: { annotations, managedFields: othersFields(object) } }));
 }

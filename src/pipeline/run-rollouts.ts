@@ -4,6 +4,7 @@ import { fail } from "../errors.js";
 import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
 import { refOf } from "../kube/objects.js";
+import { releaseManagedFields } from "../kube/patch-latest.js";
 import type { Plan } from "../plan/draft.js";
 import { hasOutdatedFlags } from "../plan/workloads/obsolete-flags.js";
 import { renderedFor } from "../plan/workloads/plan-rollouts.js";
@@ -25,7 +26,7 @@ import { withCurrentFlags } from "../workloads/rewiring/rewire.js";
 import type { Prober } from "../workloads/rollout/probe.js";
 import { reload } from "../workloads/rollout/reload.js";
 import { rewireRunning } from "../workloads/rollout/rewire-running.js";
-import { releaseManagedFields, type RestartRequest, rolloutRestart } from "../workloads/rollout/rolling-restart.js";
+import { type RestartRequest, rolloutRestart } from "../workloads/rollout/rolling-restart.js";
 import type { Install } from "./install.js";
 import type { ClusterSink } from "./job.js";
 

@@ -1,10 +1,11 @@
 // No request fails while a control plane with one replica of each workload, on one node, is migrated or rotated.
 import { describe, expect, it, onTestFinished } from "vitest";
 import { which } from "../support/tools.js";
+import { chartByArgo } from "./rig/argo.js";
 import { CLUSTER_API, expectNoFailure, KARMADA_API, KEPT_POLICY, WEBHOOK } from "./rig/downtime.js";
 import { Install } from "./rig/install.js";
 import { helm, INSTALLER_PROGRAMS, karmadactl, operator } from "./rig/installers.js";
-import { apiserver, controllerManager, etcd, withChartDefaults } from "./rig/manifests.js";
+import { apiserver, controllerManager, etcd, NS, withChartDefaults } from "./rig/manifests.js";
 import { bare, ON_DISK, storeObjects, valueOf } from "./rig/migration.js";
 import { describePods } from "./rig/rig.js";
 import { installShared } from "./rig/shared-layout.js";
@@ -41,6 +42,11 @@ const INSTALLERS = {
     await helm(install, "helm").install();
     return [install, await valueOf(install, "karmada-kubeconfig", "kubeconfig")];
   },
+  async "Argo CD"() {
+    const install = await bare(true);
+    await chartByArgo(install, "policy");
+    return [install, await valueOf(install, "karmada-kubeconfig", "kubeconfig")];
+  },
   async "the operator"() {
     const install = await bare(true, "demo-karmada", "demo-karmada-etcd-client");
     const karmada = await operator(install, ON_DISK);
@@ -57,14 +63,15 @@ const INSTALLERS = {
 
 const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
 (ready ? describePods() : describe.skip)("with Karmada's installers and programs", { timeout: 2_400_000 }, () => {
-  async function migrated(installer) {
+  async function migrated(installer, { flags = [], beside = [] } = {}) {
     const [install, kubeconfig] = await INSTALLERS[installer]();
+    for (const object of beside) await install.rig.apply(object);
     await storeObjects(install, kubeconfig);
     const apply = ["--kubeconfig=old.kubeconfig", "apply", "-f", "-"];
     await install.rig.wait("the webhook", () => install.w.must("kubectl", apply, { input: KEPT_POLICY }));
     const run = (...words) =>
       expectNoFailure(install, [KARMADA_API, CLUSTER_API, WEBHOOK], [...words, ...install.hostOnly], "old.kubeconfig");
-    const report = await run("migrate", "--rotate");
+    const report = await run("migrate", "--rotate", ...flags);
     // Under init, etcd speaks no TLS on its loopback, so its reload cannot be seen.
     const stages = installer === "karmadactl init" ? ["move", "issue", "drop"] : ["move", "drop"];
     expect(stagesOf(report, "etcd")).toEqual(stages);
@@ -73,13 +80,36 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
     expect(report.restarts.length - stages.length, "restarts beside etcd's").toBeLessThanOrEqual(most);
     // The operator gives it no readiness probe.
     expect(interrupting(report)).toEqual(installer === "the operator" ? ["demo-karmada-aggregated-apiserver"] : []);
-    return run;
+    return { install, run };
   }
 
-  it.each(Object.keys(INSTALLERS))("migrate --rotate fails no request under %s", migrated);
+  it.each(Object.keys(INSTALLERS))("migrate --rotate fails no request under %s", (name) => migrated(name));
+
+  it("with a NetworkPolicy and reload=true, a migration fails no request, and a renewal restarts nothing", async () => {
+    const spec = { podSelector: {}, ingress: [{}] };
+    const open = {
+      apiVersion: "networking.k8s.io/v1",
+      kind: "NetworkPolicy",
+      metadata: { name: "all", namespace: NS },
+      spec,
+    };
+    const flags = ["--set", "reload=true", "--set", "validity=1d", "--set", "estimatorValidity=1y"];
+    const { install } = await migrated("Helm", { flags, beside: [open] });
+    const { items } = await install.rig.get("pods", "-n", NS, "--field-selector=status.phase=Running");
+    const named = items.flatMap(({ spec: pod }) =>
+      pod.containers[0].command.filter((word) => /^--kubeconfig=/.test(word)),
+    );
+    expect([...new Set(named.map((word) => word.replace(/.*\//, "")))]).toEqual(["reload.config"]);
+    const renewed = ["controller-manager", "scheduler", "webhook"].flatMap((name) => [
+      "--renew",
+      `karmada-${name}-config`,
+    ]);
+    const { restarts, reloads } = await install.w.json(["apply", ...install.hostOnly, ...renewed, "--restart"]);
+    expect({ restarts, reloads: reloads.length }).toEqual({ restarts: [], reloads: 3 });
+  });
 
   it("rotate-ca all and migrate --undo fail no request", async () => {
-    const run = await migrated("Helm");
+    const { run } = await migrated("Helm");
     await run("rotate-ca", "all", "--auto");
     await run("migrate", "--undo");
   });

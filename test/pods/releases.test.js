@@ -3,7 +3,7 @@
 import { describe, expect, it, onTestFinished } from "vitest";
 import { which } from "../support/tools.js";
 import { KARMADA, text } from "../support/workspace.js";
-import { startArgo } from "./rig/argo.js";
+import { chartByArgo } from "./rig/argo.js";
 import { copyChart } from "./rig/chart.js";
 import { ADMIN } from "./rig/install.js";
 import { helm, INSTALLER_PROGRAMS, karmadactl, operator } from "./rig/installers.js";
@@ -121,44 +121,8 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
     async (way) => {
       const install = await bare(way === "policy");
       const { rig, w } = install;
-      Object.assign(w.env, {
-        GIT_AUTHOR_NAME: "t",
-        GIT_COMMITTER_NAME: "t",
-        EMAIL: "t@example.com",
-        KUBECONFIG: rig.kubeconfig,
-      });
-      copyChart(w);
-      w.copy("chart", "git/charts/karmada");
-      // With or without certgen, the chart is OutOfSync if its Job has no label, or is deleted by its ttl.
-      w.write("git/values.yaml", {
-        karmadaImageVersion: "test",
-        global: { commonLabels: { plane: "test" } },
-        staticResourceJob: { ttlSecondsAfterFinished: 86_400 },
-      });
-      const chart = { name: "karmada", releaseName: "karmada", namespace: NS, valuesFile: "values.yaml" };
-      w.write("git/kustomization.yaml", { helmCharts: [chart] });
-      const commit = async () =>
-        (
-          await w.must("sh", ["-ec", "git init -q; git add .; git commit -qm change; git rev-parse HEAD"], {
-            cwd: "git",
-          })
-        ).trim();
-      let revision = await commit();
-      const asChart = { path: "charts/karmada", helm: { releaseName: "karmada", valueFiles: ["/values.yaml"] } };
-      await rig.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: NS } });
-      const argo = await startArgo(rig, w, {
-        apiVersion: "argoproj.io/v1alpha1",
-        kind: "Application",
-        metadata: { name: "karmada", namespace: "argocd" },
-        spec: {
-          project: "default",
-          source: { repoURL: `file://${w.path("git")}`, ...(way === "policy" ? asChart : { path: "." }) },
-          destination: { server: "https://kubernetes.default.svc", namespace: NS },
-          syncPolicy: { automated: { selfHeal: true } },
-        },
-      });
-      onTestFinished(argo.stop);
-      await argo.synced(revision, 400);
+      const { argo, commit, first } = await chartByArgo(install, way);
+      let revision = first;
       const old = await storeObjects(install, await kubeconfigIn(install, "karmada-kubeconfig"));
 
       const command = ["migrate", ...install.hostOnly, "--rotate"];

@@ -2,7 +2,7 @@
 import { fail } from "../../errors.js";
 import { describeRef, refOf } from "../../kube/objects.js";
 import { locate, migrationOf } from "../../pipeline/migration/find.js";
-import { rotationRun, runAllStages } from "../../pipeline/rotation/run.js";
+import { type RotationResult, rotationRun, runAllStages } from "../../pipeline/rotation/run.js";
 import { allSteps } from "../../pipeline/rotation/steps.js";
 import type { RotationOptions } from "../../pipeline/rotation/types.js";
 import type { Settings } from "../../pipeline/settings.js";
@@ -16,7 +16,7 @@ import {
   titlesOf,
 } from "../../pipeline/steps.js";
 import { assumeApplied } from "../../plan/look-ahead.js";
-import { begunBeforeMoves, hasUsableOriginals, refuseUndo, toShare } from "../../plan/undo/state.js";
+import { begunBeforeMoves, hasUsableOriginals, refuseUndo, toShare, withoutBegun } from "../../plan/undo/state.js";
 import { onOwnSecrets, whyNotUnwired } from "../../plan/undo/workloads.js";
 import { NO_HOLDERS } from "../../report/holders.js";
 import { combined, mergeReports } from "../../report/merge.js";
@@ -51,8 +51,8 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
     fail("usage", "This install was not migrated, so there is nothing to undo.", "Check --state.", install.store.place);
   const isDone = spec.rewiring.by === "undone";
   const isRebuilt = !isDone && !hasUsableOriginals(before, now);
-  const onto = isRebuilt ? toShare(spec, before) : new Map<string, string>();
   const begun = begunBeforeMoves(spec, before);
+  const onto = isRebuilt ? toShare(spec, withoutBegun(before, begun)) : new Map<string, string>();
   if (!isDone) refuseUndo(snapshot, before, isRebuilt, command);
   await checkPermissions(api, spec, "undo");
 
@@ -84,26 +84,25 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
   for (const warning of isDone ? [] : undoWarnings(snapshot, before, isRebuilt)) log.warn(warning);
 
   const common = { ...request, name: "all", sources: { against: [], live: true }, announced: true };
-  const turn: RotationOptions | undefined =
-    begun.length > 0
-      ? { ...common, only: begun, abort: true }
-      : onto.size > 0
-        ? { ...common, only: [...onto.keys()], onto }
-        : undefined;
+  const turns: RotationOptions[] = [
+    ...(begun.length > 0 ? [{ ...common, only: begun, abort: true }] : []),
+    ...(onto.size > 0 ? [{ ...common, only: [...onto.keys()], onto }] : []),
+  ];
   const start = dryRunFrom(assumeApplied(first.facts, before));
   if (!request.dryRun) {
-    const stages = turn ? allSteps(rotationRun(install, before, turn)) : [];
+    const stages = turns.flatMap((turn) => allSteps(rotationRun(install, before, turn)));
     announce(log, await runSteps([...stages, ...(isDone ? [] : [restore, unbind, moveBack]), release], start));
   }
-  const rotation = turn && (await runAllStages(install, turn));
-  const foreseen = rotation?.assumed ? dryRunFrom(rotation.assumed) : start;
+  const rotations: RotationResult[] = [];
+  for (const turn of turns) rotations.push(await runAllStages(install, turn, rotations.at(-1)?.assumed));
+  const foreseen = dryRunFrom(rotations.at(-1)?.assumed ?? assumeApplied(first.facts, before));
   let progress: Progress = request.dryRun ? foreseen : { state: before, taken: [] };
   if (!isDone) progress = await runSteps([restore, unbind, moveBack], progress);
   const isBack = progress.taken.every(({ report }) => blockedIn(report).length === 0);
   if (isBack) progress = await runSteps([release], progress);
 
   const reports = progress.taken.map(({ report }) => report);
-  const restarts = [...(rotation?.report.restarts ?? []), ...costOfSteps(progress).restarts];
+  const restarts = [...rotations.flatMap((each) => each.report.restarts), ...costOfSteps(progress).restarts];
   const report = request.dryRun
     ? { ...reports.reduce(mergeReports, NO_REPORT), clusters: first.report.clusters, restarts }
     : combined(reports, restarts);
@@ -116,7 +115,7 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
     namespace: spec.defaultNamespace,
     way: "none",
     vars: {},
-    steps: [...(rotation?.steps ?? []), ...titlesOf(progress)],
+    steps: [...rotations.flatMap(({ steps }) => steps), ...titlesOf(progress)],
     droppedNames: [],
     rotated: [...onto.keys()],
     inherited: [],

@@ -12,7 +12,7 @@ import { some } from "../../text/words.js";
 import { secretInDefaultNamespace } from "../../workloads/rewiring/shared-secret-users.js";
 import { digMapping } from "../../yaml/read.js";
 import type { Facts, Snapshot } from "../facts.js";
-import { isWithdrawn, stagesIn } from "../rotation/stages.js";
+import { isWithdrawn, stagesIn, withdraw } from "../rotation/stages.js";
 
 /** Nothing renews what an undo gives back, so it must last at least this long. */
 const SHORTEST_LIFE = 30 * DAY;
@@ -60,6 +60,11 @@ export function begunBeforeMoves({ rewiring }: Spec, state: State): string[] {
   const begun = [...stagesIn(state)].filter(([, stage]) => stage !== "none");
   const isEarly = begun.every(([name, stage]) => stage === "trust" || isWithdrawn(state, name));
   return rewiring.by === "pending" && isEarly ? begun.map(([name]) => name) : [];
+}
+
+/** The state once those have been taken back. */
+export function withoutBegun(state: State, begun: readonly string[]): State {
+  return begun.reduce((next, name) => withdraw(next, name, false), state);
 }
 
 export function refuseUndo({ spec, now }: Snapshot, state: State, isRebuilt: boolean, command: CommandLine): void {

@@ -3,8 +3,8 @@
 import { type Clock, poll } from "../../clock.js";
 import type { Api } from "../../kube/api.js";
 import { undefinedOn } from "../../kube/errors.js";
-import { type KubeObject, othersFields, refOf } from "../../kube/objects.js";
-import { patchLatest } from "../../kube/patch-latest.js";
+import { type KubeObject, refOf } from "../../kube/objects.js";
+import { patchLatest, releaseManagedFields } from "../../kube/patch-latest.js";
 import type { Consumer } from "../analysis/consumers.js";
 import { podTemplateOf } from "../analysis/mounts.js";
 import { isClientOf } from "../analysis/restart-order.js";
@@ -97,6 +97,6 @@ export async function restoreServices(api: Api, clock: Clock, workload: KubeObje
         spec: Object.fromEntries(changes.flatMap(({ undo }) => Object.entries(undo))),
       };
     });
-    await patchLatest(api, refOf(service), (latest) => ({ metadata: { managedFields: othersFields(latest) } }));
+    await releaseManagedFields(api, refOf(service));
   }
 }

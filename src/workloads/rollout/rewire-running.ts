@@ -3,7 +3,7 @@ import { poll } from "../../clock.js";
 import { CertgenError, explain, fail } from "../../errors.js";
 import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
 import { type KubeObject, refOf } from "../../kube/objects.js";
-import { patchLatest } from "../../kube/patch-latest.js";
+import { patchLatest, releaseManagedFields } from "../../kube/patch-latest.js";
 import { isGivenBack } from "../../profile/spec.js";
 import { parseData } from "../../yaml/manifests.js";
 import { dig, digList, digMapping, type Mapping } from "../../yaml/read.js";
@@ -16,14 +16,7 @@ import { rewire, sharedSecretsOf } from "../rewiring/rewire.js";
 import { ownMountsOf, unwire } from "../rewiring/unwire.js";
 import { livePods, podsBeside } from "./observe-pods.js";
 import { type Check, installChecks, passing, type Prober } from "./probe.js";
-import {
-  awaitHealthy,
-  releaseManagedFields,
-  type Reshaping,
-  type RestartRequest,
-  rolloutRestart,
-  whereOf,
-} from "./rolling-restart.js";
+import { awaitHealthy, type Reshaping, type RestartRequest, rolloutRestart, whereOf } from "./rolling-restart.js";
 
 const CRASH_LOOP_RESTARTS = 3;
 /** A pod with no readiness probe is ready as soon as it starts, so it must also last this long. */
@@ -111,8 +104,7 @@ async function rollBack(rolling: Moving, note: unknown): Promise<void> {
   // A StatefulSet never replaces a pod that is not ready.
   const failed =
     consumer.workload.kind === "StatefulSet" ? (await newPods(rolling)).filter((pod) => !isReady(pod)) : [];
-  for (const { metadata, ...pod } of failed)
-    await api.remove({ ...pod, metadata: { ...metadata, resourceVersion: undefined } });
+  for (const pod of failed) await api.removeAnyVersion(pod);
   await rolloutRestart({ ...rolling, stamp: undefined });
   await releaseManagedFields(api, ref);
 }

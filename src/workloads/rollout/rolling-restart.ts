@@ -3,8 +3,8 @@ import { poll } from "../../clock.js";
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
 import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
-import { describeRef, type KubeObject, type ObjectRef, othersFields, refOf } from "../../kube/objects.js";
-import { patchLatest } from "../../kube/patch-latest.js";
+import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
+import { patchLatest, releaseManagedFields } from "../../kube/patch-latest.js";
 import { span } from "../../text/time.js";
 import { dig, digMapping, digText, type Mapping } from "../../yaml/read.js";
 import {
@@ -75,13 +75,16 @@ interface Unmet {
   readonly fault: string;
 }
 
-async function whyNotHealthy(
+/** Takes a surge a step further, and says what is still to wait for. */
+async function advance(
   { prober: { api, clock }, consumer }: RestartRequest,
   checks: readonly Check[],
 ): Promise<Unmet | undefined> {
   // What is restarting may be the very server that is being asked.
   const current = await api.get(refOf(consumer.workload)).then((found) => found ?? null, undefinedOn(...UNAVAILABLE));
-  const isSurging = current?.kind === "Deployment" && (await advanceSurge(api, clock, current));
+  const isSurging =
+    current?.kind === "Deployment" &&
+    (await advanceSurge(api, clock, current).catch(undefinedOn(...UNAVAILABLE))) !== false;
   if (current === null || (current && isScaledToZero(current))) return undefined;
   if (current === undefined || isSurging || !isRolledOut(current))
     return { awaited: `the rollout of ${consumer.workload.metadata.name}`, fault: "Its rollout did not finish" };
@@ -133,8 +136,8 @@ export async function awaitHealthy(
     { clock: prober.clock, timeout, interval: 500, signal },
     async () => {
       if (rolling.approach.forceDeletesOldPods) await forceDeleteTerminatingPods(rolling);
-      await publishNotReady(prober.api, consumer.workload, rolling.published ?? []);
-      const unmet = await whyNotHealthy(rolling, checks);
+      await publishNotReady(prober.api, consumer.workload, rolling.published ?? []).catch(undefinedOn(...UNAVAILABLE));
+      const unmet = await advance(rolling, checks);
       if (unmet) rolling.onWait?.(unmet.awaited);
       if (unmet && consumer.workload.kind === "StatefulSet") await deleteStuckPods(rolling);
       const crash = unmet && (await rolling.crashLoop?.());
@@ -169,15 +172,6 @@ function partitionSteps(
   const length = top - partitionOf(originalStrategy(workload));
   const steps = Array.from({ length }, (_, index) => ({ rollingUpdate: { partition: top - 1 - index } }));
   return stamp && steps.length === 0 ? [undefined] : steps;
-}
-
-/** Gives up our claim on the fields that we wrote. */
-export async function releaseManagedFields(
-  api: Api,
-  ref: ObjectRef,
-  annotations: Record<string, null> = {},
-): Promise<void> {
-  await patchLatest(api, ref, (workload) => ({ metadata: { annotations, managedFields: othersFields(workload) } }));
 }
 
 /** Another run, such as a watcher, has restarted it for the same contents since it was planned. */

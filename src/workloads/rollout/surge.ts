@@ -7,7 +7,7 @@ import { type KubeObject, refOf } from "../../kube/objects.js";
 import { dig, digList } from "../../yaml/read.js";
 import { isOutgoing, isReady, isRolledOut, OUTGOING, podsOf, statusOf } from "../analysis/rollout-status.js";
 import { exclusionOf, nodeOf, whyNotBound } from "../analysis/scheduling.js";
-import { livePods, podsBeside, podsOnNode } from "./observe-pods.js";
+import { livePods, podsOnNode } from "./observe-pods.js";
 
 const REVISION = "pod-template-hash";
 /** For the proxies on all nodes to stop sending new connections. */
@@ -48,15 +48,17 @@ async function retire(api: Api, clock: Clock, pod: KubeObject): Promise<void> {
     await api.patch(refOf(pod), { metadata: { labels } }).catch(undefinedOn(404));
     await clock.sleep(DRAIN_TIME);
   }
-  await api.remove({ ...pod, metadata: { ...pod.metadata, resourceVersion: undefined } });
+  await api.removeAnyVersion(pod);
 }
 
 /** Takes the next step that the pods allow. Gives whether an old pod is still to go. */
 export async function advanceSurge(api: Api, clock: Clock, workload: KubeObject): Promise<boolean> {
-  const pods = podsOf(workload, (await podsBeside(api, workload)) ?? []);
-  const outgoing = pods.filter((pod) => isOutgoing(workload, pod));
-  const [[old], successors] = [outgoing, pods.filter((pod) => !outgoing.includes(pod))];
+  const detached = { labelSelector: `${OUTGOING}=${workload.metadata.uid ?? ""}` };
+  const pods = { apiVersion: "v1", kind: "Pod", namespace: workload.metadata.namespace };
+  const outgoing = podsOf(workload, (await api.list(pods, detached).catch(undefinedOn(403))) ?? []);
+  const [old] = outgoing;
   if (old === undefined) return false;
+  const successors = (await livePods(api, workload)).filter((pod) => !isOutgoing(workload, pod));
   if (isRolledOut(workload) && successors.some(isReady)) {
     for (const pod of outgoing) await retire(api, clock, pod);
     return false;

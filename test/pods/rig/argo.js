@@ -1,7 +1,10 @@
 // Argo CD's controller and repo server, as processes in the rig's network.
 import { mkdirSync } from "node:fs";
+import { onTestFinished } from "vitest";
 import { crd } from "../../support/control-plane.js";
 import { ROOT } from "../../support/workspace.js";
+import { copyChart } from "./chart.js";
+import { NS } from "./manifests.js";
 
 const IN_ARGO = { namespace: "argocd", labels: { "app.kubernetes.io/part-of": "argocd" } };
 const KINDS = { applications: "Application", appprojects: "AppProject" };
@@ -101,4 +104,47 @@ export async function startArgo(rig, w, application, withPlugin = false) {
       for (const { child } of servers) child.kill("SIGKILL");
     },
   };
+}
+
+/** Karmada's chart, kept by a self-healing Application: as a chart for the way `policy`, and else through kustomize. */
+export async function chartByArgo({ rig, w }, way) {
+  Object.assign(w.env, {
+    GIT_AUTHOR_NAME: "t",
+    GIT_COMMITTER_NAME: "t",
+    EMAIL: "t@example.com",
+    KUBECONFIG: rig.kubeconfig,
+  });
+  copyChart(w);
+  w.copy("chart", "git/charts/karmada");
+  // With or without certgen, the chart is OutOfSync if its Job has no label, or is deleted by its ttl.
+  w.write("git/values.yaml", {
+    karmadaImageVersion: "test",
+    global: { commonLabels: { plane: "test" } },
+    staticResourceJob: { ttlSecondsAfterFinished: 86_400 },
+  });
+  const chart = { name: "karmada", releaseName: "karmada", namespace: NS, valuesFile: "values.yaml" };
+  w.write("git/kustomization.yaml", { helmCharts: [chart] });
+  const commit = async () =>
+    (
+      await w.must("sh", ["-ec", "git init -q; git add .; git commit -qm change; git rev-parse HEAD"], {
+        cwd: "git",
+      })
+    ).trim();
+  const first = await commit();
+  const asChart = { path: "charts/karmada", helm: { releaseName: "karmada", valueFiles: ["/values.yaml"] } };
+  await rig.apply({ apiVersion: "v1", kind: "Namespace", metadata: { name: NS } });
+  const argo = await startArgo(rig, w, {
+    apiVersion: "argoproj.io/v1alpha1",
+    kind: "Application",
+    metadata: { name: "karmada", namespace: "argocd" },
+    spec: {
+      project: "default",
+      source: { repoURL: `file://${w.path("git")}`, ...(way === "policy" ? asChart : { path: "." }) },
+      destination: { server: "https://kubernetes.default.svc", namespace: NS },
+      syncPolicy: { automated: { selfHeal: true } },
+    },
+  });
+  onTestFinished(argo.stop);
+  await argo.synced(first, 400);
+  return { argo, commit, first };
 }

@@ -49,9 +49,16 @@ export async function expectNoFailure(install, apis, command, kubeconfig) {
   ]);
   const title = command.filter((word) => /^(migrate|rotate-ca|--rotate|--undo)$/.test(word)).join(" ");
   const work = () => w.run([...command, "-o", "json"]);
-  const { run, twice } = await install
+  const { run, twice, failed } = await install
     .watched(title, work, kubeconfig, { apis, timeout: 15_000 })
     .finally(() => watch.child.kill());
+  if (failed.length > 0) {
+    const columns = "-ocustom-columns=:lastTimestamp,:reason,:involvedObject.name";
+    const events = await rig.kubectl(["get", "events", "-n", NS, "--sort-by=lastTimestamp", columns]);
+    const isNear = (each) => failed.some(({ at }) => Math.abs(Date.parse(each.slice(0, 20)) - Date.parse(at)) < 8000);
+    const lines = [...failed.slice(0, 10).map((each) => JSON.stringify(each)), ...events.split("\n").filter(isNear)];
+    process.stderr.write(`${title}: tried again, beside the host's events:\n${lines.join("\n")}\n`);
+  }
   expect(run.code, run.stderr).toBe(0);
   expect(twice.slice(0, 10), run.stderr).toEqual([]);
   const counts = new Map();

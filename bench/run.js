@@ -75,6 +75,13 @@ function fleet() {
   row("5,000 members", times.large, "500 members", times.small);
 }
 
+function mesh() {
+  const members = (count) => Array.from({ length: count }, (_, index) => `member-${index}`);
+  const first = (count) => () => certgen(["--profile", "istio.yaml", "--set", `members=${members(count)}`]);
+  const times = medians(5, { large: first(1000), small: first(100) });
+  row("1,000 members with a CA each", times.large, "100 members", times.small);
+}
+
 async function vault() {
   if (!has("vault")) return console.error("Not measured: vault is not on PATH.");
   const members = Array.from({ length: 500 }, (_, index) => `member-${index}`);
@@ -140,5 +147,5 @@ function dumps() {
 console.log(`Node ${process.version}, ${availableParallelism()} cores, ${cpus()[0].model}\n`);
 console.log("| Work | Time | Beside | Time | Ratio |\n| --- | --- | --- | --- | --- |");
 const asked = process.argv.slice(2);
-for (const section of [start, peers, fleet, vault, year, dumps, agents])
+for (const section of [start, peers, fleet, mesh, vault, year, dumps, agents])
   if (asked.length === 0 || asked.includes(section.name)) await section();

@@ -58,6 +58,10 @@ groups:
         for: 1h
         labels: { severity: warning }
         annotations: { summary: "certgen cannot put an object right. Its log, or certgen diff, says which and why." }
+      - alert: CaNeedsSignature
+        expr: certgen_ca_signature_wanted{state=~"due|pending"} == 1
+        labels: { severity: warning }
+        annotations: { summary: "The CA of {{ $labels.name }} needs a signature. Run certgen ca request." }
       - alert: PushTokensNotRenewed
         expr: certgen_push_token_errors > 0
         for: 15m

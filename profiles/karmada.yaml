@@ -32,6 +32,9 @@ vars:
   reload: false # true has each component reread its renewed certificate, with no restart
   internalEtcd: true # false drops the etcd CA and its five Secrets
   keyStore: none # or the URI of a store in which the CAs' keys are made, such as hashivault://transit
+  signedBy: none # or "request:" or vaultpki://MOUNT, to have the CAs signed by your company's
+  caValidity: 10y
+  rootInKubeconfigs: false # true has people's kubeconfigs trust that root too, as Python and Node need
   csrSigner: controller-manager # or certgen, which signs agents' requests itself, so that no Secret holds a CA's key
   restartForTokens: true # false if Karmada is later than v1.18, and so rereads a push member's token
   notRewired: [] # workloads to leave on the installer's Secrets
@@ -117,14 +120,15 @@ fleet:
       overwrite: {work.karmada.io/conflict-resolution: overwrite}
       exists: [already exists in the cluster, field is immutable]
 
-users: {authority: main, cluster: karmada-apiserver, context: karmada-apiserver, server: "${apiserverUrl}", servedBy: karmada-apiserver}
+users: {authority: main, cluster: karmada-apiserver, context: karmada-apiserver, server: "${apiserverUrl}", servedBy: karmada-apiserver,
+        withRoot: "${rootInKubeconfigs}"}
 
 authorities:
-  main: {cn: karmada, file: ca, keyStore: "${keyStore}"}
-  etcd: {cn: karmada-etcd-ca, keyStore: "${keyStore}", enabled: "${internalEtcd}"}
-  front-proxy: {cn: karmada-front-proxy-ca, keyStore: "${keyStore}"}
-  estimator: {cn: karmada-estimator-ca, keyStore: "${keyStore}"}
-  rewiring: {cn: certgen-rewiring-ca, keyStore: "${keyStore}", enabled: "${servesWebhook}"}
+  main: {cn: karmada, file: ca, <<: &ca {keyStore: "${keyStore}", signedBy: "${signedBy}", validity: "${caValidity}"}}
+  etcd: {<<: *ca, cn: karmada-etcd-ca, enabled: "${internalEtcd}"}
+  front-proxy: {<<: *ca, cn: karmada-front-proxy-ca}
+  estimator: {<<: *ca, cn: karmada-estimator-ca}
+  rewiring: {<<: *ca, cn: certgen-rewiring-ca, enabled: "${servesWebhook}"}
 
 components:
   # Servers of the Karmada API. ${component} is the entry's name.
@@ -208,9 +212,11 @@ components:
     o: system:masters
     secret: false
     file: client
-    kubeconfig: &outside {context: karmada-apiserver, server: "${apiserverUrl}", servedBy: karmada-apiserver}
+    kubeconfig: &people
+      <<: &outside {context: karmada-apiserver, server: "${apiserverUrl}", servedBy: karmada-apiserver}
+      withRoot: ${rootInKubeconfigs}
   daily-admin: # in no group, so that its binding alone gives it rights
-    {role: client, authority: main, cn: "system:karmada:daily-admin", secret: false, kubeconfig: *outside, enabled: "${dailyAdmin}"}
+    {role: client, authority: main, cn: "system:karmada:daily-admin", secret: false, kubeconfig: *people, enabled: "${dailyAdmin}"}
   signer: # certgen itself, where it signs requests. It takes this straight from state.
     {role: client, authority: main, cn: "certgen:signer", secret: false, kubeconfig: *outside, enabled: "${certgenSigns}"}
   agent: # one for each member, in that member's cluster

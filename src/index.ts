@@ -51,3 +51,7 @@ export type { AddUserReport } from "./commands/user/add.js";
 export type { UserKubeconfig } from "./commands/user/show.js";
 export type { UserStatus } from "./plan/users/status.js";
 export type { Holder, Holders } from "./report/holders.js";
+export { acceptCas, cancelCaRequest, requestCas } from "./api/calls.js";
+export type { AcceptedCa, AcceptReport } from "./commands/ca/accept.js";
+export type { CancelReport, CaRequestFile } from "./commands/ca/request.js";
+export type { WantedSignature } from "./plan/trust/requests.js";

@@ -5,11 +5,14 @@ import { dirname, join, relative } from "node:path";
 import { dump, loadAll } from "js-yaml";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { generate } from "../src/index.ts";
-import { call, ControlPlane, crd, freePort, until } from "./support/control-plane.js";
+import { companyCa } from "./support/company.js";
+import { call, ControlPlane, crd, freePort, leafCredentials, until } from "./support/control-plane.js";
 import { INSTALLERS } from "./support/installers.js";
 import { startVault } from "./support/key-stores.js";
 import { deployment, LAYOUTS } from "./support/layouts.js";
 import { blocksOf, follow } from "./support/manual.js";
+import { MESHES } from "./support/meshes.js";
+import { verify } from "./support/openssl.js";
 import { runRollouts } from "./support/rollouts.js";
 import { describeLive } from "./support/tools.js";
 import { credential, HOST, KARMADA, kubeconfigCredential, leaf, ROOT, Workspace } from "./support/workspace.js";
@@ -81,7 +84,51 @@ async function migrated(page, name, secrets, code = 0) {
   expect(mounted.filter((each) => secrets.some(({ metadata }) => metadata.name === each))).toEqual([]);
 }
 
+/** Two clusters of a mesh, whose root openssl has made. Gives what they hold after the page's commands. */
+async function meshAfter(page, kind, ...how) {
+  const [w, root] = [new Workspace(), companyCa()];
+  const planes = await Promise.all([1, 2].map(() => started(ControlPlane.generated())));
+  const members = ["east", "west"].map((name, index) => [name, planes[index]]);
+  w.env.KUBECONFIG = members.map(([name, plane]) => plane.kubeconfigFor(plane.admin, name, [name])).join(":");
+  for (const [name, plane] of members) {
+    const objects = MESHES[kind](root, name, ...how);
+    await plane.namespaces(objects[0].metadata.namespace);
+    await plane.apply(...objects);
+  }
+  await follow(page, w);
+  await w.ok(["diff", "--context", "east"]);
+  const secrets = await Promise.all(planes.map((plane) => plane.get("secrets", "-A", "-l", "certgen/install")));
+  const values = secrets.flatMap(({ items }) => items).flatMap(({ data }) => Object.values(data));
+  expect(values.length).toBeGreaterThan(5);
+  expect(values.filter((value) => [root.cert, root.key].some((pem) => atob(value).includes(pem)))).toEqual([]);
+}
+
 const PAGES = {
+  "how-to/istio": (page) => meshAfter(page, "istio", true),
+  "how-to/linkerd": (page) => meshAfter(page, "linkerd"),
+  "how-to/cilium": (page) => meshAfter(page, "cilium"),
+
+  async "how-to/company-ca"(page) {
+    const [{ w, plane, secrets }, root] = [await install(), companyCa()];
+    w.write("company-root.crt", root.cert);
+    w.write("company-root.key", root.key);
+    const [first, ...rest] = blocksOf(page);
+    const byVault = rest.pop();
+    await follow([{ ...first, code: first.code.replace("\n", " || [ $? = 1 ]\n") }, ...rest], w);
+    const admin = kubeconfigCredential(w.read(ADMIN));
+    expect(await plane.whoami(admin)).toBeDefined();
+    expect(new Set(leafCredentials(await secrets()).map(([, { cert }]) => verify(cert, root.cert)))).toEqual(
+      new Set(["OK"]),
+    );
+
+    const [fresh, vault] = [new Workspace(), await started(startVault())];
+    await vault.cli("secrets enable -path=company pki");
+    await vault.cli("write company/config/ca pem_bundle=-", root.cert + root.key);
+    Object.assign(fresh.env, vault.env);
+    await follow([byVault], fresh);
+    expect(verify(credential(fresh.secret("etcd-cert")).cert, root.cert)).toBe("OK");
+  },
+
   "start/helm": (page) =>
     migrated(page, "helm", JSON.parse(JSON.stringify(LAYOUTS.helm()).replaceAll('"karmada-', '"rel-'))),
   "start/operator": (page) => migrated(page, "operator", LAYOUTS.operator(), 1),

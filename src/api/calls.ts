@@ -1,6 +1,8 @@
 // The calls behind the commands. Each checks its options, and loads its command when it is first used.
 import type { ApplyRequest } from "../commands/apply/apply.js";
 import type { AuditReport } from "../commands/audit/types.js";
+import type { AcceptReport } from "../commands/ca/accept.js";
+import type { CancelReport, CaRequestFile } from "../commands/ca/request.js";
 import type { HistoryReport } from "../commands/history.js";
 import type { MigrateReport } from "../commands/migrate/types.js";
 import type { NameKind } from "../commands/names.js";
@@ -136,6 +138,26 @@ export async function rotateCa(given: types.RotateOptions): Promise<RotateReport
     async (settings, options) =>
       (await import("../commands/rotate-ca/rotate.js")).rotateCa(settings, requestOf(options)),
     { writesOutput: !checked.auto },
+  );
+}
+
+/** Writes the request of each CA that waits for a signature. */
+export async function requestCas(given: types.RequestCasOptions): Promise<CaRequestFile[]> {
+  return withProfile(checkOptions("requestCas", given, tables.CA_REQUEST), async (settings, { dir, name = [] }) =>
+    (await import("../commands/ca/request.js")).requestCas(settings, dir, name),
+  );
+}
+
+/** Checks signed CAs, and takes them into state. */
+export async function acceptCas(given: types.AcceptCasOptions): Promise<AcceptReport> {
+  return withProfile(checkOptions("acceptCas", given, tables.CA_ACCEPT), async (settings, { file, root, dryRun }) =>
+    (await import("../commands/ca/accept.js")).acceptCas(settings, { files: file, root, dryRun }),
+  );
+}
+
+export async function cancelCaRequest(given: types.CancelCaRequestOptions): Promise<CancelReport> {
+  return withProfile(checkOptions("cancelCaRequest", given, tables.CA_CANCEL), async (settings, { name }) =>
+    (await import("../commands/ca/request.js")).cancelRequests(settings, name),
   );
 }
 

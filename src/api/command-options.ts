@@ -11,6 +11,7 @@ import {
   asSwitch,
   asText,
   asTextPairs,
+  asTexts,
 } from "./readers.js";
 import { COMMON, DRY_RUN, FILES, HEADINGS, RECIPIENT, SOURCES } from "./shared-options.js";
 
@@ -18,7 +19,11 @@ const WRITING = { ...COMMON, ...FILES, ageRecipient: RECIPIENT, dryRun: DRY_RUN 
 /** These write manifests only if a folder is named. */
 const LIVE = { ...WRITING, outDir: { ...FILES.outDir, help: "also write manifests here" } } as const;
 
-const RENEW = { read: asNames, value: "<name>", help: "reissue a component, Secret or member now, or all" } as const;
+const RENEW = {
+  read: asNames,
+  value: "<name>",
+  help: "reissue a component, Secret, member or intermediate CA now, or all",
+} as const;
 const CONFIRM = { read: asNames, alias: "confirmMembers", value: "<name>" } as const;
 const LEAVE = {
   read: asNames,
@@ -182,6 +187,28 @@ export const USER_KUBECONFIG = {
 } as const;
 
 export const USER_REMOVE = { ...ONE_USER, dryRun: DRY_RUN } as const;
+
+const OF_CAS = {
+  ...COMMON,
+  cluster: { ...COMMON.cluster, isHidden: true, read: asRefused("A CA is of the whole install.") },
+} as const;
+
+export const CA_REQUEST = {
+  ...OF_CAS,
+  ageRecipient: RECIPIENT,
+  /** Only these authorities, due or not. */
+  name: { read: asNames },
+  dir: { read: asText, required: "Pass --dir DIR.", value: "<dir>", help: "where to write NAME.csr" },
+} as const;
+
+export const CA_ACCEPT = {
+  ...OF_CAS,
+  file: { read: asTexts, alias: "files", required: "Name the files of the answers." },
+  root: { read: asText, value: "<file>", help: "the root that every chain must end in" },
+  dryRun: { ...DRY_RUN, help: "check the answers, and store nothing" },
+} as const;
+
+export const CA_CANCEL = { ...OF_CAS, name: { read: asText, required: "Name an authority, or all." } } as const;
 
 export const STATUS = { ...COMMON, ...SOURCES } as const;
 

@@ -35,3 +35,6 @@ export type RevokeOptions = Given<typeof tables.REVOKE>;
 export type AddUserOptions = Given<typeof tables.USER_ADD>;
 export type UserKubeconfigOptions = Given<typeof tables.USER_KUBECONFIG>;
 export type RemoveUserOptions = Given<typeof tables.USER_REMOVE>;
+export type RequestCasOptions = Given<typeof tables.CA_REQUEST>;
+export type AcceptCasOptions = Given<typeof tables.CA_ACCEPT>;
+export type CancelCaRequestOptions = Given<typeof tables.CA_CANCEL>;

@@ -5,7 +5,7 @@ import { bundledNames, readBundled } from "../bundled.js";
 import { table } from "./terminal.js";
 
 const COMMAND_GROUPS = {
-  "Set up:": ["generate", "init", "migrate", "adopt"],
+  "Set up:": ["generate", "init", "migrate", "adopt", "ca"],
   "Look:": ["status", "diff", "audit", "history"],
   "Change live clusters:": ["apply", "rotate-ca", "revoke"],
   "People:": ["user"],

@@ -17,6 +17,7 @@ const COMMANDS = new Map<string, () => Promise<{ declaration: Declaration }>>([
   ["audit", () => import("./audit.js")],
   ["apply", () => import("./apply.js")],
   ["rotate-ca", () => import("./rotate-ca.js")],
+  ["ca", () => import("./ca.js")],
   ["status", () => import("./status.js")],
   ["history", () => import("./history.js")],
   ["revoke", () => import("./revoke.js")],

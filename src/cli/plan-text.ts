@@ -57,7 +57,15 @@ export function generateText(report: GenerateReport, { dryRun }: FileOptions): s
     ...changed(report.authorities).map(({ action, name, notAfter }) => row(action, `CA ${name}`, "state", notAfter)),
     ...changed(report.certificates)
       .filter(({ secret }) => !secret)
-      .map((item) => row(item.action, item.id, report.certDir?.path ?? "state", item.notAfter, why(item))),
+      .map((item) =>
+        row(
+          item.action,
+          item.id,
+          (item.id.startsWith("ca:") ? undefined : report.certDir?.path) ?? "state",
+          item.notAfter,
+          why(item),
+        ),
+      ),
     ...changed(report.secrets).map((item) =>
       row(item.action, item.name, within(`${item.cluster}/${item.namespace}`), item.notAfter, why(item)),
     ),

@@ -6,6 +6,7 @@ import type { RotateReport } from "../pipeline/rotation/types.js";
 import { costLines } from "../report/cost.js";
 import { lockoutLines } from "../report/holders.js";
 import { isUnfinished } from "../report/report.js";
+import { summedUp } from "../text/lists.js";
 import { printable } from "../text/words.js";
 import { type Declaration, type Flags, optionsOf } from "./flags.js";
 import { exitCodeOf, section, voidedTokenLines } from "./report-text.js";
@@ -15,17 +16,18 @@ function rotationText(report: RotateReport, { dryRun, auto }: Omit<RotateOptions
   const { rotations, steps, voidedTokens, unneededKeys, next, secrets, objects, certificates } = report;
   // A real run of --auto has said it at its start.
   const cost = auto && !dryRun ? [] : [...costLines(report), ...lockoutLines(report.lockouts)].map(printable);
-  const isDone = next.length === 0 || (auto && rotations.every(({ stage }) => stage === "none"));
+  const isPending = certificates.some(({ action }) => action === "pending");
+  const isDone = next.length === 0 || (auto && !isPending && rotations.every(({ stage }) => stage === "none"));
   const short = (id: string): string => id.slice(0, 12);
   return [
     ...table([
       ["NAME", "STAGE", "SIGNS", "TRUSTED"],
-      ...rotations.map(({ name, stage, signer, trusted }) => [
-        name,
-        stage,
-        short(signer),
-        trusted.map(short).join(" "),
-      ]),
+      ...summedUp(rotations, ({ name, stage }) => [name.split("/")[0], stage]).map(
+        ([{ name, stage, signer, trusted }, ...others]) =>
+          others.length > 0
+            ? [`${name} and ${others.length} more`, stage]
+            : [name, stage, short(signer), trusted.map(short).join(" ")],
+      ),
     ]),
     ...section("Steps:", auto && dryRun ? steps.map((title, index) => `${index + 1}. ${title}`) : []),
     ...(cost.length > 0 ? ["", ...cost] : []),

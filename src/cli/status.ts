@@ -1,7 +1,8 @@
 import { status } from "../api/calls.js";
 import { STATUS } from "../api/command-options.js";
 import type { StatusOptions } from "../api/options.js";
-import type { StatusReport } from "../commands/status.js";
+import type { AuthorityStatus, StatusReport } from "../commands/status.js";
+import type { WantedSignature } from "../plan/trust/requests.js";
 import { describeVars } from "../profile/vars.js";
 import { hasDifferences } from "../report/report.js";
 import { groupBy, MOST_ROWS, summedUp } from "../text/lists.js";
@@ -58,6 +59,33 @@ function userLines(users: StatusReport["users"]): string[] {
   return users.length > 0 ? [`Users: ${states.join(", ")}.${ending}`] : [];
 }
 
+function authorityLines(authorities: StatusReport["authorities"]): string[] {
+  const isSigned = authorities.some(({ root }) => root);
+  const likeness = ({ name, notAfter, root }: AuthorityStatus): unknown => [
+    name.split("/")[0],
+    notAfter.slice(0, 10),
+    root,
+  ];
+  const rows = summedUp(authorities, likeness).map(
+    ([{ name, fingerprint, notAfter, key, keyInSecrets, root }, ...others]) => [
+      others.length > 0 ? `${name} and ${others.length} more` : name,
+      others.length > 0 ? "" : fingerprint.slice(0, 12),
+      notAfter.slice(0, 10),
+      ...(isSigned ? [root ? printable(root.cn) : "itself"] : []),
+      [key, ...keyInSecrets.map((secret) => `Secret ${secret}`)].join(", "),
+    ],
+  );
+  return rows.length > 0
+    ? [...table([["AUTHORITY", "CA", "EXPIRES", ...(isSigned ? ["ROOT"] : []), "KEY IN"], ...rows]), ""]
+    : [];
+}
+
+const SIGNATURES: Record<WantedSignature["state"], (names: string) => string> = {
+  pending: (names) => `Waiting for a signature: ${names}. For the requests: certgen ca request --dir DIR`,
+  answered: (names) => `Signed, and waiting for their rotation: ${names}.`,
+  due: (names) => `Due to be signed again: ${names}. For the requests: certgen ca request --dir DIR`,
+};
+
 function statusText(report: StatusReport): string[] {
   const { authorities, rotations, revocations, certificates, members, superseded, openings, live } = report;
   const modes = Object.entries(members).map(([mode, names]) => `${names.length} ${mode} (${some(names, SHOWN)})`);
@@ -66,25 +94,23 @@ function statusText(report: StatusReport): string[] {
     ({ name, count: number, notAfter }) => `${name} (${number}, until ${notAfter.slice(0, 10)})`,
   );
   return [
-    ...table([
-      ["AUTHORITY", "CA", "EXPIRES", "KEY IN"],
-      ...authorities.map(({ name, fingerprint, notAfter, key, keyInSecrets }) => [
-        name,
-        fingerprint.slice(0, 12),
-        notAfter.slice(0, 10),
-        [key, ...keyInSecrets.map((secret) => `Secret ${secret}`)].join(", "),
-      ]),
-    ]),
-    "",
-    ...table([
-      ["EXPIRES NEXT", "RENEWS", "EXPIRES"],
-      ...certificates.slice(0, SHOWN).map(({ name, renews, notAfter }) => [name, renews, notAfter]),
-    ]),
-    "",
+    ...authorityLines(authorities),
+    ...(certificates.length > 0
+      ? [
+          ...table([
+            ["EXPIRES NEXT", "RENEWS", "EXPIRES"],
+            ...certificates.slice(0, SHOWN).map(({ name, renews, notAfter }) => [name, renews, notAfter]),
+          ]),
+          "",
+        ]
+      : []),
     ...fleetLines(report.fleet ?? []),
     ...[
       `Profile: ${report.profile}${vars && `, with ${vars}`}`,
       `Rotations: ${some(rotations.map(({ name, stage, waitsForUsers }) => `${name} is at ${stage}${waitsForUsers ? ", and waits for the users" : ""}`)) || "none"}.`,
+      ...[...groupBy(report.signatures, ({ state }) => state)].map(([state, all]) =>
+        SIGNATURES[state](some(all.map(({ name }) => name))),
+      ),
       ...(revocations.length > 0
         ? [
             `Unfinished revocations: ${some(revocations)}. Run certgen revoke again, or with --check if only the proof failed.`,

@@ -21,10 +21,10 @@ import { bindingClusters } from "../plan/revocation/grants.js";
 import { credentialStatusOf, describeOpening } from "../plan/revocation/openings.js";
 import { usersIn } from "../plan/users/bindings.js";
 import { withGeneration } from "../profile/generations.js";
-import type { Spec } from "../profile/spec.js";
+import { parentOf, type Spec } from "../profile/spec.js";
 import { declaredVars, nameOf } from "../profile/vars.js";
 import type { InstallRecord } from "../state/record.js";
-import type { KeyRef, State } from "../state/state.js";
+import { caOf, type KeyRef, rootOf, type State } from "../state/state.js";
 import { onConflict } from "../state/store.js";
 import { some } from "../text/words.js";
 
@@ -67,7 +67,24 @@ function adoptionWarnings(snapshot: Snapshot, inventory: Inventory, state: State
     return secret && namedFilesOf(parseKubeconfig(dataOf(secret).get(dataKey)?.toString() ?? "")).length > 0;
   });
   const hardened = [...spec.certificates.values()].flatMap((each) => (regainsMasters(state, each) ? each.id : []));
+  const intermediates = [...state.authorities].flatMap(([name, { active }]) => {
+    const isOwn = spec.authorities.get(name)?.source.kind === "own" && !parentOf(spec.authorities.get(name));
+    return isOwn && !caOf(state, active).isSelfSigned ? name : [];
+  });
+  const rootless = [...state.authorities].flatMap(([name, { active }]) =>
+    state.cas.get(active)?.signedBy && !rootOf(state, active).isSelfSigned ? name : [],
+  );
   return [
+    ...(intermediates.length > 0
+      ? [
+          `Another CA has signed that of ${some(intermediates)}, and a rotation would leave it. To stay under it, adopt with signedBy set.`,
+        ]
+      : []),
+    ...(rootless.length > 0
+      ? [
+          `No Secret holds the root above ${some(rootless)}. Give it to state with that CA's own file: certgen ca accept CA_FILE --root FILE`,
+        ]
+      : []),
     ...(hardened.length > 0
       ? [
           `This profile would put ${some(hardened, 3)} in system:masters, where they are not now. If the install is hardened, pass that profile to the next apply.`,

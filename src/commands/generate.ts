@@ -3,6 +3,7 @@ import { fileSinks, modeOf, type RunRequest, type Sources } from "../pipeline/jo
 import { reconcile } from "../pipeline/reconcile.js";
 import type { Settings } from "../pipeline/settings.js";
 import type { Facts } from "../plan/facts.js";
+import { openRequests, signingSteps } from "../plan/trust/requests.js";
 import type { GenerateReport } from "../report/report.js";
 import { caOf, isPlanned } from "../state/state.js";
 import { timestamp } from "../text/time.js";
@@ -13,17 +14,24 @@ export interface GenerateRequest extends RunRequest {
   readonly listUnchanged: boolean | undefined;
 }
 
+const backUp = (place: string): string => `Back up ${place}: it holds the keys.`;
+
 function firstSteps({ spec, command }: Facts, place: string): string[] {
   const { defaultCluster: home } = spec;
   const next = (words: string[]): string => `  ${command(words, { bare: true })}`;
-  const backUp = `Back up ${place}: it holds the keys.`;
+  if (spec.outputs.length > 0 && spec.outputs.every(({ member }) => member !== undefined))
+    return [backUp(place), "Next, write them to the members, each by the context of its name:", next(["apply"])];
   if (!spec.outputs.some(({ cluster }) => cluster === home))
-    return [backUp, "Next, see what there is:", next(["status"])];
+    return [backUp(place), "Next, see what there is:", next(["status"])];
   if (spec.migration?.installer.install && spec.rewiring.by === undefined)
-    return [backUp, "Next, before the installer runs, have its pods use these Secrets:", next(["migrate", "--new"])];
+    return [
+      backUp(place),
+      "Next, before the installer runs, have its pods use these Secrets:",
+      next(["migrate", "--new"]),
+    ];
   const context = home === "default" ? "the current context" : `the context ${home} (add --context NAME for another)`;
   return [
-    backUp,
+    backUp(place),
     `Next, write them to ${context}:`,
     next(["apply", ...(spec.clusters.length > 1 ? ["--cluster", home] : [])]),
   ];
@@ -50,6 +58,7 @@ export async function generate(settings: Settings, request: GenerateRequest): Pr
         isPlanned(active) ? (plan.expected.authorities.get(name)?.ends ?? 0) : caOf(state, active).notAfter,
       ),
     }));
+  const isUnsigned = openRequests(facts.spec, state).some(([name]) => !state.authorities.has(name));
   return {
     ...report,
     authorities,
@@ -57,5 +66,9 @@ export async function generate(settings: Settings, request: GenerateRequest): Pr
     ...(sinks.manifests && { outDir: sinks.outDir }),
     ...(facts.certDir && plan.certDir && { certDir: { path: facts.certDir.root, ...plan.certDir.counts } }),
     ...(!facts.before && !dryRun && { next: firstSteps(facts, install.store.place) }),
+    ...(isUnsigned &&
+      !dryRun && {
+        next: [backUp(install.store.place), ...signingSteps(settings.command, settings.command([], { stored: true }))],
+      }),
   };
 }

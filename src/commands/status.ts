@@ -19,11 +19,12 @@ import { type MemberStatus, memberStatuses } from "../plan/fleet/status.js";
 import { caKeyPlacements } from "../plan/guards/key-places.js";
 import { credentialStatusOf, describeOpening } from "../plan/revocation/openings.js";
 import { isWaitingForUsers } from "../plan/rotation/stages.js";
+import { type WantedSignature, wantedSignatures } from "../plan/trust/requests.js";
 import { type UserStatus, userStatuses } from "../plan/users/status.js";
 import { renewedIdsOf, type Spec } from "../profile/spec.js";
 import type { VarValue } from "../profile/vars.js";
 import type { Report } from "../report/report.js";
-import { caOf, expiryOf, NO_KEY, type State } from "../state/state.js";
+import { aboveOf, caOf, expiryOf, NO_KEY, type State } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
 import { timestamp } from "../text/time.js";
 
@@ -36,6 +37,9 @@ export interface AuthorityStatus {
   readonly key: string;
   /** The Secrets that hold that key too. */
   readonly keyInSecrets: readonly string[];
+  /** For an intermediate: who signed it, as the profile said, and the topmost CA that state has above it. */
+  readonly signedBy?: string | undefined;
+  readonly root?: { readonly cn: string; readonly fingerprint: string } | undefined;
 }
 
 export interface StatusReport {
@@ -44,6 +48,8 @@ export interface StatusReport {
   readonly profile: string;
   readonly vars: Readonly<Record<string, VarValue>>;
   readonly authorities: readonly AuthorityStatus[];
+  /** The CAs that a person is to have signed. */
+  readonly signatures: readonly WantedSignature[];
   readonly rotations: readonly { readonly name: string; readonly stage: string; readonly waitsForUsers?: true }[];
   /** The names whose revocation has begun and not ended. */
   readonly revocations: readonly string[];
@@ -62,17 +68,21 @@ export interface StatusReport {
 }
 
 function authoritiesOf(spec: Spec, state: State): AuthorityStatus[] {
+  const placements = groupBy(caKeyPlacements(spec), ({ authority }) => authority);
   return [...state.authorities]
     .filter(([name]) => spec.authorities.has(name))
     .map(([name, { active }]) => {
-      const key = state.cas.get(active)?.key ?? NO_KEY;
+      const { key = NO_KEY, signedBy } = state.cas.get(active) ?? {};
+      const root = aboveOf(state, active).at(-1);
       return {
         name,
         cn: caOf(state, active).cn,
         fingerprint: active,
         notAfter: timestamp(expiryOf(state, active)),
         key: key.kind === "uri" ? key.uri : key.kind === "pem" ? "state" : "none",
-        keyInSecrets: caKeyPlacements(spec).flatMap(({ authority, secret }) => (authority === name ? secret : [])),
+        keyInSecrets: placements.get(name)?.map(({ secret }) => secret) ?? [],
+        signedBy,
+        root: root && { cn: root.cn, fingerprint: root.fingerprint },
       };
     });
 }
@@ -132,6 +142,7 @@ export async function status(settings: Settings, sources: Sources): Promise<Stat
     profile: install.profile.bundled ? basename(install.profile.file) : install.profile.file,
     vars: Object.fromEntries(state.vars),
     authorities: authoritiesOf(spec, state),
+    signatures: wantedSignatures(spec, state, now),
     rotations: [...state.authorities, ...state.keyPairs].flatMap(([name, { rotation }]) =>
       rotation ? { name, stage: rotation.stage, ...(isWaitingForUsers(state, name) && { waitsForUsers: true }) } : [],
     ),

@@ -12,6 +12,8 @@ export interface OfferedCas {
   /** For an imported CA: the chain above it, and its key if state lacks that. */
   readonly above?: readonly string[];
   readonly key?: KeyRef | undefined;
+  /** For the answer to a request: who was asked. */
+  readonly signedBy?: string | undefined;
   readonly fault?: Reason;
 }
 

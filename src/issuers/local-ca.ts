@@ -2,29 +2,21 @@
 import { fail } from "../errors.js";
 import { MIB, readBytesIfPresent } from "../files/read.js";
 import { pemRef } from "../keys/pem.js";
-import { KeyStores, type NewKey } from "../keys/stores.js";
-import { type CaFiles, checkCa, readCaChain, readCaKey } from "../pki/ca-files.js";
+import type { KeyStores } from "../keys/stores.js";
+import { type CaFiles, checkCa, pathLengthFault, readCaChain, readCaKey } from "../pki/ca-files.js";
 import { type Certificate, lifetimeFrom, parseCached } from "../pki/certificate.js";
 import { schemeOf } from "../pki/key-uris.js";
-import { keyId } from "../pki/keys.js";
+import { keyId, type SigningKey } from "../pki/keys.js";
 import type { NewCa } from "../profile/spec.js";
 import { servedChain } from "../render/material.js";
-import { caOf, expiryOf, type KeyRef, NO_KEY, type State } from "../state/state.js";
+import { caOf, expiryOf, NO_KEY, type State } from "../state/state.js";
 import type { Warn } from "../text/logger.js";
 import { timestamp } from "../text/time.js";
 import type { Issuer, OfferedCas } from "./issuer.js";
 import { restrictionsOf } from "./restrictions.js";
 
-export async function createCa(
-  keys: KeyStores,
-  source: NewCa,
-  naming: Pick<NewKey, "name" | "beforeMaking">,
-  now: number,
-): Promise<{ certificate: Certificate; key: KeyRef }> {
-  const [{ ref, key }, { selfSignCa }] = await Promise.all([
-    keys.make({ ...naming, type: source.key, store: source.keyStore }, `the CA ${source.cn}`),
-    import("../pki/x509.js"),
-  ]);
+export async function selfSigned(source: NewCa, key: SigningKey, now: number): Promise<Certificate> {
+  const { selfSignCa } = await import("../pki/x509.js");
   const certificate = parseCached(await selfSignCa(source, key, lifetimeFrom(now, source.validity)));
   if (
     !certificate?.isCA ||
@@ -33,7 +25,7 @@ export async function createCa(
     certificate.cn !== source.cn
   )
     fail("verification", `The new CA ${source.cn} failed its check.`, "Nothing was stored. Please report this.");
-  return { certificate, key: ref };
+  return certificate;
 }
 
 export interface ImportReading {
@@ -41,6 +33,8 @@ export interface ImportReading {
   readonly required: boolean;
   /** Whether the CA is about to be used, and so must be valid and have its key read. */
   readonly takes: (ca: Certificate) => boolean;
+  /** Whether it is a later certificate of a CA in use. It must be valid too, and state has its key. */
+  readonly renews: (ca: Certificate) => boolean;
   /** Chooses among several certificates of one CA. */
   readonly prefers: (ca: Certificate) => boolean;
 }
@@ -48,15 +42,19 @@ export interface ImportReading {
 export async function readImport(
   keys: KeyStores,
   files: CaFiles,
-  { required, takes, prefers }: ImportReading,
+  { required, takes, renews, prefers }: ImportReading,
   now: number,
   warn: Warn,
 ): Promise<OfferedCas | undefined> {
   if (!required && readBytesIfPresent(files.cert, MIB) === undefined) return undefined;
   const chain = await readCaChain(files, now, prefers);
   const offer = { cas: [chain.certificate], above: chain.above.map(({ pem }) => pem) };
+  if (renews(chain.certificate)) checkCa(chain, now, files.cert);
   if (!takes(chain.certificate)) return offer;
   checkCa(chain, now, files.cert);
+  const tooShort = pathLengthFault(chain);
+  if (tooShort)
+    warn(`${tooShort}. Whoever trusts the root, and not the CA in ${files.cert} itself, refuses its certificates.`);
   if (files.key === undefined) return offer;
   if (schemeOf(files.key))
     return { ...offer, key: await keys.take(files.key, chain.certificate.publicKey, `the CA in ${files.cert}`) };

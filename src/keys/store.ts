@@ -25,8 +25,6 @@ export interface KeyStore {
   pin(key: KeyUri, publicKey: KeyObject): Promise<string>;
   /** It contacts nothing until there is something to sign. */
   signer(key: KeyUri, publicKey: KeyObject): Sign;
-  /** Keeps its credential from running out. Gives a warning if that will happen all the same. */
-  keepAlive?(now: number): Promise<string | undefined>;
   close?(): void;
 }
 

@@ -16,6 +16,7 @@ import { damaged, type KeyRef } from "../state/state.js";
 import type { CryptoKeys } from "./crypto-keys.js";
 import { pemRef, signingWith } from "./pem.js";
 import { type KeyStore, PROPAGATION_TIME, retryWhilePropagating, type Sign } from "./store.js";
+import type { VaultClient } from "./vault-client.js";
 
 export interface NewKey {
   readonly type: KeyType;
@@ -45,13 +46,20 @@ export class KeyStores {
   readonly #loaded = new Map<KeyScheme, Promise<KeyStore>>();
   /** When each key that this command made will be known everywhere in its store. */
   readonly #settles = new Map<string, number>();
+  #vault: VaultClient | undefined;
 
   constructor(private readonly cryptoKeys: CryptoKeys = {}) {}
+
+  /** One client serves the Transit engine and the PKI engine. */
+  async vault(): Promise<VaultClient> {
+    const { VaultClient } = await import("./vault-client.js");
+    return (this.#vault ??= new VaultClient());
+  }
 
   async #load(scheme: KeyScheme): Promise<KeyStore> {
     switch (scheme) {
       case "hashivault":
-        return new (await import("./vault.js")).VaultTransit();
+        return new (await import("./vault.js")).VaultTransit(await this.vault());
       case "pkcs11":
         return (await import("./pkcs11.js")).openPkcs11();
       case "awskms":
@@ -144,13 +152,14 @@ export class KeyStores {
 
   /** Gives a warning for each store of these keys whose credential is running out. Only Vault has one that we renew. */
   async keepAlive(uris: readonly string[], now: number): Promise<string[]> {
-    const uri = uris.find((each) => splitKeyUri(each)?.scheme === "hashivault");
-    const warning = uri && (await (await this.#storeOf(uri))[0].keepAlive?.(now));
+    const usesVault = uris.some((each) => /^(hashivault|vaultpki):/.test(each));
+    const warning = usesVault && (await (await this.vault()).renewToken(now));
     return warning ? [warning] : [];
   }
 
   async close(): Promise<void> {
     for (const each of await Promise.allSettled(this.#loaded.values()))
       if (each.status === "fulfilled") each.value.close?.();
+    this.#vault?.close();
   }
 }

@@ -100,7 +100,7 @@ export class VaultClient {
     const remedies: Record<number, string> = {
       400: "Check that its address begins with https:// if it speaks TLS, and look at that key in Vault.",
       403: "Check the token, and that its policy allows this path: see docs/how-to/vault.md.",
-      404: "Check the mount, the key and VAULT_NAMESPACE. To make the mount: vault secrets enable -path=MOUNT transit",
+      404: "Check the mount, the key and VAULT_NAMESPACE. To make a mount for keys: vault secrets enable -path=MOUNT transit",
       429: "Wait for its rate limit, and run this again.",
       503: "Unseal it, or wait until it is back, and run this again.",
     };

@@ -6,7 +6,7 @@ import type { KeyUri } from "../pki/key-uris.js";
 import { hashBitsFor, keyId, type KeyType, keyTypeOf, readPublicKey } from "../pki/keys.js";
 import { dig, digList, digMapping, digText } from "../yaml/read.js";
 import { type FoundKey, type KeyStore, retryWhilePropagating, type Sign } from "./store.js";
-import { VaultClient } from "./vault-client.js";
+import type { VaultClient } from "./vault-client.js";
 
 const LARGEST_BATCH = 250;
 
@@ -49,19 +49,11 @@ function publicKeyOf(type: unknown, version: unknown): KeyObject | undefined {
 }
 
 export class VaultTransit implements KeyStore {
-  readonly #client = new VaultClient();
-
-  close(): void {
-    this.#client.close();
-  }
-
-  keepAlive(now: number): Promise<string | undefined> {
-    return this.#client.renewToken(now);
-  }
+  constructor(private readonly client: VaultClient) {}
 
   /** Each version is a key of its own, and a CA belongs to one of them. */
   async #versions(path: string): Promise<(FoundKey & { exportable: boolean })[] | undefined> {
-    const key = await this.#client.call("read a key", route(path, "keys"));
+    const key = await this.client.call("read a key", route(path, "keys"));
     return (
       key &&
       Object.entries(digMapping(key, "keys")).flatMap(([number, version]) => {
@@ -87,12 +79,12 @@ export class VaultTransit implements KeyStore {
   }
 
   async list({ path }: KeyUri, prefix: string): Promise<string[]> {
-    const names = digList(await this.#client.call("list the keys", `${path}/keys/?list=true`), "keys");
+    const names = digList(await this.client.call("list the keys", `${path}/keys/?list=true`), "keys");
     return names.map(String).filter((name) => name.startsWith(prefix));
   }
 
   async make(place: KeyUri, name: string, type: KeyType): Promise<FoundKey> {
-    await this.#client.call("make a key", `${place.path}/keys/${name}`, {
+    await this.client.call("make a key", `${place.path}/keys/${name}`, {
       type,
       exportable: false,
       allow_plaintext_backup: false,
@@ -119,7 +111,7 @@ export class VaultTransit implements KeyStore {
   signer({ path, attributes }: KeyUri, publicKey: KeyObject): Sign {
     const bits = hashBitsFor(keyTypeOf(publicKey));
     return batching(async (bodies) => {
-      const answer = await this.#client.call("sign", route(path, "sign"), {
+      const answer = await this.client.call("sign", route(path, "sign"), {
         key_version: Number(attributes.get("version")),
         hash_algorithm: bits && `sha2-${bits}`,
         signature_algorithm: "pkcs1v15",

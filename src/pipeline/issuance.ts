@@ -10,7 +10,7 @@ import type { Certificate } from "../pki/certificate.js";
 import { digest } from "../pki/digest.js";
 import { generateKey, keyId, privatePem, publicPem, readPrivateKey } from "../pki/keys.js";
 import type { Plan } from "../plan/draft.js";
-import type { LeafIssuance, TrustIssuance } from "../plan/facts.js";
+import type { CaIssuance, LeafIssuance, TrustIssuance } from "../plan/facts.js";
 import { asSeenByUsers } from "../plan/rotation/stages.js";
 import type { LeafStep } from "../plan/trust/leaves.js";
 import type { CertificateSpec } from "../profile/spec.js";
@@ -19,41 +19,53 @@ import { casInRotation, PROBE_CN } from "../state/probe-certificates.js";
 import {
   caOf,
   damaged,
+  type KeyRef,
   plannedId,
+  requestOf,
   type State,
   type StoredCertificate,
   type Trust,
   withAuthority,
-  withCa,
   withEntry,
+  withIds,
+  withRequests,
 } from "../state/state.js";
+import { groupBy } from "../text/lists.js";
 import type { Logger } from "../text/logger.js";
 import { YEAR } from "../text/time.js";
+import { type CaIssuer, CAS_AT_ONCE } from "./ca-issuance.js";
 import type { Issuers } from "./issuers.js";
 
 /** Enough to keep every core making keys while the main thread encodes. */
 const IN_FLIGHT = 128;
 const REQUESTS_AT_ONCE = 64;
 
-function withId<T extends Trust>(trust: T, planned: string, id: string): T {
-  const real = (each: string): string => (each === planned ? id : each);
-  const { active, trusted, rotation } = trust;
-  return {
-    ...trust,
-    active: real(active),
-    trusted: trusted.map(real),
-    rotation: rotation && {
-      ...rotation,
-      to: real(rotation.to),
-      incoming: rotation.incoming.map(real),
-      added: rotation.added.map(real),
-    },
-  };
+/** The table, with each made CA or key in the place of its planned id. `made` is by name. */
+function resolved<T extends Trust>(table: ReadonlyMap<string, T>, made: ReadonlyMap<string, string>): Map<string, T> {
+  return new Map(
+    [...table].map(([name, trust]) => [
+      name,
+      made.has(name) ? withIds(trust, (id) => (id === plannedId(name) ? (made.get(name) ?? id) : id)) : trust,
+    ]),
+  );
 }
 
-function resolved<T extends Trust>(table: ReadonlyMap<string, T>, name: string, id: string): ReadonlyMap<string, T> {
-  const trust = table.get(name);
-  return trust ? withEntry(table, name, withId(trust, plannedId(name), id)) : table;
+/** If one fails, the run may start again. None may then still be making a key under this attempt's name. */
+async function allOrNone<T, Made>(items: readonly T[], make: (item: T) => Promise<Made>): Promise<Made[]> {
+  const started: Promise<Made>[] = [];
+  const start = (item: T, index: number): Promise<Made> => (started[index] = make(item));
+  return pMap(items, start, { concurrency: CAS_AT_ONCE }).finally(() => Promise.allSettled(started));
+}
+
+function refuseReusedKey(used: Set<string>, name: string, key: KeyRef, id: string): void {
+  if (key.kind === "uri" && used.has(id))
+    fail(
+      "key-store",
+      `Another CA has or had this key, and ${name} needs one of its own.`,
+      "Name another key in its keyStore.",
+      key.uri,
+    );
+  used.add(id);
 }
 
 /** A CA whose constraints forbid one gets none, and its servers are restarted instead. */
@@ -111,33 +123,61 @@ export class IssuanceCache {
     this.#made.clear();
   }
 
-  /** Gives a function that puts the new CA or key in a state, in the place of its planned id. */
-  async #trustAnchor(issuance: TrustIssuance, issuers: Issuers): Promise<(state: State) => State> {
-    if (issuance.kind === "ca") {
-      const { certificate, key } = await this.#once(
-        [issuance, issuance.source.keyStore && issuers.keyNameOf(issuance)],
-        () => issuers.createCa(issuance),
+  /** Level by level, since each is signed by one of the level above. */
+  async #withCas(start: State, all: readonly CaIssuance[], issuer: CaIssuer): Promise<State> {
+    const stored = all.some(({ source }) => source.keyStore) ? [...start.cas.keys()] : [];
+    const used = new Set(stored.map((id) => caOf(start, id).keyId));
+    const once = <T>(each: CaIssuance, state: State, make: () => Promise<T>): Promise<T> =>
+      this.#once([each, each.source.keyStore && issuer.keyNameOf(each), issuer.parentCa(each.source, state)], make);
+    const asked = await allOrNone(
+      all.filter(({ kind }) => kind === "ca-request"),
+      async (each) =>
+        [
+          each.name,
+          { ...requestOf(start, each.name), made: await once(each, start, () => issuer.request(each)) },
+        ] as const,
+    );
+    for (const [name, { made }] of asked) refuseReusedKey(used, name, made.key, made.keyId);
+    let state = withRequests(start, asked);
+    const levels = groupBy(
+      all.filter(({ kind }) => kind === "ca"),
+      ({ source }) => source.pathLength,
+    );
+    for (const [, level] of [...levels].sort(([a], [b]) => b - a)) {
+      const above = state;
+      const made = await allOrNone(level, async (each) => ({
+        ...each,
+        ...(await once(each, above, () => issuer.create(each, above))),
+      }));
+      const cas = new Map(state.cas);
+      for (const { name, source, certificate, above: chain, key } of made) {
+        refuseReusedKey(used, name, key, certificate.keyId);
+        const under = source.signedBy && { above: chain.map(({ pem }) => pem), signedBy: source.signedBy.uri };
+        cas.set(certificate.fingerprint, { cert: certificate.pem, key, ...under });
+      }
+      const ids = new Map(made.map(({ name, certificate }) => [name, certificate.fingerprint]));
+      // A request that the profile no longer asks for is over once there is another CA.
+      state = withRequests(
+        { ...state, cas, authorities: resolved(state.authorities, ids) },
+        made.map(({ name }) => [name, undefined]),
       );
-      return (state) => {
-        if (key.kind === "uri" && [...state.cas.keys()].some((id) => caOf(state, id).keyId === certificate.keyId))
-          fail(
-            "key-store",
-            `Another CA has or had this key, and ${issuance.name} needs one of its own.`,
-            "Name another key in its keyStore.",
-            key.uri,
-          );
-        return {
-          ...withCa(state, certificate, { key }),
-          authorities: resolved(state.authorities, issuance.name, certificate.fingerprint),
-        };
-      };
     }
-    const { privateKey, publicKey } = await this.#once([issuance], () => generateKey(issuance.type));
-    return (state) => ({
-      ...state,
-      keys: withEntry(state.keys, keyId(publicKey), { publicKey: publicPem(publicKey), key: pemRef(privateKey) }),
-      keyPairs: resolved(state.keyPairs, issuance.name, keyId(publicKey)),
-    });
+    return state;
+  }
+
+  /** Gives a function that puts the new keys in a state. */
+  async #keyPairs(all: readonly TrustIssuance[]): Promise<(state: State) => State> {
+    const made = await Promise.all(
+      all
+        .flatMap((each) => (each.kind === "key-pair" ? each : []))
+        .map(async (each) => ({ ...each, ...(await this.#once([each], () => generateKey(each.type))) })),
+    );
+    const keys = made.map(
+      ({ publicKey, privateKey }) =>
+        [keyId(publicKey), { publicKey: publicPem(publicKey), key: pemRef(privateKey) }] as const,
+    );
+    const ids = new Map(made.map(({ name, publicKey }) => [name, keyId(publicKey)]));
+    return (state) => ({ ...state, keys: new Map([...state.keys, ...keys]), keyPairs: resolved(state.keyPairs, ids) });
   }
 
   async #leaf(
@@ -155,13 +195,18 @@ export class IssuanceCache {
   }
 
   /** The plan's state, with everything made. The same object if there was nothing to make. */
-  async make({ state: planned, issuance }: Plan, issuers: Issuers, now: number): Promise<State> {
+  async make({ state: planned, issuance }: Plan, issuers: Issuers, caIssuer: CaIssuer, now: number): Promise<State> {
     if (issuance.length === 0) return planned;
-    const anchoring = issuance.flatMap((each) => ("name" in each ? this.#trustAnchor(each, issuers) : []));
-    // If one fails, the run may start again. None may then still be making a key under this attempt's name.
-    await Promise.allSettled(anchoring);
-    const anchors = await Promise.all(anchoring);
-    let state = anchors.reduce((next, add) => add(next), planned);
+    const anchors = issuance.filter((each) => "name" in each);
+    const [withCas, addKeyPairs] = await Promise.all([
+      this.#withCas(
+        planned,
+        anchors.filter((each) => each.kind !== "key-pair"),
+        caIssuer,
+      ),
+      this.#keyPairs(anchors),
+    ]);
+    let state = addKeyPairs(withCas);
     for (const each of issuance)
       if (each.kind === "probe-certificates") state = await withProbeCertificates(state, each.authority, issuers);
     const ahead = asSeenByUsers(state);

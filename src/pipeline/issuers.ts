@@ -4,21 +4,21 @@ import { MIB, readBytesIfPresent } from "../files/read.js";
 import type { Inventory } from "../inventory/inventory.js";
 import { clusterSignerIssuer, signerTrust } from "../issuers/cluster-signer.js";
 import type { IssueOutcome, Issuer, LeafRequest, OfferedCas } from "../issuers/issuer.js";
-import { createCa, readImport, signingAs } from "../issuers/local-ca.js";
+import { readImport, signingAs } from "../issuers/local-ca.js";
 import { mirrorIssuer } from "../issuers/mirror.js";
 import { activeOrigin, isLocalCa, isSameOrigin, originOf } from "../issuers/origin.js";
 import type { Api } from "../kube/api.js";
 import type { Clusters } from "../kube/clusters.js";
 import type { CaFiles } from "../pki/ca-files.js";
 import type { Certificate } from "../pki/certificate.js";
-import { digest } from "../pki/digest.js";
 import { schemeOf } from "../pki/key-uris.js";
-import type { CaIssuance, Snapshot } from "../plan/facts.js";
+import type { Snapshot } from "../plan/facts.js";
 import { expectedFromState } from "../plan/trust/expected.js";
 import { judgeLeaf } from "../plan/trust/leaves.js";
 import type { AuthoritySpec, SignerSource } from "../profile/spec.js";
 import { standIn } from "../render/material.js";
-import { damaged, isBetterKey, type KeyRef, NO_KEY, type State } from "../state/state.js";
+import { isRenewalOf } from "../state/renewals.js";
+import { caOf, damaged, isBetterKey, type KeyRef, NO_KEY, type State } from "../state/state.js";
 import { MINUTE } from "../text/time.js";
 import type { Install } from "./install.js";
 import type { Job } from "./job.js";
@@ -53,23 +53,36 @@ export class Issuers {
         : schemeOf(files.key)
           ? { kind: "uri", uri: files.key, from: files.key }
           : { kind: "pem", pem: standIn("key") };
-    const takes = ({ fingerprint }: Certificate): boolean =>
+    const { now } = this.snapshot;
+    const renews = (certificate: Certificate): boolean =>
+      certificate.isValidAt(now) &&
+      (held?.trusted ?? []).some(
+        (id) => isRenewalOf(state, id, { certificate, above: [] }) && certificate.notAfter > caOf(state, id).notAfter,
+      );
+    const takes = (certificate: Certificate): boolean =>
       held === undefined ||
-      (begins && fingerprint !== held.active) ||
-      (held.trusted.includes(fingerprint) && isBetterKey(named, state.cas.get(fingerprint)?.key));
-    // A renewed copy beside the one in use changes nothing, until a rotation asks for it.
-    const prefers = ({ fingerprint }: Certificate): boolean => held?.trusted.includes(fingerprint) === !begins;
+      (begins && certificate.fingerprint !== held.active) ||
+      (held.trusted.includes(certificate.fingerprint) &&
+        isBetterKey(named, state.cas.get(certificate.fingerprint)?.key));
+    // A copy under another root, beside the one in use, changes nothing until a rotation asks for it.
+    const prefers = (certificate: Certificate): boolean =>
+      held?.trusted.includes(certificate.fingerprint) === !begins || (!begins && renews(certificate));
     // Format 1, which has no authority bindings, called an imported CA its own.
     const isNew = held?.kind === "own" && held.rotation === undefined && state.ties.size > 0;
-    const { now } = this.snapshot;
     const {
       keys,
       log: { warn },
     } = this.install.settings;
     if (this.job.mode !== "compare")
-      return readImport(keys, files, { required: held === undefined || begins || isNew, takes, prefers }, now, warn);
+      return readImport(
+        keys,
+        files,
+        { required: held === undefined || begins || isNew, takes, renews, prefers },
+        now,
+        warn,
+      );
     // A comparison may run where the key is not. It takes the profile's word that there is one.
-    const offer = await readImport(keys, files, { required: begins, takes: () => false, prefers }, now, warn);
+    const offer = await readImport(keys, files, { required: begins, takes: () => false, renews, prefers }, now, warn);
     return offer && { ...offer, key: named.kind === "none" ? undefined : named };
   }
 
@@ -146,25 +159,6 @@ export class Issuers {
       );
       return undefined;
     });
-  }
-
-  /** What a new CA's key is called in a store. It follows from what is stored, and so outlasts a run that is killed. */
-  keyNameOf({ name, source }: CaIssuance): string {
-    const { before, spec } = this.snapshot;
-    const { trusted, retired } = before?.authorities.get(name) ?? {};
-    // Adopted state has forgotten the CAs that were retired, whose keys may still lie in the store.
-    const adoption = before?.adopted === undefined ? [] : [before.adoptionId ?? before.adopted];
-    const mark = digest([before?.id ?? this.install.store.seedId, trusted, retired, source.key, ...adoption]);
-    return `certgen-${spec.name}-${name}-${mark.slice(0, 12)}`;
-  }
-
-  createCa(issuance: CaIssuance): ReturnType<typeof createCa> {
-    const [{ settings, store }, { before, now }] = [this.install, this.snapshot];
-    const beforeMaking = async (): Promise<void> => {
-      settings.connections.beforeWrite?.();
-      if (before === undefined) await store.persistInstallId();
-    };
-    return createCa(settings.keys, issuance.source, { name: this.keyNameOf(issuance), beforeMaking }, now);
   }
 
   /** What each authority's source shows now. */

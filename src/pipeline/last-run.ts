@@ -38,7 +38,7 @@ async function accountsFor(profile: Profile, state: State): Promise<boolean> {
   const hasCas = [...authorities.values()].every(({ name, source }) => {
     const active = state.authorities.get(name)?.active;
     const ca = active === undefined ? undefined : caOf(state, active);
-    return source.kind !== "own" || (ca?.cn === source.cn && ca.keyType === source.key);
+    return source.kind !== "own" || (ca?.keyType === source.key && (ca.cn === source.cn || !ca.isSelfSigned));
   });
   const hasLeaves = [...certificates.values()].every((wanted) => {
     const certificate = readCertificate(state.certificates.get(wanted.id)?.cert ?? "");

@@ -5,14 +5,19 @@ import type { PlannedObject } from "../plan/secrets/objects.js";
 import type { LeafStep } from "../plan/trust/leaves.js";
 import { costOf } from "../plan/workloads/rollout.js";
 import type { Spec } from "../profile/spec.js";
+import { caStepId } from "../render/material.js";
 import { type Line, listLines, withSummaries } from "../report/lines.js";
 import { blockedBy, type CertificatePlan, isWrite, makeReport, type Report, type Verdict } from "../report/report.js";
 import { timestamp } from "../text/time.js";
 import type { ClusterWrites } from "./apply-to-clusters.js";
 
-function certificatesOf(spec: Spec, steps: readonly LeafStep[]): CertificatePlan[] {
+function certificatesOf(spec: Spec, { cas }: Plan, steps: readonly LeafStep[]): CertificatePlan[] {
   const inSecrets = new Set(spec.outputs.map(({ holds }) => holds.kind === "certificate" && holds.certificate.id));
-  return steps.map(({ certificate: { id }, action, reasons, notAfter }) => ({
+  const all = [
+    ...cas.map((step) => ({ ...step, id: caStepId(step.name) })),
+    ...steps.map((step) => ({ ...step, id: step.certificate.id })),
+  ];
+  return all.map(({ id, action, reasons, notAfter }) => ({
     id,
     action,
     reasons,
@@ -31,7 +36,7 @@ export function filesReport(
     ...listLines(lines),
     clusters: spec.clusters.map((name) => ({ name, status: includes(name) ? "ok" : "skipped" })),
     restarts: [],
-    certificates: certificatesOf(spec, plan.leaves),
+    certificates: certificatesOf(spec, plan, plan.leaves),
   });
 }
 
@@ -71,6 +76,7 @@ export async function clustersReport(facts: Facts, plan: Plan, delivery?: Cluste
     reloads,
     certificates: certificatesOf(
       spec,
+      plan,
       plan.leaves.filter(({ action }) => action !== "keep"),
     ),
   });

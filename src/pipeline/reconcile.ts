@@ -28,6 +28,7 @@ import { writeFiles } from "../sinks/write-files.js";
 import { withReplaced } from "../state/history.js";
 import { emptyState, type State } from "../state/state.js";
 import type { ClusterWrites } from "./apply-to-clusters.js";
+import { CaIssuer } from "./ca-issuance.js";
 import type { Install } from "./install.js";
 import { collectAnswers, IssuanceCache } from "./issuance.js";
 import { Issuers } from "./issuers.js";
@@ -165,7 +166,13 @@ async function decide(
     includes: install.includes,
   };
   const compared = job.mode === "compare" && before === undefined ? facts.survey?.inventory : undefined;
-  const plan = await (compared ? makeComparison(facts, compared, planOptions) : makePlan(facts, start, planOptions));
+  let plan = await (compared ? makeComparison(facts, compared, planOptions) : makePlan(facts, start, planOptions));
+  // CAs are signed again once nothing refuses the run, and the plan is then made from what their parents have given.
+  const due = job.mode === "write" && !plan.refusal ? plan.cas.flatMap(({ renewal }) => renewal ?? []) : [];
+  if (due.length > 0) {
+    const renewals = await new CaIssuer(install, snapshot).renewAll(job.asking ? due : [], plan.state);
+    plan = await makePlan(facts, start, { ...planOptions, renewals });
+  }
   return [{ ...facts, spec: plan.spec }, plan, planOptions];
 }
 
@@ -214,7 +221,12 @@ async function attempt(
   if (job.clusters?.restart && !job.clusters.announced)
     for (const line of costLines(costOf(plan.restarts))) install.log.tell(line);
 
-  const issued = await progress.issuanceCache.make(plan, new Issuers(install, snapshot, job), now);
+  const issued = await progress.issuanceCache.make(
+    plan,
+    new Issuers(install, snapshot, job),
+    new CaIssuer(install, snapshot),
+    now,
+  );
   const rendering =
     issued === plan.state
       ? plan.rendering

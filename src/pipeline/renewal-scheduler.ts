@@ -21,15 +21,17 @@ export class RenewalScheduler {
   }
 
   /** Runs work that may ask a signer, and learns from how it ends. `work` is told whether it may ask. */
-  async withSignerBackoff<T>(work: (mayAsk: boolean) => Promise<T>): Promise<T> {
+  async withSignerBackoff(work: (mayAsk: boolean) => Promise<Reconciled>): Promise<Reconciled> {
     const mayAsk = this.remaining === 0;
+    const backOff = (): void =>
+      void (this.#until = this.clock.now() + Math.min(MINUTE * 2 ** this.#refusals++, 60 * MINUTE));
     try {
-      const result = await work(mayAsk);
-      if (mayAsk) this.#refusals = 0;
-      return result;
+      const run = await work(mayAsk);
+      if (run.plan.cas.some(({ isRefused }) => isRefused)) backOff();
+      else if (mayAsk) this.#refusals = 0;
+      return run;
     } catch (error) {
-      if (error instanceof CertgenError && error.code === "signer")
-        this.#until = this.clock.now() + Math.min(MINUTE * 2 ** this.#refusals++, 60 * MINUTE);
+      if (error instanceof CertgenError && error.code === "signer") backOff();
       throw error;
     }
   }

@@ -19,7 +19,7 @@ import type { Warn } from "../text/logger.js";
 import { some } from "../text/words.js";
 import { admissionKinds } from "../workloads/rewiring/admission.js";
 import { isRewiredHome } from "../workloads/rewiring/shared-secret-users.js";
-import { observeForRewiring, observeForWorkloads } from "../workloads/rollout/observe-pods.js";
+import { observeForRewiring, observeForWorkloads, observeMeshed } from "../workloads/rollout/observe-pods.js";
 import type { Install } from "./install.js";
 import type { Round, Sources } from "./job.js";
 
@@ -73,6 +73,7 @@ export function observerOf(spec: Spec, install: string | undefined): Observer {
       ...[...new Set(roles)].map(clusterRoleRef),
     ]);
     if (isRewired) await observeForRewiring(api, spec, view);
+    await observeMeshed(api, view, new Set(outputs.flatMap(({ meshed = [] }) => meshed)));
     await observeForWorkloads(api, spec, view);
     return view;
   };

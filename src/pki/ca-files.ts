@@ -3,7 +3,7 @@ import type { KeyObject } from "node:crypto";
 import { fail } from "../errors.js";
 import { MIB, readBytes } from "../files/read.js";
 import { timestamp } from "../text/time.js";
-import { type Certificate, distinct, readCertificates } from "./certificate.js";
+import { type Certificate, distinct, isSameCa, readCertificates } from "./certificate.js";
 import { isCorruptKeyOf, whyUnloadable, whyUnusable } from "./judge.js";
 import { privatePem, readPrivateKey } from "./keys.js";
 import { type Opened, openFile, type Passphrase, PASSPHRASE_VARIABLE } from "./lenient-input.js";
@@ -25,11 +25,8 @@ export function isStrong(keyType: string): boolean {
   return /^(ecdsa-p(256|384|521)|ed25519)$/.test(keyType) || Number(/^rsa-(\d+)$/.exec(keyType)?.[1]) >= 2048;
 }
 
-/** A CA that is cross-signed, or was renewed with its key, has several certificates. */
-const isSameCa = (a: Certificate, b: Certificate): boolean => a.subject === b.subject && a.keyId === b.keyId;
-
 /** Of several certificates for one CA: one that Go takes and that is valid, and then the one that lasts longest. */
-function bestFirst(certificates: readonly Certificate[], now: number): Certificate[] {
+export function bestFirst(certificates: readonly Certificate[], now: number): Certificate[] {
   const fitness = (each: Certificate): number => Number(whyUnusable(each) === undefined) + Number(each.isValidAt(now));
   return certificates.toSorted((a, b) => fitness(b) - fitness(a) || b.notAfter - a.notAfter);
 }
@@ -124,6 +121,15 @@ export function checkCa({ certificate, above }: CaChain, now: number, where: str
     const remedy = "Give a CA with an RSA key of 2048 bits or more, a P-256, P-384 or P-521 key, or an Ed25519 key.";
     fail("ca-invalid", `The CA ${certificate.label} has a ${certificate.keyType} key.`, remedy, where);
   }
+}
+
+/** Why Go would verify nothing that lies `levels` of CAs further down than this one's own leaves. */
+export function pathLengthFault({ certificate, above }: CaChain, levels = 0): string | undefined {
+  for (const [index, ca] of [certificate, ...above].entries()) {
+    const [allowed, needed] = [ca.pathLength ?? Infinity, index + levels];
+    if (allowed < needed) return `The CA ${ca.label} has path length ${allowed}, and this needs ${needed}`;
+  }
+  return undefined;
 }
 
 export async function readCaKey(

@@ -118,6 +118,11 @@ export class Certificate implements Lifetime {
     return `${JSON.stringify(this.cn.slice(0, 100))} (${this.fingerprint.slice(0, 12)})`;
   }
 
+  /** How many levels of CAs may be below it. Undefined for any number. */
+  get pathLength(): number | undefined {
+    return typeof this.go === "string" ? undefined : this.go.pathLength;
+  }
+
   get isSelfSigned(): boolean {
     return this.isSignedBy(this);
   }
@@ -175,6 +180,11 @@ export function parseCached(pem: string): Certificate | undefined {
     authorities.set(pem, readCertificate(pem));
   }
   return authorities.get(pem);
+}
+
+/** A CA that is cross-signed, or was renewed with its key, has several certificates. */
+export function isSameCa(a: Certificate, b: Certificate): boolean {
+  return a.subject === b.subject && a.keyId === b.keyId;
 }
 
 export function distinct(certificates: Iterable<Certificate>): Certificate[] {

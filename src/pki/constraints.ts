@@ -41,6 +41,10 @@ function underDirectory({ cn, o }: Identity, base: asn1.GeneralName): boolean | 
   );
 }
 
+export function hasNameConstraints(ca: Certificate): boolean {
+  return extensionOf(ca, asn1.id_ce_nameConstraints, asn1.NameConstraints) !== undefined;
+}
+
 /** A function that says what this CA forbids of a leaf, or gives undefined. */
 export function constraintsOf(ca: Certificate): (leaf: Identity) => string | undefined {
   const constraints = extensionOf(ca, asn1.id_ce_nameConstraints, asn1.NameConstraints);

@@ -8,12 +8,15 @@ import { Crypto } from "@peculiar/webcrypto";
 import { cryptoProvider, Pkcs10CertificateRequest } from "@peculiar/x509";
 import { fail } from "../errors.js";
 import { decodeText, readBytes } from "../files/read.js";
+import { Certificate } from "./certificate.js";
 import { strictBlocks } from "./go/pem.js";
 import { publicDer, readDerPublicKey, type SigningKey } from "./keys.js";
 import { looksLikeDer } from "./lenient-input.js";
 import { canonicalSan, type San } from "./names.js";
 import { derOf, isPrivateKeyBlock, scanPem, toPem } from "./pem.js";
 import {
+  caFields,
+  type CaIdentity,
   COMMON_NAME,
   distinguishedName,
   type Identity,
@@ -33,8 +36,20 @@ export interface SigningRequest extends Omit<Identity, "role"> {
   readonly publicKey: KeyObject;
 }
 
-export async function createRequest(identity: Identity, key: SigningKey): Promise<string> {
-  const extensions = sanExtension(identity.sans);
+export function createRequest(identity: Identity, key: SigningKey): Promise<string> {
+  return signRequest(distinguishedName(identity), sanExtension(identity.sans), key);
+}
+
+/** For a new CA, or for one that is to be signed again. A new one leaves its key identifier to the signer. */
+export function createCaRequest(ca: CaIdentity | Certificate, key: SigningKey): Promise<string> {
+  const [subject, encoded] = caFields(ca, key.publicKey);
+  const extensions = encoded.map((each) => AsnConvert.parse(each, asn1.Extension));
+  const isAsked = ({ extnID }: asn1.Extension): boolean =>
+    ca instanceof Certificate || extnID !== asn1.id_ce_subjectKeyIdentifier;
+  return signRequest(subject, extensions.filter(isAsked), key);
+}
+
+async function signRequest(subject: asn1.Name, extensions: asn1.Extension[], key: SigningKey): Promise<string> {
   const asked =
     extensions.length > 0
       ? [
@@ -45,7 +60,7 @@ export async function createRequest(identity: Identity, key: SigningKey): Promis
         ]
       : [];
   const info = new CertificationRequestInfo({
-    subject: distinguishedName(identity),
+    subject,
     subjectPKInfo: AsnConvert.parse(publicDer(key.publicKey), asn1.SubjectPublicKeyInfo),
     attributes: new Attributes(asked),
   });

@@ -8,7 +8,7 @@ import { AsnConvert, OctetString } from "@peculiar/asn1-schema";
 import * as asn1 from "@peculiar/asn1-x509";
 import * as x509 from "@peculiar/x509";
 import { BitString, Integer, Primitive } from "asn1js";
-import { type Certificate, type Role, USAGES } from "./certificate.js";
+import { Certificate, type Role, USAGES } from "./certificate.js";
 import { type Lifetime } from "./go/parse.js";
 import { Elements } from "./go/der.js";
 import { hashBitsFor, keyTypeOf, publicDer, type SigningKey } from "./keys.js";
@@ -110,36 +110,64 @@ function keyIdentifier(spki: Buffer): ArrayBuffer {
   return buffer(hash("sha256", fields.bits(), "buffer").subarray(0, 20));
 }
 
-type Certify = (subject: Subject, key: KeyObject, lifetime: Lifetime, extensions: ArrayBuffer[]) => Promise<string>;
+type Certify = (subject: asn1.Name, key: KeyObject, lifetime: Lifetime, extensions: ArrayBuffer[]) => Promise<string>;
 
 /** The fields are those of RFC 5280, 4.1. */
 function certifying(issuerKey: SigningKey, issuer: asn1.Name): Certify {
   const [algorithm, issuerName] = [encoded(signatureAlgorithmOf(issuerKey)), encoded(issuer)];
   return async (subject, key, { notBefore, notAfter }, extensions) => {
-    const spki = publicDer(key);
-    const identifier = extension(asn1.id_ce_subjectKeyIdentifier, new asn1.SubjectKeyIdentifier(keyIdentifier(spki)));
     const body = sequence(
       VERSION_3,
       new Integer({ valueHex: serialNumber() }).toBER(),
       algorithm,
       issuerName,
       encoded(new asn1.Validity({ notBefore: new Date(notBefore), notAfter: new Date(notAfter) })),
-      encoded(distinguishedName(subject)),
-      buffer(spki),
-      tagged(3, sequence(...extensions, encoded(identifier))),
+      encoded(subject),
+      buffer(publicDer(key)),
+      tagged(3, sequence(...extensions)),
     );
     const signature = new BitString({ valueHex: buffer(await issuerKey.sign(new Uint8Array(body))) });
     return toPem("CERTIFICATE", Buffer.from(sequence(body, algorithm, signature.toBER())).toString("base64"));
   };
 }
 
-export function selfSignCa(subject: Subject, key: SigningKey, lifetime: Lifetime): Promise<string> {
+function subjectKeyExtension(key: KeyObject): ArrayBuffer {
+  const identifier = new asn1.SubjectKeyIdentifier(keyIdentifier(publicDer(key)));
+  return encoded(extension(asn1.id_ce_subjectKeyIdentifier, identifier));
+}
+
+export interface CaIdentity extends Subject {
+  readonly sans: readonly San[];
+  readonly pathLength: number;
+}
+
+/** What a CA keeps when it is signed again. The rest is about whoever signed it before. */
+const OWN_EXTENSIONS: string[] = [
+  asn1.id_ce_basicConstraints,
+  asn1.id_ce_keyUsage,
+  asn1.id_ce_extKeyUsage,
+  asn1.id_ce_subjectAltName,
+  asn1.id_ce_nameConstraints,
+  asn1.id_ce_subjectKeyIdentifier,
+];
+
+/** The subject and the extensions of a new CA, or byte for byte, those of one that is to be signed again. */
+export function caFields(ca: CaIdentity | Certificate, key: KeyObject): [asn1.Name, ArrayBuffer[]] {
+  if (ca instanceof Certificate) {
+    const { subject, extensions } = structureOf(ca).tbsCertificate;
+    return [subject, [...(extensions ?? [])].filter(({ extnID }) => OWN_EXTENSIONS.includes(extnID)).map(encoded)];
+  }
   const { digitalSignature, keyCertSign, cRLSign } = x509.KeyUsageFlags;
-  const extensions = [
-    new x509.BasicConstraintsExtension(true, 0, true),
+  const usage = [
+    new x509.BasicConstraintsExtension(true, ca.pathLength, true),
     new x509.KeyUsagesExtension(digitalSignature | keyCertSign | cRLSign, true),
   ].map(rawOf);
-  return certifying(key, distinguishedName(subject))(subject, key.publicKey, lifetime, extensions);
+  return [distinguishedName(ca), [...usage, ...sanExtension(ca.sans).map(encoded), subjectKeyExtension(key)]];
+}
+
+export function selfSignCa(ca: CaIdentity, key: SigningKey, lifetime: Lifetime): Promise<string> {
+  const [subject, extensions] = caFields(ca, key.publicKey);
+  return certifying(key, subject)(subject, key.publicKey, lifetime, extensions);
 }
 
 const usageExtensions = new Map<string, ArrayBuffer[]>();
@@ -174,22 +202,37 @@ export function extensionOf<T>(certificate: Certificate, id: string, type: new (
   return found && AsnConvert.parse(found.extnValue, type);
 }
 
+export function keyIdentifierOf(ca: Certificate): ArrayBuffer {
+  const own = extensionOf(ca, asn1.id_ce_subjectKeyIdentifier, asn1.SubjectKeyIdentifier)?.buffer;
+  return own ?? keyIdentifier(publicDer(ca.publicKey));
+}
+
+/** Clients compare the issuer and its key identifier byte for byte, and an imported CA's may be any bytes: copy them. */
+function certifyingAs(ca: Certificate, key: SigningKey): [Certify, authorityKey: ArrayBuffer] {
+  const identifier = new asn1.AuthorityKeyIdentifier({ keyIdentifier: new asn1.KeyIdentifier(keyIdentifierOf(ca)) });
+  return [
+    certifying(key, structureOf(ca).tbsCertificate.subject),
+    encoded(extension(asn1.id_ce_authorityKeyIdentifier, identifier)),
+  ];
+}
+
 export function signingLeaves(ca: Certificate, key: SigningKey): SignLeaf {
-  // Clients compare the issuer and its key identifier byte for byte, and an imported CA's may be any bytes: copy them.
-  const certify = certifying(key, structureOf(ca).tbsCertificate.subject);
-  const identifier =
-    extensionOf(ca, asn1.id_ce_subjectKeyIdentifier, asn1.SubjectKeyIdentifier)?.buffer ??
-    keyIdentifier(publicDer(ca.publicKey));
-  const authority = encoded(
-    extension(
-      asn1.id_ce_authorityKeyIdentifier,
-      new asn1.AuthorityKeyIdentifier({ keyIdentifier: new asn1.KeyIdentifier(identifier) }),
-    ),
-  );
+  const [certify, authority] = certifyingAs(ca, key);
   return (identity, publicKey, lifetime) =>
-    certify(identity, publicKey, lifetime, [
+    certify(distinguishedName(identity), publicKey, lifetime, [
       ...usageOf(identity.role, publicKey),
       authority,
       ...sanExtension(identity.sans).map(encoded),
+      subjectKeyExtension(publicKey),
     ]);
+}
+
+export type SignCa = (ca: CaIdentity | Certificate, publicKey: KeyObject, lifetime: Lifetime) => Promise<string>;
+
+export function signingCas(parent: Certificate, key: SigningKey): SignCa {
+  const [certify, authority] = certifyingAs(parent, key);
+  return (ca, publicKey, lifetime) => {
+    const [subject, extensions] = caFields(ca, publicKey);
+    return certify(subject, publicKey, lifetime, [...extensions, authority]);
+  };
 }

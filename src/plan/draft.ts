@@ -11,6 +11,7 @@ import type { OutDirPlan } from "./files/out-dir.js";
 import type { AgentPlan } from "./fleet/agents.js";
 import type { PlannedObject } from "./secrets/objects.js";
 import type { Expected } from "./trust/expected.js";
+import type { CaStep } from "./trust/intermediates.js";
 import type { LeafStep } from "./trust/leaves.js";
 import type { Rollout } from "./workloads/rollout.js";
 
@@ -18,6 +19,8 @@ export interface Draft {
   /** The next state, with planned ids for what is to be made. The very object `before`, if nothing changes. */
   readonly state: State;
   readonly issuance: readonly IssuanceStep[];
+  /** The CAs that wait for their signer, or are signed again. */
+  readonly cas: readonly CaStep[];
   readonly leaves: readonly LeafStep[];
   readonly expected: Expected;
   readonly rendering: Rendering;

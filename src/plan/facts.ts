@@ -3,6 +3,7 @@ import type { Fault } from "../errors.js";
 import type { Inventory, Survey } from "../inventory/inventory.js";
 import type { OfferedCas, SignerAnswer } from "../issuers/issuer.js";
 import type { ObjectRef } from "../kube/objects.js";
+import type { CaChain } from "../pki/ca-files.js";
 import type { KeyType } from "../pki/keys.js";
 import type { CertificateSpec, NewCa, OutputSpec, Spec } from "../profile/spec.js";
 import type { Vars } from "../profile/vars.js";
@@ -46,6 +47,8 @@ export interface PlanOptions {
   readonly renew: ReadonlySet<string>;
   /** What clusters' signers have said, by certificate. */
   readonly answers: ReadonlyMap<string, SignerAnswer>;
+  /** By CA: its new certificate, or why its parent gave none. Undefined until they are asked, as in a dry run. */
+  readonly renewals?: ReadonlyMap<string, CaChain | string> | undefined;
   /** Authorities that this run rotates. That they cannot sign is what the rotation mends, so it blocks nothing. */
   readonly rotating: readonly string[];
   /** Whether to write manifests. The output folder may have been read only to look for the install. */
@@ -93,9 +96,17 @@ export interface ClusterPlanOptions {
 }
 
 export interface CaIssuance {
-  readonly kind: "ca";
+  /** For a `ca-request`, only the key and its request are made. */
+  readonly kind: "ca" | "ca-request";
   readonly name: string;
   readonly source: NewCa;
+}
+
+/** The CA `id` is to be signed again, with its key and subject. */
+export interface CaRenewal {
+  readonly name: string;
+  readonly source: NewCa;
+  readonly id: string;
 }
 
 export type TrustIssuance = CaIssuance | { readonly kind: "key-pair"; readonly name: string; readonly type: KeyType };

@@ -3,8 +3,8 @@
 import { Inventory } from "../inventory/inventory.js";
 import { dataOf, keyOf, refOf } from "../kube/objects.js";
 import { isGivenBack, type OutputSpec, type Spec } from "../profile/spec.js";
-import { materialOf, SLOTS, standIn } from "../render/material.js";
-import { CREATE, isWrite, KEEP, type Verdict, type WorkloadName } from "../report/report.js";
+import { materialOf, type Slot, SLOTS, standIn } from "../render/material.js";
+import { CREATE, isWrite, KEEP, type ReasonCode, type Verdict, type WorkloadName } from "../report/report.js";
 import type { State } from "../state/state.js";
 import type { Consumer } from "../workloads/analysis/consumers.js";
 import { restartOrder } from "../workloads/analysis/restart-order.js";
@@ -18,7 +18,7 @@ import { agentWorkload, keptAgents } from "./fleet/agents.js";
 import { isLeftBehind } from "./fleet/readiness.js";
 import { changeFor } from "./secrets/changes.js";
 import { installerObjects, unchanged } from "./secrets/clusters.js";
-import { shapesOf } from "./secrets/contents.js";
+import { shapesOf } from "../render/shapes.js";
 import { type PlannedObject, refsOf } from "./secrets/objects.js";
 import { plannedProbeCertificates } from "./trust/probe-certificates.js";
 import { planWorkloads } from "./workloads/plan-rollouts.js";
@@ -89,18 +89,27 @@ function changeOf(
     if (hasNewIssuer || facts.spec.certificates.get(id)?.cn !== cn)
       return { action: "reissue", reasons: [...reasons, { code: "issuer", message: "gets another CA or user" }] };
   }
-  if ((holds.kind !== "ca" && holds.kind !== "keyPair") || !("template" in output))
+  if ((holds.kind !== "ca" && holds.kind !== "keyPair" && !holds.lineage) || !("template" in output))
     return reasons.length > 0 ? { action: "update", reasons } : undefined;
   // A template need not use all that it is given.
   const files = shapesOf(output).flatMap((shape) => [...dataOf(shape).values()]);
-  const changed = SLOTS.filter((slot) => old?.[slot] !== next?.[slot]);
+  // A CA is signed again when the one above it changes.
+  const isMoved = holds.lineage
+    ?.slice(1)
+    .some((name) => before.authorities.get(name)?.active !== after.authorities.get(name)?.active);
+  const changed = SLOTS.filter(
+    (slot) => old?.[slot] !== next?.[slot] || (isMoved && (slot === "chain" || slot === "cert")),
+  );
   const written = changed.filter((slot) => files.some((bytes) => bytes?.includes(standIn(slot))));
+  const codeOf = (slot: Slot): ReasonCode =>
+    slot === "publicKey" || slot === "root" || (slot === "ca" && holds.lineage)
+      ? "trust"
+      : isMoved
+        ? "issuer"
+        : "stale";
   const message = "has other keys than it is to";
   return written.length > 0
-    ? {
-        action: "update",
-        reasons: written.map((slot) => ({ code: slot === "publicKey" ? "trust" : "stale", message })),
-      }
+    ? { action: "update", reasons: written.map((slot) => ({ code: codeOf(slot), message })) }
     : undefined;
 }
 

@@ -4,6 +4,7 @@ import type { Inventory } from "../inventory/inventory.js";
 import { keyOf } from "../kube/objects.js";
 import { withGenerations } from "../profile/generations.js";
 import type { Vars } from "../profile/vars.js";
+import { caStepId } from "../render/material.js";
 import { type Rendering, renderOutputs } from "../render/outputs.js";
 import { pemFiles } from "../render/pem-files.js";
 import type { FileChange } from "../sinks/files.js";
@@ -29,7 +30,8 @@ import { removalMarks } from "./secrets/changes.js";
 import type { PlannedObject } from "./secrets/objects.js";
 import { planAuthorities, plannedKeys, withOrigins } from "./trust/authorities.js";
 import { authorityBindingsOf, withAuthorityBindings } from "./trust/authority-bindings.js";
-import { expectedFromState } from "./trust/expected.js";
+import { type Expected, expectedFromState } from "./trust/expected.js";
+import { planIntermediates, verdictsUnder } from "./trust/intermediates.js";
 import { planLeaves, withAnswers } from "./trust/leaves.js";
 import { plannedProbeCertificates } from "./trust/probe-certificates.js";
 import { warningsOf } from "./warnings.js";
@@ -111,23 +113,39 @@ function planRecord({ before, recordFile }: Facts, state: State): FileChange[] {
   return [writeFile(recordFile.target, 0o644, (product) => recordText(product.state))];
 }
 
+function onceIssued(known: Expected, issuing: ReadonlySet<string>): Expected {
+  const authorities = [...known.authorities].map(
+    ([name, each]) => [name, issuing.has(caStepId(name)) ? { ...each, isRenewing: true } : each] as const,
+  );
+  return {
+    ...known,
+    authorities: new Map(authorities),
+    fingerprint: (id) => (issuing.has(id) ? undefined : known.fingerprint(id)),
+  };
+}
+
 /** `start` is the state as it was read, with the vars and whatever else the command itself changes. */
 export async function makePlan(facts: Facts, start: State, planOptions: PlanOptions): Promise<Plan> {
   const { spec, survey, command } = facts;
-  const trusting = planAuthorities(facts, withRemovedMembers(facts, start));
-  const leaves = planLeaves(facts, trusting, planOptions);
+  const own = planAuthorities(facts, withRemovedMembers(facts, start));
+  const { state: trusting, steps: cas, requests } = planIntermediates(facts, own, planOptions);
+  const leaves = planLeaves(facts, trusting, planOptions, verdictsUnder(trusting, cas));
   const issuance: IssuanceStep[] = [
     ...plannedKeys(spec, trusting),
+    ...requests,
     ...plannedProbeCertificates(facts, trusting),
     ...leaves.flatMap(({ makes, certificate, endsBy }) => (makes ? { kind: makes, certificate, endsBy } : [])),
   ];
-  const issuing = new Set(leaves.flatMap(({ makes, certificate }) => (makes === "leaf" ? certificate.id : [])));
+  const renewing = planOptions.renewals ? [] : cas.flatMap(({ renewal }) => renewal?.name ?? []);
+  const issuing = new Set([
+    ...leaves.flatMap(({ makes, certificate }) => (makes === "leaf" ? certificate.id : [])),
+    ...renewing.map(caStepId),
+  ]);
   const answered = withAnswers(trusting, leaves);
   const rendering = await renderOutputs(spec.outputs, answered, answered.revision + 1, { issuing });
   await tryTemplates(rendering, issuing);
   const next = nextState(facts, answered, rendering, issuance.length > 0);
-  const known = expectedFromState(facts, next, command);
-  const expected = { ...known, fingerprint: (id: string) => (issuing.has(id) ? undefined : known.fingerprint(id)) };
+  const expected = onceIssued(expectedFromState(facts, next, command), issuing);
 
   const fleet = planOptions.clusters && survey?.fleet && (await import("./fleet/plan.js"));
   const agents = fleet ? fleet.planFleet(facts, next, issuing, planOptions) : [];
@@ -135,7 +153,7 @@ export async function makePlan(facts: Facts, start: State, planOptions: PlanOpti
   if (renamed !== start)
     return makePlan({ ...facts, spec: withGenerations(spec, renamed.generations) }, renamed, planOptions);
 
-  const material = { state: next, issuance, leaves, expected, rendering };
+  const material = { state: next, issuance, cas, leaves, expected, rendering };
   const inventory = planOptions.clusters && survey?.inventory;
   const { objects, restarts, consumers } = inventory
     ? await (
@@ -174,7 +192,16 @@ export async function makeComparison(facts: Facts, inventory: Inventory, planOpt
   const state = { ...emptyState(spec.name), removals: record?.removals ?? [] };
   const rendering = await renderOutputs([], state, 0);
   const compared = await (await import("./secrets/clusters.js")).compareWithoutState(facts, inventory, state);
-  const draft = { ...compared, state, issuance: [], leaves: [], rendering, outDir: undefined, certDir: undefined };
+  const draft = {
+    ...compared,
+    state,
+    issuance: [],
+    cas: [],
+    leaves: [],
+    rendering,
+    outDir: undefined,
+    certDir: undefined,
+  };
   return {
     ...draft,
     refusal: await firstRefusal(record ? [staleState, foreignInstall] : [], facts, draft, planOptions),

@@ -3,7 +3,7 @@ import { mirrorsOf } from "../issuers/mirror.js";
 import { isLocalCa } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
-import { isForHosts, isGivenBack } from "../profile/spec.js";
+import { isForHosts, isGivenBack, parentOf } from "../profile/spec.js";
 import { expiryOfCertificate } from "../render/material.js";
 import { hasReason, type ReasonCode } from "../report/report.js";
 import { trustersOf } from "../state/history.js";
@@ -20,19 +20,26 @@ import { caKeyPlacements } from "./guards/key-places.js";
 import { mastersRegained } from "./guards/masters.js";
 import { leftAloneWarnings } from "./secrets/installer-secrets.js";
 import type { LeafStep } from "./trust/leaves.js";
+import { openRequests, requestCommand, wantedSignatures } from "./trust/requests.js";
 import { userWarnings } from "./users/warnings.js";
 
 const SHORTEST_NOTICE = 30 * DAY;
 const URGENT: ReasonCode[] = ["missing", "expiring", "expired", "requested"];
 
-function expiryWarnings({ spec, now, command }: Facts, { expected }: Draft): string[] {
-  return [...spec.authorities.values()].flatMap(({ name, source }) => {
+function expiryWarnings({ spec, now, command }: Facts, { state, expected, cas }: Draft): string[] {
+  const stepped = new Set(cas.map(({ name }) => name));
+  const due = wantedSignatures(spec, state, now).flatMap(({ name, state: wanted }) => (wanted === "due" ? name : []));
+  return [...spec.authorities.values()].flatMap((authority) => {
+    const { name, source } = authority;
     const { active, ends = Infinity } = expected.authorities.get(name) ?? {};
-    if (active === undefined || !isLocalCa(source)) return [];
+    // What ends with an authority of the profile has that one's warning.
+    if (active === undefined || !isLocalCa(source) || stepped.has(name) || parentOf(authority)?.authority) return [];
+    if (due.includes(name))
+      return `The CA of ${name} ${now >= ends ? "ended" : "ends"} on ${day(ends)}. Have it signed again, which changes no other certificate: ${requestCommand(command)}`;
     const [ca, remedy] = [`The CA of ${name}, ${active.label},`, `Replace it with: ${command(["rotate-ca", name])}`];
     if (now >= ends) return `${ca} expired on ${day(ends)}. ${remedy}`;
-    const due = Math.min(renewalTime({ notBefore: active.notBefore, notAfter: ends }), ends - SHORTEST_NOTICE);
-    return now < due
+    const notice = parentOf(authority) ? 0 : SHORTEST_NOTICE;
+    return now < Math.min(renewalTime({ notBefore: active.notBefore, notAfter: ends }), ends - notice)
       ? []
       : `${ca} expires on ${day(ends)}, in ${span(ends - now)}, and its certificates with it. ${remedy}`;
   });
@@ -178,11 +185,11 @@ function installerWarnings({ spec, now, survey, command }: Facts, { state }: Dra
 }
 
 function keyWarnings({ spec, command }: Facts, { state }: Draft): string[] {
-  const exposed = caKeyPlacements(spec).filter(
-    ({ authority }) =>
-      spec.authorities.get(authority)?.source.kind === "import" &&
-      hasKey(state, state.authorities.get(authority)?.active ?? ""),
-  );
+  const exposed = caKeyPlacements(spec).filter(({ authority }) => {
+    const [wanted, active = ""] = [spec.authorities.get(authority), state.authorities.get(authority)?.active];
+    const isUnderOthers = parentOf(wanted)?.authority === undefined && state.cas.get(active)?.signedBy !== undefined;
+    return (wanted?.source.kind === "import" || isUnderOthers) && hasKey(state, active);
+  });
   const unmoved = [...spec.authorities.values()].filter(({ name, source }) => {
     const { active = "", rotation } = state.authorities.get(name) ?? {};
     const key = state.cas.get(active)?.key;
@@ -198,12 +205,37 @@ function keyWarnings({ spec, command }: Facts, { state }: Draft): string[] {
   return [
     ...exposed.map(
       ({ authority, secret }) =>
-        `The Secret ${secret} holds the key of the imported CA of ${authority}. Whoever reads it can sign as that CA, for all who trust it. With a Karmada profile, --set csrSigner=certgen keeps it out.`,
+        `The Secret ${secret} holds the key of the ${parentOf(spec.authorities.get(authority)) ? "intermediate" : "imported"} CA of ${authority}. Whoever reads it can sign as that CA, for all who trust it${parentOf(spec.authorities.get(authority)) ? " or its root" : ""}. With a Karmada profile, --set csrSigner=certgen keeps it out.`,
     ),
     ...(names.length > 0
       ? [
           `The key of ${some(names)} is not in its keyStore yet. Only a rotation moves it: ${command(["rotate-ca", names.length > 1 ? "all" : names.join()])}`,
         ]
+      : []),
+  ];
+}
+
+function parentWarnings({ spec, command }: Facts, { state, cas }: Draft): string[] {
+  const stepped = new Set(cas.map(({ name }) => name));
+  const elsewhere = [...spec.authorities.values()].filter((authority) => {
+    const { active = "", rotation } = state.authorities.get(authority.name) ?? {};
+    const isSettled =
+      authority.source.kind === "own" && state.cas.has(active) && !rotation && !stepped.has(authority.name);
+    return isSettled && state.cas.get(active)?.signedBy !== parentOf(authority)?.uri;
+  });
+  const answered = openRequests(spec, state).flatMap(([name, { answer }]) => (answer ? name : []));
+  const unmoved = elsewhere.flatMap(({ name }) => (answered.includes(name) ? [] : name));
+  const rotate = (names: readonly string[]): string => command(["rotate-ca", names.length > 1 ? "all" : names.join()]);
+  // A migration has its own advice.
+  if (spec.rewiring.by === "pending") return [];
+  return [
+    ...(unmoved.length > 0
+      ? [
+          `The CA of ${some(unmoved)} is not signed as its signedBy says. Only a rotation changes that: ${rotate(unmoved)}`,
+        ]
+      : []),
+    ...(answered.length > 0 && stepped.size === 0
+      ? [`The new CA of ${some(answered)} is signed, and waits for its rotation: ${rotate(answered)}`]
       : []),
   ];
 }
@@ -229,6 +261,7 @@ export function warningsOf(facts: Facts, draft: Draft): string[] {
     mirrorWarnings,
     installerWarnings,
     keyWarnings,
+    parentWarnings,
     folderWarnings,
   ].flatMap((check) => check(facts, draft));
 }

@@ -1,5 +1,7 @@
+import { fail } from "../errors.js";
 import { keyUriFault, schemeOf } from "../pki/key-uris.js";
 import { YEAR } from "../text/time.js";
+import { SAN } from "./components.js";
 import { SIGNER_NAME } from "./enrollment.js";
 import type { Expansion } from "./expansion.js";
 import {
@@ -14,7 +16,10 @@ import {
   OBJECT_NAME,
   TEXT,
 } from "./fields.js";
+import { expandParent, levelsBelow } from "./parents.js";
 import type { AuthoritySpec, KeyPairSpec, Spec } from "./spec.js";
+
+const MAX_AUTHORITIES = 5000;
 
 function keyUri(what: string, use: "store" | "key"): Form<string> {
   return {
@@ -31,7 +36,18 @@ function keyStoreOf(entry: Fields): string | undefined {
     : entry.get("keyStore", keyUri("none, or the URI of a key store", "store"));
 }
 
-function sourceOf(expansion: Expansion, entry: Fields, install: string): AuthoritySpec["source"] {
+/** What an authority is read with. */
+interface Reading {
+  readonly install: string;
+  readonly member: string | undefined;
+  readonly pathLength: number;
+}
+
+function sourceOf(
+  expansion: Expansion,
+  entry: Fields,
+  { install, member, pathLength }: Reading,
+): AuthoritySpec["source"] {
   const [, second] = ["import", "mirror", "signer"].filter((key) => entry.has(key));
   if (second) entry.fail([second], "an authority has one source.", "Keep one of import, mirror and signer.");
   if (entry.has("signer")) {
@@ -76,21 +92,28 @@ function sourceOf(expansion: Expansion, entry: Fields, install: string): Authori
   }
   return {
     kind: "own",
-    cn: entry.get("cn", TEXT) ?? `${install}-${entry.name}-ca`,
+    cn: entry.get("cn", TEXT) ?? [install, entry.name, member ?? [], "ca"].flat().join("-"),
     o: entry.list("o", TEXT),
     key: expansion.keyTypeOf(entry),
     validity: entry.get("validity", DURATION) ?? 10 * YEAR,
     keyStore: keyStoreOf(entry),
+    signedBy: expandParent(expansion, entry, member),
+    pathLength,
+    sans: entry.list("sans", SAN),
+    signs: entry.list("signs", SAN),
   };
 }
 
-function authorityOf(expansion: Expansion, entry: Fields, install: string): AuthoritySpec {
-  const only = expansion.root.at("authorities").keys().length === 1;
+function authorityOf(expansion: Expansion, entry: Fields, reading: Reading): AuthoritySpec {
+  const all = expansion.root.at("authorities");
+  const { member } = reading;
+  const stem = member === undefined ? entry.name : `${entry.name}.${member}`;
+  const startsAs = entry.get("startsAs", NAME);
   return {
-    name: entry.name,
-    file: entry.get("file", FILE_NAME) ?? (only ? "ca" : `${entry.name}-ca`),
-    startsAs: entry.get("startsAs", NAME),
-    source: sourceOf(expansion, entry, install),
+    name: member === undefined ? entry.name : `${entry.name}/${member}`,
+    file: entry.get("file", FILE_NAME) ?? (all.keys().length === 1 && member === undefined ? "ca" : `${stem}-ca`),
+    startsAs: startsAs && member ? `${startsAs}/${member}` : startsAs,
+    source: sourceOf(expansion, entry, reading),
     where: () => entry.where(),
   };
 }
@@ -111,28 +134,39 @@ function keyPairOf(expansion: Expansion, entry: Fields): KeyPairSpec {
   return { name, key, tokens, startsAs, cluster: expansion.clusterOf(entry), file };
 }
 
-function expandSection<T>(
-  root: Fields,
-  section: string,
-  read: (entry: Fields) => T,
-): [Map<string, T>, Map<string, () => T>] {
-  const on = new Map(root.entries(section).map((entry) => [entry.name, read(entry)]));
+function switchedOff<T>(root: Fields, section: string, read: (entry: Fields) => T): Map<string, () => T> {
+  const on = root.entries(section).map(({ name }) => name);
   const off = root
     .at(section)
     .keys()
-    .filter((name) => !on.has(name));
-  return [on, new Map(off.map((name) => [name, () => read(root.at(section).at(name))]))];
+    .filter((name) => !on.includes(name) && !root.at(section).at(name).has("each"));
+  return new Map(off.map((name) => [name, () => read(root.at(section).at(name))]));
 }
 
 export function expandTrust(
   expansion: Expansion,
   install: string,
 ): Pick<Spec, "authorities" | "keyPairs" | "switchedOff"> {
-  const { root } = expansion;
-  const [authorities, authoritiesOff] = expandSection(root, "authorities", (entry) =>
-    authorityOf(expansion, entry, install),
+  const { root, fleet } = expansion;
+  const levels = levelsBelow(expansion);
+  const levelOf = ({ name }: Fields): number => levels.get(name) ?? 0;
+  const read = (entry: Fields, member?: string): AuthoritySpec =>
+    authorityOf(expansion, entry, { install, member, pathLength: levelOf(entry) });
+  // A parent comes before what it signs.
+  const entries = root.entries("authorities").sort((a, b) => levelOf(b) - levelOf(a));
+  if (entries.length === 0) root.fail(["authorities"], "there is none.", 'Add one, as in "main: {}".');
+  const authorities = entries.flatMap((entry) =>
+    entry.has("each") ? fleet.inModes(entry).map(({ fields, member }) => read(fields, member)) : read(entry),
   );
-  if (authorities.size === 0) root.fail(["authorities"], "there is none.", 'Add one, as in "main: {}".');
-  const [keyPairs, keyPairsOff] = expandSection(root, "keyPairs", (entry) => keyPairOf(expansion, entry));
-  return { authorities, keyPairs, switchedOff: { authorities: authoritiesOff, keyPairs: keyPairsOff } };
+  if (authorities.length > MAX_AUTHORITIES)
+    fail("limit", `There are over ${MAX_AUTHORITIES} CAs.`, "Split the fleet.", root.where("authorities"));
+  const keyPair = (entry: Fields): KeyPairSpec => keyPairOf(expansion, entry);
+  return {
+    authorities: new Map(authorities.map((each) => [each.name, each])),
+    keyPairs: new Map(root.entries("keyPairs").map((entry) => [entry.name, keyPair(entry)])),
+    switchedOff: {
+      authorities: switchedOff(root, "authorities", read),
+      keyPairs: switchedOff(root, "keyPairs", keyPair),
+    },
+  };
 }

@@ -115,5 +115,6 @@ export function expandKubeconfig(
       `Members' kubeconfigs dial ${host}, which resolves only inside one cluster. ${remedy} with an address that they reach.`,
     );
   }
-  return { server, context, trust: named?.authority ?? client.authority };
+  const withRoot = fields.flag("withRoot", false);
+  return { server, context, trust: named?.authority ?? client.authority, ...(withRoot && { withRoot }) };
 }

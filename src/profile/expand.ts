@@ -54,19 +54,18 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
   const { authorities, keyPairs, switchedOff } = expandTrust(expansion, name);
 
   const components = root.entries("components").flatMap((entry): Component[] => {
-    const authority = expansion.reference(entry, "authority", "authorities");
-    if (authority === undefined) return [];
-    if (authorities.get(authority)?.source.kind === "mirror")
-      entry.fail(["authority"], `${authority} is a mirror, which cannot sign.`, "Use another authority.");
-    const copies = expansion.fleet.copies(entry, "components");
-    return copies.map((copy) => ({
-      ...copy,
-      certificate: expandComponent(expansion, copy, authority, authorities.get(authority)?.source),
-    }));
+    if (expansion.entryNamed(entry, "authority", "authorities") === undefined) return [];
+    return expansion.fleet.copies(entry, "components").map((copy) => {
+      const authority = expansion.reference(entry, "authority", "authorities", copy.member) ?? "";
+      const source = authorities.get(authority)?.source;
+      if (source?.kind === "mirror")
+        entry.fail(["authority"], `${authority} is a mirror, which cannot sign.`, "Use another authority.");
+      return { ...copy, certificate: expandComponent(expansion, copy, authority, source) };
+    });
   });
   const servers = components.map(({ certificate }) => certificate).filter(({ role }) => role !== "client");
   const certificates = new Map<string, CertificateSpec>();
-  const outputs = new Outputs(expansion);
+  const outputs = new Outputs(expansion, authorities);
   for (const component of components) {
     let { certificate } = component;
     if (component.fields.has("kubeconfig")) {
@@ -130,7 +129,7 @@ export function expand(profile: Profile, vars: SetVars = NO_VARS): Spec {
     outputs: all,
     fleetAuthorities: root
       .entries("components")
-      .flatMap((entry) => (entry.has("each") ? (expansion.reference(entry, "authority", "authorities") ?? []) : [])),
+      .flatMap((entry) => (entry.has("each") ? (expansion.entryNamed(entry, "authority", "authorities") ?? []) : [])),
     bundleTargets,
     workloads: expandWorkloads(expansion, rewiring),
     rewiring,

@@ -43,10 +43,24 @@ export class Expansion {
   }
 
   /** The name that a field refers to. Undefined if that entry is switched off, which takes its users with it. */
-  reference(entry: Fields, key: string, section: Section): string | undefined {
+  entryNamed(entry: Fields, key: string, section: Section): string | undefined {
     const enabled = this.#enabled.get(section) ?? new Set(this.root.entries(section).map(({ name }) => name));
     this.#enabled.set(section, enabled);
     const name = entry.need(key, this.nameIn(section));
     return enabled.has(name) ? name : undefined;
+  }
+
+  /** The same, but of an authority with `each` it gives this member's. */
+  reference(entry: Fields, key: string, section: Section, member?: string): string | undefined {
+    const name = this.entryNamed(entry, key, section);
+    if (name === undefined || section !== "authorities" || !this.root.at(section).at(name).has("each")) return name;
+    const list = this.root.at(section).at(name);
+    if (member === undefined || !this.fleet.isListedIn(list, member))
+      entry.fail(
+        [key],
+        `${name} has a CA for each member, and this is ${member === undefined ? "no member's" : `for ${member}, which has none`}.`,
+        `Give this entry the same each as ${name}, or name another authority.`,
+      );
+    return `${name}/${member}`;
   }
 }

@@ -1,6 +1,6 @@
 // `each`: one copy of an entry for every member of a list var. `per` does the same for names that are not members.
 import { fail } from "../errors.js";
-import { DEFAULT_MODE, FOUND_MODE, MODES, type Section, traitsOfMode } from "../fleet/modes.js";
+import { DEFAULT_MODE, FOUND_MODE, type Mode, MODES, type Section, traitsOfMode } from "../fleet/modes.js";
 import { matches, quote, suggest } from "../text/words.js";
 import { CLUSTER, type Fields, NAMESPACE, NUMBER, OBJECT_NAME, oneOf, TEXT } from "./fields.js";
 import type { Scope } from "./scope.js";
@@ -17,6 +17,9 @@ export interface Copy {
   /** The scope without names: the same object for all members that set no vars of their own. */
   readonly vars: Scope;
 }
+
+/** The members of one list, by name. */
+type Listed = ReadonlyMap<string, { member: Member; vars: Scope }>;
 
 /** Why a member may not have this name, or undefined. */
 export function nameFault(name: string, rules: FleetRules): { message: string; remedy: string } | undefined {
@@ -36,7 +39,7 @@ export class Fleet {
   readonly ownVars = new Set<string>();
   readonly rules: FleetRules;
   readonly #scopes = new Map<string, Scope>();
-  readonly #lists = new Map<string, { member: Member; vars: Scope }[]>();
+  readonly #lists = new Map<string, Listed>();
 
   constructor(private readonly root: Fields) {
     const fleet = root.at("fleet");
@@ -94,13 +97,21 @@ export class Fleet {
     const modes = entry.has("modes")
       ? entry.list("modes", MODE)
       : MODES.filter((mode) => traitsOfMode(mode).gets.includes(section));
-    return this.#list(entry)
+    return this.inModes(entry, modes);
+  }
+
+  inModes(entry: Fields, modes: readonly Mode[] = MODES): Copy[] {
+    return [...this.#list(entry).values()]
       .filter(({ member }) => modes.includes(member.mode))
       .map(({ member, vars }) => ({
         fields: entry.within(vars.naming("component", entry.name).naming("member", member.name)),
         member: member.name,
         vars,
       }));
+  }
+
+  isListedIn(entry: Fields, member: string): boolean {
+    return this.#list(entry).has(member);
   }
 
   #items(entry: Fields): Copy[] {
@@ -123,7 +134,7 @@ export class Fleet {
     });
   }
 
-  #list(entry: Fields): { member: Member; vars: Scope }[] {
+  #list(entry: Fields): Listed {
     const { scope } = this.root;
     const name = listOf(entry.at("each").raw);
     const known = this.#lists.get(name);
@@ -165,10 +176,11 @@ export class Fleet {
       const member = { name: memberName, mode, context };
       this.members.set(memberName, member);
       if (own.size > 0) this.#scopes.set(memberName, scope.with(own));
-      return { member, vars: own.size > 0 ? this.scopeOf(memberName) : scope };
+      return [memberName, { member, vars: own.size > 0 ? this.scopeOf(memberName) : scope }] as const;
     });
-    this.#lists.set(name, list);
-    return list;
+    const byName = new Map(list);
+    this.#lists.set(name, byName);
+    return byName;
   }
 }
 

@@ -10,15 +10,45 @@ import { quote } from "../text/words.js";
 import { digMapping, digText } from "../yaml/read.js";
 import { type Component, expandKubeconfig } from "./components.js";
 import type { Expansion } from "./expansion.js";
-import { ANY, CLUSTER, DATA_KEY, type Fields, LABEL_VALUE, NAMESPACE, OBJECT_NAME, TEXT } from "./fields.js";
+import {
+  ANY,
+  CLUSTER,
+  DATA_KEY,
+  type Fields,
+  type Form,
+  LABEL_VALUE,
+  METADATA_KEY,
+  NAMESPACE,
+  OBJECT_NAME,
+  TEXT,
+} from "./fields.js";
 import { type Copy, listOf } from "./members.js";
 import type { Scope } from "./scope.js";
-import type { CertificateSpec, OutputContent, OutputSpec, Template, UserSpec, Where } from "./spec.js";
+import {
+  type CertificateSpec,
+  lineageOf,
+  type OutputContent,
+  type OutputSpec,
+  type Spec,
+  type Template,
+  type UserSpec,
+  type Where,
+} from "./spec.js";
 import { nameOf } from "./vars.js";
 
 const SECRET_TEMPLATES = { ca: "ca", trust: "trust", keyPair: "key-pair" };
 /** A file name has at most 255 bytes, and a temporary one needs a suffix. */
 const MAX_STEM = 200;
+/** In an expression that is no comment, and not as `@root` or `vars.root`. */
+const NAMES_ROOT = /\{\{(?!~?!)[^{}]*?(?<![\w@."'-])(root|chain)(?![\w."'-])/;
+const POD_LABEL: Form<string> = {
+  what: "a label",
+  parse(text) {
+    const [key = "", value = ""] = text.split(/=(.*)/s);
+    return METADATA_KEY.parse(key) && LABEL_VALUE.parse(value) !== undefined ? text : undefined;
+  },
+  remedy: () => "Write it as KEY or KEY=VALUE.",
+};
 
 function secretPath(cluster: string, namespace: string, name: string): string {
   const stem = name.length > MAX_STEM ? `${name.slice(0, MAX_STEM - 33)}_${digest(name)}` : name;
@@ -41,7 +71,10 @@ export class Outputs {
   readonly #templates = new Map<string, Template>();
   readonly #vars = new Map<Scope, OutputSpec["vars"]>();
 
-  constructor(private readonly expansion: Expansion) {}
+  constructor(
+    private readonly expansion: Expansion,
+    private readonly authorities: Spec["authorities"],
+  ) {}
 
   get all(): OutputSpec[] {
     return [...this.#byPath.values()].map(({ output }) => output);
@@ -79,22 +112,23 @@ export class Outputs {
     const [kind, second] = (["ca", "trust", "keyPair"] as const).filter((key) => entry.has(key));
     if (kind === undefined || second)
       entry.fail([], "it must hold one thing.", "Set exactly one of ca, trust and keyPair.");
-    const name = this.expansion.reference(entry, kind, kind === "keyPair" ? "keyPairs" : "authorities");
-    if (name === undefined) return;
+    const section = kind === "keyPair" ? "keyPairs" : "authorities";
+    if (this.expansion.entryNamed(entry, kind, section) === undefined) return;
     const isKeyless = kind === "ca" && !entry.flag("withKey", true);
-    const holds: OutputContent =
-      kind === "keyPair" ? { kind, keyPair: name } : { kind: isKeyless ? "trust" : kind, authority: name };
     for (const copy of this.expansion.fleet.copies(entry, "secrets")) {
+      const name = this.expansion.reference(entry, kind, section, copy.member) ?? "";
+      const holds: OutputContent =
+        kind === "keyPair" ? { kind, keyPair: name } : { kind: isKeyless ? "trust" : kind, authority: name };
       this.#addSecret(copy, entry.name, isKeyless ? "keyless-ca" : SECRET_TEMPLATES[kind], holds, undefined);
     }
   }
 
   addManifest(entry: Fields): void {
-    const authority = entry.has("trust") ? this.expansion.reference(entry, "trust", "authorities") : null;
-    if (authority === undefined) return;
-    const holds: OutputContent = authority === null ? { kind: "nothing" } : { kind: "trust", authority };
+    if (entry.has("trust") && this.expansion.entryNamed(entry, "trust", "authorities") === undefined) return;
     for (const copy of this.expansion.fleet.copies(entry, "manifests")) {
-      const shared = this.#shared(copy, authority === null ? undefined : "trust-configmap");
+      const authority = entry.has("trust") && this.expansion.reference(entry, "trust", "authorities", copy.member);
+      const holds: OutputContent = authority ? { kind: "trust", authority } : { kind: "nothing" };
+      const shared = this.#shared(copy, authority ? "trust-configmap" : undefined);
       // kubectl applies files in the order of their paths, so what members share comes before their own.
       const name = copy.item === undefined ? entry.name : `${entry.name}.${copy.item}`;
       const file = copy.member === undefined ? `_manifests/${name}` : `_members/${copy.member}.${entry.name}`;
@@ -151,7 +185,25 @@ export class Outputs {
     this.#add(copy.fields, { ...shared, kind: "secret", path, name, holds, kubeconfig });
   }
 
-  #add(entry: Fields, output: OutputSpec): void {
+  /** Only a template that names the root or the chain is given them, and changes with the authorities above. */
+  #withLineage(entry: Fields, output: OutputSpec): OutputSpec {
+    const { holds, template } = output;
+    if (!("authority" in holds) || !NAMES_ROOT.test(template.source)) return output;
+    const lineage = lineageOf(this.authorities, holds.authority);
+    if (lineage.at(-1)?.includes("/"))
+      entry.fail(
+        ["template"],
+        `it holds the root or the chain of ${holds.authority}, and the members have no root in common.`,
+        "Add an authority with no each, and name it as signedBy of that one.",
+      );
+    const meshed = entry.list("meshed", POD_LABEL);
+    return { ...output, holds: { ...holds, lineage }, meshed: meshed.length > 0 ? meshed : undefined };
+  }
+
+  #add(entry: Fields, given: OutputSpec): void {
+    const output = this.#withLineage(entry, given);
+    if (entry.has("meshed") && output.holds.lineage === undefined)
+      entry.fail(["meshed"], "its template holds neither the root nor the chain.", "Use {{root}} there, or drop this.");
     // Two paths that differ only in case are one file on macOS and Windows.
     const other = this.#byPath.get(output.path.toLowerCase())?.entry;
     if (other) {

@@ -50,6 +50,8 @@ const dialled = {
   servedBy: text("The component that answers at that URL. Its certificate must name the host."),
   context: text("The name of the kubeconfig's context, cluster and user."),
 };
+const withRoot = doc(flag, "The kubeconfig also trusts the root above the server's CA, as Python and Node need.");
+const meshed = list("Labels, as KEY or KEY=VALUE, of the pods in any namespace that restart when its root changes.");
 const dataKey = text("The data key of a kubeconfig or of a trust bundle.");
 const secret = { name: text("The Secret's name."), dataKey, cluster, namespace, template, ...metadata };
 
@@ -80,6 +82,13 @@ const authority = z.strictObject({
     "pkcs11:token=ca",
     "awskms:",
   ]),
+  signedBy: text("Who signs its CA: a company by request, Vault's PKI engine, or another authority. Default: none.", [
+    "request:",
+    "vaultpki://pki",
+  ]),
+  each: text("A list var of members. Makes one CA for each, named NAME/MEMBER, with ${member} set."),
+  sans: list("Names in the CA's own certificate."),
+  signs: list("Names that another program puts in what it signs with this CA. No CA above may forbid them."),
   startsAs: text("Another authority, whose CAs this one takes over when it first appears: to rename or split it."),
   import: group("Use a CA of your own.", {
     cert: text("The CA's certificate, and any chain above it. Relative to this file."),
@@ -127,7 +136,11 @@ const component = z.strictObject({
     ]),
     "The Secret to write, or false for none.",
   ),
-  kubeconfig: group("A kubeconfig to write under --cert-dir.", { file: text("The file's name."), ...dialled }),
+  kubeconfig: group("A kubeconfig to write under --cert-dir.", {
+    file: text("The file's name."),
+    ...dialled,
+    withRoot,
+  }),
 });
 
 const keptSecret = z.strictObject({
@@ -239,6 +252,7 @@ export const profileSchema = z.strictObject({
     authority: text("The authority that signs them. Default: the only one."),
     cluster: text("The cluster that gets their bindings."),
     ...dialled,
+    withRoot,
   }),
   authorities: named(z.nullable(authority), "The CAs."),
   components: named(component, "One key and certificate each."),
@@ -262,6 +276,7 @@ export const profileSchema = z.strictObject({
     withKey: doc(flag, "With ca: false leaves tls.key empty, and puts the trusted certificates in tls.crt."),
     trust: text("Holds this authority's trusted certificates, and no key."),
     keyPair: text("Holds this key pair."),
+    meshed,
   }),
   manifests: entries("Other objects, such as RBAC and trust bundles in ConfigMaps.", {
     ...repeated,
@@ -270,6 +285,7 @@ export const profileSchema = z.strictObject({
     template,
     dataKey,
     trust: text("The authority whose trusted certificates the template gets as {{ca}}."),
+    meshed,
     optional: doc(flag, "Leave it out where the cluster does not serve its kinds, and go on if it is refused."),
     ...metadata,
   }),

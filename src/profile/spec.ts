@@ -15,6 +15,18 @@ export interface Member {
   readonly context: string | undefined;
 }
 
+/** Who signs an authority's CA, and what that takes. */
+export interface ParentSpec {
+  /** As the profile writes it. State keeps it with each CA. */
+  readonly uri: string;
+  /** A person takes a request there, and brings the answer back. */
+  readonly isByHand: boolean;
+  /** Set if it is another authority of the profile. */
+  readonly authority?: string;
+  /** Set if it is a PKI engine of Vault. */
+  readonly mount?: string;
+}
+
 export interface NewCa {
   readonly kind: "own";
   readonly cn: string;
@@ -23,6 +35,13 @@ export interface NewCa {
   readonly validity: number;
   /** The URI of the store in which its key is made. With none, state holds the key. */
   readonly keyStore: string | undefined;
+  /** With none, it signs itself. */
+  readonly signedBy?: ParentSpec | undefined;
+  /** How many levels of CAs the profile has below it. */
+  readonly pathLength: number;
+  readonly sans: readonly San[];
+  /** Names in the certificates that another program signs with it. */
+  readonly signs: readonly San[];
 }
 
 /** A CA that someone else rotates. */
@@ -50,6 +69,7 @@ export interface SignerSource {
 }
 
 export interface AuthoritySpec {
+  /** The entry's name, or `entry/member`. */
   readonly name: string;
   readonly file: string;
   /** When it first appears, it takes over the CAs of this other authority. */
@@ -77,6 +97,8 @@ export interface KubeconfigSpec {
   readonly reload?: true;
   /** That one is under `RELOAD_KEY`, and the Secret's own data key keeps one that embeds them. */
   readonly standalone?: true;
+  /** It also trusts the root above that authority, without which OpenSSL's clients refuse the server. */
+  readonly withRoot?: true;
 }
 
 export const RELOAD_KEY = "reload.config";
@@ -140,11 +162,17 @@ export interface Template {
 }
 
 /** The material that an output holds. */
-export type OutputContent =
+export type OutputContent = (
   | { readonly kind: "certificate"; readonly certificate: CertificateSpec; readonly authority: string }
   | { readonly kind: "ca" | "trust"; readonly authority: string }
   | { readonly kind: "keyPair"; readonly keyPair: string }
-  | { readonly kind: "nothing" };
+  | { readonly kind: "nothing" }
+) & {
+  /** Set if it holds the root or the chain: the authority, and then those above it. */
+  readonly lineage?: readonly string[];
+  /** Its bundle has the root beside the authority's CAs, as a person's kubeconfig may. */
+  readonly withRoot?: true;
+};
 
 /** One file of the output: a Secret, or other objects. */
 export interface OutputSpec {
@@ -175,6 +203,8 @@ export interface OutputSpec {
   readonly isAdmission?: boolean;
   /** It is left out where the cluster does not serve its kinds, and a refusal holds up nothing else. */
   readonly isOptional?: boolean;
+  /** The labels, as `KEY` or `KEY=VALUE`, of pods in any namespace that get their roots or certificates through it. */
+  readonly meshed?: readonly string[] | undefined;
   readonly where: Where;
 }
 
@@ -367,6 +397,8 @@ export interface AdoptionHints {
 export const AUDIT_RULES = {
   "unintended-access": "A server accepts a key that is not meant for it",
   "shared-ca": "Servers that should be apart trust one CA",
+  "shared-root": "A server trusts a root that other CAs are under too",
+  "ca-key-copied": "One CA's private key lies in several clusters",
   "shared-key": "One private key serves in several places",
   "system-masters": "A client is in the group system:masters",
   "ca-key-exposed": "A CA's private key lies with the install",
@@ -589,4 +621,25 @@ export function keptSecretsOf({ migration, rewiring }: Spec, id: string): string
 /** The certificates that renew by themselves. */
 export function renewedIdsOf({ certificates }: Spec): string[] {
   return [...certificates.values()].flatMap(({ id, user }) => (user?.renews === false ? [] : id));
+}
+
+/** Undefined for an authority that signs itself, or whose CA certgen does not make. */
+export function parentOf(authority: AuthoritySpec | undefined): ParentSpec | undefined {
+  return authority?.source.kind === "own" ? authority.source.signedBy : undefined;
+}
+
+/** The authority, and then those of the profile that are above it. */
+export function lineageOf(authorities: Spec["authorities"], name: string): string[] {
+  const parent = parentOf(authorities.get(name))?.authority;
+  return [name, ...(parent === undefined ? [] : lineageOf(authorities, parent))];
+}
+
+/** Also one that is switched off. */
+export function declaredAuthority({ authorities, switchedOff }: Spec, name: string): AuthoritySpec | undefined {
+  return authorities.get(name) ?? switchedOff.authorities.get(name)?.();
+}
+
+/** Whether `given` is this name, or the entry that it is a member's copy of. */
+export function isNamedBy(given: string, name: string): boolean {
+  return name === given || name.startsWith(`${given}/`);
 }

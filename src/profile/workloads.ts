@@ -46,7 +46,7 @@ export function ownFileAt(expansion: Expansion, from: Fields, key: string): OwnF
     .within(root.scope.naming("component", name));
   const secret = isComponent ? entry.at("secret") : entry;
   const isOff =
-    !entry.flag("enabled", true) || (isComponent && !expansion.reference(entry, "authority", "authorities"));
+    !entry.flag("enabled", true) || (isComponent && !expansion.entryNamed(entry, "authority", "authorities"));
   if (isOff || secret.raw === "false") return undefined;
   const own = {
     secret: secret.get("name", OBJECT_NAME) ?? (isComponent ? `${name}-cert` : name),

@@ -3,7 +3,7 @@ import { readPrivateKey } from "../pki/keys.js";
 import type { KeptSecret, KeptValue } from "../profile/spec.js";
 import { type State, withAuthority } from "../state/state.js";
 import { kubeconfigText } from "./kubeconfig.js";
-import { leafOf, materialOf, trustBundle } from "./material.js";
+import { dialledBundle, leafOf, materialOf, trustBundle } from "./material.js";
 
 function valueOf(state: State, value: KeptValue, issuing?: ReadonlySet<string>): string | undefined {
   switch (value.kind) {
@@ -25,7 +25,7 @@ function valueOf(state: State, value: KeptValue, issuing?: ReadonlySet<string>):
     }
     case "kubeconfig": {
       const { cert, key } = leafOf(state, value.certificate, issuing);
-      const ca = trustBundle(state, value.kubeconfig.trust);
+      const ca = dialledBundle(state, value.kubeconfig);
       return ca && cert && key && kubeconfigText(value.kubeconfig, { ca, cert, key });
     }
   }

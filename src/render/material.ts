@@ -1,19 +1,26 @@
 // The PEM text that each output is filled with.
-import { readCertificate } from "../pki/certificate.js";
+import { type Certificate, readCertificate } from "../pki/certificate.js";
 import { base64, toPem } from "../pki/pem.js";
-import type { OutputContent } from "../profile/spec.js";
-import { aboveOf, caOf, isPlanned, type KeyRef, signerOf, type State } from "../state/state.js";
+import type { KubeconfigSpec, OutputContent } from "../profile/spec.js";
+import { aboveOf, caOf, isPlanned, type KeyRef, rootOf, signerOf, type State } from "../state/state.js";
 
-export const SLOTS = ["cert", "key", "ca", "publicKey"] as const;
+export const SLOTS = ["cert", "key", "ca", "publicKey", "root", "chain"] as const;
 export type Slot = (typeof SLOTS)[number];
-export type Material = Readonly<Partial<Record<Slot, string>>>;
+export type Material = Readonly<Partial<Record<Slot, string | undefined>>>;
 
 const LABELS: Record<Slot, string> = {
   cert: "CERTIFICATE",
   key: "PRIVATE KEY",
   ca: "CERTIFICATE",
   publicKey: "PUBLIC KEY",
+  root: "CERTIFICATE",
+  chain: "CERTIFICATE",
 };
+
+/** What an authority's CA is called among certificates, in a plan and in its report. */
+export function caStepId(authority: string): string {
+  return `ca:${authority}`;
+}
 
 /** Takes the place of material that is not at hand, or not made yet. */
 export function standIn(slot: Slot): string {
@@ -28,10 +35,41 @@ export function trustBundle(state: State, authority: string): string | undefined
     .join("");
 }
 
+/** The roots above all that these authorities trust, those of the topmost first. */
+function rootsOf(state: State, lineage: readonly string[]): string[] {
+  const roots = lineage.toReversed().flatMap((name, index) =>
+    (state.authorities.get(name)?.trusted ?? []).flatMap((id) => {
+      // A CA that is yet to be made brings a root only if nothing of the profile is above it.
+      if (isPlanned(id)) return index === 0 ? standIn("root") : [];
+      return rootOf(state, id).pem;
+    }),
+  );
+  return [...new Set(roots)];
+}
+
+export function rootBundle(state: State, lineage: readonly string[]): string | undefined {
+  return lineage.every((name) => state.authorities.has(name)) ? rootsOf(state, lineage).join("") : undefined;
+}
+
+/** What a kubeconfig trusts. */
+export function dialledBundle(
+  state: State,
+  { trust, withRoot }: Pick<KubeconfigSpec, "trust" | "withRoot">,
+): string | undefined {
+  const own = trustBundle(state, trust);
+  const roots = own && withRoot ? rootsOf(state, [trust]) : [];
+  return own && own + roots.filter((pem) => !own.includes(pem) && pem !== standIn("root")).join("");
+}
+
+/** A CA and those above it, short of the root. */
+export function withoutRoot(chain: readonly Certificate[]): Certificate[] {
+  return chain.filter((ca) => !ca.isSelfSigned);
+}
+
 /** What is served after a leaf: its issuer and those above, short of the root. */
 export function servedChain(state: State, fingerprint: string): string {
-  return [caOf(state, fingerprint), ...aboveOf(state, fingerprint)]
-    .flatMap((ca) => (ca.isSelfSigned ? [] : [ca.pem]))
+  return withoutRoot([caOf(state, fingerprint), ...aboveOf(state, fingerprint)])
+    .map(({ pem }) => pem)
     .join("");
 }
 
@@ -55,15 +93,27 @@ export function leafOf(state: State, id: string, issuing?: ReadonlySet<string>):
 
 /** Undefined while a part of it is not to be had: a certificate that is pending, or a CA known without its key. */
 export function materialOf(state: State, holds: OutputContent, issuing?: ReadonlySet<string>): Material | undefined {
-  const complete = (material: Record<string, string | undefined>): Material | undefined =>
-    Object.values(material).includes(undefined) ? undefined : material;
+  const material = { ...ownMaterial(state, holds, issuing) };
+  const { lineage } = holds;
+  if (lineage && "authority" in holds) {
+    const signer = signerOf(state, holds.authority);
+    const chain = state.cas.has(signer) ? servedChain(state, signer) || state.cas.get(signer)?.cert : standIn("chain");
+    Object.assign(material, { root: rootBundle(state, lineage), chain });
+  }
+  if ("authority" in holds && issuing?.has(caStepId(holds.authority)))
+    for (const slot of ["ca", "chain", ...(holds.kind === "ca" ? (["cert"] as const) : [])] as const)
+      if (material[slot]) material[slot] = standIn(slot);
+  return Object.values<string | undefined>(material).includes(undefined) ? undefined : material;
+}
+
+function ownMaterial(state: State, holds: OutputContent, issuing: ReadonlySet<string> | undefined): Material {
   switch (holds.kind) {
     case "nothing":
       return {};
     case "trust":
-      return complete({ ca: trustBundle(state, holds.authority) });
+      return { ca: trustBundle(state, holds.authority) };
     case "certificate":
-      return complete({ ...leafOf(state, holds.certificate.id, issuing), ca: trustBundle(state, holds.authority) });
+      return { ...leafOf(state, holds.certificate.id, issuing), ca: trustBundle(state, holds.authority) };
     case "ca": {
       // kube-controller-manager exits unless this is exactly one certificate.
       const active = signerOf(state, holds.authority);
@@ -71,16 +121,16 @@ export function materialOf(state: State, holds: OutputContent, issuing?: Readonl
       const pair = isPlanned(active)
         ? { cert: standIn("cert"), key: standIn("key") }
         : { cert: stored?.cert, key: pemOfKey(stored?.key) };
-      return complete({ ...pair, ca: trustBundle(state, holds.authority) });
+      return { ...pair, ca: trustBundle(state, holds.authority) };
     }
     case "keyPair": {
       const { active = "", trusted } = state.keyPairs.get(holds.keyPair) ?? {};
-      return complete({
+      return {
         key: isPlanned(active) ? standIn("key") : pemOfKey(state.keys.get(active)?.key),
         publicKey: trusted
           ?.map((id) => (isPlanned(id) ? standIn("publicKey") : state.keys.get(id)?.publicKey))
           .join(""),
-      });
+      };
     }
   }
 }

@@ -1,13 +1,20 @@
 // The files of the certificate folder.
 import { basename, dirname, resolve } from "node:path";
 import { fail } from "../errors.js";
-import type { AuthoritySpec, CertificateSpec, KubeconfigSpec, OutputContent, Spec } from "../profile/spec.js";
+import {
+  type AuthoritySpec,
+  type CertificateSpec,
+  type KubeconfigSpec,
+  type OutputContent,
+  parentOf,
+  type Spec,
+} from "../profile/spec.js";
 import type { FolderChoice } from "../state/ledger.js";
 import type { State } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
 import { matches, quote, suggest } from "../text/words.js";
 import { kubeconfigText } from "./kubeconfig.js";
-import { leafOf, type Material, materialOf, trustBundle } from "./material.js";
+import { dialledBundle, leafOf, type Material, materialOf, rootBundle, type Slot } from "./material.js";
 
 export interface PemFile {
   /** Relative to the folder. */
@@ -15,7 +22,7 @@ export interface PemFile {
   /** Files that belong together, as a certificate and its key do, share this object. */
   readonly holds: OutputContent;
   /** One part of the material, or a kubeconfig made of it. */
-  readonly content: "ca" | "cert" | "key" | "publicKey" | KubeconfigSpec;
+  readonly content: Exclude<Slot, "chain"> | KubeconfigSpec;
   /** Other names by which --cert-files can ask for it. */
   readonly owners: readonly string[];
   readonly where?: () => string;
@@ -28,6 +35,19 @@ function caFile({ name, file, where }: AuthoritySpec, member?: string): PemFile 
     : { name: `${member}/${file}.crt`, holds, content: "ca", owners: [name, member], where };
 }
 
+/** A root outside the profile has no file but this. */
+function rootFiles({ authorities, certificates }: Spec): PemFile[] {
+  const dialled = new Set(
+    [...certificates.values()].flatMap(({ kubeconfig }) => (kubeconfig?.withRoot ? kubeconfig.trust : [])),
+  );
+  return [...authorities.values()].flatMap((authority): PemFile[] => {
+    const [{ name, file, where }, parent] = [authority, parentOf(authority)];
+    const holds = { kind: "trust", authority: name, lineage: [name] } as const;
+    const isWanted = parent ? parent.authority === undefined : dialled.has(name);
+    return isWanted ? [{ name: `${file}-root.crt`, holds, content: "root", owners: [name], where }] : [];
+  });
+}
+
 function leafFiles(certificate: CertificateSpec, stem: string, kubeconfig: CertificateSpec["kubeconfig"]): PemFile[] {
   const { id, component, member, authority, where } = certificate;
   const shared = { owners: [id, component, ...(member === undefined ? [] : [member])], where };
@@ -36,7 +56,14 @@ function leafFiles(certificate: CertificateSpec, stem: string, kubeconfig: Certi
     { ...shared, name: `${stem}.crt`, holds, content: "cert" },
     { ...shared, name: `${stem}.key`, holds, content: "key" },
     ...(kubeconfig
-      ? [{ ...shared, name: kubeconfig.file, holds: { ...holds, authority: kubeconfig.trust }, content: kubeconfig }]
+      ? [
+          {
+            ...shared,
+            name: kubeconfig.file,
+            holds: { ...holds, authority: kubeconfig.trust, ...(kubeconfig.withRoot && { withRoot: true as const }) },
+            content: kubeconfig,
+          },
+        ]
       : []),
   ];
 }
@@ -68,6 +95,7 @@ const isNamed = (file: PemFile, pattern: string): boolean => namesOf(file).some(
 export function listPemFiles(spec: Spec, { only, layout }: FolderChoice): PemFile[] {
   const files: PemFile[] = [
     ...[...spec.authorities.values()].map((each) => caFile(each)),
+    ...rootFiles(spec),
     ...[...spec.keyPairs.values()].flatMap(({ name, file }): PemFile[] => {
       const shared = { holds: { kind: "keyPair", keyPair: name } as const, owners: [name] };
       return [
@@ -124,7 +152,8 @@ export function pemFiles(
       holds.kind === "keyPair"
         ? materialOf(state, holds)
         : {
-            ...("authority" in holds && { ca: trustBundle(state, holds.authority) }),
+            ...("authority" in holds && { ca: dialledBundle(state, { ...holds, trust: holds.authority }) }),
+            ...(holds.lineage && { root: rootBundle(state, holds.lineage) }),
             ...(holds.kind === "certificate" && leafOf(state, holds.certificate.id, issuing)),
           };
     texts.set(name, pemText(file, material ?? {}));

@@ -3,7 +3,11 @@ import { describeRef, secretRef } from "../kube/objects.js";
 import type { Logger } from "../text/logger.js";
 import type { Report } from "./report.js";
 
-export function logRound({ secrets, objects, clusters }: Report, log: Logger): void {
+export function logRound({ secrets, objects, clusters, certificates }: Report, log: Logger): void {
+  for (const { id, action, reasons } of certificates.filter((each) => each.id.startsWith("ca:")))
+    log[action === "reissue" ? "tell" : "warn"](
+      `${action} ${id}${reasons.map(({ message }) => `; ${message}`).join("")}`,
+    );
   for (const item of [...secrets.map((secret) => ({ ...secret, ...secretRef(secret) })), ...objects]) {
     const line = `${item.action} ${item.cluster}: ${describeRef(item)}${item.reasons.map(({ message }) => `; ${message}`).join("")}`;
     if (item.action === "blocked" || item.action === "pending" || (item.action === "orphan" && !item.pruned))

@@ -122,7 +122,10 @@ export interface Report {
   readonly reloads: readonly Reload[];
   /** It counts `secrets` and `objects`. */
   readonly summary: Readonly<Record<Action, number>>;
-  /** Certificates in state, also those that go in no Secret. Only `generate` lists the ones that are kept. */
+  /**
+   * Certificates in state, also those that go in no Secret. Only `generate` lists the ones that are kept.
+   * A CA that waits for its signer, or is signed again, is here as `ca:NAME`.
+   */
   readonly certificates: readonly CertificatePlan[];
 }
 

@@ -9,7 +9,8 @@ const TABLES = ["vars", "cas", "keys", "authorities", "keyPairs", "certificates"
 
 export function encodeState(state: State): string {
   const ids = [...state.authorities.values(), ...state.keyPairs.values()].flatMap(({ trusted }) => trusted);
-  if (ids.some(isPlanned)) throw new TypeError("A plan was about to be stored as state.");
+  if (ids.some(isPlanned) || Object.values(state.requests ?? {}).some(({ made }) => !made))
+    throw new TypeError("A plan was about to be stored as state.");
   const body: Record<string, unknown> = { ...state };
   for (const table of TABLES) body[table] = Object.fromEntries<unknown>(state[table]);
   return `${JSON.stringify({ format: FORMAT, checksum: sha256(JSON.stringify(body)), ...body }, null, 1)}\n`;

@@ -1,13 +1,14 @@
 // Every certificate of an install: those that state holds, and what it remembers of the others.
 import { MASTERS } from "../kube/rbac.js";
-import { Certificate, chainIn, readCertificate, SERVER_AUTH } from "../pki/certificate.js";
+import { Certificate, chainIn, isSameCa, readCertificate, SERVER_AUTH } from "../pki/certificate.js";
 import { leadsTo } from "../pki/judge.js";
 import { isRetired } from "../profile/generations.js";
 import type { CertificateSpec, Spec } from "../profile/spec.js";
 import { groupBy } from "../text/lists.js";
 import { YEAR } from "../text/time.js";
 import { byText, some } from "../text/words.js";
-import { caOf, expiryOf, isCopyId, type PastCertificate, type State } from "./state.js";
+import { latestOf } from "./renewals.js";
+import { caOf, expiryOf, isCopyId, isPlanned, type PastCertificate, rootOf, type State } from "./state.js";
 
 /** An expired certificate opens nothing, so only a few of each name are remembered, and not for ever. */
 const [MOST_EXPIRED, LONGEST_MEMORY] = [10, 2 * YEAR];
@@ -28,10 +29,12 @@ export function pastOf(
 ): PastCertificate {
   const { cn, o, serial, keyId, notBefore, notAfter } = certificate;
   const chain = [certificate, ...chainIn(state.certificates.get(name)?.cert ?? "")];
-  const ca =
+  const ca = latestOf(
+    state,
     [...state.cas.keys()].findLast((id) => certificate.isSignedBy(caOf(state, id))) ??
-    [...state.cas.keys()].findLast((id) => leadsTo(certificate, chain, [caOf(state, id)])) ??
-    "";
+      [...state.cas.keys()].findLast((id) => leadsTo(certificate, chain, [caOf(state, id)])) ??
+      "",
+  );
   const [owner = ""] =
     [...state.authorities].find(([, { trusted, retired = [] }]) => [...trusted, ...retired].includes(ca)) ?? [];
   const serves = certificate.allows(SERVER_AUTH) || undefined;
@@ -85,7 +88,11 @@ export function withReplaced(
   reasonOf: (id: string) => string | undefined,
   now: number,
 ): State {
-  const changed = [...after.certificates].filter(([id, { cert }]) => cert !== before?.certificates.get(id)?.cert);
+  // The chain after it may change alone.
+  const leafIn = (text = ""): string => text.slice(0, text.indexOf("-----END"));
+  const changed = [...after.certificates].filter(
+    ([id, { cert }]) => leafIn(cert) !== leafIn(before?.certificates.get(id)?.cert),
+  );
   if (changed.length === 0) return after;
   const certificates = new Map(after.certificates);
   for (const [id, stored] of changed) certificates.set(id, { ...stored, reason: stored.reason ?? reasonOf(id) });
@@ -111,10 +118,24 @@ export function withProofs(state: State, spec: Spec, { proved, disproved }: Proo
  * The authorities whose servers take a certificate of this CA. After an adoption, several may share one. A CA that has
  * just been dropped counts until the rotation has brought the clusters along.
  */
-export function trustersOf({ authorities, keyPairs }: State, id: string): string[] {
-  return [...authorities, ...keyPairs].flatMap(([name, { trusted, rotation }]) =>
+export function trustersOf(state: State, given: string): string[] {
+  const id = latestOf(state, given);
+  const own = [...state.authorities, ...state.keyPairs].flatMap(([name, { trusted, rotation }]) =>
     trusted.includes(id) || rotation?.from === id ? name : [],
   );
+  if (!state.cas.get(id)?.above) return own;
+  // Whoever trusts the root takes a CA under it, although its own authority has dropped it.
+  const root = rootOf(state, id);
+  const isUnder = (each: string): boolean => !isPlanned(each) && isSameCa(rootOf(state, each), root);
+  const roots = [...state.authorities].filter(
+    ([name, { trusted }]) => state.ties.has(rootHolder(name)) && trusted.some(isUnder),
+  );
+  return [...new Set([...own, ...roots.map(([name]) => name)])];
+}
+
+/** State has a tie of this name if an output has ever held the root of that authority. */
+export function rootHolder(authority: string): string {
+  return `the root of ${authority}`;
 }
 
 /** The key pair that has this certificate's key too. Installers sign service-account tokens with their shared one. */

@@ -21,6 +21,8 @@ export interface InstallRecord {
   readonly vars: Record<string, VarValue>;
   /** Certificates, by fingerprint. */
   readonly cas: Record<string, string>;
+  /** The CAs above each that has any, nearest first. */
+  readonly above?: Record<string, readonly string[]> | undefined;
   readonly authorities: Record<string, RecordedTrust>;
   readonly keyPairs: Record<string, RecordedTrust>;
   /** Fingerprints, by id. */
@@ -39,12 +41,14 @@ function recorded(table: ReadonlyMap<string, Trust>): Record<string, RecordedTru
 }
 
 export function recordText({ name, id, revision, adopted, removals, ...state }: State): string {
+  const chains = [...state.cas].flatMap(([fingerprint, { above }]) => (above ? [[fingerprint, above] as const] : []));
   const record: InstallRecord = {
     name,
     id,
     revision,
     vars: Object.fromEntries(state.vars),
     cas: Object.fromEntries([...state.cas].map(([fingerprint, { cert }]) => [fingerprint, cert])),
+    above: chains.length > 0 ? Object.fromEntries(chains) : undefined,
     authorities: recorded(state.authorities),
     keyPairs: recorded(state.keyPairs),
     certificates: Object.fromEntries(

@@ -29,6 +29,20 @@ export interface StoredCa {
   readonly above?: readonly string[] | undefined;
   /** Its probe certificate. */
   readonly witness?: KeyAndCertificate | undefined;
+  /** The profile's `signedBy` when it was signed. */
+  readonly signedBy?: string | undefined;
+  /** The later certificate of the same key and subject, which has taken its place and its key. */
+  readonly renewedAs?: string | undefined;
+}
+
+/** The key of a CA that a person is to have signed. It is stored before anyone sees the request. */
+export interface CaRequest {
+  /** Undefined only in a plan, which is yet to make it. */
+  readonly made?: { readonly key: KeyRef; readonly keyId: string; readonly csr: string };
+  /** It was asked for by `rotate-ca all`. */
+  readonly all?: boolean | undefined;
+  /** Accepted, and waiting for its rotation to begin. */
+  readonly answer?: Pick<StoredCa, "cert" | "above">;
 }
 
 export interface StoredKey {
@@ -219,6 +233,8 @@ export interface State {
   readonly revocations?: Readonly<Record<string, Revocation>> | undefined;
   /** By member. */
   readonly agents?: Readonly<Record<string, AgentRecord>> | undefined;
+  /** By authority. */
+  readonly requests?: Readonly<Record<string, CaRequest>> | undefined;
 }
 
 export type Generations = Readonly<Record<string, Generation>>;
@@ -248,16 +264,24 @@ export function damaged(cause: string, where?: string): never {
   fail("state-damaged", `The state is damaged: ${cause}.`, remedy, where);
 }
 
+/** A mesh can have more CAs than `parseCached` keeps. */
+const parsed = new WeakMap<StoredCa, Certificate | undefined>();
+
 export function caOf(state: State, fingerprint: string): Certificate {
-  return (
-    parseCached(state.cas.get(fingerprint)?.cert ?? "") ?? damaged(`the CA ${fingerprint.slice(0, 12)} cannot be read`)
-  );
+  const stored = state.cas.get(fingerprint);
+  if (stored && !parsed.has(stored)) parsed.set(stored, parseCached(stored.cert));
+  return (stored && parsed.get(stored)) ?? damaged(`the CA ${fingerprint.slice(0, 12)} cannot be read`);
 }
 
 export function aboveOf(state: State, fingerprint: string): Certificate[] {
   return (state.cas.get(fingerprint)?.above ?? []).map(
     (pem) => parseCached(pem) ?? damaged("a CA's chain cannot be read"),
   );
+}
+
+/** The topmost CA that state knows above it, or else the CA itself. */
+export function rootOf(state: State, fingerprint: string): Certificate {
+  return aboveOf(state, fingerprint).at(-1) ?? caOf(state, fingerprint);
 }
 
 /** The last moment at which the CA and all above it are valid. */
@@ -289,10 +313,11 @@ export function madeUriOf(key: KeyRef): string | undefined {
   return key.kind === "none" ? key.was : key.kind === "uri" && key.made ? key.uri : undefined;
 }
 
-/** Those of the trusted CAs whose keys lie in a store. */
-export function keyUrisInUse({ cas, authorities }: State): string[] {
+/** Those of the trusted CAs, and of the requests, whose keys lie in a store. */
+export function keyUrisInUse({ cas, authorities, requests = {} }: State): string[] {
   const trusted = [...authorities.values()].flatMap((authority) => authority.trusted);
-  return trusted.flatMap((id) => digText(cas.get(id)?.key, "uri") ?? []);
+  const holders = [...trusted.map((id) => cas.get(id)), ...Object.values(requests).map(({ made }) => made)];
+  return holders.flatMap((each) => digText(each?.key, "uri") ?? []);
 }
 
 /** The keys that certgen made in stores, and that no trusted CA has any more. */
@@ -302,13 +327,19 @@ export function unneededKeys(state: State): string[] {
 }
 
 /** Adds a CA, keeping all that state already has for it. */
-export function withCa(state: State, ca: Certificate, { key = NO_KEY, above }: Partial<StoredCa> = {}): State {
+export function withCa(
+  state: State,
+  ca: Certificate,
+  { key = NO_KEY, above, signedBy }: Partial<StoredCa> = {},
+): State {
   const held = state.cas.get(ca.fingerprint);
   const stored = {
     ...held,
     cert: ca.pem,
     key: held && !isBetterKey(key, held.key) ? held.key : key,
     above: above?.length ? above : held?.above,
+    signedBy: signedBy ?? held?.signedBy,
+    renewedAs: undefined,
   };
   return { ...state, cas: withEntry(state.cas, ca.fingerprint, stored) };
 }
@@ -325,6 +356,35 @@ export function hasKey(state: State, fingerprint: string): boolean {
 export function signerOf(state: State, authority: string): string {
   const { active = "", rotation } = state.authorities.get(authority) ?? {};
   return rotation?.stage === "trust" && !hasKey(state, active) ? rotation.to : active;
+}
+
+/** The same, with each id replaced. */
+export function withIds<T extends Trust>(trust: T, replace: (id: string) => string): T {
+  const { active, trusted, rotation } = trust;
+  const all = (ids: readonly string[]): string[] => [...new Set(ids.map(replace))];
+  return {
+    ...trust,
+    active: replace(active),
+    trusted: all(trusted),
+    rotation: rotation && {
+      ...rotation,
+      from: replace(rotation.from),
+      to: replace(rotation.to),
+      incoming: all(rotation.incoming),
+      added: all(rotation.added),
+    },
+  };
+}
+
+export function requestOf({ requests = {} }: State, name: string): CaRequest | undefined {
+  return Object.hasOwn(requests, name) ? requests[name] : undefined;
+}
+
+/** Undefined takes a request away. */
+export function withRequests(state: State, changes: Iterable<readonly [string, CaRequest | undefined]>): State {
+  const all = new Map([...Object.entries(state.requests ?? {}), ...changes]);
+  const left = [...all].flatMap(([name, request]) => (request ? [[name, request] as const] : []));
+  return { ...state, requests: left.length > 0 ? Object.fromEntries(left) : undefined };
 }
 
 export function trustIn(state: State, name: string): Trust | undefined {

@@ -1,6 +1,10 @@
 // No request fails while a control plane with one replica of each workload, on one node, is migrated or rotated.
 import { describe, expect, it, onTestFinished } from "vitest";
+import { answerRequests, companyCa } from "../support/company.js";
+import { startVault } from "../support/key-stores.js";
+import { verify } from "../support/openssl.js";
 import { which } from "../support/tools.js";
+import { pems } from "../support/workspace.js";
 import { chartByArgo } from "./rig/argo.js";
 import { CLUSTER_API, expectNoFailure, KARMADA_API, KEPT_POLICY, WEBHOOK } from "./rig/downtime.js";
 import { Install } from "./rig/install.js";
@@ -44,7 +48,8 @@ const INSTALLERS = {
   },
   async "Argo CD"() {
     const install = await bare(true);
-    await chartByArgo(install, "policy");
+    // From v1.18, a ConfigMap of the chart is too large for any other apply.
+    await chartByArgo(install, "policy", ["ServerSideApply=true"]);
     return [install, await valueOf(install, "karmada-kubeconfig", "kubeconfig")];
   },
   async "the operator"() {
@@ -63,7 +68,7 @@ const INSTALLERS = {
 
 const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
 (ready ? describePods() : describe.skip)("with Karmada's installers and programs", { timeout: 2_400_000 }, () => {
-  async function migrated(installer, { flags = [], beside = [] } = {}) {
+  async function migrated(installer, { flags = [], beside = [], prepare } = {}) {
     const [install, kubeconfig] = await INSTALLERS[installer]();
     for (const object of beside) await install.rig.apply(object);
     await storeObjects(install, kubeconfig);
@@ -71,6 +76,7 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
     await install.rig.wait("the webhook", () => install.w.must("kubectl", apply, { input: KEPT_POLICY }));
     const run = (...words) =>
       expectNoFailure(install, [KARMADA_API, CLUSTER_API, WEBHOOK], [...words, ...install.hostOnly], "old.kubeconfig");
+    await prepare?.(install);
     const report = await run("migrate", "--rotate", ...flags);
     // Under init, etcd speaks no TLS on its loopback, so its reload cannot be seen.
     const stages = installer === "karmadactl init" ? ["move", "issue", "drop"] : ["move", "drop"];
@@ -106,6 +112,33 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
     ]);
     const { restarts, reloads } = await install.w.json(["apply", ...install.hostOnly, ...renewed, "--restart"]);
     expect({ restarts, reloads: reloads.length }).toEqual({ restarts: [], reloads: 3 });
+  });
+
+  it("a migration under a company's root, with the keys in Vault, fails no request", async () => {
+    const root = companyCa();
+    async function prepare({ w, rig, hostOnly }) {
+      const vault = await startVault({ home: rig.workspace() });
+      onTestFinished(vault.stop);
+      Object.assign(w.env, vault.env);
+      const vars = ["signedBy=request:", `keyStore=${vault.uri}`, "csrSigner=certgen"].flatMap((each) => [
+        "--set",
+        each,
+      ]);
+      await w.json(["migrate", "--rotate", ...hostOnly, ...vars], 1);
+      await answerRequests(w, root);
+    }
+    const { install } = await migrated("Helm", { prepare });
+    const { authorities } = await install.w.json(["status"]);
+    expect(authorities.map(({ key, keyInSecrets, root: { cn } }) => [key.split(":")[0], keyInSecrets, cn])).toEqual(
+      Array(4).fill(["hashivault", [], "Company Root"]),
+    );
+    for (const [server, name] of [
+      ["api", "karmada-apiserver"],
+      ["etcd", "etcd"],
+    ])
+      expect(verify((await install.shownBy(server)) + pems(install.w.read(`certs/${name}.crt`))[1], root.cert)).toBe(
+        "OK",
+      );
   });
 
   it("rotate-ca all and migrate --undo fail no request", async () => {

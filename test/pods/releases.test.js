@@ -120,7 +120,7 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
     "Argo CD by %s: is Synced after a migration, and segregated after another sync",
     async (way) => {
       const install = await bare(way === "policy");
-      const { rig, w } = install;
+      const { w } = install;
       const { argo, commit, first } = await chartByArgo(install, way);
       let revision = first;
       const old = await storeObjects(install, await kubeconfigIn(install, "karmada-kubeconfig"));

@@ -44,6 +44,8 @@ export function call(port, path, { method = "GET", body, headers = {}, ...tls } 
       agent: false,
       // So that it is the server that judges a weak certificate, not our own OpenSSL.
       ciphers: "DEFAULT:@SECLEVEL=0",
+      // As in Go, a trusted certificate need not be a root.
+      allowPartialTrustChain: true,
       timeout: 20_000,
       headers: {
         "content-type": "application/json",

@@ -7,8 +7,8 @@ import { Workspace } from "./workspace.js";
 const ROOT_TOKEN = "test-root-token";
 export const PIN = "test-pin-4711";
 
-export async function startVault({ tls = false, config } = {}) {
-  const [home, port] = [new Workspace(), await freePort()];
+export async function startVault({ tls = false, config, home = new Workspace() } = {}) {
+  const port = await freePort();
   const secure = tls ? ["-dev-tls", `-dev-tls-cert-dir=${home.dir}`] : ["-dev"];
   const server = home.start("vault", [
     "server",

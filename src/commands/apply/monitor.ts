@@ -5,6 +5,7 @@ import type { Clock } from "../../clock.js";
 import type { PushToken } from "../../pipeline/push-tokens.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
 import { renewalTime } from "../../pki/certificate.js";
+import { wantedSignatures } from "../../plan/trust/requests.js";
 import { renewedIdsOf } from "../../profile/spec.js";
 import { expiryOfCertificate } from "../../render/material.js";
 import { ACTIONS } from "../../report/report.js";
@@ -35,6 +36,12 @@ export class Monitor {
     "When a certificate or CA in state ends.",
     "name",
     "ca",
+  );
+  readonly #signatures = this.#gauge(
+    "ca_signature_wanted",
+    "A CA that waits for a person to have it signed.",
+    "name",
+    "state",
   );
   readonly #userExpiry = this.#gauge("user_not_after_timestamp_seconds", "When a user's access ends.", "user");
   readonly #due = this.#gauge("next_renewal_timestamp_seconds", "When the first certificate in state falls due.");
@@ -73,7 +80,7 @@ export class Monitor {
     this.#lastRoundRan = false;
   }
 
-  record({ report, state, facts }: Reconciled): void {
+  record({ report, state, facts, plan }: Reconciled): void {
     this.#lastRoundRan = true;
     this.#rounds.labels(report.clusters.some(({ status }) => status === "unreachable") ? "error" : "ok").inc();
     for (const { name, status } of report.clusters) if (status !== "skipped") this.#reached.set(name, status === "ok");
@@ -86,6 +93,10 @@ export class Monitor {
       this.#expiry.labels(name, "true").set(expiryOf(state, active) / 1000);
     for (const id of renewedIdsOf(facts.spec))
       this.#expiry.labels(id, "false").set((expiryOfCertificate(state, id) ?? 0) / 1000);
+    this.#signatures.reset();
+    for (const each of wantedSignatures(facts.spec, state, facts.now))
+      this.#signatures.labels(each.name, each.state).set(1);
+    this.#actions.labels("blocked").inc(plan.cas.filter(({ action }) => action === "blocked").length);
     this.#userExpiry.reset();
     for (const { id, user } of facts.spec.certificates.values())
       if (user) this.#userExpiry.labels(user.name).set((expiryOfCertificate(state, id) ?? 0) / 1000);

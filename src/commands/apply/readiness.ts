@@ -44,7 +44,8 @@ export class Readiness implements WatchTask {
       fail("state-missing", "The state is gone, so nothing is renewed.", "Restore it, or run certgen adopt.");
     // The leader may be about to make it.
     if (state === undefined) return this.#loop.retry(STATE);
-    this.#keyUris = keyUrisInUse(state);
+    const parents = [...state.authorities.values()].flatMap(({ active }) => state.cas.get(active)?.signedBy ?? []);
+    this.#keyUris = [...keyUrisInUse(state), ...parents];
     this.#loop.succeeded(STATE);
     this.#loop.schedule(STATE, this.interval);
   }

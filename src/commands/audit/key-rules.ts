@@ -61,6 +61,29 @@ function exposedCas({ cas, keys }: CredentialIndex): Violation[] {
   );
 }
 
+/** Dumps do not say which cluster they are from, but one name with two uids is from two. */
+function copiedCas({ cas, keys }: CredentialIndex): Violation[] {
+  return [...groupBy(cas, ({ keyId }) => keyId)].flatMap(([id, [ca]]): Violation[] => {
+    const holders = (keys.get(id) ?? []).flatMap(({ object, where }) => (object ? { object, where } : []));
+    const copies = [...groupBy(holders, ({ object }) => keyOf(refOf(object))).values()].map(
+      (same) => new Set(same.map(({ object, where }) => identityOf(object, where))).size,
+    );
+    const clusters = Math.max(new Set(holders.map(({ where }) => where.cluster)).size, ...copies);
+    if (clusters < 2) return [];
+    return [
+      {
+        rule: "ca-key-copied",
+        severity: "critical",
+        group: id,
+        where: holders.map(({ where }) => where),
+        message: `The key of the CA ${ca?.label ?? ""} lies in ${clusters} clusters. Whoever takes one can pose as any of them.`,
+        remedy:
+          "Adopt the mesh with its bundled profile, and run certgen rotate-ca all. The new root's key goes to no cluster.",
+      },
+    ];
+  });
+}
+
 /** Halves belong together if they lie in one value, have the same stem, or are the only two left without a partner. */
 function mismatches({ entries }: CredentialIndex): Violation[] {
   const publicIds = (entry: Entry): string[] => [...entry.certificates.map(({ keyId }) => keyId), ...entry.publicKeys];
@@ -185,6 +208,7 @@ export function keyViolations(holdings: CredentialIndex, inventory: Inventory): 
   return [
     ...sharedKeys(holdings),
     ...exposedCas(holdings),
+    ...copiedCas(holdings),
     ...mismatches(holdings),
     ...keysInAnnotations(inventory),
     ...entryFaults(holdings),

@@ -1,7 +1,8 @@
 // The rules about who is trusted by whom.
 import type { CredentialIndex } from "../../inventory/credential-index.js";
 import type { Place } from "../../inventory/place.js";
-import type { Certificate } from "../../pki/certificate.js";
+import { type Certificate, isSameCa, SERVER_AUTH } from "../../pki/certificate.js";
+import { leadsTo } from "../../pki/judge.js";
 import { groupBy } from "../../text/lists.js";
 import type { Server } from "./access.js";
 import type { Violation } from "./certificate-rules.js";
@@ -51,6 +52,36 @@ function sharedCas(holdings: CredentialIndex, servers: readonly Server[]): Viola
   });
 }
 
+/** A bundle in a server's Secret that holds a CA above the one which signed that server. A kubeconfig lets nobody in. */
+function sharedRoots(holdings: CredentialIndex, servers: readonly Server[]): Violation[] {
+  const checked = new Set(
+    servers.flatMap(({ spec, roots }) => (spec ? roots.map(({ fingerprint }) => fingerprint) : [])),
+  );
+  const found = holdings.leaves.flatMap(({ certificate, chain, entry, keyEntry }) => {
+    const issuer =
+      entry.object && keyEntry && entry.where.entry === undefined ? holdings.issuerOf(certificate) : undefined;
+    if (issuer === undefined || issuer.isSelfSigned) return [];
+    const bundles = (holdings.containers.get(entry.container) ?? []).filter(
+      ({ certificates, where }) => where.entry === undefined && certificates.every(({ isCA }) => isCA),
+    );
+    return bundles.flatMap(({ certificates, where }) =>
+      certificates
+        .filter((ca) => !isSameCa(ca, issuer) && leadsTo(issuer, [...chain, ...certificates], [ca]))
+        .filter(({ fingerprint }) => checked.has(fingerprint) || certificate.allows(SERVER_AUTH))
+        .map((root) => ({ root, where })),
+    );
+  });
+  return found.map(({ root, where }) => ({
+    rule: "shared-root",
+    severity: checked.has(root.fingerprint) ? "high" : "medium",
+    group: root.fingerprint,
+    where: [where],
+    message: `A server's bundle holds ${root.label}, which is above its own CA. If it checks clients by that bundle, every other CA under it can let anyone in.`,
+    remedy:
+      "Leave only the intermediate that signs the server's own clients. certgen apply does that in its own Secrets, and a rotation in inherited ones.",
+  }));
+}
+
 export function trustViolations(
   holdings: CredentialIndex,
   servers: readonly Server[],
@@ -68,5 +99,5 @@ export function trustViolations(
       message: `Keys that are not meant for ${server} open it.`,
       remedy,
     }));
-  return [...sharedCas(holdings, servers), ...unintended];
+  return [...sharedCas(holdings, servers), ...sharedRoots(holdings, servers), ...unintended];
 }

@@ -4,6 +4,7 @@ import { Install } from "../../pipeline/install.js";
 import { NO_SOURCES } from "../../pipeline/job.js";
 import { reconcile } from "../../pipeline/reconcile.js";
 import type { Settings } from "../../pipeline/settings.js";
+import { openRequests, signingSteps } from "../../plan/trust/requests.js";
 import type { Spec } from "../../profile/spec.js";
 import { renderOutputs } from "../../render/outputs.js";
 import { hasReason } from "../../report/report.js";
@@ -38,6 +39,14 @@ export async function openStored(settings: Settings): Promise<Stored> {
       "For a running install, use certgen adopt. For a new one, run:",
     );
   if (plan.refusal?.code === "ca-changed") throw new CertgenError(plan.refusal);
+  const unsigned = openRequests(spec, state).flatMap(([name]) => (trustIn(state, name) ? [] : name));
+  if (unsigned.length > 0)
+    fail(
+      "state-stale",
+      `The CA of ${some(unsigned)} waits for a signature.`,
+      signingSteps(settings.command, settings.command([])).join("\n"),
+      install.store.place,
+    );
   unfit(
     [...spec.authorities.keys(), ...spec.keyPairs.keys()]
       .filter((name) => !trustIn(state, name))

@@ -44,6 +44,7 @@ import { openAtHome } from "./open.js";
 import { requireOwnApi } from "./own-api.js";
 import { checkRotation, checkRunning } from "./preflight.js";
 import { findUnusableCas, needsRescue, refuseUnfinishable } from "./rescue.js";
+import { askForSignatures, unsignedCas } from "./signatures.js";
 import { awaitsCommit, type Migration, migrationSteps, rescueSteps, secretsStep } from "./steps.js";
 import type { MigrateReport, MigrateRequest } from "./types.js";
 
@@ -171,6 +172,13 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   migrationOf(snapshot.spec);
   let inspection = await (request.isNew ? inspectNewInstall : inspectRunningInstall)(install, snapshot, api);
   const cas = findUnusableCas(inspection, request);
+  const leaving =
+    request.rotate && inspection.state ? [...toRotate(inspection.state), ...cas.dead.keys(), ...cas.keyless] : [];
+  const unsigned = unsignedCas(inspection, leaving);
+  if (unsigned.length > 0) {
+    if (!request.dryRun) await storeAdopted(inspection);
+    return askForSignatures(inspection, request, unsigned);
+  }
   const way = `Look at the pods behind that. To go back: ${install.settings.command(["migrate", "--undo"], { stored: true })}`;
   const health = new Health(request, way);
   const migration = { inspection, api, request, cas, health };

@@ -10,7 +10,7 @@ import { describeRef, installOf, type KubeObject, refOf } from "../../kube/objec
 import { migrationOf } from "../../pipeline/migration/find.js";
 import { clientKubeconfigs } from "../../pipeline/migration/host-vars.js";
 import type { Naming } from "../../pipeline/migration/names.js";
-import { shapesOf } from "../../plan/secrets/contents.js";
+import { shapesOf } from "../../render/shapes.js";
 import { refsOf } from "../../plan/secrets/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import { caOf, type State } from "../../state/state.js";

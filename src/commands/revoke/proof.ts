@@ -28,6 +28,8 @@ import { findLeftovers } from "./leftovers.js";
 import { concludeRevocation } from "./progress.js";
 import { clustersOf } from "./rename.js";
 import { type Review, type TrialContext, tryDistrusted, tryRetiredUser } from "./trials.js";
+import { latestOf } from "../../state/renewals.js";
+import { lineageOf } from "../../profile/spec.js";
 
 const PATIENCE = 10_000;
 const PAST = "What was read or changed with the old credential is not undone.";
@@ -143,7 +145,7 @@ async function trustEvidence(
       doubts: open.map((each) => `${each} still trusts it. To go on: ${command(["rotate-ca", each, "--auto"])}`),
     };
   const names = [...state.authorities, ...state.keyPairs].flatMap(([each, { retired = [] }]) =>
-    retired.some((id) => distrusted.includes(id)) ? each : [],
+    distrusted.some((id) => retired.includes(latestOf(state, id))) ? each : [],
   );
   if (names.length === 0 || facts.survey === undefined) return NONE;
   const tried = await Promise.all(names.map(async (each) => (old ? tryDistrusted(context, each, old) : [])));
@@ -151,7 +153,12 @@ async function trustEvidence(
   const own = target.certificate?.authority ?? target.name;
   const unmounted = `No workload was seen to mount the Secrets of ${some(unseen)}, so none was restarted. The old credential works until you give their servers the new files, and restart them.`;
   const isOwnUnseen = unseen.includes(own) || unseen.length === names.length;
-  const lagging = await laggingObjects({ ...facts, state, survey: facts.survey, names });
+  const lagging = await laggingObjects({
+    ...facts,
+    state,
+    survey: facts.survey,
+    names: names.flatMap((each) => lineageOf(facts.spec.authorities, each)),
+  });
   const trials = tried.flat();
   return {
     trials,

@@ -6,6 +6,7 @@ import { runAllStages } from "../../pipeline/rotation/run.js";
 import type { Assumed } from "../../plan/look-ahead.js";
 import { rotationsFor } from "../../plan/revocation/method.js";
 import { stageOf } from "../../plan/rotation/stages.js";
+import { signingSteps } from "../../plan/trust/requests.js";
 import { costLines } from "../../report/cost.js";
 import { lockoutLines } from "../../report/holders.js";
 import { hasReason } from "../../report/report.js";
@@ -14,7 +15,7 @@ import type { RevokeContext } from "./context.js";
 
 /** Gives what each rotation restarts, or in a dry run would. */
 export async function rotateUntilDistrusted(
-  { install, request }: RevokeContext,
+  { install, request, target }: RevokeContext,
   distrusted: readonly string[],
 ): Promise<string[]> {
   const costs: string[] = [];
@@ -23,6 +24,16 @@ export async function rotateUntilDistrusted(
   for (let round = 0; round < 2; round++)
     for (const name of rotationsFor(assumed?.state ?? (await install.readExisting()).before, distrusted)) {
       const run = await runAllStages(install, { ...request, name, sources: LIVE_SOURCES }, assumed);
+      if (run.unsigned && !request.dryRun)
+        fail(
+          "rotation",
+          `The new CA of ${name} waits for a signature. The old credential still works.`,
+          signingSteps(install.settings.command, install.settings.command(["revoke", target.name, "--auto"])).join(
+            "\n",
+          ),
+        );
+      if (run.unsigned)
+        return [...costs, `The rotation of ${name} first needs a new CA, which a person has signed by request.`];
       // A workload that cannot restart is in every report, and holds up only the CAs that it reads.
       const stuck = run.report.objects.findLast((object) => hasReason(object, "data"));
       const remedy = "The old credential still works. Mend that, and run this again.";

@@ -17,13 +17,17 @@ const AFTER: [RotationStage, string[]][] = [
   ["drop", ["--auto"]],
 ];
 
-function byHand({ report }: RotationResult, { outDir }: FileSinks, bundles: readonly string[]): string[] {
+function byHand({ spec, report }: RotationResult, { outDir }: FileSinks, bundles: readonly string[]): string[] {
+  const meshed = new Set(spec.outputs.flatMap((output) => output.meshed ?? []));
   const changed = report.secrets.filter(({ action }) => action !== "keep");
   const clusters = some(new Set(changed.map(({ cluster }) => cluster)), 4);
   return [
     `  or by hand: kubectl apply --server-side -R -f ${shellWord(`${outDir}/CLUSTER`)} for ${clusters};`,
     ...(bundles.length > 0 ? [`  put the new bundle in ${some(bundles, 4)};`] : []),
     `  and restart, servers first, whatever mounts ${some(new Set(changed.map(({ name }) => name)), 30)}, but no pod with data on emptyDir.`,
+    ...(meshed.size > 0
+      ? [`  For a new root, then restart every pod that has one of the labels ${some(meshed)}.`]
+      : []),
   ];
 }
 

@@ -8,7 +8,8 @@ import type { Settings } from "../../pipeline/settings.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { handOutSteps, stageWarnings, waitingSteps } from "../../plan/rotation/people.js";
 import { isWaitingForUsers, stageOf, trustOf } from "../../plan/rotation/stages.js";
-import { type State, unneededKeys } from "../../state/state.js";
+import { signingSteps } from "../../plan/trust/requests.js";
+import { requestOf, type State, unneededKeys } from "../../state/state.js";
 import { nextSteps } from "./next.js";
 
 function statusOf(state: State, name: string): RotationStatus {
@@ -41,6 +42,16 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
   let last = await rotationStatus(install, name);
   const first = last.state;
   if (name === "all" && !abort && (auto || stage === "trust")) refuseEarlierRotation(last.state, settings.command);
+  const [asked] =
+    abort && last.names.every((each) => stageOf(first, each) === "none")
+      ? last.names.filter((each) => requestOf(first, each))
+      : [];
+  if (asked !== undefined)
+    fail(
+      "rotation",
+      `The rotation of ${asked} has not begun, and there is only a request.`,
+      `To withdraw that: ${settings.command(["ca", "cancel", name], { bare: true })}`,
+    );
   if (auto) last = await runAllStages(install, request);
   else if (move) last = await runStage(install, first, move, request);
   const people = { spec: last.spec, state: last.state, now: settings.clock.now(), command: settings.command };
@@ -64,8 +75,12 @@ export async function rotateCa(settings: Settings, given: RotateRequest): Promis
     unneededKeys: dryRun && (auto || move) ? [] : unneededKeys(last.state),
     steps: last.steps,
     agents: last.agents,
-    next:
-      last.isWaiting || (!auto && !move && last.names.some((each) => isWaitingForUsers(last.state, each)))
+    next: last.unsigned
+      ? signingSteps(
+          settings.command,
+          settings.command(["rotate-ca", name, ...(auto ? ["--auto"] : ["--stage", "trust"])], { stored: true }),
+        )
+      : last.isWaiting || (!auto && !move && last.names.some((each) => isWaitingForUsers(last.state, each)))
         ? waitingSteps(people, again)
         : [...(isSigned ? handOutSteps(people, last.moved) : []), ...steps],
   };

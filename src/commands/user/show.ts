@@ -8,7 +8,7 @@ import { type UserStatus, userStatus, userStatuses } from "../../plan/users/stat
 import { HTTPS_URL } from "../../profile/fields.js";
 import { type KubeconfigSpec, type Spec, userId } from "../../profile/spec.js";
 import { kubeconfigText } from "../../render/kubeconfig.js";
-import { leafOf, trustBundle } from "../../render/material.js";
+import { dialledBundle, leafOf } from "../../render/material.js";
 import { quote, suggest } from "../../text/words.js";
 import { apiRuleOf } from "../../workloads/analysis/programs.js";
 
@@ -74,7 +74,7 @@ export async function userKubeconfig(
     log.warn(
       `${authority} is being rotated, and this kubeconfig stops before that ends. --wait-for-users gives one that lasts.`,
     );
-  const material = { ...leafOf(before, userId(name)), ca: trustBundle(before, dials.trust) };
+  const material = { ...leafOf(before, userId(name)), ca: dialledBundle(before, dials) };
   const keyFile = material.key === undefined ? "user.key" : undefined;
   if (keyFile) log.note(`${name} holds the key. The kubeconfig looks for it in its own folder, as ${keyFile}.`);
   return { ...status, kubeconfig: kubeconfigText(dials, material, false, keyFile) };

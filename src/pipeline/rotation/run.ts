@@ -10,7 +10,8 @@ import { blockersOf } from "../../plan/rotation/data-loss.js";
 import { isWithdrawn, movedBetween, stageOf } from "../../plan/rotation/stages.js";
 import type { PlannedObject } from "../../plan/secrets/objects.js";
 import { withInheritedTrust } from "../../plan/trust/authority-bindings.js";
-import type { Spec } from "../../profile/spec.js";
+import { unansweredAmong } from "../../plan/trust/requests.js";
+import { isNamedBy, type Spec } from "../../profile/spec.js";
 import { costLines } from "../../report/cost.js";
 import { type Holders, lockoutLines, NO_HOLDERS } from "../../report/holders.js";
 import { listLines } from "../../report/lines.js";
@@ -25,7 +26,7 @@ import { reconcile } from "../reconcile.js";
 import { requireReachable } from "../sources.js";
 import { costOfSteps, dryRunFrom, runSteps, type Step, takeStep, titlesOf } from "../steps.js";
 import { lockoutsOf } from "./lockouts.js";
-import { allSteps, applyStep, rotating, stageStep } from "./steps.js";
+import { allSteps, applyStep, requestStep, rotating, stageStep } from "./steps.js";
 import type { RotationOptions, RotationRun, VoidedToken } from "./types.js";
 
 export interface RotationResult {
@@ -40,6 +41,8 @@ export interface RotationResult {
   readonly lockouts: Holders;
   /** It has stopped for the users, or in a dry run would. */
   readonly isWaiting?: boolean;
+  /** It has not begun, since the new CAs of these have yet to be signed. */
+  readonly unsigned?: readonly string[];
   readonly voidedTokens: readonly VoidedToken[];
   readonly agents: readonly MovedAgent[];
   /** After a dry run of all the stages: where a longer one goes on. */
@@ -76,7 +79,7 @@ export async function rotationStatus(install: Install, name: string): Promise<Ro
 }
 
 function isRotated(authority: string | undefined, { name, only }: Pick<RotationOptions, "name" | "only">): boolean {
-  return authority !== undefined && (name === "all" ? (only?.includes(authority) ?? true) : name === authority);
+  return authority !== undefined && (name === "all" ? (only?.includes(authority) ?? true) : isNamedBy(name, authority));
 }
 
 export function movesAgents({ agents }: Spec, options: Pick<RotationOptions, "name" | "only">): boolean {
@@ -135,6 +138,20 @@ async function runOf(
   return [{ ...run, install }, found];
 }
 
+/** A rotation begins only once all its new CAs are signed, so that one set of restarts serves them all. */
+async function askFirst(install: Install, state: State, options: RotationOptions): Promise<RotationResult | undefined> {
+  const spec = install.specWith(state.vars);
+  const names = [...state.authorities.keys()].filter((name) => isRotated(name, options) && !options.onto?.has(name));
+  const isUnderWay = names.some((name) => stageOf(state, name) !== "none");
+  const unsigned = options.abort || isUnderWay ? [] : unansweredAmong(spec, state, names);
+  if (unsigned.length === 0) return undefined;
+  const step = requestStep(install, options, unsigned, options.name === "all");
+  const run = await takeStep(step);
+  const certificates = run.report.certificates.filter(({ action }) => action !== "keep");
+  const report = { ...NO_REPORT, certificates };
+  return { ...(await rotationStatus(install, options.name)), state: run.state, steps: [step.title], report, unsigned };
+}
+
 /** One stage, which a person then applies. Its report says what that will restart. */
 export async function runStage(
   install: Install,
@@ -142,6 +159,8 @@ export async function runStage(
   action: Stage | "abort",
   options: RotationOptions,
 ): Promise<RotationResult> {
+  const asked = action === "trust" ? await askFirst(install, start, options) : undefined;
+  if (asked) return asked;
   const [rotation, { agents }] = await runOf(install, start, options, false);
   const step = stageStep(rotation, rotation.waitForUsers ? "users" : action);
   const { facts, state, report } = await takeStep({ ...step, job: { ...step.job, mode: modeOf(options.dryRun) } });
@@ -200,6 +219,8 @@ export async function runAllStages(
 ): Promise<RotationResult> {
   const { log } = install;
   const start = earlier?.state ?? (await rotationStatus(install, options.name)).state;
+  const asked = await askFirst(install, start, options);
+  if (asked) return asked;
   const [rotation, { agents, fleet }] = await runOf(install, start, options, true);
   const all = allSteps(rotation);
   const read = earlier ?? (await readClusters(rotation, all, agents));

@@ -11,11 +11,14 @@ import {
 } from "../../plan/rotation/actions.js";
 import { blockersOf } from "../../plan/rotation/data-loss.js";
 import { isWithdrawn, movedBetween, type RotationStage, stagesIn } from "../../plan/rotation/stages.js";
+import { withPlannedRequests } from "../../plan/trust/requests.js";
+import { isNamedBy } from "../../profile/spec.js";
 import type { Stage } from "../../state/stage-names.js";
 import type { State } from "../../state/state.js";
 import { groupBy } from "../../text/lists.js";
 import { some } from "../../text/words.js";
-import { applyJob, fileSinks, NO_SOURCES, type Rotating } from "../job.js";
+import { applyJob, fileSinks, modeOf, NO_SOURCES, type Rotating, type RunRequest } from "../job.js";
+import type { Install } from "../install.js";
 import type { Reconciled } from "../reconcile.js";
 import type { Step } from "../steps.js";
 import { stageGate } from "./gate.js";
@@ -32,7 +35,7 @@ const TITLES: Record<RotationAction, string> = {
 
 export function rotating({ name, only }: RotationRun, action: RotationAction): Rotating {
   return {
-    begins: (authority) => action === "trust" && (name === "all" || name === authority),
+    begins: (authority) => action === "trust" && (name === "all" || isNamedBy(name, authority)),
     names: (facts, state) => namesFor(facts, state, name).filter((each) => only?.includes(each) ?? true),
   };
 }
@@ -74,8 +77,23 @@ export function stageStep(rotation: RotationRun, action: RotationAction): Step {
     },
     afterwards({ facts, state }) {
       const moved = movedBetween(facts.before, state);
-      if (isUnattended && action !== "close" && moved.length > 0) tell(`Stage ${action}: ${moved.join(", ")}.`);
+      if (isUnattended && action !== "close" && moved.length > 0) tell(`Stage ${action}: ${some(moved, 12)}.`);
     },
+  };
+}
+
+/** It changes nothing but state, and the present CAs go on signing. */
+export function requestStep(install: Install, request: RunRequest, names: readonly string[], all: boolean): Step {
+  return {
+    title: "Make a key and a request for each new CA that a person has signed",
+    install,
+    job: {
+      mode: modeOf(request.dryRun),
+      sources: NO_SOURCES,
+      rotating: { begins: () => false, names: () => names },
+      files: { ...fileSinks(request.files, "if-named"), listUnchanged: false },
+    },
+    next: (state) => withPlannedRequests(state, names, all),
   };
 }
 
@@ -113,7 +131,8 @@ export function applyStep(rotation: RotationRun, stage: Stage): Step {
 /** From any stage to the end, or to the wait for users, or with `abort`, back to the old CA. */
 export function allSteps(rotation: RotationRun): Step[] {
   const { name: target, only } = rotation;
-  const isOurs = (name: string): boolean => (target === "all" ? (only?.includes(name) ?? true) : name === target);
+  const isOurs = (name: string): boolean =>
+    target === "all" ? (only?.includes(name) ?? true) : isNamedBy(target, name);
   const at =
     (...stages: RotationStage[]) =>
     (state: State): boolean =>

@@ -4,12 +4,13 @@ import { describePlace } from "../../inventory/place.js";
 import { isLocalCa, originOf } from "../../issuers/origin.js";
 import { pemRef } from "../../keys/pem.js";
 import { chainAbove, requireUsable } from "../../pki/ca-files.js";
-import { type Certificate, distinct } from "../../pki/certificate.js";
-import type { Spec } from "../../profile/spec.js";
-import { type State, withAuthority, withCa } from "../../state/state.js";
+import { type Certificate, distinct, isSameCa } from "../../pki/certificate.js";
+import { type AuthoritySpec, parentOf, type Spec } from "../../profile/spec.js";
+import { caOf, type State, withAuthority, withCa } from "../../state/state.js";
 import { quote, some, suggest } from "../../text/words.js";
 import { digText } from "../../yaml/read.js";
-import { inferExpected } from "../trust/infer.js";
+import { childrenOf } from "../trust/hierarchy.js";
+import { commonest, inferExpected } from "../trust/infer.js";
 import type { Existing } from "./existing.js";
 import type { AdoptChoices, AdoptedTrust } from "./types.js";
 
@@ -66,14 +67,16 @@ function mappedCa(existing: Existing, place: string): Certificate {
   return ca;
 }
 
-/** `lost` if the install has leaves of this authority, and not the certificate of their CA. */
+/** `lost` if the install has certificates of this authority, and not that of their CA. */
+type Found = Certificate | "lost" | undefined;
+
 function findCa(
   spec: Spec,
   existing: Existing,
   name: string,
   main: Certificate | undefined,
-  commonest: Certificate | undefined,
-): Certificate | "lost" | undefined {
+  usual: Certificate | undefined,
+): Found {
   let leaves = [...spec.certificates.values()]
     .filter(({ authority }) => authority === name)
     .flatMap((wanted) => existing.leavesOf(wanted));
@@ -83,12 +86,10 @@ function findCa(
   // Of two installs in one namespace, --map picks one, and the Secrets that hold that CA pick the rest.
   const homes = main && issuersOf().length > 1 ? placeOf(main).map((place) => place.replace(/[^/]*$/, "")) : [];
   if (homes.length > 0) leaves = leaves.filter(({ from }) => homes.some((home) => from.startsWith(home)));
-  const own = existing.readings.flatMap(({ holds, contents }) =>
-    holds.kind === "ca" && holds.authority === name ? (contents.cert ?? []) : [],
-  );
+  const own = existing.signersOf(name);
   const [ca, ...others] = leaves.length > 0 ? issuersOf() : distinct(own);
   // Some Secrets lag behind a rotation. The one that holds the CA itself, and most of the others, say which signs now.
-  if (others.length > 0 && own[0] && own[0].fingerprint === commonest?.fingerprint) return own[0];
+  if (others.length > 0 && own[0] && own[0].fingerprint === usual?.fingerprint) return own[0];
   if (ca && others.length > 0) {
     const choices = [ca, ...others].map((choice) => `--map ${name}=${placeOf(choice)[0] ?? ""} for ${choice.label}`);
     fail(
@@ -98,6 +99,24 @@ function findCa(
     );
   }
   return ca ?? (leaves.length > 0 ? "lost" : undefined);
+}
+
+/** An authority that has no Secret of its own shows only in what it has signed. `lost` if that is not at hand. */
+function findParent(spec: Spec, existing: Existing, name: string, find: (name: string) => Found): Found {
+  const signed = childrenOf(spec, [name]).flatMap((child) => {
+    const ca = find(child.name);
+    return typeof ca === "object" ? ca : [];
+  });
+  const issuers = signed.flatMap((ca) => existing.issuerOf(ca) ?? []);
+  return commonest(issuers, ({ fingerprint }) => fingerprint) ?? (signed.length > 0 ? "lost" : undefined);
+}
+
+/** What the profile's `signedBy` says, if this CA can have been signed so. */
+function signerOf(state: State, source: AuthoritySpec["source"], ca: Certificate): string | undefined {
+  const { uri, authority } = (source.kind === "own" ? source.signedBy : undefined) ?? {};
+  const parents = state.authorities.get(authority ?? "")?.trusted ?? [];
+  const fits = authority === undefined || parents.some((id) => ca.isSignedBy(caOf(state, id)));
+  return fits && !ca.isSelfSigned ? uri : undefined;
 }
 
 export function adoptAuthorities(
@@ -117,13 +136,16 @@ export function adoptAuthorities(
   let state = start;
   const report: AdoptedTrust[] = [];
   const stuck: string[] = [];
+  const parents = new Set([...spec.authorities.values()].map((each) => parentOf(each)?.authority));
+  const find = (name: string): Found =>
+    mapped.get(name) ??
+    findCa(spec, existing, name, [...mapped.values()][0], inferred.get(name)?.active) ??
+    (parents.has(name) ? findParent(spec, existing, name, find) : undefined);
+  const issuing = new Set(existing.cas.map(({ issuer }) => issuer));
+  const pool = existing.cas.filter(({ subject }) => issuing.has(subject));
   for (const { name, source } of spec.authorities.values()) {
     if (!isLocalCa(source)) continue;
-    const ca =
-      mapped.get(name) ??
-      (newCa.includes(name)
-        ? "lost"
-        : findCa(spec, existing, name, [...mapped.values()][0], inferred.get(name)?.active));
+    const ca = newCa.includes(name) && !mapped.has(name) ? "lost" : find(name);
     const key = typeof ca === "object" ? (storedKeys?.get(ca.keyId) ?? existing.keyOf(ca)) : undefined;
     // The profile's own import supplies its key at the next generate.
     const keyed = key !== undefined || (source.kind === "import" && source.key !== undefined && ca !== "lost");
@@ -134,15 +156,24 @@ export function adoptAuthorities(
     } else if (ca === "lost" || (!keyed && !trusting)) stuck.push(name);
     else {
       const seen = inferred.get(name);
-      const trusted = seen?.active?.fingerprint === ca.fingerprint ? seen.trusted : [ca];
+      const root = chainAbove(ca, pool, now).at(-1) ?? ca;
+      // A root that some cluster trusts stays trusted, until a rotation.
+      const trusted = [
+        ...(seen?.active?.fingerprint === ca.fingerprint ? seen.trusted : [ca]),
+        ...existing.rootsUnder(name).filter((each) => !isSameCa(each, root)),
+      ];
       for (const each of trusted) {
         requireUsable(
           each,
           `the CA of ${name}`,
           `No Go program of today can be running on it. Replace it at once with --new-ca ${name}.`,
         );
-        const above = chainAbove(each, existing.cas, now).map(({ pem }) => pem);
-        state = withCa(state, each, { key: storedKeys?.get(each.keyId) ?? pemRef(existing.keyOf(each)), above });
+        const above = chainAbove(each, pool, now).map(({ pem }) => pem);
+        state = withCa(state, each, {
+          key: storedKeys?.get(each.keyId) ?? pemRef(existing.keyOf(each)),
+          above,
+          signedBy: signerOf(state, source, each),
+        });
       }
       state = withAuthority(state, name, {
         ...originOf(source),
@@ -176,7 +207,7 @@ export function refuseStuck(spec: Spec, stuck: readonly string[]): void {
       : []),
     ...stuck.map(
       (name) =>
-        `Or --new-ca ${name}: then ${some(usersOf(spec, name), 30)} must restart together${cas.includes(name) ? "" : ", and every issued token is void"}.`,
+        `Or --new-ca ${name}: then ${some(usersOf(spec, name), 30) || "all that trusts it"} must restart together${cas.includes(name) ? "" : ", and every issued token is void"}.`,
     ),
     ...(cas.length > 0
       ? [`Or --trust-only ${cas.join(",")}: keep trusting it, and move off it with certgen rotate-ca, with no outage.`]

@@ -5,8 +5,8 @@ import { CredentialIndex } from "../../inventory/credential-index.js";
 import { entriesOf, type Entry } from "../../inventory/entries.js";
 import type { Inventory } from "../../inventory/inventory.js";
 import { describePlace } from "../../inventory/place.js";
-import { isSecret } from "../../kube/objects.js";
-import type { Certificate } from "../../pki/certificate.js";
+import { isSecret, keyOf, type KubeObject, refOf } from "../../kube/objects.js";
+import { type Certificate, distinct } from "../../pki/certificate.js";
 import { isCorruptKeyOf } from "../../pki/judge.js";
 import { hintsFor } from "../../profile/lifecycle.js";
 import type { CertificateSpec, KeyPairSpec, Spec } from "../../profile/spec.js";
@@ -15,7 +15,7 @@ import type { Reason } from "../../report/report.js";
 import { groupBy } from "../../text/lists.js";
 import { quote, some } from "../../text/words.js";
 import type { Contents } from "../secrets/contents.js";
-import { readSecrets, type SecretReading } from "../secrets/objects.js";
+import { readSecrets, refsOf, type SecretReading } from "../secrets/objects.js";
 
 export interface OldLeaf {
   readonly certificate: Certificate;
@@ -33,6 +33,8 @@ function damageIn({ lacking, faults }: Contents): Reason[] {
 export class Existing extends CredentialIndex {
   readonly readings: SecretReading[];
   readonly #own = new Map<string, SecretReading>();
+  readonly #roots: ReadonlyMap<string | undefined, Certificate[]>;
+  readonly #signing: ReadonlyMap<string | undefined, SecretReading[]>;
   /** By the certificate's id. */
   readonly #files: ReadonlyMap<string | undefined, Entry[]>;
 
@@ -44,13 +46,37 @@ export class Existing extends CredentialIndex {
     const homes = new Set(
       spec.outputs.filter(({ kind }) => kind === "secret").map(({ cluster, namespace }) => `${cluster}/${namespace}`),
     );
+    const ofRoots = new Map(
+      spec.outputs
+        .filter(({ kind, holds }) => kind === "manifest" && holds.lineage)
+        .flatMap((output) =>
+          refsOf(output).map((ref) => [`${output.cluster} ${keyOf(ref)}`, output.holds.lineage?.at(-1)] as const),
+        ),
+    );
+    const rootIn = (cluster: string | undefined, object: KubeObject): string | undefined =>
+      ofRoots.get(`${cluster ?? ""} ${keyOf(refOf(object))}`);
     super(
-      entriesOf(
-        inventory,
-        (object, cluster) => isSecret(object) && homes.has(`${cluster}/${object.metadata.namespace ?? ""}`),
+      entriesOf(inventory, (object, cluster) =>
+        isSecret(object)
+          ? homes.has(`${cluster}/${object.metadata.namespace ?? ""}`)
+          : rootIn(cluster, object) !== undefined,
       ),
     );
     this.readings = readSecrets(spec, inventory);
+    const roots = [
+      ...this.readings.map(({ holds, contents }) => ({ name: holds.lineage?.at(-1), cas: contents.root ?? [] })),
+      ...this.entries.map(({ object, where, certificates }) => ({
+        name: object && rootIn(where.cluster, object),
+        cas: certificates,
+      })),
+    ];
+    this.#roots = new Map(
+      [...groupBy(roots, ({ name }) => name)].map(([name, all]) => [
+        name,
+        name ? distinct(all.flatMap(({ cas }) => cas)) : [],
+      ]),
+    );
+    this.#signing = groupBy(this.readings, ({ holds }) => (holds.kind === "ca" ? holds.authority : undefined));
     for (const reading of this.readings)
       if (reading.holds.kind === "certificate") this.#own.set(reading.holds.certificate.id, reading);
     const fileAt = pemFileNamer(spec);
@@ -65,6 +91,16 @@ export class Existing extends CredentialIndex {
     return (this.keys.get(certificate.keyId) ?? [])
       .flatMap(({ keys }) => keys)
       .find(({ id, key }) => id === certificate.keyId && !isCorruptKeyOf(certificate, key))?.key;
+  }
+
+  /** What the Secrets that hold this authority's CA with its key have. */
+  signersOf(authority: string): Certificate[] {
+    return (this.#signing.get(authority) ?? []).flatMap(({ contents }) => contents.cert?.slice(0, 1) ?? []);
+  }
+
+  /** All that any cluster trusts as a root, under this topmost authority. */
+  rootsUnder(authority: string): Certificate[] {
+    return this.#roots.get(authority) ?? [];
   }
 
   /** The entries that hold this certificate. */

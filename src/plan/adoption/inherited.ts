@@ -68,7 +68,8 @@ export function notMadeHere(spec: Spec, state: State): string[] {
   const cas = [...state.authorities].flatMap(([name, { trusted }]) =>
     trusted.filter((id) => {
       const [source, ca] = [spec.authorities.get(name)?.source, caOf(state, id)];
-      if (state.cas.get(id)?.key.kind === "uri" || source?.kind !== "own") return false;
+      const { key, signedBy } = state.cas.get(id) ?? {};
+      if (key?.kind === "uri" || signedBy !== undefined || source?.kind !== "own") return false;
       const { notBefore, notAfter } = lifetimeFrom(0, source.validity);
       return ca.cn !== source.cn || ca.notAfter - ca.notBefore !== notAfter - notBefore;
     }),

@@ -3,7 +3,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import type { Inventory } from "../../inventory/inventory.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
-import { standIn } from "../../render/material.js";
+import { SLOTS, standIn } from "../../render/material.js";
 import { listPemFiles, type PemFile, pemFileNamer, pemText } from "../../render/pem-files.js";
 import { CREATE, KEEP, type Verdict } from "../../report/report.js";
 import { groupBy } from "../../text/lists.js";
@@ -28,7 +28,7 @@ function secretOf(files: Iterable<readonly [string, string | Buffer]>): KubeObje
   return { apiVersion: "v1", kind: "Secret", metadata: { name: "" }, data };
 }
 
-const STAND_INS = { ca: standIn("ca"), cert: standIn("cert"), key: standIn("key"), publicKey: standIn("publicKey") };
+const STAND_INS = Object.fromEntries(SLOTS.map((slot) => [slot, standIn(slot)]));
 
 /** A file that the profile gives, and where it is or should be. */
 interface Placed {

@@ -10,8 +10,9 @@ import { unlessRefused } from "../../text/attempt.js";
 import { parseData } from "../../yaml/manifests.js";
 import type { Draft } from "../draft.js";
 import type { Facts, PlanOptions } from "../facts.js";
-import { dependsOn } from "../trust/authority-bindings.js";
+import { dependsOn, trustNameOf } from "../trust/authority-bindings.js";
 import type { Expected } from "../trust/expected.js";
+import { verdictsUnder } from "../trust/intermediates.js";
 import { type LeafStep, waitingVerdict } from "../trust/leaves.js";
 
 const EDITED: Verdict = {
@@ -30,7 +31,8 @@ async function explainFile(output: OutputSpec, text: string, expected: Expected,
   const [observed] = objectsOfFile(text);
   if (observed === undefined)
     return { action: "update", reasons: [{ code: "unreadable", message: "the file could not be read" }] };
-  const [{ readContents, shapesOf }, { compareContents, compareMetadata }] = await Promise.all([
+  const [{ shapesOf }, { readContents }, { compareContents, compareMetadata }] = await Promise.all([
+    import("../../render/shapes.js"),
     import("../secrets/contents.js"),
     import("../secrets/secret.js"),
   ]);
@@ -85,9 +87,10 @@ export async function fileLines(
       for (const object of held.values()) lines.push({ cluster, ref: refOf(object), verdict: ORPHAN });
     }
   }
+  const unborn = verdictsUnder(draft.state, draft.cas);
   for (const output of rendering.waiting) {
     if (output.kind === "secret" && includes(output.cluster) && !dependsOn(output.holds, rotating))
-      lines.push(secretLine(output, waitingVerdict(stepOf(output))));
+      lines.push(secretLine(output, waitingVerdict(unborn.get(trustNameOf(output.holds) ?? "") ?? stepOf(output))));
   }
   for (const [path, text] of outDir?.orphans ?? []) {
     for (const ref of objectsOfFile(text).map(refOf))

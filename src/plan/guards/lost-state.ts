@@ -55,6 +55,9 @@ export const lostState: Guard = (
   const home = clusters && survey?.statuses.find(({ name }) => name === spec.defaultCluster);
   // An unreachable cluster may already hold an install, so create no CA.
   if (home?.status === "unreachable") return unreachable(home);
+  const isHomeless = clusters && !spec.outputs.some(({ cluster }) => cluster === spec.defaultCluster);
+  const lost = isHomeless && survey?.statuses.find(({ status }) => status === "unreachable");
+  if (lost) return unreachable(lost);
   if (home?.status === "skipped" && spec.outputs.some(({ cluster }) => cluster === home.name)) {
     const message = `There is no state, and ${home.name} was not checked for an existing install.`;
     return {

@@ -1,15 +1,18 @@
 // Which authorities and key pairs an action of a rotation is about, whether it may be made, and the state after it.
 import { fail, type Fault } from "../../errors.js";
 import { describeOrigin, isLocalCa, isSameOrigin, originOf } from "../../issuers/origin.js";
+import { parseCached } from "../../pki/certificate.js";
+import { type AuthoritySpec, declaredAuthority, isNamedBy, parentOf } from "../../profile/spec.js";
 import { trustersOf } from "../../state/history.js";
 import type { Stage } from "../../state/stage-names.js";
-import { caOf, expiryOf, hasKey, isPlanned, type State, trustIn } from "../../state/state.js";
+import { caOf, expiryOf, hasKey, isPlanned, requestOf, type State, trustIn, withRequests } from "../../state/state.js";
 import type { CommandLine } from "../../text/command-line.js";
 import type { Warn } from "../../text/logger.js";
 import { day } from "../../text/time.js";
 import { quote, suggest } from "../../text/words.js";
 import type { Facts } from "../facts.js";
 import { sourceChangeOf } from "../trust/authorities.js";
+import { childrenOf, isSignedBy, whyParentCannot } from "../trust/hierarchy.js";
 import {
   begin,
   close,
@@ -59,6 +62,8 @@ export function namesFor(sources: Sources, state: State, target: string): string
     ...new Set([...authorities.keys(), ...keyPairs.keys(), ...state.authorities.keys(), ...state.keyPairs.keys()]),
   ];
   if (target === "all") return known.filter((name) => trustIn(state, name) && isRotatable(sources, state, name));
+  const copies = [...authorities.keys()].filter((name) => name !== target && isNamedBy(target, name));
+  if (copies.length > 0) return copies.filter((name) => trustIn(state, name));
   if (!known.includes(target))
     fail("usage", `The profile has no authority or key pair ${quote(target)}.`, suggest(target, ["all", ...known]));
   if (!isRotatable(sources, state, target))
@@ -111,6 +116,30 @@ function checkAbort({ spec, now, command }: Facts, state: State, names: readonly
   }
 }
 
+/** Members' CAs follow their root by being signed again, and none may sign under a root that is not trusted everywhere. */
+function checkHierarchy({ spec, command }: Facts, state: State, move: RotationAction, names: readonly string[]): void {
+  const taking = new Set(affectedBy(move, state, names));
+  for (const child of move === "trust" ? childrenOf(spec, [...taking]) : []) {
+    const [{ active = "" } = {}, parent] = [state.authorities.get(child.name), parentOf(child)?.uri ?? ""];
+    if (!names.includes(child.name) && state.cas.has(active) && state.cas.get(active)?.signedBy !== parent)
+      fail(
+        "rotation",
+        `The CA of ${child.name} is not one that ${parent} has signed, so it would not follow. Nothing was written.`,
+        `Replace them together: ${command(["rotate-ca", "all"])}`,
+      );
+  }
+  for (const name of move === "issue" ? taking : []) {
+    const parent = parentOf(spec.authorities.get(name))?.authority ?? "";
+    const [to = "", above] = [state.authorities.get(name)?.rotation?.to, state.authorities.get(parent)?.rotation];
+    if (above?.stage === "trust" && !taking.has(parent) && isSignedBy(state, to, above.to))
+      fail(
+        "rotation",
+        `The new CA of ${name} is under the new CA of ${parent}, which does not sign yet.`,
+        `First: ${command(["rotate-ca", parent, "--stage", "issue"], { needsSource: true })}`,
+      );
+  }
+}
+
 export function checkOrder(
   facts: Facts,
   state: State,
@@ -135,6 +164,7 @@ export function checkOrder(
         `Go back, and begin again with another: ${command(["rotate-ca", name, "--abort"])}`,
       );
   }
+  checkHierarchy(facts, state, move, names);
   if (move === "abort") checkAbort(facts, state, names, target);
   const repeated =
     move === "trust" ||
@@ -150,6 +180,14 @@ export function checkOrder(
 
 /** A successor that was made before `all` is in the stolen state too, and must not count as new. */
 export function refuseEarlierRotation(state: State, command: CommandLine): void {
+  const [asked] =
+    Object.entries(state.requests ?? {}).find(([each, { all }]) => !all && state.authorities.has(each)) ?? [];
+  if (asked !== undefined)
+    fail(
+      "rotation",
+      `${asked} has a request of its own, whose key is older than this rotation.`,
+      `Finish that first: ${command(["rotate-ca", asked, "--auto"])}\nOr withdraw it: ${command(["ca", "cancel", asked], { bare: true })}`,
+    );
   const [name] = [...state.authorities, ...state.keyPairs].find(([, { rotation }]) => rotation && !rotation.all) ?? [];
   if (name === undefined) return;
   const finish = command(["rotate-ca", name, ...(isWithdrawn(state, name) ? ["--abort"] : []), "--auto"]);
@@ -157,18 +195,33 @@ export function refuseEarlierRotation(state: State, command: CommandLine): void 
   fail("rotation", `${name} is in a rotation of its own.`, `Finish that first${otherwise}: ${finish}`);
 }
 
+type NoSuccessor = Pick<Fault, "message" | "remedy">;
+
+function signedSuccessor(facts: Facts, state: State, authority: AuthoritySpec): Successor | NoSuccessor {
+  const [{ name, source }, parent] = [authority, parentOf(authority)];
+  const origin = originOf(source);
+  const why = whyParentCannot(facts, state, authority);
+  if (why) return { message: `No new CA of ${name} can be signed.`, remedy: why };
+  if (!parent?.isByHand) return { origin };
+  const { made, answer } = requestOf(state, name) ?? {};
+  const certificate = parseCached(answer?.cert ?? "");
+  if (made === undefined || certificate === undefined)
+    return {
+      message: `The new CA of ${name} is not signed yet.`,
+      remedy: `First: ${facts.command(["rotate-ca", name, "--stage", "trust"])}`,
+    };
+  return { origin, offer: { cas: [certificate], above: answer?.above ?? [], key: made.key, signedBy: parent.uri } };
+}
+
 /** Where the new CA is to come from, or why there is none to move to. */
-function successorOf(
-  { spec, offers, before }: Sources,
-  state: State,
-  name: string,
-  all: boolean,
-): Successor | Pick<Fault, "message" | "remedy"> {
-  const held = state.authorities.get(name);
+function successorOf(facts: Facts, state: State, name: string, all: boolean): Successor | NoSuccessor {
+  const { spec, offers, before } = facts;
+  const [held, declared] = [state.authorities.get(name), declaredAuthority(spec, name)];
   if (held === undefined) return { origin: undefined };
+  if (declared && parentOf(declared)) return signedSuccessor(facts, state, declared);
   const source = spec.authorities.get(name)?.source;
   if (source === undefined) {
-    const imported = (spec.switchedOff.authorities.get(name)?.().source ?? held).kind === "import";
+    const imported = (declared?.source ?? held).kind === "import";
     const message = `${name} is imported, and is switched off or no longer in the profile.`;
     return imported
       ? { message, remedy: "Switch it on, point import at a new CA, and rotate it." }
@@ -205,7 +258,7 @@ function sharing(state: State, authority: string): Successor {
 }
 
 export function afterAction(
-  sources: Sources,
+  sources: Facts,
   state: State,
   name: string,
   { move, all, unattended, onto }: ActionOptions,
@@ -222,7 +275,7 @@ export function afterAction(
             trustersOf(state, ca.fingerprint).length === 0
           )
             warn(`${name} has dropped the CA ${ca.label} before. Its certificates WORK AGAIN, revoked ones too.`);
-        return begin(state, name, successor, all);
+        return begin(other === undefined ? withRequests(state, [[name, undefined]]) : state, name, successor, all);
       }
       if (!all) fail("rotation", successor.message, successor.remedy);
       warn(`${successor.message} It is NOT rotated. ${successor.remedy}`);

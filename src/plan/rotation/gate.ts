@@ -3,6 +3,7 @@ import { describeRef, refOf } from "../../kube/objects.js";
 import { renderOutputs } from "../../render/outputs.js";
 import { hasReason, type ReasonCode } from "../../report/report.js";
 import { consumersOf } from "../../workloads/analysis/consumers.js";
+import { strayMeshedPods } from "../../workloads/analysis/freshness.js";
 import { authoritiesUnder, sharedSecretUsersOf } from "../../workloads/rewiring/shared-secret-users.js";
 import type { GateResult } from "../facts.js";
 import { type FileReading, judgeLooseFiles } from "../files/loose-files.js";
@@ -11,6 +12,7 @@ import { planInstallerSecrets } from "../secrets/installer-secrets.js";
 import { judgeObjects, type PlannedObject, readSecrets } from "../secrets/objects.js";
 import { dependsOn } from "../trust/authority-bindings.js";
 import { expectedFromState } from "../trust/expected.js";
+import { laggingChildren } from "../trust/hierarchy.js";
 import { rolloutOf } from "../workloads/plan-rollouts.js";
 import { sharedSecretUserLine } from "../workloads/rewiring.js";
 import type { Rollout } from "../workloads/rollout.js";
@@ -115,7 +117,8 @@ export async function laggingObjects(
     .filter((planned) => isRelated(planned) && !isUnborn(planned))
     .flatMap(({ cluster, ref, verdict, output }) => {
       const reason = verdict.reasons.find(
-        ({ code }) => LAGGING.includes(code) || (code === "stale" && output?.holds.kind === "keyPair"),
+        ({ code }) =>
+          LAGGING.includes(code) || (code === "stale" && (output?.holds.kind === "keyPair" || output?.holds.lineage)),
       );
       return reason ? `${describeRef(ref)} in ${cluster}: ${reason.message}` : [];
     });
@@ -128,7 +131,13 @@ export async function laggingObjects(
   const blind = [...inventory.clusters.values()]
     .filter(({ unseen }) => unseen.has("workloads"))
     .map(({ cluster }) => `${cluster} forbids listing workloads, so their restarts cannot be checked`);
-  return [...behind, ...blind, ...rolling];
+  const strays = [...inventory.clusters.values()].flatMap((view) =>
+    strayMeshedPods(state, view, objects.filter(isRelated)).map(
+      (pod) =>
+        `${describeRef(refOf(pod))} in ${view.cluster} is in the mesh and older than this stage, and certgen cannot restart it: delete it, or wait for its end`,
+    ),
+  );
+  return [...behind, ...blind, ...rolling, ...strays];
 }
 
 function laggingFiles(facts: GateFacts, files: readonly FileReading[]): string[] {
@@ -150,6 +159,7 @@ export async function checkGate(facts: GateFacts): Promise<GateResult> {
     ...ownKubeconfigs(facts),
     ...facts.memberList.faults,
     ...members.map(({ line }) => line),
+    ...laggingChildren(facts.spec, facts.state, facts.names),
     ...laggingInstaller(facts),
     ...laggingKubeconfigs(facts),
     ...laggingFiles(facts, files),

@@ -34,7 +34,9 @@ const folderOf = ({ files: [file = ""] }: FileReading): string => dirname(file);
 /** The ids of the certificates that were seen together with the CAs that their holder trusts. */
 function seenIn(files: readonly FileReading[]): Set<string> {
   const bundles = new Set(
-    files.flatMap((each) => (each.holds.kind === "trust" ? `${folderOf(each)} ${each.holds.authority}` : [])),
+    files.flatMap((each) =>
+      each.contents.ca && each.holds.kind === "trust" ? `${folderOf(each)} ${each.holds.authority}` : [],
+    ),
   );
   return new Set(
     files.flatMap((each) => {

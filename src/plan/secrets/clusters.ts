@@ -8,8 +8,10 @@ import type { Draft } from "../draft.js";
 import type { ClusterPlanOptions, Facts } from "../facts.js";
 import { judgeLooseFiles, readLooseFiles, withFolderCas } from "../files/loose-files.js";
 import { guardObjects } from "../guards/objects.js";
+import { trustNameOf } from "../trust/authority-bindings.js";
 import { type Expected, expectedFromRecord } from "../trust/expected.js";
 import { inferExpected } from "../trust/infer.js";
+import { verdictsUnder } from "../trust/intermediates.js";
 import { waitingVerdict } from "../trust/leaves.js";
 import { planUndo } from "../undo/objects.js";
 import { withUserRules } from "../users/bindings.js";
@@ -20,16 +22,22 @@ import { planCopiedFiles, planInstallerSecrets } from "./installer-secrets.js";
 import { judgeObjects, type PlannedObject, readSecrets } from "./objects.js";
 import { unchangedSecrets } from "./unchanged.js";
 
-type Material = Pick<Draft, "state" | "issuance" | "rendering" | "leaves" | "expected">;
+type Material = Pick<Draft, "state" | "issuance" | "cas" | "rendering" | "leaves" | "expected">;
 
 /** While a certificate waits for a signer or a key, an object that holds the last one has nothing newer to get. */
-function withWaiting(objects: readonly PlannedObject[], { rendering, leaves, expected }: Material): PlannedObject[] {
+function withWaiting(
+  objects: readonly PlannedObject[],
+  { state, cas, rendering, leaves, expected }: Material,
+): PlannedObject[] {
+  const unborn = verdictsUnder(state, cas);
   const waiting = new Set<unknown>(rendering.waiting);
   const held = new Map(
     leaves.filter(({ action }) => action === "pending" || action === "blocked").map((step) => [step.certificate, step]),
   );
   return objects.map((planned) => {
-    const { output, verdict, contents } = planned;
+    const { output, target, verdict, contents } = planned;
+    const first = unborn.get((output ? trustNameOf(output.holds) : target?.authority) ?? "");
+    if (first) return { ...planned, verdict: first };
     const step = output?.holds.kind === "certificate" ? held.get(output.holds.certificate) : undefined;
     if (waiting.has(output)) return { ...planned, verdict: verdict.action === "keep" ? KEEP : waitingVerdict(step) };
     if (step === undefined || !expected.authorities.get(step.certificate.authority)?.byRequest) return planned;

@@ -10,9 +10,7 @@ import { strictBlocks } from "../../pki/go/pem.js";
 import { isCorruptKeyOf, whyUnloadable } from "../../pki/judge.js";
 import { keyId, readPrivateKey, readPublicKey } from "../../pki/keys.js";
 import { isCertificateBlock, isPrivateKeyBlock, isPublicKeyBlock, type PemBlock, scanPem } from "../../pki/pem.js";
-import type { OutputContent, OutputSpec } from "../../profile/spec.js";
 import { type Slot, SLOTS, standIn } from "../../render/material.js";
-import { renderObjects } from "../../render/objects.js";
 import type { Reason } from "../../report/report.js";
 import { digText } from "../../yaml/read.js";
 
@@ -21,6 +19,9 @@ export interface Contents {
   cert?: Certificate[];
   key?: KeyObject;
   ca?: Certificate[];
+  root?: Certificate[];
+  /** The CA that signs, and those above it. */
+  chain?: Certificate[];
   /** Key ids. */
   publicKey?: string[];
   /** The slots that the template has and this object does not fill. */
@@ -33,27 +34,23 @@ const NOUNS: Record<Slot, string> = {
   key: "private key",
   ca: "CA certificate",
   publicKey: "public key",
-};
-const HELD: Record<OutputContent["kind"], Slot[]> = {
-  certificate: ["cert", "key", "ca"],
-  ca: ["cert", "key", "ca"],
-  trust: ["ca"],
-  keyPair: ["key", "publicKey"],
-  nothing: [],
+  root: "root certificate",
+  chain: "chain of CAs",
 };
 
-/** The objects of an output, with stand-ins for its material. */
-export function shapesOf(output: OutputSpec): KubeObject[] {
-  return renderObjects(output, Object.fromEntries(HELD[output.holds.kind].map((slot) => [slot, standIn(slot)])));
-}
-
+/** One value may hold several slots, and each certificate then goes to the one that it looks like. */
 function sortBlocks(blocks: PemBlock[], slots: Slot[]): Record<Slot, PemBlock[]> {
-  const certificates = blocks.filter(isCertificateBlock);
+  const all = blocks.filter(isCertificateBlock);
+  const isShared = slots.includes("root") && slots.some((slot) => ["cert", "ca", "chain"].includes(slot));
+  const root = isShared ? all.filter(({ pem }) => parseCached(pem)?.isSelfSigned) : all;
+  const certificates = isShared && root.length < all.length ? all.filter((block) => !root.includes(block)) : all;
   const mixed = slots.includes("cert") && slots.includes("ca");
   const leaves = mixed ? certificates.filter(({ pem }) => readCertificate(pem)?.isCA !== true) : certificates;
   return {
     cert: leaves.length > 0 ? leaves : certificates.slice(0, 1),
     ca: mixed ? certificates.filter((block) => !leaves.includes(block)) : certificates,
+    root,
+    chain: slots.includes("cert") ? certificates.filter(({ pem }) => parseCached(pem)?.isCA) : certificates,
     key: blocks.filter(isPrivateKeyBlock),
     publicKey: blocks.filter(isPublicKeyBlock),
   };
@@ -69,7 +66,7 @@ function parseSlot(slot: Slot, blocks: PemBlock[]): Partial<Contents> | undefine
       ? all(readPrivateKey)?.[0]
       : slot === "publicKey"
         ? all(readPublicKey)?.map(keyId)
-        : all(slot === "ca" ? parseCached : readCertificate);
+        : all(slot === "cert" ? readCertificate : parseCached);
   return value && { [slot]: value };
 }
 
@@ -174,6 +171,8 @@ export function readContents(shape: KubeObject, observed: KubeObject): Contents 
   for (const key of observed.kind === "Secret" ? data.keys() : []) {
     if (!shapeData.has(key)) contents.faults.push({ code: "extra-key", message: `${key} does not belong here` });
   }
+  // A CA's Secret may have the CA only at the head of its chain.
+  if (contents.chain && contents.key && !contents.lacking.has("cert")) contents.cert ??= contents.chain.slice(0, 1);
   const [leaf] = contents.cert ?? [];
   if (leaf && contents.key && isCorruptKeyOf(leaf, contents.key)) {
     contents.lacking.add("key");

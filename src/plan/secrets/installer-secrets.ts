@@ -7,6 +7,7 @@ import { MASTERS } from "../../kube/rbac.js";
 import { readCertificates, renewalTime } from "../../pki/certificate.js";
 import type { KeptSecret, KeptValue, Spec } from "../../profile/spec.js";
 import { keptData } from "../../render/kept.js";
+import { dialledBundle } from "../../render/material.js";
 import { blockedBy, CREATE, IMMUTABLE, ORPHAN, type Reason, type Verdict } from "../../report/report.js";
 import { caOf, type State } from "../../state/state.js";
 import { sameSet } from "../../text/lists.js";
@@ -38,15 +39,18 @@ function isWorking({ spec, state, now }: InstallerSecretFacts, value: KeptValue,
   const { ca = "", cert = "" } = kubeconfigEntry(parseKubeconfig(text));
   const [[client] = [], roots = []] = [readCertificates(cert), readCertificates(ca)];
   const { active = "", trusted = [] } = state.authorities.get(value.kubeconfig.trust) ?? {};
+  // An installer that mints its own has no root to put there, and would only write it again.
+  const mints = spec.migration?.installer.keeps.some(({ data }) =>
+    [...data.values()].some(({ kind }) => kind === "key"),
+  );
+  const ours = readCertificates(dialledBundle(state, value.kubeconfig) ?? "")?.map(({ fingerprint }) => fingerprint);
+  const held = roots.map(({ fingerprint }) => fingerprint);
   const { cn, o = [] } = spec.certificates.get(value.certificate) ?? {};
   return (
     client !== undefined &&
     (o.includes(MASTERS) ? client.o.includes(MASTERS) : client.cn === cn) &&
     now < renewalTime(client) &&
-    sameSet(
-      roots.map(({ fingerprint }) => fingerprint),
-      trusted,
-    ) &&
+    (sameSet(held, ours ?? []) || (mints === true && sameSet(held, trusted))) &&
     client.isSignedBy(caOf(state, active))
   );
 }

@@ -1,17 +1,17 @@
 // Objects other than Secrets: RBAC, bundles, and the caBundles in other people's objects.
 import { bundleSlots, splitRetired } from "../../inventory/ca-bundles.js";
 import type { KubeObject } from "../../kube/objects.js";
-import { readCertificates } from "../../pki/certificate.js";
+import { type Certificate, readCertificates } from "../../pki/certificate.js";
 import { strictBlocks } from "../../pki/go/pem.js";
 import { whyUnloadable } from "../../pki/judge.js";
-import { base64, scanPem } from "../../pki/pem.js";
+import { scanPem } from "../../pki/pem.js";
 import type { OutputContent } from "../../profile/spec.js";
-import { standIn } from "../../render/material.js";
+import { type Slot, SLOTS, standIn } from "../../render/material.js";
 import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "../../report/report.js";
 import { sameSet } from "../../text/lists.js";
 import { dig, digList, digText, isMapping } from "../../yaml/read.js";
 import type { Expected } from "../trust/expected.js";
-import { compareMetadata, compareTrust } from "./secret.js";
+import { compareContents, compareMetadata, compareTrust } from "./secret.js";
 
 const texts = (value: unknown, key: string): string[] => digList(value, key).map(String);
 
@@ -52,13 +52,13 @@ function compareRbac(shape: KubeObject, observed: KubeObject): Reason[] {
   });
 }
 
-function compareBundle(pem: string, field: string, authority: string, expected: Expected): Reason[] {
+function compareBundle(pem: string, field: string, compare: (held: Certificate[]) => Reason[]): Reason[] {
   const held = readCertificates(pem);
   if (held === undefined) return [{ code: "unreadable", message: `${field} holds a garbled certificate` }];
   const unloadable =
     held.length > 0 && held.every(({ go }) => typeof go !== "string") ? whyUnloadable(pem, "bundle") : undefined;
   if (unloadable) return [{ code: "unusable", message: `Go cannot load ${field}: it ${unloadable}` }];
-  const reasons = compareTrust(held, authority, expected);
+  const reasons = compare(held);
   return held.length === 0 && reasons.length === 0
     ? [{ code: "trust", message: `${field} is not set` }]
     : reasons.map((reason) => ({ ...reason, message: `${field}: ${reason.message}` }));
@@ -69,14 +69,16 @@ function compareFields(
   wanted: unknown,
   held: unknown,
   path: string,
-  bundle: (pem: string, field: string) => Reason[],
+  bundle: (pem: string, field: string, slot: Slot) => Reason[],
 ): Reason[] {
   const below = (key: string | number): string => (path === "" ? String(key) : `${path}.${key}`);
   if (isMapping(wanted))
     return Object.entries(wanted).flatMap(([key, value]) => compareFields(value, dig(held, key), below(key), bundle));
   if (Array.isArray(wanted) && digList(held).length === wanted.length)
     return wanted.flatMap((item, index) => compareFields(item, dig(held, index), below(index), bundle));
-  if (typeof wanted === "string" && scanPem(wanted).blocks.some(({ pem }) => pem === standIn("ca")))
+  const blocks = typeof wanted === "string" ? scanPem(wanted).blocks : [];
+  const slot = SLOTS.find((each) => blocks.some(({ pem }) => pem === standIn(each)));
+  if (typeof wanted === "string" && slot)
     return bundle(
       strictBlocks(wanted).length > 0
         ? (digText(held) ?? "")
@@ -84,8 +86,8 @@ function compareFields(
             .blocks.map(({ pem }) => pem)
             .join(""),
       path,
+      slot,
     );
-  if (wanted === base64(standIn("ca"))) return bundle(Buffer.from(digText(held) ?? "", "base64").toString(), path);
   return wanted === held || (held === undefined && !wanted) ? [] : [{ code: "content", message: `${path} differs` }];
 }
 
@@ -102,8 +104,12 @@ export function compareManifest(
   const rbac = shape.apiVersion.startsWith("rbac.authorization.k8s.io/");
   const skipped = ["apiVersion", "metadata", ...(rbac ? Object.keys(RBAC_FIELDS) : [])];
   const fields = Object.fromEntries(Object.entries(shape).filter(([key]) => !skipped.includes(key)));
-  const bundle = (pem: string, field: string): Reason[] =>
-    "authority" in holds ? compareBundle(pem, field, holds.authority, expected) : [];
+  const bundle = (pem: string, field: string, slot: Slot): Reason[] =>
+    compareBundle(
+      pem,
+      field,
+      (held) => compareContents(holds, { [slot]: held, lacking: new Set(), faults: [] }, expected, 0).other,
+    );
   const reasons = [...(rbac ? compareRbac(shape, observed) : []), ...compareFields(fields, observed, "", bundle)];
   if (observed.immutable === true && reasons.length > 0) {
     return blockedBy(IMMUTABLE, { reasons });
@@ -112,7 +118,11 @@ export function compareManifest(
 }
 
 export function compareBundleTarget(observed: KubeObject, authority: string, expected: Expected): Verdict {
-  return updateIf(bundleSlots(observed).flatMap(({ pem, field }) => compareBundle(pem, field, authority, expected)));
+  return updateIf(
+    bundleSlots(observed).flatMap(({ pem, field }) =>
+      compareBundle(pem, field, (held) => compareTrust(held, authority, expected)),
+    ),
+  );
 }
 
 /** A bundle that someone else adds to, and that keeps a CA after we have dropped it. */

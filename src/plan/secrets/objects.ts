@@ -12,6 +12,7 @@ import {
   whyEncrypted,
 } from "../../kube/objects.js";
 import type { BundleTarget, OutputSpec, Spec } from "../../profile/spec.js";
+import { shapesOf } from "../../render/shapes.js";
 import type { Line } from "../../report/lines.js";
 import { blockedBy, CREATE, KEEP, ORPHAN } from "../../report/report.js";
 import type { Change } from "../../sinks/changes.js";
@@ -22,7 +23,7 @@ import { mountsOf } from "../../workloads/analysis/mounts.js";
 import { oldWorkloads } from "../../workloads/analysis/old-layout.js";
 import { isRewiredHome } from "../../workloads/rewiring/shared-secret-users.js";
 import type { Expected } from "../trust/expected.js";
-import { type Contents, readContents, shapesOf } from "./contents.js";
+import { type Contents, readContents } from "./contents.js";
 import { compareBundleTarget, compareDroppedCas, compareManifest } from "./manifest.js";
 import { compareContents, type Judged, verdictOf, whyStuck } from "./secret.js";
 

@@ -1,9 +1,11 @@
 // One existing Secret against what the profile asks for.
 import { change, checkExpiryAndRenewal, compareCertificate } from "../../issuers/compare.js";
 import type { KubeObject } from "../../kube/objects.js";
-import type { Certificate } from "../../pki/certificate.js";
+import { chainAbove, pathLengthFault } from "../../pki/ca-files.js";
+import { type Certificate, distinct, isSameCa } from "../../pki/certificate.js";
 import { keyId } from "../../pki/keys.js";
 import type { CertificateSpec, OutputContent } from "../../profile/spec.js";
+import { withoutRoot } from "../../render/material.js";
 import { blockedBy, IMMUTABLE, KEEP, type Reason, type Verdict } from "../../report/report.js";
 import type { CommandLine } from "../../text/command-line.js";
 import { sameSet } from "../../text/lists.js";
@@ -17,19 +19,67 @@ export interface Judged {
   readonly other: Reason[];
 }
 
+const ids = (cas: readonly Certificate[]): string[] => cas.map(({ fingerprint }) => fingerprint);
+const labels = (cas: readonly Certificate[]): string[] => cas.map(({ label }) => label);
+const SIGNED_AGAIN = "holds a CA that is to be signed again";
+
+/** `withRoot`: the bundle is to have the roots too. */
 export function compareTrust(
-  held: readonly Certificate[] | undefined,
+  given: readonly Certificate[] | undefined,
   authority: string,
   expected: Expected,
+  withRoot = false,
 ): Reason[] {
-  const { trusted = expected.install === undefined ? undefined : [], gainsCa } =
-    expected.authorities.get(authority) ?? {};
-  const ids = (cas: readonly Certificate[]): string[] => cas.map(({ fingerprint }) => fingerprint);
-  if (held === undefined || trusted === undefined || (!gainsCa && held.length > 0 && sameSet(ids(held), ids(trusted))))
-    return [];
-  const labels = (cas: readonly Certificate[]): string[] => cas.map(({ label }) => label);
+  const isInferred = expected.install === undefined;
+  const {
+    trusted: own = isInferred ? undefined : [],
+    gainsCa,
+    isRenewing,
+    roots = [],
+  } = expected.authorities.get(authority) ?? {};
+  if (given === undefined || own === undefined) return [];
+  if (isRenewing) return [{ code: "trust", message: SIGNED_AGAIN }];
+  const trusted = withRoot ? distinct([...own, ...roots]) : own;
+  // With no state, the root is not known.
+  const held =
+    withRoot && isInferred ? given.filter((ca) => !ca.isSelfSigned || ids(own).includes(ca.fingerprint)) : given;
+  if (!gainsCa && held.length > 0 && sameSet(ids(held), ids(trusted))) return [];
   const wanted = [...labels(trusted), ...(gainsCa || trusted.length === 0 ? ["the authority's new CA"] : [])];
   return [change("trust", "the trusted CA", labels(held).join(" and ") || "not set", wanted.join(" and "))];
+}
+
+export function compareRoots(
+  held: readonly Certificate[] | undefined,
+  lineage: readonly string[],
+  expected: Expected,
+): Reason[] {
+  const all = lineage.toReversed().map((name) => expected.authorities.get(name));
+  const roots = distinct(all.flatMap((each) => each?.roots ?? []));
+  const gains = all[0] ? all[0].gainsCa : expected.install !== undefined;
+  if (held === undefined || (!gains && (roots.length === 0 || sameSet(ids(held), ids(roots))))) return [];
+  const wanted = [...labels(roots), ...(gains ? ["a new one"] : [])];
+  return [change("trust", "the root", labels(held).join(" and ") || "not set", wanted.join(" and "))];
+}
+
+/** A mesh loads a CA whose leaves can never verify, so this judges as a leaf's peer would. The root may end the chain. */
+function compareChain(authority: string, { chain, root }: Contents, expected: Expected): Reason[] {
+  const [certificate, ...rest] = chain ?? [];
+  if (certificate === undefined) return [];
+  const { active, above, isRenewing, successor } = expected.authorities.get(authority) ?? {};
+  if (isRenewing) return [{ code: "stale", message: SIGNED_AGAIN }];
+  if (
+    active &&
+    above &&
+    !successor &&
+    ids(withoutRoot(chain ?? [])).join() !== ids(withoutRoot([active, ...above])).join()
+  )
+    return [{ code: "stale", message: "the chain is not that of the CA which signs" }];
+  if (root === undefined || expected.install !== undefined) return [];
+  const links = chainAbove(certificate, [...rest, ...root], certificate.notBefore);
+  const fault = ids([certificate, ...links]).some((id) => ids(root).includes(id))
+    ? pathLengthFault({ certificate, above: links })
+    : "The chain leads to none of the roots beside it";
+  return fault ? [{ code: "unusable", message: `${fault}, so no certificate from it verifies` }] : [];
 }
 
 export function compareMetadata(shape: KubeObject, observed: KubeObject): Reason[] {
@@ -75,6 +125,7 @@ function compareCa(authority: string, { cert, key }: Contents, expected: Expecte
   const reasons = checkExpiryAndRenewal(ca, now).filter(({ code }) => code !== "expiring");
   if (active ? active.fingerprint !== ca.fingerprint : expected.install !== undefined)
     reasons.push(change("issuer", "the CA", ca.label, active?.label ?? "a new one"));
+  else if (held?.isRenewing) reasons.push({ code: "stale", message: SIGNED_AGAIN });
   else if (cert?.length !== 1) reasons.push({ code: "trust", message: "holds more than the one signing certificate" });
   if (key && !ca.matchesKey(key)) reasons.push({ code: "key-mismatch", message: "the key does not belong to the CA" });
   return reasons;
@@ -96,7 +147,12 @@ function compareKeyPair(name: string, { key, publicKey }: Contents, expected: Ex
 
 export function compareContents(holds: OutputContent, contents: Contents, expected: Expected, now: number): Judged {
   const other = [...contents.faults];
-  if ("authority" in holds) other.push(...compareTrust(contents.ca, holds.authority, expected));
+  if ("authority" in holds) other.push(...compareTrust(contents.ca, holds.authority, expected, holds.withRoot));
+  if ("authority" in holds && holds.lineage)
+    other.push(
+      ...compareRoots(contents.root, holds.lineage, expected),
+      ...compareChain(holds.authority, contents, expected),
+    );
   // With state, a CA that Go refuses is the authority's obstacle, and writing it again would not help.
   for (const ca of expected.install === undefined
     ? [...(contents.ca ?? []), ...(holds.kind === "ca" ? (contents.cert ?? []) : [])]
@@ -105,8 +161,20 @@ export function compareContents(holds: OutputContent, contents: Contents, expect
       other.push({ code: "unusable", message: `Go refuses the CA ${ca.label}: it ${ca.go}` });
   if (holds.kind === "ca") other.push(...compareCa(holds.authority, contents, expected, now));
   if (holds.kind === "keyPair") other.push(...compareKeyPair(holds.keyPair, contents, expected));
-  if (holds.kind !== "certificate") return { certificate: [], other };
+  if (holds.kind !== "certificate")
+    return { certificate: [], other: [...new Map(other.map((each) => [each.message, each])).values()] };
   const certificate = compareLeaf(holds.certificate, contents, expected, now);
+  const [, served] = contents.cert ?? [];
+  const { active } = expected.authorities.get(holds.certificate.authority) ?? {};
+  if (
+    expected.install !== undefined &&
+    served &&
+    active &&
+    isSameCa(served, active) &&
+    !active.isSelfSigned &&
+    served.fingerprint !== active.fingerprint
+  )
+    other.push({ code: "stale", message: "is served with an earlier certificate of its CA" });
   const lost = contents.lacking.has("cert") || contents.lacking.has("key");
   return lost ? { certificate: [...other, ...certificate], other: [] } : { certificate, other };
 }

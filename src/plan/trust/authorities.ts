@@ -1,8 +1,11 @@
 // The authorities and key pairs that state is to have. Nothing here replaces a CA: only a rotation does.
 import type { OfferedCas } from "../../issuers/issuer.js";
 import { isSameOrigin, originOf } from "../../issuers/origin.js";
+import type { CaChain } from "../../pki/ca-files.js";
+import { parseCached } from "../../pki/certificate.js";
 import { KEY_TYPES, type KeyType, keyTypeOf, readPublicKey } from "../../pki/keys.js";
-import type { AuthoritySpec, NewCa, Spec } from "../../profile/spec.js";
+import { type AuthoritySpec, declaredAuthority, type NewCa, type Spec } from "../../profile/spec.js";
+import { isRenewalOf, latestOf, withRenewals } from "../../state/renewals.js";
 import {
   caOf,
   hasKey,
@@ -27,6 +30,27 @@ export type SourceChange = "absent" | "same" | "relabelled" | "changed";
 
 const idsOf = (offer: OfferedCas | undefined): string[] => offer?.cas.map(({ fingerprint }) => fingerprint) ?? [];
 
+function chainOf({ cas: [certificate], above = [] }: OfferedCas): CaChain | undefined {
+  return certificate && { certificate, above: above.flatMap((pem) => parseCached(pem) ?? []) };
+}
+
+/** The trusted CA of which an import shows another certificate. */
+function renewedBy(state: State, name: string, offer: OfferedCas | undefined): string | undefined {
+  const chain = offer && chainOf(offer);
+  const trusted = state.authorities.get(name)?.trusted ?? [];
+  if (chain === undefined || state.cas.has(chain.certificate.fingerprint)) return undefined;
+  return trusted.find((id) => !isPlanned(id) && isRenewalOf(state, id, chain));
+}
+
+/** Only a certificate that is valid, and lasts longer, takes the place of the one in use. */
+function withImportedRenewal(state: State, name: string, offer: OfferedCas, now: number): State {
+  const [id, chain] = [renewedBy(state, name, offer), chainOf(offer)];
+  if (id === undefined || chain === undefined) return state;
+  const { certificate } = chain;
+  const isBetter = certificate.isValidAt(now) && certificate.notAfter > caOf(state, id).notAfter;
+  return isBetter ? withRenewals(state, new Map([[id, chain]])) : state;
+}
+
 export function sourceChangeOf(
   state: State,
   { name, source }: AuthoritySpec,
@@ -36,8 +60,10 @@ export function sourceChangeOf(
   if (held === undefined) return "absent";
   const [wanted, offered] = [originOf(source), idsOf(offer)];
   const isTrusted = (id: string): boolean => held.trusted.includes(id);
-  // A file that is left over from a rotation, finished or aborted, changes nothing.
-  if (source.kind === "import" && offered.some((id) => !isTrusted(id) && !held.retired?.includes(id))) return "changed";
+  // A file that is left over from a rotation, finished or aborted, or from before a renewal, changes nothing.
+  const isKnown = (id: string): boolean => [...held.trusted, ...(held.retired ?? [])].includes(latestOf(state, id));
+  if (source.kind === "import" && !offered.every(isKnown) && renewedBy(state, name, offer) === undefined)
+    return "changed";
   if (held.rotation) {
     return [held, held.rotation.successor ?? held].some((origin) => isSameOrigin(origin, wanted)) ? "same" : "changed";
   }
@@ -53,8 +79,8 @@ export function sourceChangeOf(
   return sameSet(kept, held.trusted) ? "relabelled" : "changed";
 }
 
-export function withOffer(state: State, { cas, above, key }: OfferedCas): State {
-  return cas.reduce((known, ca) => withCa(known, ca, { above, key }), state);
+export function withOffer(state: State, { cas, above, key, signedBy }: OfferedCas): State {
+  return cas.reduce((known, ca) => withCa(known, ca, { above, key, signedBy }), state);
 }
 
 /** Trusts exactly these CAs. Gives the same object if it already does. */
@@ -70,7 +96,8 @@ export function trusting(
   return withAuthority(withOffer(state, offer), name, { ...held, ...origin, active, trusted });
 }
 
-function follow(state: State, { name, source }: AuthoritySpec, offer: OfferedCas, now: number): State {
+function follow(start: State, { name, source }: AuthoritySpec, offer: OfferedCas, now: number): State {
+  const state = source.kind === "import" ? withImportedRenewal(start, name, offer, now) : start;
   const held = state.authorities.get(name);
   const [id = ""] = idsOf(offer);
   // An import may supply the key of a CA that state only trusts.
@@ -95,7 +122,7 @@ function planAuthority(start: State, authority: AuthoritySpec, offer: OfferedCas
   const [standing, held] = [sourceChangeOf(start, authority, offer), start.authorities.get(name)];
   const state =
     held && standing === "relabelled" ? withAuthority(start, name, { ...held, ...originOf(source) }) : start;
-  if (standing === "absent" && source.kind === "own")
+  if (standing === "absent" && source.kind === "own" && !source.signedBy)
     return withAuthority(state, name, { kind: "own", active: plannedId(name), trusted: [plannedId(name)] });
   if (standing === "changed" || offer === undefined || offer.cas.length === 0) return state;
   return standing === "absent" ? trusting(state, name, originOf(source), offer) : follow(state, authority, offer, now);
@@ -117,25 +144,35 @@ export function planAuthorities({ spec, offers, now }: Facts, start: State): Sta
 }
 
 /** Records the profile's word where state had none, or an equivalent one. Alone, that is no reason to store state. */
-export function withOrigins(spec: Spec, start: State): State {
-  return [...spec.authorities.values()].reduce((state, { name, source }) => {
+export function withOrigins(spec: Spec, state: State): State {
+  const authorities = new Map(state.authorities);
+  for (const { name, source } of spec.authorities.values()) {
     const [held, wanted] = [state.authorities.get(name), originOf(source)];
-    return held && !held.rotation && isSameOrigin(held, wanted)
-      ? withAuthority(state, name, { ...held, ...wanted })
-      : state;
-  }, start);
+    if (held && !held.rotation && isSameOrigin(held, wanted)) authorities.set(name, { ...held, ...wanted });
+  }
+  return { ...state, authorities };
 }
 
 const keyTypeLike = (type: string): KeyType => KEY_TYPES.find((each) => each === type) ?? "ecdsa-p256";
 
 /** One that has left the profile is rotated to a CA like the one it has. */
 function nextCa(spec: Spec, state: State, name: string, { active }: Trust): NewCa {
-  const source = (spec.authorities.get(name) ?? spec.switchedOff.authorities.get(name)?.())?.source;
+  const source = declaredAuthority(spec, name)?.source;
   if (source?.kind === "own") return source;
   const { cn, o, keyType, notBefore, notAfter } = caOf(state, active);
   const key = state.cas.get(active)?.key;
   const keyStore = key?.kind === "uri" && key.made ? key.from : undefined;
-  return { kind: "own", cn, o, key: keyTypeLike(keyType), validity: notAfter - notBefore, keyStore };
+  return {
+    kind: "own",
+    cn,
+    o,
+    key: keyTypeLike(keyType),
+    validity: notAfter - notBefore,
+    keyStore,
+    pathLength: 0,
+    sans: [],
+    signs: [],
+  };
 }
 
 function nextKeyType(spec: Spec, state: State, name: string, { active }: Trust): KeyType {

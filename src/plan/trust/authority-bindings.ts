@@ -2,6 +2,7 @@
 // another would swap its CA in one step. State keeps them in its field `ties`.
 import { describeRef } from "../../kube/objects.js";
 import type { BundleTarget, CertificateSpec, OutputContent, OutputSpec, Spec, Where } from "../../profile/spec.js";
+import { rootHolder } from "../../state/history.js";
 import { type State, type Trust, trustIn } from "../../state/state.js";
 
 export interface AuthorityBinding {
@@ -18,14 +19,18 @@ export function trustNameOf(holds: OutputContent): string | undefined {
 export const outputHolder = ({ path }: OutputSpec): string => `the output ${path}`;
 export const bundleHolder = (target: BundleTarget): string =>
   `the caBundle of ${describeRef(target)} in ${target.cluster}`;
-export const componentHolder = ({ component }: CertificateSpec): string => `the component ${component}`;
+/** Under an authority with `each`, every copy has its own. */
+export const componentHolder = ({ id, component, authority }: CertificateSpec): string =>
+  `the component ${authority.includes("/") ? id : component}`;
 
-/** One certificate for each component: a fleet's copies are all under one authority. */
+/** One certificate for each component, where a fleet's copies are all under one authority. */
 export function oneCertificatePerComponent(
   spec: Spec,
   held: (certificate: CertificateSpec) => boolean = () => true,
 ): CertificateSpec[] {
-  return [...new Map([...spec.certificates.values()].filter(held).map((each) => [each.component, each])).values()];
+  return [
+    ...new Map([...spec.certificates.values()].filter(held).map((each) => [componentHolder(each), each])).values(),
+  ];
 }
 
 export function authorityBindingsOf(spec: Spec): AuthorityBinding[] {
@@ -34,13 +39,24 @@ export function authorityBindingsOf(spec: Spec): AuthorityBinding[] {
       const { authority, kubeconfig, where } = certificate;
       const own = { holder: componentHolder(certificate), name: authority, where };
       return kubeconfig
-        ? [own, { holder: `the kubeconfig of ${certificate.component}`, name: kubeconfig.trust, where }]
+        ? [
+            own,
+            {
+              holder: `the kubeconfig of ${kubeconfig.trust.includes("/") ? certificate.id : certificate.component}`,
+              name: kubeconfig.trust,
+              where,
+            },
+          ]
         : [own];
     }),
     ...spec.outputs.flatMap((output) => {
       const name = trustNameOf(output.holds);
       return name === undefined ? [] : { holder: outputHolder(output), name, where: output.where };
     }),
+    ...[...new Set(spec.outputs.flatMap(({ holds }) => holds.lineage?.at(-1) ?? []))].map((name) => ({
+      holder: rootHolder(name),
+      name,
+    })),
     ...spec.bundleTargets
       .filter(({ key }) => key === undefined)
       .map((target) => ({ holder: bundleHolder(target), name: target.authority })),
@@ -104,7 +120,8 @@ export function withInheritedTrust(spec: Spec, start: State): State {
 
 /** Whether an output changes when one of these authorities or key pairs does. */
 export function dependsOn(holds: OutputContent, names: readonly string[]): boolean {
-  return names.some(
-    (name) => name === trustNameOf(holds) || (holds.kind === "certificate" && name === holds.certificate.authority),
+  const signer = holds.kind === "certificate" ? holds.certificate.authority : undefined;
+  return [trustNameOf(holds), signer, ...(holds.lineage ?? [])].some(
+    (name) => name !== undefined && names.includes(name),
   );
 }

@@ -5,6 +5,7 @@ import { whyUnusable } from "../../pki/judge.js";
 import type { AuthoritySpec, Spec } from "../../profile/spec.js";
 import { fingerprintOf, type InstallRecord, type RecordedTrust } from "../../state/record.js";
 import {
+  aboveOf,
   caOf,
   damaged,
   expiryOf,
@@ -20,6 +21,7 @@ import type { CommandLine } from "../../text/command-line.js";
 import { day } from "../../text/time.js";
 import { digText } from "../../yaml/read.js";
 import type { Snapshot } from "../facts.js";
+import { isRenewedByHand, requestCommand } from "./requests.js";
 
 export interface ExpectedAuthority {
   /** Undefined if it is yet to be made, or could not be inferred. */
@@ -38,6 +40,12 @@ export interface ExpectedAuthority {
   readonly retired?: readonly string[] | undefined;
   /** Why it cannot issue, and what to do about that. */
   readonly obstacle?: string | undefined;
+  /** The active CA is about to be signed again, so whatever holds its certificate changes. */
+  readonly isRenewing?: boolean;
+  /** The roots above all that it trusts. Undefined if they are not known. */
+  readonly roots?: readonly Certificate[] | undefined;
+  /** The CAs above the active one. */
+  readonly above?: readonly Certificate[] | undefined;
 }
 
 export interface Expected {
@@ -65,6 +73,7 @@ function authorityOf(
   held: Held,
   source: AuthoritySpec["source"] | undefined,
   ca: (id: string) => Certificate,
+  above: (id: string) => Certificate[],
 ): ExpectedAuthority {
   const made = (ids: readonly string[]): Certificate[] => ids.filter((id) => !isPlanned(id)).map(ca);
   const byRequest = activeOrigin(held, source ? originOf(source) : { kind: "unknown" }).kind === "signer";
@@ -77,28 +86,32 @@ function authorityOf(
     byRequest,
     ends: active?.notAfter ?? Infinity,
     retired: held.retired,
+    roots: made(held.trusted).map((each) => above(each.fingerprint).at(-1) ?? each),
+    above: active && above(active.fingerprint),
   };
 }
 
-function obstacleOf(
+/** Why it cannot sign, and what to do about that. */
+export function obstacleOf(
   state: State,
   held: StoredAuthority,
-  { name, source }: AuthoritySpec,
+  authority: AuthoritySpec,
   now: number,
   command: CommandLine,
 ): string | undefined {
+  const { name, source } = authority;
   const [origin, wanted] = [activeOrigin(held, originOf(source)), originOf(source)];
   const remedy = held.rotation ? "Go on with its rotation" : "Replace it";
-  const rotate = `${remedy}: ${command(["rotate-ca", name])}`;
+  const rotate = (): string => `${remedy}: ${command(["rotate-ca", name])}`;
   if (!isLocalCa(origin))
     return isSameOrigin(origin, wanted)
       ? undefined
-      : `The profile no longer names ${describeOrigin(origin)}. ${rotate}`;
+      : `The profile no longer names ${describeOrigin(origin)}. ${rotate()}`;
   if (isPlanned(held.active)) return undefined;
   if (now >= expiryOf(state, held.active))
-    return `The CA of ${name} expired on ${day(expiryOf(state, held.active))}. ${rotate}`;
+    return `The CA of ${name} expired on ${day(expiryOf(state, held.active))}. ${isRenewedByHand(state, authority) ? `Have it signed again: ${requestCommand(command)}` : rotate()}`;
   const unusable = whyUnusable(caOf(state, held.active));
-  if (unusable) return `Go refuses the CA of ${name}: it ${unusable}. ${rotate}`;
+  if (unusable) return `Go refuses the CA of ${name}: it ${unusable}. ${rotate()}`;
   if (hasKey(state, held.active)) return undefined;
   return `State has no key for the CA of ${name}. Supply the key with import, or move off that CA: ${command(["rotate-ca", name])}`;
 }
@@ -115,28 +128,36 @@ export function expectedFromState(
     return [
       name,
       {
-        ...authorityOf(held, wanted?.source, (id) => caOf(state, id)),
+        ...authorityOf(
+          held,
+          wanted?.source,
+          (id) => caOf(state, id),
+          (id) => aboveOf(state, id),
+        ),
         successor: signer === held.active ? undefined : { made: isPlanned(signer) ? undefined : caOf(state, signer) },
         ends: isPlanned(held.active) ? planned : expiryOf(state, held.active),
         obstacle: wanted && obstacleOf(state, held, wanted, now, command),
       },
     ];
   });
+  let all: Certificate[] | undefined;
   return {
     install: state.id,
     authorities: new Map(authorities),
     keyPairs: state.keyPairs,
     fingerprint: (id) => fingerprintOf(state.certificates.get(id)?.cert ?? ""),
-    allCas: () => [...state.cas.keys()].map((id) => caOf(state, id)),
+    allCas: () => (all ??= [...state.cas.keys()].map((id) => caOf(state, id))),
   };
 }
 
 export function expectedFromRecord(
   spec: Spec,
-  { id, cas, authorities, keyPairs, certificates }: InstallRecord,
+  { id, cas, above, authorities, keyPairs, certificates }: InstallRecord,
 ): Expected {
   const ca = (fingerprint: string): Certificate =>
     parseCached(cas[fingerprint] ?? "") ?? damaged(`the record's CA ${fingerprint.slice(0, 12)} cannot be read`);
+  const chain = (fingerprint: string): Certificate[] =>
+    (above?.[fingerprint] ?? []).flatMap((pem) => parseCached(pem) ?? []);
   // A record that an earlier release wrote does not list what a rotation brings in.
   const held = ({ signer, rotation, ...rest }: RecordedTrust): Held => ({
     ...rest,
@@ -148,7 +169,7 @@ export function expectedFromRecord(
     authorities: new Map(
       Object.entries(authorities).map(([name, trust]) => [
         name,
-        authorityOf(held(trust), spec.authorities.get(name)?.source, ca),
+        authorityOf(held(trust), spec.authorities.get(name)?.source, ca, chain),
       ]),
     ),
     keyPairs: new Map(Object.entries(keyPairs).map(([name, trust]) => [name, held(trust)])),

@@ -1,11 +1,12 @@
 // The certificates that are reissued although they are not due: those of --renew, and of members that return.
 import { fail } from "../../errors.js";
-import { type CertificateSpec, ownerOf, type Spec } from "../../profile/spec.js";
+import { type CertificateSpec, isNamedBy, ownerOf, parentOf, type Spec } from "../../profile/spec.js";
+import { caStepId } from "../../render/material.js";
 import type { State } from "../../state/state.js";
 import type { CommandLine } from "../../text/command-line.js";
 import { quote, suggest } from "../../text/words.js";
 
-/** The ids that `--renew` names: by component, `component/member`, member, user or Secret. */
+/** The ids that `--renew` names: by component, `component/member`, member, user or Secret, or a CA that has a parent. */
 export function renewedIds(spec: Spec, names: readonly string[], command: CommandLine): Set<string> {
   const ids = new Set<string>();
   const certificates = [...spec.certificates.values()];
@@ -13,13 +14,22 @@ export function renewedIds(spec: Spec, names: readonly string[], command: Comman
     holds.kind === "certificate" ? [{ name, id: holds.certificate.id }] : [],
   );
   for (const name of names) {
+    const signed = [...spec.authorities.values()].filter((each) => isNamedBy(name, each.name) && parentOf(each));
     const found = [
       certificates.filter(({ id, component, user }) => (name === "all" && !user) || name === id || name === component),
       secrets.filter((secret) => secret.name === name),
       certificates.filter(({ member, user }) => (member ?? user?.name) === name),
+      signed.flatMap((each) => (parentOf(each)?.isByHand ? [] : { id: caStepId(each.name) })),
     ].find((list) => list.length > 0);
     if (found === undefined && spec.users.listed.has(name))
       fail("usage", `${name} is revoked.`, `To let that user in again: ${command(["user", "add", name])}`, "--renew");
+    if (found === undefined && signed.length > 0)
+      fail(
+        "usage",
+        `A person has the CA of ${name} signed.`,
+        `For its request: ${command(["ca", "request", name, "--dir", "requests"], { bare: true })}`,
+        "--renew",
+      );
     if (found === undefined && name !== "all") {
       const ca = spec.authorities.has(name) || spec.keyPairs.has(name);
       const remedy = ca

@@ -28,6 +28,10 @@ export function inferExpected(
   const votes = new Map<string, { actives: Certificate[]; bundles: Certificate[][] }>();
   const of = (name: string): { actives: Certificate[]; bundles: Certificate[][] } =>
     votes.get(name) ?? votes.set(name, { actives: [], bundles: [] }).get(name) ?? of(name);
+  const roots = groupBy(
+    readings.filter(({ holds, contents }) => holds.lineage && contents.root),
+    ({ holds }) => holds.lineage?.at(-1) ?? "",
+  );
   const pairs = new Map<string, Pick<Trust, "active" | "trusted">[]>();
   for (const { holds, contents } of readings) {
     const { cert: [first, ...chain] = [], ca, key, publicKey } = contents;
@@ -64,6 +68,14 @@ export function inferExpected(
     const byRequest = spec.authorities.get(name)?.source.kind === "signer";
     const issuers = active && (byRequest ? all : [active]);
     authorities.set(name, { active, trusted: all, issuers, byRequest, ends: active?.notAfter ?? Infinity });
+  }
+  for (const [name, all] of roots) {
+    const usual = commonest(
+      all.map(({ contents }) => contents.root ?? []),
+      setKey,
+    );
+    const unknown = { active: undefined, trusted: [], issuers: undefined, byRequest: false, ends: Infinity };
+    authorities.set(name, { ...unknown, ...authorities.get(name), roots: usual });
   }
   const keyPairs = new Map(
     [...pairs].flatMap(([name, seen]) =>

@@ -94,7 +94,13 @@ function askSigner(
     : { ...step, action: "pending", reasons };
 }
 
-export function planLeaves(facts: Facts, state: State, { renew, answers, rotating }: PlanOptions): LeafStep[] {
+/** `unborn` has a verdict for each authority whose first CA is still to be signed. */
+export function planLeaves(
+  facts: Facts,
+  state: State,
+  { renew, answers, rotating }: PlanOptions,
+  unborn: ReadonlyMap<string, Verdict>,
+): LeafStep[] {
   const { spec, now, command } = facts;
   const ofComponents = expectedFromState(facts, state, command);
   const ahead = asSeenByUsers(state);
@@ -102,6 +108,8 @@ export function planLeaves(facts: Facts, state: State, { renew, answers, rotatin
   const users = new UserLeaves(facts, ahead);
   return [...spec.certificates.values()].map((certificate): LeafStep => {
     const { id, authority: name, validity, user } = certificate;
+    const waiting = unborn.get(name);
+    if (waiting) return { certificate, ...waiting, notAfter: undefined };
     const expected = user ? ofUsers : ofComponents;
     const verdict = judgeLeaf(certificate, state, expected, renew, now);
     const step: LeafStep = {
@@ -131,7 +139,7 @@ export function withAnswers(state: State, steps: readonly LeafStep[]): State {
 }
 
 /** The verdict on an output whose material is not to be had yet. */
-export function waitingVerdict(step: LeafStep | undefined): Verdict {
+export function waitingVerdict(step: Verdict | undefined): Verdict {
   if (step) return { action: step.action, reasons: step.reasons };
   const message =
     "state lacks what belongs here: for a mirror, pass --context or --against its source; for a CA's key, import it or run rotate-ca";

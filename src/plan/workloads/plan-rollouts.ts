@@ -21,7 +21,7 @@ import { restartOrder } from "../../workloads/analysis/restart-order.js";
 import { isRolledOut, isScaledToZero, partitionOf, podsOf } from "../../workloads/analysis/rollout-status.js";
 import type { ClusterPlanOptions, IssuanceStep } from "../facts.js";
 import { withheld } from "../secrets/changes.js";
-import { shapesOf } from "../secrets/contents.js";
+import { shapesOf } from "../../render/shapes.js";
 import type { PlannedObject } from "../secrets/objects.js";
 import { trustNameOf } from "../trust/authority-bindings.js";
 import { planUnwiring } from "../undo/workloads.js";
@@ -47,7 +47,8 @@ function changesData({ verdict }: PlannedObject): boolean {
 
 function renderedAmong(mounts: readonly PlannedObject[], workload: KubeObject, { rendered }: Rendering): Rendered[] {
   const items = mounts.flatMap(({ output }) => (output && rendered.get(output)) ?? []);
-  return mountedBy(workload, items);
+  const mounted = new Set(mountedBy(workload, items));
+  return items.filter((item) => mounted.has(item) || item.output.meshed);
 }
 
 /** The faults of a borrowed certificate. Its Secret is blocked, and yet is just as it was rendered. */
@@ -141,13 +142,13 @@ async function partsWritten({ rendering, state }: WorkloadFacts, mount: PlannedO
   const wanted = objects?.find((object) => keyOf(refOf(object)) === keyOf(ref));
   if (observed && wanted) {
     const { holds } = output;
-    const active =
-      holds.kind === "certificate" ? state.authorities.get(holds.certificate.authority)?.active : undefined;
+    const signer = holds.kind === "certificate" ? holds.certificate.authority : holds.lineage?.[1];
+    const active = state.authorities.get(signer ?? "")?.active;
     const ca = active === undefined || isPlanned(active) ? undefined : caOf(state, active);
     return changedParts(output, observed, wanted, ca);
   }
   const likely = {
-    certificate: verdict.action === "reissue",
+    certificate: verdict.action === "reissue" || (output.holds.lineage && hasReason(verdict, "stale", "issuer")),
     issuer: hasReason(verdict, "issuer"),
     trust: hasReason(verdict, "trust"),
     rest: output.holds.kind !== "keyPair" || verdict.reasons.some(({ code }) => code !== "trust"),

@@ -1,15 +1,17 @@
 // What a workload's pods lack of what its Secrets hold now.
 import { changedAt, createdAt, type Part, timeAt, writtenAt } from "../../inventory/change-times.js";
+import type { ClusterView } from "../../inventory/inventory.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { BACKDATE } from "../../pki/certificate.js";
-import { caOf, isPlanned, type State } from "../../state/state.js";
+import { caOf, type State } from "../../state/state.js";
 import { dig, digList, digMapping, digText } from "../../yaml/read.js";
 import { annotationFor } from "./checksum.js";
 import type { Consumer, Mountable } from "./consumers.js";
-import { podTemplateOf } from "./mounts.js";
+import { isMeshedBy, isSecondHand } from "./meshed.js";
+import { isWorkload, podTemplateOf } from "./mounts.js";
 import { greatest, leastNeedOf, type Need, type NeedContext, needOf, NOTHING } from "./needs.js";
 import { partsIn } from "./parts.js";
-import { podsOf } from "./rollout-status.js";
+import { hasEnded, isPodOf, podsOf } from "./rollout-status.js";
 
 export const RESTARTED_AT = "kubectl.kubernetes.io/restartedAt";
 
@@ -41,13 +43,42 @@ export function lastChange(state: State, { output, observed }: Mountable, part: 
   const holds = output?.holds.kind === "certificate" ? output.holds : undefined;
   const name = part === "trust" ? holds?.authority : part === "issuer" ? holds?.certificate.authority : undefined;
   const { kind, active = "", rotation, retired } = state.authorities.get(name ?? "") ?? {};
-  const isSteady = kind === "own" && !rotation && !retired?.length && !isPlanned(active);
+  // One that another has signed may have been signed again, and the signer chose its dates.
+  const isSteady =
+    kind === "own" && !rotation && !retired?.length && state.cas.has(active) && caOf(state, active).isSelfSigned;
   const created = createdAt(observed);
   return changedAt(
     observed,
     part,
     isSteady && caOf(state, active).notBefore + BACKDATE <= created ? created : undefined,
   );
+}
+
+/** In a rotation, a meshed pod must also be younger than the pods that it gets its roots and its certificate from. */
+function meshedSince(state: State, view: ClusterView | undefined, mount: Mountable, part: Part): number {
+  const changed = lastChange(state, mount, part);
+  const stages =
+    mount.output?.holds.lineage?.slice(1).map((name) => state.authorities.get(name)?.rotation?.stage) ?? [];
+  const isOfStage = stages.some(
+    (stage) => stage !== undefined && (part === "issuer") === (stage === "issue" || stage === "revert"),
+  );
+  const servers = isOfStage ? (view?.pods ?? []).filter((pod) => !hasEnded(pod) && !isSecondHand(pod, mount)) : [];
+  return servers.length > 0 ? Math.max(changed, Math.min(...servers.map(createdAt)) - 1) : changed;
+}
+
+/** Meshed pods that lack the last change, and belong to no workload that could be restarted. */
+export function strayMeshedPods(state: State, view: ClusterView, objects: readonly Mountable[]): KubeObject[] {
+  const mounts = objects.filter(({ cluster, output }) => cluster === view.cluster && output?.meshed);
+  const workloads = mounts.length > 0 ? view.objects.filter(isWorkload) : [];
+  const since = mounts.map((mount) => {
+    const parts = mount.output
+      ? partsIn(mount.output, mount.observed).filter((part) => part === "trust" || part === "issuer")
+      : [];
+    return Math.max(0, ...parts.map((part) => meshedSince(state, view, mount, part)));
+  });
+  const lags = (pod: KubeObject): boolean =>
+    mounts.some(({ output }, index) => output && isMeshedBy(output, pod) && createdAt(pod) <= (since[index] ?? 0));
+  return view.pods.filter((pod) => !hasEnded(pod) && lags(pod) && !workloads.some((each) => isPodOf(each, pod)));
 }
 
 /** No pod of the present template is older than this. */
@@ -79,7 +110,10 @@ export function overdueNeed(around: NeedContext, state: State, consumer: Consume
   return greatest(
     mounts.flatMap((mount) =>
       (mount.output ? partsIn(mount.output, mount.observed) : []).flatMap((part) => {
-        const [need, time] = [needOf(around, workload, mount, part), lastChange(state, mount, part)];
+        const need = needOf(around, workload, mount, part);
+        const time = isSecondHand(workload, mount)
+          ? meshedSince(state, around.view, mount, part)
+          : lastChange(state, mount, part);
         // By now the kubelet has refreshed it unasked, or soon will.
         if (need.kind === "refresh-volume") return [];
         if (pods.length === 0 && templateTime(workload, stamps) >= time) return [];

@@ -5,6 +5,7 @@ import type { KubeObject } from "../../kube/objects.js";
 import { type OutputSpec, RELOAD_KEY, RELOADABLE, type Spec, type WorkloadRule } from "../../profile/spec.js";
 import { dig, digList } from "../../yaml/read.js";
 import type { Mountable } from "./consumers.js";
+import { isSecondHand } from "./meshed.js";
 import { namesReadBy, podSpecOf } from "./mounts.js";
 import { configScriptOf, portOf, type Program, programOf, wordsOf } from "./programs.js";
 
@@ -86,6 +87,13 @@ function whyUnseen(
 /** What it would take if whatever the program rereads could be seen from outside. */
 export function leastNeedOf(spec: Spec, workload: KubeObject, mount: Mountable, part: Part): Need {
   const [program, { output, ref }] = [programOf(spec, workload), mount];
+  if (isSecondHand(workload, mount))
+    return part === "trust" || part === "issuer"
+      ? {
+          kind: "restart",
+          why: `is in the mesh, and keeps ${part === "trust" ? "the roots" : "a certificate"} from its start`,
+        }
+      : NOTHING;
   const lists = (table: WorkloadRule["rereads"] | undefined): boolean =>
     output !== undefined &&
     table?.get(output.entry)?.some((each) => each === (part === "issuer" ? "certificate" : part)) === true;

@@ -4,11 +4,21 @@ import { dataOf, isSecret, type KubeObject } from "../../kube/objects.js";
 import { type Certificate, parseCached, readCertificates } from "../../pki/certificate.js";
 import { isCertificateBlock, isPrivateKeyBlock, scanPem } from "../../pki/pem.js";
 import type { OutputSpec } from "../../profile/spec.js";
-import { standIn } from "../../render/material.js";
+import { SLOTS, standIn } from "../../render/material.js";
+import { shapesOf } from "../../render/shapes.js";
 import { sameSet } from "../../text/lists.js";
 
 /** By what the file holds, so that it is right for any template. */
-function partOfFile({ holds }: OutputSpec, bytes: Buffer | undefined): Part {
+function partOfFile(output: OutputSpec, key: string, bytes: Buffer | undefined): Part {
+  const { holds } = output;
+  // A root and a CA under it look alike, so there the template says.
+  if (holds.lineage) {
+    const shape = shapesOf(output)
+      .flatMap((each) => dataOf(each).get(key)?.toString() ?? [])
+      .join();
+    const slots = SLOTS.filter((slot) => shape.includes(standIn(slot)));
+    return slots.length === 0 ? "rest" : slots.includes("root") || slots.includes("ca") ? "trust" : "certificate";
+  }
   const text = bytes?.toString() ?? "";
   const { blocks } = scanPem(text);
   const isPem = blocks.length > 0 && text.trimStart().startsWith("-----BEGIN");
@@ -28,7 +38,7 @@ function filesOf({ kubeconfig, dataKey }: OutputSpec, object: KubeObject): Retur
 
 export function partsIn(output: OutputSpec, object: KubeObject | undefined): Part[] {
   if (object === undefined) return [...PARTS];
-  const found = [...filesOf(output, object).values()].map((bytes) => partOfFile(output, bytes));
+  const found = [...filesOf(output, object)].map(([key, bytes]) => partOfFile(output, key, bytes));
   return PARTS.filter((part) => found.includes(part === "issuer" ? "certificate" : part));
 }
 
@@ -51,7 +61,7 @@ export function changedParts(
   const keys = isSecret(wanted) ? new Set([...old.keys(), ...next.keys()]) : next.keys();
   const changed = new Set<Part>();
   for (const key of keys) {
-    const part = partOfFile(output, old.get(key));
+    const part = partOfFile(output, key, old.get(key));
     if (isSameFile(part === "trust" && output.holds.kind !== "keyPair", old.get(key), next.get(key))) continue;
     changed.add(part);
     const [leaf] =

@@ -1,13 +1,23 @@
 // The order of restarts: servers before their clients.
 import { groupBy } from "../../text/lists.js";
 import type { Consumer } from "./consumers.js";
+import { isSecondHand } from "./meshed.js";
 
 /** The authorities under which a workload serves, and those under which it calls. */
-function linksOf({ mounts }: Consumer): { serves: string[]; calls: string[] } {
+function linksOf({ workload, mounts }: Consumer): { serves: string[]; calls: string[] } {
   const held = mounts.flatMap(({ output }) => (output?.holds.kind === "certificate" ? output.holds.certificate : []));
   const under = (excluded: string): string[] =>
-    [...new Set(held.filter(({ role }) => role !== excluded).map(({ authority }) => authority))].sort();
-  return { serves: under("client"), calls: under("server") };
+    held.filter(({ role }) => role !== excluded).map(({ authority }) => authority);
+  // Whatever mounts a mesh's object serves it to the other pods.
+  const meshed = (isCaller: boolean): string[] =>
+    mounts.flatMap((mount) =>
+      mount.output?.meshed && isSecondHand(workload, mount) === isCaller ? `mesh ${mount.output.entry}` : [],
+    );
+  const sorted = (names: string[]): string[] => [...new Set(names)].sort();
+  return {
+    serves: sorted([...under("client"), ...meshed(false)]),
+    calls: sorted([...under("server"), ...meshed(true)]),
+  };
 }
 
 export function isClientOf(client: Consumer, server: Consumer): boolean {

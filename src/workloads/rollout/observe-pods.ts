@@ -1,9 +1,9 @@
 // What is read of a live cluster only because a workload there calls for it.
 import type { ClusterView, PodPermission } from "../../inventory/inventory.js";
 import { observeIfAllowed } from "../../inventory/observe.js";
-import type { Api } from "../../kube/api.js";
+import type { Api, Collection } from "../../kube/api.js";
 import { hasStatus, UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
-import { type KubeObject, secretRef } from "../../kube/objects.js";
+import { type KubeObject, secretRef, WORKLOAD_KINDS } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import { digMapping, type Mapping } from "../../yaml/read.js";
 import { isWorkload } from "../analysis/mounts.js";
@@ -45,6 +45,29 @@ export async function observeForWorkloads(api: Api, spec: Spec, view: ClusterVie
     const pods = await podsOnNode(api, node);
     if (pods) view.nodePods.set(node, pods);
   }
+}
+
+/** The pods that these labels put in a mesh, in every namespace, and their workloads. */
+export async function observeMeshed(api: Api, view: ClusterView, labels: Iterable<string>): Promise<void> {
+  const list = async (collection: Collection, selectors?: Record<string, string>): Promise<KubeObject[]> => {
+    const found = await api.list(collection, selectors).catch(undefinedOn(403));
+    if (found === undefined) view.unseen.add("workloads");
+    return found ?? [];
+  };
+  const pods = await Promise.all(
+    [...labels].map((labelSelector) => list({ apiVersion: "v1", kind: "Pod" }, { labelSelector })),
+  );
+  const known = new Set(view.pods.map(({ metadata }) => metadata.uid));
+  const others = [...new Map(pods.flat().map((pod) => [pod.metadata.uid, pod])).values()].filter(
+    ({ metadata }) => !known.has(metadata.uid),
+  );
+  if (others.length === 0) return;
+  for (const pod of others) view.pods.push(pod);
+  const namespaces = new Set(others.map(({ metadata }) => metadata.namespace));
+  for (const workload of (
+    await Promise.all(WORKLOAD_KINDS.map((kind) => list({ apiVersion: "apps/v1", kind })))
+  ).flat())
+    if (namespaces.has(workload.metadata.namespace)) view.add(workload);
 }
 
 export function servicesIn(api: Api, namespace: string | undefined): Promise<KubeObject[] | undefined> {

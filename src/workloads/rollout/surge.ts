@@ -53,7 +53,7 @@ async function retire(api: Api, clock: Clock, pod: KubeObject): Promise<void> {
 
 /** Takes the next step that the pods allow. Gives whether an old pod is still to go. */
 export async function advanceSurge(api: Api, clock: Clock, workload: KubeObject): Promise<boolean> {
-  const detached = { labelSelector: `${OUTGOING}=${workload.metadata.uid ?? ""}` };
+  const detached = { labelSelector: `${OUTGOING}=${String(workload.metadata.uid)}` };
   const pods = { apiVersion: "v1", kind: "Pod", namespace: workload.metadata.namespace };
   const outgoing = podsOf(workload, (await api.list(pods, detached).catch(undefinedOn(403))) ?? []);
   const [old] = outgoing;

@@ -107,7 +107,7 @@ export async function startArgo(rig, w, application, withPlugin = false) {
 }
 
 /** Karmada's chart, kept by a self-healing Application: as a chart for the way `policy`, and else through kustomize. */
-export async function chartByArgo({ rig, w }, way) {
+export async function chartByArgo({ rig, w }, way, syncOptions = []) {
   Object.assign(w.env, {
     GIT_AUTHOR_NAME: "t",
     GIT_COMMITTER_NAME: "t",
@@ -141,7 +141,7 @@ export async function chartByArgo({ rig, w }, way) {
       project: "default",
       source: { repoURL: `file://${w.path("git")}`, ...(way === "policy" ? asChart : { path: "." }) },
       destination: { server: "https://kubernetes.default.svc", namespace: NS },
-      syncPolicy: { automated: { selfHeal: true } },
+      syncPolicy: { automated: { selfHeal: true }, syncOptions },
     },
   });
   onTestFinished(argo.stop);

@@ -20,7 +20,10 @@ function login() {
     const [ca, cert, key] = ["certificate-authority", "client-certificate", "client-key"].map((field) =>
       Buffer.from(data[`${field}-data`], "base64"),
     );
-    logins.set(text, { server: data.server, secureContext: createSecureContext({ ca, cert, key }) });
+    logins.set(text, {
+      server: data.server,
+      secureContext: createSecureContext({ ca, cert, key, allowPartialTrustChain: true }),
+    });
   }
   return logins.get(text);
 }

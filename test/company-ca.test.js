@@ -89,6 +89,9 @@ describeWith("openssl")("a CA that is signed by request", () => {
       [under({ extensions: ["nameConstraints=permitted;DNS:example.com"] }), "forbids the name web.shop.svc"],
       [under({ from: -9, days: -1 }), '"Issuing" .* expired'],
       [signRequest(csr, root, { flags: ["-sha1"] }) + root.cert, "Go refuses"],
+      [signRequest(csr, root, { days: 30 }) + root.cert, "has only (29|30)d.* left"],
+      [under({ days: 20 }), '"Issuing" .* has only'],
+      [signRequest(csr, root, { subject: "/" }) + root.cert, "has no subject"],
       [csr, "no readable certificate"],
     ];
     const before = w.snapshot(".certgen");
@@ -136,6 +139,15 @@ describeWith("openssl")("a CA that is signed by request", () => {
     expect(verify(web(w).cert, root.cert)).toBe("OK");
     expect(await due(280)).toEqual([]);
     expect((await status(inState(w))).superseded).toEqual([]);
+  });
+
+  it("counts a CA's life by its chain, so that it can move to an issuer that lasts longer", async () => {
+    const [w, issuer] = [shop(), companyCa({ cn: "Issuing", issuer: root, days: 200 })];
+    const accept = async (answer) => (await acceptCas(inState(w, { file: w.write("a.crt", answer) }))).accepted[0];
+    const first = await accept(signRequest(await csrOf(w), issuer) + issuer.cert + root.cert);
+    expect(Date.parse(first.notAfter)).toBe(Date.parse(new X509Certificate(issuer.cert).validTo));
+    expect(first.changes).toEqual([expect.stringMatching(/under "Issuing" .* ends on/)]);
+    expect(await accept(signRequest(await csrOf(w, "main"), root, { days: 900 }))).toMatchObject({ action: "renew" });
   });
 
   it("takes an imported CA that was signed again in the same way, and not its old file", async () => {
@@ -325,16 +337,17 @@ describeLive("vault")("Vault's PKI engine", () => {
 
   it("signs a CA again when it is due, and holds nothing else up if it does not", async () => {
     const w = shop({ signedBy: await mount("yearly", "87600h"), validity: "1y" });
-    await generate(w.options());
+    await generate(w.options({ certDir: w.path("certs") }));
     const old = web(w);
     await vault.cli("secrets tune -max-lease-ttl=24h yearly");
-    const refused = await w.json([...P, "--renew", "main", "--renew", "job"], 1);
+    const refused = await w.json([...P, "--renew", "ca:main", "--renew", "job"], 1);
     expect([waiting(refused), refused.summary.reissue, web(w)]).toEqual([["blocked ca:main"], 1, old]);
     await vault.cli("secrets tune -max-lease-ttl=87600h yearly");
     w.write("p.yaml", w.read("p.yaml").replace("validity: 1y", "validity: 3y"));
     expect(waiting(await generate(w.options({ clock: onDay(280) })))).toEqual([]);
     expect(waiting(await generate(w.options({ clock: onDay(300), dryRun: true })))).toEqual(["reissue ca:main"]);
-    expect(waiting(await generate(w.options({ clock: onDay(300) })))).toEqual(["reissue ca:main"]);
+    const renewed = await generate(w.options({ clock: onDay(300), certDir: w.path("certs") }));
+    expect([waiting(renewed), w.read("certs/main.crt")]).toEqual([["reissue ca:main"], web(w).ca]);
     const [was, is] = [old, web(w)].map(({ ca }) => new X509Certificate(ca));
     expect(is.publicKey.equals(was.publicKey) && Date.parse(is.validTo) > Date.now() + 1000 * DAY).toBe(true);
   });

@@ -1,10 +1,11 @@
 // Kubeconfigs, through real kubectl and through certgen. The apiserver's audit log says whom it saw.
 import { randomBytes } from "node:crypto";
 import { chmodSync } from "node:fs";
-import { afterAll, beforeAll, expect, it } from "vitest";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { ControlPlane, freePort, until } from "./support/control-plane.js";
 import { makeCertificate, newKey } from "./support/openssl.js";
 import { startConnectProxy, startProxy } from "./support/proxy.js";
+import { webhookConfiguration } from "./support/webhook.js";
 import { describeLive } from "./support/tools.js";
 import { BIN, encode, profile, WEB, Workspace } from "./support/workspace.js";
 
@@ -334,5 +335,32 @@ describeLive("script")("a kubeconfig", () => {
     } finally {
       proxy.stop();
     }
+  });
+
+  it("sets a caBundle although the object's other fields change meanwhile, and not over someone else's bundle", async () => {
+    const w = setUp({});
+    const caBundles = { h: { authority: "main", kind: "ValidatingWebhookConfiguration", names: w.namespace } };
+    w.write("p.yaml", profile({ defaults: { namespace: w.namespace }, components: { web: WEB }, caBundles }));
+    const hook = webhookConfiguration(w.namespace, { url: "https://x" });
+    const kubectl = (...args) => plane.kubectl([args[0], hook.kind, w.namespace, ...args.slice(1)]);
+    const bundle = (op, value) => JSON.stringify([{ op, path: "/webhooks/0/clientConfig/caBundle", value }]);
+    await plane.apply(hook);
+    const proxy = await startProxy(plane);
+    onTestFinished(() => proxy.stop());
+    w.env.KUBECONFIG = w.write("proxy", proxy.config());
+    const racing = (...change) => {
+      proxy.intercept = async ({ method, url }, phase) => {
+        if (method !== "PUT" || phase !== "before" || !url.includes("webhookconfigurations")) return;
+        proxy.intercept = () => {};
+        await kubectl(...change);
+      };
+      return w.run(w.args);
+    };
+    expect((await racing("label", "theirs=yes")).code).toBe(0);
+    const { metadata, webhooks } = await plane.get(hook.kind, w.namespace);
+    expect([metadata.labels.theirs, atob(webhooks[0].clientConfig.caBundle)]).toEqual(["yes", w.ca("main").cert]);
+    await kubectl("patch", "--type=json", "-p", bundle("remove"));
+    const theirs = ["patch", "--type=json", "-p", bundle("add", encode(plane.admin.ca))];
+    expect((await racing(...theirs)).stderr).toMatch("someone else changed it");
   });
 });

@@ -1,5 +1,6 @@
 // A CA for each cluster, and the profiles of the three meshes. A Go program, etcd and Helm judge what they write.
 import { randomUUID, X509Certificate } from "node:crypto";
+import { rmSync } from "node:fs";
 import { loadAll } from "js-yaml";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { adopt, audit, diff, generate, revoke, rotateCa } from "../src/index.ts";
@@ -167,6 +168,28 @@ describeWith("go", "openssl")("a mesh's CAs", () => {
     expect(await failures(w.clusters())).toEqual([]);
   });
 
+  it("leave a lagging cluster under its root until the next one is trusted, after state and the root's key are lost", async () => {
+    const w = new Mesh("istio");
+    await w.generate();
+    await w.stage("root", "trust");
+    const lagging = w.read("out/west/istio-system/cacerts.yaml");
+    await w.stage("root", "issue");
+    w.write("out/west/istio-system/cacerts.yaml", lagging);
+    rmSync(w.path(".certgen"), { recursive: true });
+    await w.adopt({ against: w.path("out"), trustOnly: "missing" });
+    await w.generate();
+    await through(w, "root", STAGES);
+  });
+
+  it("say that a cluster which leaves is still trusted, and revoke it by its name", async () => {
+    const w = new Mesh("istio");
+    await w.generate();
+    const { stderr } = await w.ok(["--profile", "istio.yaml", "--remove", "members=north"]);
+    expect(stderr).toMatch(/cluster\/north is off the list.* certgen revoke cluster\/north/);
+    expect((await w.ok(["--profile", "istio.yaml"])).stderr).not.toMatch("off the list");
+    expect((await revoke(w.with({ outDir: undefined, name: "north" }))).rotations).toContain("root");
+  });
+
   it("work under a company's root, which must allow two levels below it", async () => {
     const w = new Mesh("linkerd", { signedBy: "request:" });
     expect((await w.generate()).summary).toMatchObject({ create: 0, pending: 3 });
@@ -187,6 +210,9 @@ describeWith("go", "openssl")("a mesh's CAs", () => {
     expect(w.clusters().map(({ chain }) => chain)).toEqual(before.map(({ chain }) => pems(chain)[0] + renewed));
     expect(before.map(({ roots, chain }) => [roots, pems(chain).length])).toEqual(MEMBERS.map(() => [root.cert, 2]));
     expect(await failures(before, w.clusters())).toEqual([]);
+    const revoking = (set) => revoke(w.with({ outDir: undefined, name: "cluster/west", set }));
+    await expect(revoking()).rejects.toMatchObject({ remedy: expect.stringMatching("--set signedBy=none") });
+    expect((await revoking({ signedBy: "none" })).rotations).toEqual(["cluster/west", "root"]);
   });
 
   it("are found unusable with no state, if their root has path length 0", async () => {

@@ -76,7 +76,9 @@ function reportText(report: Report, title: string): string[] {
     }),
     ...leftOut(groups, MAX_ITEMS),
     ...(groups.length < items.length && groups.length <= MAX_ITEMS ? ["-o json lists them all"] : []),
-    ...unhoused.slice(0, MAX_ITEMS).flatMap((item) => itemLines(item, `${item.id} (in no Secret)`)),
+    ...unhoused
+      .slice(0, MAX_ITEMS)
+      .flatMap((item) => itemLines(item, item.id.startsWith("ca:") ? item.id : `${item.id} (in no Secret)`)),
     ...[...groupBy(untidy, ({ message }) => message)].map(
       ([message, all]) => `  keep ${count(all.length, "object")}: under apply, each ${message}`,
     ),

@@ -1,6 +1,6 @@
 // The check of a CA that another has signed, before it is stored. It is the same whoever signed it.
 import { fail } from "../errors.js";
-import { type CaChain, checkCa, pathLengthFault } from "../pki/ca-files.js";
+import { type CaChain, checkCa, firstToEnd, pathLengthFault } from "../pki/ca-files.js";
 import type { Certificate } from "../pki/certificate.js";
 import { whyRefused } from "../pki/judge.js";
 import { sansMissing } from "../pki/names.js";
@@ -48,9 +48,15 @@ export async function checkAnswer(spec: Spec, answer: CaAnswer, now: number, whe
   const { name, certificate, above, wanted } = answer;
   const again = "Nothing was stored. Have the same request signed again";
   checkCa(answer, now, where);
+  if (!certificate.subject) fail("ca-invalid", `The CA of ${name} has no subject.`, `${again}, with one.`, where);
   const tooShort = pathLengthFault(answer, wanted.pathLength);
   if (tooShort)
-    fail("ca-invalid", `${tooShort}, so no chain from ${name} would verify.`, `${again}, with a longer one.`, where);
+    fail(
+      "ca-invalid",
+      `${tooShort}, so no chain from ${name} would verify.`,
+      `${again}: with a longer path length, or by a CA that allows another below it.`,
+      where,
+    );
   const refused = above.length > 0 ? whyRefused(certificate, above, above.slice(-1)) : undefined;
   if (refused) fail("ca-invalid", `Go refuses the CA of ${name}: it ${refused}.`, `${again}, without that.`, where);
   const restriction = await restrictionsIn([certificate, ...above]);
@@ -77,7 +83,7 @@ export async function changesIn({ certificate, above, wanted, renews }: CaAnswer
   ]);
   const { cn = "", o = [], sans = [], pathLength } = renews ?? wanted;
   const life = certificate.notAfter - now;
-  const [asked = life, ends] = [wanted.validity, Math.min(...above.map(({ notAfter }) => notAfter))];
+  const [asked = life, first] = [wanted.validity, firstToEnd({ certificate, above })];
   const dropped = sansMissing(sans, certificate.sans).map(({ value }) => value);
   const isSubjectKept =
     renews ??
@@ -92,8 +98,8 @@ export async function changesIn({ certificate, above, wanted, renews }: CaAnswer
     ],
     [Math.abs(life - asked) > asked / 20, `gave it ${span(life)}, and the profile says ${span(asked)}`],
     [
-      ends < certificate.notAfter - DAY,
-      `ends itself on ${day(Math.min(ends, certificate.notAfter))}, and this CA with it`,
+      first.notAfter < certificate.notAfter - DAY,
+      `put it under ${first.label}, which ends on ${day(first.notAfter)}, and this CA with it`,
     ],
     [certificate.pathLength !== pathLength, `set the path length to ${certificate.pathLength ?? "no limit"}`],
     [String(certificate.usages) !== String(renews?.usages), `set the usages to ${usageText(certificate.usages)}`],

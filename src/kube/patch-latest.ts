@@ -3,7 +3,7 @@ import type { Api } from "./api.js";
 import { undefinedOn } from "./errors.js";
 import { type KubeObject, type ObjectRef, othersFields } from "./objects.js";
 
-const MOST_CONFLICTS = 5;
+export const MOST_CONFLICTS = 5;
 
 /** Patches an object from its latest version, so that nobody else's change is undone. */
 export async function patchLatest(

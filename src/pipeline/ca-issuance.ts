@@ -4,14 +4,14 @@ import { explainOrRethrow, fail } from "../errors.js";
 import { type CaAnswer, changesIn, checkAnswer } from "../issuers/ca-answer.js";
 import { selfSigned } from "../issuers/local-ca.js";
 import { authorityParent, type CaOrder, type Parent, vaultParent } from "../issuers/parents.js";
-import type { CaChain } from "../pki/ca-files.js";
+import { type CaChain, firstToEnd } from "../pki/ca-files.js";
 import { digest } from "../pki/digest.js";
 import { keyId, type SigningKey } from "../pki/keys.js";
 import type { CaIssuance, CaRenewal, Snapshot } from "../plan/facts.js";
 import { parentCaOf } from "../plan/trust/hierarchy.js";
 import type { NewCa } from "../profile/spec.js";
 import { isRenewalOf } from "../state/renewals.js";
-import { caOf, type CaRequest, type KeyRef, NO_KEY, type State } from "../state/state.js";
+import { caOf, type CaRequest, expiryOf, type KeyRef, NO_KEY, type State } from "../state/state.js";
 import { day } from "../text/time.js";
 import type { Install } from "./install.js";
 
@@ -111,8 +111,9 @@ export class CaIssuer {
     const rotate = `Replace it: ${command(["rotate-ca", name])}`;
     if (authority === undefined && !isRenewalOf(state, id, chain))
       fail("signer", `${uri} now signs under another root, or with another subject.`, rotate);
-    if (authority === undefined && chain.certificate.notAfter < renews.notAfter)
-      fail("signer", `${uri} signs only until ${day(chain.certificate.notAfter)}.`, rotate);
+    const { notAfter } = firstToEnd(chain);
+    if (authority === undefined && notAfter < expiryOf(state, id))
+      fail("signer", `${uri} signs only until ${day(notAfter)}.`, rotate);
     return chain;
   }
 

@@ -20,6 +20,11 @@ export interface CaChain {
   readonly above: Certificate[];
 }
 
+/** The CA of a chain that ends first, and the chain with it. */
+export function firstToEnd({ certificate, above }: CaChain): Certificate {
+  return above.reduce((first, ca) => (ca.notAfter < first.notAfter ? ca : first), certificate);
+}
+
 /** A key that is safe today, and that Go and OpenSSL both take. */
 export function isStrong(keyType: string): boolean {
   return /^(ecdsa-p(256|384|521)|ed25519)$/.test(keyType) || Number(/^rsa-(\d+)$/.exec(keyType)?.[1]) >= 2048;

@@ -4,11 +4,12 @@ import { isLocalCa } from "../issuers/origin.js";
 import { describeRef } from "../kube/objects.js";
 import { renewalTime } from "../pki/certificate.js";
 import { isForHosts, isGivenBack, parentOf } from "../profile/spec.js";
+import { asList, nameOf } from "../profile/vars.js";
 import { expiryOfCertificate } from "../render/material.js";
 import { hasReason, type ReasonCode } from "../report/report.js";
 import { trustersOf } from "../state/history.js";
 import { knownCertificates } from "../state/history.js";
-import { hasKey, trustIn } from "../state/state.js";
+import { hasKey, rootOf, trustIn } from "../state/state.js";
 import { groupBy } from "../text/lists.js";
 import { day, DAY, span, timestamp } from "../text/time.js";
 import { count, some } from "../text/words.js";
@@ -240,6 +241,38 @@ function parentWarnings({ spec, command }: Facts, { state, cas }: Draft): string
   ];
 }
 
+/** No Secret need hold the root above a CA, so adopted state may lack it. */
+function rootWarnings({ spec, command }: Facts, { state }: Draft): string[] {
+  const wanted = [...spec.certificates.values()].flatMap(({ kubeconfig }) =>
+    kubeconfig?.withRoot ? kubeconfig.trust : [],
+  );
+  const rootless = [...new Set(wanted)].filter((name) => {
+    const { active = "" } = state.authorities.get(name) ?? {};
+    return state.cas.has(active) && !rootOf(state, active).isSelfSigned && parentOf(spec.authorities.get(name));
+  });
+  const accept = command(["ca", "accept", "CA_FILE", "--root", "FILE"], { bare: true });
+  return rootless.map((name) => `State lacks the root above ${name}, so no kubeconfig has it. Give it: ${accept}`);
+}
+
+function hierarchyWarnings({ spec, before, command }: Facts): string[] {
+  const parents = new Set([...spec.authorities.values()].map((each) => parentOf(each)?.authority));
+  const exposed = caKeyPlacements(spec).find(({ authority }) => parents.has(authority));
+  const listed = new Set(asList(before?.vars.get(spec.fleet.list)).map(nameOf));
+  const left = [...(before?.authorities.keys() ?? [])].filter((name) => {
+    const [, member = ""] = name.split("/");
+    return listed.has(member) && !spec.members.has(member);
+  });
+  const revoke = command(["revoke", left.length > 1 ? "NAME" : left.join()]);
+  return [
+    ...(exposed
+      ? [`The Secret ${exposed.secret} holds the key of ${exposed.authority}, which can make any CA under it.`]
+      : []),
+    ...(left.length > 0
+      ? [`The CA of ${some(left)} is off the list, and works while its root is trusted. To end that: ${revoke}`]
+      : []),
+  ];
+}
+
 function folderWarnings(_: Facts, { outDir, certDir }: Draft): string[] {
   return [...(outDir?.warnings ?? []), ...(certDir?.warnings ?? [])];
 }
@@ -262,6 +295,8 @@ export function warningsOf(facts: Facts, draft: Draft): string[] {
     installerWarnings,
     keyWarnings,
     parentWarnings,
+    rootWarnings,
+    hierarchyWarnings,
     folderWarnings,
   ].flatMap((check) => check(facts, draft));
 }

@@ -6,7 +6,7 @@ import type { PartTimes } from "../inventory/change-times.js";
 import type { Api } from "../kube/api.js";
 import { hasStatus, undefinedOn } from "../kube/errors.js";
 import { keyOf, type KubeObject, type ObjectRef, othersFields, refOf, REMOVAL_ANNOTATION } from "../kube/objects.js";
-import { patchLatest } from "../kube/patch-latest.js";
+import { MOST_CONFLICTS, patchLatest } from "../kube/patch-latest.js";
 import { base64 } from "../pki/pem.js";
 import type { KeptSecret, OutputSpec } from "../profile/spec.js";
 import type { Reason } from "../report/report.js";
@@ -28,6 +28,8 @@ export type Change = {
       readonly observed: KubeObject | undefined;
       /** For one that pods mount: the parts that stay as they are, and since when. */
       readonly unchanged?: PartTimes;
+      /** Only its metadata is to change. Its entries are right, and may be written otherwise than we would. */
+      readonly keepsData?: boolean;
     }
   | { readonly kind: "set-ca-bundle"; readonly observed: KubeObject; readonly authority: string }
   /** Takes an authority's dropped CAs out of a ConfigMap's entry that someone else fills. */
@@ -65,13 +67,16 @@ export function mustRunAlone({ kind }: Change): boolean {
 
 async function putObject(
   api: Api,
-  { ref, output, observed, unchanged }: Of<"put-object">,
+  { ref, output, observed, unchanged, keepsData }: Of<"put-object">,
   product: RenderedOutputs,
 ): Promise<Reason | undefined> {
   const wanted = (await product.rendered(output).objects()).find((object) => keyOf(refOf(object)) === keyOf(ref));
   if (wanted === undefined) return undefined;
   try {
-    await put(api, wanted, observed, unchanged);
+    const held = Object.entries(digMapping(observed, "data")).filter(([key]) => key in digMapping(wanted, "data"));
+    const kept = keepsData &&
+      held.length > 0 && { data: { ...digMapping(wanted, "data"), ...Object.fromEntries(held) } };
+    await put(api, { ...wanted, ...kept }, observed, unchanged);
     return undefined;
   } catch (error) {
     if (output.isAdmission && hasStatus(error, 403))
@@ -122,9 +127,19 @@ async function setCaBundle(
   { observed, authority }: Of<"set-ca-bundle">,
   product: RenderedOutputs,
 ): Promise<undefined> {
-  const object = structuredClone(observed);
-  for (const slot of bundleSlots(object)) slot.set(product.bundle(authority));
-  await api.replace(object);
+  const bundlesIn = (object: KubeObject): string => JSON.stringify(bundleSlots(object).map(({ pem }) => pem));
+  for (let [object, attempt] = [structuredClone(observed), 0]; ; attempt++) {
+    for (const slot of bundleSlots(object)) slot.set(product.bundle(authority));
+    try {
+      await api.replace(object);
+      return;
+    } catch (error) {
+      // An APIService's status changes while its server restarts. Only someone else's bundle is a conflict.
+      const latest = hasStatus(error, 409) && attempt < MOST_CONFLICTS ? await api.get(refOf(object)) : undefined;
+      if (latest === undefined || bundlesIn(latest) !== bundlesIn(observed)) throw error;
+      object = latest;
+    }
+  }
 }
 
 async function removeRetiredCa(

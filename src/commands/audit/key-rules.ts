@@ -78,7 +78,7 @@ function copiedCas({ cas, keys }: CredentialIndex): Violation[] {
         where: holders.map(({ where }) => where),
         message: `The key of the CA ${ca?.label ?? ""} lies in ${clusters} clusters. Whoever takes one can pose as any of them.`,
         remedy:
-          "Adopt the mesh with its bundled profile, and run certgen rotate-ca all. The new root's key goes to no cluster.",
+          "Adopt the mesh with its bundled profile, and run certgen rotate-ca all. The new root's key goes to no cluster. If you have done so, delete these Secrets once nothing else uses that CA.",
       },
     ];
   });

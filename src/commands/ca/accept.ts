@@ -3,15 +3,24 @@ import { fail } from "../../errors.js";
 import { type CaAnswer, changesIn, checkAnswer } from "../../issuers/ca-answer.js";
 import { Install } from "../../pipeline/install.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { bestFirst, chainAbove, readCertificateFile } from "../../pki/ca-files.js";
-import { type Certificate, distinct, isSameCa } from "../../pki/certificate.js";
+import { bestFirst, chainAbove, firstToEnd, readCertificateFile } from "../../pki/ca-files.js";
+import { Certificate, distinct, isSameCa } from "../../pki/certificate.js";
 import type { Snapshot } from "../../plan/facts.js";
 import { openRequests, pendingRequests, requestCommand } from "../../plan/trust/requests.js";
 import { declaredAuthority, parentOf } from "../../profile/spec.js";
 import { isRenewalOf, withRenewals } from "../../state/renewals.js";
-import { aboveOf, caOf, requestOf, type State, withAuthority, withCa, withRequests } from "../../state/state.js";
+import {
+  aboveOf,
+  caOf,
+  expiryOf,
+  requestOf,
+  type State,
+  withAuthority,
+  withCa,
+  withRequests,
+} from "../../state/state.js";
 import type { CommandLine } from "../../text/command-line.js";
-import { day, timestamp } from "../../text/time.js";
+import { DAY, day, span, timestamp } from "../../text/time.js";
 import { some } from "../../text/words.js";
 
 export interface AcceptRequest {
@@ -26,6 +35,7 @@ export interface AcceptedCa {
   /** `create`: the authority's first CA. `successor`: it waits for its rotation. `renew`: the same CA, signed again. */
   readonly action: "create" | "successor" | "renew" | "keep";
   readonly fingerprint: string;
+  /** When the first CA of its chain ends. */
   readonly notAfter: string;
   readonly root: { readonly cn: string; readonly fingerprint: string };
   /** What the signer did otherwise than it was asked. */
@@ -72,7 +82,9 @@ function ownKeys({ spec }: Snapshot, state: State): OwnKey[] {
 function matchAnswers(snapshot: Snapshot, state: State, { files, pinned }: Given): Match[] {
   const { spec, now } = snapshot;
   const given = distinct([...files.values()].flat());
-  const known = pinned ? [] : [...state.authorities.values()].flatMap(({ active }) => aboveOf(state, active));
+  const waiting = openRequests(spec, state).flatMap(([, { answer }]) => answer?.above ?? []);
+  const inUse = [...state.authorities.values()].flatMap(({ active }) => aboveOf(state, active));
+  const known = pinned ? [] : [...inUse, ...waiting.map((pem) => new Certificate(pem))];
   const others = distinct([...given, ...known]).filter((each) => !pinned?.some((root) => isSameCa(root, each)));
   const pool = [...(pinned ?? []), ...others];
   return ownKeys(snapshot, state).flatMap(({ name, keyId, id }): Match[] => {
@@ -100,7 +112,7 @@ function refuseStrangers(matches: readonly Match[], { files }: Given, command: C
       fail(
         "ca-key-mismatch",
         `${stranger.label} is for none of this install's keys, and has signed none of them. Nothing was stored.`,
-        `Check --state, and that the signer had the present request: ${requestCommand(command)}`,
+        `Check --state, and that the signer had the present request: ${requestCommand(command)}\nA request is lost with the state that made it.`,
         file,
       );
   }
@@ -135,13 +147,28 @@ function checkRenewal(state: State, match: Match, command: CommandLine): void {
       `Have it signed as before. To change that takes a rotation, which makes a new request: ${command(["rotate-ca", name, "--stage", "trust"])}`,
       file,
     );
-  if (certificate.notAfter < renews.notAfter)
+  const [ends, ended] = [firstToEnd(match).notAfter, expiryOf(state, id)];
+  if (ends < ended)
     fail(
       "ca-invalid",
-      `It ends on ${day(certificate.notAfter)}, before the present CA of ${name} does.`,
+      `Its chain ends on ${day(ends)}, before the present CA of ${name} does, on ${day(ended)}.`,
       "Nothing was stored. Have it signed for longer.",
       file,
     );
+}
+
+/** OpenSSL signs for 30 days unless it is told otherwise, and a person would hardly sign again in time. */
+const SHORTEST_LIFE = 45 * DAY;
+
+function checkLife(match: Match, now: number): void {
+  const [first, { validity = 0 }] = [firstToEnd(match), match.wanted];
+  if (match.id !== undefined || first.notAfter - now >= Math.min(validity / 2, SHORTEST_LIFE)) return;
+  fail(
+    "ca-invalid",
+    `${first.label} has only ${span(first.notAfter - now)} left, and the profile asks ${span(validity)} for ${match.name}.`,
+    "Nothing was stored. Have it signed for longer.\nTo accept such a life, set the authority's validity to it: with a Karmada profile, the var caValidity.",
+    match.file,
+  );
 }
 
 function withAnswer({ spec }: Snapshot, state: State, match: Match): [State, AcceptedCa["action"]] {
@@ -202,6 +229,7 @@ export async function acceptCas(settings: Settings, { files, root, dryRun }: Acc
       const { name, certificate, above, file } = match;
       checkRenewal(before, match, command);
       await checkAnswer(spec, match, now, file);
+      checkLife(match, now);
       const [next, action] = withAnswer(snapshot, state, match);
       const { cn, fingerprint } = above.at(-1) ?? certificate;
       const changes = action === "keep" || certificate.fingerprint === match.id ? [] : await changesIn(match, now);
@@ -209,7 +237,7 @@ export async function acceptCas(settings: Settings, { files, root, dryRun }: Acc
         name,
         action,
         fingerprint: certificate.fingerprint,
-        notAfter: timestamp(certificate.notAfter),
+        notAfter: timestamp(firstToEnd(match).notAfter),
         root: { cn, fingerprint },
         changes,
       });

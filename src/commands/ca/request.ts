@@ -7,7 +7,7 @@ import { requestStep } from "../../pipeline/rotation/steps.js";
 import type { Settings } from "../../pipeline/settings.js";
 import { takeStep } from "../../pipeline/steps.js";
 import { isByHand, isRenewedByHand, openRequests, wantedSignatures } from "../../plan/trust/requests.js";
-import { declaredAuthority, isNamedBy, type NewCa, type Spec } from "../../profile/spec.js";
+import { declaredAuthority, isNamedBy, type NewCa, parentOf, type Spec } from "../../profile/spec.js";
 import { caOf, madeUriOf, NO_KEY, requestOf, type State, withRequests } from "../../state/state.js";
 import { span } from "../../text/time.js";
 import { quote, suggest } from "../../text/words.js";
@@ -34,7 +34,9 @@ function namedAuthorities({ command }: Settings, spec: Spec, state: State, given
       fail(
         "usage",
         `The CA of ${name} is not signed by request.`,
-        'Give it signedBy: "request:". With a Karmada profile: --set signedBy=request:',
+        authority && parentOf(authority)
+          ? `To have it signed again, pass --renew ca:${name} to generate or apply.`
+          : 'Give it signedBy: "request:". With a Karmada profile: --set signedBy=request:',
       );
     if (!requestOf(state, name) && !(authority && isRenewedByHand(state, authority)))
       fail(

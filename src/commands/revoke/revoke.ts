@@ -9,6 +9,7 @@ import {
   type RevocationMethod,
   revocationMethodOf,
   rotationsFor,
+  underOutsideRoot,
   undocumentedCas,
 } from "../../plan/revocation/method.js";
 import { handOutSteps, peoplesKubeconfigs } from "../../plan/rotation/people.js";
@@ -186,6 +187,13 @@ async function revokeComponent(given: RevokeContext): Promise<RevokeOutcome> {
   const way =
     doubted.length > 0 ? { ...least, distrusted: doubted, why: "the history may lack a certificate of it" } : least;
   const rotations = request.check ? [] : rotationsFor(before, way.distrusted);
+  const [outside] = underOutsideRoot(given.spec, before, rotations);
+  if (outside !== undefined)
+    fail(
+      "rotation",
+      `Every cluster trusts the root above ${outside}, and so takes the old CA of ${target.name} after any rotation under that root. Nothing was written.`,
+      `Move to a root of certgen's own, by leaving out the signedBy of ${outside}. With a bundled profile: ${given.install.settings.command(["revoke", target.name, "--auto", "--set", "signedBy=none"], { bare: true })}`,
+    );
   const outcome = await (request.check ? check(given, way) : takeSteps(given, way, rotations, begun));
   return { way: way.why === undefined ? "binding" : "rotation", rotations, ...outcome };
 }

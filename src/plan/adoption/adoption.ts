@@ -152,15 +152,21 @@ function droppedNames(
   existing: Existing,
   valueOf: (name: string) => VarValue | null | undefined,
 ): DroppedNames[] {
-  return [...spec.certificates.values()].flatMap((wanted) => {
+  const dropped = [...spec.certificates.values()].flatMap((wanted) => {
     const held = wanted.role === "client" ? [] : (existing.leavesOf(wanted)[0]?.certificate.sans ?? []);
     const names = sansMissing(held, wanted.sans)
       .map(({ value }) => value)
       .filter((name) => name.startsWith("*") || !namesHost(wanted.sans, name));
-    const [list] = wanted.sanVars;
-    const set = list && `${list}=${[...asList(valueOf(list)).map(nameOf), ...names].join(",")}`;
-    return names.length > 0 ? [{ component: wanted.id, names, set }] : [];
+    return names.length > 0 ? [{ component: wanted.id, names, list: wanted.sanVars[0] }] : [];
   });
+  // Components that share a var get the same --set, since the last one given would win.
+  const sets = new Map(
+    [...groupBy(dropped, ({ list }) => list)].map(([list, same]) => {
+      const all = [...asList(valueOf(list ?? "")).map(nameOf), ...same.flatMap(({ names }) => names)];
+      return [list, list && `${list}=${[...new Set(all)].join(",")}`];
+    }),
+  );
+  return dropped.map(({ list, ...each }) => ({ ...each, set: sets.get(list) }));
 }
 
 export interface Adoption {
@@ -186,7 +192,9 @@ export function planAdoption(
     const elsewhere = [...inventory.clusters.values()].flatMap(({ objects }) =>
       objects.filter(isSecret).flatMap(({ metadata }) => metadata.namespace ?? []),
     );
-    const remedy = `If it lies in another namespace, set the profile's var to it. The source has Secrets in: ${some(new Set(elsewhere)) || "none"}.`;
+    const remedy = elsewhere.includes(spec.defaultNamespace)
+      ? "Its Secrets there have other names or entries than the profile's. Check the profile's vars: linkerd.yaml, for one, has scheme."
+      : `If it lies in another namespace, set the profile's var to it. The source has Secrets in: ${some(new Set(elsewhere)) || "none"}.`;
     fail("adoption", `The source holds no install of this profile in ${spec.defaultNamespace}.`, remedy);
   }
   const pairs = adoptKeyPairs(spec, existing, choices, cas.state);

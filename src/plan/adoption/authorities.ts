@@ -203,7 +203,7 @@ export function refuseStuck(spec: Spec, stuck: readonly string[]): void {
   const ways = [
     "Supply the key: add --against FILE, and the CA's certificate too if the install lacks it. It is matched by content.",
     ...(cas.length > 0
-      ? ["If it was made in a key store, name that as the install did: with a Karmada profile, --set keyStore=URI."]
+      ? ["If it was made in a key store, name that as the install did: with a bundled profile, --set keyStore=URI."]
       : []),
     ...stuck.map(
       (name) =>

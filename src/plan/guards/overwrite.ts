@@ -4,6 +4,7 @@ import { entriesOfFile, entriesOfObject, type Entry } from "../../inventory/entr
 import { describeRef, isObject } from "../../kube/objects.js";
 import { listPemFiles } from "../../render/pem-files.js";
 import { isCurrent } from "../../sinks/out-dir.js";
+import { latestOf } from "../../state/renewals.js";
 import { type Trust, trustIn } from "../../state/state.js";
 import { parseDocuments } from "../../yaml/read.js";
 import type { Draft, Guard } from "../draft.js";
@@ -69,8 +70,9 @@ export const swappedTrust: Guard = (facts, draft) => {
       ...certificates.map(({ fingerprint }) => fingerprint),
       ...publicKeys,
     ]);
+    const same = new Set(held.map((id) => latestOf(draft.state, id)));
     const isHeld = (trust: Trust | undefined): boolean =>
-      trust !== undefined && anchorsOf(trust).some((id) => held.includes(id));
+      trust !== undefined && anchorsOf(trust).some((id) => same.has(latestOf(draft.state, id)));
     const [former] = [...before.authorities, ...before.keyPairs].find(([, trust]) => isHeld(trust)) ?? [];
     if (former === undefined || isHeld(trustIn(draft.state, name))) continue;
     const [section, what] = spec.keyPairs.has(name) ? ["keyPairs", "key"] : ["authorities", "CA"];

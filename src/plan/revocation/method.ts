@@ -1,8 +1,16 @@
 // The smallest step that locks out every earlier credential of one name.
 import { subjectText } from "../../issuers/compare.js";
 import { baseOf } from "../../profile/generations.js";
-import type { CertificateSpec, Spec } from "../../profile/spec.js";
-import { followsGap, keyPairOf, knownCertificates, trustersOf, unrecorded, whyNoBinding } from "../../state/history.js";
+import { type CertificateSpec, parentOf, type Spec } from "../../profile/spec.js";
+import {
+  followsGap,
+  keyPairOf,
+  knownCertificates,
+  rootHolder,
+  trustersOf,
+  unrecorded,
+  whyNoBinding,
+} from "../../state/history.js";
 import { type PastCertificate, type Revocation, type State, trustIn } from "../../state/state.js";
 import { day } from "../../text/time.js";
 import type { Snapshot } from "../facts.js";
@@ -113,4 +121,13 @@ export function undocumentedCas({ spec, now }: Install, state: State, name: stri
 /** The authorities and key pairs that must yet be rotated. */
 export function rotationsFor(state: State, distrusted: readonly string[]): string[] {
   return [...new Set(distrusted.flatMap((id) => trustersOf(state, id)))];
+}
+
+/** Those of these authorities whose next CA would be under the same outside root, which their outputs hand out. */
+export function underOutsideRoot(spec: Spec, state: State, names: readonly string[]): string[] {
+  return names.filter((name) => {
+    const [parent, { active = "" } = {}] = [parentOf(spec.authorities.get(name)), state.authorities.get(name)];
+    const isOutside = parent !== undefined && parent.authority === undefined;
+    return isOutside && state.ties.has(rootHolder(name)) && state.cas.get(active)?.signedBy === parent.uri;
+  });
 }

@@ -64,7 +64,8 @@ export function meantBy(spec: Spec, state: State, name: string): string | undefi
   if (trustIn(state, name) && !spec.certificates.has(name)) return name;
   const holds = spec.outputs.find((output) => output.kind === "secret" && output.name === name)?.holds;
   if (holds?.kind === "ca" || holds?.kind === "keyPair") return trustNameOf(holds) ?? name;
-  const ids = idsNamed(spec, state, name);
+  const held = idsNamed(spec, state, name);
+  const ids = held.length > 0 ? held : [...state.authorities.keys()].filter((each) => each.endsWith(`/${name}`));
   if (ids.length === 0 && spec.members.get(name)?.mode === AGENTLESS_MODE) refusePushMember(name);
   if (ids.length > 1) fail("usage", `${quote(name)} stands for ${some(ids, 4)}.`, "Revoke one at a time.");
   return ids[0];

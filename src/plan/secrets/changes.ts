@@ -28,7 +28,7 @@ export function changeFor(
   if (output === undefined) return undefined;
   const signed = output.holds.kind === "ca" || (output.holds.kind === "certificate" && verdict.action !== "update");
   const phase = ref.kind === "Namespace" ? "namespaces" : signed ? "leaves" : "trust";
-  return { ...place, kind: "put-object", phase, output, observed };
+  return { ...place, kind: "put-object", phase, output, observed, keepsData: verdict.action === "keep" };
 }
 
 /** The object, blocked for this reason and with its write taken back. */

@@ -14,7 +14,8 @@ export function renewedIds(spec: Spec, names: readonly string[], command: Comman
     holds.kind === "certificate" ? [{ name, id: holds.certificate.id }] : [],
   );
   for (const name of names) {
-    const signed = [...spec.authorities.values()].filter((each) => isNamedBy(name, each.name) && parentOf(each));
+    const authority = name.replace(/^ca:/, "");
+    const signed = [...spec.authorities.values()].filter((each) => isNamedBy(authority, each.name) && parentOf(each));
     const found = [
       certificates.filter(({ id, component, user }) => (name === "all" && !user) || name === id || name === component),
       secrets.filter((secret) => secret.name === name),
@@ -26,14 +27,14 @@ export function renewedIds(spec: Spec, names: readonly string[], command: Comman
     if (found === undefined && signed.length > 0)
       fail(
         "usage",
-        `A person has the CA of ${name} signed.`,
-        `For its request: ${command(["ca", "request", name, "--dir", "requests"], { bare: true })}`,
+        `A person has the CA of ${authority} signed.`,
+        `For its request: ${command(["ca", "request", authority, "--dir", "requests"], { bare: true })}`,
         "--renew",
       );
     if (found === undefined && name !== "all") {
-      const ca = spec.authorities.has(name) || spec.keyPairs.has(name);
+      const ca = spec.authorities.has(authority) || spec.keyPairs.has(name);
       const remedy = ca
-        ? `Only a rotation replaces a CA or a key pair: ${command(["rotate-ca", name])}`
+        ? `Only a rotation replaces a CA or a key pair: ${command(["rotate-ca", authority])}`
         : suggest(name, new Set(["all", ...certificates.map(({ component }) => component)]));
       fail("usage", `There is no component ${quote(name)}.`, remedy, "--renew");
     }

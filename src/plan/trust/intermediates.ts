@@ -9,7 +9,7 @@ import { aboveOf, caOf, expiryOf, isPlanned, plannedId, requestOf, type State } 
 import { groupBy } from "../../text/lists.js";
 import { day, DAY } from "../../text/time.js";
 import type { CaIssuance, CaRenewal, Facts, PlanOptions } from "../facts.js";
-import { isSignedBy, sharesRoot, whyParentCannot } from "./hierarchy.js";
+import { isSignedBy, parentCaOf, sharesRoot, whyParentCannot } from "./hierarchy.js";
 import { pendingRequests, requestCommand, withPlannedRequests } from "./requests.js";
 
 export interface CaStep extends Verdict {
@@ -74,9 +74,9 @@ function whyRenewed(
 ): Reason | undefined {
   const parent = state.authorities.get(source.signedBy?.authority ?? "");
   const { active, rotation } = parent ?? {};
-  if (active !== undefined && isPlanned(active)) return undefined;
-  const isAhead = rotation?.stage === "trust" && isSignedBy(state, id, rotation.to);
-  if (active !== undefined && !isAhead && !isSignedBy(state, id, active))
+  if (parent && isPlanned(parentCaOf(state, source.signedBy?.uri ?? "", source.pathLength, now))) return undefined;
+  // At trust, it stays under whichever CA has signed it: the successor is not known everywhere yet.
+  if (active !== undefined && rotation?.stage !== "trust" && !isSignedBy(state, id, active))
     return { code: "issuer", message: `is to be signed by the active CA of ${source.signedBy?.uri ?? ""}` };
   if (renew.has(caStepId(name))) return { code: "requested", message: "renewal was asked for" };
   const ca = caOf(state, id);

@@ -16,7 +16,7 @@ export function requestCommand(command: CommandLine): string {
 export function signingSteps(command: CommandLine, then: string): string[] {
   return [
     `Write the requests, and have them signed as CAs: ${requestCommand(command)}`,
-    `Take the answers in: ${command(["ca", "accept", "FILE..."], { bare: true })}`,
+    `Take the answers in: ${command(["ca", "accept", "FILE...", "--root", "FILE"], { bare: true })}`,
     `Then: ${then}`,
   ];
 }

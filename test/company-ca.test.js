@@ -347,7 +347,7 @@ describeLive("vault")("Vault's PKI engine", () => {
     expect(waiting(await generate(w.options({ clock: onDay(280) })))).toEqual([]);
     expect(waiting(await generate(w.options({ clock: onDay(300), dryRun: true })))).toEqual(["reissue ca:main"]);
     const renewed = await generate(w.options({ clock: onDay(300), certDir: w.path("certs") }));
-    expect([waiting(renewed), w.read("certs/main.crt")]).toEqual([["reissue ca:main"], web(w).ca]);
+    expect([waiting(renewed), w.read("certs/ca.crt")]).toEqual([["reissue ca:main"], web(w).ca]);
     const [was, is] = [old, web(w)].map(({ ca }) => new X509Certificate(ca));
     expect(is.publicKey.equals(was.publicKey) && Date.parse(is.validTo) > Date.now() + 1000 * DAY).toBe(true);
   });

@@ -358,7 +358,10 @@ describeLive("script")("a kubeconfig", () => {
     };
     expect((await racing("label", "theirs=yes")).code).toBe(0);
     const { metadata, webhooks } = await plane.get(hook.kind, w.namespace);
-    expect([metadata.labels.theirs, atob(webhooks[0].clientConfig.caBundle)]).toEqual(["yes", w.ca("main").cert]);
+    expect([metadata.labels.theirs, atob(webhooks[0].clientConfig.caBundle)]).toEqual([
+      "yes",
+      w.ca("main", "shop").cert,
+    ]);
     await kubectl("patch", "--type=json", "-p", bundle("remove"));
     const theirs = ["patch", "--type=json", "-p", bundle("add", encode(plane.admin.ca))];
     expect((await racing(...theirs)).stderr).toMatch("someone else changed it");

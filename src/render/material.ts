@@ -51,14 +51,15 @@ export function rootBundle(state: State, lineage: readonly string[]): string | u
   return lineage.every((name) => state.authorities.has(name)) ? rootsOf(state, lineage).join("") : undefined;
 }
 
-/** What a kubeconfig trusts. */
+/** What a kubeconfig trusts. Once OpenSSL has found a trusted CA, it looks for the rest of the chain only among these. */
 export function dialledBundle(
   state: State,
   { trust, withRoot }: Pick<KubeconfigSpec, "trust" | "withRoot">,
 ): string | undefined {
   const own = trustBundle(state, trust);
-  const roots = own && withRoot ? rootsOf(state, [trust]) : [];
-  return own && own + roots.filter((pem) => !own.includes(pem) && pem !== standIn("root")).join("");
+  const trusted = own && withRoot ? (state.authorities.get(trust)?.trusted ?? []) : [];
+  const above = new Set(trusted.flatMap((id) => state.cas.get(id)?.above ?? []));
+  return own && own + [...above].filter((pem) => !own.includes(pem)).join("");
 }
 
 /** A CA and those above it, short of the root. */

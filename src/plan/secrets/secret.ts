@@ -23,7 +23,7 @@ const ids = (cas: readonly Certificate[]): string[] => cas.map(({ fingerprint })
 const labels = (cas: readonly Certificate[]): string[] => cas.map(({ label }) => label);
 const SIGNED_AGAIN = "holds a CA that is to be signed again";
 
-/** `withRoot`: the bundle is to have the roots too. */
+/** `withRoot`: the bundle is to have the CAs above them too. */
 export function compareTrust(
   given: readonly Certificate[] | undefined,
   authority: string,
@@ -35,17 +35,16 @@ export function compareTrust(
     trusted: own = isInferred ? undefined : [],
     gainsCa,
     isRenewing,
-    roots = [],
+    ancestors = [],
   } = expected.authorities.get(authority) ?? {};
   if (given === undefined || own === undefined) return [];
   if (isRenewing) return [{ code: "trust", message: SIGNED_AGAIN }];
-  const trusted = withRoot ? distinct([...own, ...roots]) : own;
-  // With no state, the root is not known.
-  const held =
-    withRoot && isInferred ? given.filter((ca) => !ca.isSelfSigned || ids(own).includes(ca.fingerprint)) : given;
-  if (!gainsCa && held.length > 0 && sameSet(ids(held), ids(trusted))) return [];
+  // With no state, only the bundle itself shows what is above.
+  const above = isInferred ? own.flatMap((ca) => chainAbove(ca, given, ca.notBefore)) : ancestors;
+  const trusted = withRoot ? distinct([...own, ...above]) : own;
+  if (!gainsCa && given.length > 0 && sameSet(ids(given), ids(trusted))) return [];
   const wanted = [...labels(trusted), ...(gainsCa || trusted.length === 0 ? ["the authority's new CA"] : [])];
-  return [change("trust", "the trusted CA", labels(held).join(" and ") || "not set", wanted.join(" and "))];
+  return [change("trust", "the trusted CA", labels(given).join(" and ") || "not set", wanted.join(" and "))];
 }
 
 export function compareRoots(

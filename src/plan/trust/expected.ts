@@ -44,6 +44,8 @@ export interface ExpectedAuthority {
   readonly isRenewing?: boolean;
   /** The roots above all that it trusts. Undefined if they are not known. */
   readonly roots?: readonly Certificate[] | undefined;
+  /** Those roots, and every CA on the way to them. */
+  readonly ancestors?: readonly Certificate[];
   /** The CAs above the active one. */
   readonly above?: readonly Certificate[] | undefined;
 }
@@ -87,6 +89,7 @@ function authorityOf(
     ends: active?.notAfter ?? Infinity,
     retired: held.retired,
     roots: made(held.trusted).map((each) => above(each.fingerprint).at(-1) ?? each),
+    ancestors: made(held.trusted).flatMap((each) => above(each.fingerprint)),
     above: active && above(active.fingerprint),
   };
 }

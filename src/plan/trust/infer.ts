@@ -35,7 +35,7 @@ export function inferExpected(
   const pairs = new Map<string, Pick<Trust, "active" | "trusted">[]>();
   for (const { holds, contents } of readings) {
     const { cert: [first, ...chain] = [], ca, key, publicKey } = contents;
-    if ("authority" in holds && ca) of(holds.authority).bundles.push(ca);
+    if ("authority" in holds && ca && !holds.withRoot) of(holds.authority).bundles.push(ca);
     if (holds.kind === "ca" && first) of(holds.authority).actives.push(first);
     if (holds.kind === "certificate")
       of(holds.certificate.authority).actives.push(

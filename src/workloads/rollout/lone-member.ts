@@ -23,6 +23,9 @@ import { DRAIN_TIME } from "./surge.js";
 /** A client's readiness probe may have failed meanwhile, and passes again within its period. */
 const RECOVERY_TIME = 30_000;
 
+/** etcd stops serving at SIGTERM, but 3.6 then waits for its clients, for most of a grace period of 30 s. */
+const GRACE_SECONDS = 2;
+
 /** A client's Service counts only while all its pods are ready: it must not come to lead to one that is down. */
 export async function servicesToPublish(
   api: Api,
@@ -66,13 +69,17 @@ export async function publishNotReady(api: Api, workload: KubeObject, names: rea
 /**
  * A client that dials the pod's address just after it has gone gets no answer, and gRPC then waits 20 s. So the old pod
  * leaves its Services first, and keeps the connections that it has. The new pod enters them with no help from us.
+ * The template is to be changed right after this, so that the new pod is made from the new one.
  */
-export async function leaveServices(api: Api, clock: Clock, workload: KubeObject): Promise<void> {
+export async function endLoneMember(api: Api, clock: Clock, workload: KubeObject): Promise<void> {
   const pod = (await livePods(api, workload)).find(({ metadata }) => metadata.labels?.[POD_INDEX] === "0");
   if (pod === undefined || !isReady(pod)) return;
   await changeServices(api, workload, SELECT_BY_INDEX, (service) => leadsTo(service, pod));
   if (await api.patch(refOf(pod), { metadata: { labels: { [POD_INDEX]: null } } }).catch(undefinedOn(403, 404)))
     await clock.sleep(DRAIN_TIME);
+  const latest = await api.get(refOf(pod));
+  if (latest && latest.metadata.uid === pod.metadata.uid)
+    await api.remove(latest, GRACE_SECONDS).catch(undefinedOn(403, 409));
 }
 
 /** Also those that an earlier run left. With `waits`, the pods behind them first get time to be ready again. */

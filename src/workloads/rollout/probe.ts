@@ -52,6 +52,8 @@ async function apiAnswers({ transport }: Api, path: string): Promise<boolean> {
 
 export interface Check {
   readonly what: string;
+  /** For the progress line, if that is not an answer. */
+  readonly awaited?: string;
   /** Undefined if there is no telling. A refusal of our credentials is an answer too. */
   readonly passes: () => Promise<boolean | undefined>;
 }

@@ -53,7 +53,15 @@ function oldPodsGone({ prober: { api, spec }, consumer: { workload }, oldPods }:
     const pods = await podsBeside(api, workload);
     return pods?.every(({ metadata }) => !oldPods.includes(metadata.uid)) === true;
   };
-  return service && !endpoint ? [{ what: "Its old pod did not end, so the new one", passes }] : [];
+  return service && !endpoint
+    ? [
+        {
+          what: "Its old pod did not end, so the new one",
+          awaited: `the old pod of ${workload.metadata.name} to end`,
+          passes,
+        },
+      ]
+    : [];
 }
 
 async function waitUntilStable(rolling: Moving, checks: readonly Check[]): Promise<void> {

@@ -31,7 +31,7 @@ import {
   replicasOf,
   statusOf,
 } from "../analysis/rollout-status.js";
-import { leaveServices, publishNotReady, restoreServices, servicesToPublish } from "./lone-member.js";
+import { endLoneMember, publishNotReady, restoreServices, servicesToPublish } from "./lone-member.js";
 import { livePods, podsBeside } from "./observe-pods.js";
 import { type Check, checksOf, passing, type Prober } from "./probe.js";
 import { advanceSurge, detachPods, unschedulableCondition } from "./surge.js";
@@ -88,8 +88,8 @@ async function advance(
   if (current === null || (current && isScaledToZero(current))) return undefined;
   if (current === undefined || isSurging || !isRolledOut(current))
     return { awaited: `the rollout of ${consumer.workload.metadata.name}`, fault: "Its rollout did not finish" };
-  for (const { what, passes } of checks)
-    if ((await passes()) === false) return { awaited: `an answer: ${what}`, fault: `${what} did not answer` };
+  for (const { what, awaited = `an answer: ${what}`, passes } of checks)
+    if ((await passes()) === false) return { awaited, fault: `${what} did not answer` };
   return undefined;
 }
 
@@ -232,7 +232,7 @@ async function roll(rolling: RestartRequest): Promise<void> {
     await awaitHealthy(rolling, [], "no further member was restarted, which could cost the quorum");
   const checks = await checksToPass(rolling);
   await publishNotReady(prober.api, workload, rolling.published ?? []);
-  if (approach.publishesNotReady && stamp) await leaveServices(prober.api, prober.clock, workload);
+  if (approach.publishesNotReady && stamp) await endLoneMember(prober.api, prober.clock, workload);
   if (approach.surges && stamp && replicasOf(workload) === 1) await detachPods(prober.api, workload);
   for (const [index, strategy] of steps.entries()) {
     await patch(strategy, stamp && index === 0 ? { ...stamp, [RESTARTED_AT]: new Date().toISOString() } : undefined);

@@ -155,7 +155,8 @@ const OWN_EXTENSIONS: string[] = [
 export function caFields(ca: CaIdentity | Certificate, key: KeyObject): [asn1.Name, ArrayBuffer[]] {
   if (ca instanceof Certificate) {
     const { subject, extensions } = structureOf(ca).tbsCertificate;
-    return [subject, [...(extensions ?? [])].filter(({ extnID }) => OWN_EXTENSIONS.includes(extnID)).map(encoded)];
+    const all = extensions ? [...extensions] : [];
+    return [subject, all.filter(({ extnID }) => OWN_EXTENSIONS.includes(extnID)).map(encoded)];
   }
   const { digitalSignature, keyCertSign, cRLSign } = x509.KeyUsageFlags;
   const usage = [

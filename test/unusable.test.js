@@ -7,7 +7,7 @@ import { readCertificates } from "../src/pki/certificate.ts";
 import * as der from "./support/der.js";
 import { list, secret } from "./support/layouts.js";
 import { makeCa, makeCertificate, newKey, show, verify } from "./support/openssl.js";
-import { changes, encode, pems, profile, WEB, Workspace } from "./support/workspace.js";
+import { changes, credential, encode, pems, profile, WEB, Workspace } from "./support/workspace.js";
 
 const P = ["--profile", "p.yaml"];
 const shop = (main = {}, web = WEB) =>
@@ -116,14 +116,17 @@ describe("a CA", () => {
     }
   });
 
-  it("that was renewed with its key imports as the copy that lasts, and a later copy changes nothing unasked", async () => {
+  it("that was renewed with its key imports as the copy that lasts, and a later copy changes the bundle and no leaf", async () => {
     const old = makeCa({ cn: "root", from: -9, days: -1 });
     const [current, next] = [2000, 4000].map((days) => makeCa({ cn: "root", key: old.key, days }));
     const w = new Workspace({ "p.yaml": IMPORTING, "ca.crt": old.cert + current.cert, "ca.key": old.key });
     await w.ok(P);
     expect(w.ca("main", "shop").cert).toBe(current.cert);
+    const web = () => credential(w.objects("out").find(({ metadata }) => metadata.name === "web-cert"));
+    const before = web();
     w.write("ca.crt", next.cert + current.cert);
-    expect(changes(await w.json(P))).toEqual({});
+    await w.ok(P);
+    expect(web()).toEqual({ ...before, ca: next.cert });
   });
 });
 

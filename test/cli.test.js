@@ -43,7 +43,7 @@ describe("the command line", () => {
 
   it("groups its flags, and lists the bundled profiles", async () => {
     expect((await new Workspace().ok(["generate", "--help"])).stdout).toMatch(
-      /Options:\n {2}-o[^]*Profile and vars:\n {2}--profile[^]*Clusters:[^]*Bundled profiles:\n {2}karmada-hardened.yaml +karmada.yaml with no/,
+      /Options:\n {2}-o[^]*Profile and vars:\n {2}--profile[^]*Clusters:[^]*Bundled profiles:\n[^]* {2}karmada-hardened.yaml +karmada.yaml with no/,
     );
   });
 

@@ -31,6 +31,7 @@ export const REMOVAL_ANNOTATION = "certgen/removal";
 /** On a user's bindings: its entry in the list of users, as JSON. */
 export const USER_ANNOTATION = "certgen/user";
 export const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+export const RESTARTED_AT = "kubectl.kubernetes.io/restartedAt";
 
 export function isObject(value: unknown): value is KubeObject {
   return (

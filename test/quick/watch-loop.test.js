@@ -86,7 +86,7 @@ describe("a signer", () => {
     const rests = [];
     for (const refuses of [true, true, true, false, true]) {
       await renewals
-        .withSignerBackoff(() => (refuses ? Promise.reject(fault("signer")) : Promise.resolve()))
+        .withSignerBackoff(() => (refuses ? Promise.reject(fault("signer")) : Promise.resolve({ plan: { cas: [] } })))
         .catch(() => {});
       rests.push(Math.round(renewals.remaining / 60_000));
       clock.advance(HOUR);

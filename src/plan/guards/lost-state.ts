@@ -55,8 +55,11 @@ export const lostState: Guard = (
   const home = clusters && survey?.statuses.find(({ name }) => name === spec.defaultCluster);
   // An unreachable cluster may already hold an install, so create no CA.
   if (home?.status === "unreachable") return unreachable(home);
-  const isHomeless = clusters && !spec.outputs.some(({ cluster }) => cluster === spec.defaultCluster);
-  const lost = isHomeless && survey?.statuses.find(({ status }) => status === "unreachable");
+  // Where only members hold anything, one of them must have answered.
+  const housing = new Set(spec.outputs.map(({ cluster }) => cluster));
+  const asked = clusters && !housing.has(spec.defaultCluster) ? (survey?.statuses ?? []) : [];
+  const isSeen = asked.some(({ name, status }) => housing.has(name) && status === "ok");
+  const lost = !isSeen && asked.find(({ status }) => status === "unreachable");
   if (lost) return unreachable(lost);
   if (home?.status === "skipped" && spec.outputs.some(({ cluster }) => cluster === home.name)) {
     const message = `There is no state, and ${home.name} was not checked for an existing install.`;

@@ -1,7 +1,7 @@
 // What a workload's pods lack of what its Secrets hold now.
 import { changedAt, createdAt, type Part, timeAt, writtenAt } from "../../inventory/change-times.js";
 import type { ClusterView } from "../../inventory/inventory.js";
-import type { KubeObject } from "../../kube/objects.js";
+import { type KubeObject, RESTARTED_AT } from "../../kube/objects.js";
 import { BACKDATE } from "../../pki/certificate.js";
 import { caOf, type State } from "../../state/state.js";
 import { dig, digList, digMapping, digText } from "../../yaml/read.js";
@@ -12,8 +12,6 @@ import { isWorkload, podTemplateOf } from "./mounts.js";
 import { greatest, leastNeedOf, type Need, type NeedContext, needOf, NOTHING } from "./needs.js";
 import { partsIn } from "./parts.js";
 import { hasEnded, isPodOf, podsOf } from "./rollout-status.js";
-
-export const RESTARTED_AT = "kubectl.kubernetes.io/restartedAt";
 
 /** What the workload's template would be stamped with, in any of the forms that count. */
 export interface Stamps {

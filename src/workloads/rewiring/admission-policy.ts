@@ -1,10 +1,9 @@
 // The rewiring as admission policies, so that whatever an installer writes is rewired as it is stored. The mutating one
 // leaves alone what it does not understand, and the guard then refuses that, as it does if the mutating one is gone.
-import type { KubeObject } from "../../kube/objects.js";
+import { type KubeObject, RESTARTED_AT } from "../../kube/objects.js";
 import { digest } from "../../pki/digest.js";
 import type { OwnFile, Spec, WorkloadRule } from "../../profile/spec.js";
 import type { Mapping } from "../../yaml/read.js";
-import { RESTARTED_AT } from "../analysis/freshness.js";
 import { ROLLED_BACK } from "./marks.js";
 import { DEFAULT_MODE, NO_OP, OWN_FOLDER, ownSecretsOf, PATH, pathOf, PROBES, volumeNameOf } from "./rewire.js";
 

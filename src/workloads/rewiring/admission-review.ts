@@ -1,10 +1,9 @@
 // The rewiring as an admission webhook's answer. Which writes it is asked about is in admission-policy.ts.
-import { isObject, type KubeObject } from "../../kube/objects.js";
+import { isObject, type KubeObject, RESTARTED_AT } from "../../kube/objects.js";
 import { base64 } from "../../pki/pem.js";
 import type { Spec } from "../../profile/spec.js";
 import { digMapping, type Mapping } from "../../yaml/read.js";
 import { ephemeralDataPath } from "../analysis/ephemeral-data.js";
-import { RESTARTED_AT } from "../analysis/freshness.js";
 import { podTemplateOf } from "../analysis/mounts.js";
 import { GUARD_MESSAGE } from "./admission-policy.js";
 import { rewire, sharedSecretsOf } from "./rewire.js";

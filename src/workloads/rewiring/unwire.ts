@@ -1,10 +1,9 @@
 // The way back from rewire.ts: a workload as it is today, on the installer's shared Secrets again. Only what rewiring
 // changed is reversed, so an upgrade since then stays.
-import type { KubeObject } from "../../kube/objects.js";
+import { type KubeObject, RESTARTED_AT } from "../../kube/objects.js";
 import { type OwnFile, RELOAD_KEY, type Spec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";
 import { digList, digMapping, digText, type Mapping, withoutAliases } from "../../yaml/read.js";
-import { RESTARTED_AT } from "../analysis/freshness.js";
 import { mountsOf, podSpecOf, podTemplateOf } from "../analysis/mounts.js";
 import { flagValue, flagValues, type Program, programOf } from "../analysis/programs.js";
 import { layoutTemplateOf } from "./layout.js";

@@ -3,7 +3,7 @@ import { poll } from "../../clock.js";
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
 import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
-import { describeRef, type KubeObject, refOf } from "../../kube/objects.js";
+import { describeRef, type KubeObject, refOf, RESTARTED_AT } from "../../kube/objects.js";
 import { patchLatest, releaseManagedFields } from "../../kube/patch-latest.js";
 import { span } from "../../text/time.js";
 import { dig, digMapping, digText, type Mapping } from "../../yaml/read.js";
@@ -16,7 +16,6 @@ import {
 } from "../analysis/availability.js";
 import type { Consumer } from "../analysis/consumers.js";
 import { adviceUnlessDataLoss, dataLossReason, ephemeralDataPath } from "../analysis/ephemeral-data.js";
-import { RESTARTED_AT } from "../analysis/freshness.js";
 import { podTemplateOf } from "../analysis/mounts.js";
 import { programOf } from "../analysis/programs.js";
 import {

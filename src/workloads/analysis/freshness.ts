@@ -75,7 +75,10 @@ export function strayMeshedPods(state: State, view: ClusterView, objects: readon
     return Math.max(0, ...parts.map((part) => meshedSince(state, view, mount, part)));
   });
   const lags = (pod: KubeObject): boolean =>
-    mounts.some(({ output }, index) => output && isMeshedBy(output, pod) && createdAt(pod) <= (since[index] ?? 0));
+    mounts.some(
+      ({ output, observed }, index) =>
+        output && isMeshedBy(output, pod) && !startedAfter(pod, observed, since[index] ?? 0),
+    );
   return view.pods.filter((pod) => !hasEnded(pod) && lags(pod) && !workloads.some((each) => isPodOf(each, pod)));
 }
 

@@ -138,6 +138,17 @@ describeLive()("apply", () => {
     }
   });
 
+  it("leaves the entries of a Secret as they are written, when it only tidies its metadata", async () => {
+    const w = new Workspace({ "p.yaml": shop("tidied") });
+    await w.ok(own());
+    const held = () => plane.get("secret", "-n", "tidied", "web-cert");
+    const data = { "ca.crt": btoa(atob((await held()).data["ca.crt"]).replaceAll("\n", "\r\n")) };
+    const metadata = { labels: { "certgen/install": null } };
+    await plane.patch("/api/v1/namespaces/tidied/secrets/web-cert", { metadata, data });
+    expect((await w.json(own())).summary).toMatchObject({ update: 0, reissue: 0 });
+    expect(await held()).toMatchObject({ metadata: { labels: { "certgen/install": expect.any(String) } }, data });
+  });
+
   it("refuses to put another CA in an object that a renamed entry or format 1 has no tie for", async () => {
     const body = (entry, authority) => shop("untied", { authorities: { main: {}, side: {} }, ...entry(authority) });
     const roots = (trust) => ({ manifests: { [`of-${trust}`]: { trust, template: "cm.hbs" } } });

@@ -1,5 +1,6 @@
 // Which pods of a mesh restart in a rotation, and in which order. They only sleep.
 import { expect, it, onTestFinished } from "vitest";
+import { answerRequests, companyCa } from "../support/company.js";
 import { describePods, IMAGE, Rig } from "./rig/rig.js";
 
 const MESHED = { "linkerd.io/control-plane-ns": "linkerd" };
@@ -18,7 +19,7 @@ function workload(namespace, name, labels, volumes) {
 }
 
 describePods()("a mesh", { timeout: 600_000 }, () => {
-  it("restarts its issuer, its control plane and then its workloads for a new root, and the issuer alone for less", async () => {
+  it("restarts its issuer, its control plane and then its workloads for a new root, the issuer alone for less, and leaves a company's root to revoke", async () => {
     const rig = await Rig.start();
     onTestFinished(() => rig.stop());
     const w = rig.workspace();
@@ -69,5 +70,16 @@ describePods()("a mesh", { timeout: 600_000 }, () => {
     expect(await restarted(...rotation)).toEqual(all("trust", "issue", "drop"));
     expect((await rig.get("deployment", "outside")).metadata.generation).toBe(1);
     expect((await w.json(["diff", ...args])).restarts).toEqual([]);
+
+    const company = companyCa();
+    const underCompany = [...rotation, "--set", "signedBy=request:", ...args];
+    await w.json(underCompany, 1);
+    await answerRequests(w, company, {}, ["--profile", "linkerd.yaml"]);
+    await w.ok(underCompany);
+    const roots = async () => (await rig.get("configmap", "-n", "linkerd", ROOTS.configMap.name)).data["ca-bundle.crt"];
+    expect(await roots()).toBe(company.cert);
+    await w.refuses(["revoke", "east", "--auto", ...args], "--set signedBy=none");
+    await w.ok(["revoke", "east", "--auto", "--set", "signedBy=none", ...args]);
+    expect(await roots()).not.toContain(company.cert);
   });
 });

@@ -9,7 +9,7 @@ import { whyRefused } from "../src/pki/judge.ts";
 import { pem, USAGE } from "./support/der.js";
 import { chainCase, dice, valueCase } from "./support/go-cases.js";
 import { describeWith } from "./support/tools.js";
-import { ROOT, Workspace } from "./support/workspace.js";
+import { Workspace } from "./support/workspace.js";
 
 const SEED = Number(process.env.CERTGEN_TEST_SEED ?? 14);
 const CASES = Number(process.env.CERTGEN_TEST_CASES ?? 3000);
@@ -48,10 +48,7 @@ function isBeyondOpenSsl({ kind, leaf, sent, roots, key }) {
 
 describeWith("go", "openssl")("Go", () => {
   const w = new Workspace();
-  beforeAll(() => {
-    const env = { CGO_ENABLED: "0", GOTOOLCHAIN: "local", GOCACHE: `${ROOT}/node_modules/.cache/go` };
-    return w.must("go", ["build", "-o", "judge", `${ROOT}/test/support/judge.go`], { env });
-  }, 600_000);
+  beforeAll(() => w.buildGo("judge"), 600_000);
 
   async function askGo(questions, env) {
     const encoded = (_, value) => (value?.type === "Buffer" ? Buffer.from(value.data).toString("base64") : value);

@@ -9,7 +9,7 @@ import { freePort, until } from "./support/control-plane.js";
 import { MESHES } from "./support/meshes.js";
 import { verify } from "./support/openssl.js";
 import { describeWith } from "./support/tools.js";
-import { credential, pems, profile, ROOT, text, Workspace } from "./support/workspace.js";
+import { credential, pems, profile, text, Workspace } from "./support/workspace.js";
 
 const MEMBERS = ["east", "west", "north"];
 const DAY = 86_400_000;
@@ -63,10 +63,7 @@ const blocked = ({ certificates }) => certificates.filter(({ action }) => action
 
 describeWith("go", "openssl")("a mesh's CAs", () => {
   const home = new Workspace();
-  beforeAll(() => {
-    const env = { CGO_ENABLED: "0", GOTOOLCHAIN: "local", GOCACHE: `${ROOT}/node_modules/.cache/go` };
-    return home.must("go", ["build", "-o", "mesh", `${ROOT}/test/support/mesh.go`], { env });
-  }, 600_000);
+  beforeAll(() => home.buildGo("mesh"), 600_000);
   const failures = async (...clusters) =>
     JSON.parse(await home.must("./mesh", [], { input: JSON.stringify(clusters.flat()) }));
 

@@ -36,6 +36,11 @@ export function bestFirst(certificates: readonly Certificate[], now: number): Ce
   return certificates.toSorted((a, b) => fitness(b) - fitness(a) || b.notAfter - a.notAfter);
 }
 
+/** Those that have signed none of the others. */
+export function lowestOf(all: readonly Certificate[]): Certificate[] {
+  return all.filter((ca) => !all.some((other) => !isSameCa(other, ca) && other.isSignedBy(ca)));
+}
+
 export function chainAbove(certificate: Certificate, pool: readonly Certificate[], now: number): Certificate[] {
   const [chain, candidates] = [[certificate], bestFirst(pool, now)];
   for (let at = certificate; !at.isSelfSigned;) {
@@ -85,7 +90,7 @@ export async function readCaChain(
   isPreferred: (ca: Certificate) => boolean,
 ): Promise<CaChain> {
   const all = await readCertificateFile(files);
-  const lowest = all.filter((ca) => !all.some((other) => !isSameCa(other, ca) && other.isSignedBy(ca)));
+  const lowest = lowestOf(all);
   // Two roots that sign each other have no lowest.
   const candidates = bestFirst(lowest.length > 0 ? lowest : all, now) as [Certificate, ...Certificate[]];
   const certificate = candidates.find(isPreferred) ?? candidates[0];

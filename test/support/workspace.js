@@ -140,6 +140,12 @@ export class Workspace {
     return result.stdout;
   }
 
+  /** Builds test/support/NAME.go as ./NAME. */
+  buildGo(name) {
+    const env = { CGO_ENABLED: "0", GOTOOLCHAIN: "local", GOCACHE: `${ROOT}/node_modules/.cache/go` };
+    return this.must("go", ["build", "-o", name, `${ROOT}/test/support/${name}.go`], { env });
+  }
+
   /** No run of certgen may show a key or a stack trace. */
   async run(args, options) {
     const result = await this.exec(process.execPath, [BIN, ...args], options);

@@ -3,7 +3,7 @@ import { fail } from "../../errors.js";
 import { type CaAnswer, changesIn, checkAnswer } from "../../issuers/ca-answer.js";
 import { Install } from "../../pipeline/install.js";
 import type { Settings } from "../../pipeline/settings.js";
-import { bestFirst, chainAbove, firstToEnd, readCertificateFile } from "../../pki/ca-files.js";
+import { bestFirst, chainAbove, firstToEnd, lowestOf, readCertificateFile } from "../../pki/ca-files.js";
 import { Certificate, distinct, isSameCa } from "../../pki/certificate.js";
 import type { Snapshot } from "../../plan/facts.js";
 import { openRequests, pendingRequests, requestCommand } from "../../plan/trust/requests.js";
@@ -106,7 +106,7 @@ function matchAnswers(snapshot: Snapshot, state: State, { files, pinned }: Given
 function refuseStrangers(matches: readonly Match[], { files }: Given, command: CommandLine): void {
   const used = new Set(matches.flatMap(({ certificate, above }) => [certificate, ...above].map(({ keyId }) => keyId)));
   for (const [file, all] of files) {
-    const lowest = all.filter((each) => !all.some((other) => !isSameCa(other, each) && other.isSignedBy(each)));
+    const lowest = lowestOf(all);
     const [stranger] = lowest.some(({ keyId }) => used.has(keyId)) ? [] : lowest;
     if (stranger && (matches.length === 0 || !stranger.isSelfSigned))
       fail(

@@ -95,7 +95,8 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
   }
   const rotations: RotationResult[] = [];
   for (const turn of turns) rotations.push(await runAllStages(install, turn, rotations.at(-1)?.assumed));
-  const foreseen = dryRunFrom(rotations.at(-1)?.assumed ?? assumeApplied(first.facts, before));
+  const assumed = rotations.at(-1)?.assumed;
+  const foreseen = assumed ? dryRunFrom(assumed) : start;
   let progress: Progress = request.dryRun ? foreseen : { state: before, taken: [] };
   if (!isDone) progress = await runSteps([restore, unbind, moveBack], progress);
   const isBack = progress.taken.every(({ report }) => blockedIn(report).length === 0);

@@ -11,7 +11,7 @@ import { isWithdrawn, movedBetween, stageOf } from "../../plan/rotation/stages.j
 import type { PlannedObject } from "../../plan/secrets/objects.js";
 import { withInheritedTrust } from "../../plan/trust/authority-bindings.js";
 import { unansweredAmong } from "../../plan/trust/requests.js";
-import { isNamedBy, type Spec } from "../../profile/spec.js";
+import { type Spec } from "../../profile/spec.js";
 import { costLines } from "../../report/cost.js";
 import { type Holders, lockoutLines, NO_HOLDERS } from "../../report/holders.js";
 import { listLines } from "../../report/lines.js";
@@ -26,7 +26,7 @@ import { reconcile } from "../reconcile.js";
 import { requireReachable } from "../sources.js";
 import { costOfSteps, dryRunFrom, runSteps, type Step, takeStep, titlesOf } from "../steps.js";
 import { lockoutsOf } from "./lockouts.js";
-import { allSteps, applyStep, requestStep, rotating, stageStep } from "./steps.js";
+import { allSteps, applyStep, requestStep, rotating, stageStep, isRotated } from "./steps.js";
 import type { RotationOptions, RotationRun, VoidedToken } from "./types.js";
 
 export interface RotationResult {
@@ -76,10 +76,6 @@ export async function rotationStatus(install: Install, name: string): Promise<Ro
     voidedTokens: [],
     agents: [],
   };
-}
-
-function isRotated(authority: string | undefined, { name, only }: Pick<RotationOptions, "name" | "only">): boolean {
-  return authority !== undefined && (name === "all" ? (only?.includes(authority) ?? true) : isNamedBy(name, authority));
 }
 
 export function movesAgents({ agents }: Spec, options: Pick<RotationOptions, "name" | "only">): boolean {

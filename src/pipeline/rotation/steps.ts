@@ -33,6 +33,10 @@ const TITLES: Record<RotationAction, string> = {
   close: "Record that the rotation is over",
 };
 
+export function isRotated(authority: string | undefined, { name, only }: Pick<RotationRun, "name" | "only">): boolean {
+  return authority !== undefined && (name === "all" ? (only?.includes(authority) ?? true) : isNamedBy(name, authority));
+}
+
 export function rotating({ name, only }: RotationRun, action: RotationAction): Rotating {
   return {
     begins: (authority) => action === "trust" && (name === "all" || isNamedBy(name, authority)),
@@ -130,9 +134,7 @@ export function applyStep(rotation: RotationRun, stage: Stage): Step {
 
 /** From any stage to the end, or to the wait for users, or with `abort`, back to the old CA. */
 export function allSteps(rotation: RotationRun): Step[] {
-  const { name: target, only } = rotation;
-  const isOurs = (name: string): boolean =>
-    target === "all" ? (only?.includes(name) ?? true) : isNamedBy(target, name);
+  const isOurs = (name: string): boolean => isRotated(name, rotation);
   const at =
     (...stages: RotationStage[]) =>
     (state: State): boolean =>

@@ -40,8 +40,9 @@ export function compareTrust(
   if (given === undefined || own === undefined) return [];
   if (isRenewing) return [{ code: "trust", message: SIGNED_AGAIN }];
   // With no state, only the bundle itself shows what is above.
-  const above = isInferred ? own.flatMap((ca) => chainAbove(ca, given, ca.notBefore)) : ancestors;
-  const trusted = withRoot ? distinct([...own, ...above]) : own;
+  const above = (): readonly Certificate[] =>
+    isInferred ? own.flatMap((ca) => chainAbove(ca, given, ca.notBefore)) : ancestors;
+  const trusted = withRoot ? distinct([...own, ...above()]) : own;
   if (!gainsCa && given.length > 0 && sameSet(ids(given), ids(trusted))) return [];
   const wanted = [...labels(trusted), ...(gainsCa || trusted.length === 0 ? ["the authority's new CA"] : [])];
   return [change("trust", "the trusted CA", labels(given).join(" and ") || "not set", wanted.join(" and "))];

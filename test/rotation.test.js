@@ -177,6 +177,20 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
     expect(holding(oldAdmin.ca, [...items, ...(await secrets())])).toEqual([]);
   });
 
+  it("goes back from issue with no word of stale kubeconfigs, unless it writes none", async () => {
+    await w.ok(["apply", ...args, "--restart"]);
+    await w.ok(["rotate-ca", "main", ...args, "--stage", "trust"]);
+    await w.ok(["apply", ...args, "--restart"]);
+    await w.ok(["rotate-ca", "main", ...args, "--stage", "issue"]);
+    await w.ok(["apply", ...args, "--restart"]);
+    const abort = ["rotate-ca", "main", "--abort", "--auto", ...args];
+    const advice = "Pass --cert-dir DIR";
+    expect((await w.ok([...abort, "--no-cert-dir", "--dry-run"])).stderr).toMatch(advice);
+    expect((await w.ok(abort)).stderr).not.toMatch(advice);
+    expect(trusts(oldAdmin.ca, admin().cert)).toBe(true);
+    expect(faults).toEqual([]);
+  });
+
   it("does not go on unattended past a cluster whose caBundles it cannot see", async () => {
     const blind = new Workspace();
     const flags = [

@@ -21,7 +21,7 @@ import type { Stage } from "../../state/stage-names.js";
 import { type State, trustIn } from "../../state/state.js";
 import type { Enlisted } from "../fleet/enlist.js";
 import type { Install } from "../install.js";
-import { modeOf } from "../job.js";
+import { fileSinks, modeOf } from "../job.js";
 import { reconcile } from "../reconcile.js";
 import { requireReachable } from "../sources.js";
 import { costOfSteps, dryRunFrom, runSteps, type Step, takeStep, titlesOf } from "../steps.js";
@@ -196,6 +196,7 @@ async function readClusters(
     sources,
     clusters: { restart: true, agents: "skip" },
     rotating: rotating(rotation, abort ? "abort" : "trust"),
+    files: back && fileSinks(rotation.files, "if-named"),
     edit: back && ((seen, state) => back.next?.(state, seen) ?? state),
   });
   requireReachable(report.clusters.filter(({ name }) => name === facts.spec.defaultCluster));

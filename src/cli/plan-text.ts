@@ -1,4 +1,5 @@
 import type { FileOptions } from "../api/options.js";
+import { isCaStep } from "../report/ca-steps.js";
 import { type Action, ACTIONS, type GenerateReport, type Report } from "../report/report.js";
 import { groupBy, MOST_ROWS, summedUp } from "../text/lists.js";
 import { count, printable } from "../text/words.js";
@@ -61,7 +62,7 @@ export function generateText(report: GenerateReport, { dryRun }: FileOptions): s
         row(
           item.action,
           item.id,
-          (item.id.startsWith("ca:") ? undefined : report.certDir?.path) ?? "state",
+          (isCaStep(item) ? undefined : report.certDir?.path) ?? "state",
           item.notAfter,
           why(item),
         ),

@@ -2,6 +2,7 @@
 import { describeRef } from "../kube/objects.js";
 import type { VoidedToken } from "../pipeline/rotation/types.js";
 import { costLines } from "../report/cost.js";
+import { isCaStep } from "../report/ca-steps.js";
 import { type Action, type ClusterStatus, isUnfinished, type Reason, type Report } from "../report/report.js";
 import { groupBy, summedUp } from "../text/lists.js";
 import { count, printable, some } from "../text/words.js";
@@ -78,7 +79,7 @@ function reportText(report: Report, title: string): string[] {
     ...(groups.length < items.length && groups.length <= MAX_ITEMS ? ["-o json lists them all"] : []),
     ...unhoused
       .slice(0, MAX_ITEMS)
-      .flatMap((item) => itemLines(item, item.id.startsWith("ca:") ? item.id : `${item.id} (in no Secret)`)),
+      .flatMap((item) => itemLines(item, isCaStep(item) ? item.id : `${item.id} (in no Secret)`)),
     ...[...groupBy(untidy, ({ message }) => message)].map(
       ([message, all]) => `  keep ${count(all.length, "object")}: under apply, each ${message}`,
     ),

@@ -5,7 +5,7 @@ import type { PlannedObject } from "../plan/secrets/objects.js";
 import type { LeafStep } from "../plan/trust/leaves.js";
 import { costOf } from "../plan/workloads/rollout.js";
 import type { Spec } from "../profile/spec.js";
-import { caStepId } from "../render/material.js";
+import { caStepId } from "../report/ca-steps.js";
 import { type Line, listLines, withSummaries } from "../report/lines.js";
 import { blockedBy, type CertificatePlan, isWrite, makeReport, type Report, type Verdict } from "../report/report.js";
 import { timestamp } from "../text/time.js";

@@ -4,7 +4,7 @@ import type { Inventory } from "../inventory/inventory.js";
 import { keyOf } from "../kube/objects.js";
 import { withGenerations } from "../profile/generations.js";
 import type { Vars } from "../profile/vars.js";
-import { caStepId } from "../render/material.js";
+import { caStepId } from "../report/ca-steps.js";
 import { type Rendering, renderOutputs } from "../render/outputs.js";
 import { pemFiles } from "../render/pem-files.js";
 import type { FileChange } from "../sinks/files.js";

@@ -2,6 +2,7 @@
 import { type Certificate, readCertificate } from "../pki/certificate.js";
 import { base64, toPem } from "../pki/pem.js";
 import type { KubeconfigSpec, OutputContent } from "../profile/spec.js";
+import { caStepId } from "../report/ca-steps.js";
 import { aboveOf, caOf, isPlanned, type KeyRef, rootOf, signerOf, type State } from "../state/state.js";
 
 export const SLOTS = ["cert", "key", "ca", "publicKey", "root", "chain"] as const;
@@ -16,11 +17,6 @@ const LABELS: Record<Slot, string> = {
   root: "CERTIFICATE",
   chain: "CERTIFICATE",
 };
-
-/** What an authority's CA is called among certificates, in a plan and in its report. */
-export function caStepId(authority: string): string {
-  return `ca:${authority}`;
-}
 
 /** Takes the place of material that is not at hand, or not made yet. */
 export function standIn(slot: Slot): string {

@@ -1,10 +1,11 @@
 // A watcher's round, as lines of its log.
 import { describeRef, secretRef } from "../kube/objects.js";
 import type { Logger } from "../text/logger.js";
+import { isCaStep } from "./ca-steps.js";
 import type { Report } from "./report.js";
 
 export function logRound({ secrets, objects, clusters, certificates }: Report, log: Logger): void {
-  for (const { id, action, reasons } of certificates.filter((each) => each.id.startsWith("ca:")))
+  for (const { id, action, reasons } of certificates.filter(isCaStep))
     log[action === "reissue" ? "tell" : "warn"](
       `${action} ${id}${reasons.map(({ message }) => `; ${message}`).join("")}`,
     );

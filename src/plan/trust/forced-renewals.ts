@@ -1,7 +1,7 @@
 // The certificates that are reissued although they are not due: those of --renew, and of members that return.
 import { fail } from "../../errors.js";
 import { type CertificateSpec, isNamedBy, ownerOf, parentOf, type Spec } from "../../profile/spec.js";
-import { caStepId } from "../../render/material.js";
+import { caStepId } from "../../report/ca-steps.js";
 import type { State } from "../../state/state.js";
 import type { CommandLine } from "../../text/command-line.js";
 import { quote, suggest } from "../../text/words.js";

@@ -2,7 +2,7 @@
 import type { CaChain } from "../../pki/ca-files.js";
 import { lifetimeFrom, renewalTime } from "../../pki/certificate.js";
 import { type AuthoritySpec, declaredAuthority, type NewCa, parentOf } from "../../profile/spec.js";
-import { caStepId } from "../../render/material.js";
+import { caStepId } from "../../report/ca-steps.js";
 import type { Reason, Verdict } from "../../report/report.js";
 import { latestOf, withRenewals } from "../../state/renewals.js";
 import { aboveOf, caOf, expiryOf, isPlanned, plannedId, requestOf, type State } from "../../state/state.js";

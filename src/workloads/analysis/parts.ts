@@ -9,16 +9,7 @@ import { shapesOf } from "../../render/shapes.js";
 import { sameSet } from "../../text/lists.js";
 
 /** By what the file holds, so that it is right for any template. */
-function partOfFile(output: OutputSpec, key: string, bytes: Buffer | undefined): Part {
-  const { holds } = output;
-  // A root and a CA under it look alike, so there the template says.
-  if (holds.lineage) {
-    const shape = shapesOf(output)
-      .flatMap((each) => dataOf(each).get(key)?.toString() ?? [])
-      .join();
-    const slots = SLOTS.filter((slot) => shape.includes(standIn(slot)));
-    return slots.length === 0 ? "rest" : slots.includes("root") || slots.includes("ca") ? "trust" : "certificate";
-  }
+function partByContent({ holds }: OutputSpec, bytes: Buffer | undefined): Part {
   const text = bytes?.toString() ?? "";
   const { blocks } = scanPem(text);
   const isPem = blocks.length > 0 && text.trimStart().startsWith("-----BEGIN");
@@ -31,6 +22,17 @@ function partOfFile(output: OutputSpec, key: string, bytes: Buffer | undefined):
     : "certificate";
 }
 
+function partFinder(output: OutputSpec): (key: string, bytes: Buffer | undefined) => Part {
+  if (!output.holds.lineage) return (_, bytes) => partByContent(output, bytes);
+  // A root and a CA under it look alike, so there the template says.
+  const shapes = shapesOf(output).map(dataOf);
+  return (key) => {
+    const shape = shapes.flatMap((data) => data.get(key)?.toString() ?? []).join();
+    const slots = SLOTS.filter((slot) => shape.includes(standIn(slot)));
+    return slots.length === 0 ? "rest" : slots.includes("root") || slots.includes("ca") ? "trust" : "certificate";
+  };
+}
+
 /** A kubeconfig for init containers and Jobs is read by nothing that goes on running. */
 function filesOf({ kubeconfig, dataKey }: OutputSpec, object: KubeObject): ReturnType<typeof dataOf> {
   return new Map([...dataOf(object)].filter(([key]) => !kubeconfig?.standalone || key !== dataKey));
@@ -38,7 +40,8 @@ function filesOf({ kubeconfig, dataKey }: OutputSpec, object: KubeObject): Retur
 
 export function partsIn(output: OutputSpec, object: KubeObject | undefined): Part[] {
   if (object === undefined) return [...PARTS];
-  const found = [...filesOf(output, object)].map(([key, bytes]) => partOfFile(output, key, bytes));
+  const partOf = partFinder(output);
+  const found = [...filesOf(output, object)].map(([key, bytes]) => partOf(key, bytes));
   return PARTS.filter((part) => found.includes(part === "issuer" ? "certificate" : part));
 }
 
@@ -60,8 +63,9 @@ export function changedParts(
   // Others may keep keys of their own in a ConfigMap.
   const keys = isSecret(wanted) ? new Set([...old.keys(), ...next.keys()]) : next.keys();
   const changed = new Set<Part>();
+  const partOf = partFinder(output);
   for (const key of keys) {
-    const part = partOfFile(output, key, old.get(key));
+    const part = partOf(key, old.get(key));
     if (isSameFile(part === "trust" && output.holds.kind !== "keyPair", old.get(key), next.get(key))) continue;
     changed.add(part);
     const [leaf] =

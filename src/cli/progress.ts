@@ -24,7 +24,8 @@ export function progressListeners(): Listeners & { readonly onProgress: (done: n
   // Whatever is printed next starts at the left edge, and so must find the line empty.
   const draw = (text: string, ending = ""): void => {
     const room = (stderr.columns || 80) - 1 - ending.length;
-    if (stderr.isTTY) stderr.write(`${ERASE}${printable(text).slice(0, room)}${ending}\r`);
+    const line = printable(text);
+    if (stderr.isTTY) stderr.write(`${ERASE}${line.length > room ? `${line.slice(0, room - 3)}...` : line}${ending}\r`);
   };
   const onNotice = (notice: Notice): void => {
     if (timer) draw("");

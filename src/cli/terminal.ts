@@ -1,4 +1,5 @@
 // Data goes to stdout and messages to stderr. Colour appears only on a terminal.
+import { readyToStop } from "../stopping.js";
 import type { Notice } from "../text/logger.js";
 import { printable } from "../text/words.js";
 
@@ -56,14 +57,15 @@ export function logNotice(notice: Notice): void {
   printNotice(notice);
 }
 
-/** For a run that restarts workloads. The signal still ends it at once, which every step is safe against. */
+/** For a run that restarts workloads. The signal still ends it, which every step is safe against. */
 export function warnIfInterrupted(): void {
   const message = "Interrupted, perhaps in the middle of a restart. Run the same command again to finish.";
-  for (const name of STOP_SIGNALS)
-    process.once(name, () => {
-      printNotice({ level: "warning", message });
-      process.kill(process.pid, name);
-    });
+  const stop = async (name: NodeJS.Signals): Promise<void> => {
+    await readyToStop();
+    printNotice({ level: "warning", message });
+    process.kill(process.pid, name);
+  };
+  for (const name of [...STOP_SIGNALS, "SIGHUP"] as const) process.once(name, () => void stop(name));
 }
 
 /** Runs until SIGTERM or SIGINT, and lets the work finish its round. A second signal ends it at once. */

@@ -71,6 +71,8 @@ export async function rollOutWorkloads(
     const prober = proberOf(clusters, cluster, spec, product.state, clock);
     const name = `${workload.kind} ${workload.metadata.name} in ${cluster}`;
     if (signal?.aborted) fail("cluster", "This run was stopped before it came to that.", "Run this again.", name);
+    if (planned.borrowed?.length)
+      log.tell(`An earlier restart of ${name} is unfinished: ${planned.borrowed.join("; ")}. This run puts that back.`);
     let rollout = planned;
     if (rollout.kind === "refresh-volume" || rollout.kind === "refresh-and-verify") {
       log.tell(`Reloading ${name}.`);

@@ -7,12 +7,14 @@ import { type Assumed, planAhead } from "../plan/look-ahead.js";
 import { costOf } from "../plan/workloads/rollout.js";
 import { withGenerations } from "../profile/generations.js";
 import { costLines } from "../report/cost.js";
+import { type Holders, lockoutLines, NO_HOLDERS } from "../report/holders.js";
 import { listLines } from "../report/lines.js";
 import { lastOfEach } from "../report/merge.js";
 import { makeReport, NO_REPORT, type Report } from "../report/report.js";
 import type { State } from "../state/state.js";
 import type { Logger } from "../text/logger.js";
 import { some } from "../text/words.js";
+import { refuseUnsafeRestart } from "../workloads/analysis/obstacles.js";
 import { applyUntilConverged } from "./converge.js";
 import type { Install } from "./install.js";
 import type { Job } from "./job.js";
@@ -102,6 +104,8 @@ async function foresee(step: Step, before: State, assumed: Assumed): Promise<Out
   if (step.job.clusters === undefined) return { state, report: NO_REPORT, assumed };
   const spec = withGenerations(step.install.specWith(state.vars), state.generations);
   const ahead = await planAhead(assumed, spec, state, step.job.clusters, step.install.includes);
+  for (const rollout of ahead.restarts.filter(({ kind }) => kind === "restart" || kind === "rewire"))
+    refuseUnsafeRestart(rollout, rollout.approach);
   const { restarts, reloads } = costOf(ahead.restarts);
   const report = makeReport({
     ...NO_REPORT,
@@ -137,7 +141,7 @@ export function costOfSteps({ taken }: Progress): Pick<Report, "restarts" | "rel
 }
 
 /** Says once what the foreseen steps will cost, before the first is taken. */
-export function announce(log: Logger, foreseen: Progress): void {
+export function announce(log: Logger, foreseen: Progress, lockouts: Holders = NO_HOLDERS): void {
   log.expect(foreseen.taken.length);
-  for (const line of costLines(costOfSteps(foreseen))) log.tell(line);
+  for (const line of [...costLines(costOfSteps(foreseen)), ...lockoutLines(lockouts)]) log.tell(line);
 }

@@ -1,5 +1,6 @@
 // The plan of a step that comes after others which have not been taken. Its keys do not exist yet, so there are no
 // certificates to judge: what changes follows from the two states, and the workloads are planned as in any run.
+import type { FleetView } from "../inventory/fleet.js";
 import { Inventory } from "../inventory/inventory.js";
 import { dataOf, keyOf, refOf } from "../kube/objects.js";
 import { isGivenBack, type OutputSpec, type Spec } from "../profile/spec.js";
@@ -29,6 +30,8 @@ export interface Assumed {
   readonly facts: Facts;
   /** The state that they show. */
   readonly state: State;
+  /** The state that members' agents have, since a step may leave them to a later one. */
+  readonly ofAgents: State;
   readonly issuance: readonly IssuanceStep[];
   /** The objects that cannot be written, by their place. */
   readonly blocked: ReadonlyMap<string, PlannedObject>;
@@ -65,10 +68,17 @@ export function assumeApplied(facts: Facts, state: State, plan: Outcome = { obje
   return {
     facts: carriedOut(facts, plan),
     state,
+    ofAgents: state,
     issuance: [],
     blocked: new Map(blocked.map((planned) => [placeOf(planned), planned])),
     overdue: plan.restarts,
   };
+}
+
+/** With the members' agents as they were found. */
+export function withFleet(assumed: Assumed, fleet: FleetView | undefined): Assumed {
+  const { survey } = assumed.facts;
+  return survey && fleet ? { ...assumed, facts: { ...assumed.facts, survey: { ...survey, fleet } } } : assumed;
 }
 
 /** Undefined if the step leaves what the output holds as it is. */
@@ -152,15 +162,19 @@ export async function planAhead(
     restarts: options.restart ? withOverdue(planned, assumed.overdue.filter(isDue)) : [],
   };
   const overdue = assumed.overdue.filter((rollout) => !isDue(rollout));
-  const kept = options.restart && options.agents !== "skip" ? keptAgents(spec, facts.survey?.fleet, includes) : [];
+  const skipsAgents = options.agents === "skip";
+  const kept = options.restart && !skipsAgents ? keptAgents(spec, facts.survey?.fleet, includes) : [];
+  const lagging = { ...assumed, state: assumed.ofAgents };
   const moved = kept.filter(
     ({ member, certificate }) =>
       !isLeftBehind(state, member) &&
-      changeOf(assumed, state, { holds: { kind: "certificate", certificate, authority: certificate.authority } }),
+      changeOf(lagging, state, { holds: { kind: "certificate", certificate, authority: certificate.authority } }),
   );
   const listed = new Set(outcome.restarts.map(({ cluster, workload }) => `${cluster} ${workload.metadata.name}`));
   const agents = moved.map(agentWorkload).filter(({ cluster, name }) => !listed.has(`${cluster} ${name}`));
-  return { ...outcome, agents, assumed: { ...assumed, facts: carriedOut(facts, outcome), state, issuance, overdue } };
+  const ofAgents = skipsAgents ? assumed.ofAgents : state;
+  const after = { ...assumed, facts: carriedOut(facts, outcome), state, ofAgents, issuance, overdue };
+  return { ...outcome, agents, assumed: after };
 }
 
 /** One rollout for each workload, in the order of a real run. A restart makes a reload needless. */

@@ -174,7 +174,7 @@ export async function makePlan(facts: Facts, start: State, planOptions: PlanOpti
   return {
     ...draft,
     refusal: await firstRefusal(GUARDS, facts, draft, planOptions),
-    warnings: warningsOf(facts, draft),
+    warnings: warningsOf(facts, draft, planOptions),
     fileChanges: [...(draft.outDir?.changes ?? []), ...(draft.certDir?.changes ?? []), ...planRecord(facts, state)],
     clusterChanges: inventory
       ? [...draft.objects.flatMap(({ change }) => change ?? []), ...removalMarks(spec, state, inventory, draft.objects)]

@@ -15,7 +15,7 @@ import { day, DAY, span, timestamp } from "../text/time.js";
 import { count, some } from "../text/words.js";
 import { isWorkload } from "../workloads/analysis/mounts.js";
 import type { Draft } from "./draft.js";
-import type { Facts } from "./facts.js";
+import type { Facts, PlanOptions } from "./facts.js";
 import { leavingMembers } from "./fleet/removal.js";
 import { caKeyPlacements } from "./guards/key-places.js";
 import { mastersRegained } from "./guards/masters.js";
@@ -185,7 +185,7 @@ function installerWarnings({ spec, now, survey, command }: Facts, { state }: Dra
     : [];
 }
 
-function keyWarnings({ spec, command }: Facts, { state }: Draft): string[] {
+function keyWarnings({ spec, command }: Facts, { state }: Draft, { rotating }: PlanOptions): string[] {
   const exposed = caKeyPlacements(spec).filter(({ authority }) => {
     const [wanted, active = ""] = [spec.authorities.get(authority), state.authorities.get(authority)?.active];
     const isUnderOthers = parentOf(wanted)?.authority === undefined && state.cas.get(active)?.signedBy !== undefined;
@@ -199,6 +199,7 @@ function keyWarnings({ spec, command }: Facts, { state }: Draft): string[] {
       source.keyStore &&
       key &&
       !rotation &&
+      !rotating.includes(name) &&
       (key.kind !== "uri" || key.from !== source.keyStore)
     );
   });
@@ -216,7 +217,7 @@ function keyWarnings({ spec, command }: Facts, { state }: Draft): string[] {
   ];
 }
 
-function parentWarnings({ spec, command }: Facts, { state, cas }: Draft): string[] {
+function parentWarnings({ spec, command }: Facts, { state, cas }: Draft, { rotating }: PlanOptions): string[] {
   const stepped = new Set(cas.map(({ name }) => name));
   const elsewhere = [...spec.authorities.values()].filter((authority) => {
     const { active = "", rotation } = state.authorities.get(authority.name) ?? {};
@@ -225,7 +226,7 @@ function parentWarnings({ spec, command }: Facts, { state, cas }: Draft): string
     return isSettled && state.cas.get(active)?.signedBy !== parentOf(authority)?.uri;
   });
   const answered = openRequests(spec, state).flatMap(([name, { answer }]) => (answer ? name : []));
-  const unmoved = elsewhere.flatMap(({ name }) => (answered.includes(name) ? [] : name));
+  const unmoved = elsewhere.flatMap(({ name }) => (answered.includes(name) || rotating.includes(name) ? [] : name));
   const rotate = (names: readonly string[]): string => command(["rotate-ca", names.length > 1 ? "all" : names.join()]);
   // A migration has its own advice.
   if (spec.rewiring.by === "pending") return [];
@@ -277,7 +278,7 @@ function folderWarnings(_: Facts, { outDir, certDir }: Draft): string[] {
   return [...(outDir?.warnings ?? []), ...(certDir?.warnings ?? [])];
 }
 
-export function warningsOf(facts: Facts, draft: Draft): string[] {
+export function warningsOf(facts: Facts, draft: Draft, planOptions: PlanOptions): string[] {
   // An undo has warnings of its own, and none of these would still hold after it.
   if (isGivenBack(facts.spec)) return [];
   return [
@@ -298,5 +299,5 @@ export function warningsOf(facts: Facts, draft: Draft): string[] {
     rootWarnings,
     hierarchyWarnings,
     folderWarnings,
-  ].flatMap((check) => check(facts, draft));
+  ].flatMap((check) => check(facts, draft, planOptions));
 }

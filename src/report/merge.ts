@@ -15,6 +15,7 @@ function laterOf<T extends Verdict>(first: readonly T[], second: readonly T[], k
   const merged = second.map((item) => {
     const before = earlier.get(key(item));
     earlier.delete(key(item));
+    if (before?.action === "create" && isWrite(item)) return before;
     return item.action === "keep" && before && before.action !== "pending" ? before : item;
   });
   return [...merged, ...earlier.values()];

@@ -32,6 +32,7 @@ export type ReasonCode =
   | "revision"
   | "owner"
   | "data"
+  | "unfinished-restart"
   | "forbidden"
   | "not-applied";
 
@@ -77,11 +78,14 @@ export interface ClusterStatus {
   readonly summary?: Report["summary"] | undefined;
 }
 
-/** A restart that takes a service down. */
-export interface Interruption {
-  readonly service: string;
+export interface Obstacle {
   readonly why: string;
   readonly avoid: string;
+}
+
+/** A restart that takes a service down. */
+export interface Interruption extends Obstacle {
+  readonly service: string;
 }
 
 export interface WorkloadName {
@@ -98,6 +102,8 @@ export interface Restart extends WorkloadName {
   readonly interrupts?: Interruption | undefined;
   /** The service is away for some seconds, and its clients wait. */
   readonly delays?: Interruption | undefined;
+  /** certgen will not make this restart. */
+  readonly obstacle?: Obstacle | undefined;
   /** The stage of a rotation that calls for it. */
   readonly stage?: string | undefined;
 }

@@ -32,7 +32,7 @@ export interface Logger {
   readonly expect: (steps: number) => void;
   /** The next step begins, or with no title, the last has ended. */
   readonly step: (title?: string) => void;
-  /** It continues "waiting for …", and holds until the next message or step. */
+  /** It continues "waiting for …", and holds until the next `tell` or step. */
   readonly waiting: (what: string) => void;
 }
 
@@ -46,15 +46,16 @@ export function loggerOf({ onNotice, onActivity }: Listeners, clock: Clock): Log
   const show = (next: Activity): void => {
     if (next.step !== activity.step || next.waitsFor !== activity.waitsFor) onActivity?.((activity = next));
   };
-  const tell = (message: string, level: Notice["level"] = "note"): void => {
-    if (level === "note") show({ step: activity.step });
-    onNotice?.({ level, message: withoutKeys(message) });
+  const say = (message: string, level: Notice["level"]): void => onNotice?.({ level, message: withoutKeys(message) });
+  const tell = (message: string): void => {
+    show({ step: activity.step });
+    say(message, "note");
   };
   const once = (level: Notice["level"], quiet: number) => (message: string) => {
     if (clock.now() < (quietUntil.get(message) ?? 0)) return;
     if (quietUntil.size > MOST_REMEMBERED) quietUntil.clear();
     quietUntil.set(message, clock.now() + quiet);
-    tell(message, level);
+    say(message, level);
   };
   return {
     note: once("note", Infinity),

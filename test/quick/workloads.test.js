@@ -86,7 +86,7 @@ describe("a restart", () => {
     expect(interrupts?.why).toEqual(why && expect.stringMatching(why));
   });
 
-  const shop = { workloads: [{ program: "server", service: "the shop", quorum: true }] };
+  const shop = { outputs: [], workloads: [{ program: "server", service: "the shop", quorum: true }] };
   const asking = (requests, more) => ({ containers: [{ resources: { requests } }], ...more });
   /** One node, with the workload's ready pod, which asks for 500m and 1Gi, and `others`. */
   function crowded({ denied = [], others = [], nodeSpec, allocatable } = {}) {
@@ -139,6 +139,38 @@ describe("a restart", () => {
     expect(approachFor(shop, consumer, crowded({ denied: ["services"] }))).toEqual({
       interrupts: expect.objectContaining({ avoid: expect.stringMatching("patch Services") }),
     });
+  });
+
+  const on = (source) => ({ volumes: [{ name: "data", ...source }] });
+  const [onNode, onClaim] = [on({ hostPath: { path: "/x" } }), on({ persistentVolumeClaim: {} })];
+  const pinned = { ...onNode, nodeSelector: { "kubernetes.io/hostname": "a" } };
+  const nodeSelectorTerms = [{ matchFields: [{ key: "metadata.name", operator: "In", values: ["a"] }] }];
+  const byName = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
+  const cordoned = node("a", { unschedulable: true });
+  it.each([
+    ["a hostPath on the only node", onNode, one, undefined],
+    ["a hostPath, and a second node", onNode, two, "could start without that on b"],
+    ["a hostPath, and a tainted node", onNode, tainted, undefined],
+    ["a hostPath, and a selector for its node", pinned, two, undefined],
+    ["a hostPath, and an affinity for its node's name", { ...onNode, affinity: byName }, two, undefined],
+    ["a hostPath, and a nodeName", { ...onNode, nodeName: "a" }, [cordoned, node("b")], undefined],
+    ["a hostPath, and unknown nodes", onNode, undefined, "on another node"],
+    ["a hostPath, unknown nodes and a selector", pinned, undefined, undefined],
+    ["a claim, and a second node", onClaim, two, undefined],
+    ["a claim on a cordoned node", onClaim, [cordoned, node("b")], "takes no new pods"],
+    ["no data, on the only node, which is cordoned", undefined, [cordoned], "takes no new pods"],
+    ["no data, on one cordoned node of two", undefined, [cordoned, node("b")], undefined],
+  ])("says whether a lone pod can come back, with %s", (_, pod, nodes, why) => {
+    const spec = { outputs: [], workloads: [{ program: "server", data: pod && { path: "/data" } }] };
+    const view = Object.assign(crowded(), { nodes });
+    const workload = app({ pod, container: { volumeMounts: [{ name: "data", mountPath: "/data" }] } });
+    const { obstacle } = approachFor(spec, { workload, mounts: [] }, view);
+    expect(obstacle?.why).toEqual(why && expect.stringContaining(why));
+  });
+
+  it("says that a paused workload cannot be rolled", () => {
+    const consumer = { workload: app({ spec: { paused: true } }), mounts: [] };
+    expect(approachFor(shop, consumer, crowded()).obstacle.avoid).toMatch("kubectl rollout resume");
   });
 
   it("is through at a StatefulSet's partition", () => {

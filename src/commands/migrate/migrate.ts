@@ -1,12 +1,13 @@
 // From an installer's shared Secrets to a Secret for each component, in place.
 import { poll } from "../../clock.js";
 import { fail } from "../../errors.js";
-import { enlistAgents } from "../../pipeline/fleet/enlist.js";
+import { enlistAgents, type Enlisted } from "../../pipeline/fleet/enlist.js";
 import type { Install } from "../../pipeline/install.js";
 import { applyJob } from "../../pipeline/job.js";
 import { migrationOf } from "../../pipeline/migration/find.js";
 import { withRecipients } from "../../pipeline/recipients.js";
 import type { Reconciled } from "../../pipeline/reconcile.js";
+import { lockoutsOf } from "../../pipeline/rotation/lockouts.js";
 import { movesAgents, rotationRun, runAllStages } from "../../pipeline/rotation/run.js";
 import { allSteps, stageStep } from "../../pipeline/rotation/steps.js";
 import type { RotationOptions, RotationRun } from "../../pipeline/rotation/types.js";
@@ -22,10 +23,10 @@ import {
   takeStep,
   titlesOf,
 } from "../../pipeline/steps.js";
-import { assumeApplied } from "../../plan/look-ahead.js";
+import { assumeApplied, withFleet } from "../../plan/look-ahead.js";
 import { refuseEarlierRotation } from "../../plan/rotation/actions.js";
 import { stagesIn } from "../../plan/rotation/stages.js";
-import { NO_HOLDERS } from "../../report/holders.js";
+import { type Holders, NO_HOLDERS } from "../../report/holders.js";
 import { combined, mergeReports } from "../../report/merge.js";
 import { hasReason, NO_REPORT } from "../../report/report.js";
 import { type State, trustIn } from "../../state/state.js";
@@ -80,15 +81,22 @@ async function storeAdopted({ moving, before, state }: Inspection): Promise<void
   });
 }
 
-/** Whatever would stop the run half way refuses it here, before the first write. Gives the whole plan for the host. */
-async function check(migration: Migration): Promise<Reconciled> {
+interface Checked {
+  /** The whole plan for the host. */
+  readonly first: Reconciled;
+  /** Absent if no rotation begins, or the install's own API cannot be asked yet. */
+  readonly enlisted?: Enlisted;
+}
+
+/** Whatever would stop the run half way refuses it here, before the first write. */
+async function check(migration: Migration): Promise<Checked> {
   const { inspection, request, cas, health } = migration;
-  const { spec, state, view, moving, ownApi, naming } = inspection;
+  const { spec, state, view, moving, bound, ownApi, naming } = inspection;
   const step = secretsStep(migration);
   const clusters = { migration: request.isNew ? "binding" : "moving", restart: true } as const;
   const job = { ...step.job, mode: "dry-run", assumed: state, clusters } as const;
   const run = await takeStep({ ...step, job, afterwards: undefined });
-  if (state === undefined) return run;
+  if (state === undefined) return { first: run };
 
   refuseUnfinishable(inspection, cas, run);
   health.isRescue = needsRescue(inspection, cas, run);
@@ -96,13 +104,14 @@ async function check(migration: Migration): Promise<Reconciled> {
   if (!health.isRescue && inspection.before === undefined && cas.keyless.length === 0) checkRunning(spec, view);
   // What holds a certificate from a CA that has ended is cut off already.
   const hasEnded = spec.fleetAuthorities.some((name) => cas.dead.has(name));
-  if (!request.rotate || hasEnded || toRotate(state).length === 0) return run;
+  if (!request.rotate || hasEnded || toRotate(state).length === 0) return { first: run };
   refuseEarlierRotation(state, moving.settings.command);
   if (![...stagesIn(state).values()].some((stage) => stage !== "none")) checkRotation(spec, state, view, naming);
   const begins = trustIn(state, spec.agents?.authority ?? "")?.rotation === undefined;
-  if (begins && !health.isRescue && !inspection.isResuming && movesAgents(spec, { name: "all", only: toRotate(state) }))
-    await enlistAgents(moving, ownApi.state ?? state, request, { onFault: "refuse", isCheck: true });
-  return run;
+  if (!begins || health.isRescue || inspection.isResuming || !movesAgents(spec, { name: "all", only: toRotate(state) }))
+    return { first: run };
+  const how = { onFault: "refuse", isCheck: true } as const;
+  return { first: run, enlisted: await enlistAgents(bound, ownApi.state ?? state, request, how) };
 }
 
 /** Once the servers are back, the API shows the names that it dials, which the other workloads need before they move. */
@@ -141,19 +150,23 @@ function rotationOptions(request: MigrateRequest, state: State): RotationOptions
   return { ...request, name: "all", only: toRotate(state), sources: { against: [], live: true }, announced: true };
 }
 
-/** Gives the step that begins the rotation, if the moves can bring that stage to the pods too, and the whole run. */
-async function foresee(
-  migration: Migration,
-  first: Reconciled,
-): Promise<{ trust: ((install: Install) => Step) | undefined; whole: Progress }> {
+interface Foreseen {
+  /** The step that begins the rotation, if the moves can bring that stage to the pods too. */
+  readonly trust?: ((install: Install) => Step) | undefined;
+  readonly whole: Progress;
+  /** Absent if they cannot be known yet. */
+  readonly lockouts?: Holders | undefined;
+}
+
+async function foresee(migration: Migration, { first, enlisted }: Checked): Promise<Foreseen> {
   const { inspection, request, health } = migration;
   const fold = (trust?: (install: Install) => Step): Promise<Progress> =>
     runSteps(
       [...(health.isRescue ? rescueSteps(migration) : []), ...migrationSteps(afterRescue(migration), trust)],
-      dryRunFrom(assumeApplied(first.facts, first.state, first.plan)),
+      dryRunFrom(withFleet(assumeApplied(first.facts, first.state, first.plan), enlisted?.fleet)),
     );
   const moves = await fold();
-  if (!goesOnToRotate(request, moves)) return { trust: undefined, whole: moves };
+  if (!goesOnToRotate(request, moves)) return { whole: moves };
   const rotationOf = (install: Install): RotationRun =>
     rotationRun(install, moves.state, rotationOptions(request, moves.state));
   const isUnbegun = [...stagesIn(moves.state).values()].every((stage) => stage === "none");
@@ -161,7 +174,11 @@ async function foresee(
     isUnbegun && !health.isRescue && costOfSteps(moves).restarts.length > 0
       ? (install: Install): Step => stageStep(rotationOf(install), "trust")
       : undefined;
-  return { trust, whole: await runSteps(allSteps(rotationOf(inspection.bound)), trust ? await fold(trust) : moves) };
+  const rotation = { ...rotationOf(enlisted?.install ?? inspection.bound), wayIn: inspection.ownApi.state };
+  const whole = await runSteps(allSteps(rotation), trust ? await fold(trust) : moves);
+  const names = toRotate(moves.state);
+  const lockouts = enlisted && !request.dryRun ? await lockoutsOf(rotation, first.facts.spec, names) : undefined;
+  return { trust, whole, lockouts };
 }
 
 export async function migrate(settings: Settings, request: MigrateRequest): Promise<MigrateReport> {
@@ -170,6 +187,7 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   if (request.waitForUsers && !request.rotate) fail("usage", "--wait-for-users stops a rotation.", "Add --rotate.");
   const { install, snapshot, api } = await openAtHome(settings);
   migrationOf(snapshot.spec);
+  if (!request.dryRun) settings.log.waiting("the clusters, to make a plan");
   let inspection = await (request.isNew ? inspectNewInstall : inspectRunningInstall)(install, snapshot, api);
   const cas = findUnusableCas(inspection, request);
   const leaving =
@@ -182,15 +200,16 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   const way = `Look at the pods behind that. To go back: ${install.settings.command(["migrate", "--undo"], { stored: true })}`;
   const health = new Health(request, way);
   const migration = { inspection, api, request, cas, health };
-  const first = await check(migration);
+  const checked = await check(migration);
+  const { first } = checked;
   const inheritedCas = inspection.state ? inheritedCasOf(inspection.spec, inspection.state) : [];
   const warnings = [...newKeyWarnings(inspection), ...(request.rotate ? rotationWarnings(inheritedCas, cas) : [])];
   for (const warning of warnings) settings.log.warn(warning);
-  const { trust, whole } = await foresee(migration, first);
+  const { trust, whole, lockouts: foretold } = await foresee(migration, checked);
   if (!request.dryRun) {
     const verb = request.isNew ? "Preparing for" : health.isRescue ? "Bringing back" : "Migrating";
     settings.log.tell(`${verb} the install in ${inspection.spec.defaultNamespace}.`);
-    announce(settings.log, whole);
+    announce(settings.log, whole, foretold);
     await storeAdopted(inspection);
   }
 
@@ -211,6 +230,7 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
           inspection.bound,
           {
             ...rotationOptions(request, moves.state),
+            isFullyAnnounced: foretold !== undefined,
             isJustBegun: trust !== undefined,
             isPatient: !request.dryRun,
             wayIn: request.dryRun ? inspection.ownApi.state : undefined,

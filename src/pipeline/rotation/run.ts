@@ -4,7 +4,7 @@ import { fail } from "../../errors.js";
 import { describeRef } from "../../kube/objects.js";
 import type { Facts } from "../../plan/facts.js";
 import type { MovedAgent } from "../../plan/fleet/agents.js";
-import { assumeApplied, type Assumed } from "../../plan/look-ahead.js";
+import { assumeApplied, type Assumed, withFleet } from "../../plan/look-ahead.js";
 import { namesFor } from "../../plan/rotation/actions.js";
 import { blockersOf } from "../../plan/rotation/data-loss.js";
 import { isWithdrawn, movedBetween, stageOf } from "../../plan/rotation/stages.js";
@@ -130,7 +130,9 @@ async function runOf(
     onFault: hasBegun ? "pass" : options.force ? "leave" : "refuse",
     isPatient: options.isPatient,
   } as const;
-  const { install, ...found } = await (await import("../fleet/enlist.js")).enlistAgents(start, state, options, how);
+  const { install, ...found } = await (
+    await import("../fleet/enlist.js")
+  ).enlistAgents(start, options.wayIn ?? state, options, how);
   return [{ ...run, install }, found];
 }
 
@@ -218,11 +220,11 @@ export async function runAllStages(
   const start = earlier?.state ?? (await rotationStatus(install, options.name)).state;
   const asked = await askFirst(install, start, options);
   if (asked) return asked;
+  if (!options.dryRun) log.waiting("the clusters, to make a plan");
   const [rotation, { agents, fleet }] = await runOf(install, start, options, true);
   const all = allSteps(rotation);
   const read = earlier ?? (await readClusters(rotation, all, agents));
-  const { survey } = read.facts;
-  const assumed = { ...read, facts: { ...read.facts, survey: survey && { ...survey, fleet: fleet ?? survey.fleet } } };
+  const assumed = withFleet(read, fleet);
   const { spec } = assumed.facts;
   const names = rotating(rotation, "trust").names(assumed.facts, start);
   const blocked = options.abort ? [] : blockersAmong(assumed.facts, start, names);
@@ -250,8 +252,8 @@ export async function runAllStages(
   for (const { ref, verdict } of blocked) log.warn(`${describeRef(ref)}: ${verdict.reasons[0]?.message ?? ""}.`);
   const ofAgents = { restarts: cost.restarts.filter(({ cluster }) => spec.members.has(cluster)), reloads: [] };
   if (!options.announced) log.expect(foreseen.taken.length);
-  for (const line of [...costLines(options.announced ? ofAgents : cost), ...lockoutLines(result.lockouts)])
-    log.tell(line);
+  const plan = [...costLines(options.announced ? ofAgents : cost), ...lockoutLines(result.lockouts)];
+  for (const line of options.isFullyAnnounced ? [] : plan) log.tell(line);
   const done = await runSteps(steps, { state: start, taken: [] });
   const last = done.taken.findLast(({ step }) => step.converges)?.report ?? NO_REPORT;
   const report = withBlocked({ ...last, ...costOfSteps(done) }, blocked);

@@ -123,7 +123,7 @@ export function applyStep(rotation: RotationRun, stage: Stage): Step {
   const { install } = rotation;
   const job = applyJob(rotation, { restart: true, announced: true, agents: rotation.movesAgents ? "await" : "skip" });
   return {
-    title: "Write the Secrets, and reload or restart what reads them",
+    title: `Write the Secrets${rotation.abort ? "" : ` of the stage ${stage}`}, and reload or restart what reads them`,
     install,
     job,
     converges: true,

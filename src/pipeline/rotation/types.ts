@@ -57,6 +57,8 @@ export interface RotationOptions extends RunRequest {
   readonly isPatient?: boolean;
   /** A longer run has said what this one restarts in the control plane. */
   readonly announced?: boolean;
+  /** It has also said which agents move, and who is locked out. */
+  readonly isFullyAnnounced?: boolean;
   /** That run has also taken the stage `trust`, which no agent has yet. */
   readonly isJustBegun?: boolean;
   /** Stop once the users have kubeconfigs that outlast the rotation, and their old ones still work. */

@@ -17,6 +17,7 @@ import { planUndo } from "../undo/objects.js";
 import { withUserRules } from "../users/bindings.js";
 import { planWorkloads } from "../workloads/plan-rollouts.js";
 import type { WorkloadPlan } from "../workloads/rollout.js";
+import { withUnfinished } from "../workloads/unfinished.js";
 import { changeFor, withheld } from "./changes.js";
 import { planCopiedFiles, planInstallerSecrets } from "./installer-secrets.js";
 import { judgeObjects, type PlannedObject, readSecrets } from "./objects.js";
@@ -89,7 +90,7 @@ function unlessContested(planned: PlannedObject, { isContested }: ClusterPlanOpt
   return withheld(planned, { code: "contested", message });
 }
 
-export function planClusters(
+export async function planClusters(
   facts: Facts,
   inventory: Inventory,
   material: Material,
@@ -114,7 +115,8 @@ export function planClusters(
     if (planOptions.only?.(planned) === false) return { ...planned, change: undefined, verdict: KEEP };
     return material.state === facts.before ? unlessContested(planned, planOptions) : planned;
   });
-  return planWorkloads({ ...facts, ...material, inventory }, objects, planOptions);
+  const plan = await planWorkloads({ ...facts, ...material, inventory }, objects, planOptions);
+  return withUnfinished(spec, inventory, plan, planOptions);
 }
 
 /** For diff with no state: by the record, or else by what the Secrets agree on and the CAs that the profile names. */

@@ -8,6 +8,7 @@ import { approachFor } from "../../workloads/analysis/availability.js";
 import type { Consumer } from "../../workloads/analysis/consumers.js";
 import { dataLossReason, ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
 import { isWorkload } from "../../workloads/analysis/mounts.js";
+import { UNROLLABLE } from "../../workloads/analysis/obstacles.js";
 import { restartOrder } from "../../workloads/analysis/restart-order.js";
 import { isUnrollable } from "../../workloads/analysis/rollout-status.js";
 import { isBeingRewired, isPatchedInGit } from "../../workloads/rewiring/marks.js";
@@ -22,7 +23,7 @@ export function whyNotUnwired(spec: Spec, state: State, workload: KubeObject): R
   const where = ephemeralDataPath(spec, workload);
   if (where !== undefined) return dataLossReason(where, "needs a restart");
   if (!isWorkload(workload)) return stuck("certgen cannot roll it, so change or delete it yourself");
-  if (isUnrollable(workload)) return stuck("it is paused, or updates only on delete");
+  if (isUnrollable(workload)) return stuck(`${UNROLLABLE.why}: ${UNROLLABLE.avoid}`);
   const [problem] = unwire(spec, state, workload).problems;
   return problem === undefined ? undefined : stuck(problem);
 }

@@ -9,7 +9,7 @@ import type { Rendered } from "../../sinks/product.js";
 import { probeCertificatesOf } from "../../state/probe-certificates.js";
 import { caOf, isPlanned, type State, trustIn } from "../../state/state.js";
 import { groupBy } from "../../text/lists.js";
-import { approachFor, isMidRestart, originalStrategy } from "../../workloads/analysis/availability.js";
+import { approachFor, borrowedFor, originalStrategy } from "../../workloads/analysis/availability.js";
 import { checksumAsHeld, checksumOf, checksumWithMetadata, mountedBy } from "../../workloads/analysis/checksum.js";
 import { type Consumer, consumersOf } from "../../workloads/analysis/consumers.js";
 import { dataLossReason, ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
@@ -109,7 +109,7 @@ async function overdue(
   if (!restarted && need.kind !== "nothing") return need;
   const strategy = originalStrategy(workload);
   // With OnDelete, no rollout is under way to wait for.
-  if (isMidRestart(workload, around.view) || (!isRolledOut(workload) && strategy.type !== "OnDelete"))
+  if (borrowedFor(workload, around.view).length > 0 || (!isRolledOut(workload) && strategy.type !== "OnDelete"))
     return { kind: "await" };
   return partitionOf(strategy) > 0 && need.kind !== "nothing" ? { kind: "partitioned" } : need;
 }

@@ -14,6 +14,8 @@ export interface Rollout extends Consumer<PlannedObject> {
   readonly why?: string | undefined;
   /** How to restart it, should it come to that. */
   readonly approach: Approach;
+  /** What an earlier run left changed for its restart. */
+  readonly borrowed?: readonly string[];
 }
 
 export function costOf(
@@ -31,6 +33,7 @@ export function costOf(
         why: each.why,
         interrupts: each.approach.interrupts,
         delays: each.approach.delays,
+        obstacle: each.kind === "await" ? undefined : each.approach.obstacle,
         restarted: done.has(each),
       })),
     reloads: rollouts

@@ -2,11 +2,12 @@
 import type { ClusterView, PodPermission } from "../../inventory/inventory.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { Spec, WorkloadRule } from "../../profile/spec.js";
-import type { Interruption } from "../../report/report.js";
+import type { Interruption, Obstacle } from "../../report/report.js";
 import { attempt } from "../../text/attempt.js";
 import { dig, digList, digMapping, type Mapping } from "../../yaml/read.js";
 import type { Consumer } from "./consumers.js";
 import { podSpecOf } from "./mounts.js";
+import { obstacleToRestart } from "./obstacles.js";
 import { programOf } from "./programs.js";
 import { hasEnded, isOutgoing, isReady, podsOf, replicasOf } from "./rollout-status.js";
 import { exclusionOf, hasRoom, nodeOf, whyNotBound } from "./scheduling.js";
@@ -25,6 +26,7 @@ export interface Approach {
   readonly publishesNotReady?: boolean;
   readonly interrupts?: Interruption | undefined;
   readonly delays?: Interruption | undefined;
+  readonly obstacle?: Obstacle | undefined;
 }
 
 /** While certgen rolls a workload with another strategy, this holds the workload's own, so that a later run can put it back. */
@@ -38,13 +40,16 @@ export function savedStrategy({ metadata }: KubeObject): Mapping | undefined {
   return attempt(() => digMapping(JSON.parse(metadata.annotations?.[ORIGINAL_STRATEGY] ?? "")));
 }
 
-/** Whether a run that was cut short has left a change that it made for the restart. */
-export function isMidRestart(workload: KubeObject, view: ClusterView | undefined): boolean {
-  return (
-    savedStrategy(workload) !== undefined ||
-    podsOf(workload, view?.pods ?? []).some((pod) => isOutgoing(workload, pod)) ||
-    (view?.services ?? []).some((service) => changesFor(workload, service).length > 0)
-  );
+/** What a run has changed for this workload's restart and has yet to put back, in words. */
+export function borrowedFor(workload: KubeObject, view: ClusterView | undefined): string[] {
+  const outgoing = (view?.pods ?? []).filter((pod) => isOutgoing(workload, pod) && !hasEnded(pod));
+  return [
+    ...(savedStrategy(workload) ? ["its update strategy is certgen's"] : []),
+    ...outgoing.map(({ metadata }) => `the pod ${metadata.name} runs outside its ReplicaSet`),
+    ...(view?.services ?? []).flatMap((service) =>
+      changesFor(workload, service).map(({ effect }) => `the Service ${service.metadata.name} ${effect}`),
+    ),
+  ];
 }
 
 export function originalStrategy(workload: KubeObject): Mapping {
@@ -75,9 +80,9 @@ function unstuck(workload: KubeObject, view: ClusterView | undefined): Mapping |
     : undefined;
 }
 
-type Obstacle = Omit<Interruption, "service">;
-
 const ALONE = "it has one replica, which must end before the next can start";
+const BINDING_RIGHTS =
+  "let certgen get and list nodes, list the pods of all namespaces, patch and delete these, and create pods/binding";
 const UNPROBED: Obstacle = {
   why: "it has no readiness probe, so the new pod gets requests before it serves",
   avoid: "give it a readiness probe",
@@ -94,7 +99,7 @@ function obstacleToBinding(workload: KubeObject, view: ClusterView, old: KubeObj
   if (!node || !others || deniedAmong(workload, view, ["patch", "delete", "binding"]))
     return {
       why: "certgen may not bind one there",
-      avoid: "let certgen list all pods, patch and delete these, and create pods/binding",
+      avoid: BINDING_RIGHTS,
     };
   const why = whyNotBound(old, node, others);
   return why === undefined ? undefined : { why: `that node ${why}`, avoid: "make room on that node, or add another" };
@@ -145,7 +150,7 @@ function forDeployment(
     ends > 0
       ? {
           why: `${cause}. Whether another node is free is not known`,
-          avoid: "run two replicas, or let certgen list nodes and pods",
+          avoid: `run two replicas, or ${BINDING_RIGHTS}`,
         }
       : undefined,
   ];
@@ -166,7 +171,7 @@ function forLoneMember(service: string, workload: KubeObject, view: ClusterView 
   return { interrupts: { service, why: ALONE, avoid: shorter } };
 }
 
-export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: ClusterView | undefined): Approach {
+function gentlestApproach(spec: Spec, { workload, mounts }: Consumer, view: ClusterView | undefined): Approach {
   const program = programOf(spec, workload);
   const isServer = mounts.some(
     ({ output }) => output?.holds.kind === "certificate" && output.holds.certificate.role !== "client",
@@ -199,4 +204,9 @@ export function approachFor(spec: Spec, { workload, mounts }: Consumer, view: Cl
     exclusionOf(workload)?.onHost === false &&
     hasRoom(workload, view) === false;
   return { strategy, oneMemberAtATime, forceDeletesOldPods, interrupts: found && { service, ...found } };
+}
+
+export function approachFor(spec: Spec, consumer: Consumer, view: ClusterView | undefined): Approach {
+  const obstacle = obstacleToRestart(spec, consumer.workload, view);
+  return { ...gentlestApproach(spec, consumer, view), ...(obstacle && { obstacle }) };
 }

@@ -1,6 +1,6 @@
 // Which workloads read which outputs.
 import type { Inventory } from "../../inventory/inventory.js";
-import type { KubeObject, ObjectRef } from "../../kube/objects.js";
+import { describeRef, type KubeObject, type ObjectRef, refOf } from "../../kube/objects.js";
 import type { OutputSpec } from "../../profile/spec.js";
 import { keyOfItem } from "../../report/merge.js";
 import type { WorkloadName } from "../../report/report.js";
@@ -50,3 +50,5 @@ export function consumersOf<T extends Mountable>(inventory: Inventory, objects: 
 export function workloadNameOf({ cluster, workload: { kind, metadata } }: Consumer): WorkloadName {
   return { cluster, namespace: metadata.namespace ?? "default", kind, name: metadata.name };
 }
+
+export const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;

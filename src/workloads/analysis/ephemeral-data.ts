@@ -41,6 +41,7 @@ function placeOfData(
   container: unknown,
   rule: WorkloadRule,
   isSure: boolean,
+  kinds: readonly string[],
 ): string | undefined {
   const { data } = rule;
   const variable = digList(container, "env").find((each) => dig(each, "name") === data?.variable);
@@ -57,7 +58,7 @@ function placeOfData(
     const volume = digList(podSpecOf(workload), "volumes").find((each) => digText(each, "name") === name);
     const path = posix.normalize(`${digText(mount, "mountPath") ?? ""}/`);
     const holdsNone = dig(mount, "readOnly") === true || HOLDS_NO_DATA.some((kind) => dig(volume, kind) !== undefined);
-    const kind = GOES_WITH_POD.find((each) => dig(volume, each) !== undefined);
+    const kind = kinds.find((each) => dig(volume, each) !== undefined);
     return holdsNone ? [] : { path, place: kind && `on the ${kind} volume ${name}` };
   });
   const nowhere = "in its container, on no volume";
@@ -73,16 +74,26 @@ function placeOfData(
   return worst && `${worst}, as far as its manifest shows (if not, set dataPath in the profile)`;
 }
 
-/** Where its data lies, in words, if that is a place that ends with the pod. */
-export function ephemeralDataPath(spec: Rules, workload: KubeObject): string | undefined {
+/** Where its data lies, in words, if that is on a volume of these kinds, or on none. */
+function dataPathOn(kinds: readonly string[], spec: Rules, workload: KubeObject): string | undefined {
   return spec.workloads
     .flatMap((rule) =>
       digList(podSpecOf(workload), "containers").map((container) => {
         const evidence = rule.data && evidenceOf(spec, workload, container, rule);
-        return evidence && placeOfData(workload, container, rule, evidence === "runs");
+        return evidence && placeOfData(workload, container, rule, evidence === "runs", kinds);
       }),
     )
     .find(Boolean);
+}
+
+/** Where its data lies, if that is a place that ends with the pod. */
+export function ephemeralDataPath(spec: Rules, workload: KubeObject): string | undefined {
+  return dataPathOn(GOES_WITH_POD, spec, workload);
+}
+
+/** Where its data lies, if that outlasts the pod but does not follow it to another node. */
+export function nodeDataPath(spec: Rules, workload: KubeObject): string | undefined {
+  return ephemeralDataPath(spec, workload) ? undefined : dataPathOn(["hostPath"], spec, workload);
 }
 
 /** Advice to end a pod by hand, unless that would erase its data. */

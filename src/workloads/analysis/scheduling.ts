@@ -6,7 +6,9 @@ import { podSpecOf, podTemplateOf } from "./mounts.js";
 import { lackingResources } from "./resources.js";
 import { isReady, podsOf, selects } from "./rollout-status.js";
 
-const HOSTNAME = "kubernetes.io/hostname";
+export const HOSTNAME = "kubernetes.io/hostname";
+/** How many are listed: enough to find a free one in a cluster of any size. */
+export const MOST_NODES = 100;
 const REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution";
 
 export interface Exclusion {
@@ -35,7 +37,14 @@ export function exclusionOf(workload: KubeObject): Exclusion | undefined {
     : undefined;
 }
 
-function accepts(node: KubeObject, pod: unknown): boolean {
+const nodeTermsOf = (pod: unknown): unknown[] =>
+  digList(pod, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms");
+
+export function choosesNodes(pod: unknown): boolean {
+  return nodeTermsOf(pod).length > 0 || Object.keys(digMapping(pod, "nodeSelector")).length > 0;
+}
+
+export function accepts(node: KubeObject, pod: unknown): boolean {
   const tolerated = (taint: unknown): boolean =>
     dig(taint, "effect") === "PreferNoSchedule" ||
     digList(pod, "tolerations").some(
@@ -43,13 +52,16 @@ function accepts(node: KubeObject, pod: unknown): boolean {
         ["key", "effect"].every((field) => !dig(each, field) || dig(each, field) === dig(taint, field)) &&
         (dig(each, "operator") === "Exists" || (dig(each, "value") ?? "") === (dig(taint, "value") ?? "")),
     );
-  const terms = digList(pod, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms");
+  const terms = nodeTermsOf(pod);
+  const matches = (term: unknown): boolean =>
+    selects(term, node.metadata.labels) &&
+    selects({ matchExpressions: dig(term, "matchFields") }, { "metadata.name": node.metadata.name });
   return (
     isReady(node) &&
     dig(node, "spec", "unschedulable") !== true &&
     digList(node, "spec", "taints").every(tolerated) &&
     selects({ matchLabels: dig(pod, "nodeSelector") }, node.metadata.labels) &&
-    (terms.length === 0 || terms.some((term) => selects(term, node.metadata.labels)))
+    (terms.length === 0 || terms.some(matches))
   );
 }
 

@@ -9,6 +9,8 @@ export const POD_INDEX = "apps.kubernetes.io/pod-index";
 export interface ServiceChange {
   /** The annotation which says that the setting is certgen's and not the user's. It names the workload. */
   readonly mark: string;
+  /** It continues "the Service …". */
+  readonly effect: string;
   readonly isIn: (service: KubeObject) => boolean;
   /** The merge patches of the spec that make it, and that take it back. */
   readonly make: Mapping;
@@ -17,6 +19,7 @@ export interface ServiceChange {
 
 export const PUBLISH_NOT_READY: ServiceChange = {
   mark: "certgen/published-for",
+  effect: "publishes pods that are not ready",
   isIn: (service) => dig(service, "spec", "publishNotReadyAddresses") === true,
   make: { publishNotReadyAddresses: true },
   undo: { publishNotReadyAddresses: null },
@@ -24,6 +27,7 @@ export const PUBLISH_NOT_READY: ServiceChange = {
 
 export const SELECT_BY_INDEX: ServiceChange = {
   mark: "certgen/narrowed-for",
+  effect: "has a narrower selector, and may lead to no pod",
   isIn: (service) => dig(service, "spec", "selector", POD_INDEX) !== undefined,
   make: { selector: { [POD_INDEX]: "0" } },
   undo: { selector: { [POD_INDEX]: null } },

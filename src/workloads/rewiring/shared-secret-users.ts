@@ -9,6 +9,7 @@ import { dig, digList, digMapping, digText } from "../../yaml/read.js";
 import { ephemeralDataPath } from "../analysis/ephemeral-data.js";
 import { isWorkload, mountsOf, podSpecOf } from "../analysis/mounts.js";
 import { programOf } from "../analysis/programs.js";
+import { UNROLLABLE } from "../analysis/obstacles.js";
 import { hasEnded, isPodOf, isUnrollable } from "../analysis/rollout-status.js";
 import { pathsIn, pathsOn, rewire, sharedSecretsOf, volumesOf } from "./rewire.js";
 
@@ -63,7 +64,7 @@ function outcomeOf(spec: Spec, view: ClusterView, workload: KubeObject): SharedS
   const where = ephemeralDataPath(spec, workload);
   if (where !== undefined) return { kind: "skipped-ephemeral-data", where, problems };
   if (!isWorkload(workload)) return { kind: "stuck", problems: ["certgen cannot roll it, and so cannot check a move"] };
-  if (isUnrollable(workload)) return { kind: "stuck", problems: ["it is paused, or updates only on delete"] };
+  if (isUnrollable(workload)) return { kind: "stuck", problems: [`${UNROLLABLE.why}: ${UNROLLABLE.avoid}`] };
   return problems.length > 0 ? { kind: "stuck", problems } : { kind: "movable", rewired: rewired.workload };
 }
 

@@ -5,6 +5,7 @@ import type { Api } from "../../kube/api.js";
 import { undefinedOn } from "../../kube/errors.js";
 import { type KubeObject, refOf } from "../../kube/objects.js";
 import { patchLatest, releaseManagedFields } from "../../kube/patch-latest.js";
+import { despiteSignals } from "../../stopping.js";
 import type { Consumer } from "../analysis/consumers.js";
 import { podTemplateOf } from "../analysis/mounts.js";
 import { isClientOf } from "../analysis/restart-order.js";
@@ -74,12 +75,18 @@ export async function publishNotReady(api: Api, workload: KubeObject, names: rea
 export async function endLoneMember(api: Api, clock: Clock, workload: KubeObject): Promise<void> {
   const pod = (await livePods(api, workload)).find(({ metadata }) => metadata.labels?.[POD_INDEX] === "0");
   if (pod === undefined || !isReady(pod)) return;
-  await changeServices(api, workload, SELECT_BY_INDEX, (service) => leadsTo(service, pod));
-  if (await api.patch(refOf(pod), { metadata: { labels: { [POD_INDEX]: null } } }).catch(undefinedOn(403, 404)))
-    await clock.sleep(DRAIN_TIME);
-  const latest = await api.get(refOf(pod));
-  if (latest && latest.metadata.uid === pod.metadata.uid)
-    await api.remove(latest, GRACE_SECONDS).catch(undefinedOn(403, 409));
+  const drain = async (): Promise<void> => {
+    await changeServices(api, workload, SELECT_BY_INDEX, (service) => leadsTo(service, pod));
+    if (await api.patch(refOf(pod), { metadata: { labels: { [POD_INDEX]: null } } }).catch(undefinedOn(403, 404)))
+      await clock.sleep(DRAIN_TIME);
+  };
+  const end = async (): Promise<void> => {
+    const latest = await api.get(refOf(pod));
+    if (latest && latest.metadata.uid === pod.metadata.uid)
+      await api.remove(latest, GRACE_SECONDS).catch(undefinedOn(403, 409));
+  };
+  // Between the two, its Services lead to no pod.
+  await despiteSignals(drain, end, () => restoreServices(api, clock, workload, false));
 }
 
 /** Also those that an earlier run left. With `waits`, the pods behind them first get time to be ready again. */

@@ -7,14 +7,13 @@ import { type KubeObject, secretRef, WORKLOAD_KINDS } from "../../kube/objects.j
 import type { Spec } from "../../profile/spec.js";
 import { digMapping, type Mapping } from "../../yaml/read.js";
 import { isWorkload } from "../analysis/mounts.js";
+import { loneNodeOf } from "../analysis/obstacles.js";
 import { programOf } from "../analysis/programs.js";
 import { podsOf } from "../analysis/rollout-status.js";
-import { exclusionOf, hasRoom, nodeOf } from "../analysis/scheduling.js";
+import { exclusionOf, hasRoom, MOST_NODES, nodeOf } from "../analysis/scheduling.js";
 import { sharedSecretsOf } from "../rewiring/rewire.js";
 import { configurationRefs, installerSecretNames } from "../rewiring/shared-secret-users.js";
 
-/** Enough to find a free node in a cluster of any size. */
-const MOST_NODES = 100;
 const ASKED: [PodPermission, Mapping][] = [
   ["patch", { verb: "patch" }],
   ["delete", { verb: "delete" }],
@@ -23,6 +22,16 @@ const ASKED: [PodPermission, Mapping][] = [
   ["portforward", { verb: "get", subresource: "portforward" }],
   ["portforward", { verb: "create", subresource: "portforward" }],
 ];
+
+/** The first of the cluster's nodes, and the named ones. */
+async function someNodes(api: Api, names: ReadonlySet<string>): Promise<KubeObject[] | undefined> {
+  const kind = { apiVersion: "v1", kind: "Node" };
+  const first = (await api.listing(kind, {}, { limit: MOST_NODES }).catch(undefinedOn(403)))?.items;
+  if (first === undefined) return undefined;
+  const others = [...names].filter((name) => !first.some(({ metadata }) => metadata.name === name));
+  const found = await Promise.all(others.map((name) => api.get({ ...kind, name }).catch(undefinedOn(403))));
+  return [...first, ...found.filter((node) => node !== undefined)];
+}
 
 export async function observeForWorkloads(api: Api, spec: Spec, view: ClusterView): Promise<void> {
   const workloads = view.objects.filter(isWorkload);
@@ -36,10 +45,9 @@ export async function observeForWorkloads(api: Api, spec: Spec, view: ClusterVie
     else view.denied.add(`${namespace} services`);
   }
   const deployments = workloads.filter((workload) => workload.kind === "Deployment" && exclusionOf(workload));
-  if (deployments.length === 0) return;
-  view.nodes = (
-    await api.listing({ apiVersion: "v1", kind: "Node" }, {}, { limit: MOST_NODES }).catch(undefinedOn(403))
-  )?.items;
+  const inUse = new Set(known.flatMap((workload) => loneNodeOf(spec, workload, view.pods) ?? []));
+  if (deployments.length + inUse.size === 0) return;
+  view.nodes = await someNodes(api, inUse);
   const crowded = deployments.filter((each) => programOf(spec, each)?.rule.service && hasRoom(each, view) === false);
   for (const node of new Set(crowded.flatMap((each) => podsOf(each, view.pods).flatMap((pod) => nodeOf(pod) ?? [])))) {
     const pods = await podsOnNode(api, node);

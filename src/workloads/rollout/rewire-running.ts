@@ -8,6 +8,7 @@ import { isGivenBack } from "../../profile/spec.js";
 import { parseData } from "../../yaml/manifests.js";
 import { dig, digList, digMapping, type Mapping } from "../../yaml/read.js";
 import { ORIGINAL_STRATEGY, originalStrategy } from "../analysis/availability.js";
+import { whereOf } from "../analysis/consumers.js";
 import { podSpecOf, podTemplateOf } from "../analysis/mounts.js";
 import { programOf } from "../analysis/programs.js";
 import { crashesOf, isReady, isRolledOut, replicasOf } from "../analysis/rollout-status.js";
@@ -16,7 +17,7 @@ import { rewire, sharedSecretsOf } from "../rewiring/rewire.js";
 import { ownMountsOf, unwire } from "../rewiring/unwire.js";
 import { livePods, podsBeside } from "./observe-pods.js";
 import { type Check, installChecks, passing, type Prober } from "./probe.js";
-import { awaitHealthy, type Reshaping, type RestartRequest, rolloutRestart, whereOf } from "./rolling-restart.js";
+import { awaitHealthy, type Reshaping, type RestartRequest, rolloutRestart } from "./rolling-restart.js";
 
 const CRASH_LOOP_RESTARTS = 3;
 /** A pod with no readiness probe is ready as soon as it starts, so it must also last this long. */

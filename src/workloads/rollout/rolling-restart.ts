@@ -3,7 +3,7 @@ import { poll } from "../../clock.js";
 import { fail } from "../../errors.js";
 import type { Api } from "../../kube/api.js";
 import { UNAVAILABLE, undefinedOn } from "../../kube/errors.js";
-import { describeRef, type KubeObject, refOf, RESTARTED_AT } from "../../kube/objects.js";
+import { type KubeObject, refOf, RESTARTED_AT } from "../../kube/objects.js";
 import { patchLatest, releaseManagedFields } from "../../kube/patch-latest.js";
 import { span } from "../../text/time.js";
 import { dig, digMapping, digText, type Mapping } from "../../yaml/read.js";
@@ -14,9 +14,10 @@ import {
   savedStrategy,
   strategyField,
 } from "../analysis/availability.js";
-import type { Consumer } from "../analysis/consumers.js";
+import { type Consumer, whereOf } from "../analysis/consumers.js";
 import { adviceUnlessDataLoss, dataLossReason, ephemeralDataPath } from "../analysis/ephemeral-data.js";
 import { podTemplateOf } from "../analysis/mounts.js";
+import { refuseUnsafeRestart } from "../analysis/obstacles.js";
 import { programOf } from "../analysis/programs.js";
 import {
   isOutgoing,
@@ -60,8 +61,6 @@ export interface RestartRequest {
   /** The Services that publish pods which are not ready, for as long as it takes. */
   readonly published?: readonly string[];
 }
-
-export const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;
 
 /** What did not answer before is not waited for: it may be out of our sight, or need a restart of its own. */
 async function checksToPass({ prober, consumer, neighbours }: RestartRequest): Promise<Check[]> {
@@ -195,6 +194,7 @@ async function roll(rolling: RestartRequest): Promise<void> {
       "Nothing was done to it.",
       whereOf(consumer),
     );
+  if (stamp) refuseUnsafeRestart(consumer, approach);
   if (isUnrollable(workload)) {
     const cause = "It is paused or updates only on delete, so it cannot be rolled.";
     fail(

@@ -1,0 +1,53 @@
+// Restarts that an earlier run began. Any run that restarts sees them through, also for a workload that it has no other
+// business with, and any other run reports them.
+import type { Inventory } from "../../inventory/inventory.js";
+import { refOf } from "../../kube/objects.js";
+import type { Spec } from "../../profile/spec.js";
+import { keyOfItem } from "../../report/merge.js";
+import { blockedBy } from "../../report/report.js";
+import { approachFor, borrowedFor } from "../../workloads/analysis/availability.js";
+import { type Consumer, workloadNameOf } from "../../workloads/analysis/consumers.js";
+import { isWorkload } from "../../workloads/analysis/mounts.js";
+import { programOf } from "../../workloads/analysis/programs.js";
+import type { ClusterPlanOptions } from "../facts.js";
+import type { Rollout, WorkloadPlan } from "./rollout.js";
+
+const nameOf = (consumer: Consumer): string => keyOfItem(workloadNameOf(consumer));
+
+function unfinishedIn(spec: Spec, inventory: Inventory): Rollout[] {
+  const views = [...inventory.clusters.values()].filter(({ source }) => source === "live");
+  return views.flatMap((view) =>
+    view.objects
+      .filter((object) => isWorkload(object) && programOf(spec, object))
+      .flatMap((workload): Rollout | never[] => {
+        const consumer = { cluster: view.cluster, workload, mounts: [] };
+        const borrowed = borrowedFor(workload, view);
+        return borrowed.length > 0
+          ? { ...consumer, kind: "await", approach: approachFor(spec, consumer, view), borrowed }
+          : [];
+      }),
+  );
+}
+
+export function withUnfinished(
+  spec: Spec,
+  inventory: Inventory,
+  plan: WorkloadPlan,
+  { restart, migration, only }: ClusterPlanOptions,
+): WorkloadPlan {
+  // In a rescue, nothing comes up before its turn.
+  const unfinished = only || migration === "rescuing" ? [] : unfinishedIn(spec, inventory);
+  if (unfinished.length === 0) return plan;
+  const byName = new Map(unfinished.map((each) => [nameOf(each), each]));
+  const restarts = plan.restarts.map((each) => ({ ...each, borrowed: byName.get(nameOf(each))?.borrowed ?? [] }));
+  const planned = new Set(restarts.map(nameOf));
+  const lines = (restart || migration ? [] : unfinished).map(({ cluster, workload, borrowed = [] }) => {
+    const message = `is in the middle of a restart: ${borrowed.join("; ")}. Unless a run is still at it, repeat the command that was stopped, or run certgen apply --restart`;
+    return { cluster, ref: refOf(workload), verdict: blockedBy({ code: "unfinished-restart", message }) };
+  });
+  return {
+    ...plan,
+    objects: [...plan.objects, ...lines],
+    restarts: [...unfinished.filter((each) => !planned.has(nameOf(each))), ...restarts],
+  };
+}

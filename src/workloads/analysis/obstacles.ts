@@ -1,0 +1,68 @@
+// What keeps a workload from being restarted, or its one pod from coming back.
+import { fail } from "../../errors.js";
+import type { ClusterView } from "../../inventory/inventory.js";
+import type { KubeObject } from "../../kube/objects.js";
+import type { Spec } from "../../profile/spec.js";
+import type { Obstacle } from "../../report/report.js";
+import { some } from "../../text/words.js";
+import { digText } from "../../yaml/read.js";
+import { type Consumer, whereOf } from "./consumers.js";
+import { nodeDataPath } from "./ephemeral-data.js";
+import { podSpecOf } from "./mounts.js";
+import { programOf } from "./programs.js";
+import { isUnrollable, podsOf, replicasOf } from "./rollout-status.js";
+import { accepts, choosesNodes, HOSTNAME, MOST_NODES, nodeOf } from "./scheduling.js";
+
+export const UNROLLABLE: Obstacle = {
+  why: "it is paused, or updates only on delete",
+  avoid: "run kubectl rollout resume on it, or give it a rolling update",
+};
+
+/** The node of a program's only pod. */
+export function loneNodeOf(spec: Spec, workload: KubeObject, pods: readonly KubeObject[]): string | undefined {
+  return programOf(spec, workload) && replicasOf(workload) === 1 && workload.kind !== "DaemonSet"
+    ? podsOf(workload, pods).map(nodeOf).find(Boolean)
+    : undefined;
+}
+
+function obstacleToReturn(spec: Spec, workload: KubeObject, { pods, nodes }: ClusterView): Obstacle | undefined {
+  const name = loneNodeOf(spec, workload, pods);
+  const pod = podSpecOf(workload);
+  // A pod that names its node passes the scheduler by.
+  if (name === undefined || digText(pod, "nodeName")) return undefined;
+  const own = nodes?.find(({ metadata }) => metadata.name === name);
+  const others = (nodes ?? []).filter((node) => node !== own && accepts(node, pod));
+  const hasNoOther = others.length === 0 && (nodes?.length ?? Infinity) < MOST_NODES;
+  // Even a claim may be for a disk of that node.
+  const keepsData = programOf(spec, workload)?.rule.data !== undefined;
+  if (own && !accepts(own, pod) && (keepsData || hasNoOther))
+    return { why: `its node ${name} takes no new pods`, avoid: "uncordon that node, or mend it" };
+
+  const place = nodeDataPath(spec, workload);
+  if (place === undefined || (nodes ? others.length === 0 : choosesNodes(pod))) return undefined;
+  const pin = `have its installer give it the nodeSelector ${HOSTNAME}: ${own?.metadata.labels?.[HOSTNAME] ?? name}`;
+  const elsewhere = nodes ? some(others.map(({ metadata }) => metadata.name)) : "another node";
+  return {
+    why: `its data is ${place}, on the node ${name}, and its next pod could start without that on ${elsewhere}`,
+    avoid: nodes ? pin : `${pin}, or if there is no other node, let certgen list nodes`,
+  };
+}
+
+export function obstacleToRestart(
+  spec: Spec,
+  workload: KubeObject,
+  view: ClusterView | undefined,
+): Obstacle | undefined {
+  return (view && obstacleToReturn(spec, workload, view)) ?? (isUnrollable(workload) ? UNROLLABLE : undefined);
+}
+
+/** One that cannot be rolled passes, since a person can delete its pods when the run has stopped at it. */
+export function refuseUnsafeRestart(consumer: Consumer, { obstacle }: { obstacle?: Obstacle | undefined }): void {
+  if (obstacle && obstacle !== UNROLLABLE)
+    fail(
+      "cluster",
+      `It needs a restart, and might not come back: ${obstacle.why}.`,
+      `Nothing was done to it. First ${obstacle.avoid}. Then run this again.`,
+      whereOf(consumer),
+    );
+}

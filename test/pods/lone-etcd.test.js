@@ -1,0 +1,86 @@
+// What keeps a lone etcd from being left cut off, or from starting where its data is not.
+import { afterAll, afterEach, beforeAll, expect, it } from "vitest";
+import { until } from "../support/control-plane.js";
+import { BIN, codes } from "../support/workspace.js";
+import { settingsOf } from "./rig/downtime.js";
+import { Install } from "./rig/install.js";
+import { apiserver, controllerManager, etcd, NS, withChartDefaults } from "./rig/manifests.js";
+import { describePods } from "./rig/rig.js";
+import { installShared } from "./rig/shared-layout.js";
+
+describePods()("a migration of a lone etcd", { timeout: 300_000 }, () => {
+  let install, rig, w, migrate, before;
+  const now = async () => ({ settings: await settingsOf(install), pods: await install.incarnations("etcd") });
+  const endpoints = async () =>
+    (await rig.get("-n", NS, "endpointslices", "-l", "kubernetes.io/service-name=etcd-client")).items.flatMap(
+      (slice) => slice.endpoints ?? [],
+    );
+
+  beforeAll(async () => {
+    ({ rig, w } = install = await Install.bare({ programs: [] }));
+    await installShared(install, [...etcd(), ...apiserver(), controllerManager()].map(withChartDefaults));
+    migrate = ["migrate", ...install.hostOnly];
+    before = await now();
+  }, 300_000);
+  afterEach(async () => {
+    expect(await now()).toEqual(before);
+    await until("etcd's endpoint", async () => (await endpoints()).length === 1, 10);
+  });
+  afterAll(() => rig?.stop());
+
+  async function stoppedWhileCutOff(signal) {
+    const run = w.start(process.execPath, [BIN, ...migrate]);
+    const cutOff = ["-n", NS, "pods", "-l", "app=etcd,!apps.kubernetes.io/pod-index"];
+    await until(
+      () => run.output.stderr,
+      async () => (await rig.get(...cutOff)).items.length > 0,
+    );
+    run.child.kill(signal);
+    expect(await run.done).toMatchObject({ signal });
+  }
+
+  it("is refused on a cordoned node", async () => {
+    await rig.kubectl(["cordon", "node"]);
+    const files = w.snapshot();
+    for (const more of [["--dry-run"], []])
+      await w.refuses([...migrate, ...more], /StatefulSet karmada-system\/etcd[^]*takes no new pods[^]*uncordon/);
+    expect(w.snapshot()).toEqual(files);
+    await rig.kubectl(["uncordon", "node"]);
+    await until("the node", async () => !(await rig.get("node", "node")).spec.taints);
+  });
+
+  it("is refused if a second node could take the pod, and not its hostPath", async () => {
+    const conditions = [{ type: "Ready", status: "True", lastHeartbeatTime: new Date().toISOString() }];
+    const other = { apiVersion: "v1", kind: "Node", metadata: { name: "other" }, status: { conditions } };
+    await rig.kubectl(["create", "-f", "-"], JSON.stringify(other));
+    await until("the second node", async () => !(await rig.get("node", "other")).spec.taints);
+    await w.refuses(migrate, /hostPath.*could start without that on other[^]*kubernetes.io\/hostname: node/);
+    const pinned = { spec: { template: { spec: { nodeSelector: { "kubernetes.io/hostname": "node" } } } } };
+    await rig.kubectl(["patch", "-n", NS, "statefulset/etcd", "-p", JSON.stringify(pinned)]);
+    await install.rolledOut();
+    await rig.kubectl([
+      "patch",
+      "node/other",
+      "--subresource=status",
+      "-p",
+      JSON.stringify({ status: { conditions } }),
+    ]);
+    await until("the second node", async () => !(await rig.get("node", "other")).spec.taints);
+    await rig.wait("a dry run", () => w.ok([...migrate, "--dry-run"]), 60);
+    await rig.kubectl(["delete", "node", "other"]);
+    before = { ...before, pods: await install.incarnations("etcd") };
+  });
+
+  it.each(["SIGINT", "SIGHUP"])("puts etcd back in its Service before it ends on %s", stoppedWhileCutOff);
+
+  it("is reported after a kill, and an undo puts back what it left", async () => {
+    await stoppedWhileCutOff("SIGKILL");
+    await until("etcd to have no endpoint", async () => (await endpoints()).length === 0, 10);
+    const { objects } = await w.json(["diff", "--kubeconfig", rig.kubeconfig], 1);
+    expect(objects.filter((item) => codes(item).includes("unfinished-restart"))).toMatchObject([
+      { name: "etcd", action: "blocked", reasons: [{ message: expect.stringMatching("etcd-client has a narrower") }] },
+    ]);
+    const { stderr } = await w.ok(["migrate", "--undo", "--kubeconfig", rig.kubeconfig]);
+    expect(stderr).toMatch("An earlier restart of StatefulSet etcd in karmada-host is unfinished");
+  });
+});

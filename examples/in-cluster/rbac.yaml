@@ -32,6 +32,7 @@ rules:
   - { apiGroups: [""], resources: [pods], verbs: [list, patch] }
   - { apiGroups: [""], resources: [pods/portforward], verbs: [get, create] }
   # With these three, a lone server's old pod serves until the new one does, and a lone etcd's clients only wait.
+  # With the chart's anti-affinity and hostPath, that takes lone-servers.yaml too.
   - { apiGroups: [""], resources: [pods], verbs: [delete] }
   - { apiGroups: [""], resources: [services], verbs: [get, list, patch] }
   - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list] }

@@ -33,6 +33,10 @@ describePods()("with the chart's defaults on workloads of our own", { timeout: 9
     for (const name of ["karmada-apiserver", "kube-controller-manager"])
       expect(stagesOf(report, name)).toEqual(["move", "issue", "drop"]);
     expect(report.stderr.match(/Workloads to restart/g), "plans printed").toHaveLength(1);
+    expect(report.stderr.match(/This rotation locks out|^Step 1 of .*\.$/gm)).toEqual([
+      "This rotation locks out",
+      expect.stringMatching("Step 1"),
+    ]);
     const steps = [...report.stderr.matchAll(/^Step (\d+) of (\d+): .*\.$/gm)];
     expect(steps.map(([, number, total]) => `${number}/${total}`)).toEqual(
       report.steps.map((_, index, { length }) => `${index + 1}/${length}`),

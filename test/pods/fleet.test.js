@@ -27,7 +27,7 @@ for (const isFar of [false, true])
       // A proxy that is not there keeps certgen from every address but the host's.
       const env = isFar ? { HTTPS_PROXY: "http://127.0.0.1:1", NO_PROXY: NODE } : {};
       const way = isFar ? "work" : "token";
-      let w, rig, host, migration;
+      let w, rig, host, foreseen, migration;
       const rotate = () => ["rotate-ca", "main", "--auto", ...host];
       const serials = () =>
         Promise.all(
@@ -42,7 +42,7 @@ for (const isFar of [false, true])
         expect(result.code, result.stderr + result.stdout.slice(-2000) + (result.code === code ? "" : rig.logs())).toBe(
           code,
         );
-        return JSON.parse(result.stdout);
+        return { ...JSON.parse(result.stdout), stderr: result.stderr };
       }
 
       beforeAll(async () => {
@@ -50,9 +50,21 @@ for (const isFar of [false, true])
         ({ w, rig } = fleet.install);
         host = [...KARMADA, "--kubeconfig", rig.kubeconfig];
         const hints = isFar ? ["--set", `agentServer=${API}`, "--set", `agentRefresh=${LONG ? 90 : 10}s`] : [];
-        migration = await timed(["migrate", ...fleet.install.hostOnly, "--rotate", ...hints]);
+        const migrate = ["migrate", ...fleet.install.hostOnly, "--rotate", ...hints];
+        foreseen = await timed([...migrate, "--dry-run"]);
+        migration = await timed(migrate);
       }, HOURS);
       afterAll(() => fleet.install?.rig.stop());
+
+      it("are in the plan of migrate --rotate, which comes once and before the first step", () => {
+        const ofAgents = ({ restarts }) =>
+          restarts.flatMap(({ cluster, stage }) => (AGENTS.includes(cluster) ? `${cluster} ${stage}` : [])).sort();
+        expect(ofAgents(foreseen)).toEqual(ofAgents(migration));
+        expect(foreseen.agents).toEqual(migration.agents);
+        const [plan, steps] = migration.stderr.split(/^Step 1 of .*\.$/m);
+        expect(plan).toMatch(/chart1: .*karmada-agent, at trust, issue, drop[^]*This rotation locks out/);
+        expect(steps).not.toMatch(/Workloads to restart|This rotation locks out/);
+      });
 
       it("stay Ready through migrate --rotate, which ends the shared key", async () => {
         expect(migration.agents).toEqual(AGENTS.toSorted().map((member) => ({ member, way, isNew: true })));

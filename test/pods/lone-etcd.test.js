@@ -55,6 +55,9 @@ describePods()("a migration of a lone etcd", { timeout: 300_000 }, () => {
     await rig.kubectl(["create", "-f", "-"], JSON.stringify(other));
     await until("the second node", async () => !(await rig.get("node", "other")).spec.taints);
     await w.refuses(migrate, /hostPath.*could start without that on other[^]*kubernetes.io\/hostname: node/);
+    await rig.kubectl(["cordon", "other"]);
+    await w.ok([...migrate, "--dry-run"]);
+    await rig.kubectl(["uncordon", "other"]);
     const pinned = { spec: { template: { spec: { nodeSelector: { "kubernetes.io/hostname": "node" } } } } };
     await rig.kubectl(["patch", "-n", NS, "statefulset/etcd", "-p", JSON.stringify(pinned)]);
     await install.rolledOut();

@@ -1,8 +1,6 @@
 // certgen migrate on real pods of our own, in the layout of karmadactl init.
-import { readFileSync } from "node:fs";
-import { load } from "js-yaml";
 import { afterAll, beforeAll, expect, it } from "vitest";
-import { KARMADA, kubeconfigCredential, ROOT, text } from "../support/workspace.js";
+import { KARMADA, kubeconfigCredential, text } from "../support/workspace.js";
 import { Install } from "./rig/install.js";
 import { apiserver, controllerManager, etcd } from "./rig/manifests.js";
 import { expectQuorumDuring } from "./rig/members.js";
@@ -55,12 +53,9 @@ describePods()("migrate, on real pods", { timeout: 1_200_000 }, () => {
     expect((await w.json(["migrate", ...hostOnly, "--rotate"])).restarts).toEqual([]);
 
     // With the roles of examples/in-cluster alone, a run reaches the Karmada API through the host, and sees a renewal through.
-    for (const file of ["rbac.yaml", "rewiring/rbac.yaml"])
-      await rig.kubectl(["apply", "-f", `${ROOT}/examples/in-cluster/${file}`]);
-    const limited = load(readFileSync(rig.kubeconfig, "utf8"));
-    limited.users[0].user = { token: (await rig.kubectl(["create", "token", "certgen", "-n", "certgen"])).trim() };
+    const limited = await install.onShippedRoles("rbac.yaml", "rewiring/rbac.yaml");
     const renewal = ["--renew", "karmada-apiserver", "--renew", "kube-controller-manager-config", "--restart"];
-    const renewed = await w.json(["apply", "--kubeconfig", w.write("limited.kubeconfig", limited), ...renewal]);
+    const renewed = await w.json(["apply", "--kubeconfig", limited, ...renewal]);
     expect([renewed.clusters.map(({ status }) => status), renewed.reloads, renewed.restarts]).toMatchObject([
       ["ok", "ok"],
       [{ name: "karmada-apiserver", reloaded: true }],

@@ -79,7 +79,10 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     await install.create({ shape: withChartDefaults });
     const { rig } = install;
     const [oldClient, before] = [await install.held("karmada-apiserver-etcd-client-cert"), await settingsOf(install)];
-    const command = ["rotate-ca", "etcd", ...args, "--auto"];
+    const limited = await install.onShippedRoles("rbac.yaml");
+    const command = ["rotate-ca", "etcd", ...args.map((word) => (word === rig.kubeconfig ? limited : word)), "--auto"];
+    await w.refuses(command, "let certgen list nodes");
+    await install.onShippedRoles("lone-servers.yaml");
     const { restarts } = await w.json([...command, "--dry-run"]);
     expect(restarts.filter(({ interrupts }) => interrupts)).toEqual([]);
     expect(restarts.filter(({ delays }) => delays).map(({ name, stage }) => [name, stage])).toEqual([

@@ -40,11 +40,13 @@ function obstacleToReturn(spec: Spec, workload: KubeObject, { pods, nodes }: Clu
 
   const place = nodeDataPath(spec, workload);
   if (place === undefined || (nodes ? others.length === 0 : choosesNodes(pod))) return undefined;
-  const pin = `have its installer give it the nodeSelector ${HOSTNAME}: ${own?.metadata.labels?.[HOSTNAME] ?? name}`;
+  const pin = `have its installer keep it on the node with the label ${HOSTNAME}: ${own?.metadata.labels?.[HOSTNAME] ?? name}`;
   const elsewhere = nodes ? some(others.map(({ metadata }) => metadata.name)) : "another node";
   return {
     why: `its data is ${place}, on the node ${name}, and its next pod could start without that on ${elsewhere}`,
-    avoid: nodes ? pin : `${pin}, or if there is no other node, let certgen list nodes`,
+    avoid: nodes
+      ? `${pin}, or cordon the others for this run`
+      : `${pin}, or if there is no other node, let certgen list nodes`,
   };
 }
 

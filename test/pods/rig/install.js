@@ -1,7 +1,9 @@
 // A Karmada control plane on the rig, and what the tests ask of it.
 import { spawn } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { load } from "js-yaml";
 import { expect } from "vitest";
-import { credential, KARMADA, kubeconfigCredential, pems } from "../../support/workspace.js";
+import { credential, KARMADA, kubeconfigCredential, pems, ROOT } from "../../support/workspace.js";
 import { installKarmada, KARMADA_PROGRAMS } from "./karmada.js";
 import { apiserver, controllerManager, etcd, NS } from "./manifests.js";
 import { Rig } from "./rig.js";
@@ -38,6 +40,15 @@ export class Install {
   admin = () => kubeconfigCredential(this.w.read(ADMIN));
   held = async (name) => credential(await this.rig.get("secret", "-n", NS, name));
   workload = (name) => this.rig.get("-n", NS, name === "etcd" ? "statefulset" : "deployment", name);
+
+  /** Applies these files of examples/in-cluster, and gives a kubeconfig for the host with no other rights. */
+  async onShippedRoles(...files) {
+    const { rig, w } = this;
+    for (const file of files) await rig.kubectl(["apply", "-f", `${ROOT}/examples/in-cluster/${file}`]);
+    const config = load(readFileSync(rig.kubeconfig, "utf8"));
+    config.users[0].user = { token: (await rig.kubectl(["create", "token", "certgen", "-n", "certgen"])).trim() };
+    return w.write("limited.kubeconfig", config);
+  }
 
   async rolledOut() {
     for (const name of (await this.rig.kubectl(["get", "-n", NS, "statefulsets,deployments", "-o", "name"]))

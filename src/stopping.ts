@@ -2,13 +2,16 @@
 const unsafe = new Set<Promise<unknown>>();
 let isStopping = false;
 
-/** `begin` is always followed by `finish`, or by `revert` if the process is to stop. In that case this never returns. */
+/** `finish` follows `begin`, unless the process is to stop by then. In that case `revert` does, and this never returns. */
 export async function despiteSignals(
   begin: () => Promise<void>,
   finish: () => Promise<void>,
   revert: () => Promise<void>,
 ): Promise<void> {
-  const done = begin().then(() => (isStopping ? revert() : finish()));
+  const done = begin().then(
+    () => (isStopping ? revert() : finish()),
+    (error: unknown) => (isStopping ? revert() : Promise.reject(error as Error)),
+  );
   unsafe.add(done);
   await done.finally(() => unsafe.delete(done));
   if (isStopping) await new Promise(() => undefined);

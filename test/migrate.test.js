@@ -400,6 +400,13 @@ describeLive()("on a host with admission policies", () => {
     await host.install("operator", workloads.slice(1, 2));
     await host.install("operator", workloads.slice(1, 2).map(renamed), LAYOUTS.operator("other-karmada"));
     await host.refuses(migrate, /2 installs.*--state.*instance=demo.*instance=other/s);
+    // As a run of the other instance leaves it in the middle of a restart.
+    const borrowed = 'certgen/own-strategy={"type":"RollingUpdate"}';
+    await host.plane.kubectl(["annotate", "-n", host.ns, "deployment/other-karmada-apiserver", borrowed]);
+    await until("its controller", async () => {
+      const { metadata, status } = await host.get("deployment", "other-karmada-apiserver");
+      return status.observedGeneration === metadata.generation;
+    });
     const untouched = async () => (await host.versions()).filter((each) => each.startsWith("other"));
     const before = await untouched();
     migrate.push("--set", "internalEtcd=true");

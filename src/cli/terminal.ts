@@ -1,9 +1,11 @@
 // Data goes to stdout and messages to stderr. Colour appears only on a terminal.
+import { pause } from "../clock.js";
 import { readyToStop } from "../stopping.js";
 import type { Notice } from "../text/logger.js";
 import { printable } from "../text/words.js";
 
 const STOP_SIGNALS = ["SIGTERM", "SIGINT"] as const;
+const LONGEST_STOP = 10_000;
 const COLOURS = { red: 31, green: 32, yellow: 33, cyan: 36, dim: 2, bold: 1 };
 export type Colour = keyof typeof COLOURS;
 export type Cell = string | readonly [text: string, colour: Colour | undefined];
@@ -60,12 +62,16 @@ export function logNotice(notice: Notice): void {
 /** For a run that restarts workloads. The signal still ends it, which every step is safe against. */
 export function warnIfInterrupted(): void {
   const message = "Interrupted, perhaps in the middle of a restart. Run the same command again to finish.";
+  // A write to a terminal that has closed may fail before its SIGHUP comes.
+  process.stderr.on("error", () => undefined);
   const stop = async (name: NodeJS.Signals): Promise<void> => {
-    await readyToStop();
+    await Promise.race([readyToStop(), pause(LONGEST_STOP)]);
     printNotice({ level: "warning", message });
+    process.removeAllListeners(name);
     process.kill(process.pid, name);
   };
-  for (const name of [...STOP_SIGNALS, "SIGHUP"] as const) process.once(name, () => void stop(name));
+  // A shell or npx may pass on a signal that has come from the terminal too, so a second one is no demand for haste.
+  for (const name of [...STOP_SIGNALS, "SIGHUP"] as const) process.on(name, () => void stop(name));
 }
 
 /** Runs until SIGTERM or SIGINT, and lets the work finish its round. A second signal ends it at once. */

@@ -20,6 +20,7 @@ import { originalStrategy } from "../workloads/analysis/availability.js";
 import { annotationFor, checksumOf } from "../workloads/analysis/checksum.js";
 import { adviceUnlessDataLoss } from "../workloads/analysis/ephemeral-data.js";
 import { podSpecOf } from "../workloads/analysis/mounts.js";
+import { refuseUnsafeRestart } from "../workloads/analysis/obstacles.js";
 import { restartOrder } from "../workloads/analysis/restart-order.js";
 import { partitionOf } from "../workloads/analysis/rollout-status.js";
 import { withCurrentFlags } from "../workloads/rewiring/rewire.js";
@@ -80,6 +81,7 @@ export async function rollOutWorkloads(
       const why = await reload(prober, rollout, rollout.kind === "refresh-and-verify", timeout, signal);
       if (why === undefined) return rollout;
       rollout = { ...rollout, kind: "restart", why };
+      refuseUnsafeRestart(rollout, approach.obstacle);
       // The restart was not announced, so it is not made if it would take a service down.
       const cost = approach.interrupts ?? approach.delays;
       if (cost) {

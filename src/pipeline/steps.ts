@@ -4,7 +4,7 @@ import { poll } from "../clock.js";
 import { CertgenError, type Fault } from "../errors.js";
 import type { Facts, GateResult } from "../plan/facts.js";
 import { type Assumed, planAhead } from "../plan/look-ahead.js";
-import { costOf } from "../plan/workloads/rollout.js";
+import { costOf, obstacleOf } from "../plan/workloads/rollout.js";
 import { withGenerations } from "../profile/generations.js";
 import { costLines } from "../report/cost.js";
 import { type Holders, lockoutLines, NO_HOLDERS } from "../report/holders.js";
@@ -56,6 +56,8 @@ export interface Step {
   next?(state: State, facts: Facts): State;
   /** Repeat the job until the clusters show the state. */
   readonly converges?: boolean;
+  /** It is only foreseen, for a person to take later, so a restart that would be refused is only reported. */
+  readonly isLeftToUser?: boolean;
   /** What its restarts are listed under. */
   readonly stage?: string;
   /** Tells the user, or throws if the step has not done its work. */
@@ -104,8 +106,7 @@ async function foresee(step: Step, before: State, assumed: Assumed): Promise<Out
   if (step.job.clusters === undefined) return { state, report: NO_REPORT, assumed };
   const spec = withGenerations(step.install.specWith(state.vars), state.generations);
   const ahead = await planAhead(assumed, spec, state, step.job.clusters, step.install.includes);
-  for (const rollout of ahead.restarts.filter(({ kind }) => kind === "restart" || kind === "rewire"))
-    refuseUnsafeRestart(rollout, rollout.approach);
+  for (const rollout of step.isLeftToUser ? [] : ahead.restarts) refuseUnsafeRestart(rollout, obstacleOf(rollout));
   const { restarts, reloads } = costOf(ahead.restarts);
   const report = makeReport({
     ...NO_REPORT,

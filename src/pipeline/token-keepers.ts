@@ -7,8 +7,9 @@ import { emptyState } from "../state/state.js";
 import { some } from "../text/words.js";
 import { approachFor } from "../workloads/analysis/availability.js";
 import { isWorkload } from "../workloads/analysis/mounts.js";
+import { obstacleToRestart } from "../workloads/analysis/obstacles.js";
 import { programOf } from "../workloads/analysis/programs.js";
-import { isScaledToZero, isUnrollable } from "../workloads/analysis/rollout-status.js";
+import { isScaledToZero } from "../workloads/analysis/rollout-status.js";
 import { rolloutRestart } from "../workloads/rollout/rolling-restart.js";
 import type { Install } from "./install.js";
 import { narrowed } from "./migration/host-vars.js";
@@ -52,11 +53,11 @@ export async function findTokenKeepers(
   for (const workload of workloads) {
     const { namespace, name } = workload.metadata;
     const asked = { group: "apps", resource: `${workload.kind.toLowerCase()}s`, namespace, name, verb: "patch" };
-    if (isUnrollable(workload) || !(await prober.api.allows(asked)))
-      refuse(
-        `${describeRef(refOf(workload))} cannot be rolled`,
-        "See that it is not paused, and that you may patch it.",
-      );
+    const obstacle = (await prober.api.allows(asked))
+      ? obstacleToRestart(spec, workload, view)
+      : { why: "you may not patch it", avoid: "get that right" };
+    if (obstacle)
+      refuse(`${describeRef(refOf(workload))} cannot be rolled: ${obstacle.why}`, `First ${obstacle.avoid}.`);
   }
   const running = workloads.filter((each) => !isScaledToZero(each));
   return {

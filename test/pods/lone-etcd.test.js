@@ -28,8 +28,7 @@ describePods()("a migration of a lone etcd", { timeout: 300_000 }, () => {
   });
   afterAll(() => rig?.stop());
 
-  async function stoppedWhileCutOff(signal) {
-    const run = w.start(process.execPath, [BIN, ...migrate]);
+  async function stoppedWhileCutOff(signal, run = w.start(process.execPath, [BIN, ...migrate])) {
     const cutOff = ["-n", NS, "pods", "-l", "app=etcd,!apps.kubernetes.io/pod-index"];
     await until(
       () => run.output.stderr,
@@ -74,7 +73,13 @@ describePods()("a migration of a lone etcd", { timeout: 300_000 }, () => {
     before = { ...before, pods: await install.incarnations("etcd") };
   });
 
-  it.each(["SIGINT", "SIGHUP"])("puts etcd back in its Service before it ends on %s", stoppedWhileCutOff);
+  it("puts etcd back in its Service before it ends on Ctrl-C", () => stoppedWhileCutOff("SIGINT"));
+
+  it("does so too when its terminal closes", async () => {
+    const line = [process.execPath, BIN, ...migrate].map((word) => `'${word}'`).join(" ");
+    await stoppedWhileCutOff("SIGKILL", w.start("script", ["-qec", line, "/dev/null"]));
+    await expect.poll(now, { timeout: 15_000, interval: 500 }).toEqual(before);
+  });
 
   it("is reported after a kill, and an undo puts back what it left", async () => {
     await stoppedWhileCutOff("SIGKILL");

@@ -147,8 +147,15 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
   it("judges a pod by its own age when its workload is made anew, and announces a restart that is overdue", async () => {
     await install.create();
     const { apiVersion, kind, spec } = await install.workload("etcd");
-    await w.ok(["rotate-ca", "etcd", ...args, "--stage", "trust"]);
-    await w.ok(["apply", ...args]);
+    // A stage restarts nothing, so a restart that would be refused is only reported.
+    await install.rig.kubectl(["cordon", "node"]);
+    const { stdout } = await w.ok(["rotate-ca", "etcd", ...args, "--stage", "trust"]);
+    expect(stdout).toMatch(/etcd, at trust\n +CANNOT RESTART: its node node takes no new pods/);
+    const pods = await install.incarnations("etcd");
+    const stopped = await w.run(["apply", ...args, "--restart"]);
+    expect(stopped).toMatchObject({ code: 2, stderr: expect.stringMatching("might not come back") });
+    expect(await install.incarnations("etcd")).toEqual(pods);
+    await install.rig.kubectl(["uncordon", "node"]);
     await sleep(2000);
     await install.rig.kubectl(["delete", "-n", NS, "statefulset/etcd", "--cascade=orphan"]);
     await install.rig.apply({ apiVersion, kind, metadata: { name: "etcd", namespace: NS }, spec });

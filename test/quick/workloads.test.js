@@ -156,6 +156,8 @@ describe("a restart", () => {
     ["a hostPath, and a nodeName", { ...onNode, nodeName: "a" }, [cordoned, node("b")], undefined],
     ["a hostPath, and unknown nodes", onNode, undefined, "on another node"],
     ["a hostPath, unknown nodes and a selector", pinned, undefined, undefined],
+    ["a hostPath, unknown nodes and an affinity", { ...onNode, affinity: byName }, undefined, undefined],
+    ["a hostPath, unknown nodes and a pool", { ...onNode, nodeSelector: { pool: "x" } }, undefined, "on another node"],
     ["a claim, and a second node", onClaim, two, undefined],
     ["a claim on a cordoned node", onClaim, [cordoned, node("b")], "takes no new pods"],
     ["no data, on the only node, which is cordoned", undefined, [cordoned], "takes no new pods"],
@@ -166,6 +168,14 @@ describe("a restart", () => {
     const workload = app({ pod, container: { volumeMounts: [{ name: "data", mountPath: "/data" }] } });
     const { obstacle } = approachFor(spec, { workload, mounts: [] }, view);
     expect(obstacle?.why).toEqual(why && expect.stringContaining(why));
+  });
+
+  it("does not restart a pod on a hostPath that it may not see", () => {
+    const spec = { outputs: [], workloads: [{ program: "server", data: { path: "/data" } }] };
+    const view = new ClusterView("c", "live");
+    view.denied.add("default list");
+    const workload = app({ pod: onNode, container: { volumeMounts: [{ name: "data", mountPath: "/data" }] } });
+    expect(approachFor(spec, { workload, mounts: [] }, view).obstacle.avoid).toMatch("list nodes and pods");
   });
 
   it("says that a paused workload cannot be rolled", () => {

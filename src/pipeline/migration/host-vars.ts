@@ -8,7 +8,7 @@ import { isLeftAlone } from "../../plan/secrets/installer-secrets.js";
 import { keptSecretsOf, type Manager, type Spec } from "../../profile/spec.js";
 import { isWorkload, mountsOf } from "../../workloads/analysis/mounts.js";
 import { programOf } from "../../workloads/analysis/programs.js";
-import { installerSecretNames, secretInDefaultNamespace } from "../../workloads/rewiring/shared-secret-users.js";
+import { ownedBy, secretInDefaultNamespace } from "../../workloads/rewiring/shared-secret-users.js";
 import { dig, digList, digText } from "../../yaml/read.js";
 import { migrationOf, varsFor } from "./find.js";
 
@@ -21,12 +21,8 @@ const MARKS: Record<Manager, RegExp> = {
 /** Without what belongs to another instance or application in the namespace. */
 export function narrowed(spec: Spec, view: ClusterView): Inventory {
   const inventory = new Inventory();
-  const names = [...installerSecretNames(spec), ...spec.outputs.map(({ name }) => name)];
   const own = inventory.view(view.cluster, view.source);
-  for (const object of view.objects) {
-    const uses = isSecret(object) ? [object.metadata.name] : mountsOf(object, "Secret");
-    if (uses.some((name) => names.includes(name))) own.add(object);
-  }
+  for (const object of view.objects.filter(ownedBy(spec))) own.add(object);
   own.pods.push(...view.pods);
   return inventory;
 }

@@ -164,7 +164,7 @@ export async function runStage(
   const { facts, state, report } = await takeStep({ ...step, job: { ...step.job, mode: modeOf(options.dryRun) } });
   const [names, moved] = [rotating(rotation, action).names(facts, start), movedBetween(start, state)];
   const undone = moved.some((name) => stageOf(state, name) === "revert") ? "issue" : "drop";
-  const apply = applyStep(rotation, action === "abort" ? undone : action);
+  const apply = { ...applyStep(rotation, action === "abort" ? undone : action), isLeftToUser: true };
   const cost = costOfSteps(await runSteps([apply], dryRunFrom(assumeApplied(facts, start), state)));
   const clusters = facts.survey?.statuses ?? report.clusters;
   const certificates = report.certificates.filter((each) => each.action !== "keep");

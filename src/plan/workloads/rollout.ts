@@ -1,8 +1,9 @@
 // What one workload needs in order to run on the Secrets that it mounts, and what that costs.
-import type { Report } from "../../report/report.js";
+import type { Obstacle, Report } from "../../report/report.js";
 import { type Approach, savedStrategy } from "../../workloads/analysis/availability.js";
 import { type Consumer, workloadNameOf } from "../../workloads/analysis/consumers.js";
 import type { Need } from "../../workloads/analysis/needs.js";
+import { isBeingRewired } from "../../workloads/rewiring/marks.js";
 import type { PlannedObject } from "../secrets/objects.js";
 
 export interface Rollout extends Consumer<PlannedObject> {
@@ -16,6 +17,11 @@ export interface Rollout extends Consumer<PlannedObject> {
   readonly approach: Approach;
   /** What an earlier run left changed for its restart. */
   readonly borrowed?: readonly string[];
+}
+
+/** Only what is yet to end a pod has one. A move that has begun is only seen through. */
+export function obstacleOf({ kind, workload, approach }: Rollout): Obstacle | undefined {
+  return kind === "restart" || (kind === "rewire" && !isBeingRewired(workload)) ? approach.obstacle : undefined;
 }
 
 export function costOf(
@@ -33,7 +39,7 @@ export function costOf(
         why: each.why,
         interrupts: each.approach.interrupts,
         delays: each.approach.delays,
-        obstacle: each.kind === "await" ? undefined : each.approach.obstacle,
+        obstacle: obstacleOf(each),
         restarted: done.has(each),
       })),
     reloads: rollouts

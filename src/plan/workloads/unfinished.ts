@@ -9,6 +9,7 @@ import { approachFor, borrowedFor } from "../../workloads/analysis/availability.
 import { type Consumer, workloadNameOf } from "../../workloads/analysis/consumers.js";
 import { isWorkload } from "../../workloads/analysis/mounts.js";
 import { programOf } from "../../workloads/analysis/programs.js";
+import { ownedBy } from "../../workloads/rewiring/shared-secret-users.js";
 import type { ClusterPlanOptions } from "../facts.js";
 import type { Rollout, WorkloadPlan } from "./rollout.js";
 
@@ -22,7 +23,7 @@ function unfinishedIn(spec: Spec, inventory: Inventory): Rollout[] {
       .flatMap((workload): Rollout | never[] => {
         const consumer = { cluster: view.cluster, workload, mounts: [] };
         const borrowed = borrowedFor(workload, view);
-        return borrowed.length > 0
+        return borrowed.length > 0 && ownedBy(spec)(workload)
           ? { ...consumer, kind: "await", approach: approachFor(spec, consumer, view), borrowed }
           : [];
       }),
@@ -39,8 +40,12 @@ export function withUnfinished(
   const unfinished = only || migration === "rescuing" ? [] : unfinishedIn(spec, inventory);
   if (unfinished.length === 0) return plan;
   const byName = new Map(unfinished.map((each) => [nameOf(each), each]));
-  const restarts = plan.restarts.map((each) => ({ ...each, borrowed: byName.get(nameOf(each))?.borrowed ?? [] }));
-  const planned = new Set(restarts.map(nameOf));
+  // A reload puts nothing back.
+  const rolls = ({ kind }: Rollout): boolean => kind === "restart" || kind === "rewire" || kind === "await";
+  const planned = new Set(plan.restarts.filter(rolls).map(nameOf));
+  const restarts = plan.restarts.map((each) =>
+    rolls(each) ? { ...each, borrowed: byName.get(nameOf(each))?.borrowed ?? [] } : each,
+  );
   const lines = (restart || migration ? [] : unfinished).map(({ cluster, workload, borrowed = [] }) => {
     const message = `is in the middle of a restart: ${borrowed.join("; ")}. Unless a run is still at it, repeat the command that was stopped, or run certgen apply --restart`;
     return { cluster, ref: refOf(workload), verdict: blockedBy({ code: "unfinished-restart", message }) };

@@ -11,43 +11,47 @@ import { nodeDataPath } from "./ephemeral-data.js";
 import { podSpecOf } from "./mounts.js";
 import { programOf } from "./programs.js";
 import { isUnrollable, podsOf, replicasOf } from "./rollout-status.js";
-import { accepts, choosesNodes, HOSTNAME, MOST_NODES, nodeOf } from "./scheduling.js";
+import { accepts, HOSTNAME, isPinned, MOST_NODES, nodeOf } from "./scheduling.js";
 
 export const UNROLLABLE: Obstacle = {
   why: "it is paused, or updates only on delete",
   avoid: "run kubectl rollout resume on it, or give it a rolling update",
 };
 
-/** The node of a program's only pod. */
-export function loneNodeOf(spec: Spec, workload: KubeObject, pods: readonly KubeObject[]): string | undefined {
-  return programOf(spec, workload) && replicasOf(workload) === 1 && workload.kind !== "DaemonSet"
-    ? podsOf(workload, pods).map(nodeOf).find(Boolean)
-    : undefined;
+function isLoneProgram(spec: Spec, workload: KubeObject): boolean {
+  return programOf(spec, workload) !== undefined && replicasOf(workload) === 1 && workload.kind !== "DaemonSet";
 }
 
-function obstacleToReturn(spec: Spec, workload: KubeObject, { pods, nodes }: ClusterView): Obstacle | undefined {
+/** The node of a program's only pod. */
+export function loneNodeOf(spec: Spec, workload: KubeObject, pods: readonly KubeObject[]): string | undefined {
+  return isLoneProgram(spec, workload) ? podsOf(workload, pods).map(nodeOf).find(Boolean) : undefined;
+}
+
+function obstacleToReturn(spec: Spec, workload: KubeObject, view: ClusterView): Obstacle | undefined {
+  const { pods, nodes, denied } = view;
   const name = loneNodeOf(spec, workload, pods);
+  const isUnseen = isLoneProgram(spec, workload) && denied.has(`${workload.metadata.namespace ?? ""} list`);
   const pod = podSpecOf(workload);
   // A pod that names its node passes the scheduler by.
-  if (name === undefined || digText(pod, "nodeName")) return undefined;
+  if ((name === undefined && !isUnseen) || digText(pod, "nodeName")) return undefined;
   const own = nodes?.find(({ metadata }) => metadata.name === name);
   const others = (nodes ?? []).filter((node) => node !== own && accepts(node, pod));
   const hasNoOther = others.length === 0 && (nodes?.length ?? Infinity) < MOST_NODES;
   // Even a claim may be for a disk of that node.
   const keepsData = programOf(spec, workload)?.rule.data !== undefined;
   if (own && !accepts(own, pod) && (keepsData || hasNoOther))
-    return { why: `its node ${name} takes no new pods`, avoid: "uncordon that node, or mend it" };
+    return { why: `its node ${own.metadata.name} takes no new pods`, avoid: "uncordon that node, or mend it" };
 
   const place = nodeDataPath(spec, workload);
-  if (place === undefined || (nodes ? others.length === 0 : choosesNodes(pod))) return undefined;
-  const pin = `have its installer keep it on the node with the label ${HOSTNAME}: ${own?.metadata.labels?.[HOSTNAME] ?? name}`;
-  const elsewhere = nodes ? some(others.map(({ metadata }) => metadata.name)) : "another node";
-  return {
-    why: `its data is ${place}, on the node ${name}, and its next pod could start without that on ${elsewhere}`,
-    avoid: nodes
-      ? `${pin}, or cordon the others for this run`
-      : `${pin}, or if there is no other node, let certgen list nodes`,
-  };
+  if (place === undefined || isPinned(pod) || (own && others.length === 0)) return undefined;
+  const pin = `have its installer keep it on its node, by the label ${HOSTNAME}`;
+  const why = `its data is ${place}, and its next pod could start without that on`;
+  return own
+    ? {
+        why: `${why} ${some(others.map(({ metadata }) => metadata.name))}`,
+        avoid: `${pin}: ${own.metadata.labels?.[HOSTNAME] ?? own.metadata.name}, or cordon the others for this run`,
+      }
+    : { why: `${why} another node`, avoid: `${pin}, or let certgen list nodes and pods, to see that there is none` };
 }
 
 export function obstacleToRestart(
@@ -59,7 +63,7 @@ export function obstacleToRestart(
 }
 
 /** One that cannot be rolled passes, since a person can delete its pods when the run has stopped at it. */
-export function refuseUnsafeRestart(consumer: Consumer, { obstacle }: { obstacle?: Obstacle | undefined }): void {
+export function refuseUnsafeRestart(consumer: Consumer, obstacle: Obstacle | undefined): void {
   if (obstacle && obstacle !== UNROLLABLE)
     fail(
       "cluster",

@@ -40,8 +40,15 @@ export function exclusionOf(workload: KubeObject): Exclusion | undefined {
 const nodeTermsOf = (pod: unknown): unknown[] =>
   digList(pod, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms");
 
-export function choosesNodes(pod: unknown): boolean {
-  return nodeTermsOf(pod).length > 0 || Object.keys(digMapping(pod, "nodeSelector")).length > 0;
+/** Whether the pod's own spec shows that only one node can take it. */
+export function isPinned(pod: unknown): boolean {
+  const [term, second] = nodeTermsOf(pod);
+  const namesOne = (rule: unknown): boolean =>
+    [HOSTNAME, "metadata.name"].includes(digText(rule, "key") ?? "") &&
+    dig(rule, "operator") === "In" &&
+    digList(rule, "values").length === 1;
+  const rules = second ? [] : [...digList(term, "matchExpressions"), ...digList(term, "matchFields")];
+  return dig(pod, "nodeSelector", HOSTNAME) !== undefined || rules.some(namesOne);
 }
 
 export function accepts(node: KubeObject, pod: unknown): boolean {

@@ -2,14 +2,22 @@
 import { posix } from "node:path";
 import { entriesOfObject } from "../../inventory/entries.js";
 import type { ClusterView } from "../../inventory/inventory.js";
-import { dataOf, describeRef, keyOf, type KubeObject, type ObjectRef, secretRef } from "../../kube/objects.js";
+import {
+  dataOf,
+  describeRef,
+  isSecret,
+  keyOf,
+  type KubeObject,
+  type ObjectRef,
+  secretRef,
+} from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
 import type { State } from "../../state/state.js";
 import { dig, digList, digMapping, digText } from "../../yaml/read.js";
 import { ephemeralDataPath } from "../analysis/ephemeral-data.js";
 import { isWorkload, mountsOf, podSpecOf } from "../analysis/mounts.js";
-import { programOf } from "../analysis/programs.js";
 import { UNROLLABLE } from "../analysis/obstacles.js";
+import { programOf } from "../analysis/programs.js";
 import { hasEnded, isPodOf, isUnrollable } from "../analysis/rollout-status.js";
 import { pathsIn, pathsOn, rewire, sharedSecretsOf, volumesOf } from "./rewire.js";
 
@@ -116,4 +124,11 @@ export function authoritiesUnder(
 /** There, the shared Secrets are known by their names, and another instance may live beside ours. */
 export function isRewiredHome(spec: Spec, cluster: string): boolean {
   return spec.rewiring.by !== undefined && cluster === spec.defaultCluster;
+}
+
+/** Tells this install's Secrets and workloads from those of another instance or application in the namespace. */
+export function ownedBy(spec: Spec): (object: KubeObject) => boolean {
+  const names = new Set([...installerSecretNames(spec), ...spec.outputs.map(({ name }) => name)]);
+  return (object) =>
+    (isSecret(object) ? [object.metadata.name] : mountsOf(object, "Secret")).some((name) => names.has(name));
 }

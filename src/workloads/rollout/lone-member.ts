@@ -81,9 +81,8 @@ export async function endLoneMember(api: Api, clock: Clock, workload: KubeObject
       await clock.sleep(DRAIN_TIME);
   };
   const end = async (): Promise<void> => {
-    const latest = await api.get(refOf(pod));
-    if (latest && latest.metadata.uid === pod.metadata.uid)
-      await api.remove(latest, GRACE_SECONDS).catch(undefinedOn(403, 409));
+    const latest = (await livePods(api, workload)).find(({ metadata }) => metadata.uid === pod.metadata.uid);
+    if (latest) await api.remove(latest, GRACE_SECONDS).catch(undefinedOn(403, 409));
   };
   // Between the two, its Services lead to no pod.
   await despiteSignals(drain, end, () => restoreServices(api, clock, workload, false));

@@ -194,7 +194,7 @@ async function roll(rolling: RestartRequest): Promise<void> {
       "Nothing was done to it.",
       whereOf(consumer),
     );
-  if (stamp) refuseUnsafeRestart(consumer, approach);
+  if (stamp) refuseUnsafeRestart(consumer, approach.obstacle);
   if (isUnrollable(workload)) {
     const cause = "It is paused or updates only on delete, so it cannot be rolled.";
     fail(

@@ -9,4 +9,4 @@ enableCompileCache?.();
 // Reading the source maps takes time, and only a stack trace needs them.
 if (process.env.CERTGEN_DEBUG) process.setSourceMapsEnabled(true);
 
-void import("../dist/cli.js");
+require("../dist/cli.cjs");

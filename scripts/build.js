@@ -3,23 +3,24 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
-/** Each dynamic import becomes a file of its own, so a run loads only the libraries that it uses. */
-export const SHARED = {
+const SHARED = {
   bundle: true,
-  splitting: true,
   platform: "node",
   target: "node20",
-  format: "esm",
-  outdir: "dist",
   sourcemap: true,
   sourcesContent: false,
   logLevel: "error",
 };
 
-/** The command carries its libraries with it: it starts sooner than from hundreds of separate files. */
+/**
+ * The command is one script that carries its libraries: it starts sooner than from hundreds of files. What is imported
+ * dynamically still runs only once it is needed.
+ */
 export const COMMAND = {
-  entryPoints: { cli: "src/cli/main.ts" },
-  chunkNames: "cli-[name]-[hash]",
+  ...SHARED,
+  entryPoints: ["src/cli/main.ts"],
+  outfile: "dist/cli.cjs",
+  format: "cjs",
   // These are optional: one is large, and the other is native.
   external: ["@aws-sdk/client-kms", "pkcs11js"],
   mainFields: ["module", "main"],
@@ -28,17 +29,27 @@ export const COMMAND = {
   minifyWhitespace: true,
   minifySyntax: true,
   legalComments: "none",
-  // For the libraries that are CommonJS.
-  banner: { js: 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);' },
+  // CommonJS has no import.meta.
+  define: { "import.meta.url": "scriptUrl" },
+  banner: { js: '"use strict"; const scriptUrl = require("node:url").pathToFileURL(__filename).href;' },
   metafile: true,
 };
 
 /** The library imports its dependencies, so a fix to one of them reaches it through npm. */
-const LIBRARY = { entryPoints: { index: "src/index.ts" }, chunkNames: "lib-[name]-[hash]", packages: "external" };
+const LIBRARY = {
+  ...SHARED,
+  entryPoints: ["src/index.ts"],
+  outdir: "dist",
+  format: "esm",
+  // Each dynamic import becomes a file of its own, so a program loads only the libraries that it uses.
+  splitting: true,
+  chunkNames: "lib-[name]-[hash]",
+  packages: "external",
+};
 
 export async function buildProgram() {
   rmSync("dist", { recursive: true, force: true });
-  const [{ metafile }] = await Promise.all([build({ ...SHARED, ...COMMAND }), build({ ...SHARED, ...LIBRARY })]);
+  const [{ metafile }] = await Promise.all([build(COMMAND), build(LIBRARY)]);
   writeFileSync("dist/LICENSES.txt", licenses(Object.keys(metafile.inputs)));
 }
 

@@ -14,7 +14,7 @@ import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { build } from "esbuild";
 import { inject } from "postject";
-import { COMMAND, licenses, SHARED } from "./build.js";
+import { COMMAND, licenses } from "./build.js";
 
 const { values: flags } = parseArgs({
   options: {
@@ -41,13 +41,9 @@ async function buildScript() {
     .filter((path) => statSync(path).isFile());
   const files = Object.fromEntries([...paths, "package.json"].map((path) => [path, readFileSync(path, "utf8")]));
   const { metafile } = await build({
-    ...SHARED,
     ...COMMAND,
     entryPoints: ["src/cli/one-file.ts"],
-    format: "cjs",
-    splitting: false,
     sourcemap: false,
-    outdir: undefined,
     outfile: script,
     // A native module cannot go inside. An executable's own require finds Node's modules only, so look beside it.
     external: ["pkcs11js"],

@@ -69,10 +69,15 @@ describe("the command line", () => {
 it("loads the template engine and the Kubernetes client only for a run that needs them", async () => {
   const w = new Workspace();
   const loadedBy = async (args) => {
-    const { stderr } = await w.exec(process.execPath, [BIN, ...args], { env: { NODE_DEBUG: "esm" } });
-    const sources = [...new Set(stderr.match(/dist\/cli[\w-]*\.js/g))].map((file) => w.read(`${ROOT}/${file}.map`));
-    return ["handlebars", "@kubernetes/client-node"].filter((name) => sources.join().includes(`node_modules/${name}/`));
+    w.remove("coverage");
+    await w.run(args, { env: { NODE_V8_COVERAGE: w.path("coverage") } });
+    // In the bundle, each module is a function that is named after its path.
+    const { functions } = JSON.parse(w.read(w.files("coverage")[0])).result.find(({ url }) => url.endsWith("/cli.cjs"));
+    const ran = functions.filter(({ ranges }) => ranges[0].count > 0).map(({ functionName }) => functionName);
+    return ["handlebars", "@kubernetes/client-node"].filter((name) => ran.join().includes(`node_modules/${name}/`));
   };
   expect(await loadedBy(KARMADA), "a first run").toEqual(["handlebars"]);
   expect(await loadedBy(KARMADA), "a rerun").toEqual([]);
+  w.write("empty", { kind: "Config" });
+  expect(await loadedBy(["diff", "--kubeconfig", "empty"]), "a live run").toEqual(["@kubernetes/client-node"]);
 });

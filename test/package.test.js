@@ -70,7 +70,7 @@ describe("the installed package", { timeout: 400_000 }, () => {
     expect(installed.filter((name) => name.endsWith("@peculiar/asn1-schema/package.json"))).toHaveLength(1);
     const dist = "node_modules/@certgen/certgen/dist";
     const built = w.files(dist).filter((name) => !name.startsWith(`${dist}/types`));
-    expect(built).toContain(`${dist}/cli.js.map`);
+    expect(built).toContain(`${dist}/cli.cjs.map`);
     expect(built.filter((name) => w.read(name).includes(source.dir))).toEqual([]);
 
     // A port that nothing listens on is enough to load the Kubernetes client.

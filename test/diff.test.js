@@ -275,6 +275,17 @@ describeWith("openssl")("diff against files", () => {
     ]);
   });
 
+  it("says a reason once for the Secrets that share it, if the plan would not fit a screen", async () => {
+    const lines = async (...more) => (await w.run([...DIFF, "--against", "out", ...more])).stdout.split("\n");
+    const all = await lines("--set", "validity=30d");
+    expect(all.filter((line) => line.startsWith("~ reissue karmada-host"))).toEqual([
+      expect.stringMatching("and 21 more"),
+    ]);
+    expect(all).toContain("-o json lists them all");
+    const few = await lines("--set", "estimatorValidity=30d");
+    expect(few.filter((line) => line.startsWith("~ reissue"))).toHaveLength(3);
+  });
+
   it("says what is due by a date", async () => {
     const at = new Date(Date.now() + 300 * 86_400_000).toISOString().slice(0, 10);
     expect(changes(await w.json([...DIFF, "--against", "out", "--at", at], 1))).toEqual({

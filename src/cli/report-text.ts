@@ -4,7 +4,7 @@ import type { VoidedToken } from "../pipeline/rotation/types.js";
 import { costLines } from "../report/cost.js";
 import { isCaStep } from "../report/ca-steps.js";
 import { type Action, type ClusterStatus, isUnfinished, type Reason, type Report } from "../report/report.js";
-import { groupBy, summedUp } from "../text/lists.js";
+import { groupBy, MOST_ROWS, summedUp } from "../text/lists.js";
 import { count, printable, some } from "../text/words.js";
 import { ACTION_COLOURS, summaryText } from "./plan-text.js";
 import { leftOut, paint, print, printJson, table } from "./terminal.js";
@@ -62,7 +62,12 @@ function reportText(report: Report, title: string): string[] {
     ...report.secrets.map((item) => ({ ...item, label: `${item.namespace}/${item.name}` })),
     ...report.objects.map((item) => ({ ...item, label: describeRef(item) })),
   ].filter(({ action }) => action !== "keep");
-  const groups = summedUp(items, ({ action, reasons, pruned }) => [action, reasons, pruned]);
+  const height = items.reduce((sum, item) => sum + itemLines(item, "").length, 0);
+  const groups = summedUp(
+    items,
+    ({ action, reasons, pruned }) => [action, reasons, pruned],
+    height > MOST_ROWS ? 0 : MOST_ROWS,
+  );
   const unhoused = report.certificates.filter(({ secret, action }) => !secret && action !== "keep");
   const untidy = [...report.secrets, ...report.objects].flatMap(({ action, reasons }) =>
     action === "keep" ? reasons : [],

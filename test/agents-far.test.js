@@ -97,16 +97,22 @@ describeLive()("agents out of reach", { timeout: 400_000 }, () => {
   it("survive kill -9 at ten moments, and keep their Secrets", async () => {
     await start();
     const members = await fleet.attach({ a: { isFar: true }, b: {} });
-    for (const delay of [0.4, 0.6, 0.9, 1.4, 2, 2.8, 3.6, 4.6, 6, 0.7]) {
-      const run = w.start(process.execPath, [BIN, ...rotate(...told())]);
+    async function killedAfter(delay) {
+      const { child, output, done } = w.start(process.execPath, [BIN, ...rotate(...told())]);
       await until(
-        () => run.output.stderr,
-        () => /Moving \d agent/.test(run.output.stderr),
+        () => output.stderr,
+        () => child.exitCode !== null || /Moving \d agent/.test(output.stderr),
         120,
       );
       await sleep(delay * 1000);
-      run.child.kill("SIGKILL");
-      expect((await run.done).signal).toBe("SIGKILL");
+      child.kill("SIGKILL");
+      return done;
+    }
+    for (const delay of [0.4, 0.6, 0.9, 1.4, 2, 2.8, 3.6, 4.6, 6, 0.7]) {
+      let ended = await killedAfter(delay);
+      // A run that had little left to do may end first. The next begins a rotation anew, which takes longer.
+      if (ended.code === 0) ended = await killedAfter(delay);
+      expect(ended.signal, ended.stderr).toBe("SIGKILL");
       // Karmada deletes what a Work holds only if it has a finalizer, and does not say to preserve that.
       for (const { metadata, spec } of (await fleet.karmada.api("/apis/work.karmada.io/v1alpha1/works")).body.items ??
         [])

@@ -157,6 +157,9 @@ describeLive()(`a dry run (seed ${SEED})`, () => {
     const { dry, real, rolled } = await rehearsed(migrate, { rotate: given.rotate });
     expect(outline(dry, dry.reloads), JSON.stringify(given)).toEqual(outline(real, dry.reloads));
     expect(rolled, "the rollouts that the apiserver saw").toEqual(real.restarts.map((each) => each.name));
+    const created = ({ secrets }) => secrets.flatMap(({ action, name }) => (action === "create" ? name : [])).sort();
+    expect(created(dry), "the new Secrets").toEqual(created(real));
+    expect(created(dry).length > 0, "there are new Secrets").toBe(!given.isMigrated);
     expect(dry.rotated, "what is rotated").toEqual(real.rotated);
   });
 

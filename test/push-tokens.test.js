@@ -145,6 +145,10 @@ describeLive()("a push member's tokens", { timeout: 240_000 }, () => {
     const old = await tokens();
     const apiOnly = [...KARMADA, "--kubeconfig", home.kubeconfigFor(home.admin, "api-only", ["karmada-apiserver"])];
     await w.refuses([...renew(), ...apiOnly], "must restart to take a new token up", "--context karmada-host=CONTEXT");
+    const rollout = (verb) => home.kubectl(["rollout", verb, "deployment/manager", "-n", "karmada-system"]);
+    await rollout("pause");
+    await w.refuses([...renew(), ...live], /manager cannot be rolled: it is paused[^]*kubectl rollout resume/);
+    await rollout("resume");
     expect(await tokens()).toEqual(old);
     await w.ok([...renew(), ...apiOnly, "--set", "restartForTokens=false"]);
     expect(await tokens()).not.toEqual(old);

@@ -136,7 +136,10 @@ describeLive()("a one-CA install on real servers", { timeout: 600_000 }, () => {
       expect(await etcdReaders()).toBe(5);
       expect(faults).toEqual([]);
 
-      for (const name of ["front-proxy", "estimator"]) await w.ok(["rotate-ca", name, ...args, "--auto"]);
+      for (const name of ["front-proxy", "estimator"]) {
+        const { stderr } = await w.ok(["rotate-ca", name, ...args, "--auto"]);
+        expect(stderr, "advice to do what it is doing").not.toMatch(new RegExp(`The key of .*${name}.* keyStore yet`));
+      }
       const { data } = await karmada.get("configmap", "-n", "kube-system", "extension-apiserver-authentication");
       expect(data["client-ca-file"]).toEqual(oldAdmin.ca);
       expect(data["requestheader-client-ca-file"].includes(oldAdmin.ca)).toBe(false);

@@ -8,7 +8,7 @@ import { releaseManagedFields } from "../kube/patch-latest.js";
 import type { Plan } from "../plan/draft.js";
 import { hasOutdatedFlags } from "../plan/workloads/obsolete-flags.js";
 import { renderedFor } from "../plan/workloads/plan-rollouts.js";
-import type { Rollout } from "../plan/workloads/rollout.js";
+import { isReload, type Rollout } from "../plan/workloads/rollout.js";
 import type { Spec } from "../profile/spec.js";
 import type { Rendering } from "../render/outputs.js";
 import type { ClusterStatus } from "../report/report.js";
@@ -72,10 +72,12 @@ export async function rollOutWorkloads(
     const prober = proberOf(clusters, cluster, spec, product.state, clock);
     const name = `${workload.kind} ${workload.metadata.name} in ${cluster}`;
     if (signal?.aborted) fail("cluster", "This run was stopped before it came to that.", "Run this again.", name);
-    if (planned.borrowed?.length)
-      log.tell(`An earlier restart of ${name} is unfinished: ${planned.borrowed.join("; ")}. This run puts that back.`);
+    if (approach.borrowed && !isReload(planned))
+      log.tell(
+        `An earlier restart of ${name} is unfinished: ${approach.borrowed.join("; ")}. This run puts that back.`,
+      );
     let rollout = planned;
-    if (rollout.kind === "refresh-volume" || rollout.kind === "refresh-and-verify") {
+    if (isReload(rollout)) {
       log.tell(`Reloading ${name}.`);
       log.waiting(`${workload.metadata.name} to show its new files`);
       const why = await reload(prober, rollout, rollout.kind === "refresh-and-verify", timeout, signal);

@@ -4,7 +4,7 @@ import { poll } from "../clock.js";
 import { CertgenError, type Fault } from "../errors.js";
 import type { Facts, GateResult } from "../plan/facts.js";
 import { type Assumed, planAhead } from "../plan/look-ahead.js";
-import { costOf, obstacleOf } from "../plan/workloads/rollout.js";
+import { costOf, endsPods } from "../plan/workloads/rollout.js";
 import { withGenerations } from "../profile/generations.js";
 import { costLines } from "../report/cost.js";
 import { type Holders, lockoutLines, NO_HOLDERS } from "../report/holders.js";
@@ -106,7 +106,8 @@ async function foresee(step: Step, before: State, assumed: Assumed): Promise<Out
   if (step.job.clusters === undefined) return { state, report: NO_REPORT, assumed };
   const spec = withGenerations(step.install.specWith(state.vars), state.generations);
   const ahead = await planAhead(assumed, spec, state, step.job.clusters, step.install.includes);
-  for (const rollout of step.isLeftToUser ? [] : ahead.restarts) refuseUnsafeRestart(rollout, obstacleOf(rollout));
+  for (const rollout of step.isLeftToUser ? [] : ahead.restarts.filter(endsPods))
+    refuseUnsafeRestart(rollout, rollout.approach.obstacle);
   const { restarts, reloads } = costOf(ahead.restarts);
   const report = makeReport({
     ...NO_REPORT,
@@ -144,5 +145,9 @@ export function costOfSteps({ taken }: Progress): Pick<Report, "restarts" | "rel
 /** Says once what the foreseen steps will cost, before the first is taken. */
 export function announce(log: Logger, foreseen: Progress, lockouts: Holders = NO_HOLDERS): void {
   log.expect(foreseen.taken.length);
-  for (const line of [...costLines(costOfSteps(foreseen)), ...lockoutLines(lockouts)]) log.tell(line);
+  tellCost(log, costOfSteps(foreseen), lockouts);
+}
+
+export function tellCost(log: Logger, cost: Pick<Report, "restarts" | "reloads">, lockouts: Holders): void {
+  for (const line of [...costLines(cost), ...lockoutLines(lockouts)]) log.tell(line);
 }

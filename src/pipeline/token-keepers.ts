@@ -7,7 +7,7 @@ import { emptyState } from "../state/state.js";
 import { some } from "../text/words.js";
 import { approachFor } from "../workloads/analysis/availability.js";
 import { isWorkload } from "../workloads/analysis/mounts.js";
-import { obstacleToRestart } from "../workloads/analysis/obstacles.js";
+import { obstacleToReturn, obstacleToRolling } from "../workloads/analysis/obstacles.js";
 import { programOf } from "../workloads/analysis/programs.js";
 import { isScaledToZero } from "../workloads/analysis/rollout-status.js";
 import { rolloutRestart } from "../workloads/rollout/rolling-restart.js";
@@ -54,7 +54,7 @@ export async function findTokenKeepers(
     const { namespace, name } = workload.metadata;
     const asked = { group: "apps", resource: `${workload.kind.toLowerCase()}s`, namespace, name, verb: "patch" };
     const obstacle = (await prober.api.allows(asked))
-      ? obstacleToRestart(spec, workload, view)
+      ? (obstacleToReturn(spec, workload, view) ?? obstacleToRolling(workload))
       : { why: "you may not patch it", avoid: "get that right" };
     if (obstacle)
       refuse(`${describeRef(refOf(workload))} cannot be rolled: ${obstacle.why}`, `First ${obstacle.avoid}.`);

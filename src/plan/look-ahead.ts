@@ -2,12 +2,12 @@
 // certificates to judge: what changes follows from the two states, and the workloads are planned as in any run.
 import type { FleetView } from "../inventory/fleet.js";
 import { Inventory } from "../inventory/inventory.js";
-import { dataOf, keyOf, refOf } from "../kube/objects.js";
+import { dataOf, keyOf } from "../kube/objects.js";
 import { isGivenBack, type OutputSpec, type Spec } from "../profile/spec.js";
 import { materialOf, type Slot, SLOTS, standIn } from "../render/material.js";
 import { CREATE, isWrite, KEEP, type ReasonCode, type Verdict, type WorkloadName } from "../report/report.js";
 import type { State } from "../state/state.js";
-import type { Consumer } from "../workloads/analysis/consumers.js";
+import { keyOfConsumer } from "../workloads/analysis/consumers.js";
 import { restartOrder } from "../workloads/analysis/restart-order.js";
 import { isPodOf } from "../workloads/analysis/rollout-status.js";
 import { asMoved } from "../workloads/rewiring/marks.js";
@@ -179,9 +179,9 @@ export async function planAhead(
 
 /** One rollout for each workload, in the order of a real run. A restart makes a reload needless. */
 function withOverdue({ restarts, consumers }: WorkloadPlan, overdue: readonly Rollout[]): Rollout[] {
-  const nameOf = ({ cluster, workload }: Consumer): string => placeOf({ cluster, ref: refOf(workload) });
-  const byName = new Map<string, Rollout | undefined>(consumers.map((each) => [nameOf(each), undefined]));
+  const byName = new Map<string, Rollout | undefined>(consumers.map((each) => [keyOfConsumer(each), undefined]));
   for (const rollout of [...overdue, ...restarts])
-    if (!["restart", "rewire"].includes(byName.get(nameOf(rollout))?.kind ?? "")) byName.set(nameOf(rollout), rollout);
+    if (!["restart", "rewire"].includes(byName.get(keyOfConsumer(rollout))?.kind ?? ""))
+      byName.set(keyOfConsumer(rollout), rollout);
   return restartOrder([...byName.values()].filter((each) => each !== undefined)).flat();
 }

@@ -5,6 +5,11 @@ export function caStepId(authority: string): string {
   return PREFIX + authority;
 }
 
+/** A name may be given with the prefix, or without it. */
+export function authorityOf(name: string): string {
+  return name.startsWith(PREFIX) ? name.slice(PREFIX.length) : name;
+}
+
 export function isCaStep({ id }: { readonly id: string }): boolean {
   return id.startsWith(PREFIX);
 }

@@ -1,10 +1,13 @@
 // What a change asks of a workload, and what its restart costs.
 import { describe, expect, it } from "vitest";
 import { diff, generate, rotateCa } from "../../src/index.ts";
-import { ClusterView } from "../../src/inventory/inventory.ts";
-import { approachFor } from "../../src/workloads/analysis/availability.ts";
+import { ClusterView, Inventory } from "../../src/inventory/inventory.ts";
+import { costOf } from "../../src/plan/workloads/rollout.ts";
+import { withUnfinished } from "../../src/plan/workloads/unfinished.ts";
+import { approachFor, ORIGINAL_STRATEGY } from "../../src/workloads/analysis/availability.ts";
 import { ephemeralDataPath } from "../../src/workloads/analysis/ephemeral-data.ts";
 import { isRolledOut } from "../../src/workloads/analysis/rollout-status.ts";
+import { ROLLBACK_SNAPSHOT } from "../../src/workloads/rewiring/marks.ts";
 import { deployment, list } from "../support/layouts.js";
 import { codes, profile, WEB, Workspace } from "../support/workspace.js";
 
@@ -147,10 +150,13 @@ describe("a restart", () => {
   const nodeSelectorTerms = [{ matchFields: [{ key: "metadata.name", operator: "In", values: ["a"] }] }];
   const byName = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
   const cordoned = node("a", { unschedulable: true });
+  const firstPage = [node("a"), ...Array.from({ length: 99 }, (_, n) => node(`n${n}`, { unschedulable: true }))];
   it.each([
     ["a hostPath on the only node", onNode, one, undefined],
     ["a hostPath, and a second node", onNode, two, "could start without that on b"],
     ["a hostPath, and a tainted node", onNode, tainted, undefined],
+    ["a hostPath, and more nodes than were listed", onNode, firstPage, "on another node"],
+    ["a hostPath, a selector, and more nodes than were listed", pinned, firstPage, undefined],
     ["a hostPath, and a selector for its node", pinned, two, undefined],
     ["a hostPath, and an affinity for its node's name", { ...onNode, affinity: byName }, two, undefined],
     ["a hostPath, and a nodeName", { ...onNode, nodeName: "a" }, [cordoned, node("b")], undefined],
@@ -178,9 +184,33 @@ describe("a restart", () => {
     expect(approachFor(spec, { workload, mounts: [] }, view).obstacle.avoid).toMatch("list nodes and pods");
   });
 
+  const reported = (kind, workload, view = crowded()) => {
+    const consumer = { cluster: "c", workload, mounts: [] };
+    return costOf([{ ...consumer, kind, approach: approachFor(shop, consumer, view) }]).restarts[0];
+  };
+
   it("says that a paused workload cannot be rolled", () => {
-    const consumer = { workload: app({ spec: { paused: true } }), mounts: [] };
-    expect(approachFor(shop, consumer, crowded()).obstacle.avoid).toMatch("kubectl rollout resume");
+    expect(reported("restart", app({ spec: { paused: true } })).obstacle.avoid).toMatch("kubectl rollout resume");
+  });
+
+  it("sees a move that has begun through, on a node where it would begin none", () => {
+    const view = Object.assign(crowded(), { nodes: [cordoned] });
+    const begun = app();
+    begun.metadata.annotations = { [ROLLBACK_SNAPSHOT]: "{}" };
+    expect(reported("rewire", app(), view).obstacle.why).toMatch("takes no new pods");
+    expect(reported("rewire", begun, view).obstacle).toBeUndefined();
+  });
+
+  it.each([
+    ["restart", ["restart"]],
+    ["refresh-and-verify", ["await", "refresh-and-verify"]],
+  ])("that was left unfinished is seen through once, beside a planned %s", (kind, kinds) => {
+    const [workload, inventory] = [app(), new Inventory()];
+    workload.metadata.annotations = { [ORIGINAL_STRATEGY]: "{}" };
+    inventory.view("c", "live").add(workload);
+    const spec = { ...shop, outputs: [{ name: "web-cert" }], rewiring: { shared: [] } };
+    const plan = { objects: [], restarts: [{ cluster: "c", workload, kind }] };
+    expect(withUnfinished(spec, inventory, plan, { restart: true }).restarts.map((each) => each.kind)).toEqual(kinds);
   });
 
   it("is through at a StatefulSet's partition", () => {

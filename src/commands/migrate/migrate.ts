@@ -147,7 +147,7 @@ async function bringAgentsBack({ bound }: Inspection, request: MigrateRequest, m
 }
 
 function rotationOptions(request: MigrateRequest, state: State): RotationOptions {
-  return { ...request, name: "all", only: toRotate(state), sources: { against: [], live: true }, announced: true };
+  return { ...request, name: "all", only: toRotate(state), sources: { against: [], live: true } };
 }
 
 interface Foreseen {
@@ -230,7 +230,7 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
           inspection.bound,
           {
             ...rotationOptions(request, moves.state),
-            isFullyAnnounced: foretold !== undefined,
+            announced: foretold ? "all" : "control-plane",
             isJustBegun: trust !== undefined,
             isPatient: !request.dryRun,
             wayIn: request.dryRun ? inspection.ownApi.state : undefined,

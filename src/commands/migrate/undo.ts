@@ -83,7 +83,12 @@ export async function undo(settings: Settings, request: MigrateRequest): Promise
   if (isDone) log.tell("The install was given back before. This run only deletes what may be left of certgen's.");
   for (const warning of isDone ? [] : undoWarnings(snapshot, before, isRebuilt)) log.warn(warning);
 
-  const common = { ...request, name: "all", sources: { against: [], live: true }, announced: true };
+  const common: RotationOptions = {
+    ...request,
+    name: "all",
+    sources: { against: [], live: true },
+    announced: "control-plane",
+  };
   const turns: RotationOptions[] = [
     ...(begun.length > 0 ? [{ ...common, only: begun, abort: true }] : []),
     ...(onto.size > 0 ? [{ ...common, only: [...onto.keys()], onto }] : []),

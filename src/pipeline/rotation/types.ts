@@ -55,10 +55,8 @@ export interface RotationOptions extends RunRequest {
   readonly leaveBehind?: readonly string[] | undefined;
   /** A run that has restarted the control plane already gives agents time to come back. */
   readonly isPatient?: boolean;
-  /** A longer run has said what this one restarts in the control plane. */
-  readonly announced?: boolean;
-  /** It has also said which agents move, and who is locked out. */
-  readonly isFullyAnnounced?: boolean;
+  /** What a longer run has said already: this one's restarts in the control plane, or also its agents and lockouts. */
+  readonly announced?: "control-plane" | "all";
   /** That run has also taken the stage `trust`, which no agent has yet. */
   readonly isJustBegun?: boolean;
   /** Stop once the users have kubeconfigs that outlast the rotation, and their old ones still work. */

@@ -1,7 +1,7 @@
 // The certificates that are reissued although they are not due: those of --renew, and of members that return.
 import { fail } from "../../errors.js";
 import { type CertificateSpec, isNamedBy, ownerOf, parentOf, type Spec } from "../../profile/spec.js";
-import { caStepId } from "../../report/ca-steps.js";
+import { authorityOf, caStepId } from "../../report/ca-steps.js";
 import type { State } from "../../state/state.js";
 import type { CommandLine } from "../../text/command-line.js";
 import { quote, suggest } from "../../text/words.js";
@@ -14,7 +14,7 @@ export function renewedIds(spec: Spec, names: readonly string[], command: Comman
     holds.kind === "certificate" ? [{ name, id: holds.certificate.id }] : [],
   );
   for (const name of names) {
-    const authority = name.replace(/^ca:/, "");
+    const authority = authorityOf(name);
     const signed = [...spec.authorities.values()].filter((each) => isNamedBy(authority, each.name) && parentOf(each));
     const found = [
       certificates.filter(({ id, component, user }) => (name === "all" && !user) || name === id || name === component),

@@ -8,9 +8,8 @@ import { approachFor } from "../../workloads/analysis/availability.js";
 import type { Consumer } from "../../workloads/analysis/consumers.js";
 import { dataLossReason, ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
 import { isWorkload } from "../../workloads/analysis/mounts.js";
-import { UNROLLABLE } from "../../workloads/analysis/obstacles.js";
+import { describeObstacle, obstacleToRolling } from "../../workloads/analysis/obstacles.js";
 import { restartOrder } from "../../workloads/analysis/restart-order.js";
-import { isUnrollable } from "../../workloads/analysis/rollout-status.js";
 import { isBeingRewired, isPatchedInGit } from "../../workloads/rewiring/marks.js";
 import { ownMountsOf, unwire } from "../../workloads/rewiring/unwire.js";
 import type { ClusterPlanOptions } from "../facts.js";
@@ -23,7 +22,8 @@ export function whyNotUnwired(spec: Spec, state: State, workload: KubeObject): R
   const where = ephemeralDataPath(spec, workload);
   if (where !== undefined) return dataLossReason(where, "needs a restart");
   if (!isWorkload(workload)) return stuck("certgen cannot roll it, so change or delete it yourself");
-  if (isUnrollable(workload)) return stuck(`${UNROLLABLE.why}: ${UNROLLABLE.avoid}`);
+  const obstacle = obstacleToRolling(workload);
+  if (obstacle) return stuck(describeObstacle(obstacle));
   const [problem] = unwire(spec, state, workload).problems;
   return problem === undefined ? undefined : stuck(problem);
 }

@@ -11,7 +11,7 @@ import { caOf, isPlanned, type State, trustIn } from "../../state/state.js";
 import { groupBy } from "../../text/lists.js";
 import { approachFor, borrowedFor, originalStrategy } from "../../workloads/analysis/availability.js";
 import { checksumAsHeld, checksumOf, checksumWithMetadata, mountedBy } from "../../workloads/analysis/checksum.js";
-import { type Consumer, consumersOf } from "../../workloads/analysis/consumers.js";
+import { type Consumer, consumersOf, keyOfConsumer } from "../../workloads/analysis/consumers.js";
 import { dataLossReason, ephemeralDataPath } from "../../workloads/analysis/ephemeral-data.js";
 import { isStamped, lastChange, overdueNeed, wasRestarted } from "../../workloads/analysis/freshness.js";
 import { greatest, type Need, type NeedContext, needOf, NOTHING } from "../../workloads/analysis/needs.js";
@@ -214,10 +214,8 @@ export async function planWorkloads(
   if (home && isGivenBack(spec)) return planUnwiring(situation, home, objects, consumers, planOptions);
   const moving = home ? planRewiring(spec, home, objects, planOptions) : { moves: [], blocked: [] };
   const [due, blocked] = [[...moving.moves], [...moving.blocked]];
-  const others = consumers.filter(
-    ({ cluster, workload }) =>
-      !due.some((move) => move.cluster === cluster && keyOf(refOf(move.workload)) === keyOf(refOf(workload))),
-  );
+  const moved = new Set(due.map(keyOfConsumer));
+  const others = consumers.filter((consumer) => !moved.has(keyOfConsumer(consumer)));
   for (const consumer of others.filter(({ mounts }) => !mounts.some(expectsOldLayout))) {
     const waiting = [
       ...[heldForFlags, heldForKubeconfig].flatMap((held) => held(spec, consumer, planOptions.restart === true)),

@@ -1,8 +1,9 @@
 // What one workload needs in order to run on the Secrets that it mounts, and what that costs.
-import type { Obstacle, Report } from "../../report/report.js";
+import type { Report } from "../../report/report.js";
 import { type Approach, savedStrategy } from "../../workloads/analysis/availability.js";
 import { type Consumer, workloadNameOf } from "../../workloads/analysis/consumers.js";
 import type { Need } from "../../workloads/analysis/needs.js";
+import { obstacleToRolling } from "../../workloads/analysis/obstacles.js";
 import { isBeingRewired } from "../../workloads/rewiring/marks.js";
 import type { PlannedObject } from "../secrets/objects.js";
 
@@ -15,13 +16,15 @@ export interface Rollout extends Consumer<PlannedObject> {
   readonly why?: string | undefined;
   /** How to restart it, should it come to that. */
   readonly approach: Approach;
-  /** What an earlier run left changed for its restart. */
-  readonly borrowed?: readonly string[];
 }
 
-/** Only what is yet to end a pod has one. A move that has begun is only seen through. */
-export function obstacleOf({ kind, workload, approach }: Rollout): Obstacle | undefined {
-  return kind === "restart" || (kind === "rewire" && !isBeingRewired(workload)) ? approach.obstacle : undefined;
+/** Whether it has yet to end a pod. A move that has begun is only seen through. */
+export function endsPods({ kind, workload }: Rollout): boolean {
+  return kind === "restart" || (kind === "rewire" && !isBeingRewired(workload));
+}
+
+export function isReload({ kind }: Rollout): boolean {
+  return kind === "refresh-volume" || kind === "refresh-and-verify";
 }
 
 export function costOf(
@@ -39,12 +42,10 @@ export function costOf(
         why: each.why,
         interrupts: each.approach.interrupts,
         delays: each.approach.delays,
-        obstacle: obstacleOf(each),
+        obstacle: endsPods(each) ? (each.approach.obstacle ?? obstacleToRolling(each.workload)) : undefined,
         restarted: done.has(each),
       })),
-    reloads: rollouts
-      .filter(({ kind }) => kind === "refresh-volume" || kind === "refresh-and-verify")
-      .map((each) => ({ ...workloadNameOf(each), reloaded: done.has(each) })),
+    reloads: rollouts.filter(isReload).map((each) => ({ ...workloadNameOf(each), reloaded: done.has(each) })),
   };
 }
 

@@ -3,29 +3,24 @@
 import type { Inventory } from "../../inventory/inventory.js";
 import { refOf } from "../../kube/objects.js";
 import type { Spec } from "../../profile/spec.js";
-import { keyOfItem } from "../../report/merge.js";
 import { blockedBy } from "../../report/report.js";
 import { approachFor, borrowedFor } from "../../workloads/analysis/availability.js";
-import { type Consumer, workloadNameOf } from "../../workloads/analysis/consumers.js";
+import { keyOfConsumer } from "../../workloads/analysis/consumers.js";
 import { isWorkload } from "../../workloads/analysis/mounts.js";
 import { programOf } from "../../workloads/analysis/programs.js";
 import { ownedBy } from "../../workloads/rewiring/shared-secret-users.js";
 import type { ClusterPlanOptions } from "../facts.js";
-import type { Rollout, WorkloadPlan } from "./rollout.js";
-
-const nameOf = (consumer: Consumer): string => keyOfItem(workloadNameOf(consumer));
+import { isReload, type Rollout, type WorkloadPlan } from "./rollout.js";
 
 function unfinishedIn(spec: Spec, inventory: Inventory): Rollout[] {
   const views = [...inventory.clusters.values()].filter(({ source }) => source === "live");
   return views.flatMap((view) =>
     view.objects
       .filter((object) => isWorkload(object) && programOf(spec, object))
-      .flatMap((workload): Rollout | never[] => {
+      .filter((workload) => borrowedFor(workload, view).length > 0 && ownedBy(spec)(workload))
+      .map((workload): Rollout => {
         const consumer = { cluster: view.cluster, workload, mounts: [] };
-        const borrowed = borrowedFor(workload, view);
-        return borrowed.length > 0 && ownedBy(spec)(workload)
-          ? { ...consumer, kind: "await", approach: approachFor(spec, consumer, view), borrowed }
-          : [];
+        return { ...consumer, kind: "await", approach: approachFor(spec, consumer, view) };
       }),
   );
 }
@@ -39,20 +34,15 @@ export function withUnfinished(
   // In a rescue, nothing comes up before its turn.
   const unfinished = only || migration === "rescuing" ? [] : unfinishedIn(spec, inventory);
   if (unfinished.length === 0) return plan;
-  const byName = new Map(unfinished.map((each) => [nameOf(each), each]));
   // A reload puts nothing back.
-  const rolls = ({ kind }: Rollout): boolean => kind === "restart" || kind === "rewire" || kind === "await";
-  const planned = new Set(plan.restarts.filter(rolls).map(nameOf));
-  const restarts = plan.restarts.map((each) =>
-    rolls(each) ? { ...each, borrowed: byName.get(nameOf(each))?.borrowed ?? [] } : each,
-  );
-  const lines = (restart || migration ? [] : unfinished).map(({ cluster, workload, borrowed = [] }) => {
+  const planned = new Set(plan.restarts.filter((each) => !isReload(each)).map(keyOfConsumer));
+  const lines = (restart || migration ? [] : unfinished).map(({ cluster, workload, approach: { borrowed = [] } }) => {
     const message = `is in the middle of a restart: ${borrowed.join("; ")}. Unless a run is still at it, repeat the command that was stopped, or run certgen apply --restart`;
     return { cluster, ref: refOf(workload), verdict: blockedBy({ code: "unfinished-restart", message }) };
   });
   return {
     ...plan,
     objects: [...plan.objects, ...lines],
-    restarts: [...unfinished.filter((each) => !planned.has(nameOf(each))), ...restarts],
+    restarts: [...unfinished.filter((each) => !planned.has(keyOfConsumer(each))), ...plan.restarts],
   };
 }

@@ -7,7 +7,7 @@ import { attempt } from "../../text/attempt.js";
 import { dig, digList, digMapping, type Mapping } from "../../yaml/read.js";
 import type { Consumer } from "./consumers.js";
 import { podSpecOf } from "./mounts.js";
-import { obstacleToRestart } from "./obstacles.js";
+import { obstacleToReturn } from "./obstacles.js";
 import { programOf } from "./programs.js";
 import { hasEnded, isOutgoing, isReady, podsOf, replicasOf } from "./rollout-status.js";
 import { exclusionOf, hasRoom, nodeOf, whyNotBound } from "./scheduling.js";
@@ -26,7 +26,10 @@ export interface Approach {
   readonly publishesNotReady?: boolean;
   readonly interrupts?: Interruption | undefined;
   readonly delays?: Interruption | undefined;
+  /** Why its one pod might not come back. */
   readonly obstacle?: Obstacle | undefined;
+  /** What an earlier run left changed for its restart. */
+  readonly borrowed?: readonly string[];
 }
 
 /** While certgen rolls a workload with another strategy, this holds the workload's own, so that a later run can put it back. */
@@ -207,6 +210,7 @@ function gentlestApproach(spec: Spec, { workload, mounts }: Consumer, view: Clus
 }
 
 export function approachFor(spec: Spec, consumer: Consumer, view: ClusterView | undefined): Approach {
-  const obstacle = obstacleToRestart(spec, consumer.workload, view);
-  return { ...gentlestApproach(spec, consumer, view), ...(obstacle && { obstacle }) };
+  const obstacle = view && obstacleToReturn(spec, consumer.workload, view);
+  const borrowed = borrowedFor(consumer.workload, view);
+  return { ...gentlestApproach(spec, consumer, view), obstacle, ...(borrowed.length > 0 && { borrowed }) };
 }

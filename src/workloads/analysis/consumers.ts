@@ -51,4 +51,6 @@ export function workloadNameOf({ cluster, workload: { kind, metadata } }: Consum
   return { cluster, namespace: metadata.namespace ?? "default", kind, name: metadata.name };
 }
 
+export const keyOfConsumer = (consumer: Consumer): string => keyOfItem(workloadNameOf(consumer));
+
 export const whereOf = ({ cluster, workload }: Consumer): string => `${describeRef(refOf(workload))} in ${cluster}`;

@@ -13,10 +13,16 @@ import { programOf } from "./programs.js";
 import { isUnrollable, podsOf, replicasOf } from "./rollout-status.js";
 import { accepts, HOSTNAME, isPinned, MOST_NODES, nodeOf } from "./scheduling.js";
 
-export const UNROLLABLE: Obstacle = {
-  why: "it is paused, or updates only on delete",
-  avoid: "run kubectl rollout resume on it, or give it a rolling update",
-};
+/** It keeps no run from beginning, since a person can delete the pods once the run has stopped there. */
+export function obstacleToRolling(workload: KubeObject): Obstacle | undefined {
+  if (!isUnrollable(workload)) return undefined;
+  return {
+    why: "it is paused, or updates only on delete",
+    avoid: "run kubectl rollout resume on it, or give it a rolling update",
+  };
+}
+
+export const describeObstacle = ({ why, avoid }: Obstacle): string => `${why}: ${avoid}`;
 
 function isLoneProgram(spec: Spec, workload: KubeObject): boolean {
   return programOf(spec, workload) !== undefined && replicasOf(workload) === 1 && workload.kind !== "DaemonSet";
@@ -27,7 +33,7 @@ export function loneNodeOf(spec: Spec, workload: KubeObject, pods: readonly Kube
   return isLoneProgram(spec, workload) ? podsOf(workload, pods).map(nodeOf).find(Boolean) : undefined;
 }
 
-function obstacleToReturn(spec: Spec, workload: KubeObject, view: ClusterView): Obstacle | undefined {
+export function obstacleToReturn(spec: Spec, workload: KubeObject, view: ClusterView): Obstacle | undefined {
   const { pods, nodes, denied } = view;
   const name = loneNodeOf(spec, workload, pods);
   const isUnseen = isLoneProgram(spec, workload) && denied.has(`${workload.metadata.namespace ?? ""} list`);
@@ -36,35 +42,25 @@ function obstacleToReturn(spec: Spec, workload: KubeObject, view: ClusterView): 
   if ((name === undefined && !isUnseen) || digText(pod, "nodeName")) return undefined;
   const own = nodes?.find(({ metadata }) => metadata.name === name);
   const others = (nodes ?? []).filter((node) => node !== own && accepts(node, pod));
-  const hasNoOther = others.length === 0 && (nodes?.length ?? Infinity) < MOST_NODES;
+  const areAllSeen = nodes !== undefined && nodes.length < MOST_NODES;
+  const hasNoOther = areAllSeen && others.length === 0;
   // Even a claim may be for a disk of that node.
   const keepsData = programOf(spec, workload)?.rule.data !== undefined;
   if (own && !accepts(own, pod) && (keepsData || hasNoOther))
     return { why: `its node ${own.metadata.name} takes no new pods`, avoid: "uncordon that node, or mend it" };
 
   const place = nodeDataPath(spec, workload);
-  if (place === undefined || isPinned(pod) || (own && others.length === 0)) return undefined;
+  if (place === undefined || isPinned(pod) || (own && hasNoOther)) return undefined;
   const pin = `have its installer keep it on its node, by the label ${HOSTNAME}`;
-  const why = `its data is ${place}, and its next pod could start without that on`;
-  return own
-    ? {
-        why: `${why} ${some(others.map(({ metadata }) => metadata.name))}`,
-        avoid: `${pin}: ${own.metadata.labels?.[HOSTNAME] ?? own.metadata.name}, or cordon the others for this run`,
-      }
-    : { why: `${why} another node`, avoid: `${pin}, or let certgen list nodes and pods, to see that there is none` };
+  const where = own && others.length > 0 ? some(others.map(({ metadata }) => metadata.name)) : "another node";
+  const why = `its data is ${place}, and its next pod could start without that on ${where}`;
+  if (!own) return { why, avoid: `${pin}, or let certgen list nodes and pods, to see that there is none` };
+  const host = own.metadata.labels?.[HOSTNAME] ?? own.metadata.name;
+  return { why, avoid: `${pin}: ${host}${areAllSeen ? ", or cordon the others for this run" : ""}` };
 }
 
-export function obstacleToRestart(
-  spec: Spec,
-  workload: KubeObject,
-  view: ClusterView | undefined,
-): Obstacle | undefined {
-  return (view && obstacleToReturn(spec, workload, view)) ?? (isUnrollable(workload) ? UNROLLABLE : undefined);
-}
-
-/** One that cannot be rolled passes, since a person can delete its pods when the run has stopped at it. */
 export function refuseUnsafeRestart(consumer: Consumer, obstacle: Obstacle | undefined): void {
-  if (obstacle && obstacle !== UNROLLABLE)
+  if (obstacle)
     fail(
       "cluster",
       `It needs a restart, and might not come back: ${obstacle.why}.`,

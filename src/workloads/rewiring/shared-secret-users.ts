@@ -16,7 +16,7 @@ import type { State } from "../../state/state.js";
 import { dig, digList, digMapping, digText } from "../../yaml/read.js";
 import { ephemeralDataPath } from "../analysis/ephemeral-data.js";
 import { isWorkload, mountsOf, podSpecOf } from "../analysis/mounts.js";
-import { UNROLLABLE } from "../analysis/obstacles.js";
+import { describeObstacle, obstacleToRolling } from "../analysis/obstacles.js";
 import { programOf } from "../analysis/programs.js";
 import { hasEnded, isPodOf, isUnrollable } from "../analysis/rollout-status.js";
 import { pathsIn, pathsOn, rewire, sharedSecretsOf, volumesOf } from "./rewire.js";
@@ -72,7 +72,8 @@ function outcomeOf(spec: Spec, view: ClusterView, workload: KubeObject): SharedS
   const where = ephemeralDataPath(spec, workload);
   if (where !== undefined) return { kind: "skipped-ephemeral-data", where, problems };
   if (!isWorkload(workload)) return { kind: "stuck", problems: ["certgen cannot roll it, and so cannot check a move"] };
-  if (isUnrollable(workload)) return { kind: "stuck", problems: [`${UNROLLABLE.why}: ${UNROLLABLE.avoid}`] };
+  const obstacle = obstacleToRolling(workload);
+  if (obstacle) return { kind: "stuck", problems: [describeObstacle(obstacle)] };
   return problems.length > 0 ? { kind: "stuck", problems } : { kind: "movable", rewired: rewired.workload };
 }
 

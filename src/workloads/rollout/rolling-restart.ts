@@ -17,7 +17,7 @@ import {
 import { type Consumer, whereOf } from "../analysis/consumers.js";
 import { adviceUnlessDataLoss, dataLossReason, ephemeralDataPath } from "../analysis/ephemeral-data.js";
 import { podTemplateOf } from "../analysis/mounts.js";
-import { refuseUnsafeRestart } from "../analysis/obstacles.js";
+import { obstacleToRolling, refuseUnsafeRestart } from "../analysis/obstacles.js";
 import { programOf } from "../analysis/programs.js";
 import {
   isOutgoing,
@@ -26,7 +26,6 @@ import {
   isRolledOut,
   isScaledToZero,
   isStuck,
-  isUnrollable,
   partitionOf,
   replicasOf,
   statusOf,
@@ -195,15 +194,14 @@ async function roll(rolling: RestartRequest): Promise<void> {
       whereOf(consumer),
     );
   if (stamp) refuseUnsafeRestart(consumer, approach.obstacle);
-  if (isUnrollable(workload)) {
-    const cause = "It is paused or updates only on delete, so it cannot be rolled.";
+  const obstacle = obstacleToRolling(workload);
+  if (obstacle)
     fail(
       "cluster",
-      cause,
+      `It cannot be rolled: ${obstacle.why}.`,
       adviceUnlessDataLoss(prober.spec, workload, "Delete its pods yourself, and run this again."),
       whereOf(consumer),
     );
-  }
   const [own, field] = [originalStrategy(workload), strategyField(workload)];
   let borrowed = savedStrategy(workload) !== undefined;
   const patch = async (strategy: Mapping | undefined, stamped?: Record<string, string>): Promise<void> => {

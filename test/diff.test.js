@@ -282,6 +282,9 @@ describeWith("openssl")("diff against files", () => {
       expect.stringMatching("and 21 more"),
     ]);
     expect(all).toContain("-o json lists them all");
+    const mixed = await lines("--set", "validity=30d", "--set", "internalEtcd=false");
+    expect(mixed).toContain("-o json lists them all");
+    expect(mixed.filter((line) => line.startsWith("- orphan"))).toHaveLength(5);
     const few = await lines("--set", "estimatorValidity=30d");
     expect(few.filter((line) => line.startsWith("~ reissue"))).toHaveLength(3);
   });

@@ -63,9 +63,11 @@ function reportText(report: Report, title: string): string[] {
     ...report.objects.map((item) => ({ ...item, label: describeRef(item) })),
   ].filter(({ action }) => action !== "keep");
   const height = items.reduce((sum, item) => sum + itemLines(item, "").length, 0);
+  // A person needs the names of what is blocked or deleted, as long as there are few enough to read.
+  const needsName = (action: Action): boolean => ["blocked", "orphan"].includes(action) && items.length <= MOST_ROWS;
   const groups = summedUp(
     items,
-    ({ action, reasons, pruned }) => [action, reasons, pruned],
+    (item) => (needsName(item.action) ? item : [item.action, item.reasons, item.pruned]),
     height > MOST_ROWS ? 0 : MOST_ROWS,
   );
   const unhoused = report.certificates.filter(({ secret, action }) => !secret && action !== "keep");

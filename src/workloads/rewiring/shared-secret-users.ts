@@ -18,7 +18,7 @@ import { ephemeralDataPath } from "../analysis/ephemeral-data.js";
 import { isWorkload, mountsOf, podSpecOf } from "../analysis/mounts.js";
 import { describeObstacle, obstacleToRolling } from "../analysis/obstacles.js";
 import { programOf } from "../analysis/programs.js";
-import { hasEnded, isPodOf, isUnrollable } from "../analysis/rollout-status.js";
+import { hasEnded, isPodOf } from "../analysis/rollout-status.js";
 import { pathsIn, pathsOn, rewire, sharedSecretsOf, volumesOf } from "./rewire.js";
 
 export interface SharedSecretUser {

@@ -62,12 +62,12 @@ export class ClusterView {
   }
 
   /** What is added to the copy leaves this view as it is. */
-  copy(): ClusterView {
+  copy(pods = this.pods): ClusterView {
     const copy = new ClusterView(this.cluster, this.source);
     for (const object of this.objects) copy.add(object);
     const { unseen, hasAllBindings, forbidden, unserved, denied, nodes, nodePods, services } = this;
     const shared = { unseen, hasAllBindings, forbidden, unserved, denied, nodes, nodePods, services };
-    return Object.assign(copy, { ...shared, pods: [...this.pods] });
+    return Object.assign(copy, { ...shared, pods: [...pods] });
   }
 
   /** For a dry run, which goes on as if it had been deleted. */

@@ -9,7 +9,7 @@ import { CREATE, isWrite, KEEP, type ReasonCode, type Verdict, type WorkloadName
 import type { State } from "../state/state.js";
 import { keyOfConsumer } from "../workloads/analysis/consumers.js";
 import { restartOrder } from "../workloads/analysis/restart-order.js";
-import { isPodOf } from "../workloads/analysis/rollout-status.js";
+import { isOfJob, isPodOf } from "../workloads/analysis/rollout-status.js";
 import { asMoved } from "../workloads/rewiring/marks.js";
 import { withCurrentFlags } from "../workloads/rewiring/rewire.js";
 import { digMapping } from "../yaml/read.js";
@@ -43,10 +43,11 @@ type Outcome = Pick<Plan, "objects" | "restarts">;
 
 const placeOf = ({ cluster, ref }: Pick<PlannedObject, "cluster" | "ref">): string => `${cluster}/${keyOf(ref)}`;
 
-/** New objects get stand-ins, and a restarted workload's pods mount only what its template does. */
+/** New objects get stand-ins, a restarted workload's pods mount only what its template does, and Jobs have ended. */
 function carriedOut(facts: Facts, { objects, restarts }: Outcome): Facts {
   const inventory = new Inventory();
-  for (const [cluster, view] of facts.survey?.inventory.clusters ?? []) inventory.clusters.set(cluster, view.copy());
+  for (const [cluster, view] of facts.survey?.inventory.clusters ?? [])
+    inventory.clusters.set(cluster, view.copy(view.pods.filter((pod) => !isOfJob(pod))));
   for (const { cluster, output, observed, verdict } of objects)
     if (output && !observed && isWrite(verdict))
       for (const shape of shapesOf(output)) inventory.clusters.get(cluster)?.add(shape);

@@ -156,6 +156,8 @@ interface Foreseen {
   readonly whole: Progress;
   /** Absent if they cannot be known yet. */
   readonly lockouts?: Holders | undefined;
+  /** How much of a rotation the plan has. One that seemed held up may go on after all, and then says its own. */
+  readonly announced?: RotationOptions["announced"];
 }
 
 async function foresee(migration: Migration, { first, enlisted }: Checked): Promise<Foreseen> {
@@ -178,7 +180,7 @@ async function foresee(migration: Migration, { first, enlisted }: Checked): Prom
   const whole = await runSteps(allSteps(rotation), trust ? await fold(trust) : moves);
   const names = toRotate(moves.state);
   const lockouts = enlisted && !request.dryRun ? await lockoutsOf(rotation, first.facts.spec, names) : undefined;
-  return { trust, whole, lockouts };
+  return { trust, whole, lockouts, announced: lockouts ? "all" : "control-plane" };
 }
 
 export async function migrate(settings: Settings, request: MigrateRequest): Promise<MigrateReport> {
@@ -205,7 +207,7 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
   const inheritedCas = inspection.state ? inheritedCasOf(inspection.spec, inspection.state) : [];
   const warnings = [...newKeyWarnings(inspection), ...(request.rotate ? rotationWarnings(inheritedCas, cas) : [])];
   for (const warning of warnings) settings.log.warn(warning);
-  const { trust, whole, lockouts: foretold } = await foresee(migration, checked);
+  const { trust, whole, lockouts: foretold, announced } = await foresee(migration, checked);
   if (!request.dryRun) {
     const verb = request.isNew ? "Preparing for" : health.isRescue ? "Bringing back" : "Migrating";
     settings.log.tell(`${verb} the install in ${inspection.spec.defaultNamespace}.`);
@@ -230,7 +232,7 @@ export async function migrate(settings: Settings, request: MigrateRequest): Prom
           inspection.bound,
           {
             ...rotationOptions(request, moves.state),
-            announced: foretold ? "all" : "control-plane",
+            announced,
             isJustBegun: trust !== undefined,
             isPatient: !request.dryRun,
             wayIn: request.dryRun ? inspection.ownApi.state : undefined,

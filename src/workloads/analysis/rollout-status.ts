@@ -78,6 +78,10 @@ export function hasEnded(pod: KubeObject): boolean {
   );
 }
 
+export function isOfJob(pod: KubeObject): boolean {
+  return digList(pod, "metadata", "ownerReferences").some((owner) => dig(owner, "kind") === "Job");
+}
+
 /** Those that run or are about to. */
 export function podsOf(workload: KubeObject, around: readonly KubeObject[]): KubeObject[] {
   return around.filter((pod) => isPodOf(workload, pod) && !hasEnded(pod));

@@ -18,7 +18,7 @@ import { ephemeralDataPath } from "../analysis/ephemeral-data.js";
 import { isWorkload, mountsOf, podSpecOf } from "../analysis/mounts.js";
 import { describeObstacle, obstacleToRolling } from "../analysis/obstacles.js";
 import { programOf } from "../analysis/programs.js";
-import { hasEnded, isPodOf } from "../analysis/rollout-status.js";
+import { hasEnded, isOfJob, isPodOf } from "../analysis/rollout-status.js";
 import { pathsIn, pathsOn, rewire, sharedSecretsOf, volumesOf } from "./rewire.js";
 
 export interface SharedSecretUser {
@@ -71,6 +71,7 @@ function outcomeOf(spec: Spec, view: ClusterView, workload: KubeObject): SharedS
   const problems = [...rewired.problems, ...configuredPaths(spec, view, workload)];
   const where = ephemeralDataPath(spec, workload);
   if (where !== undefined) return { kind: "skipped-ephemeral-data", where, problems };
+  if (isOfJob(workload)) return { kind: "stuck", problems: ["it is a Job's, so wait for that Job to end"] };
   if (!isWorkload(workload)) return { kind: "stuck", problems: ["certgen cannot roll it, and so cannot check a move"] };
   const obstacle = obstacleToRolling(workload);
   if (obstacle) return { kind: "stuck", problems: [describeObstacle(obstacle)] };

@@ -203,8 +203,49 @@ describeLive()("on a host with admission policies", () => {
     host.onRollout = (name) => (name === "karmada-scheduler" && tries++ === 0 ? NEVER_READY : undefined);
     expect((await w.run([...migrate, "--rotate", "--timeout=5s"])).stderr).toMatch("put back as it was");
     expect((await w.json(["status", ...KARMADA])).rotations).toContainEqual({ name: "main", stage: "trust" });
+    expect((await w.ok(["status"])).stdout).toMatch("The migration has not finished");
     await w.ok(["migrate", ...way, "--undo", "--timeout=20s"]);
     expect(await host.contents()).toEqual(before);
+    expect((await w.run(["status"])).stdout).not.toMatch("The migration has not finished");
+  });
+
+  it.each([
+    ["a Job's pod", [{ apiVersion: "batch/v1", kind: "Job", name: "hook", uid: "1" }], /scheduler, at move, issue/],
+    ["a pod with no owner", [], /Step 5 of 5[^]*Workloads to restart:[^]*scheduler, at trust, issue/],
+  ])(
+    "lists a rotation's restarts before it, if %s on a shared Secret ends meanwhile",
+    async (_, ownerReferences, plan) => {
+      const { w, migrate, plane, ns } = host;
+      await host.install(
+        "init",
+        INSTALLERS.init.workloads.filter(({ metadata }) => /^karmada-(apiserver|scheduler)$/.test(metadata.name)),
+      );
+      const { spec } = shaped("hook", "/bin/sh -c kubectl", { "/c": "karmada-cert" }).spec.template;
+      await plane.api(`/api/v1/namespaces/${ns}/serviceaccounts`, {
+        method: "POST",
+        body: { metadata: { name: "default" } },
+      });
+      await plane.apply({
+        apiVersion: "v1",
+        kind: "Pod",
+        metadata: { name: "hook", namespace: ns, ownerReferences },
+        spec,
+      });
+      host.onRollout = () => plane.api(`/api/v1/namespaces/${ns}/pods/hook`, { method: "DELETE" });
+      const { stderr } = await w.ok([...migrate, "--rotate", "--set", "internalEtcd=true"]);
+      expect(stderr.split(/^Step \d+ of \d+: Stage trust/m)[0]).toMatch(plan);
+    },
+  );
+
+  it("does not take the installer's CA for a company's when it resumes at the stage issue", async () => {
+    const { w, migrate } = host;
+    await host.install("init");
+    const run = w.start(process.execPath, [BIN, ...migrate, "--rotate", "--set", "csrSigner=certgen"]);
+    host.onRollout = () => w.state().authorities.main.rotation?.stage === "issue" && run.child.kill("SIGKILL");
+    expect((await run.done).signal, run.output.stderr).toBe("SIGKILL");
+    const { inheritedCas, next } = await w.json([...migrate, "--rotate"]);
+    expect(inheritedCas.map(({ foreign }) => foreign)).toEqual([undefined, undefined, undefined]);
+    expect(next).toContainEqual(expect.stringMatching(/signs the members' certificate requests.*apply --watch/));
   });
 
   it("leaves the operator's etcd on emptyDir, and keeps the operator's Secret current through a rotation", async () => {

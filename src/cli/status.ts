@@ -107,6 +107,9 @@ function statusText(report: StatusReport): string[] {
     ...fleetLines(report.fleet ?? []),
     ...[
       `Profile: ${report.profile}${vars && `, with ${vars}`}`,
+      ...(report.isMigrating
+        ? ["The migration has not finished, and a restart may be half done. Run the same certgen migrate again."]
+        : []),
       `Rotations: ${some(rotations.map(({ name, stage, waitsForUsers }) => `${name} is at ${stage}${waitsForUsers ? ", and waits for the users" : ""}`)) || "none"}.`,
       ...[...groupBy(report.signatures, ({ state }) => state)].map(([state, all]) =>
         SIGNATURES[state](some(all.map(({ name }) => name))),

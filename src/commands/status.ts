@@ -51,6 +51,8 @@ export interface StatusReport {
   /** The CAs that a person is to have signed. */
   readonly signatures: readonly WantedSignature[];
   readonly rotations: readonly { readonly name: string; readonly stage: string; readonly waitsForUsers?: true }[];
+  /** A migration has begun, and has yet to move every workload. */
+  readonly isMigrating?: true;
   /** The names whose revocation has begun and not ended. */
   readonly revocations: readonly string[];
   /** Every certificate in the profile that renews by itself, the first to expire first. */
@@ -146,6 +148,7 @@ export async function status(settings: Settings, sources: Sources): Promise<Stat
     rotations: [...state.authorities, ...state.keyPairs].flatMap(([name, { rotation }]) =>
       rotation ? { name, stage: rotation.stage, ...(isWaitingForUsers(state, name) && { waitsForUsers: true }) } : [],
     ),
+    ...(spec.rewiring.by === "pending" && { isMigrating: true }),
     revocations: Object.keys(state.revocations ?? {}),
     certificates: [...inUse.values()]
       .sort((a, b) => a.notAfter - b.notAfter)

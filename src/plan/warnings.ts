@@ -203,7 +203,8 @@ function keyWarnings({ spec, command }: Facts, { state }: Draft, { rotating }: P
       (key.kind !== "uri" || key.from !== source.keyStore)
     );
   });
-  const names = unmoved.map(({ name }) => name);
+  // A migration has its own advice.
+  const names = spec.rewiring.by === "pending" ? [] : unmoved.map(({ name }) => name);
   return [
     ...exposed.map(
       ({ authority, secret }) =>

@@ -29,17 +29,22 @@ export function inheritedNames({ authorities, keyPairs, inherited = [] }: State)
 
 export function inheritedCasOf(spec: Spec, state: State): InheritedCa[] {
   const main = spec.certificates.get(migrationOf(spec).administrator ?? "")?.authority ?? "";
+  // The signer from before a rotation, which a run that resumes may find at any stage.
+  const signerOf = (name: string): string | undefined => {
+    const { rotation, active } = state.authorities.get(name) ?? {};
+    return rotation?.from ?? active;
+  };
   return (state.inherited ?? []).flatMap((id) => {
     const users = [...state.authorities].filter(([, { trusted }]) => trusted.includes(id));
     if (users.length === 0) return [];
     const ca = caOf(state, id);
     const signs: [boolean, string][] = [
       [
-        users.every(([, { active }]) => active !== id),
+        users.every(([name]) => signerOf(name) !== id),
         "a server trusts it, and it signs none of the install's certificates",
       ],
       [!ca.isSelfSigned, `it was issued by ${ca.issuer.replaceAll("\n", ", ")}`],
-      [state.authorities.get(main)?.active === id && !hasKey(state, id), "its key is not in the install"],
+      [signerOf(main) === id && !hasKey(state, id), "its key is not in the install"],
     ];
     return {
       authorities: users.map(([name]) => name),
@@ -187,6 +192,10 @@ export function nextSteps({ inspection, state, rotated, request, awaitsUsers }: 
       ...handOutSteps(people, rotated),
     );
   }
+  if (spec.signers.length > 0)
+    steps.push(
+      `certgen now signs the members' certificate requests, so keep this running: ${command(["apply", "--watch"], { stored: true })}`,
+    );
   if (installer.afterwards) steps.push(installer.afterwards);
   const { members } = inspection.ownApi;
   if (members.length > 0) {
@@ -202,6 +211,6 @@ export function nextSteps({ inspection, state, rotated, request, awaitsUsers }: 
     steps.push(`${name} is left behind. ${readmitAdvice(bound.settings, name)}`);
   return [
     ...steps,
-    `Back up ${bound.store.place}: it holds the CAs' keys. To check the install at any time: ${command(["diff"], { stored: true, needsSource: true })}`,
+    `Back up ${bound.store.place}: it holds private keys. To check the install at any time: ${command(["diff"], { stored: true, needsSource: true })}`,
   ];
 }

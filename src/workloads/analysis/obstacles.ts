@@ -51,12 +51,12 @@ export function obstacleToReturn(spec: Spec, workload: KubeObject, view: Cluster
 
   const place = nodeDataPath(spec, workload);
   if (place === undefined || isPinned(pod) || (own && hasNoOther)) return undefined;
-  const pin = `have its installer keep it on its node, by the label ${HOSTNAME}`;
+  const pin = `accept an outage while its installer pins it to its node, by the label ${HOSTNAME}`;
   const where = own && others.length > 0 ? some(others.map(({ metadata }) => metadata.name)) : "another node";
   const why = `its data is ${place}, and its next pod could start without that on ${where}`;
-  if (!own) return { why, avoid: `${pin}, or let certgen list nodes and pods, to see that there is none` };
+  if (!own) return { why, avoid: `let certgen list nodes and pods, to see that there is none, or ${pin}` };
   const host = own.metadata.labels?.[HOSTNAME] ?? own.metadata.name;
-  return { why, avoid: `${pin}: ${host}${areAllSeen ? ", or cordon the others for this run" : ""}` };
+  return { why, avoid: `${areAllSeen ? "cordon the others for this run, or " : ""}${pin}: ${host}` };
 }
 
 export function refuseUnsafeRestart(consumer: Consumer, obstacle: Obstacle | undefined): void {

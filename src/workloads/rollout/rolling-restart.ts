@@ -199,7 +199,11 @@ async function roll(rolling: RestartRequest): Promise<void> {
     fail(
       "cluster",
       `It cannot be rolled: ${obstacle.why}.`,
-      adviceUnlessDataLoss(prober.spec, workload, "Delete its pods yourself, and run this again."),
+      adviceUnlessDataLoss(
+        prober.spec,
+        workload,
+        `First ${obstacle.avoid}, or delete its pods yourself. Then run this again.`,
+      ),
       whereOf(consumer),
     );
   const [own, field] = [originalStrategy(workload), strategyField(workload)];

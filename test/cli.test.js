@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
-import { BIN, KARMADA, ROOT, Workspace } from "./support/workspace.js";
+import { KARMADA, ROOT, Workspace } from "./support/workspace.js";
 
 const COMMANDS = [
   "generate",

@@ -6,7 +6,7 @@ import { verify } from "../support/openssl.js";
 import { which } from "../support/tools.js";
 import { pems } from "../support/workspace.js";
 import { chartByArgo } from "./rig/argo.js";
-import { CLUSTER_API, expectNoFailure, KARMADA_API, KEPT_POLICY, WEBHOOK } from "./rig/downtime.js";
+import { CLUSTER_API, expectNoFailure, KARMADA_API, KEPT_POLICY, reportNode, WEBHOOK } from "./rig/downtime.js";
 import { Install } from "./rig/install.js";
 import { helm, INSTALLER_PROGRAMS, karmadactl, operator } from "./rig/installers.js";
 import { apiserver, controllerManager, etcd, NS, withChartDefaults } from "./rig/manifests.js";
@@ -27,6 +27,10 @@ describePods()("with the chart's defaults on workloads of our own", { timeout: 9
     onTestFinished(() => install.rig.stop());
     await installShared(install, [...etcd(), ...apiserver(), controllerManager()].map(withChartDefaults));
     const command = ["migrate", ...install.hostOnly, "--rotate"];
+    // The manual's way to keep etcd on its node. It leaves a second apiserver no other node either.
+    await reportNode(install.rig, "other");
+    await install.w.refuses(command, /could start without that on other/);
+    await install.rig.kubectl(["cordon", "other"]);
     const report = await expectNoFailure(install, [KARMADA_API], command, "old.kubeconfig");
     expect(stagesOf(report, "etcd")).toEqual(["move", "drop"]);
     expect(interrupting(report)).toEqual([]);

@@ -2,7 +2,7 @@
 import { afterAll, afterEach, beforeAll, expect, it } from "vitest";
 import { until } from "../support/control-plane.js";
 import { BIN, codes } from "../support/workspace.js";
-import { settingsOf } from "./rig/downtime.js";
+import { reportNode, settingsOf } from "./rig/downtime.js";
 import { Install } from "./rig/install.js";
 import { apiserver, controllerManager, etcd, NS, withChartDefaults } from "./rig/manifests.js";
 import { describePods } from "./rig/rig.js";
@@ -49,10 +49,7 @@ describePods()("a migration of a lone etcd", { timeout: 300_000 }, () => {
   });
 
   it("is refused if a second node could take the pod, and not its hostPath", async () => {
-    const conditions = [{ type: "Ready", status: "True", lastHeartbeatTime: new Date().toISOString() }];
-    const other = { apiVersion: "v1", kind: "Node", metadata: { name: "other" }, status: { conditions } };
-    await rig.kubectl(["create", "-f", "-"], JSON.stringify(other));
-    await until("the second node", async () => !(await rig.get("node", "other")).spec.taints);
+    await reportNode(rig, "other");
     await w.refuses(migrate, /hostPath.*could start without that on other[^]*kubernetes.io\/hostname: node/);
     await rig.kubectl(["cordon", "other"]);
     await w.ok([...migrate, "--dry-run"]);
@@ -60,14 +57,7 @@ describePods()("a migration of a lone etcd", { timeout: 300_000 }, () => {
     const pinned = { spec: { template: { spec: { nodeSelector: { "kubernetes.io/hostname": "node" } } } } };
     await rig.kubectl(["patch", "-n", NS, "statefulset/etcd", "-p", JSON.stringify(pinned)]);
     await install.rolledOut();
-    await rig.kubectl([
-      "patch",
-      "node/other",
-      "--subresource=status",
-      "-p",
-      JSON.stringify({ status: { conditions } }),
-    ]);
-    await until("the second node", async () => !(await rig.get("node", "other")).spec.taints);
+    await reportNode(rig, "other");
     await rig.wait("a dry run", () => w.ok([...migrate, "--dry-run"]), 60);
     await rig.kubectl(["delete", "node", "other"]);
     before = { ...before, pods: await install.incarnations("etcd") };

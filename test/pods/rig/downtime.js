@@ -18,6 +18,14 @@ export const KEPT_POLICY = JSON.stringify({
   spec: { resourceSelectors: [{ apiVersion: "v1", kind: "ConfigMap", name: "none" }] },
 });
 
+/** A further node, Ready as far as the API knows. It has no kubelet, so that lasts under a minute. */
+export async function reportNode(rig, name) {
+  await rig.apply({ apiVersion: "v1", kind: "Node", metadata: { name } });
+  const conditions = [{ type: "Ready", status: "True", lastHeartbeatTime: new Date().toISOString() }];
+  await rig.kubectl(["patch", "node", name, "--subresource=status", "-p", JSON.stringify({ status: { conditions } })]);
+  await rig.wait(`the node ${name}`, async () => expect((await rig.get("node", name)).spec.taints).toBeUndefined(), 60);
+}
+
 /** All that a restart may change for a while, and must put back. */
 export async function settingsOf({ rig }) {
   const { items } = await rig.get("-n", NS, "services,deployments,statefulsets,pods");

@@ -5,8 +5,7 @@ import { BaseSequencer } from "vitest/node";
 export const SMOKE_TEST = "test/pods/smoke.test.js";
 
 /** With no earlier run to go by, vitest begins with the largest files. One of these would then run last, and alone. */
-const SLOW =
-  /\/(manual|rotation|migrate|revoke-proof|agents|agents-far|released|undo|package|daily-admin|restarts)\.test/;
+const SLOW = /\/(manual|rotation|migrate|revoke-proof|agents|agents-far|released|undo|package|restarts|rescue)\.test/;
 
 class SlowFirst extends BaseSequencer {
   async sort(files) {

@@ -19,6 +19,8 @@ kind: Role
 metadata: { name: certgen-lone-servers, namespace: karmada-system }
 rules:
   - { apiGroups: [""], resources: [pods/binding], verbs: [create] }
+  # To give etcd's Service an endpoint that refuses connections while etcd is away, so that none is left waiting.
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, delete] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

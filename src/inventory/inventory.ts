@@ -12,7 +12,7 @@ export interface Found {
   readonly file?: string | undefined;
 }
 
-export type PodPermission = "list" | "patch" | "delete" | "portforward" | "binding" | "services";
+export type PodPermission = "list" | "patch" | "delete" | "portforward" | "binding" | "services" | "endpointslices";
 
 const essenceOf = ({ metadata: { uid, annotations }, ...rest }: KubeObject): unknown => [
   uid,

@@ -13,9 +13,9 @@ export interface Listing {
 }
 
 const BUILT_IN =
-  /^(v1|(apps|(rbac\.authorization|authorization|authentication|coordination|certificates|admissionregistration|apiregistration|apiextensions)\.k8s\.io)\/v1)$/;
+  /^(v1|(apps|(rbac\.authorization|authorization|authentication|coordination|discovery|certificates|admissionregistration|apiregistration|apiextensions)\.k8s\.io)\/v1)$/;
 const REGULAR =
-  /^(Secret|ConfigMap|Namespace|Node|Pod|Service|ServiceAccount|Lease|Deployment|APIService|CustomResourceDefinition|CertificateSigningRequest|\w*(Set|Role|Binding|Review|WebhookConfiguration))$/;
+  /^(Secret|ConfigMap|Namespace|Node|Pod|Service|ServiceAccount|Lease|EndpointSlice|Deployment|APIService|CustomResourceDefinition|CertificateSigningRequest|\w*(Set|Role|Binding|Review|WebhookConfiguration))$/;
 /** A Secret or a ConfigMap may hold a mebibyte, and a page must stay within the limit of a reply. */
 const pageOf = ({ kind }: Collection): number => (kind === "Secret" || kind === "ConfigMap" ? 100 : 500);
 

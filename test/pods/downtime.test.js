@@ -6,7 +6,15 @@ import { verify } from "../support/openssl.js";
 import { which } from "../support/tools.js";
 import { pems } from "../support/workspace.js";
 import { chartByArgo } from "./rig/argo.js";
-import { CLUSTER_API, expectNoFailure, KARMADA_API, KEPT_POLICY, reportNode, WEBHOOK } from "./rig/downtime.js";
+import {
+  CLUSTER_API,
+  dialling,
+  expectNoFailure,
+  KARMADA_API,
+  KEPT_POLICY,
+  reportNode,
+  WEBHOOK,
+} from "./rig/downtime.js";
 import { Install } from "./rig/install.js";
 import { helm, INSTALLER_PROGRAMS, karmadactl, operator } from "./rig/installers.js";
 import { apiserver, controllerManager, etcd, NS, withChartDefaults } from "./rig/manifests.js";
@@ -31,7 +39,10 @@ describePods()("with the chart's defaults on workloads of our own", { timeout: 9
     await reportNode(install.rig, "other");
     await install.w.refuses(command, /could start without that on other/);
     await install.rig.kubectl(["cordon", "other"]);
-    const report = await expectNoFailure(install, [KARMADA_API], command, "old.kubeconfig");
+    const run = () => expectNoFailure(install, [KARMADA_API], command, "old.kubeconfig");
+    const [report, dials] = await dialling(install, "etcd-client", run);
+    // An apiserver waits 20 s for a dial that gets no answer, but its few dials seldom meet such a moment.
+    expect(dials).toEqual({ taken: expect.any(Number), refused: expect.any(Number) });
     expect(stagesOf(report, "etcd")).toEqual(["move", "drop"]);
     expect(interrupting(report)).toEqual([]);
     for (const name of ["karmada-apiserver", "kube-controller-manager"])

@@ -12,8 +12,8 @@ describePods()("a migration of a lone etcd", { timeout: 300_000 }, () => {
   let install, rig, w, migrate, before;
   const now = async () => ({ settings: await settingsOf(install), pods: await install.incarnations("etcd") });
   const endpoints = async () =>
-    (await rig.get("-n", NS, "endpointslices", "-l", "kubernetes.io/service-name=etcd-client")).items.flatMap(
-      (slice) => slice.endpoints ?? [],
+    (await rig.get("-n", NS, "endpointslices", "-l", "kubernetes.io/service-name=etcd-client")).items.flatMap((slice) =>
+      (slice.endpoints ?? []).filter(({ conditions }) => conditions.ready),
     );
 
   beforeAll(async () => {

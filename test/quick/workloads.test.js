@@ -139,6 +139,11 @@ describe("a restart", () => {
       publishesNotReady: true,
       delays: expect.objectContaining({ service: "the shop" }),
     });
+    expect(approachFor(shop, consumer, crowded()).delays.why).not.toMatch("20 s");
+    expect(approachFor(shop, consumer, crowded({ denied: ["endpointslices"] })).delays).toMatchObject({
+      why: expect.stringMatching("20 s"),
+      avoid: expect.stringMatching("EndpointSlices"),
+    });
     expect(approachFor(shop, consumer, crowded({ denied: ["services"] }))).toEqual({
       interrupts: expect.objectContaining({ avoid: expect.stringMatching("patch Services") }),
     });

@@ -168,8 +168,16 @@ function obstacleOfSet(workload: KubeObject, quorum: boolean): Obstacle | undefi
 /** Its clients hold their requests while it is away, and it serves long before its readiness probe says so. */
 function forLoneMember(service: string, workload: KubeObject, view: ClusterView | undefined): Approach {
   const avoid = "run three members";
-  if (view?.source === "live" && !deniedAmong(workload, view, ["list", "services"]))
-    return { publishesNotReady: true, delays: { service, why: `${ALONE}. Requests wait for some seconds`, avoid } };
+  if (view?.source === "live" && !deniedAmong(workload, view, ["list", "services"])) {
+    const why = `${ALONE}. Requests wait for some seconds`;
+    const cost = deniedAmong(workload, view, ["endpointslices"])
+      ? {
+          why: `${why}, and now and then for 20 s more`,
+          avoid: `${avoid}. For the 20 s, let certgen create and delete EndpointSlices`,
+        }
+      : { why, avoid };
+    return { publishesNotReady: true, delays: { service, ...cost } };
+  }
   const shorter = `${avoid}, or let certgen list pods, and list and patch Services, so that requests only wait`;
   return { interrupts: { service, why: ALONE, avoid: shorter } };
 }

@@ -18,6 +18,7 @@ import {
   SELECT_BY_INDEX,
   type ServiceChange,
 } from "../analysis/services.js";
+import { addFallbacks, removeFallback } from "./fallback.js";
 import { livePods, podsBeside, servicesIn } from "./observe-pods.js";
 import { DRAIN_TIME } from "./surge.js";
 
@@ -72,11 +73,24 @@ export async function publishNotReady(api: Api, workload: KubeObject, names: rea
  * leaves its Services first, and keeps the connections that it has. The new pod enters them with no help from us.
  * The template is to be changed right after this, so that the new pod is made from the new one.
  */
-export async function endLoneMember(api: Api, clock: Clock, workload: KubeObject): Promise<void> {
+export async function endLoneMember(
+  api: Api,
+  clock: Clock,
+  member: Consumer,
+  neighbours: readonly Consumer[],
+): Promise<void> {
+  const { workload } = member;
   const pod = (await livePods(api, workload)).find(({ metadata }) => metadata.labels?.[POD_INDEX] === "0");
   if (pod === undefined || !isReady(pod)) return;
   const drain = async (): Promise<void> => {
     await changeServices(api, workload, SELECT_BY_INDEX, (service) => leadsTo(service, pod));
+    const services = (await servicesIn(api, workload.metadata.namespace)) ?? [];
+    await addFallbacks(
+      api,
+      member,
+      neighbours,
+      services.filter((service) => leadsTo(service, pod)),
+    );
     if (await api.patch(refOf(pod), { metadata: { labels: { [POD_INDEX]: null } } }).catch(undefinedOn(403, 404)))
       await clock.sleep(DRAIN_TIME);
   };
@@ -103,6 +117,7 @@ export async function restoreServices(api: Api, clock: Clock, workload: KubeObje
     if (pod.metadata.labels?.[POD_INDEX] === undefined)
       await api.patch(refOf(pod), { metadata: { labels: { [POD_INDEX]: "0" } } }).catch(undefinedOn(404));
   for (const service of services) {
+    if (leadsTo(service, podTemplateOf(workload))) await removeFallback(api, service);
     await patchLatest(api, refOf(service), (latest) => {
       const changes = changesFor(workload, latest);
       return {

@@ -19,6 +19,7 @@ const ASKED: [PodPermission, Mapping][] = [
   ["delete", { verb: "delete" }],
   ["binding", { verb: "create", subresource: "binding" }],
   ["services", { verb: "patch", resource: "services" }],
+  ["endpointslices", { verb: "create", group: "discovery.k8s.io", resource: "endpointslices" }],
   ["portforward", { verb: "get", subresource: "portforward" }],
   ["portforward", { verb: "create", subresource: "portforward" }],
 ];
@@ -80,6 +81,12 @@ export async function observeMeshed(api: Api, view: ClusterView, labels: Iterabl
 
 export function servicesIn(api: Api, namespace: string | undefined): Promise<KubeObject[] | undefined> {
   return api.list({ apiVersion: "v1", kind: "Service", namespace }).catch(undefinedOn(403));
+}
+
+/** In that object's namespace. False if they may not be listed. */
+export async function hasNoNetworkPolicy(api: Api, { metadata: { namespace } }: KubeObject): Promise<boolean> {
+  const policies = { apiVersion: "networking.k8s.io/v1", kind: "NetworkPolicy", namespace };
+  return (await api.list(policies).catch(undefinedOn(403)))?.length === 0;
 }
 
 /** Those of all namespaces that hold some of its resources. */

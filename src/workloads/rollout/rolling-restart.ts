@@ -233,7 +233,7 @@ async function roll(rolling: RestartRequest): Promise<void> {
     await awaitHealthy(rolling, [], "no further member was restarted, which could cost the quorum");
   const checks = await checksToPass(rolling);
   await publishNotReady(prober.api, workload, rolling.published ?? []);
-  if (approach.publishesNotReady && stamp) await endLoneMember(prober.api, prober.clock, workload);
+  if (approach.publishesNotReady && stamp) await endLoneMember(prober.api, prober.clock, consumer, rolling.neighbours);
   if (approach.surges && stamp && replicasOf(workload) === 1) await detachPods(prober.api, workload);
   for (const [index, strategy] of steps.entries()) {
     await patch(strategy, stamp && index === 0 ? { ...stamp, [RESTARTED_AT]: new Date().toISOString() } : undefined);

@@ -7,7 +7,7 @@ import { type KubeObject, refOf } from "../../kube/objects.js";
 import { dig, digList } from "../../yaml/read.js";
 import { isOutgoing, isReady, isRolledOut, OUTGOING, podsOf, statusOf } from "../analysis/rollout-status.js";
 import { exclusionOf, nodeOf, whyNotBound } from "../analysis/scheduling.js";
-import { livePods, podsOnNode } from "./observe-pods.js";
+import { hasNoNetworkPolicy, livePods, podsOnNode } from "./observe-pods.js";
 
 const REVISION = "pod-template-hash";
 /** For the proxies on all nodes to stop sending new connections. */
@@ -35,14 +35,9 @@ async function bindBeside(api: Api, pod: KubeObject, old: KubeObject): Promise<v
     await api.bind(pod, name).catch(undefinedOn(403, 404, 409));
 }
 
-/** A NetworkPolicy goes by labels too, and would cut the pod's connections before it has told its clients to go. */
-async function mayLoseLabels(api: Api, { metadata: { namespace } }: KubeObject): Promise<boolean> {
-  const policies = { apiVersion: "networking.k8s.io/v1", kind: "NetworkPolicy", namespace };
-  return (await api.list(policies).catch(undefinedOn(403)))?.length === 0;
-}
-
 async function retire(api: Api, clock: Clock, pod: KubeObject): Promise<void> {
-  if (await mayLoseLabels(api, pod)) {
+  // A NetworkPolicy goes by labels too, and would cut the pod's connections before it has told its clients to go.
+  if (await hasNoNetworkPolicy(api, pod)) {
     const others = Object.keys(pod.metadata.labels ?? {}).filter((key) => key !== OUTGOING);
     const labels = Object.fromEntries(others.map((key) => [key, null]));
     await api.patch(refOf(pod), { metadata: { labels } }).catch(undefinedOn(404));

@@ -29,14 +29,23 @@ export async function reportNode(rig, name) {
 /** All that a restart may change for a while, and must put back. */
 export async function settingsOf({ rig }) {
   const { items } = await rig.get("-n", NS, "services,deployments,statefulsets,pods");
+  const slices = await rig.get("-n", NS, "endpointslices", "-l", "endpointslice.kubernetes.io/managed-by=certgen");
   const running = items.filter(({ metadata, status }) => !metadata.deletionTimestamp && status.phase !== "Succeeded");
-  return running
+  return [...running, ...slices.items]
     .map(({ kind, metadata: { name, annotations = {}, ownerReferences }, spec }) => {
       if (kind === "Pod") return { kind, owner: ownerReferences[0].kind };
       const notes = Object.keys(annotations).filter((key) => key.startsWith("certgen/"));
       return { kind, name, notes, spec: { ...spec, template: undefined } };
     })
     .sort((a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b)));
+}
+
+/** Dials a Service 200 times a second during `work`. Gives its result, and the dials that were neither taken nor refused. */
+export async function dialling({ w, rig }, name, work) {
+  const { clusterIP, ports } = (await rig.get("-n", NS, "service", name)).spec;
+  const dialer = w.start(process.execPath, [`${import.meta.dirname}/dialer.js`, clusterIP, ports[0].port]);
+  const result = await work().finally(() => dialer.child.kill());
+  return [result, JSON.parse((await dialer.done).stdout)];
 }
 
 /** Runs certgen under a client of `apis` that waits 15 s and tries once more. Gives the report. */

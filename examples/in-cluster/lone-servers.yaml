@@ -20,6 +20,7 @@ metadata: { name: certgen-lone-servers, namespace: karmada-system }
 rules:
   - { apiGroups: [""], resources: [pods/binding], verbs: [create] }
   # To give etcd's Service an endpoint that refuses connections while etcd is away, so that none is left waiting.
+  # This right can point the namespace's Services at any address. Without it, a restart now and then takes 20 s more.
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, delete] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -109,6 +109,7 @@ export async function rollOutWorkloads(
         neighbours: isRescue ? [] : (byCluster.get(cluster) ?? []),
         timeout,
         signal,
+        tell: log.tell,
         onWait: log.waiting,
       };
       await (rollout.kind === "rewire" ? rewireRunning(request, isRescue) : rolloutRestart(request));

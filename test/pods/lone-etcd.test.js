@@ -1,6 +1,6 @@
 // What keeps a lone etcd from being left cut off, or from starting where its data is not.
 import { afterAll, afterEach, beforeAll, expect, it } from "vitest";
-import { until } from "../support/control-plane.js";
+import { crd, until } from "../support/control-plane.js";
 import { BIN, codes } from "../support/workspace.js";
 import { reportNode, settingsOf } from "./rig/downtime.js";
 import { Install } from "./rig/install.js";
@@ -36,6 +36,7 @@ describePods()("a migration of a lone etcd", { timeout: 300_000 }, () => {
     );
     run.child.kill(signal);
     expect(await run.done).toMatchObject({ signal });
+    return run.output.stderr;
   }
 
   it("is refused on a cordoned node", async () => {
@@ -65,14 +66,33 @@ describePods()("a migration of a lone etcd", { timeout: 300_000 }, () => {
 
   it("puts etcd back in its Service before it ends on Ctrl-C", () => stoppedWhileCutOff("SIGINT"));
 
-  it("does so too when its terminal closes", async () => {
+  it("gives etcd's Service no fallback where a policy might drop connections, and says so", async () => {
+    const policy = {
+      apiVersion: "networking.k8s.io/v1",
+      kind: "NetworkPolicy",
+      metadata: { name: "all", namespace: NS },
+      spec: { podSelector: {}, ingress: [{}] },
+    };
+    const plugin = crd("cilium.io", "ciliumnetworkpolicies", "CiliumNetworkPolicy");
+    plugin.spec.versions[0].name = "v2";
+    for (const [object, kind] of [
+      [policy, "NetworkPolicy"],
+      [plugin, "CiliumNetworkPolicy"],
+    ]) {
+      await rig.apply(object);
+      expect(await stoppedWhileCutOff("SIGINT")).toMatch(new RegExp(`may wait 20 s more.* a ${kind} might drop`));
+      await rig.kubectl(["delete", "-f", "-"], JSON.stringify(object));
+    }
+  });
+
+  it("puts it back too when its terminal closes", async () => {
     const line = [process.execPath, BIN, ...migrate].map((word) => `'${word}'`).join(" ");
     await stoppedWhileCutOff("SIGKILL", w.start("script", ["-qec", line, "/dev/null"]));
     await expect.poll(now, { timeout: 15_000, interval: 500 }).toEqual(before);
   });
 
   it("is reported after a kill, and an undo puts back what it left", async () => {
-    await stoppedWhileCutOff("SIGKILL");
+    expect(await stoppedWhileCutOff("SIGKILL")).not.toMatch("no fallback");
     await until("etcd to have no endpoint", async () => (await endpoints()).length === 0, 10);
     const { objects } = await w.json(["diff", "--kubeconfig", rig.kubeconfig], 1);
     expect(objects.filter((item) => codes(item).includes("unfinished-restart"))).toMatchObject([

@@ -99,7 +99,7 @@ describePods()("on real pods", { timeout: 900_000 }, () => {
     // With the old etcd out of its Service, and then with the new one on its way.
     (await start(() => hasPod("app=etcd,!apps.kubernetes.io/pod-index"))).child.kill("SIGKILL");
     expect((await install.workload("etcd")).metadata.generation).toBe(1);
-    expect(await settingsOf(install)).toContainEqual(expect.objectContaining({ name: "etcd-client-certgen" }));
+    expect(await settingsOf(install)).toContainEqual(expect.objectContaining({ name: "etcd-client-certgen-ipv4" }));
     await install.expectIntact();
     const first = await start(async () => (await install.workload("etcd")).metadata.generation > 1);
     // As the operator's reconcile does.

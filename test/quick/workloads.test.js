@@ -139,14 +139,20 @@ describe("a restart", () => {
       publishesNotReady: true,
       delays: expect.objectContaining({ service: "the shop" }),
     });
-    expect(approachFor(shop, consumer, crowded()).delays.why).not.toMatch("20 s");
-    expect(approachFor(shop, consumer, crowded({ denied: ["endpointslices"] })).delays).toMatchObject({
-      why: expect.stringMatching("20 s"),
-      avoid: expect.stringMatching("EndpointSlices"),
-    });
     expect(approachFor(shop, consumer, crowded({ denied: ["services"] }))).toEqual({
       interrupts: expect.objectContaining({ avoid: expect.stringMatching("patch Services") }),
     });
+  });
+
+  it.each([
+    ["203.0.113.9", ["endpointslices"], true],
+    ["203.0.113.9", [], false],
+    ["None", ["endpointslices"], false],
+  ])("says what a lone member's Service at %s costs with %j denied", (address, denied, isLonger) => {
+    const view = crowded({ denied });
+    view.services.push({ metadata: { name: "app" }, spec: { selector: { app: "app" }, clusterIPs: [address] } });
+    const { why, avoid } = approachFor(shop, { workload: app({ kind: "StatefulSet" }), mounts: [] }, view).delays;
+    expect([why.includes("20 s"), avoid.includes("EndpointSlices")]).toEqual([isLonger, isLonger]);
   });
 
   const on = (source) => ({ volumes: [{ name: "data", ...source }] });

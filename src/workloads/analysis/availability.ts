@@ -6,12 +6,12 @@ import type { Interruption, Obstacle } from "../../report/report.js";
 import { attempt } from "../../text/attempt.js";
 import { dig, digList, digMapping, type Mapping } from "../../yaml/read.js";
 import type { Consumer } from "./consumers.js";
-import { podSpecOf } from "./mounts.js";
+import { podSpecOf, podTemplateOf } from "./mounts.js";
 import { obstacleToReturn } from "./obstacles.js";
 import { programOf } from "./programs.js";
 import { hasEnded, isOutgoing, isReady, podsOf, replicasOf } from "./rollout-status.js";
 import { exclusionOf, hasRoom, nodeOf, whyNotBound } from "./scheduling.js";
-import { changesFor } from "./services.js";
+import { changesFor, familiesOf, leadsTo } from "./services.js";
 
 export interface Approach {
   /** For a Deployment: the strategy to roll with, in place of its own. */
@@ -170,12 +170,16 @@ function forLoneMember(service: string, workload: KubeObject, view: ClusterView 
   const avoid = "run three members";
   if (view?.source === "live" && !deniedAmong(workload, view, ["list", "services"])) {
     const why = `${ALONE}. Requests wait for some seconds`;
-    const cost = deniedAmong(workload, view, ["endpointslices"])
-      ? {
-          why: `${why}, and now and then for 20 s more`,
-          avoid: `${avoid}. For the 20 s, let certgen create and delete EndpointSlices`,
-        }
-      : { why, avoid };
+    const isProxied = view.services.some(
+      (each) => leadsTo(each, podTemplateOf(workload)) && familiesOf(each).length > 0,
+    );
+    const cost =
+      isProxied && deniedAmong(workload, view, ["endpointslices"])
+        ? {
+            why: `${why}, and now and then for 20 s more`,
+            avoid: `${avoid}. For the 20 s, let certgen create and delete EndpointSlices`,
+          }
+        : { why, avoid };
     return { publishesNotReady: true, delays: { service, ...cost } };
   }
   const shorter = `${avoid}, or let certgen list pods, and list and patch Services, so that requests only wait`;

@@ -1,6 +1,7 @@
 // The Services in front of a workload, and what certgen changes in them while a lone member restarts.
+import { isIP } from "node:net";
 import type { KubeObject } from "../../kube/objects.js";
-import { dig, digMapping, type Mapping } from "../../yaml/read.js";
+import { dig, digList, digMapping, type Mapping } from "../../yaml/read.js";
 import { selects } from "./rollout-status.js";
 
 /** Kubernetes gives it to each new pod of a StatefulSet, and does not put it back on one that has lost it. */
@@ -44,4 +45,9 @@ export function leadsTo(service: KubeObject, pod: unknown): boolean {
   const matchLabels = digMapping(service, "spec", "selector");
   const labels = { [POD_INDEX]: "0", ...digMapping(pod, "metadata", "labels") };
   return Object.keys(matchLabels).length > 0 && selects({ matchLabels }, labels);
+}
+
+/** 4, 6 or both. A headless Service has none, and no proxy. */
+export function familiesOf(service: KubeObject): number[] {
+  return digList(service, "spec", "clusterIPs").flatMap((address) => isIP(String(address)) || []);
 }

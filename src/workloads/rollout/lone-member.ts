@@ -9,7 +9,7 @@ import { despiteSignals } from "../../stopping.js";
 import type { Consumer } from "../analysis/consumers.js";
 import { podTemplateOf } from "../analysis/mounts.js";
 import { isClientOf } from "../analysis/restart-order.js";
-import { hasEnded, isReady } from "../analysis/rollout-status.js";
+import { hasEnded, isReady, replicasOf } from "../analysis/rollout-status.js";
 import {
   changesFor,
   leadsTo,
@@ -18,7 +18,7 @@ import {
   SELECT_BY_INDEX,
   type ServiceChange,
 } from "../analysis/services.js";
-import { addFallbacks, removeFallback } from "./fallback.js";
+import { addFallbacks, removeFallbacks } from "./fallback.js";
 import { livePods, podsBeside, servicesIn } from "./observe-pods.js";
 import { DRAIN_TIME } from "./surge.js";
 
@@ -78,6 +78,7 @@ export async function endLoneMember(
   clock: Clock,
   member: Consumer,
   neighbours: readonly Consumer[],
+  tell?: (line: string) => void,
 ): Promise<void> {
   const { workload } = member;
   const pod = (await livePods(api, workload)).find(({ metadata }) => metadata.labels?.[POD_INDEX] === "0");
@@ -85,12 +86,16 @@ export async function endLoneMember(
   const drain = async (): Promise<void> => {
     await changeServices(api, workload, SELECT_BY_INDEX, (service) => leadsTo(service, pod));
     const services = (await servicesIn(api, workload.metadata.namespace)) ?? [];
-    await addFallbacks(
+    const why = await addFallbacks(
       api,
       member,
       neighbours,
       services.filter((service) => leadsTo(service, pod)),
     );
+    if (why)
+      tell?.(
+        `Requests may wait 20 s more: the Service of ${workload.metadata.name} gets no fallback endpoint, since ${why}.`,
+      );
     if (await api.patch(refOf(pod), { metadata: { labels: { [POD_INDEX]: null } } }).catch(undefinedOn(403, 404)))
       await clock.sleep(DRAIN_TIME);
   };
@@ -105,6 +110,12 @@ export async function endLoneMember(
 /** Also those that an earlier run left. With `waits`, the pods behind them first get time to be ready again. */
 export async function restoreServices(api: Api, clock: Clock, workload: KubeObject, waits: boolean): Promise<void> {
   const all = (await servicesIn(api, workload.metadata.namespace)) ?? [];
+  // An operator's reconcile may have taken the marks off, and leaves these.
+  if (replicasOf(workload) === 1)
+    await removeFallbacks(
+      api,
+      all.filter((each) => leadsTo(each, podTemplateOf(workload))),
+    );
   const services = all.filter((each) => changesFor(workload, each).length > 0);
   if (services.length === 0) return;
   const areReady = async (): Promise<boolean> =>
@@ -117,7 +128,6 @@ export async function restoreServices(api: Api, clock: Clock, workload: KubeObje
     if (pod.metadata.labels?.[POD_INDEX] === undefined)
       await api.patch(refOf(pod), { metadata: { labels: { [POD_INDEX]: "0" } } }).catch(undefinedOn(404));
   for (const service of services) {
-    if (leadsTo(service, podTemplateOf(workload))) await removeFallback(api, service);
     await patchLatest(api, refOf(service), (latest) => {
       const changes = changesFor(workload, latest);
       return {

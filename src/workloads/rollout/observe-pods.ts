@@ -20,6 +20,7 @@ const ASKED: [PodPermission, Mapping][] = [
   ["binding", { verb: "create", subresource: "binding" }],
   ["services", { verb: "patch", resource: "services" }],
   ["endpointslices", { verb: "create", group: "discovery.k8s.io", resource: "endpointslices" }],
+  ["endpointslices", { verb: "delete", group: "discovery.k8s.io", resource: "endpointslices" }],
   ["portforward", { verb: "get", subresource: "portforward" }],
   ["portforward", { verb: "create", subresource: "portforward" }],
 ];

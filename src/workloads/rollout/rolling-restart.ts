@@ -56,6 +56,7 @@ export interface RestartRequest {
   readonly neighbours: readonly Consumer[];
   readonly timeout: number;
   readonly signal?: AbortSignal | undefined;
+  readonly tell?: (line: string) => void;
   readonly onWait?: (what: string) => void;
   /** The Services that publish pods which are not ready, for as long as it takes. */
   readonly published?: readonly string[];
@@ -233,7 +234,8 @@ async function roll(rolling: RestartRequest): Promise<void> {
     await awaitHealthy(rolling, [], "no further member was restarted, which could cost the quorum");
   const checks = await checksToPass(rolling);
   await publishNotReady(prober.api, workload, rolling.published ?? []);
-  if (approach.publishesNotReady && stamp) await endLoneMember(prober.api, prober.clock, consumer, rolling.neighbours);
+  if (approach.publishesNotReady && stamp)
+    await endLoneMember(prober.api, prober.clock, consumer, rolling.neighbours, rolling.tell);
   if (approach.surges && stamp && replicasOf(workload) === 1) await detachPods(prober.api, workload);
   for (const [index, strategy] of steps.entries()) {
     await patch(strategy, stamp && index === 0 ? { ...stamp, [RESTARTED_AT]: new Date().toISOString() } : undefined);

@@ -12,6 +12,7 @@ import {
   expectNoFailure,
   KARMADA_API,
   KEPT_POLICY,
+  OPEN_NETWORK_POLICY,
   reportNode,
   WEBHOOK,
 } from "./rig/downtime.js";
@@ -111,15 +112,8 @@ const ready = INSTALLER_PROGRAMS.length > 0 && which("helm");
   it.each(Object.keys(INSTALLERS))("migrate --rotate fails no request under %s", (name) => migrated(name));
 
   it("with a NetworkPolicy and reload=true, a migration fails no request, and a renewal restarts nothing", async () => {
-    const spec = { podSelector: {}, ingress: [{}] };
-    const open = {
-      apiVersion: "networking.k8s.io/v1",
-      kind: "NetworkPolicy",
-      metadata: { name: "all", namespace: NS },
-      spec,
-    };
     const flags = ["--set", "reload=true", "--set", "validity=1d", "--set", "estimatorValidity=1y"];
-    const { install } = await migrated("Helm", { flags, beside: [open] });
+    const { install } = await migrated("Helm", { flags, beside: [OPEN_NETWORK_POLICY] });
     const { items } = await install.rig.get("pods", "-n", NS, "--field-selector=status.phase=Running");
     const named = items.flatMap(({ spec: pod }) =>
       pod.containers[0].command.filter((word) => /^--kubeconfig=/.test(word)),

@@ -2,7 +2,7 @@
 import { afterAll, afterEach, beforeAll, expect, it } from "vitest";
 import { crd, until } from "../support/control-plane.js";
 import { BIN, codes } from "../support/workspace.js";
-import { reportNode, settingsOf } from "./rig/downtime.js";
+import { OPEN_NETWORK_POLICY, reportNode, settingsOf } from "./rig/downtime.js";
 import { Install } from "./rig/install.js";
 import { apiserver, controllerManager, etcd, NS, withChartDefaults } from "./rig/manifests.js";
 import { describePods } from "./rig/rig.js";
@@ -67,16 +67,10 @@ describePods()("a migration of a lone etcd", { timeout: 300_000 }, () => {
   it("puts etcd back in its Service before it ends on Ctrl-C", () => stoppedWhileCutOff("SIGINT"));
 
   it("gives etcd's Service no fallback where a policy might drop connections, and says so", async () => {
-    const policy = {
-      apiVersion: "networking.k8s.io/v1",
-      kind: "NetworkPolicy",
-      metadata: { name: "all", namespace: NS },
-      spec: { podSelector: {}, ingress: [{}] },
-    };
     const plugin = crd("cilium.io", "ciliumnetworkpolicies", "CiliumNetworkPolicy");
     plugin.spec.versions[0].name = "v2";
     for (const [object, kind] of [
-      [policy, "NetworkPolicy"],
+      [OPEN_NETWORK_POLICY, "NetworkPolicy"],
       [plugin, "CiliumNetworkPolicy"],
     ]) {
       await rig.apply(object);

@@ -48,18 +48,19 @@ export async function servicesToPublish(
   return services.filter(isDue).map(({ metadata }) => metadata.name);
 }
 
+/** Gives all that it picked, also those that had the change already. */
 async function changeServices(
   api: Api,
   { metadata }: KubeObject,
   { mark, isIn, make }: ServiceChange,
   picks: (service: KubeObject) => boolean,
-): Promise<void> {
-  for (const service of ((await servicesIn(api, metadata.namespace)) ?? []).filter(
-    (each) => picks(each) && !isIn(each),
-  ))
+): Promise<KubeObject[]> {
+  const picked = ((await servicesIn(api, metadata.namespace)) ?? []).filter(picks);
+  for (const service of picked.filter((each) => !isIn(each)))
     await patchLatest(api, refOf(service), (latest) =>
       isIn(latest) ? {} : { metadata: { annotations: { [mark]: metadata.name } }, spec: make },
     );
+  return picked;
 }
 
 /** An operator's reconcile takes it back, so this is repeated for as long as the restart lasts. */
@@ -84,14 +85,8 @@ export async function endLoneMember(
   const pod = (await livePods(api, workload)).find(({ metadata }) => metadata.labels?.[POD_INDEX] === "0");
   if (pod === undefined || !isReady(pod)) return;
   const drain = async (): Promise<void> => {
-    await changeServices(api, workload, SELECT_BY_INDEX, (service) => leadsTo(service, pod));
-    const services = (await servicesIn(api, workload.metadata.namespace)) ?? [];
-    const why = await addFallbacks(
-      api,
-      member,
-      neighbours,
-      services.filter((service) => leadsTo(service, pod)),
-    );
+    const services = await changeServices(api, workload, SELECT_BY_INDEX, (service) => leadsTo(service, pod));
+    const why = await addFallbacks(api, member, neighbours, services);
     if (why)
       tell?.(
         `Requests may wait 20 s more: the Service of ${workload.metadata.name} gets no fallback endpoint, since ${why}.`,

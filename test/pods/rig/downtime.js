@@ -18,6 +18,13 @@ export const KEPT_POLICY = JSON.stringify({
   spec: { resourceSelectors: [{ apiVersion: "v1", kind: "ConfigMap", name: "none" }] },
 });
 
+export const OPEN_NETWORK_POLICY = {
+  apiVersion: "networking.k8s.io/v1",
+  kind: "NetworkPolicy",
+  metadata: { name: "all", namespace: NS },
+  spec: { podSelector: {}, ingress: [{}] },
+};
+
 /** A further node, Ready as far as the API knows. It has no kubelet, so that lasts under a minute. */
 export async function reportNode(rig, name) {
   await rig.apply({ apiVersion: "v1", kind: "Node", metadata: { name } });
@@ -40,7 +47,7 @@ export async function settingsOf({ rig }) {
     .sort((a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b)));
 }
 
-/** Dials a Service 200 times a second during `work`. Gives its result, and the dials that were neither taken nor refused. */
+/** Dials a Service 200 times a second during `work`. Gives its result, and how many dials ended in each way. */
 export async function dialling({ w, rig }, name, work) {
   const { clusterIP, ports } = (await rig.get("-n", NS, "service", name)).spec;
   const dialer = w.start(process.execPath, [`${import.meta.dirname}/dialer.js`, clusterIP, ports[0].port]);
